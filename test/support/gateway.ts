@@ -1,0 +1,121 @@
+import { subscribe } from "node:diagnostics_channel";
+import { once } from "node:events";
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { SignJWT } from "jose";
+import { Miniflare } from "miniflare";
+import { parse } from "smol-toml";
+import { inject } from "vitest";
+
+export const JWT_SECRET = "a secret for tests, long enough for HS256";
+export const JWT = { secret: "${JWT_SECRET}", issuer: "https://id.example.com/", audience: "gate" };
+
+/** Signs a token that a policy with `auth.jwt = JWT` accepts. A claim set to undefined is left out. */
+export function token(tenant, claims = {}) {
+  const exp = Math.floor(Date.now() / 1000) + 3600;
+  return new SignJWT({ iss: JWT.issuer, aud: JWT.audience, exp, tenant_id: tenant, ...claims })
+    .setProtectedHeader({ alg: "HS256" })
+    .sign(new TextEncoder().encode(JWT_SECRET));
+}
+
+export async function bearer(tenant, claims = {}) {
+  return { authorization: `Bearer ${await token(tenant, claims)}` };
+}
+
+// The shipped bundle, with one addition: a way to abort an object as the platform would.
+const ENTRY = `
+  import worker, { TenantObject as Tenant } from "./index.js";
+  export * from "./index.js";
+  export class TenantObject extends Tenant { abort() { this.ctx.abort("aborted by a test"); } }
+  export default {
+    async fetch(request, env, ctx) {
+      const tenant = request.headers.get("test-abort-tenant");
+      if (tenant === null) return worker.fetch(request, env, ctx);
+      await env.TENANT.getByName(tenant).abort().catch(() => {});
+      return new Response();
+    },
+  };`;
+
+// Miniflare does not expose its workerd process, and crash tests must kill exactly that one.
+const children = [];
+subscribe("child_process", ({ process: child }) => children.push(child));
+
+function workerOptions(bindings, serviceBindings) {
+  const folder = inject("bundleFolder");
+  const config = parse(readFileSync("wrangler.toml", "utf8"));
+  const texts = readdirSync(folder).filter((name) => name.endsWith(".toml"));
+  return {
+    name: "gateway",
+    modulesRoot: folder,
+    modules: [
+      { type: "ESModule", path: join(folder, "entry.js"), contents: ENTRY },
+      { type: "ESModule", path: join(folder, "index.js") },
+      ...texts.map((name) => ({ type: "Text", path: join(folder, name) })),
+    ],
+    compatibilityDate: config.compatibility_date,
+    compatibilityFlags: config.compatibility_flags,
+    durableObjects: Object.fromEntries(
+      config.durable_objects.bindings.map(({ name, class_name: className }) => [
+        name,
+        { className, useSQLite: true },
+      ]),
+    ),
+    bindings,
+    serviceBindings,
+  };
+}
+
+/**
+ * Runs the bundled Worker in workerd, on a loopback port, with its storage on disk.
+ * `workers` are further Miniflare workers, for `serviceBindings` to name. Start one gateway at a time.
+ */
+export async function startGateway(policy, { secrets = {}, serviceBindings, workers = [] } = {}) {
+  const storage = mkdtempSync(join(tmpdir(), "sluicegate-storage-"));
+  let miniflare;
+  let workerd;
+
+  async function start(current) {
+    const bindings = { JWT_SECRET, ...secrets, POLICY: JSON.stringify(current) };
+    miniflare = new Miniflare({
+      cf: false,
+      host: "127.0.0.1",
+      durableObjectsPersist: storage,
+      workers: [workerOptions(bindings, serviceBindings), ...workers],
+      handleRuntimeStdio(...streams) {
+        for (const input of streams) {
+          createInterface({ input }).on("line", (line) => gateway.output.push(line));
+        }
+      },
+    });
+    gateway.url = (await miniflare.ready).origin;
+    workerd = children.findLast((child) => child.spawnfile.includes("workerd"));
+  }
+
+  async function kill() {
+    if (workerd.kill("SIGKILL")) await once(workerd, "exit");
+    await miniflare.dispose();
+  }
+
+  const gateway = {
+    url: "",
+    /** Every line that workerd printed. */
+    output: [],
+    logs: () => gateway.output.filter((line) => line.startsWith("{")).map((line) => JSON.parse(line)),
+    pid: () => workerd.pid,
+    fetch: (path, init) => fetch(gateway.url + path, init),
+    abortTenant: (tenant) => gateway.fetch("/", { headers: { "test-abort-tenant": tenant } }),
+    /** SIGKILL, then a new process on the same storage. The address changes. */
+    async crashAndRestart(nextPolicy = policy) {
+      await kill();
+      await start(nextPolicy);
+    },
+    async stop() {
+      await kill();
+      rmSync(storage, { recursive: true, force: true });
+    },
+  };
+  await start(policy);
+  return gateway;
+}
