@@ -1,0 +1,20 @@
+import { getRequestListener } from "@hono/node-server";
+import { Hono } from "hono";
+import { createServer } from "node:http";
+import { listenOnLoopback } from "../../scripts/lib/loopback.ts";
+import { echo } from "./echo.ts";
+import { jobEvents } from "./job-events.ts";
+import { mcpEndpoint } from "./mcp.ts";
+
+/** Serves the demo upstream until the process ends, and returns its address. Port 0 picks a free one. */
+export function startDemoUpstream(port: number): Promise<string> {
+  const app = new Hono()
+    .all("/mcp", mcpEndpoint())
+    .get("/events/:jobId", jobEvents)
+    .all("/echo/*", echo);
+  const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
+  return listenOnLoopback(
+    createServer((request, response) => void listener(request, response)),
+    port,
+  );
+}
