@@ -1,0 +1,140 @@
+import type { Counter, Rate } from "./algorithms/counter.ts";
+import { changeRate, restoreCounter, takeSnapshot, type Snapshot } from "./algorithms/index.ts";
+
+const LEASE_MS = 1000;
+const LEASE_SHARE_OF_REMAINING = 0.1;
+/** Below this, a lease and the write that ends it would cost more rows than they save. */
+const LEASE_CHARGES_PER_SECOND_MIN = 4;
+/** Traffic that stops for this long has its lease replaced by the exact figure. */
+export const PAUSE_MS = 500;
+
+/** Spend that is stored in advance, so that it can be granted from memory until `untilMs`. */
+interface Lease {
+  readonly amount: number;
+  readonly untilMs: number;
+}
+
+export interface AccountRecord extends Snapshot {
+  readonly lease?: Lease;
+}
+
+/** `fullAtMs` is when the record may be deleted. */
+export type SaveAccount = (record: AccountRecord, fullAtMs: number) => void;
+
+/** Closes a refundable charge at what was really used. It must be called exactly once. */
+export type Settle = (used: number, nowMs: number) => void;
+
+/**
+ * Reads a record as if its whole lease had been spent, as late as it could have been. Charged any
+ * earlier, the lease would refill and give spend back. A lease is a fraction of what was left, so
+ * this never makes debt.
+ */
+export function recoverCounter(record: AccountRecord, nowMs: number): Counter {
+  const counter = restoreCounter(record);
+  if (record.lease) {
+    counter.advance(Math.min(nowMs, record.lease.untilMs));
+    counter.charge(record.lease.amount);
+  }
+  return counter;
+}
+
+/** One partition's counter, with the rule that spend is stored before it is granted. */
+export class Account {
+  #counter: Counter;
+  readonly #save: SaveAccount;
+  #lease: Lease | undefined;
+  #leaseLeft = 0;
+  #refundedUnderLease = 0;
+  #openCharges = 0;
+  // Sums that fade over a second, so each is about the last second's traffic.
+  #recentAmount = 0;
+  #recentCharges = 0;
+  #lastChargeMs = -Infinity;
+
+  constructor(counter: Counter, save: SaveAccount) {
+    this.#counter = counter;
+    this.#save = save;
+  }
+
+  get hasLease(): boolean {
+    return this.#lease !== undefined;
+  }
+
+  /** Whether storage alone could stand in for this account. */
+  get isIdle(): boolean {
+    return !this.hasLease && this.#openCharges === 0;
+  }
+
+  /** The counter as of now, under the rate that applies now. */
+  counterAt(rate: Rate, nowMs: number): Counter {
+    this.#counter.advance(nowMs);
+    if (this.#counter.rate !== rate) {
+      this.#counter = changeRate(this.#counter, rate);
+      // The lease was sized for the old rate.
+      this.#leaseLeft = 0;
+    }
+    return this.#counter;
+  }
+
+  charge(amount: number): void {
+    this.#counter.charge(amount);
+    this.#cover(amount);
+  }
+
+  chargeRefundable(amount: number): Settle {
+    const refund = this.#counter.chargeRefundable(amount);
+    this.#cover(amount);
+    this.#openCharges++;
+    return (used, nowMs) => {
+      this.#openCharges--;
+      this.#counter.advance(nowMs);
+      const returned = refund(Math.max(0, amount - used));
+      if (used > amount) this.charge(used - amount);
+      else if (returned > 0) this.#noteRefund(returned);
+    };
+  }
+
+  endLeaseIfPaused(nowMs: number): void {
+    if (this.hasLease && Math.abs(nowMs - this.#lastChargeMs) >= PAUSE_MS) this.#write(undefined);
+  }
+
+  #cover(amount: number): void {
+    const { atMs } = this.#counter;
+    const fade = Math.exp((this.#lastChargeMs - atMs) / LEASE_MS);
+    this.#recentAmount = this.#recentAmount * fade + amount;
+    this.#recentCharges = this.#recentCharges * fade + 1;
+    this.#lastChargeMs = atMs;
+
+    if (this.#lease && atMs <= this.#lease.untilMs && amount <= this.#leaseLeft) {
+      this.#leaseLeft -= amount;
+    } else {
+      this.#write(this.#nextLease());
+    }
+  }
+
+  /** An unwritten refund is lost in a crash, and a crash may cost one lease at most. */
+  #noteRefund(amount: number): void {
+    this.#refundedUnderLease += amount;
+    if (this.#leaseLeft + this.#refundedUnderLease > (this.#lease?.amount ?? 0)) {
+      this.#write(undefined);
+    }
+  }
+
+  #nextLease(): Lease | undefined {
+    if (this.#recentCharges < LEASE_CHARGES_PER_SECOND_MIN) return undefined;
+    const counter = this.#counter;
+    const amount = Math.floor(
+      Math.min(this.#recentAmount, counter.remaining() * LEASE_SHARE_OF_REMAINING),
+    );
+    if (amount === 0) return undefined;
+    return { amount, untilMs: Math.min(counter.atMs + LEASE_MS, counter.windowEndMs()) };
+  }
+
+  #write(lease: Lease | undefined): void {
+    const record: AccountRecord = { ...takeSnapshot(this.#counter), lease };
+    this.#save(record, recoverCounter(record, Infinity).fullAtMs());
+    this.#lease = lease;
+    this.#leaseLeft = lease?.amount ?? 0;
+    this.#refundedUnderLease = 0;
+  }
+}

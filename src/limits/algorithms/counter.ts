@@ -1,0 +1,79 @@
+export const ALGORITHM_NAMES = [
+  "token-bucket",
+  "sliding-window",
+  "fixed-window",
+  "leaky-bucket",
+] as const;
+export type AlgorithmName = (typeof ALGORITHM_NAMES)[number];
+
+export interface Period {
+  /** A month counts as 30 days, except in a fixed window, which follows the calendar. */
+  readonly ms: number;
+  readonly months?: number;
+}
+
+export interface Rate {
+  readonly algorithm: AlgorithmName;
+  readonly amount: number;
+  readonly period: Period;
+  /** The most that can be spent at once. It differs from `amount` only in a token bucket. */
+  readonly capacity: number;
+  /** The longest that a leaky bucket delays a request. */
+  readonly delayMsMax: number;
+}
+
+/** Closes a refundable charge, giving back up to `amount` of it. Returns what came back. */
+export type Refund = (amount: number) => number;
+
+/**
+ * What one partition has spent under one algorithm.
+ *
+ * Time enters through `advance` alone and never runs backwards: every other method answers as of
+ * `atMs`. A clock that steps back therefore pauses the refill and gives nothing twice.
+ */
+export abstract class Counter<State = unknown> {
+  /** May be replaced by a rate with the same algorithm and period. */
+  rate: Rate;
+  atMs: number;
+
+  constructor(rate: Rate, atMs: number) {
+    this.rate = rate;
+    this.atMs = atMs;
+  }
+
+  advance(nowMs: number): void {
+    if (nowMs <= this.atMs) return;
+    this.elapse(nowMs);
+    this.atMs = nowMs;
+  }
+
+  remaining(): number {
+    return Math.max(0, this.rate.capacity - this.spent());
+  }
+
+  /** How long a request that is admitted now must be held back. */
+  delayMs(): number {
+    return 0;
+  }
+
+  /** The last moment at which a charge still counts together with one made now. */
+  windowEndMs(): number {
+    return Infinity;
+  }
+
+  abstract spent(): number;
+  /** The wait until `cost` fits: 0 if it fits now. `cost` is at most the capacity. */
+  abstract waitMs(cost: number): number;
+  /** When everything spent so far will have come back. */
+  abstract fullAtMs(): number;
+  /** Never refuses: what exceeds the capacity is debt. */
+  abstract charge(amount: number): void;
+  /** Like `charge`. The result must be called exactly once. */
+  abstract chargeRefundable(amount: number): Refund;
+  /** Plain JSON, which `restore` takes back. */
+  abstract state(): State;
+  abstract restore(state: State): void;
+
+  /** Lets the time from `atMs` to `nowMs` pass. */
+  protected abstract elapse(nowMs: number): void;
+}

@@ -1,0 +1,155 @@
+import type { Settle } from "./account.ts";
+import type { Accounts, Claim } from "./accounts.ts";
+import {
+  isCountDemand,
+  isRateDemand,
+  type CountLimit,
+  type Demand,
+  type Limit,
+  type RateMeter,
+  type Reading,
+  type Violation,
+} from "./limit.ts";
+import { Slots, type Holding } from "./slots.ts";
+
+/** Nobody knows when a slot will be freed, so this is a pace for asking again. */
+const SLOT_RETRY_MS = 1000;
+
+export interface Terms {
+  /** The backstop after which slots are freed though nobody released them. */
+  readonly lifetimeMs: number;
+  /** Meters whose charge stays open until it is settled. */
+  readonly refundable?: readonly RateMeter[];
+}
+
+export interface OpenCharge {
+  readonly meter: RateMeter;
+  readonly amount: number;
+  readonly settle: Settle;
+}
+
+export interface Admitted {
+  readonly kind: "admitted";
+  readonly readings: Reading[];
+  /** How long a leaky bucket holds the request back. */
+  readonly delayMs: number;
+  /** Shadow limits that would have refused. */
+  readonly shadowed: string[];
+  readonly holding: Holding | undefined;
+  readonly openCharges: OpenCharge[];
+}
+
+export interface Refused {
+  readonly kind: "refused";
+  readonly readings: Reading[];
+  /** The longest wait first. */
+  readonly violations: [Violation, ...Violation[]];
+}
+
+/** Decides on every limit that applies to a request, and charges all of them or none. */
+export class Ledger {
+  readonly #accounts: Accounts;
+  readonly #slots = new Slots();
+
+  constructor(accounts: Accounts) {
+    this.#accounts = accounts;
+  }
+
+  decide(demands: readonly Demand[], terms: Terms, nowMs: number): Admitted | Refused {
+    this.#slots.releaseOverdue(nowMs);
+    const claims = this.#accounts.claim(demands.filter(isRateDemand), nowMs);
+    const counts = demands.filter(isCountDemand);
+
+    const waitsMs = new Map<Limit, number>();
+    const note = (limit: Limit, waitMs: number): void => {
+      if (waitMs > (waitsMs.get(limit) ?? 0)) waitsMs.set(limit, waitMs);
+    };
+    for (const claim of claims) note(claim.limit, rateWaitMs(claim, nowMs));
+    for (const demand of counts) note(demand.limit, this.#slotWaitMs(demand));
+
+    const [longest, ...others] = [...waitsMs]
+      .filter(([limit]) => !limit.shadow)
+      .map(([{ name, meter }, waitMs]): Violation => ({ name, meter, waitMs }))
+      .toSorted((a, b) => b.waitMs - a.waitMs || 0);
+    if (longest) {
+      const readings = this.#readings(claims, counts, nowMs);
+      return { kind: "refused", readings, violations: [longest, ...others] };
+    }
+
+    // A shadow limit is not charged for what it would refuse, so it stands where it would if enforced.
+    const fits = ({ limit }: { limit: Limit }): boolean => !waitsMs.has(limit);
+    const { delayMs, openCharges } = charge(claims.filter(fits), terms, nowMs);
+    const taken = counts.filter(fits);
+    const deadlineMs = nowMs + delayMs + terms.lifetimeMs;
+    return {
+      kind: "admitted",
+      holding: taken.length > 0 ? this.#slots.take(taken, deadlineMs) : undefined,
+      readings: this.#readings(claims, counts, nowMs),
+      shadowed: [...waitsMs.keys()].map(({ name }) => name),
+      delayMs,
+      openCharges,
+    };
+  }
+
+  /** Where the limits stand. Charges nothing. */
+  read(demands: readonly Demand[], nowMs: number): Reading[] {
+    this.#slots.releaseOverdue(nowMs);
+    const claims = this.#accounts.claim(demands.filter(isRateDemand), nowMs);
+    return this.#readings(claims, demands.filter(isCountDemand), nowMs);
+  }
+
+  #slotWaitMs(demand: Demand<CountLimit>): number {
+    if (demand.amount > demand.limit.slots) return Infinity;
+    return demand.amount > this.#slots.remaining(demand) ? SLOT_RETRY_MS : 0;
+  }
+
+  /** One reading per limit: of several partitions, the emptiest. */
+  #readings(claims: Claim[], counts: Demand<CountLimit>[], nowMs: number): Reading[] {
+    const lowest = new Map<string, Reading>();
+    const note = (reading: Reading): void => {
+      const known = lowest.get(reading.name);
+      if (!known || reading.remaining < known.remaining) lowest.set(reading.name, reading);
+    };
+    for (const claim of claims) note(readRate(claim, nowMs));
+    for (const demand of counts) {
+      const { name, meter, shadow, slots } = demand.limit;
+      note({ name, meter, shadow, limit: slots, remaining: this.#slots.remaining(demand) });
+    }
+    return [...lowest.values()];
+  }
+}
+
+function rateWaitMs({ limit, account, amount }: Claim, nowMs: number): number {
+  if (amount > limit.rate.capacity) return Infinity;
+  const counter = account.counterAt(limit.rate, nowMs);
+  const waitMs = counter.waitMs(amount);
+  // After the clock has stepped back, refill resumes only when it has caught up.
+  return waitMs === 0 ? 0 : waitMs + counter.atMs - nowMs;
+}
+
+function charge(
+  claims: readonly Claim[],
+  terms: Terms,
+  nowMs: number,
+): Pick<Admitted, "delayMs" | "openCharges"> {
+  let delayMs = 0;
+  const openCharges: OpenCharge[] = [];
+  for (const { limit, account, amount } of claims) {
+    const counter = account.counterAt(limit.rate, nowMs);
+    if (!limit.shadow) delayMs = Math.max(delayMs, counter.delayMs());
+    if (terms.refundable?.includes(limit.meter)) {
+      openCharges.push({ meter: limit.meter, amount, settle: account.chargeRefundable(amount) });
+    } else {
+      account.charge(amount);
+    }
+  }
+  return { delayMs, openCharges };
+}
+
+function readRate({ limit, account }: Claim, nowMs: number): Reading {
+  const { name, meter, shadow, rate } = limit;
+  const counter = account.counterAt(rate, nowMs);
+  const remaining = counter.remaining();
+  const refillMs = remaining < rate.capacity ? counter.waitMs(remaining + 1) : 0;
+  return { name, meter, shadow, limit: rate.amount, remaining, periodMs: rate.period.ms, refillMs };
+}

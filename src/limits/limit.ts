@@ -1,0 +1,68 @@
+import type { Rate } from "./algorithms/counter.ts";
+
+export const RATE_METERS = ["requests"] as const;
+export const COUNT_METERS = ["concurrent", "streams"] as const;
+export type RateMeter = (typeof RATE_METERS)[number];
+export type CountMeter = (typeof COUNT_METERS)[number];
+export type Meter = RateMeter | CountMeter;
+
+interface NamedLimit {
+  readonly name: string;
+  /** A shadow limit is counted and reported, and never refuses. */
+  readonly shadow: boolean;
+}
+
+export interface RateLimit extends NamedLimit {
+  readonly meter: RateMeter;
+  readonly rate: Rate;
+}
+
+export interface CountLimit extends NamedLimit {
+  readonly meter: CountMeter;
+  readonly slots: number;
+}
+
+export type Limit = RateLimit | CountLimit;
+
+/** The partition of a limit that is not divided. */
+export const WHOLE = "";
+
+/** What one request asks of one partition of one limit. */
+export interface Demand<L extends Limit = Limit> {
+  readonly limit: L;
+  readonly partition: string;
+  readonly amount: number;
+}
+
+/** Where a limit stands for one caller. */
+export interface Reading {
+  readonly name: string;
+  readonly meter: Meter;
+  readonly shadow: boolean;
+  readonly limit: number;
+  readonly remaining: number;
+  /** Rates only. */
+  readonly periodMs?: number;
+  /** Rates only: the wait until `remaining` grows, or 0 when nothing is spent. */
+  readonly refillMs?: number;
+}
+
+export interface Violation {
+  readonly name: string;
+  readonly meter: Meter;
+  /** Infinite when waiting cannot help. */
+  readonly waitMs: number;
+}
+
+export function isRateDemand(demand: Demand): demand is Demand<RateLimit> {
+  return "rate" in demand.limit;
+}
+
+export function isCountDemand(demand: Demand): demand is Demand<CountLimit> {
+  return "slots" in demand.limit;
+}
+
+/** Spend follows a limit's name and meter, through any change of amount or plan. */
+export function limitKey({ name, meter }: Limit): string {
+  return `${meter}:${name}`;
+}

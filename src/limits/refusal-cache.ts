@@ -1,0 +1,99 @@
+import type { Refused } from "./ledger.ts";
+import { limitKey, type Demand, type Violation } from "./limit.ts";
+
+export const CACHED_TENANTS_MAX = 1024;
+export const CACHED_REFUSALS_PER_TENANT_MAX = 16;
+const LIFETIME_MS_MAX = 1000;
+
+interface Entry {
+  readonly refused: Refused;
+  readonly expiresAtMs: number;
+  readonly arrivedAtMs: number;
+}
+
+export interface CallTimes {
+  readonly sentAtMs: number;
+  readonly arrivedAtMs: number;
+}
+
+/** Requests that ask the same of the same rates get the same answer, with the longest wait. */
+function keyOf(plan: string, demands: readonly Demand[]): string {
+  const rates = demands.filter(({ limit }) => "rate" in limit && !limit.shadow);
+  return JSON.stringify([plan, rates.map((d) => [limitKey(d.limit), d.partition, d.amount])]);
+}
+
+function setBounded<Value>(map: Map<string, Value>, key: string, value: Value, max: number): void {
+  map.delete(key);
+  map.set(key, value);
+  const [oldest] = map.keys();
+  if (map.size > max && oldest !== undefined) map.delete(oldest);
+}
+
+/**
+ * Repeats a `requests` refusal in the Worker, so that a flood does not reach the object.
+ *
+ * The object decided at some moment between the sending of the call and the arrival of its answer.
+ * An entry expires by the first and reports its wait from the second, so it never refuses what the
+ * object would admit and never names too short a wait.
+ */
+export class RefusalCache {
+  readonly #tenants = new Map<string, Map<string, Entry>>();
+
+  /** Lets the hot path skip working out its demands. */
+  knows(tenant: string): boolean {
+    return this.#tenants.has(tenant);
+  }
+
+  get(
+    tenant: string,
+    plan: string,
+    demands: readonly Demand[],
+    nowMs: number,
+  ): Refused | undefined {
+    const entries = this.#tenants.get(tenant);
+    const entry = entries?.get(keyOf(plan, demands));
+    if (!entry || nowMs >= entry.expiresAtMs || nowMs < entry.arrivedAtMs) {
+      for (const [key, { expiresAtMs }] of entries ?? []) {
+        if (nowMs >= expiresAtMs) entries?.delete(key);
+      }
+      if (entries?.size === 0) this.#tenants.delete(tenant);
+      return undefined;
+    }
+
+    const ageMs = nowMs - entry.arrivedAtMs;
+    const aged = (violation: Violation): Violation => ({
+      ...violation,
+      waitMs: violation.waitMs - ageMs,
+    });
+    const [longest, ...others] = entry.refused.violations;
+    return {
+      kind: "refused",
+      violations: [aged(longest), ...others.map(aged).filter(({ waitMs }) => waitMs > 0)],
+      readings: entry.refused.readings.map((reading) => ({
+        ...reading,
+        refillMs: Math.max(0, (reading.refillMs ?? 0) - ageMs),
+      })),
+    };
+  }
+
+  put(
+    tenant: string,
+    plan: string,
+    demands: readonly Demand[],
+    refused: Refused,
+    { sentAtMs, arrivedAtMs }: CallTimes,
+  ): void {
+    // Slots can be freed at any moment, so nothing said about them is repeated.
+    const [longest, ...others] = refused.violations.filter(({ meter }) => meter === "requests");
+    if (!longest) return;
+    const readings = refused.readings.filter(({ periodMs }) => periodMs !== undefined);
+    const entry: Entry = {
+      refused: { kind: "refused", violations: [longest, ...others], readings },
+      expiresAtMs: sentAtMs + Math.min(longest.waitMs, LIFETIME_MS_MAX),
+      arrivedAtMs,
+    };
+    const entries = this.#tenants.get(tenant) ?? new Map<string, Entry>();
+    setBounded(entries, keyOf(plan, demands), entry, CACHED_REFUSALS_PER_TENANT_MAX);
+    setBounded(this.#tenants, tenant, entries, CACHED_TENANTS_MAX);
+  }
+}
