@@ -1,0 +1,18 @@
+/** The runtime decodes these as a body is read, and encodes again if the response names one. */
+const DECODED = ["gzip", "br"];
+
+export type Coding = "none" | "decoded" | "opaque";
+
+export function codingOf(headers: Headers): Coding {
+  const coding = headers.get("content-encoding") ?? "identity";
+  if (DECODED.includes(coding)) return "decoded";
+  return coding.toLowerCase() === "identity" ? "none" : "opaque";
+}
+
+/** Any answer may turn out to be a stream, which the relay must be able to read. */
+export function acceptOnlyReadable(headers: Headers): void {
+  const offers = headers.get("accept-encoding")?.split(",") ?? [];
+  const readable = offers.filter((offer) => /^\s*(?:gzip|br|identity)\s*(?:;|$)/i.test(offer));
+  if (readable.length < offers.length)
+    headers.set("accept-encoding", readable.join(",") || "identity");
+}

@@ -1,0 +1,40 @@
+/** A request without its body. */
+export interface Head {
+  readonly method: string;
+  readonly url: URL;
+  readonly headers: Headers;
+}
+
+export type StreamFormat = "sse" | "ndjson";
+
+const STREAM_FORMATS = new Map<string, StreamFormat>([
+  ["text/event-stream", "sse"],
+  ["application/x-ndjson", "ndjson"],
+  ["application/ndjson", "ndjson"],
+  ["application/jsonl", "ndjson"],
+]);
+
+export function mediaType(value: string | null): string {
+  return (value?.split(";", 1)[0] ?? "").trim().toLowerCase();
+}
+
+export function streamFormatOf(contentType: string | null): StreamFormat | undefined {
+  return STREAM_FORMATS.get(mediaType(contentType));
+}
+
+export function acceptedStreamFormat({ headers }: Head): StreamFormat | undefined {
+  for (const range of headers.get("accept")?.split(",") ?? []) {
+    const format = streamFormatOf(range);
+    if (format && !/;\s*q=0(?:\.0*)?\s*$/.test(range)) return format;
+  }
+  return undefined;
+}
+
+export function isWebSocketUpgrade({ headers }: Head): boolean {
+  return headers.get("upgrade")?.toLowerCase() === "websocket";
+}
+
+/** Percent-encodes what a header cannot carry as text, so that distinct values stay distinct. */
+export function toHeaderValue(text: string): string {
+  return text.toWellFormed().replace(/[^ -$&-~]+|^ | $/g, encodeURIComponent);
+}

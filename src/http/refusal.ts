@@ -1,0 +1,67 @@
+const STATUSES = {
+  bad_request: 400,
+  broken_json: 400,
+  header_mismatch: 400,
+  unauthorized: 401,
+  no_route: 404,
+  body_timeout: 408,
+  body_too_large: 413,
+  unsupported_encoding: 415,
+  rate_limited: 429,
+  too_many_streams: 429,
+  too_many_concurrent: 429,
+  cost_exceeds_limit: 429,
+  bad_policy: 500,
+  internal_error: 500,
+  upstream_unreachable: 502,
+  overloaded: 503,
+  limiter_unavailable: 503,
+  keys_unavailable: 503,
+  upstream_timeout: 504,
+} as const;
+
+export type RefusalCode = keyof typeof STATUSES;
+
+export interface RefusalDetails {
+  /** Absent when waiting cannot help. */
+  readonly retryAfterMs?: number;
+  /** The limits that refused, the one with the longest wait first. */
+  readonly violated?: readonly string[];
+  readonly headers?: Readonly<Record<string, string>>;
+  /** For the log only: it may describe the operator's systems. */
+  readonly cause?: string;
+}
+
+/** An answer that the gateway gives in place of the upstream's. Each protocol words it its own way. */
+export class Refusal {
+  readonly code: RefusalCode;
+  readonly status: number;
+  readonly message: string;
+  readonly details: RefusalDetails;
+
+  constructor(code: RefusalCode, message: string, details: RefusalDetails = {}) {
+    this.code = code;
+    this.status = STATUSES[code];
+    this.message = message;
+    this.details = details;
+  }
+
+  /** Whether a limit or a lack of capacity is the cause, rather than a fault. */
+  get isShed(): boolean {
+    return this.status === 429 || this.status === 503;
+  }
+
+  /** The machine-readable part of every wording. */
+  fields(requestId: string): Record<string, unknown> {
+    return {
+      code: this.code,
+      "violated-policies": this.details.violated,
+      retry_after_ms: this.details.retryAfterMs,
+      request_id: requestId,
+    };
+  }
+}
+
+export function describeError(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,36 @@
+import { toHeaderValue } from "../http/head.ts";
+
+/** The longest tenant id, user, tool or other name that a limit can be divided by. */
+export const NAME_CHARS_MAX = 256;
+export const TENANT_ID_RULE = `use 1 to ${NAME_CHARS_MAX} characters and no control characters`;
+
+const ANONYMOUS_PREFIX = "anonymous:";
+
+export interface Caller {
+  /** Unique across all kinds of tenant, and safe in a header. It also names the tenant's object. */
+  readonly tenant: string;
+  readonly plan: string;
+  /** From a verified claim. */
+  readonly user?: string;
+  /** The JWT, for `forward_auth`. */
+  readonly token?: string;
+}
+
+export function isTenantId(id: string): boolean {
+  return id !== "" && id.length <= NAME_CHARS_MAX && id.isWellFormed() && !/\p{Cc}/u.test(id);
+}
+
+export function namedTenant(id: string): string {
+  const name = toHeaderValue(id);
+  // No choice of id may lead to an anonymous tenant's object.
+  return name.startsWith(ANONYMOUS_PREFIX) ? name.replace(":", "%3A") : name;
+}
+
+export function anonymousTenant(key: string): string {
+  return ANONYMOUS_PREFIX + key;
+}
+
+/** The inverse of `namedTenant`. */
+export function tenantIdOf(tenant: string): string {
+  return decodeURIComponent(tenant);
+}

@@ -1,0 +1,73 @@
+import * as z from "zod";
+import { listChoices, type Fault, type Path } from "./fault.ts";
+
+type Issue = z.core.$ZodIssue;
+
+const KINDS: Readonly<Record<string, string>> = {
+  string: "text in quotes",
+  number: "a number",
+  boolean: "true or false",
+  array: "a list",
+  object: "a table",
+  record: "a table",
+};
+
+/** The message for an issue whose schema has none of its own. */
+function defaultMessage(issue: z.core.$ZodRawIssue): string | undefined {
+  switch (issue.code) {
+    case "invalid_type": {
+      const kind = KINDS[issue.expected] ?? issue.expected;
+      return issue.input === undefined ? `is missing; set it to ${kind}` : `must be ${kind}`;
+    }
+    case "invalid_value":
+      return `must be ${listChoices(issue.values.map((value) => JSON.stringify(value)))}`;
+    case "unrecognized_keys": {
+      const known = issue.inst instanceof z.ZodObject ? Object.keys(issue.inst.shape) : [];
+      return `is not a known key; remove it, or use ${listChoices(known)}`;
+    }
+    case "invalid_union":
+      return "";
+    default:
+      return undefined;
+  }
+}
+
+/** Whether a union's option failed because the value is of another kind altogether. */
+function isOtherKind(issues: readonly Issue[], input: unknown): boolean {
+  return issues.every((issue) => {
+    if (issue.path.length > 0) return false;
+    if (issue.code === "invalid_union") return issue.errors.every((o) => isOtherKind(o, input));
+    if (issue.code === "invalid_value") return typeof issue.values[0] !== typeof input;
+    return issue.code === "invalid_type";
+  });
+}
+
+function toFaults(issue: Issue, parent: Path): Fault[] {
+  const path = [...parent, ...issue.path];
+  switch (issue.code) {
+    case "unrecognized_keys":
+      return issue.keys.map((key) => ({ path: [...path, key], message: issue.message }));
+    case "invalid_key":
+      return issue.issues.flatMap((inner) => toFaults(inner, path));
+    case "invalid_union": {
+      if (issue.message !== "" && issue.message !== "Invalid input")
+        return [{ path, message: issue.message }];
+      const meant = issue.errors.find((option) => !isOtherKind(option, issue.input));
+      if (meant) return meant.flatMap((inner) => toFaults(inner, path));
+      const messages = issue.errors.flat().flatMap((inner) => toFaults(inner, path));
+      return [{ path, message: [...new Set(messages.map((m) => m.message))].join(", or ") }];
+    }
+    default:
+      return [{ path, message: issue.message }];
+  }
+}
+
+/** Parses with a schema, and words each issue for the person who wrote the input. */
+export function parseExplained<Schema extends z.ZodType>(
+  schema: Schema,
+  input: unknown,
+): { value?: z.output<Schema>; faults: Fault[] } {
+  const result = schema.safeParse(input, { error: defaultMessage, reportInput: true });
+  if (result.success) return { value: result.data, faults: [] };
+  return { faults: result.error.issues.flatMap((issue) => toFaults(issue, [])) };
+}

@@ -1,0 +1,68 @@
+import { compilePathPattern, compilePattern, type Matcher } from "./pattern.ts";
+
+/** One unit of work in a request. A JSON-RPC batch has several. */
+export interface Call {
+  readonly rpc?: string;
+  readonly tool?: string;
+  readonly model?: string;
+}
+
+/** What `when` can ask about a request, apart from its calls. */
+export interface Circumstances {
+  readonly plan?: string;
+  readonly route?: string;
+  /** In its canonical spelling. */
+  readonly path: string;
+  readonly method: string;
+}
+
+/** What `per` can divide by, apart from the calls. */
+export interface Who {
+  readonly tenant: string;
+  readonly plan: string;
+  readonly user?: string;
+  readonly session?: string;
+  readonly ip?: string;
+}
+
+/** All that the limits know about a request. It is small, because it travels to the object. */
+export interface Facts extends Who, Circumstances {
+  readonly plan: string;
+  readonly route: string;
+  readonly calls: readonly Call[];
+  /** The requests and `concurrent` slots that each call takes. */
+  readonly cost: number;
+  readonly isStream: boolean;
+  readonly lifetimeMs: number;
+}
+
+type When = Partial<Record<keyof Circumstances | keyof Call, readonly string[]>>;
+export type Condition = (request: Circumstances, call: Call) => boolean;
+
+export function compileCondition(when: When): Condition {
+  const tests: Condition[] = [];
+  const add = (
+    patterns: readonly string[] | undefined,
+    read: (request: Circumstances, call: Call) => string | undefined,
+    compile: (pattern: string) => Matcher = compilePattern,
+  ): void => {
+    if (!patterns) return;
+    const matchers = patterns.map(compile);
+    tests.push((request, call) => {
+      const value = read(request, call);
+      return value !== undefined && matchers.some((matches) => matches(value));
+    });
+  };
+  add(when.plan, ({ plan }) => plan);
+  add(when.route, ({ route }) => route);
+  add(when.path, ({ path }) => path, compilePathPattern);
+  add(
+    when.method,
+    ({ method }) => method,
+    (pattern) => compilePattern(pattern.toUpperCase()),
+  );
+  add(when.rpc, (_, { rpc }) => rpc);
+  add(when.tool, (_, { tool }) => tool);
+  add(when.model, (_, { model }) => model);
+  return (request, call) => tests.every((test) => test(request, call));
+}

@@ -1,0 +1,45 @@
+export type Matcher = (value: string) => boolean;
+
+/** `*` stands for any run of characters. Matching never backtracks, so no value can make it slow. */
+export function compilePattern(pattern: string): Matcher {
+  const [prefix = "", ...middles] = pattern.split("*");
+  const suffix = middles.pop();
+  if (suffix === undefined) return (value) => value === pattern;
+
+  return (value) => {
+    if (!value.startsWith(prefix)) return false;
+    let position = prefix.length;
+    for (const middle of middles) {
+      const found = value.indexOf(middle, position);
+      if (found < 0) return false;
+      position = found + middle.length;
+    }
+    return value.length - suffix.length >= position && value.endsWith(suffix);
+  };
+}
+
+function decodeEscapes(escapes: string): string {
+  const bytes = Uint8Array.from(escapes.slice(1).split("%"), (hex) => Number.parseInt(hex, 16));
+  return new TextDecoder().decode(bytes);
+}
+
+/**
+ * The one spelling under which paths are matched. Servers variously ignore case, escapes,
+ * `;parameters` and extra slashes, so none of those may lead around a limit.
+ */
+export function canonicalPath(path: string): string {
+  const segments = path
+    .replace(/(?:%[\da-f]{2})+/gi, decodeEscapes)
+    .toLowerCase()
+    .split(/[/\\]/)
+    .map((segment) => segment.split(";", 1)[0]);
+  return `/${segments.filter(Boolean).join("/")}`;
+}
+
+/** Matches canonical paths. `/events/*` also matches `/events`. */
+export function compilePathPattern(pattern: string): Matcher {
+  const canonical = canonicalPath(pattern);
+  const matches = compilePattern(canonical);
+  const folder = canonical.endsWith("/*") ? canonical.slice(0, -2) : undefined;
+  return (path) => path === folder || matches(path);
+}

@@ -1,0 +1,132 @@
+import type { StreamOptions } from "../streams/options.ts";
+import { compileCondition, type Circumstances, type Condition } from "./facts.ts";
+import { canonicalPath, compilePathPattern, compilePattern } from "./pattern.ts";
+import { compilePlans, type Plan } from "./plans.ts";
+import type { PolicyConfig, RouteConfig, UpstreamConfig } from "./schema.ts";
+
+export interface Upstream {
+  readonly name: string;
+  /** Absent for a service binding. */
+  readonly origin: string | undefined;
+  /** Goes before the request's path. Empty, or without a trailing slash. */
+  readonly basePath: string;
+  readonly service: string | undefined;
+  readonly headers: readonly (readonly [string, string])[];
+  readonly timeoutMs: number;
+  readonly forwardAuth: boolean;
+}
+
+type AsWritten = "name" | "protocol" | "auth" | "facts" | "cost" | "refusal" | "cors";
+
+export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
+  readonly upstream: Upstream;
+  /** The three stages of matching, from what is known first to what costs most to learn. */
+  readonly matchesHead: (request: Circumstances) => boolean;
+  readonly matchesPlan: Condition;
+  readonly matchesCall: Condition;
+  readonly isPublic: boolean;
+  readonly readsBodyFacts: boolean;
+  readonly strippedSegments: number;
+  readonly bodyBytesMax: number;
+  readonly durationMsMax: number;
+  readonly admitsOnError: boolean;
+  readonly stream: StreamOptions;
+}
+
+/** A checked policy, compiled once for the hot path. */
+export interface Policy {
+  readonly auth: PolicyConfig["auth"];
+  readonly routes: readonly Route[];
+  /** The `[tenants]` table, else the claim if it names a plan, else the default plan. */
+  planNameFor(tenant: string, claimed?: string): string;
+  /** During a deploy, a Worker may name a plan that this policy lacks; it gets the default plan. */
+  plan(name: string): Plan;
+}
+
+function compileUpstream(name: string, config: UpstreamConfig): Upstream {
+  const url = config.url === undefined ? undefined : new URL(config.url);
+  return {
+    name,
+    origin: url?.origin,
+    basePath: url?.pathname.replace(/\/+$/, "") ?? "",
+    service: config.service,
+    headers: Object.entries(config.headers),
+    timeoutMs: config.timeout,
+    forwardAuth: config.forward_auth,
+  };
+}
+
+function countStrippedSegments({ strip_prefix: prefix, path }: RouteConfig): number {
+  if (prefix === false) return 0;
+  const segments = canonicalPath(prefix === true ? path : prefix)
+    .split("/")
+    .filter(Boolean);
+  const wildcard = segments.findIndex((segment) => segment.includes("*"));
+  return wildcard < 0 ? segments.length : wildcard;
+}
+
+function compileRoute(config: RouteConfig, upstream: Upstream): Route {
+  const { name, protocol, when, auth, facts, cost, refusal, cors, stream } = config;
+  const { path, method, plan, ...call } = when;
+  const matchesPath = compilePathPattern(config.path);
+  const matchesMethod = compileCondition({ path, method });
+  return {
+    name,
+    protocol,
+    auth,
+    facts,
+    cost,
+    refusal,
+    cors,
+    upstream,
+    matchesHead: (request) => matchesPath(request.path) && matchesMethod(request, {}),
+    matchesPlan: compileCondition({ plan }),
+    matchesCall: compileCondition(call),
+    isPublic: config.public,
+    readsBodyFacts: Object.values(facts).some((list) => list?.some(({ kind }) => kind === "body")),
+    strippedSegments: countStrippedSegments(config),
+    bodyBytesMax: config.max_body,
+    durationMsMax: config.max_duration,
+    admitsOnError: config.on_error === "admit",
+    stream: {
+      intervalMs: stream.interval,
+      stepPercent: stream.step,
+      bufferBytes: stream.buffer,
+      eventBytesMax: stream.max_event,
+      progressBytesMax: stream.max_progress,
+      heartbeatMs: stream.heartbeat,
+      stallMs: stream.stall,
+      rules: stream.conflate,
+    },
+  };
+}
+
+function lookUp<Value>(table: ReadonlyMap<string, Value>, name: string | undefined): Value {
+  const value = name === undefined ? undefined : table.get(name);
+  if (value === undefined) throw new Error(`The policy has nothing named ${name}`);
+  return value;
+}
+
+export function compilePolicy(config: PolicyConfig): Policy {
+  const { auth } = config;
+  const plans = compilePlans(config.plans);
+  const upstreams = new Map(
+    Object.entries(config.upstreams).map(([name, it]) => [name, compileUpstream(name, it)]),
+  );
+  const tenants = new Map(Object.entries(config.tenants));
+  const tenantPatterns = [...tenants]
+    .filter(([pattern]) => pattern.includes("*"))
+    .map(([pattern, plan]) => ({ matches: compilePattern(pattern), plan }));
+
+  const plan = (name: string | undefined): Plan =>
+    plans.get(name ?? "") ?? lookUp(plans, auth.default_plan);
+  return {
+    auth,
+    routes: config.routes.map((route) => compileRoute(route, lookUp(upstreams, route.upstream))),
+    plan,
+    planNameFor: (tenant, claimed) =>
+      tenants.get(tenant) ??
+      tenantPatterns.find(({ matches }) => matches(tenant))?.plan ??
+      plan(claimed).name,
+  };
+}

@@ -1,0 +1,82 @@
+import { acceptedStreamFormat, isWebSocketUpgrade, type Head } from "../http/head.ts";
+import type { Refusal } from "../http/refusal.ts";
+import { STREAM_FAILURES } from "../streams/failure.ts";
+import type { ConflationRule } from "../streams/options.ts";
+import { classify, SHARED_RULES } from "../streams/rules.ts";
+import {
+  formatEvent,
+  type Description,
+  type Protocol,
+  type Voice,
+  type Wording,
+} from "./protocol.ts";
+
+const RULES: readonly ConflationRule[] = [
+  {
+    event: "job.progress",
+    key: "/jobId",
+    value: "/percent",
+    stage: "/stage",
+    ends: ["job.completed", "job.failed", "job.canceled"],
+  },
+  ...SHARED_RULES,
+];
+
+const PROBLEM_TYPES = new Map([
+  [429, "https://iana.org/assignments/http-problem-types#quota-exceeded"],
+  [503, "https://iana.org/assignments/http-problem-types#temporary-reduced-capacity"],
+]);
+
+function titleOf({ code }: Refusal): string {
+  return code.replace(/^./, (first) => first.toUpperCase()).replaceAll("_", " ");
+}
+
+const voice: Voice = {
+  refusal: (refusal, requestId) => ({
+    contentType: "application/problem+json",
+    body: JSON.stringify({
+      type: PROBLEM_TYPES.get(refusal.status) ?? "about:blank",
+      title: titleOf(refusal),
+      status: refusal.status,
+      detail: refusal.message,
+      ...refusal.fields(requestId),
+    }),
+  }),
+  streamError: ({ failure, format, requestId }) => {
+    const type = "system.error";
+    const data = { type, code: failure, message: STREAM_FAILURES[failure], request_id: requestId };
+    return formatEvent(format, data, type);
+  },
+};
+
+/** An `EventSource` gives up for good on a 429, but reconnects after a close. */
+function retryLater({ code, details }: Refusal): Wording | undefined {
+  if (details.retryAfterMs === undefined) return undefined;
+  return {
+    contentType: "text/event-stream",
+    body: `: ${code}\nretry: ${details.retryAfterMs}\n\n`,
+  };
+}
+
+/** Describes a request whose body says nothing to the gateway. */
+export function describeByHead(head: Head, base: Voice): Description {
+  const format = acceptedStreamFormat(head);
+  const isGet = head.method === "GET";
+  const isAnnounced = format !== undefined || isWebSocketUpgrade(head);
+  return {
+    calls: [{}],
+    stream: isAnnounced ? (isGet ? "standing" : "announced") : "none",
+    voice: isGet && format === "sse" ? { ...base, inBand: retryLater } : base,
+  };
+}
+
+export const http: Protocol = {
+  voice,
+  sseHeartbeat: ": ping\n",
+  needsBody: () => false,
+  describe: (head) => describeByHead(head, voice),
+  createInspector(routeRules) {
+    const rules = [...routeRules, ...RULES];
+    return { inspect: (event) => classify(event, rules) };
+  },
+};

@@ -1,0 +1,10 @@
+export const STREAM_FAILURES = {
+  upstream_broken: "The upstream's stream broke off.",
+  event_too_large: "The upstream sent an event above the gateway's max_event.",
+  overloaded: "The gateway has no memory left for a large event.",
+  relay_lost: "The gateway's relay was restarted.",
+  stalled: "The stream was not read for too long.",
+  max_duration: "The stream reached the gateway's max_duration.",
+} as const;
+
+export type StreamFailure = keyof typeof STREAM_FAILURES;

@@ -1,0 +1,129 @@
+import type { StreamFormat } from "../http/head.ts";
+import type { Share } from "../limits/byte-budget.ts";
+import { UNBUDGETED_BYTES } from "./budget.ts";
+import { reportFrame } from "./frames.ts";
+import type { StreamOptions } from "./options.ts";
+import { Outbox } from "./outbox.ts";
+import { Pipeline, type Inspector, type StreamReport } from "./pipeline.ts";
+
+/** Reading ahead of a slow client is optional. It leaves the rest for large events, which are not. */
+const READ_AHEAD_FULLNESS = 0.25;
+
+export interface RelaySetup {
+  readonly format: StreamFormat;
+  readonly options: StreamOptions;
+  readonly inspector: Inspector;
+  readonly share: Share;
+}
+
+/** Runs a pipeline between an upstream body and a stream of frames, with backpressure. */
+export class Relay {
+  readonly frames: ReadableStream<Uint8Array>;
+  readonly #reader: ReadableStreamDefaultReader<Uint8Array>;
+  readonly #writer: WritableStreamDefaultWriter<Uint8Array>;
+  readonly #bufferBytes: number;
+  readonly #share: Share;
+  readonly #outbox = new Outbox();
+  readonly #pipeline: Pipeline;
+  /** Resolves when the frame that is being written has been taken. */
+  #writing: Promise<void> | undefined;
+  #writingBytes = 0;
+  #timer: ReturnType<typeof setTimeout> | undefined;
+  #timerDueMs = Infinity;
+  #isClosed = false;
+
+  constructor(body: ReadableStream<Uint8Array>, { format, options, inspector, share }: RelaySetup) {
+    const { readable, writable } = new IdentityTransformStream();
+    this.frames = readable;
+    this.#writer = writable.getWriter();
+    this.#reader = body.getReader();
+    this.#bufferBytes = options.bufferBytes;
+    this.#share = share;
+    this.#pipeline = new Pipeline(format, options, inspector, (bytes) => this.#outbox.add(bytes));
+    // Whichever side failed, the Worker knows: it sees the upstream, the client and a missing report.
+    void this.#run()
+      .catch(() => {})
+      .finally(() => this.close());
+  }
+
+  report(): StreamReport {
+    return this.#pipeline.report();
+  }
+
+  /** Keeps the share of a quiet stream from expiring. */
+  renew(): void {
+    this.#resizeShare();
+  }
+
+  close(): void {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    clearTimeout(this.#timer ?? null);
+    this.#share.release();
+    this.#reader.cancel().catch(() => {});
+    this.#writer.abort().catch(() => {});
+  }
+
+  async #run(): Promise<void> {
+    while (!this.#pipeline.failure && !this.#isClosed) {
+      const { done, value } = await this.#reader.read();
+      if (done) break;
+      this.#pipeline.push(value, Date.now());
+      this.#flush();
+      while (this.#writing && !this.#mayReadAhead()) await this.#writing;
+      if (!this.#resizeShare()) this.#pipeline.failure ??= "overloaded";
+    }
+
+    this.#pipeline.finish(Date.now());
+    this.#flush();
+    while (this.#writing) await this.#writing;
+    await this.#writer.write(reportFrame(this.report()));
+    await this.#writer.close();
+  }
+
+  #mayReadAhead(): boolean {
+    const isAccounted = this.#resizeShare();
+    if (!isAccounted || this.#outbox.bytes + this.#writingBytes >= this.#bufferBytes) return false;
+    // Asks for one more byte, as the answer to "no growth" is always yes.
+    return this.#resizeShare(READ_AHEAD_FULLNESS, 1);
+  }
+
+  #resizeShare(fullness = 1, extraBytes = 0): boolean {
+    if (this.#isClosed) return true;
+    const bytes =
+      this.#pipeline.bufferedBytes + this.#outbox.bytes + this.#writingBytes + extraBytes;
+    return (
+      this.#share.resize(bytes, Date.now(), fullness) ||
+      (fullness === 1 && bytes <= UNBUDGETED_BYTES)
+    );
+  }
+
+  #flush(): void {
+    if (this.#isClosed) return;
+    this.#armTimer();
+    const frame = this.#writing ? undefined : this.#outbox.take();
+    if (!frame) return;
+    this.#writingBytes = frame.length;
+    this.#writing = this.#writer
+      .write(frame)
+      .catch(() => this.close())
+      .then(() => {
+        this.#writing = undefined;
+        this.#writingBytes = 0;
+        this.#flush();
+        this.#resizeShare();
+      });
+  }
+
+  #armTimer(): void {
+    const dueMs = this.#pipeline.nextDueMs;
+    if (dueMs === undefined || dueMs >= this.#timerDueMs) return;
+    clearTimeout(this.#timer ?? null);
+    this.#timerDueMs = dueMs;
+    this.#timer = setTimeout(() => {
+      this.#timerDueMs = Infinity;
+      this.#pipeline.tick(Date.now());
+      this.#flush();
+    }, dueMs - Date.now());
+  }
+}

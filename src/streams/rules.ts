@@ -1,0 +1,106 @@
+import { isRecord, valueAt } from "../http/json.ts";
+import type { StreamEvent } from "./event.ts";
+import type { ConflationRule } from "./options.ts";
+
+/** An event whose key is longer is lossless, so that remembering keys stays cheap. */
+export const KEY_CHARS_MAX = 256;
+
+export interface Progress {
+  readonly kind: "progress";
+  /** The rule's event name. Keys of different rules never meet. */
+  readonly group: string;
+  readonly key: string;
+  readonly percent: number | undefined;
+  readonly stage: string | undefined;
+  readonly bornAtMs: number | undefined;
+}
+
+/** One key of a group, or all of them. */
+export interface Ending {
+  readonly group: string;
+  readonly key?: string;
+}
+
+export interface Lossless {
+  readonly kind: "lossless";
+  /** Progress that must be sent first: of some keys, or all that is held. */
+  readonly ends: readonly Ending[] | "all";
+}
+
+export type Verdict = Progress | Lossless;
+
+export const LOSSLESS: Lossless = { kind: "lossless", ends: [] };
+
+/** `event/progress` comes as a named event, or as a JSON-RPC method with its fields in `params`. */
+export const SHARED_RULES: readonly ConflationRule[] = ["/params", ""].map((root) => ({
+  event: "event/progress",
+  key: `${root}/jobId`,
+  value: `${root}/percent`,
+  stage: `${root}/stage`,
+  ends: ["event/completed", "event/failed"],
+}));
+
+function read(json: unknown, pointer: string | undefined): unknown {
+  return pointer === undefined ? undefined : valueAt(json, pointer);
+}
+
+/** As JSON, because the token 1 and the token "1" are different. */
+function readLabel(json: unknown, pointer: string | undefined): string | undefined {
+  const value = read(json, pointer);
+  return value === undefined || value === null ? undefined : JSON.stringify(value);
+}
+
+function readPercent(json: unknown, rule: ConflationRule): number | undefined {
+  const value = read(json, rule.value);
+  const total = rule.total === undefined ? 100 : read(json, rule.total);
+  if (typeof value !== "number" || typeof total !== "number" || total <= 0) return undefined;
+  return (value * 100) / total;
+}
+
+/** An ISO date, or seconds or milliseconds since 1970, which are a thousandfold apart. */
+function readTimeMs(json: unknown, pointer: string | undefined): number | undefined {
+  const time = read(json, pointer);
+  if (typeof time === "number") return time < 1e11 ? time * 1000 : time;
+  return (typeof time === "string" && Date.parse(time)) || undefined;
+}
+
+function asProgress(json: unknown, rule: ConflationRule): Progress | undefined {
+  const key = rule.key === undefined ? "" : readLabel(json, rule.key);
+  if (key === undefined || key.length > KEY_CHARS_MAX) return undefined;
+  return {
+    kind: "progress",
+    group: rule.event,
+    key,
+    percent: readPercent(json, rule),
+    stage: readLabel(json, rule.stage)?.slice(0, KEY_CHARS_MAX),
+    bornAtMs: readTimeMs(json, rule.time),
+  };
+}
+
+/** Whatever no rule recognises is lossless. */
+export function classify({ name, json }: StreamEvent, rules: readonly ConflationRule[]): Verdict {
+  const record = isRecord(json) ? json : {};
+  // A JSON-RPC request awaits an answer, whatever its method.
+  if ("method" in record && "id" in record && "jsonrpc" in record) return LOSSLESS;
+  const names = [name, record.type, record.method];
+
+  const ended = rules.filter(({ ends }) => ends?.some((end) => names.includes(end)));
+  if (ended.length > 0) {
+    const keyed = ended.flatMap(({ event: group, key: pointer }) => {
+      const key = readLabel(json, pointer);
+      return key === undefined ? [] : [{ group, key }];
+    });
+    // An ending that names no key could be anyone's.
+    const ends = ended.flatMap<Ending>(({ event: group }) => {
+      const named = keyed.filter((ending) => ending.group === group);
+      return named.length > 0 ? named : [{ group }];
+    });
+    return { kind: "lossless", ends };
+  }
+
+  for (const rule of rules) {
+    const progress = names.includes(rule.event) && asProgress(json, rule);
+    if (progress) return progress;
+  }
+  return LOSSLESS;
+}
