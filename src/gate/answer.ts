@@ -1,0 +1,65 @@
+import { appendRateLimitFields } from "../http/rate-limit-fields.ts";
+import type { Refusal } from "../http/refusal.ts";
+import { applyCors } from "./cors.ts";
+import type { Exchange } from "./exchange.ts";
+
+/** Above this, the LLM SDKs would rather retry at once than wait, unless told not to. */
+const SDK_WAIT_MS_MAX = 60_000;
+
+type Init = ResponseInit & { status: number; headers: Headers };
+
+/** Every response leaves through here, to get the headers that the gateway adds. */
+export function respond(exchange: Exchange, body: BodyInit | null, init: Init): Response {
+  const { headers } = init;
+  headers.set("x-request-id", exchange.id);
+  appendRateLimitFields(headers, exchange.readings);
+  if (exchange.route?.cors) applyCors(headers, exchange.route.cors, exchange);
+  exchange.status = init.status;
+  return new Response(body, init);
+}
+
+/** Sends a response that the gateway made itself. */
+export function answerOwn(exchange: Exchange, { body, status, headers }: Response): Response {
+  const response = respond(exchange, body, { status, headers: new Headers(headers) });
+  exchange.finish("ok");
+  return response;
+}
+
+function retryHeaders({ isShed, details }: Refusal): Headers {
+  const headers = new Headers({ "cache-control": "no-store", ...details.headers });
+  const waitMs = details.retryAfterMs;
+  if (waitMs !== undefined) {
+    headers.set("retry-after", String(Math.max(1, Math.ceil(waitMs / 1000))));
+    headers.set("retry-after-ms", String(waitMs));
+  }
+  if (isShed && (waitMs ?? Infinity) > SDK_WAIT_MS_MAX) headers.set("x-should-retry", "false");
+  return headers;
+}
+
+interface Worded {
+  readonly status: number;
+  readonly contentType: string;
+  readonly body: string;
+}
+
+function word({ route, voice, id }: Exchange, refusal: Refusal, isUsersOwn: boolean): Worded {
+  const style = route?.refusal;
+  if (typeof style === "object" && isUsersOwn) {
+    const isJson = /^\s*[{[]/.test(style.body);
+    return { ...style, contentType: isJson ? "application/json" : "text/plain; charset=utf-8" };
+  }
+  const inBand = style === "in-band" && refusal.isShed && voice.inBand?.(refusal, id);
+  return inBand
+    ? { ...inBand, status: 200 }
+    : { ...voice.refusal(refusal, id), status: refusal.status };
+}
+
+/** `isUsersOwn` says that only limits on the one user refused, which a fixed answer requires. */
+export function answerRefusal(exchange: Exchange, refusal: Refusal, isUsersOwn = false): Response {
+  const { status, contentType, body } = word(exchange, refusal, isUsersOwn);
+  const headers = retryHeaders(refusal);
+  headers.set("content-type", contentType);
+  const response = respond(exchange, body || null, { status, headers });
+  exchange.finishRefused(refusal);
+  return response;
+}

@@ -1,0 +1,119 @@
+import { readJsonBody, type JsonBody } from "../http/json-body.ts";
+import { Refusal } from "../http/refusal.ts";
+import { ByteBudget, SHARE_LIFETIME_MS, type Share } from "../limits/byte-budget.ts";
+import { MIB } from "../policy/units.ts";
+import { Pieces } from "../streams/bytes.ts";
+import type { Exchange } from "./exchange.ts";
+
+/** The most that is read into memory, whatever `max_body` allows to stream through. */
+export const READ_BYTES_MAX = 32 * MIB;
+const READ_MS_MAX = SHARE_LIFETIME_MS;
+
+/** The bodies that must be read, of every tenant in this isolate. */
+export const bodyBudget = new ByteBudget(2 * READ_BYTES_MAX);
+
+export function tooLarge(bytesMax: number): Refusal {
+  return new Refusal("body_too_large", `The body is larger than the limit of ${bytesMax} bytes.`);
+}
+
+/** Reads a body within its share of the budget, and leaves the rest unread when it must stop. */
+export async function readWithin(
+  stream: ReadableStream<Uint8Array>,
+  bytesMax: number,
+  share: Share,
+): Promise<Uint8Array | Refusal> {
+  const reader = stream.getReader();
+  const pieces = new Pieces();
+  const timeout = Promise.withResolvers<Refusal>();
+  const timer = setTimeout(() => {
+    timeout.resolve(new Refusal("body_timeout", `The body took over ${READ_MS_MAX / 1000} s.`));
+  }, READ_MS_MAX);
+
+  async function readAll(): Promise<Uint8Array | Refusal> {
+    for (let next = await reader.read(); !next.done; next = await reader.read()) {
+      pieces.add(next.value);
+      if (pieces.length > bytesMax) return tooLarge(bytesMax);
+      if (!share.resize(pieces.length, Date.now())) {
+        return new Refusal("overloaded", "The gateway has no memory free for this body.", {
+          retryAfterMs: 1000,
+        });
+      }
+    }
+    return pieces.take();
+  }
+
+  try {
+    return await Promise.race([readAll(), timeout.promise]);
+  } catch {
+    return new Refusal("bad_request", "The body broke off.");
+  } finally {
+    clearTimeout(timer);
+    reader.releaseLock();
+  }
+}
+
+/** A request's body. It streams through untouched, unless a fact must be read from it. */
+export class RequestBody {
+  readonly #exchange: Exchange;
+  readonly #declaredBytes: number | undefined;
+  #bytes: Uint8Array | undefined;
+  #json: JsonBody | Refusal | undefined;
+  #share: Share | undefined;
+
+  constructor(exchange: Exchange) {
+    this.#exchange = exchange;
+    const length = exchange.headers.get("content-length");
+    this.#declaredBytes = length === null ? undefined : Number(length);
+  }
+
+  get isPresent(): boolean {
+    return this.#exchange.request.body !== null && this.#declaredBytes !== 0;
+  }
+
+  /** Refuses a body that is already known to be too large. */
+  check(bytesMax: number): Refusal | undefined {
+    const bytes = this.#bytes?.length ?? this.#declaredBytes ?? 0;
+    return bytes > bytesMax ? tooLarge(bytesMax) : undefined;
+  }
+
+  async json(routeBytesMax: number): Promise<JsonBody | Refusal> {
+    const bytesMax = Math.min(routeBytesMax, READ_BYTES_MAX);
+    return this.check(bytesMax) ?? (this.#json ??= await this.#read(bytesMax));
+  }
+
+  /** The body for the upstream. One of unknown length interrupts the request if it grows too large. */
+  forward(bytesMax: number): Uint8Array | ReadableStream | null {
+    const { body } = this.#exchange.request;
+    this.#json = undefined;
+    if (this.#bytes || !body || this.#declaredBytes !== undefined) return this.#bytes ?? body;
+
+    let bytes = 0;
+    const counter = new TransformStream<Uint8Array, Uint8Array>({
+      transform: (chunk, controller) => {
+        bytes += chunk.length;
+        if (bytes <= bytesMax) controller.enqueue(chunk);
+        else this.#exchange.interrupt("body_too_large");
+      },
+    });
+    const { signal } = this.#exchange;
+    body.pipeTo(counter.writable, { signal, preventCancel: true }).catch(() => {});
+    return counter.readable;
+  }
+
+  /** Once the upstream has answered, a long response need not keep the body in memory. */
+  release(): void {
+    this.#bytes = this.#json = undefined;
+    this.#share?.release();
+  }
+
+  async #read(bytesMax: number): Promise<JsonBody | Refusal> {
+    const { request, headers, tenant = "" } = this.#exchange;
+    this.#share = bodyBudget.share(tenant);
+    this.#exchange.defer(() => this.release());
+    const body = request.body as ReadableStream<Uint8Array> | null;
+    const bytes = body ? await readWithin(body, bytesMax, this.#share) : new Uint8Array();
+    if (bytes instanceof Refusal) return bytes;
+    if (body) this.#bytes = bytes;
+    return readJsonBody(bytes, headers);
+  }
+}

@@ -1,0 +1,56 @@
+import { removeHopByHop } from "../http/hop-by-hop.ts";
+import { respond } from "./answer.ts";
+import type { Exchange } from "./exchange.ts";
+
+const GOING_AWAY = 1001;
+const NO_STATUS = 1005;
+const ABNORMAL = 1006;
+const INTERNAL_ERROR = 1011;
+
+/** 1005 and 1006 report how a socket closed, and may not be sent. */
+function close(socket: WebSocket, code: number, reason: string): void {
+  try {
+    if (code === NO_STATUS) socket.close();
+    else socket.close(code === ABNORMAL ? INTERNAL_ERROR : code, reason);
+  } catch {
+    // It is closed already.
+  }
+}
+
+/** Bridges a WebSocket, so that the request and its slot last until either side closes. */
+export function deliverSocket(
+  exchange: Exchange,
+  response: Response,
+  upstream: WebSocket,
+): Response {
+  const { 0: theirs, 1: client } = new WebSocketPair();
+  const end = (outcome: string, code: number, reason: string): void => {
+    for (const socket of [client, upstream]) close(socket, code, reason);
+    exchange.finish(outcome);
+  };
+
+  for (const [from, to, fault] of [
+    [client, upstream, "client_left"],
+    [upstream, client, "upstream_broken"],
+  ] as const) {
+    from.binaryType = "arraybuffer";
+    from.accept();
+    from.addEventListener("message", ({ data }) => {
+      if (to.readyState === WebSocket.OPEN) to.send(data as string | ArrayBuffer);
+    });
+    from.addEventListener("close", ({ code, reason }) => {
+      if (code === ABNORMAL) end(fault, code, fault);
+      else end("ok", code, reason);
+    });
+    from.addEventListener("error", () => end(fault, INTERNAL_ERROR, fault));
+  }
+  exchange.signal.addEventListener("abort", () => {
+    const reason = exchange.interruption ?? "client_left";
+    end(reason, GOING_AWAY, reason);
+  });
+
+  const headers = removeHopByHop(new Headers(response.headers));
+  // Each leg has its own handshake.
+  for (const name of ["sec-websocket-accept", "sec-websocket-extensions"]) headers.delete(name);
+  return respond(exchange, null, { status: 101, headers, webSocket: theirs });
+}

@@ -1,0 +1,158 @@
+import { removeHopByHop } from "../http/hop-by-hop.ts";
+import { SHARE_LIFETIME_MS, type Share } from "../limits/byte-budget.ts";
+import { PROTOCOLS } from "../protocols/index.ts";
+import { streamBudget, UNBUDGETED_BYTES } from "../streams/budget.ts";
+import type { StreamFailure } from "../streams/failure.ts";
+import { FrameReader } from "../streams/frames.ts";
+import type { StreamReport } from "../streams/pipeline.ts";
+import { openRelay } from "../tenant/open-relay.ts";
+import type { PermitStub, RelaySpec } from "../tenant/rpc.ts";
+import { respond } from "./answer.ts";
+import type { Exchange } from "./exchange.ts";
+import { StreamWriter } from "./stream-writer.ts";
+
+const RENEW_INTERVAL_MS = 10_000;
+const NDJSON_HEARTBEAT = " ";
+
+type Ending = StreamFailure | "ok" | "client_left";
+
+/** Carries one stream from the upstream, through the relay, to the client, and says how it ended. */
+class StreamDelivery {
+  readonly writer: StreamWriter;
+  readonly #exchange: Exchange;
+  readonly #spec: RelaySpec;
+  readonly #share: Share;
+  #isUpstreamBroken = false;
+  #isOver = false;
+
+  constructor(exchange: Exchange, spec: RelaySpec) {
+    this.#exchange = exchange;
+    this.#spec = spec;
+    this.#share = streamBudget.share(exchange.tenant ?? "");
+    const heartbeat =
+      spec.format === "sse" ? PROTOCOLS[spec.protocol].sseHeartbeat : NDJSON_HEARTBEAT;
+    this.writer = new StreamWriter(heartbeat, spec.options, {
+      onStall: () => this.#end("stalled"),
+      onClientLeft: () => this.#end("client_left"),
+    });
+    exchange.signal.addEventListener("abort", () => {
+      this.#end(exchange.interruption === "max_duration" ? "max_duration" : "client_left");
+    });
+  }
+
+  async run(body: ReadableStream, permit: PermitStub | undefined): Promise<void> {
+    try {
+      await this.#forward(await this.#relay(this.#watchUpstream(body), permit));
+    } finally {
+      // Unless the report came, the relay was lost, though its stream may have ended cleanly.
+      this.#end("relay_lost");
+    }
+  }
+
+  /** The relay cannot tell a broken upstream from a departed client, so it always gets a clean end. */
+  #watchUpstream(body: ReadableStream): ReadableStream<Uint8Array> {
+    const { readable, writable } = new IdentityTransformStream();
+    const piping = body.pipeTo(writable, { preventAbort: true, signal: this.#exchange.signal });
+    piping
+      .catch(() => {
+        this.#isUpstreamBroken = true;
+        return writable.close();
+      })
+      .catch(() => {});
+    return readable;
+  }
+
+  /** Without a tenant's object, the same relay runs here. */
+  async #relay(
+    body: ReadableStream<Uint8Array>,
+    permit: PermitStub | undefined,
+  ): Promise<ReadableStream<Uint8Array>> {
+    const exchange = this.#exchange;
+    if (permit) {
+      this.#keepRenewing(() => void permit.renew().catch(() => this.#end("relay_lost")));
+      return permit.relay(body, this.#spec);
+    }
+    const relay = openRelay(body, this.#spec, exchange.tenant ?? "");
+    this.#keepRenewing(() => relay.renew());
+    exchange.defer(() => relay.close());
+    return relay.frames;
+  }
+
+  #keepRenewing(renew: () => void): void {
+    const timer = setInterval(renew, RENEW_INTERVAL_MS);
+    this.#exchange.defer(() => clearInterval(timer));
+  }
+
+  async #forward(frames: ReadableStream<Uint8Array>): Promise<void> {
+    const reader = frames.getReader();
+    this.#exchange.defer(() => void reader.cancel().catch(() => {}));
+    const frameReader = new FrameReader();
+    for (let next = await reader.read(); !next.done && !this.#isOver; next = await reader.read()) {
+      for (const frame of frameReader.push(next.value)) {
+        if (frame.kind === "report") {
+          const { report } = frame;
+          return this.#end(
+            report.failure ?? (this.#isUpstreamBroken ? "upstream_broken" : "ok"),
+            report,
+          );
+        }
+        await this.writer.write(frame.bytes);
+      }
+      if (this.#isOver) return;
+      const budgetedBytes = Math.max(0, frameReader.pendingBytes - UNBUDGETED_BYTES);
+      if (!this.#share.resize(budgetedBytes, Date.now())) return this.#end("overloaded");
+    }
+  }
+
+  #end(ending: Ending, report?: StreamReport): void {
+    if (this.#isOver) return;
+    this.#isOver = true;
+    const exchange = this.#exchange;
+    exchange.note({
+      events_in: report?.eventsIn,
+      events_out: report?.eventsOut,
+      oversized_progress: report?.oversized || undefined,
+      lag_ms: report?.lagMsMax,
+    });
+    exchange.finish(ending);
+    if (ending === "client_left") {
+      this.#share.release();
+      this.writer.abort().catch(() => {});
+      return;
+    }
+    const error = { format: this.#spec.format, requestId: exchange.id, findings: report ?? {} };
+    const lastWords =
+      ending === "ok" ? "" : exchange.voice.streamError({ ...error, failure: ending });
+    exchange.inBackground(this.#close(lastWords));
+  }
+
+  /** The last words wait for a stalled client as long as it likes, unless a large event is ahead of them. */
+  async #close(lastWords: string): Promise<void> {
+    const giveUp = (): void => void this.writer.abort().catch(() => {});
+    const timer = this.writer.unsentBytes > 0 ? setTimeout(giveUp, SHARE_LIFETIME_MS) : null;
+    try {
+      await this.writer.close(lastWords);
+    } finally {
+      clearTimeout(timer);
+      this.#share.release();
+    }
+  }
+}
+
+export function deliverStream(
+  exchange: Exchange,
+  upstream: Response & { body: ReadableStream },
+  spec: RelaySpec,
+  permit: PermitStub | undefined,
+): Response {
+  const headers = removeHopByHop(new Headers(upstream.headers));
+  // The bytes change, and an encoder would sit on small events.
+  for (const name of ["content-length", "content-encoding"]) headers.delete(name);
+  if (!headers.get("cache-control")?.includes("no-transform"))
+    headers.append("cache-control", "no-transform");
+
+  const delivery = new StreamDelivery(exchange, spec);
+  exchange.inBackground(delivery.run(upstream.body, permit));
+  const { status, statusText } = upstream;
+  return respond(exchange, delivery.writer.readable, { status, statusText, headers });
+}

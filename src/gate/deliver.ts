@@ -1,0 +1,46 @@
+import { codingOf } from "../http/content-coding.ts";
+import { streamFormatOf } from "../http/head.ts";
+import { Refusal } from "../http/refusal.ts";
+import type { Admission } from "./admission.ts";
+import { deliverPlain } from "./deliver-plain.ts";
+import { deliverSocket } from "./deliver-socket.ts";
+import { deliverStream } from "./deliver-stream.ts";
+import type { Exchange } from "./exchange.ts";
+import { splitPrefix } from "./outbound.ts";
+import type { Routed } from "./routing.ts";
+
+function hasBody(response: Response): response is Response & { body: ReadableStream } {
+  return response.body !== null;
+}
+
+/** Sends the upstream's answer on, in the way that suits it, holding only the slots that it needs. */
+export async function deliver(
+  exchange: Exchange,
+  { route, described }: Routed,
+  admission: Admission | undefined,
+  response: Response,
+): Promise<Response | Refusal> {
+  if (response.webSocket) {
+    admission?.release("concurrent");
+    return deliverSocket(exchange, response, response.webSocket);
+  }
+  const format = streamFormatOf(response.headers.get("content-type"));
+  if (format === undefined || !hasBody(response) || exchange.method === "HEAD") {
+    admission?.release("streams");
+    return deliverPlain(exchange, response);
+  }
+
+  if (codingOf(response.headers) === "opaque") {
+    const message = "The upstream compressed its stream in a way that was not asked for.";
+    return new Refusal("upstream_unreachable", message);
+  }
+  const permit = await admission?.streamPermit();
+  if (permit instanceof Refusal) return permit;
+  if (described.stream === "standing") admission?.release("concurrent");
+
+  const [strippedPrefix, path] = splitPrefix(exchange.url.pathname, route.strippedSegments);
+  const addedPrefix = route.upstream.basePath;
+  const context = { upstreamPath: addedPrefix + path, addedPrefix, strippedPrefix };
+  const spec = { protocol: route.protocol, format, options: route.stream, context };
+  return deliverStream(exchange, response, spec, permit);
+}

@@ -1,0 +1,72 @@
+import { mediaType } from "../http/head.ts";
+import type { JsonBody } from "../http/json-body.ts";
+import { Refusal } from "../http/refusal.ts";
+import { readSources } from "../http/sources.ts";
+import { NAME_CHARS_MAX } from "../identity/caller.ts";
+import { digest } from "../identity/digest.ts";
+import type { Route } from "../policy/policy.ts";
+import { PROTOCOLS } from "../protocols/index.ts";
+import type { Description } from "../protocols/protocol.ts";
+import type { RequestBody } from "./body.ts";
+import type { Exchange } from "./exchange.ts";
+
+export interface Described extends Description {
+  readonly user: string | undefined;
+}
+
+async function readBody(
+  exchange: Exchange,
+  route: Route,
+  body: RequestBody,
+): Promise<JsonBody | Refusal | undefined> {
+  if (PROTOCOLS[route.protocol].needsBody(exchange, body.isPresent)) {
+    return body.json(route.bodyBytesMax);
+  }
+  if (!route.readsBodyFacts || !body.isPresent) return body.check(route.bodyBytesMax);
+  const json = await body.json(route.bodyBytesMax);
+  // A form or a file has no facts to give. A body that claims to be JSON must be.
+  const isOther = !mediaType(exchange.headers.get("content-type")).endsWith("json");
+  const isUnreadable =
+    json instanceof Refusal && ["broken_json", "unsupported_encoding"].includes(json.code);
+  return isOther && isUnreadable ? undefined : json;
+}
+
+function refuseLongName(names: object): Refusal | undefined {
+  const long = Object.entries(names).find(
+    ([, name]) => typeof name === "string" && name.length > NAME_CHARS_MAX,
+  );
+  return (
+    long &&
+    new Refusal("bad_request", `The ${long[0]} is longer than ${NAME_CHARS_MAX} characters.`)
+  );
+}
+
+/** What the route's protocol makes of a request, with the route's `facts` filling the gaps. */
+export async function describe(
+  exchange: Exchange,
+  route: Route,
+  body: RequestBody,
+  verifiedUser: string | undefined,
+): Promise<Described | Refusal> {
+  const json = await readBody(exchange, route, body);
+  if (json instanceof Refusal) return json;
+  const description = PROTOCOLS[route.protocol].describe(exchange, json);
+  if (description instanceof Refusal) return description;
+  exchange.voice = description.voice;
+
+  const fact = (name: keyof Route["facts"]): string | undefined =>
+    readSources(route.facts[name], exchange, json?.value);
+  const user = verifiedUser ?? fact("user");
+  const calls = description.calls.map(({ rpc, tool, model }) => ({
+    rpc,
+    tool: tool ?? fact("tool"),
+    model: model ?? fact("model"),
+  }));
+  const fault = description.fault ?? [{ user }, ...calls].map(refuseLongName).find(Boolean);
+  if (fault) return fault;
+
+  // Some servers keep their state in the session id, so a long one is no fault of the caller's.
+  const session = description.session ?? fact("session");
+  const isLong = session !== undefined && session.length > NAME_CHARS_MAX;
+  return { ...description, calls, user, session: isLong ? await digest(session) : session };
+}

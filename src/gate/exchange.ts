@@ -1,0 +1,133 @@
+import type { Head } from "../http/head.ts";
+import type { Refusal } from "../http/refusal.ts";
+import type { Reading } from "../limits/limit.ts";
+import type { Route } from "../policy/policy.ts";
+import { http } from "../protocols/http.ts";
+import type { Voice } from "../protocols/protocol.ts";
+import { log, RefusalSampler, type LogFields } from "../telemetry/log.ts";
+
+/** Why a request was cut short. */
+export type Interruption = "client_left" | "upstream_timeout" | "max_duration" | "body_too_large";
+
+type Background = Pick<ExecutionContext, "waitUntil">;
+
+const refusalSampler = new RefusalSampler();
+
+/** One request, from its arrival to its last byte: what is known of it, and its single ending. */
+export class Exchange implements Head {
+  readonly id: string = crypto.randomUUID();
+  readonly startedAtMs: number = Date.now();
+  readonly request: Request;
+  readonly method: string;
+  readonly url: URL;
+  readonly headers: Headers;
+
+  // Filled in as the request moves through the gate.
+  route: Route | undefined;
+  voice: Voice = http.voice;
+  tenant: string | undefined;
+  user: string | undefined;
+  readings: readonly Reading[] = [];
+  status: number | undefined;
+  interruption: Interruption | undefined;
+
+  readonly #background: Background;
+  readonly #controller = new AbortController();
+  readonly #cleanUps: (() => void)[] = [];
+  #notes: LogFields = {};
+  #deadline: ReturnType<typeof setTimeout> | null = null;
+  #isFinished = false;
+
+  constructor(request: Request, background: Background) {
+    this.request = request;
+    this.method = request.method;
+    this.url = new URL(request.url);
+    this.headers = request.headers;
+    this.#background = background;
+    // The runtime cancels the request next, so this is the last code that is sure to run.
+    request.signal.addEventListener("abort", () => {
+      this.interrupt("client_left");
+      this.finish("client_left");
+    });
+  }
+
+  /** Aborts when the upstream's work is no longer wanted. */
+  get signal(): AbortSignal {
+    return this.#controller.signal;
+  }
+
+  interrupt(reason: Interruption): void {
+    if (this.signal.aborted) return;
+    this.interruption = reason;
+    this.#controller.abort();
+  }
+
+  /** Replaces any earlier deadline. */
+  interruptAt(atMs: number, reason: Interruption): void {
+    clearTimeout(this.#deadline);
+    if (!this.#isFinished)
+      this.#deadline = setTimeout(() => this.interrupt(reason), atMs - Date.now());
+  }
+
+  /** Runs `cleanUp` when the request ends, or now if it has. */
+  defer(cleanUp: () => void): void {
+    if (this.#isFinished) cleanUp();
+    else this.#cleanUps.push(cleanUp);
+  }
+
+  /** Work that nobody awaits is lost unless the runtime knows of it. Its failure is of no use to anyone. */
+  inBackground(work: Promise<unknown>): void {
+    this.#background.waitUntil(work.catch(() => {}));
+  }
+
+  /** Adds fields to the request's log line. */
+  note(fields: LogFields): void {
+    this.#notes = { ...this.#notes, ...fields };
+  }
+
+  /** Frees what the request holds and logs it. Only the first ending counts. */
+  finish(outcome: string): void {
+    if (this.#end(outcome)) this.#log(outcome);
+  }
+
+  finishRefused({ code, details }: Refusal): void {
+    if (!this.#end(code)) return;
+    const nowMs = Date.now();
+    if (refusalSampler.shouldLog(this.tenant, nowMs)) {
+      this.note({
+        limit: details.violated?.[0],
+        retry_after_ms: details.retryAfterMs,
+        cause: details.cause,
+      });
+      this.#log(code);
+      return;
+    }
+    const flush = refusalSampler.flushSoon(nowMs);
+    if (flush) this.inBackground(flush);
+  }
+
+  #end(outcome: string): boolean {
+    if (this.#isFinished) return false;
+    this.#isFinished = true;
+    for (const cleanUp of this.#cleanUps) cleanUp();
+    if (this.#deadline === null) return true;
+    // A deadline is set when the upstream is called, so there may be a connection to close.
+    clearTimeout(this.#deadline);
+    if (outcome !== "ok") this.#controller.abort();
+    return true;
+  }
+
+  #log(outcome: string): void {
+    log("request", {
+      request_id: this.id,
+      tenant: this.tenant,
+      user: this.user,
+      route: this.route?.name,
+      method: this.method,
+      status: this.status,
+      outcome,
+      duration_ms: Date.now() - this.startedAtMs,
+      ...this.#notes,
+    });
+  }
+}

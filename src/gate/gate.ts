@@ -1,0 +1,93 @@
+import type { Context, MiddlewareHandler, Next } from "hono";
+import { OWN_PREFIX, serveOwnRoute } from "../api/own-routes.ts";
+import { describeError, Refusal } from "../http/refusal.ts";
+import type { PolicyLoader } from "../policy/load.ts";
+import { canonicalPath } from "../policy/pattern.ts";
+import type { Policy } from "../policy/policy.ts";
+import type { Env } from "../tenant/rpc.ts";
+import { answerOwn, answerRefusal } from "./answer.ts";
+import { RequestBody } from "./body.ts";
+import { answerPreflight, preflightMethod } from "./cors.ts";
+import { serveResourceMetadata, withChallenge } from "./discovery.ts";
+import { Exchange } from "./exchange.ts";
+import { identifierFor } from "./identifier.ts";
+import type { Outbound } from "./outbound.ts";
+import { pass, type Send } from "./passage.ts";
+import { chooseRoute, NO_ROUTE } from "./routing.ts";
+
+export interface GateEnv {
+  Bindings: Env;
+  Variables: {
+    /** The admitted request, for the handler behind the gate. */
+    outbound: Outbound;
+  };
+}
+
+/** The handlers behind the gate stand for the upstream: what they throw is its failure. */
+function sendThrough(c: Context<GateEnv>, next: Next): Send {
+  return async (outbound) => {
+    c.set("outbound", outbound);
+    await next();
+    if (c.error) throw c.error;
+    return c.res;
+  };
+}
+
+async function handle(exchange: Exchange, policy: Policy, env: Env, send: Send): Promise<Response> {
+  const answer = (result: Response | Refusal): Response =>
+    result instanceof Refusal
+      ? answerRefusal(exchange, withChallenge(result, exchange, policy, exchange.route))
+      : answerOwn(exchange, result);
+
+  const path = canonicalPath(exchange.url.pathname);
+  // The URL parser has resolved the plain ones. The upstream may or may not resolve these.
+  if (/\/\.\.?(?:\/|$)/.test(path)) {
+    return answer(new Refusal("bad_request", "The path has an escaped dot segment."));
+  }
+  if (`${path}/`.startsWith(`${OWN_PREFIX}/`)) {
+    return answer(await serveOwnRoute({ exchange, path, policy, env }));
+  }
+
+  const askedMethod = preflightMethod(exchange);
+  if (askedMethod !== undefined) {
+    const asked = { path, method: askedMethod };
+    const cors = policy.routes.find((route) => route.cors && route.matchesHead(asked))?.cors;
+    if (cors) return answer(answerPreflight(cors, exchange, askedMethod));
+  }
+
+  const request = { path, method: exchange.method };
+  const candidates = policy.routes.filter((route) => route.matchesHead(request));
+  if (candidates.length === 0) return answer(serveResourceMetadata(exchange, policy) ?? NO_ROUTE);
+
+  const body = new RequestBody(exchange);
+  const routed = await chooseRoute(exchange, request, candidates, identifierFor(policy), body);
+  if (routed instanceof Refusal) return answer(routed);
+  return pass({ ...routed, exchange, request, body, policy, env, send });
+}
+
+/** The whole gateway as one middleware: identify, describe, admit, `next()`, deliver. */
+export function createGate(loadPolicy: PolicyLoader): MiddlewareHandler<GateEnv> {
+  return async (c, next) => {
+    const exchange = new Exchange(c.req.raw, c.executionCtx);
+    const parsed = loadPolicy(c.env);
+    let response: Response;
+    if ("errors" in parsed) {
+      exchange.note({ errors: parsed.errors });
+      const message = "The gateway's policy has errors, which its log lists.";
+      response = answerRefusal(exchange, new Refusal("bad_policy", message));
+    } else {
+      response = await handle(exchange, parsed.policy, c.env, sendThrough(c, next)).catch(
+        (error) => {
+          const details = { cause: describeError(error) };
+          return answerRefusal(
+            exchange,
+            new Refusal("internal_error", "The gateway failed.", details),
+          );
+        },
+      );
+    }
+    // Hono would merge the upstream's headers back in.
+    c.res = undefined;
+    c.res = response;
+  };
+}

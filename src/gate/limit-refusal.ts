@@ -1,0 +1,38 @@
+import { describeError, Refusal, type RefusalCode } from "../http/refusal.ts";
+import type { Refused } from "../limits/ledger.ts";
+import type { Meter } from "../limits/limit.ts";
+
+const CODES: Readonly<Record<Meter, RefusalCode>> = {
+  requests: "rate_limited",
+  concurrent: "too_many_concurrent",
+  streams: "too_many_streams",
+};
+
+const COMPLAINTS: Readonly<Record<Meter, string>> = {
+  requests: "Too many requests",
+  concurrent: "Too many requests at once",
+  streams: "Too many open streams",
+};
+
+/** Words the ledger's answer. The violation with the longest wait speaks for all. */
+export function limitRefusal({ violations }: Refused): Refusal {
+  const [{ name, meter, waitMs }] = violations;
+  const violated = violations.map((violation) => violation.name);
+  if (waitMs === Infinity) {
+    const message = `The request costs more than the limit "${name}" ever allows. Do not retry it.`;
+    return new Refusal("cost_exceeds_limit", message, { violated });
+  }
+  const message = `${COMPLAINTS[meter]} for the limit "${name}". Retry in ${Math.ceil(waitMs / 1000)} s.`;
+  return new Refusal(CODES[meter], message, { violated, retryAfterMs: waitMs });
+}
+
+export function limiterUnavailable(error: unknown): Refusal {
+  const details = { retryAfterMs: 1000, cause: describeError(error) };
+  return isOverloaded(error)
+    ? new Refusal("overloaded", "The limiter is overloaded. Retry in 1 s.", details)
+    : new Refusal("limiter_unavailable", "The limiter cannot be reached. Retry in 1 s.", details);
+}
+
+function isOverloaded(error: unknown): boolean {
+  return error instanceof Error && "overloaded" in error && error.overloaded === true;
+}

@@ -1,0 +1,55 @@
+import { acceptOnlyReadable } from "../http/content-coding.ts";
+import { isWebSocketUpgrade, toHeaderValue } from "../http/head.ts";
+import { removeHopByHop } from "../http/hop-by-hop.ts";
+import { withoutSources, type Source } from "../http/sources.ts";
+import type { Upstream } from "../policy/policy.ts";
+import type { Exchange } from "./exchange.ts";
+import type { Routed } from "./routing.ts";
+
+/** A request as the upstream may see it: admitted, without credentials, and naming its caller. */
+export interface Outbound {
+  readonly upstream: Upstream;
+  readonly method: string;
+  /** The gateway's own, which a service binding is called with. */
+  readonly origin: string;
+  readonly path: string;
+  readonly search: string;
+  readonly headers: Headers;
+  readonly body: BodyInit | null;
+  readonly signal: AbortSignal;
+}
+
+/** Splits off the first segments, with an escaped slash dividing them as it does in matching. */
+export function splitPrefix(path: string, segments: number): [prefix: string, rest: string] {
+  if (segments === 0) return ["", path];
+  const segment = /(?:\/|%2f|%5c)+(?:(?!%2f|%5c)[^/])*/giy;
+  const prefix = (path.match(segment) ?? []).slice(0, segments).join("");
+  return [prefix, path.slice(prefix.length).replace(/^%(?:2f|5c)/i, "/")];
+}
+
+export function buildOutbound(
+  exchange: Exchange,
+  { route, caller, described }: Routed,
+  credentialSources: readonly Source[],
+  body: BodyInit | null,
+): Outbound {
+  const { upstream } = route;
+  const { headers, search } = withoutSources(credentialSources, exchange);
+  if (route.auth) headers.delete(route.auth.header);
+  removeHopByHop(headers);
+  // CGI-style servers read an underscore in a name as a dash.
+  for (const name of exchange.headers.keys()) if (/^sluice[-_]/.test(name)) headers.delete(name);
+  // These follow from the new address and body, and `Expect` has been answered.
+  for (const name of ["host", "content-length", "expect"]) headers.delete(name);
+  if (isWebSocketUpgrade(exchange)) headers.set("upgrade", "websocket");
+  acceptOnlyReadable(headers);
+
+  if (caller) headers.set("sluice-tenant", caller.tenant);
+  if (described.user !== undefined) headers.set("sluice-user", toHeaderValue(described.user));
+  if (caller?.token && upstream.forwardAuth) headers.set("authorization", `Bearer ${caller.token}`);
+  headers.set("x-request-id", exchange.id);
+
+  const { method, url, signal } = exchange;
+  const [, path] = splitPrefix(url.pathname, route.strippedSegments);
+  return { upstream, method, origin: url.origin, path, search, headers, body, signal };
+}

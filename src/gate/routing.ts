@@ -1,0 +1,58 @@
+import { Refusal } from "../http/refusal.ts";
+import type { Caller } from "../identity/caller.ts";
+import type { Identifier } from "../identity/identify.ts";
+import type { Circumstances } from "../policy/facts.ts";
+import type { Route } from "../policy/policy.ts";
+import { PROTOCOLS } from "../protocols/index.ts";
+import type { RequestBody } from "./body.ts";
+import { describe, type Described } from "./describe.ts";
+import { isDiscovery } from "./discovery.ts";
+import type { Exchange } from "./exchange.ts";
+
+export interface Routed {
+  readonly route: Route;
+  /** Absent on a public route for which nobody pays. */
+  readonly caller: Caller | undefined;
+  readonly described: Described;
+}
+
+export const NO_ROUTE = new Refusal("no_route", "No route matches this request.");
+
+/**
+ * Picks the first of the candidates, whose path and method match, that also matches the caller's
+ * plan and the request's calls. A route says how to learn both, so each is tried in turn.
+ */
+export async function chooseRoute(
+  exchange: Exchange,
+  request: Circumstances,
+  candidates: readonly Route[],
+  identifier: Identifier,
+  body: RequestBody,
+): Promise<Routed | Refusal> {
+  for (const [index, route] of candidates.entries()) {
+    exchange.route = route;
+    exchange.voice = PROTOCOLS[route.protocol].voice;
+    const access = isDiscovery(exchange, route) ? { ...route, isPublic: true } : route;
+    const identity = await identifier.identify(exchange, access, Date.now());
+    const denial = identity instanceof Refusal ? identity : undefined;
+    const caller = identity instanceof Refusal ? undefined : identity;
+    exchange.tenant = caller?.tenant;
+    exchange.user = caller?.user;
+
+    // A stranger's body is read only if some later route could welcome the stranger.
+    const mayWelcome = (later: Route): boolean => later.isPublic || later.auth !== route.auth;
+    if (denial && !candidates.slice(index + 1).some(mayWelcome)) return denial;
+    if (!route.matchesPlan({ ...request, plan: caller?.plan }, {})) continue;
+    if (denial && route.matchesCall(request, {})) return denial;
+
+    const described = await describe(exchange, route, body, caller?.user);
+    if (described instanceof Refusal) return described;
+    // One matching call takes a whole batch, so a costly tool cannot hide behind a cheap one.
+    const calls = described.calls.length > 0 ? described.calls : [{}];
+    if (!calls.some((call) => route.matchesCall(request, call))) continue;
+    exchange.user = described.user;
+    return denial ?? { route, caller, described };
+  }
+  exchange.route = undefined;
+  return NO_ROUTE;
+}

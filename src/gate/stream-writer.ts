@@ -1,0 +1,87 @@
+import { toBytes } from "../streams/bytes.ts";
+import type { StreamOptions } from "../streams/options.ts";
+
+/** A large event is written in pieces, so that a slow client can be told from one that has stopped. */
+const PIECE_BYTES = 64 * 1024;
+
+export interface WriterEvents {
+  onStall(): void;
+  onClientLeft(): void;
+}
+
+/** The client's end of a stream: whole events, heartbeats between them, and a watch for stalls. */
+export class StreamWriter {
+  readonly readable: ReadableStream<Uint8Array>;
+  readonly #writer: WritableStreamDefaultWriter<Uint8Array>;
+  readonly #heartbeat: string;
+  readonly #options: StreamOptions;
+  readonly #events: WriterEvents;
+  #unsent: Uint8Array = new Uint8Array();
+  #pendingWrites = 0;
+  /** When a write last began with none pending, or last ended. */
+  #activeAtMs = Date.now();
+  #timer: ReturnType<typeof setTimeout> | null = null;
+  #isClosed = false;
+
+  constructor(heartbeat: string, options: StreamOptions, events: WriterEvents) {
+    const { readable, writable } = new IdentityTransformStream();
+    this.readable = readable;
+    this.#writer = writable.getWriter();
+    this.#heartbeat = heartbeat;
+    this.#options = options;
+    this.#events = events;
+    this.#watch();
+  }
+
+  /** What is left of the events being written. */
+  get unsentBytes(): number {
+    return this.#unsent.length;
+  }
+
+  async write(events: Uint8Array): Promise<void> {
+    if (this.#isClosed) return;
+    this.#unsent = events;
+    while (this.#unsent.length > 0 && !this.#isClosed) {
+      const piece = this.#unsent.subarray(0, PIECE_BYTES);
+      this.#unsent = this.#unsent.subarray(PIECE_BYTES);
+      await this.#send(piece);
+    }
+  }
+
+  /** Completes the event under way, adds `lastWords` and closes, whenever the client reads on. */
+  async close(lastWords: string): Promise<void> {
+    this.#isClosed = true;
+    clearTimeout(this.#timer);
+    const rest = [this.#unsent, toBytes(lastWords)].filter(({ length }) => length > 0);
+    await Promise.all([...rest.map((bytes) => this.#writer.write(bytes)), this.#writer.close()]);
+  }
+
+  abort(): Promise<void> {
+    this.#isClosed = true;
+    clearTimeout(this.#timer);
+    return this.#writer.abort();
+  }
+
+  async #send(bytes: Uint8Array): Promise<void> {
+    if (this.#pendingWrites++ === 0) this.#activeAtMs = Date.now();
+    try {
+      await this.#writer.write(bytes);
+    } catch {
+      this.#events.onClientLeft();
+    }
+    this.#pendingWrites--;
+    this.#activeAtMs = Date.now();
+  }
+
+  /** One timer serves both duties, and writes never touch it. */
+  #watch(): void {
+    const { heartbeatMs, stallMs } = this.#options;
+    const isBlocked = this.#pendingWrites > 0;
+    const leftMs = (isBlocked ? stallMs : heartbeatMs) - (Date.now() - this.#activeAtMs);
+    if (leftMs <= 0 && isBlocked) return this.#events.onStall();
+    // Nothing is pending, so this falls between events. Its failure is how a vanished client shows.
+    if (leftMs <= 0) void this.#send(toBytes(this.#heartbeat));
+    const delayMs = Math.min(leftMs > 0 ? leftMs : Infinity, heartbeatMs, stallMs);
+    this.#timer = setTimeout(() => this.#watch(), delayMs);
+  }
+}

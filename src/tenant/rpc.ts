@@ -1,0 +1,59 @@
+import type { StreamFormat } from "../http/head.ts";
+import type { Admitted, Refused } from "../limits/ledger.ts";
+import type { CountMeter, Reading } from "../limits/limit.ts";
+import type { Facts, Who } from "../policy/facts.ts";
+import type { ProtocolName, StreamContext } from "../protocols/protocol.ts";
+import type { StreamOptions } from "../streams/options.ts";
+
+export interface RelaySpec {
+  readonly protocol: ProtocolName;
+  readonly format: StreamFormat;
+  readonly options: StreamOptions;
+  readonly context: StreamContext;
+}
+
+/** A request's hold on its slots. The runtime disposes it when the request ends, however it ends. */
+export interface PermitRpc {
+  /** Gives one kind of slot back early. */
+  release(meter: CountMeter): void;
+  /** Takes the upstream's body and returns it conflated, in frames. */
+  relay(body: ReadableStream<Uint8Array>, spec: RelaySpec): ReadableStream<Uint8Array>;
+  /** A call refills the object's CPU allowance, and stream bytes do not. */
+  renew(): void;
+}
+
+export interface Granted<Permit> extends Pick<
+  Admitted,
+  "kind" | "readings" | "delayMs" | "shadowed"
+> {
+  /** Absent when nothing is held, as an open permit keeps the object billed. */
+  readonly permit?: Permit;
+}
+
+export interface LimitState extends Reading {
+  readonly algorithm?: string;
+  readonly burst?: number;
+  readonly per: readonly string[];
+  readonly when: Readonly<Record<string, readonly string[] | undefined>>;
+}
+
+export interface TenantRpc<Permit = PermitRpc> {
+  acquire(facts: Facts): Granted<Permit> | Refused;
+  /** For a stream that turns up without a permit: takes stream slots only, and always gives a permit. */
+  acquireStream(facts: Facts): Granted<Permit> | Refused;
+  readLimits(who: Who): { kind: "limits"; limits: LimitState[] } | Refused;
+}
+
+/** An interface as its caller sees it. */
+export type Remote<Interface> = {
+  [Name in keyof Interface]: Interface[Name] extends (...args: infer Args) => infer Result
+    ? (...args: Args) => Promise<Result>
+    : never;
+};
+
+export type PermitStub = Remote<PermitRpc> & Disposable;
+export type TenantStub = Remote<TenantRpc<PermitStub>>;
+
+export type Env = Readonly<Record<string, unknown>> & {
+  readonly TENANT: { getByName(tenant: string): TenantStub };
+};
