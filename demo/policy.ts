@@ -1,0 +1,27 @@
+import type { PolicyInput } from "../src/policy/schema.ts";
+
+/** The demo has a policy of its own, so that editing `policy.toml` does not change its story. */
+export function demoPolicy(upstreamUrl: string): PolicyInput {
+  return {
+    auth: {
+      default_plan: "free",
+      from: ["header:authorization", "query:access_token"],
+      jwt: { secret: "${JWT_SECRET}", audience: "sluicegate" },
+    },
+    plans: {
+      free: {
+        limits: {
+          rate: { requests: "60/min", burst: 20 },
+          search: { requests: "2/min", when: { tool: "search" } },
+          viewers: { streams: 3, when: { route: "events" } },
+        },
+      },
+    },
+    upstreams: { demo: { url: upstreamUrl } },
+    routes: [
+      { name: "mcp", path: "/mcp", upstream: "demo", protocol: "mcp", refusal: "in-band" },
+      { name: "events", path: "/events/*", upstream: "demo" },
+      { name: "echo", path: "/echo/*", upstream: "demo" },
+    ],
+  };
+}

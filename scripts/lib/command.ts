@@ -1,0 +1,60 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { constants, tmpdir } from "node:os";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import * as z from "zod";
+
+const PARENT_POLL_MS = 1000;
+const finalSteps: (() => Promise<void>)[] = [];
+
+/** Ends the command with a message for its user, and no stack trace. */
+export function fail(message: string): never {
+  console.error(message);
+  process.exit(1);
+}
+
+/** Reads one `--name value` option for each key of `shape`. A mistake ends the command with `usage`. */
+export function readOptions<Shape extends z.ZodRawShape>(
+  shape: Shape,
+  usage: string,
+): z.output<z.ZodObject<Shape>> {
+  const names = Object.keys(shape);
+  const options = Object.fromEntries(names.map((name) => [name, { type: "string" as const }]));
+  try {
+    return z.object(shape).parse(parseArgs({ options }).values);
+  } catch (error) {
+    const problems =
+      error instanceof z.ZodError
+        ? error.issues.map(({ path, message }) => `--${path.join(".")}: ${message}`)
+        : [(error as Error).message];
+    return fail([...problems, `Usage: ${usage}`].join("\n"));
+  }
+}
+
+/** Ends the command, and with it whatever it started, on a signal or when its parent is gone. */
+export function exitWhenInterrupted(): void {
+  // Node skips `exit` listeners when a signal ends it, and those stop workerd and remove files.
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+    process.on(signal, () => process.exit(128 + constants.signals[signal]));
+  }
+  // A signal sent to npm alone ends the shell between us, and never gets here.
+  const parent = process.ppid;
+  setInterval(() => process.ppid !== parent && void finish(1), PARENT_POLL_MS).unref();
+}
+
+/** Adds a step that `finish` waits for. */
+export function beforeFinish(step: () => Promise<void>): void {
+  finalSteps.push(step);
+}
+
+export async function finish(exitCode: number): Promise<never> {
+  for (const step of finalSteps.splice(0)) await step();
+  process.exit(exitCode);
+}
+
+/** A new folder that is removed when the command ends. */
+export function temporaryFolder(): string {
+  const folder = mkdtempSync(join(tmpdir(), "sluicegate-"));
+  process.on("exit", () => rmSync(folder, { recursive: true, force: true, maxRetries: 3 }));
+  return folder;
+}
