@@ -1,0 +1,33 @@
+import { formatCount } from "../scripts/lib/format.ts";
+
+/** Requests a second by scenario name, one figure for each round. */
+export type Rates = Map<string, number[]>;
+
+/** The median, then the least and the greatest. */
+function summarise(values: number[], format: (value: number) => string): string {
+  const sorted = values.toSorted((a, b) => a - b);
+  const at = (index: number): number => sorted.at(index) ?? NaN;
+  const middle = (sorted.length - 1) / 2;
+  const median = (at(Math.floor(middle)) + at(Math.ceil(middle))) / 2;
+  return `${format(median)} (${format(at(0))} to ${format(at(-1))})`;
+}
+
+/** A Markdown table. Ratios are taken within a round, so a slow spell weighs on both sides. */
+export function report(rates: Rates, baselineName: string): string {
+  const baseline = rates.get(baselineName) ?? [];
+  const rows = [...rates].map(([name, perRound]) => [
+    name,
+    summarise(perRound, formatCount),
+    summarise(
+      perRound.map((rate, round) => rate / (baseline[round] ?? NaN)),
+      (ratio) => ratio.toFixed(2),
+    ),
+  ]);
+  const header = ["Scenario", "Requests a second", "Times the proxy alone"];
+  const widths = header.map((title, column) =>
+    Math.max(title.length, ...rows.map((row) => row[column]?.length ?? 0)),
+  );
+  return [header, widths.map((width) => "-".repeat(width)), ...rows]
+    .map((row) => `| ${row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join(" | ")} |`)
+    .join("\n");
+}
