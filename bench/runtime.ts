@@ -7,7 +7,6 @@ import { unstable_getMiniflareWorkerOptions } from "wrangler";
 import { temporaryFolder } from "../scripts/lib/command.ts";
 import { LOOPBACK } from "../scripts/lib/loopback.ts";
 
-process.env.WRANGLER_SEND_METRICS = "false";
 process.env.WRANGLER_LOG = "error";
 
 /** Bundles an entry file as a deploy would. */

@@ -35,7 +35,6 @@ export async function startDevServer(options: DevServerOptions): Promise<string>
   const secrets = Object.entries(options.secrets ?? {});
   const worker = await unstable_startWorker({
     config: "wrangler.toml",
-    sendMetrics: false,
     bindings: Object.fromEntries(
       secrets.map(([name, value]) => [name, { type: "secret_text", value }]),
     ),
