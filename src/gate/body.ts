@@ -96,7 +96,9 @@ export class RequestBody {
       },
     });
     const { signal } = this.#exchange;
-    body.pipeTo(counter.writable, { signal, preventCancel: true }).catch(() => {});
+    body
+      .pipeTo(counter.writable, { signal, preventCancel: true })
+      .catch(() => this.#exchange.interrupt("client_left"));
     return counter.readable;
   }
 

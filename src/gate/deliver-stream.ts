@@ -52,12 +52,14 @@ class StreamDelivery {
   /** The relay cannot tell a broken upstream from a departed client, so it always gets a clean end. */
   #watchUpstream(body: ReadableStream): ReadableStream<Uint8Array> {
     const { readable, writable } = new IdentityTransformStream();
-    const piping = body.pipeTo(writable, { preventAbort: true, signal: this.#exchange.signal });
-    piping
-      .catch(() => {
-        this.#isUpstreamBroken = true;
-        return writable.close();
-      })
+    const writer = writable.getWriter();
+    // Not `pipeTo`: after a pipe has failed, the runtime cannot close its destination.
+    const pump = async (): Promise<void> => {
+      for await (const chunk of body as ReadableStream<Uint8Array>) await writer.write(chunk);
+    };
+    pump()
+      .catch(() => (this.#isUpstreamBroken = true))
+      .then(() => writer.close())
       .catch(() => {});
     return readable;
   }

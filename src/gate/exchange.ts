@@ -91,6 +91,7 @@ export class Exchange implements Head {
   }
 
   finishRefused({ code, details }: Refusal): void {
+    if (this.interruption === "client_left") this.finish("client_left");
     if (!this.#end(code)) return;
     const nowMs = Date.now();
     if (refusalSampler.shouldLog(this.tenant, nowMs)) {

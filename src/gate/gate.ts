@@ -9,6 +9,7 @@ import { answerOwn, answerRefusal } from "./answer.ts";
 import { RequestBody } from "./body.ts";
 import { answerPreflight, preflightMethod } from "./cors.ts";
 import { serveResourceMetadata, withChallenge } from "./discovery.ts";
+import { drainUnread } from "./drain.ts";
 import { Exchange } from "./exchange.ts";
 import { identifierFor } from "./identifier.ts";
 import type { Outbound } from "./outbound.ts";
@@ -86,6 +87,8 @@ export function createGate(loadPolicy: PolicyLoader): MiddlewareHandler<GateEnv>
         },
       );
     }
+    const wasForwarded = c.get("outbound") !== undefined;
+    if (!wasForwarded && response.status !== 413) await drainUnread(c.req.raw);
     // Hono would merge the upstream's headers back in.
     c.res = undefined;
     c.res = response;

@@ -1,4 +1,4 @@
-import { toBytes } from "../streams/bytes.ts";
+import { CR, LF, toBytes } from "../streams/bytes.ts";
 import type { StreamOptions } from "../streams/options.ts";
 
 /** A large event is written in pieces, so that a slow client can be told from one that has stopped. */
@@ -18,6 +18,8 @@ export class StreamWriter {
   readonly #events: WriterEvents;
   #unsent: Uint8Array = new Uint8Array();
   #pendingWrites = 0;
+  #endedOnCr = false;
+  #hasPinged = false;
   /** When a write last began with none pending, or last ended. */
   #activeAtMs = Date.now();
   #timer: ReturnType<typeof setTimeout> | null = null;
@@ -40,7 +42,11 @@ export class StreamWriter {
 
   async write(events: Uint8Array): Promise<void> {
     if (this.#isClosed) return;
-    this.#unsent = events;
+    // Behind a heartbeat, the late LF of a CRLF would be a blank line of its own.
+    const isStrayLf = this.#endedOnCr && this.#hasPinged && events[0] === LF;
+    this.#unsent = isStrayLf ? events.subarray(1) : events;
+    this.#endedOnCr = events.at(-1) === CR;
+    this.#hasPinged = false;
     while (this.#unsent.length > 0 && !this.#isClosed) {
       const piece = this.#unsent.subarray(0, PIECE_BYTES);
       this.#unsent = this.#unsent.subarray(PIECE_BYTES);
@@ -80,7 +86,10 @@ export class StreamWriter {
     const leftMs = (isBlocked ? stallMs : heartbeatMs) - (Date.now() - this.#activeAtMs);
     if (leftMs <= 0 && isBlocked) return this.#events.onStall();
     // Nothing is pending, so this falls between events. Its failure is how a vanished client shows.
-    if (leftMs <= 0) void this.#send(toBytes(this.#heartbeat));
+    if (leftMs <= 0) {
+      this.#hasPinged = true;
+      void this.#send(toBytes(this.#heartbeat));
+    }
     const delayMs = Math.min(leftMs > 0 ? leftMs : Infinity, heartbeatMs, stallMs);
     this.#timer = setTimeout(() => this.#watch(), delayMs);
   }

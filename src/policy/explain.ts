@@ -52,6 +52,7 @@ function toFaults(issue: Issue, parent: Path): Fault[] {
     case "invalid_union": {
       if (issue.message !== "" && issue.message !== "Invalid input")
         return [{ path, message: issue.message }];
+      if (issue.input === undefined) return [{ path, message: "is missing; give it a value" }];
       const meant = issue.errors.find((option) => !isOtherKind(option, issue.input));
       if (meant) return meant.flatMap((inner) => toFaults(inner, path));
       const messages = issue.errors.flat().flatMap((inner) => toFaults(inner, path));

@@ -27,6 +27,8 @@ const outlineSchema = table({
         name,
         path: name,
         upstream: name,
+        protocol: name,
+        facts: tables(anything),
         when,
         public: anything,
         auth: anything,
@@ -109,6 +111,11 @@ function shadows(earlier: RouteOutline, later: RouteOutline): boolean {
   return coversConditions && compilePathPattern(earlier.path)(canonicalPath(later.path));
 }
 
+function isKnownOn({ protocol = "http", facts }: RouteOutline, fact: string): boolean {
+  if (fact in facts) return true;
+  return protocol !== "http" && (protocol === "mcp") === (fact !== "model");
+}
+
 function* checkRoutes({ auth, plans, upstreams, routes }: Outline): Generator<Fault> {
   for (const [index, route] of routes.entries()) {
     const at = (...keys: string[]): Path => ["routes", index, ...keys];
@@ -126,6 +133,16 @@ function* checkRoutes({ auth, plans, upstreams, routes }: Outline): Generator<Fa
     if (auth.jwt === undefined && route.auth === undefined && route.public !== true) {
       const message = "admits nobody; add [auth.jwt], or give the route auth or public = true";
       yield { path: at(), message };
+    }
+
+    for (const fact of ["rpc", "tool", "model"] as const) {
+      if (!route.when[fact] || isKnownOn(route, fact)) continue;
+      const fix =
+        fact === "rpc" ? 'set protocol = "mcp"' : `set facts.${fact}, or another protocol`;
+      yield {
+        path: at("when", fact),
+        message: `never matches, as the route knows no ${fact}; ${fix}`,
+      };
     }
 
     const path = `${canonicalPath(route.path ?? "")}/`;

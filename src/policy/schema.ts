@@ -158,10 +158,16 @@ const stream = z.strictObject({
 const origin = z
   .string()
   .regex(
-    /^(\*|[a-z][\w+.-]*:\/\/[^/?#\s]+\/?)$/i,
-    'is not an origin; write "https://app.example.com"',
+    /^(\*|[a-z][\w+.-]*:\/\/[^/?#*\s]+\/?)$/i,
+    'is not an origin; write each in full, like "https://app.example.com", or "*" for all',
   )
-  .transform((written) => written.toLowerCase().replace(/\/$/, ""));
+  // A browser leaves out the default port.
+  .transform((written) =>
+    written
+      .toLowerCase()
+      .replace(/\/$/, "")
+      .replace(/^(https:.*):443$|^(http:.*):80$/, "$1$2"),
+  );
 
 const cors = z
   .strictObject({ origins: field.oneOrMany(origin), credentials: z.boolean().default(false) })

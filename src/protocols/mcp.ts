@@ -1,4 +1,4 @@
-import { acceptedStreamFormat, type Head } from "../http/head.ts";
+import { acceptedStreamFormat, isWebSocketUpgrade, type Head } from "../http/head.ts";
 import { refuseMiscasedKey, type JsonBody } from "../http/json-body.ts";
 import { isRecord, type JsonRecord } from "../http/json.ts";
 import { Refusal, type RefusalCode } from "../http/refusal.ts";
@@ -174,6 +174,9 @@ const voice = createVoice([], false);
 
 function describe(head: Head, body: JsonBody | undefined): Description | Refusal {
   const { headers, url } = head;
+  if (isWebSocketUpgrade(head)) {
+    return new Refusal("bad_request", "MCP over WebSocket cannot be limited; use Streamable HTTP.");
+  }
   const querySession = url.searchParams.get("sessionId") ?? url.searchParams.get("session_id");
   const session = headers.get("mcp-session-id") ?? querySession ?? undefined;
   if (!body) return { ...describeByHead(head, voice), session };

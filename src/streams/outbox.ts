@@ -2,32 +2,41 @@ import { eventsFrame } from "./frames.ts";
 
 /** Events share a frame up to this size, so that a burst costs few writes. */
 export const BATCH_BYTES = 32 * 1024;
+/** A large frame leaves in pieces, so that the budget counts each byte at one end of the wire only. */
+const WRITE_BYTES_MAX = 256 * 1024;
 
 /** Whole events that wait for the client, in order. */
 export class Outbox {
-  bytes = 0;
-  readonly #frames: { frame: Uint8Array; bytes: number }[] = [];
+  readonly #writes: Uint8Array[] = [];
+  #writesBytes = 0;
   #batch: Uint8Array[] = [];
   #batchBytes = 0;
+
+  get bytes(): number {
+    return this.#writesBytes + this.#batchBytes;
+  }
 
   add(event: Uint8Array): void {
     if (this.#batchBytes + event.length > BATCH_BYTES) this.#seal();
     this.#batch.push(event);
     this.#batchBytes += event.length;
-    this.bytes += event.length;
   }
 
-  /** The next frame to write, if any. */
+  /** The next framed bytes to write, if any. */
   take(): Uint8Array | undefined {
-    if (this.#frames.length === 0) this.#seal();
-    const next = this.#frames.shift();
-    this.bytes -= next?.bytes ?? 0;
-    return next?.frame;
+    if (this.#writes.length === 0) this.#seal();
+    const next = this.#writes.shift();
+    this.#writesBytes -= next?.length ?? 0;
+    return next;
   }
 
   #seal(): void {
     if (this.#batchBytes === 0) return;
-    this.#frames.push({ frame: eventsFrame(this.#batch), bytes: this.#batchBytes });
+    const frame = eventsFrame(this.#batch);
+    for (let start = 0; start < frame.length; start += WRITE_BYTES_MAX) {
+      this.#writes.push(frame.subarray(start, start + WRITE_BYTES_MAX));
+    }
+    this.#writesBytes += frame.length;
     this.#batch = [];
     this.#batchBytes = 0;
   }

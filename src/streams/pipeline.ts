@@ -31,6 +31,8 @@ export interface StreamReport extends Findings {
   readonly lagMsMax: number | undefined;
 }
 
+type Fate = "sent" | "held" | "dropped";
+
 /** Upstream bytes in, the events worth sending out. It has no timers and does no I/O. */
 export class Pipeline {
   failure: StreamFailure | undefined;
@@ -44,7 +46,7 @@ export class Pipeline {
   #lagMsMax: number | undefined;
   #nowMs = 0;
   #retry: string | undefined;
-  #wasLastBlockSent = true;
+  #lastFate: Fate = "sent";
 
   constructor(
     format: StreamFormat,
@@ -75,7 +77,7 @@ export class Pipeline {
     for (const block of this.#framer.push(chunk)) {
       if (block.bytes.length > eventBytesMax) this.failure ??= "event_too_large";
       if (this.failure) return;
-      this.#wasLastBlockSent = this.#take(block);
+      this.#lastFate = this.#take(block);
     }
     if (this.#framer.pendingBytes > eventBytesMax) this.failure ??= "event_too_large";
   }
@@ -104,15 +106,16 @@ export class Pipeline {
     return { ...this.#inspector.findings?.(), ...this.#counts, failure, lagMsMax: this.#lagMsMax };
   }
 
-  /** Returns whether the block was sent. */
-  #take({ kind, bytes }: Block): boolean {
+  #take({ kind, bytes }: Block): Fate {
     if (kind === "event") return this.#takeEvent(readEvent(bytes, this.#format));
-    if (kind === "tail" && !this.#wasLastBlockSent) this.#conflator.extendLatest(bytes);
-    else this.#output(bytes);
-    return true;
+    // The rest of a line end goes where its line went.
+    const fate = kind === "tail" ? this.#lastFate : "sent";
+    if (fate === "held") this.#conflator.extendLatest(bytes);
+    if (fate === "sent") this.#output(bytes);
+    return fate;
   }
 
-  #takeEvent(event: StreamEvent): boolean {
+  #takeEvent(event: StreamEvent): Fate {
     this.#counts.eventsIn++;
     const verdict = this.#inspector.inspect(event);
     const bytes = verdict.bytes ?? event.bytes;
@@ -120,14 +123,14 @@ export class Pipeline {
     const setsRetry = event.retry !== undefined && event.retry !== this.#retry;
     if (verdict.kind === "progress" && bytes.length > this.#options.progressBytesMax) {
       this.#counts.oversized++;
-      return false;
+      return "dropped";
     }
     this.#retry = event.retry ?? this.#retry;
     if (verdict.kind === "progress") {
-      return this.#conflator.pushProgress(bytes, verdict, this.#nowMs, setsRetry);
+      return this.#conflator.pushProgress(bytes, verdict, this.#nowMs, setsRetry) ? "sent" : "held";
     }
     this.#conflator.pushLossless(bytes, verdict);
-    return true;
+    return "sent";
   }
 
   #send(bytes: Uint8Array, isOvertaken: boolean, progress?: Progress): void {
