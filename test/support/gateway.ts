@@ -24,11 +24,20 @@ export async function bearer(tenant, claims = {}) {
   return { authorization: `Bearer ${await token(tenant, claims)}` };
 }
 
-// The shipped bundle, with one addition: a way to abort an object as the platform would.
+// The shipped bundle, with the platform's faults added: an object can be aborted,
+// and a tenant named `unreachable-…` or `overloaded-…` has one that always is.
 const ENTRY = `
   import worker, { TenantObject as Tenant } from "./index.js";
   export * from "./index.js";
-  export class TenantObject extends Tenant { abort() { this.ctx.abort("aborted by a test"); } }
+  export class TenantObject extends Tenant {
+    abort() { this.ctx.abort("aborted by a test"); }
+    acquire(...facts) {
+      const name = this.ctx.id.name ?? "";
+      if (name.startsWith("unreachable-")) this.abort();
+      if (name.startsWith("overloaded-")) throw Object.assign(new Error("overloaded by a test"), { overloaded: true });
+      return super.acquire(...facts);
+    }
+  }
   export default {
     async fetch(request, env, ctx) {
       const tenant = request.headers.get("test-abort-tenant");
@@ -64,6 +73,7 @@ function workerOptions(bindings, serviceBindings) {
     ),
     bindings,
     serviceBindings,
+    unsafeDirectSockets: [{ host: "127.0.0.1" }],
   };
 }
 
@@ -90,6 +100,7 @@ export async function startGateway(policy, { secrets = {}, serviceBindings, work
       },
     });
     gateway.url = (await miniflare.ready).origin;
+    gateway.directUrl = (await miniflare.unsafeGetDirectURL("gateway")).origin;
     workerd = children.findLast((child) => child.spawnfile.includes("workerd"));
   }
 
@@ -100,9 +111,12 @@ export async function startGateway(policy, { secrets = {}, serviceBindings, work
 
   const gateway = {
     url: "",
+    /** The same Worker without Miniflare's entry worker, which rewrites encodings and adds the caller's address. */
+    directUrl: "",
     /** Every line that workerd printed. */
     output: [],
-    logs: () => gateway.output.filter((line) => line.startsWith("{")).map((line) => JSON.parse(line)),
+    logs: () =>
+      gateway.output.filter((line) => line.startsWith("{")).map((line) => JSON.parse(line)),
     pid: () => workerd.pid,
     fetch: (path, init) => fetch(gateway.url + path, init),
     abortTenant: (tenant) => gateway.fetch("/", { headers: { "test-abort-tenant": tenant } }),
