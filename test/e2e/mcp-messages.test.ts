@@ -4,7 +4,7 @@ import { afterAll, beforeAll, beforeEach, describe, expect, it } from "vitest";
 import { JWT, startGateway } from "../support/gateway.ts";
 import { MCP_HEADERS, callerOn, callerWith, toolCall } from "../support/mcp-caller.ts";
 import { startUpstream } from "../support/upstream.ts";
-import { eventually } from "../support/wire.ts";
+import { dial, eventually } from "../support/wire.ts";
 
 const ORIGIN = "https://app.example.com";
 const CANCEL = { jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId: 1 } };
@@ -52,7 +52,7 @@ beforeAll(async () => {
     },
     upstreams: { tools: { url: upstream.url } },
     routes: [
-      route("mcp", { max_body: "256KiB", cors: { origins: [ORIGIN] } }),
+      route("mcp", { max_body: "16KiB", cors: { origins: [ORIGIN] } }),
       route("soft", { refusal: "in-band" }),
       route("old", { strip_prefix: true }),
     ],
@@ -332,14 +332,20 @@ describe("a bad message", () => {
     },
     { kind: "not UTF-8", status: 400, body: Buffer.from(call('"name":"sea\xffrch"'), "latin1") },
     { kind: "nested 257 levels deep", status: 413, body: nested(257) },
-    { kind: "over max_body", status: 413, body: call(`"name":"${"x".repeat(256 * 1024)}"`) },
+    { kind: "over max_body", status: 413, body: call(`"name":"${"x".repeat(16 * 1024)}"`) },
   ])("that is $kind gets $status as a JSON-RPC error", async ({ status, body, headers }) => {
     const caller = await callerOn(gateway, "metered");
-    const init = { method: "POST", body, headers: { ...MCP_HEADERS, ...headers } };
+    // On a socket of its own: the runtime closes one whose body was left unread.
+    const answer = await dial(gateway.directUrl, "/mcp", {
+      method: "POST",
+      body,
+      headers: { ...caller.headers, ...MCP_HEADERS, ...headers },
+    }).finished();
 
-    expect(await caller.send("/mcp", init)).toMatchObject({
-      status,
-      body: { jsonrpc: "2.0", error: {} },
+    expect(answer.status).toBe(status);
+    expect(JSON.parse(answer.text)).toMatchObject({
+      jsonrpc: "2.0",
+      error: { code: expect.any(Number) },
     });
     expect(forwarded).toEqual([]);
   });

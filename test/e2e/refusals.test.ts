@@ -273,10 +273,15 @@ describe("a body over max_body", () => {
   const TOO_LARGE = { status: 413, code: "body_too_large" };
 
   it.for(["/small", "/read"])("starts one byte above the bound (%s)", async (path) => {
-    const caller = await callerOn(gateway, "several");
-    const post = (bytes) => ({ method: "POST", body: '{"from":"a"}'.padEnd(bytes) });
-    expect(await caller.status(path, post(1024))).toBe(200);
-    expect(await caller.status(path, post(1025))).toBe(413);
+    const { headers } = await callerOn(gateway, "several");
+    const post = (bytes) =>
+      dial(gateway.directUrl, path, {
+        method: "POST",
+        headers,
+        body: '{"from":"a"}'.padEnd(bytes),
+      }).finished();
+    expect((await post(1024)).status).toBe(200);
+    expect((await post(1025)).status).toBe(413);
   });
 
   it.for([
