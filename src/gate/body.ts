@@ -70,8 +70,16 @@ export class RequestBody {
     return this.#exchange.request.body !== null && this.#declaredBytes !== 0;
   }
 
-  /** Refuses a body that is already known to be too large. */
+  /** `fetch` cannot send a body with these methods, not even an empty one. */
+  get #isForbidden(): boolean {
+    return this.#exchange.method === "GET" || this.#exchange.method === "HEAD";
+  }
+
+  /** Refuses a body that is already known to be unfit. */
   check(bytesMax: number): Refusal | undefined {
+    if (this.#isForbidden && this.isPresent) {
+      return new Refusal("bad_request", `A ${this.#exchange.method} cannot have a body; use POST.`);
+    }
     const bytes = this.#bytes?.length ?? this.#declaredBytes ?? 0;
     return bytes > bytesMax ? tooLarge(bytesMax) : undefined;
   }
@@ -85,6 +93,7 @@ export class RequestBody {
   forward(bytesMax: number): Uint8Array | ReadableStream | null {
     const { body } = this.#exchange.request;
     this.#json = undefined;
+    if (this.#isForbidden) return null;
     if (this.#bytes || !body || this.#declaredBytes !== undefined) return this.#bytes ?? body;
 
     let bytes = 0;

@@ -17,7 +17,8 @@ export function deliverPlain(exchange: Exchange, upstream: Response): Response {
   }
 
   // A body that the runtime decodes and encodes again no longer has the upstream's length.
-  if (codingOf(init.headers) === "decoded") init.headers.delete("content-length");
+  const isDecoded = codingOf(init.headers, exchange.headers) === "decoded";
+  if (isDecoded) init.headers.delete("content-length");
   const length = init.headers.get("content-length");
   const { readable, writable } =
     length === null ? new IdentityTransformStream() : new FixedLengthStream(Number(length));
@@ -27,5 +28,5 @@ export function deliverPlain(exchange: Exchange, upstream: Response): Response {
       () => exchange.finish(exchange.interruption ?? "upstream_broken"),
     ),
   );
-  return respond(exchange, readable, init);
+  return respond(exchange, readable, { ...init, encodeBody: isDecoded ? "automatic" : "manual" });
 }

@@ -30,7 +30,7 @@ export async function deliver(
     return deliverPlain(exchange, response);
   }
 
-  if (codingOf(response.headers) === "opaque") {
+  if (codingOf(response.headers, exchange.headers) === "opaque") {
     const message = "The upstream compressed its stream in a way that was not asked for.";
     return new Refusal("upstream_unreachable", message);
   }

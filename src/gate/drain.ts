@@ -1,14 +1,10 @@
 import { MIB } from "../policy/units.ts";
+import type { Exchange } from "./exchange.ts";
 
 export const DRAIN_BYTES_MAX = 4 * MIB;
 const DRAIN_MS_MAX = 1000;
 
-/**
- * Discards a small body that nobody has read. The runtime would otherwise close the connection
- * after the answer, without saying so, and fail the client's next request.
- */
-export async function drainUnread({ body, bodyUsed, headers }: Request): Promise<void> {
-  if (!body || bodyUsed || Number(headers.get("content-length")) > DRAIN_BYTES_MAX) return;
+async function discard(body: ReadableStream): Promise<void> {
   const reader = (body as ReadableStream<Uint8Array>).getReader();
   const timer = setTimeout(() => void reader.cancel().catch(() => {}), DRAIN_MS_MAX);
   try {
@@ -22,4 +18,22 @@ export async function drainUnread({ body, bodyUsed, headers }: Request): Promise
   } finally {
     clearTimeout(timer);
   }
+}
+
+/**
+ * Sends the gateway's own answer at once, and ends it when a small unread body has been discarded.
+ * The runtime would otherwise close the connection unannounced, and fail the client's next request.
+ */
+export async function withBodyDrained(exchange: Exchange, answer: Response): Promise<Response> {
+  const { body, bodyUsed, headers } = exchange.request;
+  const declaredBytes = Number(headers.get("content-length") ?? 1);
+  if (!body || bodyUsed || declaredBytes === 0 || declaredBytes > DRAIN_BYTES_MAX) return answer;
+
+  const drained = discard(body);
+  if (!answer.body) return drained.then(() => answer);
+  const bytes = await answer.bytes();
+  const { readable, writable } = new FixedLengthStream(bytes.length);
+  const writer = writable.getWriter();
+  exchange.inBackground(Promise.all([writer.write(bytes), drained]).then(() => writer.close()));
+  return new Response(readable, answer);
 }

@@ -9,7 +9,7 @@ import { answerOwn, answerRefusal } from "./answer.ts";
 import { RequestBody } from "./body.ts";
 import { answerPreflight, preflightMethod } from "./cors.ts";
 import { serveResourceMetadata, withChallenge } from "./discovery.ts";
-import { drainUnread } from "./drain.ts";
+import { withBodyDrained } from "./drain.ts";
 import { Exchange } from "./exchange.ts";
 import { identifierFor } from "./identifier.ts";
 import type { Outbound } from "./outbound.ts";
@@ -87,8 +87,7 @@ export function createGate(loadPolicy: PolicyLoader): MiddlewareHandler<GateEnv>
         },
       );
     }
-    const wasForwarded = c.get("outbound") !== undefined;
-    if (!wasForwarded && response.status !== 413) await drainUnread(c.req.raw);
+    if (c.get("outbound") === undefined) response = await withBodyDrained(exchange, response);
     // Hono would merge the upstream's headers back in.
     c.res = undefined;
     c.res = response;

@@ -80,6 +80,9 @@ async function callUpstream(passage: Passage): Promise<Response | Refusal> {
     const response = await send(
       buildOutbound(exchange, passage, policy.auth.from, body.forward(route.bodyBytesMax)),
     );
+    if ((response.status < 200 && !response.webSocket) || response.status > 599) {
+      throw new Error(`The upstream answered with status ${response.status}`);
+    }
     exchange.interruptAt(sentAtMs + route.durationMsMax, "max_duration");
     return response;
   } catch (error) {

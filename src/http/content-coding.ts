@@ -3,9 +3,14 @@ const DECODED = ["gzip", "br"];
 
 export type Coding = "none" | "decoded" | "opaque";
 
-export function codingOf(headers: Headers): Coding {
-  const coding = headers.get("content-encoding") ?? "identity";
-  if (DECODED.includes(coding)) return "decoded";
+/** A range of an encoded body cannot be decoded alone, so it is passed on as it is. */
+export function wantsRawBody(request: Headers): boolean {
+  return request.has("range");
+}
+
+export function codingOf(response: Headers, request: Headers): Coding {
+  const coding = response.get("content-encoding") ?? "identity";
+  if (DECODED.includes(coding) && !wantsRawBody(request)) return "decoded";
   return coding.toLowerCase() === "identity" ? "none" : "opaque";
 }
 

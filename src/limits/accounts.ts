@@ -53,7 +53,12 @@ export class Accounts {
       let account = this.#find(key, place, nowMs);
       if (!account && place !== WHOLE) {
         newcomers.set(key, (newcomers.get(key) ?? 0) + 1);
-        if (!this.#hasRoom(key, newcomers.get(key) ?? 0, nowMs)) {
+        if (this.#count(key) + (newcomers.get(key) ?? 0) > this.#partitionsMax) {
+          if (nowMs - this.#sweptAtMs >= SWEEP_INTERVAL_MS) {
+            // Starts again, as the sweep may take accounts that were already found.
+            this.sweep(nowMs);
+            return this.claim(demands, nowMs);
+          }
           place = OVERFLOW;
           account = this.#find(key, place, nowMs);
         }
@@ -122,16 +127,10 @@ export class Accounts {
     else this.#leased.delete(account);
   }
 
-  #hasRoom(key: string, newcomers: number, nowMs: number): boolean {
-    const fits = (): boolean => {
-      const count = this.#counts.get(key) ?? this.#store.count(key);
-      this.#counts.set(key, count);
-      return count + newcomers <= this.#partitionsMax;
-    };
-    if (fits()) return true;
-    if (nowMs - this.#sweptAtMs < SWEEP_INTERVAL_MS) return false;
-    this.sweep(nowMs);
-    return fits();
+  #count(key: string): number {
+    const count = this.#counts.get(key) ?? this.#store.count(key);
+    this.#counts.set(key, count);
+    return count;
   }
 
   #forgetIdle(): void {

@@ -55,8 +55,11 @@ function toFaults(issue: Issue, parent: Path): Fault[] {
       if (issue.input === undefined) return [{ path, message: "is missing; give it a value" }];
       const meant = issue.errors.find((option) => !isOtherKind(option, issue.input));
       if (meant) return meant.flatMap((inner) => toFaults(inner, path));
-      const messages = issue.errors.flat().flatMap((inner) => toFaults(inner, path));
-      return [{ path, message: [...new Set(messages.map((m) => m.message))].join(", or ") }];
+      const options = issue.errors.flat().flatMap((inner) => toFaults(inner, path));
+      const messages = [...new Set(options.map(({ message }) => message))];
+      // One option's message may already speak for the others.
+      const whole = messages.find((one) => messages.every((other) => one.startsWith(other)));
+      return [{ path, message: whole ?? messages.join(", or ") }];
     }
     default:
       return [{ path, message: issue.message }];

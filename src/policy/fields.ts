@@ -24,8 +24,10 @@ export const httpUrl = z.url({
 });
 
 export function wholeNumber(min: number, max: number = 1e9): z.ZodInt {
-  const error = `must be a whole number from ${min} to ${max}, without quotes`;
-  return z.int({ error }).min(min, error).max(max, error);
+  const range = `must be a whole number from ${min} to ${max}`;
+  const error = ({ input }: { input?: unknown }): string =>
+    typeof input === "string" ? `${range}, without quotes` : range;
+  return z.int({ error }).min(min, range).max(max, range);
 }
 
 /** One value or a list of them; always a list afterwards. */

@@ -32,13 +32,15 @@ const conditions = {
   plan: patterns,
 };
 
+const NOT_A_LIMIT = 'must be a table such as { requests = "30/s" }, or false to drop the limit';
+
 const limit = z
   .strictObject({
     requests: field.rate.optional(),
     concurrent: field.wholeNumber(0).optional(),
     streams: field.wholeNumber(0).optional(),
     algorithm: z.enum(ALGORITHM_NAMES).optional(),
-    burst: field.wholeNumber(1, Number.MAX_SAFE_INTEGER).optional(),
+    burst: field.wholeNumber(1).optional(),
     wait: field.durationMs("0s", "10min").optional(),
     per: field.oneOrMany(z.enum(DIMENSIONS)).prefault("tenant"),
     when: z.strictObject({ route: patterns, ...conditions }).prefault({}),
@@ -46,7 +48,9 @@ const limit = z
   })
   .refine(
     (it) => METERS.filter((meter) => it[meter] !== undefined).length === 1,
-    rule(`needs exactly one meter; set one of ${METERS.join(", ")}, with a limit for each`),
+    rule(
+      `needs exactly one meter; set one of ${METERS.join(", ")}, and give any other its own limit`,
+    ),
   )
   .refine(
     (it) => COUNT_METERS.every((meter) => it[meter] === undefined) || !(it.algorithm ?? it.burst),
@@ -63,7 +67,7 @@ const limit = z
 
 const plan = z.strictObject({
   extends: field.name.optional(),
-  limits: z.record(field.name, z.union([limit, z.literal(false)])).default({}),
+  limits: z.record(field.name, z.union([limit, z.literal(false, NOT_A_LIMIT)])).default({}),
 });
 
 const claim = field.oneOrMany(field.text);
@@ -117,7 +121,10 @@ const auth = z.strictObject({
 const upstream = z
   .strictObject({
     url: field.httpUrl
-      .refine((url) => !/[?#]|\/\/[^/]*@/.test(url), "may hold only a host and a path; use headers")
+      .refine(
+        (url) => !/[?#]|\/\/[^/]*@/.test(url),
+        "may have no query or password; send those in headers",
+      )
       .optional(),
     service: field.text.optional(),
     headers: z.record(field.headerName, field.headerValue).default({}),

@@ -1,7 +1,7 @@
 import { isRecord } from "../http/json.ts";
 import type { Fault, Path } from "./fault.ts";
 
-const REFERENCE = /\$\{([^}]*)\}/g;
+const REFERENCE = /\$\{\s*([^}]*?)\s*\}/g;
 
 export interface Substituted {
   readonly value: unknown;
@@ -19,6 +19,10 @@ export function substituteSecrets(
   const originals = new Map<string, string>();
 
   function fill(text: string, path: Path): string {
+    // Taken as written, a mistyped reference would be a secret that anyone can guess.
+    if (/\$\{[^}]*$|^\$[A-Z][A-Z\d_]*$/.test(text)) {
+      faults.push({ path, message: 'looks like a mistyped secret; write it as "${NAME}"' });
+    }
     const filled = text.replace(REFERENCE, (reference, name: string) => {
       const secret = secrets[name];
       if (typeof secret === "string" && secret !== "") return secret;
