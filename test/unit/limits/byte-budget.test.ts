@@ -1,0 +1,61 @@
+import { beforeEach, expect, test } from "vitest";
+import { ByteBudget, SHARE_LIFETIME_MS } from "../../../src/limits/byte-budget.ts";
+
+let budget;
+beforeEach(() => {
+  budget = new ByteBudget(100);
+});
+const take = (tenant, bytes, nowMs = 0) => budget.share(tenant).resize(bytes, nowMs);
+
+test("one tenant gets half, over all its shares", () => {
+  expect([take("a", 30), take("a", 21), take("a", 20), take("a", 1)]).toEqual([
+    true,
+    false,
+    true,
+    false,
+  ]);
+  expect(budget.bytes).toBe(50);
+});
+
+test("all tenants together get the budget and no byte more", () => {
+  take("a", 50);
+  take("b", 49);
+  expect([take("c", 2), take("c", 1), take("d", 1)]).toEqual([false, true, false]);
+});
+
+test("optional growth stops at its part of the budget, and shrinking always works", () => {
+  const share = budget.share("a");
+  expect([share.resize(26, 0, 0.5), share.resize(25, 0, 0.5)]).toEqual([false, true]);
+  expect([share.resize(50, 0), share.resize(40, 0, 0.5)]).toEqual([true, true]);
+  expect(budget.bytes).toBe(40);
+});
+
+test("a share is given back once", () => {
+  take("a", 10);
+  const share = budget.share("a");
+  share.resize(20, 0);
+  share.release();
+  share.release();
+  expect(budget.bytes).toBe(10);
+});
+
+test("an abandoned share expires, and a renewed one stays", () => {
+  const renewed = budget.share("a");
+  renewed.resize(20, 0);
+  take("a", 30);
+  renewed.resize(20, 1);
+  expect(take("a", 30, SHARE_LIFETIME_MS - 1)).toBe(false);
+  expect(take("a", 30, SHARE_LIFETIME_MS)).toBe(true);
+  expect(budget.bytes).toBe(50);
+});
+
+test("a reset drops one tenant's shares, and a live one comes back", () => {
+  const live = budget.share("a");
+  live.resize(10, 0);
+  take("a", 30);
+  take("b", 5);
+  budget.reset("a");
+  expect(budget.bytes).toBe(5);
+  live.resize(10, 0);
+  expect(budget.bytes).toBe(15);
+});

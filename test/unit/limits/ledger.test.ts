@@ -1,0 +1,213 @@
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { PAUSE_MS } from "../../../src/limits/account.ts";
+import { PARTITIONS_PER_LIMIT_MAX } from "../../../src/limits/accounts.ts";
+import { countLimit, demand, MINUTE_MS, openLedger, rateLimit } from "../support/ledger.ts";
+
+describe("several limits", () => {
+  test("are charged all together or not at all", () => {
+    const limits = [
+      rateLimit("bucket", 12, MINUTE_MS),
+      rateLimit("sliding", 20, MINUTE_MS, { algorithm: "sliding-window" }),
+      rateLimit("fixed", 7, MINUTE_MS, { algorithm: "fixed-window" }),
+      countLimit("inflight", 9),
+      countLimit("viewers", 4, "streams"),
+    ];
+    const request = fc.tuple(fc.shuffledSubarray(limits), fc.integer({ min: 1, max: 5 }));
+    fc.assert(
+      fc.property(fc.array(request, { maxLength: 30, size: "max" }), (requests) => {
+        const ledger = openLedger();
+        const left = { bucket: 12, sliding: 20, fixed: 7, inflight: 9, viewers: 4 };
+        for (const [asked, cost] of requests) {
+          const short = asked.map(({ name }) => name).filter((name) => left[name] < cost);
+          const { violations = [] } = ledger.decide(asked.map((limit) => demand(limit, cost)));
+          expect(violations.map(({ name }) => name).toSorted()).toEqual(short.toSorted());
+          if (short.length === 0) for (const { name } of asked) left[name] -= cost;
+          expect(limits.map((limit) => ledger.remaining(limit))).toEqual(Object.values(left));
+        }
+      }),
+    );
+  });
+
+  test("name the longest wait first, and it is enough for all", () => {
+    const demands = [demand(rateLimit("fast", 1, 1000)), demand(rateLimit("slow", 1, MINUTE_MS))];
+    const ledger = openLedger();
+    ledger.decide(demands);
+    expect(ledger.decide(demands).violations).toMatchObject([
+      { name: "slow", waitMs: MINUTE_MS },
+      { name: "fast", waitMs: 1000 },
+    ]);
+    ledger.nowMs += MINUTE_MS;
+    expect(ledger.admits(...demands)).toBe(true);
+  });
+
+  test("in shadow mode report what they would refuse, run up no debt and delay nobody", () => {
+    const trial = rateLimit("trial", 1, 1000, { shadow: true });
+    const paced = rateLimit("paced", 1, 1000, {
+      shadow: true,
+      algorithm: "leaky-bucket",
+      delayMsMax: 9000,
+    });
+    const ledger = openLedger();
+    const decide = () => ledger.decide([demand(trial), demand(paced)]);
+    expect(decide()).toMatchObject({ kind: "admitted", shadowed: [] });
+    expect(decide()).toMatchObject({ kind: "admitted", shadowed: ["trial"], delayMs: 0 });
+    ledger.nowMs += 1000;
+    expect(decide().shadowed).toEqual([]);
+  });
+});
+
+describe("leases", () => {
+  const limit = rateLimit("rate", 1_000_000, 60 * MINUTE_MS, { algorithm: "fixed-window" });
+
+  function send(ledger, count, gapMs) {
+    for (let sent = 0; sent < count; sent++) {
+      ledger.nowMs += gapMs;
+      ledger.decide([demand(limit)]);
+    }
+  }
+
+  test("steady traffic writes about a row a second, and a crash costs about a second of it", () => {
+    const ledger = openLedger();
+    send(ledger, 5000, 1);
+    const { writes } = ledger.store;
+    send(ledger, 10_000, 1);
+    expect(ledger.store.writes - writes).toBeLessThanOrEqual(12);
+    ledger.crash();
+    expect(ledger.remaining(limit)).toBeLessThanOrEqual(985_000);
+    expect(ledger.remaining(limit)).toBeGreaterThanOrEqual(984_000);
+  });
+
+  test("sparse traffic is stored exactly", () => {
+    const ledger = openLedger();
+    send(ledger, 20, 1000);
+    ledger.crash();
+    expect(ledger.remaining(limit)).toBe(999_980);
+  });
+
+  test("a pause replaces the lease with the exact figure, in one write", () => {
+    const ledger = openLedger();
+    send(ledger, 500, 1);
+    const { writes } = ledger.store;
+    const writesAfter = (ms) => {
+      ledger.nowMs += ms;
+      ledger.endPausedLeases();
+      return ledger.store.writes - writes;
+    };
+    expect([PAUSE_MS - 1, 1, PAUSE_MS].map(writesAfter)).toEqual([0, 1, 1]);
+    ledger.crash();
+    expect(ledger.remaining(limit)).toBe(999_500);
+  });
+});
+
+describe("partitions", () => {
+  const limit = rateLimit("rate", 2, MINUTE_MS);
+  const ask = (ledger, user, cost = 1) => ledger.admits(demand(limit, cost, user));
+
+  test("filling the table resets nobody, and newcomers then share one partition", () => {
+    const ledger = openLedger();
+    const users = Array.from({ length: PARTITIONS_PER_LIMIT_MAX }, (_, index) => `user-${index}`);
+    expect(users.every((user) => ask(ledger, user, 2))).toBe(true);
+    expect(["a", "b", "c"].map((user) => ask(ledger, user))).toEqual([true, true, false]);
+    expect(users.some((user) => ask(ledger, user))).toBe(false);
+    expect(ledger.store.rows.size).toBe(PARTITIONS_PER_LIMIT_MAX + 1);
+  });
+
+  test("no crowd, sweep or crash gives a user more than the limit, or outgrows the table", () => {
+    const step = fc.record({
+      users: fc.uniqueArray(fc.constantFrom(..."abcdefg".split("")), { maxLength: 3 }),
+      gapMs: fc.oneof(fc.nat(2000), fc.nat(40_000)),
+      upset: fc.constantFrom("endPausedLeases", "sweep", "crash"),
+    });
+    const sliding = rateLimit("rate", 2, MINUTE_MS, { algorithm: "sliding-window" });
+    fc.assert(
+      fc.property(fc.array(step, { maxLength: 60, size: "max" }), (steps) => {
+        const ledger = openLedger({ partitionsMax: 3 });
+        const granted = [];
+        for (const { users, gapMs, upset } of steps) {
+          ledger.nowMs += gapMs;
+          ledger[upset]();
+          if (!ledger.admits(...users.map((user) => demand(sliding, 1, user)))) continue;
+          granted.push({ users, atMs: ledger.nowMs });
+          const recent = granted.filter(({ atMs }) => ledger.nowMs - atMs < MINUTE_MS);
+          for (const user of users) {
+            expect(recent.filter((it) => it.users.includes(user)).length).toBeLessThanOrEqual(2);
+          }
+          expect(ledger.store.rows.size).toBeLessThanOrEqual(4);
+        }
+      }),
+    );
+  });
+
+  test("a full table makes room from the partitions that are full again", () => {
+    const ledger = openLedger({ partitionsMax: 2 });
+    ask(ledger, "light", 1);
+    ask(ledger, "heavy", 2);
+    ledger.nowMs += MINUTE_MS / 2;
+    ask(ledger, "new");
+    expect([...ledger.store.rows.keys()]).toEqual(["requests:rate heavy", "requests:rate new"]);
+  });
+
+  test("one limit's full table leaves another's alone", () => {
+    const ledger = openLedger({ partitionsMax: 1 });
+    for (const user of ["a", "b", "c"]) ask(ledger, user, 2);
+    expect(ledger.admits(demand(rateLimit("other", 2, MINUTE_MS), 2, "c"))).toBe(true);
+  });
+
+  test("refused and merely read newcomers take no place in the table", () => {
+    const ledger = openLedger({ partitionsMax: 1 });
+    expect(ledger.admits(demand(limit, 1, "a"), demand(countLimit("closed", 0)))).toBe(false);
+    expect(ledger.remaining(limit, "b")).toBe(2);
+    ask(ledger, "c");
+    expect([...ledger.store.rows.keys()]).toEqual(["requests:rate c"]);
+  });
+});
+
+describe("slots", () => {
+  const inflight = countLimit("inflight", 3);
+  const viewers = countLimit("viewers", 3, "streams");
+
+  test("a cost of all the slots may wait, and one more never can", () => {
+    const ledger = openLedger();
+    ledger.decide([demand(inflight)]);
+    expect(ledger.decide([demand(inflight, 3)]).violations[0].waitMs).toBe(1000);
+    expect(ledger.decide([demand(inflight, 4)]).violations[0].waitMs).toBe(Infinity);
+  });
+
+  test("are freed by meter, and once however often they are released", () => {
+    const ledger = openLedger();
+    const demands = [demand(inflight), demand(viewers)];
+    ledger.decide(demands);
+    const { holding } = ledger.decide(demands);
+    const after = (meter) => {
+      holding.release(meter);
+      return [ledger.remaining(inflight), ledger.remaining(viewers)];
+    };
+    expect(after("streams")).toEqual([1, 2]);
+    expect(after("streams")).toEqual([1, 2]);
+    expect(after(undefined)).toEqual([2, 2]);
+    expect(after(undefined)).toEqual([2, 2]);
+  });
+
+  test("the backstop frees each at its own deadline, and a late release frees nothing more", () => {
+    const ledger = openLedger();
+    const { holding } = ledger.decide([demand(inflight)], { lifetimeMs: 1000 });
+    ledger.decide([demand(inflight)], { lifetimeMs: 5000 });
+    const remainingAfter = (ms) => {
+      ledger.nowMs += ms;
+      return ledger.remaining(inflight);
+    };
+    expect([999, 1].map(remainingAfter)).toEqual([1, 2]);
+    holding.release();
+    expect([3999, 1].map(remainingAfter)).toEqual([2, 3]);
+  });
+
+  test("the backstop counts from the end of a leaky bucket's delay", () => {
+    const paced = rateLimit("paced", 1, 1000, { algorithm: "leaky-bucket", delayMsMax: 1000 });
+    const ledger = openLedger();
+    ledger.decide([demand(paced)]);
+    ledger.decide([demand(paced), demand(inflight)], { lifetimeMs: 500 });
+    ledger.nowMs += 1499;
+    expect(ledger.remaining(inflight)).toBe(2);
+  });
+});

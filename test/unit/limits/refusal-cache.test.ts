@@ -1,0 +1,95 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import {
+  CACHED_REFUSALS_PER_TENANT_MAX,
+  CACHED_TENANTS_MAX,
+  RefusalCache,
+} from "../../../src/limits/refusal-cache.ts";
+import { countLimit, demand, MINUTE_MS, openLedger, rateLimit } from "../support/ledger.ts";
+
+const limit = rateLimit("rate", 1, MINUTE_MS);
+const demands = [demand(limit)];
+const AT_ONCE = { sentAtMs: 0, arrivedAtMs: 0 };
+const refusal = (waitMs, meter = "requests") => ({
+  kind: "refused",
+  readings: [],
+  violations: [{ name: "rate", meter, waitMs }],
+});
+
+test("never refuses what the ledger would admit, and never names too short a wait", () => {
+  const periodMs = fc.integer({ min: 100, max: 3000 });
+  const lagMs = fc.nat(300);
+  fc.assert(
+    fc.property(periodMs, periodMs, lagMs, lagMs, fc.nat(1000), (a, b, outMs, backMs, laterMs) => {
+      const both = [demand(rateLimit("a", 1, a)), demand(rateLimit("b", 1, b))];
+      const ledger = openLedger();
+      ledger.decide(both);
+      const refused = ledger.decide(both);
+      const times = { sentAtMs: ledger.nowMs - outMs, arrivedAtMs: ledger.nowMs + backMs };
+      const cache = new RefusalCache();
+      cache.put("acme", "free", both, refused, times);
+
+      ledger.nowMs = times.arrivedAtMs + laterMs;
+      const cached = cache.get("acme", "free", both, ledger.nowMs);
+      fc.pre(cached !== undefined);
+      expect(ledger.admits(...both)).toBe(false);
+      ledger.nowMs += cached.violations[0].waitMs;
+      expect(ledger.admits(...both)).toBe(true);
+    }),
+  );
+});
+
+test.each([
+  [400, 400],
+  [MINUTE_MS, 1000],
+  [Infinity, 1000],
+])("keeps a wait of %d ms until %d ms after the call was sent", (waitMs, lifetimeMs) => {
+  const cache = new RefusalCache();
+  cache.put("acme", "free", demands, refusal(waitMs), { sentAtMs: 0, arrivedAtMs: 99 });
+  expect(cache.get("acme", "free", demands, lifetimeMs - 1)).toEqual(
+    refusal(waitMs - (lifetimeMs - 100)),
+  );
+  expect(cache.get("acme", "free", demands, lifetimeMs)).toBeUndefined();
+  expect(cache.knows("acme")).toBe(false);
+});
+
+test.each([
+  ["tenant", "other", "free", demands, 0],
+  ["plan", "acme", "pro", demands, 0],
+  ["cost", "acme", "free", [demand(limit, 2)], 0],
+  ["partition", "acme", "free", [demand(limit, 1, "ann")], 0],
+  ["set of rates", "acme", "free", [...demands, demand(rateLimit("search", 1, 1000))], 0],
+  ["clock, which stepped back", "acme", "free", demands, -1],
+])("says nothing for another %s", (_, ...question) => {
+  const cache = new RefusalCache();
+  cache.put("acme", "free", demands, refusal(500), AT_ONCE);
+  expect(cache.get(...question)).toBeUndefined();
+  expect(cache.get("acme", "free", [...demands, demand(countLimit("slots", 1))], 0)).toBeDefined();
+});
+
+test("never repeats a refusal for want of slots", () => {
+  const cache = new RefusalCache();
+  cache.put("acme", "free", demands, refusal(1000, "concurrent"), AT_ONCE);
+  expect(cache.get("acme", "free", demands, 0)).toBeUndefined();
+});
+
+test("forgets the oldest tenant beyond its bound", () => {
+  const cache = new RefusalCache();
+  const put = (tenant) => cache.put(tenant, "free", demands, refusal(500), AT_ONCE);
+  for (let index = 0; index < CACHED_TENANTS_MAX; index++) put(`t${index}`);
+  expect(cache.knows("t0")).toBe(true);
+  put("one more");
+  expect([cache.knows("t0"), cache.knows("t1")]).toEqual([false, true]);
+});
+
+test("a tenant with many refusals pushes out only its own oldest", () => {
+  const cache = new RefusalCache();
+  const put = (tenant, cost) =>
+    cache.put(tenant, "free", [demand(limit, cost)], refusal(500), AT_ONCE);
+  const has = (tenant, cost) => cache.get(tenant, "free", [demand(limit, cost)], 0) !== undefined;
+  put("quiet", 1);
+  for (let cost = 1; cost <= CACHED_REFUSALS_PER_TENANT_MAX; cost++) put("noisy", cost);
+  expect(has("noisy", 1)).toBe(true);
+  put("noisy", 1000);
+  expect([has("noisy", 1), has("noisy", 2), has("quiet", 1)]).toEqual([false, true, true]);
+});

@@ -1,0 +1,47 @@
+import fc from "fast-check";
+import { assert, expect, test } from "vitest";
+import { eventsFrame, FrameReader, reportFrame } from "../../../src/streams/frames.ts";
+import { BATCH_BYTES, Outbox } from "../../../src/streams/outbox.ts";
+import { everyCut } from "../support/streams.ts";
+
+const report = { eventsIn: 3, eventsOut: 2, oversized: 0, answered: ["é", 1] };
+const payloads = fc.array(fc.uint8Array({ maxLength: 12 }), { maxLength: 4 });
+const toWire = (frames) => Uint8Array.from(Buffer.concat(frames));
+
+test("frames read the same under every cut of the bytes", () => {
+  fc.assert(
+    fc.property(payloads, (events) => {
+      const wire = toWire([...events.map((bytes) => eventsFrame([bytes])), reportFrame(report)]);
+      const expected = events.map((bytes) => ({ kind: "events", bytes }));
+      for (const chunks of everyCut(wire)) {
+        const reader = new FrameReader();
+        const frames = chunks.flatMap((chunk) => reader.push(chunk));
+        assert.deepEqual(frames, [...expected, { kind: "report", report }]);
+      }
+    }),
+  );
+});
+
+test("a frame that is cut off yields nothing", () => {
+  const wire = eventsFrame([new Uint8Array(300)]);
+  for (let length = 0; length < wire.length; length++) {
+    expect(new FrameReader().push(wire.slice(0, length))).toEqual([]);
+  }
+});
+
+test("the outbox fills a frame to its bound, in order, and keeps each event in one frame", () => {
+  const outbox = new Outbox();
+  const sizes = [BATCH_BYTES - 1, 1, 1, 30 * BATCH_BYTES, 2];
+  const events = sizes.map((size, index) => new Uint8Array(size).fill(index));
+  for (const event of events) outbox.add(event);
+  expect(outbox.bytes).toBeGreaterThanOrEqual(31 * BATCH_BYTES + 3);
+
+  const taken = [];
+  const reader = new FrameReader();
+  for (let write = outbox.take(); write; write = outbox.take()) {
+    taken.push(...reader.push(write).map(({ bytes }) => bytes));
+  }
+  expect(taken.map(({ length }) => length)).toEqual([BATCH_BYTES, 1, 30 * BATCH_BYTES, 2]);
+  expect(Buffer.concat(taken).equals(Buffer.concat(events))).toBe(true);
+  expect(outbox.bytes).toBe(0);
+});

@@ -1,0 +1,190 @@
+import { runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
+import { env, exports } from "cloudflare:workers";
+import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { Schema } from "../../durable-objects/schema.ts";
+import { PAUSE_MS } from "../../src/limits/account.ts";
+
+const MINUTE_MS = 60_000;
+const PATIENCE = { timeout: 10_000 };
+
+// The objects share this isolate, and so its clock. Far in the future, no alarm fires by itself.
+beforeEach(() => vi.setSystemTime("2100-01-01"));
+afterEach(() => vi.useRealTimers());
+const pass = (ms) => vi.setSystemTime(Date.now() + ms);
+
+function openTenant(plan, tenant = crypto.randomUUID()) {
+  const stub = () => env.TENANT.getByName(tenant);
+  const request = { route: "strict", path: "/strict", method: "GET", calls: [{}], cost: 1 };
+  const facts = { ...request, tenant, plan, isStream: false, lifetimeMs: MINUTE_MS };
+  const inside = (look) => runInDurableObject(stub(), (_, state) => look(state.storage, state));
+  const select = (query) => inside(({ sql }) => [...sql.exec(query).raw()].flat());
+  return {
+    inside,
+    select,
+    acquire: async (more = {}) => await stub().acquire({ ...facts, ...more }),
+    acquireStream: async () => await stub().acquireStream(facts),
+    remaining: async (user) =>
+      (await stub().readLimits({ ...facts, user })).limits.map(({ remaining }) => remaining),
+    rowsWritten: async () => (await select("SELECT total_changes()"))[0],
+    stored: async () => ({
+      tables: await select("SELECT name FROM sqlite_master WHERE name NOT GLOB '_*'"),
+      keys: await inside(({ kv }) => [...kv.list()].map(([key]) => key)),
+      alarmMs: await inside((storage) => storage.getAlarm()),
+    }),
+    runAlarm: () => runDurableObjectAlarm(stub()),
+    // workerd prints each abort as an uncaught exception.
+    abort: () => expect(inside((_, state) => state.abort("evicted"))).rejects.toThrow("evicted"),
+  };
+}
+
+const NOTHING = { tables: [], keys: [], alarmMs: null };
+
+describe("a permit", () => {
+  test("holds its slots until it is disposed, and frees each once", async () => {
+    const tenant = openTenant("slots");
+    const first = await tenant.acquire({ isStream: true });
+    const second = await tenant.acquire({ isStream: true });
+    expect((await tenant.acquire()).kind).toBe("refused");
+
+    await first.permit.release("concurrent");
+    await first.permit.release("concurrent");
+    expect(await tenant.remaining()).toEqual([1, 0]);
+    first.permit[Symbol.dispose]();
+    await expect.poll(tenant.remaining, PATIENCE).toEqual([1, 1]);
+    second.permit[Symbol.dispose]();
+    await expect.poll(tenant.remaining, PATIENCE).toEqual([2, 2]);
+    expect(await tenant.stored()).toEqual(NOTHING);
+  });
+
+  test("that is never disposed loses its slots to the backstop, and only its own", async () => {
+    const tenant = openTenant("slots");
+    const lost = await tenant.acquire();
+    pass(MINUTE_MS - 1);
+    const live = await tenant.acquire();
+    expect(await tenant.remaining()).toEqual([0, 2]);
+    pass(1);
+    expect(await tenant.remaining()).toEqual([1, 2]);
+    await lost.permit.release("concurrent");
+    expect(await tenant.remaining()).toEqual([1, 2]);
+    for (const { permit } of [lost, live]) permit[Symbol.dispose]();
+  });
+
+  test("is not given where nothing is held, until a stream turns up", async () => {
+    const tenant = openTenant("pair");
+    const admitted = await tenant.acquire({ isStream: true });
+    expect([admitted.kind, admitted.permit]).toEqual(["admitted", undefined]);
+    const { permit } = await tenant.acquireStream();
+    expect(typeof permit).not.toBe("undefined");
+    expect(await tenant.remaining()).toEqual([1]);
+    permit[Symbol.dispose]();
+  });
+});
+
+describe("storage", () => {
+  async function sendSteadily(tenant, count) {
+    for (let sent = 0; sent < count; sent++) {
+      pass(20);
+      await tenant.acquire();
+    }
+  }
+
+  test("is not even created by a refusal or a reading", async () => {
+    const tenant = openTenant("closed");
+    expect((await tenant.acquire()).kind).toBe("refused");
+    expect(await tenant.remaining()).toEqual([2, 0]);
+    expect(await tenant.stored()).toEqual(NOTHING);
+  });
+
+  test("takes a row for a lone request, and none for a refusal", async () => {
+    const tenant = openTenant("pair");
+    await tenant.acquire();
+    const before = await tenant.rowsWritten();
+    await tenant.acquire();
+    expect(await tenant.rowsWritten()).toBe(before + 1);
+    for (let sent = 0; sent < 10; sent++) expect((await tenant.acquire()).kind).toBe("refused");
+    expect(await tenant.rowsWritten()).toBe(before + 1);
+  });
+
+  test("takes about a row a second under steady load, and the exact figure after a pause", async () => {
+    const tenant = openTenant("busy");
+    await sendSteadily(tenant, 100);
+    const warm = await tenant.rowsWritten();
+    await sendSteadily(tenant, 150);
+    const loaded = await tenant.rowsWritten();
+    expect(loaded - warm).toBeLessThanOrEqual(4);
+
+    pass(PAUSE_MS);
+    await expect.poll(tenant.rowsWritten, PATIENCE).toBe(loaded + 1);
+    await tenant.abort();
+    expect(await tenant.remaining()).toEqual([10_000 - 250]);
+  });
+
+  test("after an abort under load has given nothing back, and lost a second at most", async () => {
+    const tenant = openTenant("busy");
+    await sendSteadily(tenant, 100);
+    await tenant.abort();
+    const [remaining] = await tenant.remaining();
+    expect(remaining).toBeLessThanOrEqual(10_000 - 100);
+    expect(remaining).toBeGreaterThanOrEqual(10_000 - 100 - 50);
+  });
+
+  test("after an abort with nothing left names a true wait", async () => {
+    const tenant = openTenant("pair");
+    await tenant.acquire({ cost: 2 });
+    await tenant.abort();
+    expect((await tenant.acquire()).violations).toMatchObject([{ waitMs: MINUTE_MS / 2 }]);
+    pass(MINUTE_MS / 2);
+    expect((await tenant.acquire()).kind).toBe("admitted");
+  });
+
+  test("from a newer release is refused, not misread", async () => {
+    const tenant = openTenant("pair");
+    await tenant.acquire();
+    await tenant.inside(({ kv }) => kv.put("schema_version", 99));
+    await tenant.abort();
+    await expect(tenant.acquire()).rejects.toThrow("newer than this release");
+  });
+
+  test("from an older release takes only the migrations that it lacks", async () => {
+    const tenant = openTenant("pair");
+    const first = "CREATE TABLE notes AS SELECT 'kept' AS text";
+    await tenant.inside((storage) => {
+      new Schema(storage, [first]).ensure();
+      new Schema(storage, [first, "ALTER TABLE notes ADD size DEFAULT 4"]);
+    });
+    expect(await tenant.select("SELECT * FROM notes")).toEqual(["kept", 4]);
+  });
+});
+
+describe("the alarm", () => {
+  test("sweeps the partitions that are full again, and comes back for the others", async () => {
+    const tenant = openTenant("users");
+    await tenant.acquire({ user: "light" });
+    await tenant.acquire({ user: "heavy", cost: 2 });
+    await tenant.abort();
+    pass(MINUTE_MS / 2);
+    expect(await tenant.runAlarm()).toBe(true);
+    expect(await tenant.select("SELECT partition_key FROM accounts")).toEqual(['["heavy"]']);
+    expect(await tenant.remaining("heavy")).toEqual([1]);
+    expect((await tenant.stored()).alarmMs).toBe(Date.now() + MINUTE_MS / 2);
+  });
+
+  test("deletes an anonymous tenant once its limits are full, and it can come back", async () => {
+    const headers = { "cf-connecting-ip": "203.0.113.7" };
+    const response = await exports.default.fetch("https://gateway.example.com/open", { headers });
+    expect(await response.text()).toBe("served");
+    const tenant = openTenant("pair", "anonymous:ip:203.0.113.7");
+
+    pass(MINUTE_MS / 2 - 1);
+    await tenant.runAlarm();
+    expect((await tenant.stored()).tables).toEqual(["accounts"]);
+    pass(1);
+    await tenant.runAlarm();
+    expect(await tenant.stored()).toEqual(NOTHING);
+
+    await tenant.acquire();
+    await tenant.abort();
+    expect(await tenant.remaining()).toEqual([1]);
+    expect((await tenant.stored()).alarmMs).toBe(Date.now() + MINUTE_MS / 2);
+  });
+});
