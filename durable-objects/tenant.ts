@@ -33,7 +33,9 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   }
 
   acquireStream(facts: Facts): Granted<Permit> | Refused {
-    const demands = demandsOf(this.#plan(facts), { ...facts, isStream: true });
+    // A request without calls is not counted, but a stream in answer to it is.
+    const calls = facts.calls.length > 0 ? facts.calls : [{}];
+    const demands = demandsOf(this.#plan(facts), { ...facts, calls, isStream: true });
     return this.#decide(
       facts,
       demands.filter(({ limit }) => limit.meter === "streams"),

@@ -29,7 +29,8 @@ export class Admission {
 
   /** The one object call of an ordinary request, or none if a flood is being refused. */
   async acquire(): Promise<Refusal | undefined> {
-    const { tenant, plan } = this.#facts;
+    const { tenant, plan, calls } = this.#facts;
+    if (calls.length === 0) return undefined;
     const sentAtMs = Date.now();
     const cached =
       refusalCache.knows(tenant) &&

@@ -1,6 +1,11 @@
 import { readJsonBody, type JsonBody } from "../http/json-body.ts";
 import { Refusal } from "../http/refusal.ts";
-import { ByteBudget, SHARE_LIFETIME_MS, type Share } from "../limits/byte-budget.ts";
+import {
+  ByteBudget,
+  SHARE_LIFETIME_MS,
+  UNBUDGETED_BYTES,
+  type Share,
+} from "../limits/byte-budget.ts";
 import { MIB } from "../policy/units.ts";
 import { Pieces } from "../streams/bytes.ts";
 import type { Exchange } from "./exchange.ts";
@@ -33,7 +38,7 @@ export async function readWithin(
     for (let next = await reader.read(); !next.done; next = await reader.read()) {
       pieces.add(next.value);
       if (pieces.length > bytesMax) return tooLarge(bytesMax);
-      if (!share.resize(pieces.length, Date.now())) {
+      if (pieces.length > UNBUDGETED_BYTES && !share.resize(pieces.length, Date.now())) {
         return new Refusal("overloaded", "The gateway has no memory free for this body.", {
           retryAfterMs: 1000,
         });
@@ -56,11 +61,14 @@ export async function readWithin(
 export class RequestBody {
   readonly #exchange: Exchange;
   readonly #declaredBytes: number | undefined;
+  readonly #readBytesMax: number;
   #bytes: Uint8Array | undefined;
   #json: JsonBody | Refusal | undefined;
   #share: Share | undefined;
 
-  constructor(exchange: Exchange) {
+  /** `bytesMax` is the most that any route in question allows. */
+  constructor(exchange: Exchange, bytesMax: number) {
+    this.#readBytesMax = Math.min(bytesMax, READ_BYTES_MAX);
     this.#exchange = exchange;
     const length = exchange.headers.get("content-length");
     this.#declaredBytes = length === null ? undefined : Number(length);
@@ -84,9 +92,13 @@ export class RequestBody {
     return bytes > bytesMax ? tooLarge(bytesMax) : undefined;
   }
 
-  async json(routeBytesMax: number): Promise<JsonBody | Refusal> {
-    const bytesMax = Math.min(routeBytesMax, READ_BYTES_MAX);
-    return this.check(bytesMax) ?? (this.#json ??= await this.#read(bytesMax));
+  /** Whether a body that was read begins as JSON does, which is all that a lenient server asks. */
+  get resemblesJson(): boolean {
+    return /^\s*(?:[{[]|$)/.test(new TextDecoder().decode(this.#bytes?.subarray(0, 4096)));
+  }
+
+  async json(): Promise<JsonBody | Refusal> {
+    return this.check(this.#readBytesMax) ?? (this.#json ??= await this.#read(this.#readBytesMax));
   }
 
   /** The body for the upstream. One of unknown length interrupts the request if it grows too large. */
@@ -119,12 +131,13 @@ export class RequestBody {
 
   async #read(bytesMax: number): Promise<JsonBody | Refusal> {
     const { request, headers, tenant = "" } = this.#exchange;
-    this.#share = bodyBudget.share(tenant);
+    const share = (this.#share = bodyBudget.share(tenant));
     this.#exchange.defer(() => this.release());
     const body = request.body as ReadableStream<Uint8Array> | null;
-    const bytes = body ? await readWithin(body, bytesMax, this.#share) : new Uint8Array();
+    const bytes = body ? await readWithin(body, bytesMax, share) : new Uint8Array();
     if (bytes instanceof Refusal) return bytes;
     if (body) this.#bytes = bytes;
+    if (bytes.length > UNBUDGETED_BYTES) this.#exchange.keepRenewing(() => share.renew(Date.now()));
     return readJsonBody(bytes, headers);
   }
 }

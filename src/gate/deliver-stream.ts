@@ -1,7 +1,7 @@
 import { removeHopByHop } from "../http/hop-by-hop.ts";
-import { SHARE_LIFETIME_MS, type Share } from "../limits/byte-budget.ts";
+import { SHARE_LIFETIME_MS, UNBUDGETED_BYTES, type Share } from "../limits/byte-budget.ts";
 import { PROTOCOLS } from "../protocols/index.ts";
-import { streamBudget, UNBUDGETED_BYTES } from "../streams/budget.ts";
+import { streamBudget } from "../streams/budget.ts";
 import type { StreamFailure } from "../streams/failure.ts";
 import { FrameReader } from "../streams/frames.ts";
 import type { StreamReport } from "../streams/pipeline.ts";
@@ -11,7 +11,6 @@ import { respond } from "./answer.ts";
 import type { Exchange } from "./exchange.ts";
 import { StreamWriter } from "./stream-writer.ts";
 
-const RENEW_INTERVAL_MS = 10_000;
 const NDJSON_HEARTBEAT = " ";
 
 type Ending = StreamFailure | "ok" | "client_left";
@@ -80,9 +79,11 @@ class StreamDelivery {
     return relay.frames;
   }
 
-  #keepRenewing(renew: () => void): void {
-    const timer = setInterval(renew, RENEW_INTERVAL_MS);
-    this.#exchange.defer(() => clearInterval(timer));
+  #keepRenewing(renewRelay: () => void): void {
+    this.#exchange.keepRenewing(() => {
+      this.#share.renew(Date.now());
+      renewRelay();
+    });
   }
 
   async #forward(frames: ReadableStream<Uint8Array>): Promise<void> {

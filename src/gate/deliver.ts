@@ -5,9 +5,10 @@ import type { Admission } from "./admission.ts";
 import { deliverPlain } from "./deliver-plain.ts";
 import { deliverSocket } from "./deliver-socket.ts";
 import { deliverStream } from "./deliver-stream.ts";
+import { isDiscovery } from "./discovery.ts";
 import type { Exchange } from "./exchange.ts";
 import { splitPrefix } from "./outbound.ts";
-import type { Routed } from "./routing.ts";
+import { NO_ROUTE, type Routed } from "./routing.ts";
 
 function hasBody(response: Response): response is Response & { body: ReadableStream } {
   return response.body !== null;
@@ -25,11 +26,19 @@ export async function deliver(
     return deliverSocket(exchange, response, response.webSocket);
   }
   const format = streamFormatOf(response.headers.get("content-type"));
-  if (format === undefined || !hasBody(response) || exchange.method === "HEAD") {
+  // A range may begin and end inside an event.
+  if (
+    format === undefined ||
+    response.status === 206 ||
+    !hasBody(response) ||
+    exchange.method === "HEAD"
+  ) {
     admission?.release("streams");
     return deliverPlain(exchange, response);
   }
 
+  // A server that ignores the end of the path must not open its stream without credentials.
+  if (isDiscovery(exchange, route)) return NO_ROUTE;
   if (codingOf(response.headers, exchange.headers) === "opaque") {
     const message = "The upstream compressed its stream in a way that was not asked for.";
     return new Refusal("upstream_unreachable", message);

@@ -1,5 +1,5 @@
 import { mediaType } from "../http/head.ts";
-import type { JsonBody } from "../http/json-body.ts";
+import { refuseMiscasedPath, type JsonBody } from "../http/json-body.ts";
 import { Refusal } from "../http/refusal.ts";
 import { readSources } from "../http/sources.ts";
 import { NAME_CHARS_MAX } from "../identity/caller.ts";
@@ -14,21 +14,21 @@ export interface Described extends Description {
   readonly user: string | undefined;
 }
 
+const UNREADABLE = ["broken_json", "unsupported_encoding"];
+
 async function readBody(
   exchange: Exchange,
   route: Route,
   body: RequestBody,
 ): Promise<JsonBody | Refusal | undefined> {
-  if (PROTOCOLS[route.protocol].needsBody(exchange, body.isPresent)) {
-    return body.json(route.bodyBytesMax);
-  }
-  if (!route.readsBodyFacts || !body.isPresent) return body.check(route.bodyBytesMax);
-  const json = await body.json(route.bodyBytesMax);
-  // A form or a file has no facts to give. A body that claims to be JSON must be.
-  const isOther = !mediaType(exchange.headers.get("content-type")).endsWith("json");
-  const isUnreadable =
-    json instanceof Refusal && ["broken_json", "unsupported_encoding"].includes(json.code);
-  return isOther && isUnreadable ? undefined : json;
+  if (PROTOCOLS[route.protocol].needsBody(exchange, body.isPresent)) return body.json();
+  if (route.bodyPointers.length === 0 || !body.isPresent) return undefined;
+  const json = await body.json();
+  if (!(json instanceof Refusal) || !UNREADABLE.includes(json.code)) return json;
+  // A form or a file has no facts to give. Anything that a server might take for JSON must be JSON.
+  const { headers } = exchange;
+  const claimsJson = mediaType(headers.get("content-type")).endsWith("json");
+  return claimsJson || headers.has("content-encoding") || body.resemblesJson ? json : undefined;
 }
 
 function refuseLongName(names: object): Refusal | undefined {
@@ -62,7 +62,10 @@ export async function describe(
     tool: tool ?? fact("tool"),
     model: model ?? fact("model"),
   }));
-  const fault = description.fault ?? [{ user }, ...calls].map(refuseLongName).find(Boolean);
+  const fault =
+    description.fault ??
+    route.bodyPointers.map((it) => refuseMiscasedPath(json?.value, it)).find(Boolean) ??
+    [{ user }, ...calls].map(refuseLongName).find(Boolean);
   if (fault) return fault;
 
   // Some servers keep their state in the session id, so a long one is no fault of the caller's.

@@ -9,7 +9,7 @@ const DISCOVERY =
 /** An MCP client reads these documents to learn how to get its credentials, so it has none yet. */
 export function isDiscovery(head: Head, route: Route): boolean {
   const isPlainGet = head.method === "GET" && acceptedStreamFormat(head) === undefined;
-  return route.protocol === "mcp" && isPlainGet && DISCOVERY.test(head.url.pathname);
+  return route.protocol === "mcp" && !route.auth && isPlainGet && DISCOVERY.test(head.url.pathname);
 }
 
 /** Adds the `WWW-Authenticate` header to a 401. */

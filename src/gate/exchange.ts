@@ -11,6 +11,8 @@ export type Interruption = "client_left" | "upstream_timeout" | "max_duration" |
 
 type Background = Pick<ExecutionContext, "waitUntil">;
 
+const RENEW_INTERVAL_MS = 10_000;
+
 const refusalSampler = new RefusalSampler();
 
 /** One request, from its arrival to its last byte: what is known of it, and its single ending. */
@@ -73,6 +75,12 @@ export class Exchange implements Head {
   defer(cleanUp: () => void): void {
     if (this.#isFinished) cleanUp();
     else this.#cleanUps.push(cleanUp);
+  }
+
+  /** Calls `renew` now and then, until the request ends. */
+  keepRenewing(renew: () => void): void {
+    const timer = setInterval(renew, RENEW_INTERVAL_MS);
+    this.defer(() => clearInterval(timer));
   }
 
   /** Work that nobody awaits is lost unless the runtime knows of it. Its failure is of no use to anyone. */

@@ -60,7 +60,7 @@ async function handle(exchange: Exchange, policy: Policy, env: Env, send: Send):
   const candidates = policy.routes.filter((route) => route.matchesHead(request));
   if (candidates.length === 0) return answer(serveResourceMetadata(exchange, policy) ?? NO_ROUTE);
 
-  const body = new RequestBody(exchange);
+  const body = new RequestBody(exchange, Math.max(...candidates.map((it) => it.bodyBytesMax)));
   const routed = await chooseRoute(exchange, request, candidates, identifierFor(policy), body);
   if (routed instanceof Refusal) return answer(routed);
   return pass({ ...routed, exchange, request, body, policy, env, send });

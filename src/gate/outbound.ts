@@ -2,6 +2,7 @@ import { acceptOnlyReadable } from "../http/content-coding.ts";
 import { isWebSocketUpgrade, toHeaderValue } from "../http/head.ts";
 import { removeHopByHop } from "../http/hop-by-hop.ts";
 import { withoutSources, type Source } from "../http/sources.ts";
+import { canonicalPath } from "../policy/pattern.ts";
 import type { Upstream } from "../policy/policy.ts";
 import type { Exchange } from "./exchange.ts";
 import type { Routed } from "./routing.ts";
@@ -19,11 +20,15 @@ export interface Outbound {
   readonly signal: AbortSignal;
 }
 
-/** Splits off the first segments, with an escaped slash dividing them as it does in matching. */
+/** Splits off the first segments, counting them as matching does. */
 export function splitPrefix(path: string, segments: number): [prefix: string, rest: string] {
-  if (segments === 0) return ["", path];
-  const segment = /(?:\/|%2f|%5c)+(?:(?!%2f|%5c)[^/])*/giy;
-  const prefix = (path.match(segment) ?? []).slice(0, segments).join("");
+  let prefix = "";
+  let left = segments;
+  for (const piece of path.split(/(?=\/|%2f|%5c)/i)) {
+    if (left === 0) break;
+    prefix += piece;
+    if (canonicalPath(piece) !== "/") left--;
+  }
   return [prefix, path.slice(prefix.length).replace(/^%(?:2f|5c)/i, "/")];
 }
 

@@ -95,10 +95,9 @@ async function callUpstream(passage: Passage): Promise<Response | Refusal> {
 /** Admits a routed request, calls the upstream and delivers its answer. */
 export async function pass(passage: Passage): Promise<Response> {
   const { exchange, caller, described, policy, env } = passage;
-  const admission =
-    caller && described.calls.length > 0
-      ? new Admission(exchange, env, policy.plan(caller.plan), factsOf(passage, caller))
-      : undefined;
+  const admission = caller
+    ? new Admission(exchange, env, policy.plan(caller.plan), factsOf(passage, caller))
+    : undefined;
   const refuse = (refusal: Refusal): Response =>
     answerRefusal(exchange, refusal, admission?.isUsersOwn(refusal));
 

@@ -18,6 +18,11 @@ export interface Routed {
 
 export const NO_ROUTE = new Refusal("no_route", "No route matches this request.");
 
+const SPLIT_BATCH = new Refusal(
+  "bad_request",
+  "The calls of this batch belong to different routes; send them separately.",
+);
+
 /**
  * Picks the first of the candidates, whose path and method match, that also matches the caller's
  * plan and the request's calls. A route says how to learn both, so each is tried in turn.
@@ -47,11 +52,13 @@ export async function chooseRoute(
 
     const described = await describe(exchange, route, body, caller?.user);
     if (described instanceof Refusal) return described;
-    // One matching call takes a whole batch, so a costly tool cannot hide behind a cheap one.
     const calls = described.calls.length > 0 ? described.calls : [{}];
-    if (!calls.some((call) => route.matchesCall(request, call))) continue;
+    const matching = calls.filter((call) => route.matchesCall(request, call));
+    if (matching.length === 0) continue;
+    // Otherwise one call could carry the others past their own route's credentials and limits.
+    if (matching.length < calls.length) return SPLIT_BATCH;
     exchange.user = described.user;
-    return denial ?? { route, caller, described };
+    return denial ?? body.check(route.bodyBytesMax) ?? { route, caller, described };
   }
   exchange.route = undefined;
   return NO_ROUTE;

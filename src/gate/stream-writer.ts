@@ -18,7 +18,7 @@ export class StreamWriter {
   readonly #events: WriterEvents;
   #unsent: Uint8Array = new Uint8Array();
   #pendingWrites = 0;
-  #endedOnCr = false;
+  #lastByte = LF;
   #hasPinged = false;
   /** When a write last began with none pending, or last ended. */
   #activeAtMs = Date.now();
@@ -43,9 +43,9 @@ export class StreamWriter {
   async write(events: Uint8Array): Promise<void> {
     if (this.#isClosed) return;
     // Behind a heartbeat, the late LF of a CRLF would be a blank line of its own.
-    const isStrayLf = this.#endedOnCr && this.#hasPinged && events[0] === LF;
+    const isStrayLf = this.#lastByte === CR && this.#hasPinged && events[0] === LF;
     this.#unsent = isStrayLf ? events.subarray(1) : events;
-    this.#endedOnCr = events.at(-1) === CR;
+    this.#lastByte = events.at(-1) ?? LF;
     this.#hasPinged = false;
     while (this.#unsent.length > 0 && !this.#isClosed) {
       const piece = this.#unsent.subarray(0, PIECE_BYTES);
@@ -58,7 +58,11 @@ export class StreamWriter {
   async close(lastWords: string): Promise<void> {
     this.#isClosed = true;
     clearTimeout(this.#timer);
-    const rest = [this.#unsent, toBytes(lastWords)].filter(({ length }) => length > 0);
+    // NDJSON's last line may have come without its line feed.
+    const isLineOpen = lastWords !== "" && this.#lastByte !== LF && this.#lastByte !== CR;
+    const rest = [this.#unsent, toBytes(isLineOpen ? `\n${lastWords}` : lastWords)].filter(
+      ({ length }) => length > 0,
+    );
     await Promise.all([...rest.map((bytes) => this.#writer.write(bytes)), this.#writer.close()]);
   }
 

@@ -1,5 +1,5 @@
 import { Refusal } from "./refusal.ts";
-import { parseJson } from "./json.ts";
+import { isRecord, parseJson, pointerKeys } from "./json.ts";
 
 export const JSON_DEPTH_MAX = 256;
 /** Parsed, `[{},{},…]` takes some twenty times its size, which the byte budget does not see. */
@@ -92,6 +92,17 @@ export function refuseMiscasedKey(record: object, keys: readonly string[]): Refu
     const meant = keys.find((key) => key.toUpperCase() === folded);
     if (meant)
       return new Refusal("bad_request", `The key "${written}" must be spelled "${meant}".`);
+  }
+  return undefined;
+}
+
+export function refuseMiscasedPath(root: unknown, pointer: string): Refusal | undefined {
+  let value = root;
+  for (const key of pointerKeys(pointer)) {
+    if (typeof value !== "object" || value === null) return undefined;
+    const refusal = isRecord(value) ? refuseMiscasedKey(value, [key]) : undefined;
+    if (refusal) return refusal;
+    value = Reflect.get(value, key);
   }
   return undefined;
 }

@@ -26,7 +26,7 @@ export class Jwks {
   #keys: ReturnType<typeof createLocalJWKSet> | undefined;
   #fetchedAtMs = -Infinity;
   #attemptedAtMs = -Infinity;
-  #isFetching = false;
+  #hasAttemptEnded = true;
 
   constructor(url: string, ports: JwksPorts) {
     this.#url = url;
@@ -45,23 +45,27 @@ export class Jwks {
     }
   }
 
+  /** A request that is cancelled during its fetch never says that the fetch has ended. */
+  get #isFetching(): boolean {
+    return !this.#hasAttemptEnded && this.#ports.nowMs() - this.#attemptedAtMs < FETCH_TIMEOUT_MS;
+  }
+
   #lookUp(header: JWSHeaderParameters): Promise<CryptoKey> {
     if (!this.#keys) throw new KeysUnavailable();
     return this.#keys(header);
   }
 
   async #refresh(): Promise<void> {
-    const sinceAttemptMs = (): number => this.#ports.nowMs() - this.#attemptedAtMs;
-    if (sinceAttemptMs() < REFETCH_INTERVAL_MS) {
+    if (this.#ports.nowMs() - this.#attemptedAtMs < REFETCH_INTERVAL_MS) {
       // Another request's promise would die with that request, so watch for its result instead.
-      while (this.#isFetching && sinceAttemptMs() < FETCH_TIMEOUT_MS) {
+      while (this.#isFetching) {
         await new Promise((resolve) => setTimeout(resolve, POLL_MS));
       }
       return;
     }
 
     this.#attemptedAtMs = this.#ports.nowMs();
-    this.#isFetching = true;
+    this.#hasAttemptEnded = false;
     try {
       const signal = AbortSignal.timeout(FETCH_TIMEOUT_MS);
       const response = await this.#ports.fetch(this.#url, { signal });
@@ -71,7 +75,7 @@ export class Jwks {
     } catch (error) {
       this.#ports.onFailure(describeError(error));
     } finally {
-      this.#isFetching = false;
+      this.#hasAttemptEnded = true;
     }
   }
 }

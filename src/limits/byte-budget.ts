@@ -1,5 +1,8 @@
-/** A share that is not resized for this long is presumed abandoned. */
+/** A share that is not renewed for this long is presumed abandoned. */
 export const SHARE_LIFETIME_MS = 60_000;
+
+/** What one body or stream may hold whatever the budget says, so that small ones always pass. */
+export const UNBUDGETED_BYTES = 64 * 1024;
 
 /** One request's part of a budget. */
 export interface Share {
@@ -8,6 +11,7 @@ export interface Share {
    * more than `fullness` of the budget or of the tenant's half.
    */
   resize(bytes: number, nowMs: number, fullness?: number): boolean;
+  renew(nowMs: number): void;
   release(): void;
 }
 
@@ -47,6 +51,7 @@ export class ByteBudget {
         this.#set(entry, bytes);
         return true;
       },
+      renew: (nowMs) => void (entry.expiresAtMs = nowMs + SHARE_LIFETIME_MS),
       release: () => this.#set(entry, 0),
     };
   }

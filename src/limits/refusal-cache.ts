@@ -3,6 +3,7 @@ import { limitKey, type Demand, type Violation } from "./limit.ts";
 
 export const CACHED_TENANTS_MAX = 1024;
 export const CACHED_REFUSALS_PER_TENANT_MAX = 16;
+const CACHE_KEY_CHARS_MAX = 512;
 const LIFETIME_MS_MAX = 1000;
 
 interface Entry {
@@ -85,7 +86,8 @@ export class RefusalCache {
   ): void {
     // Slots can be freed at any moment, so nothing said about them is repeated.
     const [longest, ...others] = refused.violations.filter(({ meter }) => meter === "requests");
-    if (!longest) return;
+    const key = keyOf(plan, demands);
+    if (!longest || key.length > CACHE_KEY_CHARS_MAX) return;
     const readings = refused.readings.filter(({ periodMs }) => periodMs !== undefined);
     const entry: Entry = {
       refused: { kind: "refused", violations: [longest, ...others], readings },
@@ -93,7 +95,7 @@ export class RefusalCache {
       arrivedAtMs,
     };
     const entries = this.#tenants.get(tenant) ?? new Map<string, Entry>();
-    setBounded(entries, keyOf(plan, demands), entry, CACHED_REFUSALS_PER_TENANT_MAX);
+    setBounded(entries, key, entry, CACHED_REFUSALS_PER_TENANT_MAX);
     setBounded(this.#tenants, tenant, entries, CACHED_TENANTS_MAX);
   }
 }

@@ -25,7 +25,8 @@ export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
   readonly matchesPlan: Condition;
   readonly matchesCall: Condition;
   readonly isPublic: boolean;
-  readonly readsBodyFacts: boolean;
+  /** Where in the body the route reads facts. */
+  readonly bodyPointers: readonly string[];
   readonly strippedSegments: number;
   readonly bodyBytesMax: number;
   readonly durationMsMax: number;
@@ -83,7 +84,10 @@ function compileRoute(config: RouteConfig, upstream: Upstream): Route {
     matchesPlan: compileCondition({ plan }),
     matchesCall: compileCondition(call),
     isPublic: config.public,
-    readsBodyFacts: Object.values(facts).some((list) => list?.some(({ kind }) => kind === "body")),
+    bodyPointers: Object.values(facts)
+      .flat()
+      .filter((source) => source?.kind === "body")
+      .map((source) => source.name),
     strippedSegments: countStrippedSegments(config),
     bodyBytesMax: config.max_body,
     durationMsMax: config.max_duration,

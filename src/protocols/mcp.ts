@@ -118,8 +118,10 @@ function checkMessage({ method, name }: Message, headers: Headers): Refusal | un
 }
 
 /** Shedding these would leave the server working, or waiting, for nothing. */
-function isEssential({ method, id }: Message): boolean {
-  return method === undefined || (method === "notifications/cancelled" && id === undefined);
+function isEssential({ json, method, id }: Message): boolean {
+  if (json.jsonrpc !== "2.0") return false;
+  if (method === undefined) return isId(json.id) || (json.id === null && "error" in json);
+  return method === "notifications/cancelled" && id === undefined;
 }
 
 function rpcError(id: Id | null, refusal: Refusal, requestId: string): JsonRecord {
@@ -177,8 +179,9 @@ function describe(head: Head, body: JsonBody | undefined): Description | Refusal
   if (isWebSocketUpgrade(head)) {
     return new Refusal("bad_request", "MCP over WebSocket cannot be limited; use Streamable HTTP.");
   }
-  const querySession = url.searchParams.get("sessionId") ?? url.searchParams.get("session_id");
-  const session = headers.get("mcp-session-id") ?? querySession ?? undefined;
+  const inQuery = ["sessionId", "session_id"].flatMap((name) => url.searchParams.getAll(name));
+  const [session, other] = new Set([...inQuery, headers.get("mcp-session-id") ?? []].flat());
+  if (other !== undefined) return new Refusal("bad_request", "The request names two sessions.");
   if (!body) return { ...describeByHead(head, voice), session };
 
   const isBatch = Array.isArray(body.value);
@@ -193,22 +196,25 @@ function describe(head: Head, body: JsonBody | undefined): Description | Refusal
   }
 
   // In 2024-11-05 the answer comes on the GET stream, and the client ignores the body of a 200.
-  const isOldTransport = querySession !== null && acceptedStreamFormat(head) === undefined;
+  const isOldTransport = inQuery.length > 0 && acceptedStreamFormat(head) === undefined;
   const revision = isOldTransport ? undefined : (headers.get("mcp-protocol-version") ?? "");
+  const essential = head.method === "POST" ? messages.filter(isEssential) : [];
   const calls = messages
-    .filter((message) => !isEssential(message))
+    .filter((message) => !essential.includes(message))
     .map(({ method, name }): Call => ({
       rpc: method,
       tool: method === "tools/call" ? String(name) : undefined,
     }));
-  const essential = messages.filter(isEssential).map(({ json }) => json);
   const has = (method: string): boolean =>
     !isOldTransport && calls.some(({ rpc }) => rpc === method);
   return {
     calls,
     session,
     stream: has("tools/call") ? "announced" : has("subscriptions/listen") ? "standing" : "none",
-    essentialBody: calls.length > 0 && essential.length > 0 ? JSON.stringify(essential) : undefined,
+    essentialBody:
+      calls.length > 0 && essential.length > 0
+        ? JSON.stringify(essential.map(({ json }) => json))
+        : undefined,
     voice: createVoice(messages, isBatch, revision),
     fault: messages.map((message) => checkMessage(message, headers)).find(Boolean),
   };

@@ -1,6 +1,5 @@
 import type { StreamFormat } from "../http/head.ts";
-import type { Share } from "../limits/byte-budget.ts";
-import { UNBUDGETED_BYTES } from "./budget.ts";
+import { UNBUDGETED_BYTES, type Share } from "../limits/byte-budget.ts";
 import { reportFrame } from "./frames.ts";
 import type { StreamOptions } from "./options.ts";
 import { Outbox } from "./outbox.ts";

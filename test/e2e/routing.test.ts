@@ -134,8 +134,7 @@ describe("a route's when", () => {
   it("does not let a batch carry a tool to another pool", async () => {
     const caller = await callerOn(gateway, "free");
     const answer = await caller.rpc("/mcp", [toolCall("echo", 1), toolCall("render_video", 2)]);
-    expect(await poolOf(answer)).not.toBe("tools");
-    expect([200, 400]).toContain(answer.status);
+    expect(answer.status).toBe(400);
   });
 
   it("chooses by a fact in the body", async () => {

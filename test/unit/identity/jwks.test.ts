@@ -77,3 +77,12 @@ test("with no keys ever fetched it says so, and recovers", async () => {
   fetch.mockImplementation(serving("a"));
   expect(await keyAt(REFETCH_INTERVAL_MS, "a")).toMatchObject(FOUND);
 });
+
+test("a fetch that was cancelled with its request does not stop later ones", async () => {
+  const { fetch, keyAt } = openIssuer(serving("old"));
+  await keyAt(0, "old");
+  fetch.mockImplementation(() => new Promise(() => {}));
+  void keyAt(KEYS_FRESH_MS + 1, "old");
+  fetch.mockImplementation(serving("new"));
+  await expect(keyAt(2 * KEYS_FRESH_MS, "old")).rejects.toThrow(errors.JWKSNoMatchingKey);
+});
