@@ -10,6 +10,7 @@ import type { PermitStub, RelaySpec } from "../tenant/rpc.ts";
 import { respond } from "./answer.ts";
 import type { Exchange } from "./exchange.ts";
 import { StreamWriter } from "./stream-writer.ts";
+import { UpstreamFeed } from "./upstream-feed.ts";
 
 const NDJSON_HEARTBEAT = " ";
 
@@ -21,7 +22,6 @@ class StreamDelivery {
   readonly #exchange: Exchange;
   readonly #spec: RelaySpec;
   readonly #share: Share;
-  #isUpstreamBroken = false;
   #isOver = false;
 
   constructor(exchange: Exchange, spec: RelaySpec) {
@@ -41,26 +41,12 @@ class StreamDelivery {
 
   async run(body: ReadableStream, permit: PermitStub | undefined): Promise<void> {
     try {
-      await this.#forward(await this.#relay(this.#watchUpstream(body), permit));
+      const feed = new UpstreamFeed(body as ReadableStream<Uint8Array>);
+      await this.#forward(await this.#relay(feed.readable, permit), feed);
     } finally {
       // Unless the report came, the relay was lost, though its stream may have ended cleanly.
       this.#end("relay_lost");
     }
-  }
-
-  /** The relay cannot tell a broken upstream from a departed client, so it always gets a clean end. */
-  #watchUpstream(body: ReadableStream): ReadableStream<Uint8Array> {
-    const { readable, writable } = new IdentityTransformStream();
-    const writer = writable.getWriter();
-    // Not `pipeTo`: after a pipe has failed, the runtime cannot close its destination.
-    const pump = async (): Promise<void> => {
-      for await (const chunk of body as ReadableStream<Uint8Array>) await writer.write(chunk);
-    };
-    pump()
-      .catch(() => (this.#isUpstreamBroken = true))
-      .then(() => writer.close())
-      .catch(() => {});
-    return readable;
   }
 
   /** Without a tenant's object, the same relay runs here. */
@@ -86,7 +72,7 @@ class StreamDelivery {
     });
   }
 
-  async #forward(frames: ReadableStream<Uint8Array>): Promise<void> {
+  async #forward(frames: ReadableStream<Uint8Array>, feed: UpstreamFeed): Promise<void> {
     const reader = frames.getReader();
     this.#exchange.defer(() => void reader.cancel().catch(() => {}));
     const frameReader = new FrameReader();
@@ -94,10 +80,7 @@ class StreamDelivery {
       for (const frame of frameReader.push(next.value)) {
         if (frame.kind === "report") {
           const { report } = frame;
-          return this.#end(
-            report.failure ?? (this.#isUpstreamBroken ? "upstream_broken" : "ok"),
-            report,
-          );
+          return this.#end(report.failure ?? (feed.isBroken ? "upstream_broken" : "ok"), report);
         }
         await this.writer.write(frame.bytes);
       }

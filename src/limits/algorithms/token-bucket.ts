@@ -52,14 +52,13 @@ export class TokenBucket extends Counter<string> {
       const index = this.#troughs.indexOf(trough);
       const since = this.#troughs.slice(index);
       const returned = since.reduce((low, { level }) => least(low, level), this.scale(refund));
-      const spentBefore = this.spent();
       this.level -= returned;
       for (const later of since) later.level -= returned;
 
       this.#troughs.splice(index, 1);
       const earlier = this.#troughs[index - 1];
       if (earlier) earlier.level = least(earlier.level, trough.level);
-      return spentBefore - this.spent();
+      return divideUp(returned, this.rate.period.ms);
     };
   }
 
