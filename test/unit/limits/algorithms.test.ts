@@ -186,6 +186,30 @@ describe.each(ALGORITHM_NAMES)("%s", (algorithm) => {
     agrees(traffic, traffic, forward, backward, settle, refund, crash);
   });
 
+  test("gains nothing from a crash just after a lease was spent late, or in the next window", () => {
+    const limit = rateLimit("rate", 200, 1000, { algorithm, delayMsMax: 1000 });
+    const burst = (count) => ["traffic", { count, cost: 1, gapMs: 0 }];
+    const counts = between(1, 8);
+    fc.assert(
+      fc.property(
+        between(0, 999),
+        counts,
+        between(0, 999),
+        counts,
+        (startMs, first, gapMs, late) => {
+          const lease = [["move", startMs], burst(4 + first)];
+          play(limit, [
+            ...lease,
+            ["move", gapMs],
+            burst(late),
+            ["crash", 0],
+            ["move", 1000 - gapMs],
+          ]);
+        },
+      ),
+    );
+  });
+
   test("names a wait that is true to the millisecond", () => {
     agrees(traffic, forward, backward, settle, crash, retry);
   });
