@@ -78,6 +78,15 @@ describe("leases", () => {
     expect(ledger.remaining(limit)).toBeGreaterThanOrEqual(984_000);
   });
 
+  test("a lease that is lost at the end of a window costs the next window nothing", () => {
+    const ledger = openLedger();
+    ledger.nowMs -= 101;
+    send(ledger, 100, 1);
+    ledger.crash();
+    ledger.nowMs += 1;
+    expect(ledger.remaining(limit)).toBe(1_000_000);
+  });
+
   test("sparse traffic is stored exactly", () => {
     const ledger = openLedger();
     send(ledger, 20, 1000);
