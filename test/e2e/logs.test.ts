@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, it, vi } from "vitest";
 import { JWT, startGateway, token } from "../support/gateway.ts";
-import { callerOn, callerWith, toolCall } from "../support/mcp-caller.ts";
+import { callerOn, callerWith, toolCall } from "../support/caller.ts";
 import { startUpstream } from "../support/upstream.ts";
 
 const UPSTREAM_KEY = "the key that only the upstream may see";

@@ -4,7 +4,7 @@ import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { JWT, startGateway } from "../support/gateway.ts";
-import { callerOn, toolCall } from "../support/mcp-caller.ts";
+import { callerOn, toolCall } from "../support/caller.ts";
 import {
   INFO,
   STEPS,

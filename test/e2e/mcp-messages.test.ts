@@ -2,7 +2,7 @@ import { text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from "vitest";
 import { JWT, startGateway } from "../support/gateway.ts";
-import { MCP_HEADERS, callerOn, callerWith, toolCall } from "../support/mcp-caller.ts";
+import { MCP_HEADERS, callerOn, callerWith, toolCall } from "../support/caller.ts";
 import { startUpstream } from "../support/upstream.ts";
 import { dial, eventually } from "../support/wire.ts";
 

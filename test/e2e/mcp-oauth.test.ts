@@ -4,7 +4,7 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { JWT, startGateway, token } from "../support/gateway.ts";
-import { callerWith, toolCall } from "../support/mcp-caller.ts";
+import { callerWith, toolCall } from "../support/caller.ts";
 import { INFO, said, startSessionServer } from "../support/mcp-servers.ts";
 import { startUpstream } from "../support/upstream.ts";
 

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { EventSource } from "eventsource";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { JWT, startGateway } from "../support/gateway.ts";
-import { callerOn } from "../support/mcp-caller.ts";
+import { callerOn } from "../support/caller.ts";
 import { startUpstream } from "../support/upstream.ts";
 import { dial, eventually } from "../support/wire.ts";
 
