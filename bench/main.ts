@@ -1,13 +1,13 @@
 // `npm run bench`: what the gate costs, beside the same proxy without it.
 import { availableParallelism, cpus } from "node:os";
 import * as z from "zod";
+import { startBundledWorker } from "../scripts/lib/bundled-worker.ts";
 import { exitWhenInterrupted, fail, readOptions } from "../scripts/lib/command.ts";
 import { throwawayPolicy } from "../scripts/lib/local-policy.ts";
 import { signToken } from "../scripts/lib/tokens.ts";
 import { measure, type Scenario } from "./load.ts";
 import { benchPolicy } from "./policy.ts";
 import { type Rates, report } from "./report.ts";
-import { startWorker } from "./runtime.ts";
 import { startBenchUpstream } from "./upstream.ts";
 
 const BASELINE = "The proxy alone";
@@ -28,8 +28,8 @@ exitWhenInterrupted();
 
 const upstream = await startBenchUpstream();
 const { policy, vars } = throwawayPolicy(benchPolicy(upstream.url));
-const gatewayUrl = await startWorker("src/index.ts", vars);
-const baselineUrl = await startWorker("bench/baseline/index.ts", vars);
+const gatewayUrl = await startBundledWorker("src/index.ts", vars);
+const baselineUrl = await startBundledWorker("bench/baseline/index.ts", vars);
 
 const token = await signToken(policy, { tenant: "steady", plan: "roomy" });
 const floodToken = await signToken(policy, { tenant: "flood", plan: "spent" });

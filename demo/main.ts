@@ -1,7 +1,7 @@
 // `npm run demo`. It uses free ports, a new secret and empty storage, so it disturbs nothing else.
 import { styleText } from "node:util";
-import { exitWhenInterrupted, fail, finish, temporaryFolder } from "../scripts/lib/command.ts";
-import { startDevServer } from "../scripts/lib/dev-server.ts";
+import { startBundledWorker } from "../scripts/lib/bundled-worker.ts";
+import { exitWhenInterrupted, fail } from "../scripts/lib/command.ts";
 import { formatSecondsSince } from "../scripts/lib/format.ts";
 import { throwawayPolicy } from "../scripts/lib/local-policy.ts";
 import { signToken } from "../scripts/lib/tokens.ts";
@@ -19,11 +19,7 @@ const CHAPTER_MS_MAX = 60_000;
 exitWhenInterrupted();
 const upstreamUrl = await startDemoUpstream(0);
 const { policy, vars } = throwawayPolicy(demoPolicy(upstreamUrl));
-const gatewayUrl = await startDevServer({
-  port: 0,
-  secrets: vars,
-  dev: { persist: temporaryFolder(), watch: false, logLevel: "error" },
-});
+const gatewayUrl = await startBundledWorker("src/index.ts", vars);
 const stage: Stage = {
   gatewayUrl,
   token: (tenant) => signToken(policy, { tenant }),
@@ -38,4 +34,4 @@ for (const [index, chapter] of CHAPTERS.entries()) {
   clearTimeout(watchdog);
 }
 console.log(`\nThat took ${formatSecondsSince(0)}. To try it yourself: npm start`);
-await finish(0);
+process.exit(0);

@@ -34,7 +34,7 @@ exitWhenInterrupted();
 
 const policy = requirePolicy(loadLocalPolicy());
 const upstreamUrl = await serveDemoUpstreamFor(policy);
-const url = await startDevServer({ port: await choosePort(options.port) });
+const url = await startDevServer(await choosePort(options.port));
 // Some editors save by removing the file for a moment.
 watchFile(POLICY_FILE, { interval: POLICY_POLL_MS }, (now) => now.isFile() && checkSavedPolicy());
 

@@ -39,17 +39,17 @@ export function exitWhenInterrupted(): void {
   }
   // A signal sent to npm alone ends the shell between us, and never gets here.
   const parent = process.ppid;
-  setInterval(() => process.ppid !== parent && void finish(1), PARENT_POLL_MS).unref();
+  setInterval(() => process.ppid !== parent && void finish(), PARENT_POLL_MS).unref();
 }
 
-/** Adds a step that `finish` waits for. */
+/** Adds a step to wait for when the parent is gone, since the children then got no signal. */
 export function beforeFinish(step: () => Promise<void>): void {
   finalSteps.push(step);
 }
 
-export async function finish(exitCode: number): Promise<never> {
+async function finish(): Promise<never> {
   for (const step of finalSteps.splice(0)) await step();
-  process.exit(exitCode);
+  process.exit(1);
 }
 
 /** A new folder that is removed when the command ends. */

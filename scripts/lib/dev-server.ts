@@ -2,16 +2,6 @@ import { unstable_startWorker } from "wrangler";
 import { beforeFinish, fail } from "./command.ts";
 import { LOOPBACK } from "./loopback.ts";
 
-type WorkerOptions = Parameters<typeof unstable_startWorker>[0];
-
-interface DevServerOptions {
-  /** 0 picks a free one. */
-  port: number;
-  /** These replace the ones of the same name in `.dev.vars`. */
-  secrets?: Record<string, string>;
-  dev?: WorkerOptions["dev"];
-}
-
 /**
  * When a client leaves a stream, wrangler's own proxy prints a native stack as an error, and points
  * to its log file on exit. Leaving is normal here, and wrangler has no setting for it.
@@ -27,22 +17,17 @@ function hideDisconnectNoise(): void {
 }
 
 /** Runs the Worker on wrangler's local server until the process ends, and returns its address. */
-export async function startDevServer(options: DevServerOptions): Promise<string> {
+export async function startDevServer(port: number): Promise<string> {
   // Miniflare would download sample `request.cf` data, and print a stack trace when offline.
   process.env.CLOUDFLARE_CF_FETCH_ENABLED = "false";
   hideDisconnectNoise();
 
-  const secrets = Object.entries(options.secrets ?? {});
   const worker = await unstable_startWorker({
     config: "wrangler.toml",
-    bindings: Object.fromEntries(
-      secrets.map(([name, value]) => [name, { type: "secret_text", value }]),
-    ),
     dev: {
-      server: { hostname: LOOPBACK, port: options.port },
+      server: { hostname: LOOPBACK, port },
       // The inspector records every chunk, which stalls a chatty stream for seconds.
       inspector: false,
-      ...options.dev,
     },
   });
   // Left running, the bundler sees its files vanish on exit and prints a stack trace.

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { Miniflare, type SourceOptions } from "miniflare";
 import { unstable_getMiniflareWorkerOptions } from "wrangler";
-import { temporaryFolder } from "../scripts/lib/command.ts";
-import { LOOPBACK } from "../scripts/lib/loopback.ts";
+import { temporaryFolder } from "./command.ts";
+import { LOOPBACK } from "./loopback.ts";
 
 process.env.WRANGLER_LOG = "error";
 
@@ -26,9 +26,13 @@ function bundle(entry: string): SourceOptions {
 
 /**
  * Runs a Worker in a workerd of its own, with its storage on disk, until the process ends.
+ * Unlike wrangler's server, it never reloads when a file is saved.
  * The address leads straight into the Worker, past the routing that Miniflare puts in front.
  */
-export async function startWorker(entry: string, vars: Record<string, string>): Promise<string> {
+export async function startBundledWorker(
+  entry: string,
+  vars: Record<string, string>,
+): Promise<string> {
   const { workerOptions } = unstable_getMiniflareWorkerOptions("wrangler.toml");
   const miniflare = new Miniflare({
     ...workerOptions,
