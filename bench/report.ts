@@ -1,4 +1,5 @@
 import { formatCount } from "../scripts/lib/format.ts";
+import { markdownTable } from "./table.ts";
 
 /** Requests a second by scenario name, one figure for each round. */
 export type Rates = Map<string, number[]>;
@@ -23,11 +24,5 @@ export function report(rates: Rates, baselineName: string): string {
       (ratio) => ratio.toFixed(2),
     ),
   ]);
-  const header = ["Scenario", "Requests a second", "Times the proxy alone"];
-  const widths = header.map((title, column) =>
-    Math.max(title.length, ...rows.map((row) => row[column]?.length ?? 0)),
-  );
-  return [header, widths.map((width) => "-".repeat(width)), ...rows]
-    .map((row) => `| ${row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join(" | ")} |`)
-    .join("\n");
+  return markdownTable(["Scenario", "Requests a second", "Times the proxy alone"], rows);
 }

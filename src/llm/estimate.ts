@@ -4,16 +4,16 @@ interface Kind {
   readonly extends: number;
 }
 
-const letter: Kind = { opens: 70, extends: 11 };
+const letter: Kind = { opens: 75, extends: 11 };
 const capital: Kind = { opens: 30, extends: 35 };
 const digit: Kind = { opens: 120, extends: 34 };
 const space: Kind = { opens: 0, extends: 8 };
 const lineBreak: Kind = { opens: 70, extends: 10 };
-const punctuation: Kind = { opens: 80, extends: 25 };
+const punctuation: Kind = { opens: 100, extends: 30 };
 /** Two bytes in UTF-8: accented Latin, Greek, Cyrillic, Hebrew, Arabic. */
-const narrow: Kind = { opens: 70, extends: 33 };
+const narrow: Kind = { opens: 80, extends: 42 };
 /** The rest: Chinese, Japanese, Korean, the scripts of India, symbols, each half of an emoji. */
-const wide: Kind = { opens: 100, extends: 85 };
+const wide: Kind = { opens: 100, extends: 90 };
 
 function kindOf(code: number): Kind {
   if (code >= 0x800) return wide;
