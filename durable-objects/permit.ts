@@ -1,6 +1,8 @@
 import { RpcTarget } from "cloudflare:workers";
 import type { CountMeter } from "../src/limits/limit.ts";
+import type { Amounts, Settlement } from "../src/limits/settlement.ts";
 import type { Holding } from "../src/limits/slots.ts";
+import type { StreamReport } from "../src/streams/pipeline.ts";
 import type { Relay } from "../src/streams/relay.ts";
 import { openRelay } from "../src/tenant/open-relay.ts";
 import type { PermitRpc, RelaySpec } from "../src/tenant/rpc.ts";
@@ -8,12 +10,14 @@ import type { PermitRpc, RelaySpec } from "../src/tenant/rpc.ts";
 export class Permit extends RpcTarget implements PermitRpc {
   readonly #tenant: string;
   readonly #holding: Holding | undefined;
+  readonly #settlement: Settlement;
   #relay: Relay | undefined;
 
-  constructor(tenant: string, holding: Holding | undefined) {
+  constructor(tenant: string, holding: Holding | undefined, settlement: Settlement) {
     super();
     this.#tenant = tenant;
     this.#holding = holding;
+    this.#settlement = settlement;
   }
 
   release(meter: CountMeter): void {
@@ -29,8 +33,18 @@ export class Permit extends RpcTarget implements PermitRpc {
     this.#relay?.renew();
   }
 
+  stopRelay(): StreamReport | undefined {
+    this.#relay?.close();
+    return this.#relay?.report();
+  }
+
+  settle(used: Amounts): void {
+    this.#settlement.settle(used, Date.now());
+  }
+
   [Symbol.dispose](): void {
     this.#holding?.release();
     this.#relay?.close();
+    this.settle({});
   }
 }

@@ -1,9 +1,10 @@
 import { DurableObject } from "cloudflare:workers";
 import type { Refused } from "../src/limits/ledger.ts";
 import type { Demand } from "../src/limits/limit.ts";
+import { Settlement } from "../src/limits/settlement.ts";
 import type { Facts, Who } from "../src/policy/facts.ts";
 import type { PolicyLoader } from "../src/policy/load.ts";
-import { demandsOf, type Plan } from "../src/policy/plans.ts";
+import { demandsOf, reservedBy, type Plan } from "../src/policy/plans.ts";
 import { streamBudget } from "../src/streams/budget.ts";
 import { readLimitStates } from "../src/tenant/limit-states.ts";
 import { OwnRouteLimit } from "../src/tenant/own-route-limit.ts";
@@ -14,6 +15,7 @@ import { Permit } from "./permit.ts";
 import { Schema } from "./schema.ts";
 
 const MIGRATIONS = [CREATE_ACCOUNTS];
+const RESERVED_METERS = ["tokens", "spend"] as const;
 
 /** One tenant's limits and streams. No decision has an `await` in it, so none can interleave. */
 export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
@@ -58,10 +60,14 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   }
 
   #decide(facts: Facts, demands: Demand[], needsPermit: boolean): Granted<Permit> | Refused {
-    const decision = this.#books.ledger.decide(demands, facts, Date.now());
+    const terms = { lifetimeMs: facts.lifetimeMs, refundable: RESERVED_METERS };
+    const decision = this.#books.ledger.decide(demands, terms, Date.now());
     if (decision.kind === "refused") return decision;
-    const { kind, readings, delayMs, shadowed, holding } = decision;
-    const permit = holding || needsPermit ? new Permit(facts.tenant, holding) : undefined;
+    const { kind, readings, delayMs, shadowed, holding, openCharges } = decision;
+    const permit =
+      holding || openCharges.length > 0 || needsPermit
+        ? new Permit(facts.tenant, holding, new Settlement(openCharges, reservedBy(facts)))
+        : undefined;
     return { kind, readings, delayMs, shadowed, permit };
   }
 

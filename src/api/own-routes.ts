@@ -1,3 +1,4 @@
+import { fromNanos } from "../budget/money.ts";
 import type { Exchange } from "../gate/exchange.ts";
 import { identifierFor } from "../gate/identifier.ts";
 import { limiterUnavailable, limitRefusal } from "../gate/limit-refusal.ts";
@@ -20,12 +21,17 @@ function json(body: unknown): Response {
   return Response.json(body, { headers: { "cache-control": "no-store" } });
 }
 
-function showLimit({ shadow, periodMs, refillMs, ...state }: LimitState): object {
+function showLimit({ shadow, periodMs, refillMs, fullMs, ...state }: LimitState): object {
+  const show = state.meter === "spend" ? fromNanos : Number;
   return {
     ...state,
+    limit: show(state.limit),
+    remaining: show(state.remaining),
+    burst: state.burst === undefined ? undefined : show(state.burst),
     mode: shadow ? "shadow" : "enforce",
     period_ms: periodMs,
     refill_ms: refillMs,
+    reset_ms: fullMs,
   };
 }
 

@@ -1,7 +1,9 @@
+import { modelNotPriced } from "../budget/quote.ts";
 import { Refusal } from "../http/refusal.ts";
 import type { Refused } from "../limits/ledger.ts";
 import type { CountMeter } from "../limits/limit.ts";
 import { RefusalCache } from "../limits/refusal-cache.ts";
+import type { Amounts } from "../limits/settlement.ts";
 import type { Facts } from "../policy/facts.ts";
 import { demandsOf, type Plan } from "../policy/plans.ts";
 import type { Env, Granted, PermitStub } from "../tenant/rpc.ts";
@@ -62,6 +64,11 @@ export class Admission {
     if (this.#permit && isHeld) this.#exchange.inBackground(this.#permit.release(meter));
   }
 
+  settle(used: Amounts): void {
+    const isReserved = this.#facts.calls.some(({ reserve }) => reserve);
+    if (this.#permit && isReserved) this.#exchange.inBackground(this.#permit.settle(used));
+  }
+
   /** Whether only limits on this one user refused, so that nobody else is affected. */
   isUsersOwn({ details: { violated } }: Refusal): boolean {
     const isPerUser = (name: string): boolean =>
@@ -93,7 +100,15 @@ export class Admission {
 
   #refuse(refused: Refused): Refusal {
     this.#report(refused);
-    return limitRefusal(refused);
+    const unpriced = this.#facts.calls.find(({ reserve }) => reserve?.spend === Infinity)?.model;
+    const budgets = refused.violations.filter(({ meter }) => meter === "spend");
+    if (unpriced === undefined || budgets.length === 0) return limitRefusal(refused);
+    const upstream = this.#exchange.route?.upstream.name ?? "";
+    return modelNotPriced(
+      upstream,
+      unpriced,
+      budgets.map(({ name }) => name),
+    );
   }
 
   #report({ readings }: Pick<Refused, "readings">): void {

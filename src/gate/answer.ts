@@ -1,5 +1,7 @@
+import { USAGE_HEADER } from "../budget/usage-report.ts";
 import { appendRateLimitFields } from "../http/rate-limit-fields.ts";
 import type { Refusal } from "../http/refusal.ts";
+import type { Wording } from "../protocols/protocol.ts";
 import { applyCors } from "./cors.ts";
 import type { Exchange } from "./exchange.ts";
 
@@ -12,6 +14,8 @@ type Init = ResponseInit & { status: number; headers: Headers };
 export function respond(exchange: Exchange, body: BodyInit | null, init: Init): Response {
   const { headers } = init;
   headers.set("x-request-id", exchange.id);
+  exchange.voice.adjustHeaders?.(headers, exchange.readings, Date.now());
+  headers.delete(USAGE_HEADER);
   appendRateLimitFields(headers, exchange.readings);
   if (exchange.route?.cors) applyCors(headers, exchange.route.cors, exchange);
   exchange.status = init.status;
@@ -36,10 +40,8 @@ function retryHeaders({ isShed, details }: Refusal): Headers {
   return headers;
 }
 
-interface Worded {
+interface Worded extends Wording {
   readonly status: number;
-  readonly contentType: string;
-  readonly body: string;
 }
 
 function word({ route, voice, id }: Exchange, refusal: Refusal, isUsersOwn: boolean): Worded {
@@ -56,9 +58,10 @@ function word({ route, voice, id }: Exchange, refusal: Refusal, isUsersOwn: bool
 
 /** `isUsersOwn` says that only limits on the one user refused, which a fixed answer requires. */
 export function answerRefusal(exchange: Exchange, refusal: Refusal, isUsersOwn = false): Response {
-  const { status, contentType, body } = word(exchange, refusal, isUsersOwn);
+  const { status, contentType, body, headers: own = {} } = word(exchange, refusal, isUsersOwn);
   const headers = retryHeaders(refusal);
   headers.set("content-type", contentType);
+  for (const [name, value] of Object.entries(own)) headers.set(name, value);
   const response = respond(exchange, body || null, { status, headers });
   exchange.finishRefused(refusal);
   return response;

@@ -8,6 +8,7 @@ import type { StreamReport } from "../streams/pipeline.ts";
 import { openRelay } from "../tenant/open-relay.ts";
 import type { PermitStub, RelaySpec } from "../tenant/rpc.ts";
 import { respond } from "./answer.ts";
+import type { Bill } from "./bill.ts";
 import type { Exchange } from "./exchange.ts";
 import { StreamWriter } from "./stream-writer.ts";
 import { UpstreamFeed } from "./upstream-feed.ts";
@@ -21,10 +22,13 @@ class StreamDelivery {
   readonly writer: StreamWriter;
   readonly #exchange: Exchange;
   readonly #spec: RelaySpec;
+  readonly #bill: Bill;
   readonly #share: Share;
+  #stopRelay: (() => Promise<StreamReport | undefined>) | undefined;
   #isOver = false;
 
-  constructor(exchange: Exchange, spec: RelaySpec) {
+  constructor(exchange: Exchange, spec: RelaySpec, bill: Bill) {
+    this.#bill = bill;
     this.#exchange = exchange;
     this.#spec = spec;
     this.#share = streamBudget.share(exchange.tenant ?? "");
@@ -57,11 +61,13 @@ class StreamDelivery {
     const exchange = this.#exchange;
     if (permit) {
       this.#keepRenewing(() => void permit.renew().catch(() => this.#end("relay_lost")));
+      this.#stopRelay = () => permit.stopRelay();
       return permit.relay(body, this.#spec);
     }
     const relay = openRelay(body, this.#spec, exchange.tenant ?? "");
     this.#keepRenewing(() => relay.renew());
     exchange.defer(() => relay.close());
+    this.#stopRelay = () => Promise.resolve(relay.report());
     return relay.frames;
   }
 
@@ -94,13 +100,16 @@ class StreamDelivery {
     if (this.#isOver) return;
     this.#isOver = true;
     const exchange = this.#exchange;
-    exchange.note({
-      events_in: report?.eventsIn,
-      events_out: report?.eventsOut,
-      oversized_progress: report?.oversized || undefined,
-      lag_ms: report?.lagMsMax,
-    });
-    exchange.finish(ending);
+    if (report || ending === "relay_lost" || !this.#stopRelay) {
+      this.#record(report);
+      exchange.finish(ending);
+    } else {
+      // What the relay has seen of the output decides what leaving early costs.
+      exchange.finishAfter(
+        this.#stopRelay().then((seen) => this.#record(seen)),
+        ending,
+      );
+    }
     if (ending === "client_left") {
       this.#share.release();
       this.writer.abort().catch(() => {});
@@ -110,6 +119,16 @@ class StreamDelivery {
     const lastWords =
       ending === "ok" ? "" : exchange.voice.streamError({ ...error, failure: ending });
     exchange.inBackground(this.#close(lastWords));
+  }
+
+  #record(report: StreamReport | undefined): void {
+    this.#bill.observe(report?.evidence);
+    this.#exchange.note({
+      events_in: report?.eventsIn,
+      events_out: report?.eventsOut,
+      oversized_progress: report?.oversized || undefined,
+      lag_ms: report?.lagMsMax,
+    });
   }
 
   /** The last words wait for a stalled client as long as it likes, unless a large event is ahead of them. */
@@ -130,6 +149,7 @@ export function deliverStream(
   upstream: Response & { body: ReadableStream },
   spec: RelaySpec,
   permit: PermitStub | undefined,
+  bill: Bill,
 ): Response {
   const headers = removeHopByHop(new Headers(upstream.headers));
   // The bytes change, and an encoder would sit on small events.
@@ -137,7 +157,7 @@ export function deliverStream(
   if (!headers.get("cache-control")?.includes("no-transform"))
     headers.append("cache-control", "no-transform");
 
-  const delivery = new StreamDelivery(exchange, spec);
+  const delivery = new StreamDelivery(exchange, spec, bill);
   exchange.inBackground(delivery.run(upstream.body, permit));
   const { status, statusText } = upstream;
   return respond(exchange, delivery.writer.readable, { status, statusText, headers });

@@ -1,13 +1,15 @@
 import { codingOf } from "../http/content-coding.ts";
 import { streamFormatOf } from "../http/head.ts";
 import { Refusal } from "../http/refusal.ts";
+import { splitPrefix } from "../policy/pattern.ts";
+import { PROTOCOLS } from "../protocols/index.ts";
 import type { Admission } from "./admission.ts";
+import type { Bill } from "./bill.ts";
 import { deliverPlain } from "./deliver-plain.ts";
 import { deliverSocket } from "./deliver-socket.ts";
 import { deliverStream } from "./deliver-stream.ts";
 import { isDiscovery } from "./discovery.ts";
 import type { Exchange } from "./exchange.ts";
-import { splitPrefix } from "./outbound.ts";
 import { NO_ROUTE, type Routed } from "./routing.ts";
 
 function hasBody(response: Response): response is Response & { body: ReadableStream } {
@@ -19,6 +21,7 @@ export async function deliver(
   exchange: Exchange,
   { route, described }: Routed,
   admission: Admission | undefined,
+  bill: Bill,
   response: Response,
 ): Promise<Response | Refusal> {
   if (response.webSocket) {
@@ -34,12 +37,14 @@ export async function deliver(
     exchange.method === "HEAD"
   ) {
     admission?.release("streams");
-    return deliverPlain(exchange, response);
+    const scanner = bill.readsUsage ? PROTOCOLS[route.protocol].createBodyScanner?.() : undefined;
+    if (scanner) exchange.defer(() => bill.observe(scanner.evidence()));
+    return deliverPlain(exchange, response, scanner);
   }
 
   // A server that ignores the end of the path must not open its stream without credentials.
   if (isDiscovery(exchange, route)) return NO_ROUTE;
-  if (codingOf(response.headers, exchange.headers) === "opaque") {
+  if (codingOf(response.headers, exchange) === "opaque") {
     const message = "The upstream compressed its stream in a way that was not asked for.";
     return new Refusal("upstream_unreachable", message);
   }
@@ -49,7 +54,12 @@ export async function deliver(
 
   const [strippedPrefix, path] = splitPrefix(exchange.url.pathname, route.strippedSegments);
   const addedPrefix = route.upstream.basePath;
-  const context = { upstreamPath: addedPrefix + path, addedPrefix, strippedPrefix };
+  const context = {
+    upstreamPath: addedPrefix + path,
+    addedPrefix,
+    strippedPrefix,
+    hidesUsage: described.generation?.hidesUsage,
+  };
   const spec = { protocol: route.protocol, format, options: route.stream, context };
-  return deliverStream(exchange, response, spec, permit);
+  return deliverStream(exchange, response, spec, permit, bill);
 }

@@ -4,6 +4,7 @@ import { Refusal } from "../http/refusal.ts";
 import { readSources } from "../http/sources.ts";
 import { NAME_CHARS_MAX } from "../identity/caller.ts";
 import { digest } from "../identity/digest.ts";
+import { splitPrefix } from "../policy/pattern.ts";
 import type { Route } from "../policy/policy.ts";
 import { PROTOCOLS } from "../protocols/index.ts";
 import type { Description } from "../protocols/protocol.ts";
@@ -12,6 +13,8 @@ import type { Exchange } from "./exchange.ts";
 
 export interface Described extends Description {
   readonly user: string | undefined;
+  /** The request's, less the prefix that the route strips. */
+  readonly path: string;
 }
 
 const UNREADABLE = ["broken_json", "unsupported_encoding"];
@@ -20,8 +23,9 @@ async function readBody(
   exchange: Exchange,
   route: Route,
   body: RequestBody,
+  path: string,
 ): Promise<JsonBody | Refusal | undefined> {
-  if (PROTOCOLS[route.protocol].needsBody(exchange, body.isPresent)) return body.json();
+  if (PROTOCOLS[route.protocol].needsBody(exchange, body.isPresent, path)) return body.json();
   if (route.bodyPointers.length === 0 || !body.isPresent) return undefined;
   const json = await body.json();
   if (!(json instanceof Refusal) || !UNREADABLE.includes(json.code)) return json;
@@ -48,9 +52,10 @@ export async function describe(
   body: RequestBody,
   verifiedUser: string | undefined,
 ): Promise<Described | Refusal> {
-  const json = await readBody(exchange, route, body);
+  const [, path] = splitPrefix(exchange.url.pathname, route.strippedSegments);
+  const json = await readBody(exchange, route, body, path);
   if (json instanceof Refusal) return json;
-  const description = PROTOCOLS[route.protocol].describe(exchange, json);
+  const description = PROTOCOLS[route.protocol].describe(exchange, json, path);
   if (description instanceof Refusal) return description;
   exchange.voice = description.voice;
 
@@ -71,5 +76,5 @@ export async function describe(
   // Some servers keep their state in the session id, so a long one is no fault of the caller's.
   const session = description.session ?? fact("session");
   const isLong = session !== undefined && session.length > NAME_CHARS_MAX;
-  return { ...description, calls, user, session: isLong ? await digest(session) : session };
+  return { ...description, calls, path, user, session: isLong ? await digest(session) : session };
 }

@@ -12,6 +12,7 @@ export type Interruption = "client_left" | "upstream_timeout" | "max_duration" |
 type Background = Pick<ExecutionContext, "waitUntil">;
 
 const RENEW_INTERVAL_MS = 10_000;
+const LAST_QUESTION_MS_MAX = 5000;
 
 const refusalSampler = new RefusalSampler();
 
@@ -38,6 +39,7 @@ export class Exchange implements Head {
   readonly #cleanUps: (() => void)[] = [];
   #notes: LogFields = {};
   #deadline: ReturnType<typeof setTimeout> | null = null;
+  #isFinishing = false;
   #isFinished = false;
 
   constructor(request: Request, background: Background) {
@@ -49,7 +51,7 @@ export class Exchange implements Head {
     // The runtime cancels the request next, so this is the last code that is sure to run.
     request.signal.addEventListener("abort", () => {
       this.interrupt("client_left");
-      this.finish("client_left");
+      if (!this.#isFinishing) this.finish("client_left");
     });
   }
 
@@ -71,7 +73,7 @@ export class Exchange implements Head {
       this.#deadline = setTimeout(() => this.interrupt(reason), atMs - Date.now());
   }
 
-  /** Runs `cleanUp` when the request ends, or now if it has. */
+  /** Runs `cleanUp` when the request ends, or now if it has. The last to be deferred runs first. */
   defer(cleanUp: () => void): void {
     if (this.#isFinished) cleanUp();
     else this.#cleanUps.push(cleanUp);
@@ -98,6 +100,18 @@ export class Exchange implements Head {
     if (this.#end(outcome)) this.#log(outcome);
   }
 
+  /** Lets go of the upstream now, and finishes once a last question has been answered. */
+  finishAfter(question: Promise<unknown>, outcome: string): void {
+    this.#isFinishing = true;
+    this.#controller.abort();
+    const patience = Promise.withResolvers<void>();
+    const timer = setTimeout(patience.resolve, LAST_QUESTION_MS_MAX);
+    this.defer(() => clearTimeout(timer));
+    this.inBackground(
+      Promise.race([question, patience.promise]).finally(() => this.finish(outcome)),
+    );
+  }
+
   finishRefused({ code, details }: Refusal): void {
     if (this.interruption === "client_left") this.finish("client_left");
     if (!this.#end(code)) return;
@@ -118,7 +132,7 @@ export class Exchange implements Head {
   #end(outcome: string): boolean {
     if (this.#isFinished) return false;
     this.#isFinished = true;
-    for (const cleanUp of this.#cleanUps) cleanUp();
+    for (const cleanUp of this.#cleanUps.toReversed()) cleanUp();
     if (this.#deadline === null) return true;
     // A deadline is set when the upstream is called, so there may be a connection to close.
     clearTimeout(this.#deadline);

@@ -4,20 +4,28 @@ import type { Meter } from "../limits/limit.ts";
 
 const CODES: Readonly<Record<Meter, RefusalCode>> = {
   requests: "rate_limited",
+  tokens: "rate_limited",
+  spend: "rate_limited",
   concurrent: "too_many_concurrent",
   streams: "too_many_streams",
 };
 
 const COMPLAINTS: Readonly<Record<Meter, string>> = {
   requests: "Too many requests",
+  tokens: "Too many tokens",
+  spend: "Too much spend",
   concurrent: "Too many requests at once",
   streams: "Too many open streams",
 };
 
 /** Words the ledger's answer. The violation with the longest wait speaks for all. */
 export function limitRefusal({ violations }: Refused): Refusal {
-  const [{ name, meter, waitMs }] = violations;
+  const [{ name, meter, waitMs, isBalance }] = violations;
   const violated = violations.map((violation) => violation.name);
+  if (isBalance) {
+    const message = `The balance "${name}" cannot cover the request, and does not refill.`;
+    return new Refusal("balance_exhausted", message, { violated });
+  }
   if (waitMs === Infinity) {
     const message = `The request costs more than the limit "${name}" ever allows. Do not retry it.`;
     return new Refusal("cost_exceeds_limit", message, { violated });

@@ -2,7 +2,6 @@ import { acceptOnlyReadable } from "../http/content-coding.ts";
 import { isWebSocketUpgrade, toHeaderValue } from "../http/head.ts";
 import { removeHopByHop } from "../http/hop-by-hop.ts";
 import { withoutSources, type Source } from "../http/sources.ts";
-import { canonicalPath } from "../policy/pattern.ts";
 import type { Upstream } from "../policy/policy.ts";
 import type { Exchange } from "./exchange.ts";
 import type { Routed } from "./routing.ts";
@@ -18,18 +17,6 @@ export interface Outbound {
   readonly headers: Headers;
   readonly body: BodyInit | null;
   readonly signal: AbortSignal;
-}
-
-/** Splits off the first segments, counting them as matching does. */
-export function splitPrefix(path: string, segments: number): [prefix: string, rest: string] {
-  let prefix = "";
-  let left = segments;
-  for (const piece of path.split(/(?=\/|%2f|%5c)/i)) {
-    if (left === 0) break;
-    prefix += piece;
-    if (canonicalPath(piece) !== "/") left--;
-  }
-  return [prefix, path.slice(prefix.length).replace(/^%(?:2f|5c)/i, "/")];
 }
 
 export function buildOutbound(
@@ -55,6 +42,6 @@ export function buildOutbound(
   headers.set("x-request-id", exchange.id);
 
   const { method, url, signal } = exchange;
-  const [, path] = splitPrefix(url.pathname, route.strippedSegments);
+  const { path } = described;
   return { upstream, method, origin: url.origin, path, search, headers, body, signal };
 }

@@ -10,7 +10,7 @@ export function forward(outbound: Outbound, env: Bindings): Promise<Response> {
   for (const [name, value] of upstream.headers) headers.set(name, value);
   const url = `${upstream.origin ?? outbound.origin}${upstream.basePath}${path}${search}`;
   const init: RequestInit = { method, headers, body, signal, redirect: "manual" };
-  if (wantsRawBody(headers)) init.encodeResponseBody = "manual";
+  if (wantsRawBody(outbound)) init.encodeResponseBody = "manual";
   if (upstream.service !== undefined) return (env[upstream.service] as Fetcher).fetch(url, init);
   // Cloudflare's cache would hand one tenant's /export.csv to the next.
   return fetch(url, { ...init, cache: "no-store" });

@@ -1,14 +1,17 @@
+import type { Head } from "./head.ts";
+
 /** The runtime decodes these as a body is read, and encodes again if the response names one. */
 const DECODED = ["gzip", "br"];
 
+type Asked = Pick<Head, "method" | "headers">;
 export type Coding = "none" | "decoded" | "opaque";
 
 /** A range of an encoded body cannot be decoded alone, so it is passed on as it is. */
-export function wantsRawBody(request: Headers): boolean {
-  return request.has("range");
+export function wantsRawBody({ method, headers }: Asked): boolean {
+  return method === "GET" && headers.has("range");
 }
 
-export function codingOf(response: Headers, request: Headers): Coding {
+export function codingOf(response: Headers, request: Asked): Coding {
   const coding = response.get("content-encoding") ?? "identity";
   if (DECODED.includes(coding) && !wantsRawBody(request)) return "decoded";
   return coding.toLowerCase() === "identity" ? "none" : "opaque";

@@ -5,15 +5,15 @@ export const JSON_DEPTH_MAX = 256;
 /** Parsed, `[{},{},…]` takes some twenty times its size, which the byte budget does not see. */
 export const JSON_VALUES_MAX = 500_000;
 
-export interface JsonBody {
+export interface JsonBody<Value = unknown> {
   readonly text: string;
-  readonly value: unknown;
+  readonly value: Value;
 }
 
 const strictUtf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: false });
 
 /** The index after the string that opens at `start`. */
-function skipString(text: string, start: number): number {
+export function skipString(text: string, start: number): number {
   for (let end = text.indexOf('"', start + 1); end >= 0; end = text.indexOf('"', end + 1)) {
     let backslashes = 0;
     while (text[end - 1 - backslashes] === "\\") backslashes++;

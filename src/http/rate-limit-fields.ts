@@ -1,20 +1,33 @@
-import type { Reading } from "../limits/limit.ts";
+import type { Meter, Reading } from "../limits/limit.ts";
 
 /** Structured Fields allow no more digits. */
 const INTEGER_MAX = 999_999_999_999_999;
 
 const seconds = (ms: number): number => Math.min(Math.ceil(ms / 1000), INTEGER_MAX);
 
-function policyItem({ name, limit, periodMs }: Reading): string {
-  if (periodMs === undefined) return `"${name}";q=${limit};qu="concurrent-requests"`;
+/** The draft has no unit for tokens or money. Its integers could not hold a large budget in nanos. */
+const UNITS: Readonly<Record<Meter, { parameter: string; size: number }>> = {
+  requests: { parameter: "", size: 1 },
+  tokens: { parameter: ';qu="tokens"', size: 1 },
+  spend: { parameter: ';qu="micro-spend"', size: 1000 },
+  concurrent: { parameter: ';qu="concurrent-requests"', size: 1 },
+  streams: { parameter: ';qu="concurrent-requests"', size: 1 },
+};
+
+function inUnits(amount: number, meter: Meter): number {
+  return Math.min(Math.floor(amount / UNITS[meter].size), INTEGER_MAX);
+}
+
+function policyItem({ name, meter, limit, periodMs = 0 }: Reading): string {
   // A window is whole seconds, so a period such as 2.5 s is stated as the same pace over 5 s.
   let periods = 1;
   while ((periodMs * periods) % 1000 !== 0) periods++;
-  return `"${name}";q=${Math.min(limit * periods, INTEGER_MAX)};w=${seconds(periodMs * periods)}`;
+  const item = `"${name}";q=${inUnits(limit * periods, meter)}${UNITS[meter].parameter}`;
+  return periodMs === 0 ? item : `${item};w=${seconds(periodMs * periods)}`;
 }
 
-function stateItem({ name, remaining, refillMs }: Reading): string {
-  const item = `"${name}";r=${Math.min(remaining, INTEGER_MAX)}`;
+function stateItem({ name, meter, remaining, refillMs }: Reading): string {
+  const item = `"${name}";r=${inUnits(remaining, meter)}`;
   return refillMs === undefined ? item : `${item};t=${seconds(refillMs)}`;
 }
 

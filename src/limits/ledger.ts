@@ -1,4 +1,3 @@
-import type { Settle } from "./account.ts";
 import type { Accounts, Claim } from "./accounts.ts";
 import {
   isCountDemand,
@@ -10,6 +9,7 @@ import {
   type Reading,
   type Violation,
 } from "./limit.ts";
+import type { OpenCharge } from "./settlement.ts";
 import { Slots, type Holding } from "./slots.ts";
 
 /** Nobody knows when a slot will be freed, so this is a pace for asking again. */
@@ -20,12 +20,6 @@ export interface Terms {
   readonly lifetimeMs: number;
   /** Meters whose charge stays open until it is settled. */
   readonly refundable?: readonly RateMeter[];
-}
-
-export interface OpenCharge {
-  readonly meter: RateMeter;
-  readonly amount: number;
-  readonly settle: Settle;
 }
 
 export interface Admitted {
@@ -69,7 +63,7 @@ export class Ledger {
 
     const [longest, ...others] = [...waitsMs]
       .filter(([limit]) => !limit.shadow)
-      .map(([{ name, meter }, waitMs]): Violation => ({ name, meter, waitMs }))
+      .map(([limit, waitMs]) => violationOf(limit, waitMs))
       .toSorted((a, b) => b.waitMs - a.waitMs || 0);
     if (longest) {
       const readings = this.#readings(claims, counts, nowMs);
@@ -119,6 +113,12 @@ export class Ledger {
   }
 }
 
+function violationOf(limit: Limit, waitMs: number): Violation {
+  const violation = { name: limit.name, meter: limit.meter, waitMs };
+  const isBalance = "rate" in limit && limit.rate.algorithm === "balance";
+  return isBalance ? { ...violation, isBalance } : violation;
+}
+
 function rateWaitMs({ limit, account, amount }: Claim, nowMs: number): number {
   if (amount > limit.rate.capacity) return Infinity;
   const counter = account.counterAt(limit.rate, nowMs);
@@ -150,6 +150,12 @@ function readRate({ limit, account }: Claim, nowMs: number): Reading {
   const { name, meter, shadow, rate } = limit;
   const counter = account.counterAt(rate, nowMs);
   const remaining = counter.remaining();
-  const refillMs = remaining < rate.capacity ? counter.waitMs(remaining + 1) : 0;
-  return { name, meter, shadow, limit: rate.amount, remaining, periodMs: rate.period.ms, refillMs };
+  const reading = { name, meter, shadow, limit: rate.amount, remaining };
+  if (rate.algorithm === "balance") return reading;
+  return {
+    ...reading,
+    periodMs: rate.period.ms,
+    refillMs: remaining < rate.capacity ? counter.waitMs(remaining + 1) : 0,
+    fullMs: rate.amount === 0 ? 0 : counter.fullAtMs() - counter.atMs,
+  };
 }

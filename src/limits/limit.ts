@@ -1,6 +1,6 @@
 import type { Rate } from "./algorithms/counter.ts";
 
-export const RATE_METERS = ["requests"] as const;
+export const RATE_METERS = ["requests", "tokens", "spend"] as const;
 export const COUNT_METERS = ["concurrent", "streams"] as const;
 export type RateMeter = (typeof RATE_METERS)[number];
 export type CountMeter = (typeof COUNT_METERS)[number];
@@ -41,10 +41,12 @@ export interface Reading {
   readonly shadow: boolean;
   readonly limit: number;
   readonly remaining: number;
-  /** Rates only. */
+  /** Rates other than balances only, like the two below. */
   readonly periodMs?: number;
-  /** Rates only: the wait until `remaining` grows, or 0 when nothing is spent. */
+  /** The wait until `remaining` grows, or 0 when nothing is spent. */
   readonly refillMs?: number;
+  /** The wait until all that is spent has come back. */
+  readonly fullMs?: number;
 }
 
 export interface Violation {
@@ -52,6 +54,11 @@ export interface Violation {
   readonly meter: Meter;
   /** Infinite when waiting cannot help. */
   readonly waitMs: number;
+  readonly isBalance?: boolean;
+}
+
+export function isRateMeter(meter: Meter): meter is RateMeter {
+  return RATE_METERS.some((known) => known === meter);
 }
 
 export function isRateDemand(demand: Demand): demand is Demand<RateLimit> {

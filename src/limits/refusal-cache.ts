@@ -1,5 +1,5 @@
 import type { Refused } from "./ledger.ts";
-import { limitKey, type Demand, type Violation } from "./limit.ts";
+import { isRateMeter, limitKey, type Demand, type Violation } from "./limit.ts";
 
 export const CACHED_TENANTS_MAX = 1024;
 export const CACHED_REFUSALS_PER_TENANT_MAX = 16;
@@ -8,6 +8,7 @@ const LIFETIME_MS_MAX = 1000;
 
 interface Entry {
   readonly refused: Refused;
+  readonly amounts: readonly number[];
   readonly expiresAtMs: number;
   readonly arrivedAtMs: number;
 }
@@ -17,10 +18,25 @@ export interface CallTimes {
   readonly arrivedAtMs: number;
 }
 
-/** Requests that ask the same of the same rates get the same answer, with the longest wait. */
+const enforcedRates = (demands: readonly Demand[]): Demand[] =>
+  demands.filter(({ limit }) => "rate" in limit && !limit.shadow);
+
+/** Requests that meet the same rates at the same cost get the same answer, with the longest wait. */
 function keyOf(plan: string, demands: readonly Demand[]): string {
-  const rates = demands.filter(({ limit }) => "rate" in limit && !limit.shadow);
-  return JSON.stringify([plan, rates.map((d) => [limitKey(d.limit), d.partition, d.amount])]);
+  const parts = enforcedRates(demands).map(({ limit, partition, amount }) => [
+    limitKey(limit),
+    partition,
+    limit.meter === "requests" ? amount : 0,
+  ]);
+  return JSON.stringify([plan, parts]);
+}
+
+/** A budget that had room for the refused request has room for a smaller one. Others must be asked. */
+function speaksFor({ refused, amounts }: Entry, demands: readonly Demand[]): boolean {
+  return enforcedRates(demands).every(({ limit, amount }, index) => {
+    const hadRoom = !refused.violations.some(({ name }) => name === limit.name);
+    return amount === amounts[index] || (hadRoom && amount < (amounts[index] ?? 0));
+  });
 }
 
 function setBounded<Value>(map: Map<string, Value>, key: string, value: Value, max: number): void {
@@ -61,6 +77,8 @@ export class RefusalCache {
       return undefined;
     }
 
+    if (!speaksFor(entry, demands)) return undefined;
+
     const ageMs = nowMs - entry.arrivedAtMs;
     const aged = (violation: Violation): Violation => ({
       ...violation,
@@ -72,7 +90,8 @@ export class RefusalCache {
       violations: [aged(longest), ...others.map(aged).filter(({ waitMs }) => waitMs > 0)],
       readings: entry.refused.readings.map((reading) => ({
         ...reading,
-        refillMs: Math.max(0, (reading.refillMs ?? 0) - ageMs),
+        refillMs: reading.refillMs && Math.max(0, reading.refillMs - ageMs),
+        fullMs: reading.fullMs && Math.max(0, reading.fullMs - ageMs),
       })),
     };
   }
@@ -85,13 +104,16 @@ export class RefusalCache {
     { sentAtMs, arrivedAtMs }: CallTimes,
   ): void {
     // Slots can be freed at any moment, so nothing said about them is repeated.
-    const [longest, ...others] = refused.violations.filter(({ meter }) => meter === "requests");
+    const [longest, ...others] = refused.violations.filter(({ meter }) => isRateMeter(meter));
+    // A refund can end the wait for a budget early, so only a `requests` limit makes an entry.
+    const requests = refused.violations.find(({ meter }) => meter === "requests");
     const key = keyOf(plan, demands);
-    if (!longest || key.length > CACHE_KEY_CHARS_MAX) return;
-    const readings = refused.readings.filter(({ periodMs }) => periodMs !== undefined);
+    if (!longest || !requests || key.length > CACHE_KEY_CHARS_MAX) return;
+    const readings = refused.readings.filter(({ meter }) => isRateMeter(meter));
     const entry: Entry = {
       refused: { kind: "refused", violations: [longest, ...others], readings },
-      expiresAtMs: sentAtMs + Math.min(longest.waitMs, LIFETIME_MS_MAX),
+      amounts: enforcedRates(demands).map(({ amount }) => amount),
+      expiresAtMs: sentAtMs + Math.min(requests.waitMs, LIFETIME_MS_MAX),
       arrivedAtMs,
     };
     const entries = this.#tenants.get(tenant) ?? new Map<string, Entry>();

@@ -1,3 +1,4 @@
+import type { Cost } from "../budget/evidence.ts";
 import { compilePathPattern, compilePattern, type Matcher } from "./pattern.ts";
 
 /** One unit of work in a request. A JSON-RPC batch has several. */
@@ -5,6 +6,8 @@ export interface Call {
   readonly rpc?: string;
   readonly tool?: string;
   readonly model?: string;
+  /** What `tokens` and `spend` limits hold for it. Without it, they do not apply. */
+  readonly reserve?: Required<Cost>;
 }
 
 /** What `when` can ask about a request, apart from its calls. */
@@ -36,7 +39,7 @@ export interface Facts extends Who, Circumstances {
   readonly lifetimeMs: number;
 }
 
-type When = Partial<Record<keyof Circumstances | keyof Call, readonly string[]>>;
+type When = Partial<Record<keyof Circumstances | "rpc" | "tool" | "model", readonly string[]>>;
 export type Condition = (request: Circumstances, call: Call) => boolean;
 
 export function compileCondition(when: When): Condition {

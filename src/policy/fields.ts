@@ -1,7 +1,8 @@
 import * as z from "zod";
+import { MONEY_MAX } from "../budget/money.ts";
 import { JSON_POINTER } from "../http/json.ts";
 import type { Source } from "../http/sources.ts";
-import { parseBytes, parseDurationMs, parseRate, UnitError } from "./units.ts";
+import { parseBytes, parseDurationMs, parseRate, parseSpendRate, UnitError } from "./units.ts";
 
 export const NAME = /^[a-z\d][\w.-]{0,63}$/i;
 export const NAME_RULE =
@@ -67,6 +68,10 @@ function bounded(
 }
 
 export const rate = quantity(parseRate, "30/s");
+export const spendRate = quantity(parseSpendRate, "50/month");
+
+const MONEY_RULE = `must be a number from 0 to ${MONEY_MAX}, without quotes or a currency sign`;
+export const money = z.number(MONEY_RULE).min(0, MONEY_RULE).max(MONEY_MAX, MONEY_RULE);
 
 export function durationMs(min: string = "1ms", max: string = "7day"): z.ZodType<number, string> {
   return bounded(parseDurationMs, [min, max], "30s");

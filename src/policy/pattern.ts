@@ -43,3 +43,15 @@ export function compilePathPattern(pattern: string): Matcher {
   const folder = canonical.endsWith("/*") ? canonical.slice(0, -2) : undefined;
   return (path) => path === folder || matches(path);
 }
+
+/** Splits off the first segments, counting them as matching does. */
+export function splitPrefix(path: string, segments: number): [prefix: string, rest: string] {
+  let prefix = "";
+  let left = segments;
+  for (const piece of path.split(/(?=\/|%2f|%5c)/i)) {
+    if (left === 0) break;
+    prefix += piece;
+    if (canonicalPath(piece) !== "/") left--;
+  }
+  return [prefix, path.slice(prefix.length).replace(/^%(?:2f|5c)/i, "/")];
+}

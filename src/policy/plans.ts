@@ -1,6 +1,16 @@
+import type { Cost } from "../budget/evidence.ts";
+import { toNanos } from "../budget/money.ts";
 import type { Rate } from "../limits/algorithms/counter.ts";
-import { COUNT_METERS, RATE_METERS, WHOLE, type Demand, type Limit } from "../limits/limit.ts";
+import {
+  COUNT_METERS,
+  RATE_METERS,
+  WHOLE,
+  type Demand,
+  type Limit,
+  type Meter,
+} from "../limits/limit.ts";
 import { compileCondition, type Call, type Condition, type Facts, type Who } from "./facts.ts";
+import { compilePattern, type Matcher } from "./pattern.ts";
 import type { LimitConfig, PolicyConfig } from "./schema.ts";
 import { DAY_MS } from "./units.ts";
 
@@ -18,6 +28,8 @@ export type PlanLimit = Limit & {
 export interface Plan {
   readonly name: string;
   readonly limits: readonly PlanLimit[];
+  readonly allowsModel: Matcher;
+  readonly outputTokensMax: number | undefined;
 }
 
 function compileRate(
@@ -26,11 +38,15 @@ function compileRate(
 ): Rate {
   // Over a day or a month, a bucket that starts full would allow twice the budget.
   const isCalendar = period.ms % DAY_MS === 0 && config.burst === undefined;
+  const burst = config.spend && config.burst ? toNanos(config.burst) : config.burst;
   return {
-    algorithm: config.algorithm ?? (isCalendar ? "fixed-window" : "token-bucket"),
+    algorithm:
+      period.ms === 0
+        ? "balance"
+        : (config.algorithm ?? (isCalendar ? "fixed-window" : "token-bucket")),
     amount,
     period,
-    capacity: amount === 0 ? 0 : (config.burst ?? amount),
+    capacity: amount === 0 ? 0 : (burst ?? amount),
     delayMsMax: config.algorithm === "leaky-bucket" ? (config.wait ?? LEAKY_DELAY_MS_DEFAULT) : 0,
   };
 }
@@ -54,18 +70,28 @@ function compileLimit(name: string, config: LimitConfig): PlanLimit {
   throw new Error(`The schema let limit ${name} through without a meter`);
 }
 
+type PlanConfig = PolicyConfig["plans"][string];
+
+function compilePlan(name: string, config: PlanConfig): Plan {
+  const models = config.models?.map(compilePattern);
+  return {
+    name,
+    limits: Object.entries(config.limits).flatMap(([limitName, limit]) =>
+      limit ? [compileLimit(limitName, limit)] : [],
+    ),
+    allowsModel: (model) => models?.some((matches) => matches(model)) ?? true,
+    outputTokensMax: config.max_output,
+  };
+}
+
 export function compilePlans(configs: PolicyConfig["plans"]): Map<string, Plan> {
-  const inherit = (name: string | undefined): Record<string, LimitConfig | false> => {
-    const config = name === undefined ? undefined : configs[name];
-    return config ? { ...inherit(config.extends), ...config.limits } : {};
+  const inherit = (own: PlanConfig): PlanConfig => {
+    const parent = own.extends === undefined ? undefined : configs[own.extends];
+    const base = parent && inherit(parent);
+    return { ...base, ...own, limits: { ...base?.limits, ...own.limits } };
   };
   return new Map(
-    Object.keys(configs).map((name) => {
-      const limits = Object.entries(inherit(name)).flatMap(([limitName, config]) =>
-        config ? [compileLimit(limitName, config)] : [],
-      );
-      return [name, { name, limits }];
-    }),
+    Object.entries(configs).map(([name, it]) => [name, compilePlan(name, inherit(it))]),
   );
 }
 
@@ -75,24 +101,32 @@ export function partitionOf({ per }: PlanLimit, who: Who, call: Call): string {
   return JSON.stringify(per.map((by) => (by === "tool" || by === "model" ? call[by] : who[by])));
 }
 
+function amountOf(meter: Meter, facts: Facts, call: Call): number {
+  if (meter === "tokens" || meter === "spend") return call.reserve?.[meter] ?? 0;
+  return meter === "streams" ? Number(facts.isStream) : facts.cost;
+}
+
 /** What a request asks of a plan: one demand for each limit and partition that it touches. */
 export function demandsOf(plan: Plan, facts: Facts): Demand[] {
   const demands: Demand[] = [];
   for (const limit of plan.limits) {
-    if (limit.meter === "streams" && !facts.isStream) continue;
-    const callCounts = new Map<string, number>();
+    const amounts = new Map<string, number>();
     for (const call of facts.calls) {
-      if (!limit.applies(facts, call)) continue;
+      const amount = amountOf(limit.meter, facts, call);
+      if (amount === 0 || !limit.applies(facts, call)) continue;
       const partition = partitionOf(limit, facts, call);
-      callCounts.set(partition, (callCounts.get(partition) ?? 0) + 1);
+      // The calls of a batch share one stream.
+      const earlier = limit.meter === "streams" ? 0 : (amounts.get(partition) ?? 0);
+      amounts.set(partition, earlier + amount);
     }
-    for (const [partition, calls] of callCounts) {
-      demands.push({
-        limit,
-        partition,
-        amount: limit.meter === "streams" ? 1 : calls * facts.cost,
-      });
-    }
+    for (const [partition, amount] of amounts) demands.push({ limit, partition, amount });
   }
   return demands;
+}
+
+/** The sum of what a request's calls reserve. */
+export function reservedBy(facts: Facts): Required<Cost> {
+  const sum = (meter: Meter): number =>
+    facts.calls.reduce((total, call) => total + amountOf(meter, facts, call), 0);
+  return { tokens: sum("tokens"), spend: sum("spend") };
 }

@@ -1,3 +1,5 @@
+import type { Cost } from "../budget/evidence.ts";
+import { toNanos, type Price } from "../budget/money.ts";
 import type { StreamOptions } from "../streams/options.ts";
 import { compileCondition, type Circumstances, type Condition } from "./facts.ts";
 import { canonicalPath, compilePathPattern, compilePattern } from "./pattern.ts";
@@ -14,6 +16,7 @@ export interface Upstream {
   readonly headers: readonly (readonly [string, string])[];
   readonly timeoutMs: number;
   readonly forwardAuth: boolean;
+  readonly priceOf: (model: string) => Price | undefined;
 }
 
 type AsWritten = "name" | "protocol" | "auth" | "facts" | "cost" | "refusal" | "cors";
@@ -32,6 +35,10 @@ export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
   readonly durationMsMax: number;
   readonly admitsOnError: boolean;
   readonly stream: StreamOptions;
+  readonly reserve: Cost | undefined;
+  readonly defaultOutputTokens: number;
+  readonly enforcesOutput: boolean;
+  readonly allowsProviderState: boolean;
 }
 
 /** A checked policy, compiled once for the hot path. */
@@ -44,6 +51,24 @@ export interface Policy {
   plan(name: string): Plan;
 }
 
+const DEFAULT_OUTPUT_TOKENS = 1024;
+
+/** A model's exact name wins, and then the pattern that spells out most of it. */
+function compilePrices(prices: UpstreamConfig["prices"]): Upstream["priceOf"] {
+  const rows = Object.entries(prices).map(([pattern, { input, cached, cache_write, output }]) => ({
+    matches: compilePattern(pattern),
+    precision: pattern.includes("*") ? pattern.replaceAll("*", "").length : Number.MAX_SAFE_INTEGER,
+    price: {
+      input: toNanos(input),
+      cached: toNanos(cached ?? input),
+      cacheWrite: toNanos(cache_write ?? input),
+      output: toNanos(output),
+    },
+  }));
+  rows.sort((a, b) => b.precision - a.precision);
+  return (model) => rows.find(({ matches }) => matches(model))?.price;
+}
+
 function compileUpstream(name: string, config: UpstreamConfig): Upstream {
   const url = config.url === undefined ? undefined : new URL(config.url);
   return {
@@ -54,6 +79,7 @@ function compileUpstream(name: string, config: UpstreamConfig): Upstream {
     headers: Object.entries(config.headers),
     timeoutMs: config.timeout,
     forwardAuth: config.forward_auth,
+    priceOf: compilePrices(config.prices),
   };
 }
 
@@ -92,6 +118,13 @@ function compileRoute(config: RouteConfig, upstream: Upstream): Route {
     bodyBytesMax: config.max_body,
     durationMsMax: config.max_duration,
     admitsOnError: config.on_error === "admit",
+    reserve: config.reserve && {
+      tokens: config.reserve.tokens,
+      spend: toNanos(config.reserve.spend ?? 0),
+    },
+    defaultOutputTokens: config.default_output ?? DEFAULT_OUTPUT_TOKENS,
+    enforcesOutput: config.enforce_output ?? false,
+    allowsProviderState: config.provider_state ?? false,
     stream: {
       intervalMs: stream.interval,
       stepPercent: stream.step,

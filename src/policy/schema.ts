@@ -2,7 +2,8 @@ import * as z from "zod";
 import { isTenantId, TENANT_ID_RULE } from "../identity/caller.ts";
 import { ALGORITHM_NAMES } from "../limits/algorithms/counter.ts";
 import { COUNT_METERS, RATE_METERS } from "../limits/limit.ts";
-import { PROTOCOL_NAMES } from "../protocols/protocol.ts";
+import { OUTPUT_CAP_MAX } from "../llm/request.ts";
+import { isLlmProtocol, PROTOCOL_NAMES } from "../protocols/protocol.ts";
 import * as field from "./fields.ts";
 
 const METERS = [...RATE_METERS, ...COUNT_METERS];
@@ -37,10 +38,12 @@ const NOT_A_LIMIT = 'must be a table such as { requests = "30/s" }, or false to 
 const limit = z
   .strictObject({
     requests: field.rate.optional(),
+    tokens: field.rate.optional(),
+    spend: field.spendRate.optional(),
     concurrent: field.wholeNumber(0).optional(),
     streams: field.wholeNumber(0).optional(),
     algorithm: z.enum(ALGORITHM_NAMES).optional(),
-    burst: field.wholeNumber(1).optional(),
+    burst: z.number().positive("must be above 0").optional(),
     wait: field.durationMs("0s", "10min").optional(),
     per: field.oneOrMany(z.enum(DIMENSIONS)).prefault("tenant"),
     when: z.strictObject({ route: patterns, ...conditions }).prefault({}),
@@ -61,12 +64,27 @@ const limit = z
     rule('needs algorithm = "token-bucket"; set that, or remove burst', "burst"),
   )
   .refine(
+    (it) =>
+      typeof it.burst !== "number" ||
+      (it.spend ? field.money : field.wholeNumber(0, 1e12)).safeParse(it.burst).success,
+    rule("must be a whole number, or an amount of money for spend", "burst"),
+  )
+  .refine(
+    (it) =>
+      RATE_METERS.every((meter) => it[meter]?.period?.ms !== 0) || !(it.algorithm ?? it.burst),
+    rule("is a balance, which has no algorithm or burst; remove them"),
+  )
+  .refine(
     (it) => it.wait === undefined || it.algorithm === "leaky-bucket",
     rule('needs algorithm = "leaky-bucket"; set that, or remove wait', "wait"),
   );
 
+const outputTokens = field.wholeNumber(1, OUTPUT_CAP_MAX);
+
 const plan = z.strictObject({
   extends: field.name.optional(),
+  models: patterns,
+  max_output: outputTokens.optional(),
   limits: z.record(field.name, z.union([limit, z.literal(false, NOT_A_LIMIT)])).default({}),
 });
 
@@ -118,6 +136,14 @@ const auth = z.strictObject({
   jwt: jwt.optional(),
 });
 
+/** Per million tokens. */
+const price = z.strictObject({
+  input: field.money,
+  cached: field.money.optional(),
+  cache_write: field.money.optional(),
+  output: field.money,
+});
+
 const upstream = z
   .strictObject({
     url: field.httpUrl
@@ -130,6 +156,7 @@ const upstream = z
     headers: z.record(field.headerName, field.headerValue).default({}),
     timeout: field.durationMs().prefault("10min"),
     forward_auth: z.boolean().default(false),
+    prices: z.record(field.text, price).default({}),
   })
   .refine(
     (it) => (it.url === undefined) !== (it.service === undefined),
@@ -192,37 +219,63 @@ const fixedRefusal = z
     "has a status that cannot carry a body; remove the body or use 200",
   );
 
-const route = z.strictObject({
-  name: field.name,
-  path: pathPattern,
-  upstream: field.name,
-  protocol: z.enum(PROTOCOL_NAMES).default("http"),
-  when: z.strictObject(conditions).prefault({}),
-  public: z.boolean().default(false),
-  auth: z
-    .strictObject({
-      header: field.headerName,
-      secret: field.text,
-      tenant: z.string().refine(isTenantId, `is not a tenant id; ${TENANT_ID_RULE}`),
-    })
-    .optional(),
-  facts: z
-    .strictObject({
-      user: factSources,
-      session: factSources,
-      tool: factSources,
-      model: factSources,
-    })
-    .prefault({}),
-  cost: field.wholeNumber(1).default(1),
-  strip_prefix: z.union([z.boolean(), pathPattern]).default(false),
-  max_body: field.bytes("0B", "5GiB").prefault("32MiB"),
-  max_duration: field.durationMs().prefault("1h"),
-  refusal: z.union([z.literal("in-band"), fixedRefusal]).optional(),
-  on_error: z.enum(["refuse", "admit"]).default("refuse"),
-  cors: cors.optional(),
-  stream: stream.prefault({}),
-});
+const route = z
+  .strictObject({
+    name: field.name,
+    path: pathPattern,
+    upstream: field.name,
+    protocol: z.enum(PROTOCOL_NAMES).default("http"),
+    when: z.strictObject(conditions).prefault({}),
+    public: z.boolean().default(false),
+    auth: z
+      .strictObject({
+        header: field.headerName,
+        secret: field.text,
+        tenant: z.string().refine(isTenantId, `is not a tenant id; ${TENANT_ID_RULE}`),
+      })
+      .optional(),
+    facts: z
+      .strictObject({
+        user: factSources,
+        session: factSources,
+        tool: factSources,
+        model: factSources,
+      })
+      .prefault({}),
+    cost: field.wholeNumber(1).default(1),
+    strip_prefix: z.union([z.boolean(), pathPattern]).default(false),
+    max_body: field.bytes("0B", "5GiB").prefault("32MiB"),
+    max_duration: field.durationMs().prefault("1h"),
+    refusal: z.union([z.literal("in-band"), fixedRefusal]).optional(),
+    on_error: z.enum(["refuse", "admit"]).default("refuse"),
+    cors: cors.optional(),
+    stream: stream.prefault({}),
+    reserve: z
+      .strictObject({ tokens: field.wholeNumber(0).optional(), spend: field.money.optional() })
+      .optional(),
+    default_output: outputTokens.optional(),
+    enforce_output: z.boolean().optional(),
+    provider_state: z.boolean().optional(),
+  })
+  .refine(
+    (it) =>
+      isLlmProtocol(it.protocol) ||
+      (it.default_output ?? it.enforce_output ?? it.provider_state) === undefined,
+    rule(
+      "has default_output, enforce_output or provider_state, which need an LLM protocol; set one, or remove them",
+    ),
+  )
+  .refine(
+    (it) => !isLlmProtocol(it.protocol) || it.reserve === undefined,
+    rule(
+      "is worked out from each request on an LLM route; remove it, or set default_output",
+      "reserve",
+    ),
+  )
+  .refine(
+    (it) => !isLlmProtocol(it.protocol) || !it.stream?.conflate?.length,
+    rule("cannot conflate on an LLM route, whose streams are lossless; remove conflate", "stream"),
+  );
 
 export const policySchema = z.strictObject({
   auth: auth.prefault({}),

@@ -1,3 +1,4 @@
+import { MONEY_MAX, NANOS_PER_UNIT } from "../budget/money.ts";
 import type { Period } from "../limits/algorithms/counter.ts";
 
 /** Its message says what is wrong with a quantity and how to write it. */
@@ -84,7 +85,7 @@ export function parseBytes(text: string): number {
   return scale(text, digits, unitBytes, "bytes");
 }
 
-function parseAmount(text: string, amount: string): number {
+function parseAmount(text: string, amount: string, parts: number): number {
   const { digits, unit } = split(amount);
   const multiplier = unit === "" ? 1 : MULTIPLIERS.get(unit);
   if (!digits || multiplier === undefined) {
@@ -93,10 +94,16 @@ function parseAmount(text: string, amount: string): number {
   if (multiplier === 1 && /^[1-9]\d{0,2}\.\d{3}$/.test(digits)) {
     fail(text, "is ambiguous: the point could mark decimals or thousands; write it like 1_500");
   }
-  return scale(text, digits, multiplier, "units; use a longer period");
+  return scale(
+    text,
+    digits,
+    multiplier * parts,
+    parts === 1 ? "units; use a longer period" : "billionths",
+  );
 }
 
 function parsePeriod(text: string, period: string): Period {
+  if (period.trim().toLowerCase() === "total") return { ms: 0 };
   const { digits = "1", unit } = split(period);
   const unitMs = timeUnitMs(text, unit, "has no known period; use s, min, h, day or month");
   const ms = scale(text, digits, unitMs, "milliseconds");
@@ -104,11 +111,19 @@ function parsePeriod(text: string, period: string): Period {
   return unitMs === MONTH_MS ? { ms, months: scale(text, digits, 1, "months") } : { ms };
 }
 
-/** `"30/s"`, `"200k/min"`, `"5/10s"`. */
-export function parseRate(text: string): { amount: number; period: Period } {
+/** `"30/s"`, `"200k/min"`, `"5/10s"`, `"5/total"`. The amount is counted in `parts` to the unit. */
+export function parseRate(text: string, parts = 1): { amount: number; period: Period } {
   const [amount, period, extra] = text.split("/");
   if (amount === undefined || period === undefined || extra !== undefined) {
     fail(text, 'is not a rate; write an amount and a period, such as "30/s"');
   }
-  return { amount: parseAmount(text, amount), period: parsePeriod(text, period) };
+  return { amount: parseAmount(text, amount, parts), period: parsePeriod(text, period) };
+}
+
+/** `"50/month"`, `"$0.25/min"`, with the amount in nanos. */
+export function parseSpendRate(text: string): { amount: number; period: Period } {
+  const rate = parseRate(text.replace(/^\s*\p{Sc}/u, ""), NANOS_PER_UNIT);
+  return rate.amount <= MONEY_MAX * NANOS_PER_UNIT
+    ? rate
+    : fail(text, `is above ${MONEY_MAX}, the most`);
 }

@@ -5,7 +5,7 @@ import { Refusal, type RefusalCode } from "../http/refusal.ts";
 import type { Call } from "../policy/facts.ts";
 import { concat, toBytes, toText } from "../streams/bytes.ts";
 import { withoutLines, type StreamEvent } from "../streams/event.ts";
-import { STREAM_FAILURES } from "../streams/failure.ts";
+import { STREAM_FAILURES, streamFailureStatus } from "../streams/failure.ts";
 import type { ConflationRule } from "../streams/options.ts";
 import type { Inspector } from "../streams/pipeline.ts";
 import { classify, LOSSLESS, SHARED_RULES } from "../streams/rules.ts";
@@ -162,7 +162,7 @@ function createVoice(messages: readonly Message[], isBatch: boolean, revision?: 
     streamError({ failure, format, requestId, findings }) {
       const waiting = requests.map(({ id }) => id).filter((id) => !findings.answered?.includes(id));
       const error = {
-        code: failure === "upstream_broken" || failure === "event_too_large" ? 502 : 503,
+        code: streamFailureStatus(failure),
         message: STREAM_FAILURES[failure],
         data: { code: failure, request_id: requestId },
       };

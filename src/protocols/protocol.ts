@@ -1,15 +1,23 @@
+import type { Evidence } from "../budget/evidence.ts";
 import type { Head, StreamFormat } from "../http/head.ts";
 import type { JsonBody } from "../http/json-body.ts";
 import type { Refusal } from "../http/refusal.ts";
+import type { Reading } from "../limits/limit.ts";
 import type { Call } from "../policy/facts.ts";
 import type { StreamFailure } from "../streams/failure.ts";
 import type { ConflationRule } from "../streams/options.ts";
 import type { Findings, Inspector } from "../streams/pipeline.ts";
 
-export const PROTOCOL_NAMES = ["http", "mcp"] as const;
+const LLM_PROTOCOL_NAMES = ["openai", "anthropic", "gemini"] as const;
+export const PROTOCOL_NAMES = ["http", "mcp", ...LLM_PROTOCOL_NAMES] as const;
 export type ProtocolName = (typeof PROTOCOL_NAMES)[number];
 
+export function isLlmProtocol(name: string): boolean {
+  return LLM_PROTOCOL_NAMES.some((known) => known === name);
+}
+
 export interface Wording {
+  readonly headers?: Readonly<Record<string, string>>;
   readonly contentType: string;
   readonly body: string;
 }
@@ -29,6 +37,33 @@ export interface Voice {
   inBand?(refusal: Refusal, requestId: string): Wording | undefined;
   /** Whole events that make the client raise an error. */
   streamError(error: StreamError): string;
+  /** Puts the tenant's limits into a response's headers, where the protocol has its own for that. */
+  adjustHeaders?(headers: Headers, readings: readonly Reading[], nowMs: number): void;
+}
+
+/** A request for a model's work. */
+export interface Generation {
+  readonly model: string;
+  /** An estimate. */
+  readonly inputTokens: number;
+  /** For each choice, if the request names one. */
+  readonly outputCap: number | undefined;
+  /** 0 where there is no output, as for embeddings. */
+  readonly choices: number;
+  readonly runsInBackground?: boolean;
+  /** The gateway asks for usage that the caller did not, and must keep it to itself. */
+  readonly hidesUsage: boolean;
+  /** The request as it goes to the provider. Without `body`, that is the caller's own. */
+  readonly rewrite: (changes: { model?: string; outputCap?: number }) => {
+    path: string;
+    body?: string;
+  };
+}
+
+/** Follows a plain response for its usage. */
+export interface BodyWatcher {
+  push(chunk: Uint8Array): void;
+  evidence(): Evidence;
 }
 
 export interface Description {
@@ -39,6 +74,9 @@ export interface Description {
   readonly stream: "none" | "announced" | "standing";
   /** The part of the body that must reach the upstream even if the rest is shed. */
   readonly essentialBody?: string;
+  readonly generation?: Generation;
+  /** What in the request names something that is stored at the provider. */
+  readonly providerState?: string;
   readonly voice: Voice;
   /** Why the request cannot be let through, when enough was read to say so in its own voice. */
   readonly fault?: Refusal;
@@ -51,15 +89,18 @@ export interface StreamContext {
   /** What the gateway put before the path, and what it took off. */
   readonly addedPrefix: string;
   readonly strippedPrefix: string;
+  readonly hidesUsage?: boolean;
 }
 
 export interface Protocol {
   /** For a request that has not been described. */
   readonly voice: Voice;
   readonly sseHeartbeat: string;
-  needsBody(head: Head, hasBody: boolean): boolean;
-  describe(head: Head, body: JsonBody | undefined): Description | Refusal;
+  /** `path` is the request's, less the prefix that the route strips. */
+  needsBody(head: Head, hasBody: boolean, path: string): boolean;
+  describe(head: Head, body: JsonBody | undefined, path: string): Description | Refusal;
   createInspector(routeRules: readonly ConflationRule[], context: StreamContext): Inspector;
+  createBodyScanner?(): BodyWatcher;
 }
 
 export function jsonWording(body: unknown): Wording {

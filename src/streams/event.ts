@@ -10,6 +10,7 @@ export interface StreamEvent {
   /** The data, if it is a JSON object or array. */
   readonly json: unknown;
   readonly retry: string | undefined;
+  readonly hasComment?: boolean;
 }
 
 function parseData(data: string | undefined): unknown {
@@ -25,6 +26,7 @@ export function readEvent(bytes: Uint8Array, format: StreamFormat): StreamEvent 
   let name: string | undefined;
   let data: string | undefined;
   let retry: string | undefined;
+  let hasComment = false;
   for (const line of text.split(/\r\n|\r|\n/)) {
     const colon = line.indexOf(":");
     const field = colon < 0 ? line : line.slice(0, colon);
@@ -32,8 +34,9 @@ export function readEvent(bytes: Uint8Array, format: StreamFormat): StreamEvent 
     if (field === "data") data = data === undefined ? value : `${data}\n${value}`;
     else if (field === "event") name = value;
     else if (field === "retry") retry = value;
+    else if (colon === 0) hasComment = true;
   }
-  return { bytes, name, data, json: parseData(data), retry };
+  return { bytes, name, data, json: parseData(data), retry, hasComment };
 }
 
 /** An SSE event without the lines that `isUnwanted` picks. The other lines keep their bytes. */

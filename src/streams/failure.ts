@@ -8,3 +8,8 @@ export const STREAM_FAILURES = {
 } as const;
 
 export type StreamFailure = keyof typeof STREAM_FAILURES;
+
+/** The status that the failure would have had, had it come before the headers. */
+export function streamFailureStatus(failure: StreamFailure): number {
+  return failure === "upstream_broken" || failure === "event_too_large" ? 502 : 503;
+}

@@ -72,7 +72,7 @@ export class Framer {
     return blocks;
   }
 
-  /** What was left unfinished when the input ended. */
+  /** What was left of an unfinished event when the input ended. */
   finish(): Uint8Array {
     const rest = this.#pending.take();
     return this.#isComment ? new Uint8Array() : rest;

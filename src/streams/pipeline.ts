@@ -1,8 +1,10 @@
+import { mergeEvidence, type Evidence } from "../budget/evidence.ts";
+import { readUsageReport, USAGE_COMMENT } from "../budget/usage-report.ts";
 import type { StreamFormat } from "../http/head.ts";
 import { parseJson } from "../http/json.ts";
 import { toText } from "./bytes.ts";
 import { Conflator } from "./conflator.ts";
-import { readEvent, withoutId, type StreamEvent } from "./event.ts";
+import { readEvent, withoutId, withoutLines, type StreamEvent } from "./event.ts";
 import type { StreamFailure } from "./failure.ts";
 import { Framer, type Block } from "./framing.ts";
 import type { StreamOptions } from "./options.ts";
@@ -12,12 +14,15 @@ import type { Progress, Verdict } from "./rules.ts";
 export interface Findings {
   /** The JSON-RPC requests that were answered. */
   readonly answered?: readonly (string | number)[];
+  readonly evidence?: Evidence;
 }
 
 /** A protocol's view of one stream. */
 export interface Inspector {
   /** With `bytes`, those are sent in the event's place. */
-  inspect(event: StreamEvent): Verdict & { readonly bytes?: Uint8Array };
+  inspect(event: StreamEvent): (Verdict & { readonly bytes?: Uint8Array }) | { kind: "hidden" };
+  /** Whether the stream is complete if it closes now, on `rest`. By default, that must be empty. */
+  mayEndOn?(rest: string): boolean;
   findings?(): Findings;
 }
 
@@ -46,6 +51,8 @@ export class Pipeline {
   #lagMsMax: number | undefined;
   #nowMs = 0;
   #retry: string | undefined;
+  #reportedUsage: Evidence = {};
+  #isAfterUsageComment = false;
   #lastFate: Fate = "sent";
 
   constructor(
@@ -95,29 +102,67 @@ export class Pipeline {
     // NDJSON's last line needs no line feed. Only a number could be cut and still parse.
     const last = this.#format === "ndjson" ? parseJson(text) : undefined;
     const isWhole = last !== undefined && typeof last !== "number";
-    if (!isWhole && text.trim() !== "") this.failure = "upstream_broken";
     // Held progress goes first: behind a line without a line feed, nothing could be told apart.
     this.#conflator.releaseAll();
     if (isWhole) this.#take({ kind: "event", bytes: rest });
+
+    const unfinished = isWhole ? "" : text.trim();
+    const isComplete = this.#inspector.mayEndOn?.(unfinished) ?? unfinished === "";
+    if (!isComplete) this.failure ??= "upstream_broken";
+    else if (unfinished !== "") this.#output(rest);
   }
 
   report(): StreamReport {
-    const { failure } = this;
-    return { ...this.#inspector.findings?.(), ...this.#counts, failure, lagMsMax: this.#lagMsMax };
+    const findings = this.#inspector.findings?.();
+    const evidence = mergeEvidence(findings?.evidence ?? {}, this.#reportedUsage);
+    return {
+      ...findings,
+      ...this.#counts,
+      evidence,
+      failure: this.failure,
+      lagMsMax: this.#lagMsMax,
+    };
   }
 
   #take({ kind, bytes }: Block): Fate {
-    if (kind === "event") return this.#takeEvent(readEvent(bytes, this.#format));
+    if (kind === "event")
+      return this.#takeEvent(this.#withoutUsage(readEvent(bytes, this.#format)));
+    if (kind === "filler") return this.#takeFiller(bytes);
     // The rest of a line end goes where its line went.
-    const fate = kind === "tail" ? this.#lastFate : "sent";
+    const fate = this.#lastFate;
     if (fate === "held") this.#conflator.extendLatest(bytes);
     if (fate === "sent") this.#output(bytes);
     return fate;
   }
 
+  #takeFiller(bytes: Uint8Array): Fate {
+    const line = toText(bytes).trimEnd();
+    // The blank line that closes a usage comment goes with it.
+    const isClosing = line === "" && this.#isAfterUsageComment;
+    this.#isAfterUsageComment = this.#noteUsage(line);
+    if (isClosing || this.#isAfterUsageComment) return "dropped";
+    this.#output(bytes);
+    return "sent";
+  }
+
+  /** Returns whether the line was a usage comment, which is for the gateway alone. */
+  #noteUsage(line: string): boolean {
+    const match = USAGE_COMMENT.exec(line);
+    if (match)
+      this.#reportedUsage = mergeEvidence(this.#reportedUsage, readUsageReport(match[1] ?? ""));
+    return match !== null;
+  }
+
+  #withoutUsage(event: StreamEvent): StreamEvent {
+    this.#isAfterUsageComment = false;
+    if (!event.hasComment) return event;
+    return { ...event, bytes: withoutLines(event.bytes, (line) => this.#noteUsage(line)) };
+  }
+
   #takeEvent(event: StreamEvent): Fate {
     this.#counts.eventsIn++;
     const verdict = this.#inspector.inspect(event);
+    if (verdict.kind === "hidden") return "dropped";
     const bytes = verdict.bytes ?? event.bytes;
     // A new reconnection time must not be lost with the progress that carries it.
     const setsRetry = event.retry !== undefined && event.retry !== this.#retry;

@@ -1,9 +1,11 @@
 import type { StreamFormat } from "../http/head.ts";
 import type { Admitted, Refused } from "../limits/ledger.ts";
 import type { CountMeter, Reading } from "../limits/limit.ts";
+import type { Amounts } from "../limits/settlement.ts";
 import type { Facts, Who } from "../policy/facts.ts";
 import type { ProtocolName, StreamContext } from "../protocols/protocol.ts";
 import type { StreamOptions } from "../streams/options.ts";
+import type { StreamReport } from "../streams/pipeline.ts";
 
 export interface RelaySpec {
   readonly protocol: ProtocolName;
@@ -20,6 +22,10 @@ export interface PermitRpc {
   relay(body: ReadableStream<Uint8Array>, spec: RelaySpec): ReadableStream<Uint8Array>;
   /** A call refills the object's CPU allowance, and stream bytes do not. */
   renew(): void;
+  /** Ends the relay early, and says what it had seen. */
+  stopRelay(): StreamReport | undefined;
+  /** Replaces the reservation with what was used. A permit that is disposed unsettled keeps it. */
+  settle(used: Amounts): void;
 }
 
 export interface Granted<Permit> extends Pick<

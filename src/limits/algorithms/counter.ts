@@ -4,10 +4,11 @@ export const ALGORITHM_NAMES = [
   "fixed-window",
   "leaky-bucket",
 ] as const;
-export type AlgorithmName = (typeof ALGORITHM_NAMES)[number];
+/** A policy picks `balance` by the period `total`. */
+export type AlgorithmName = (typeof ALGORITHM_NAMES)[number] | "balance";
 
 export interface Period {
-  /** A month counts as 30 days, except in a fixed window, which follows the calendar. */
+  /** A month counts as 30 days, except in a fixed window, which follows the calendar. `total` is 0. */
   readonly ms: number;
   readonly months?: number;
 }

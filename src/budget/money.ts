@@ -1,0 +1,38 @@
+/** Money is counted in whole billionths of the operator's currency, so that sums never drift. */
+export const NANOS_PER_UNIT = 1e9;
+/** The largest amount in a policy or a report. Its nanos, and some debt on top, are still exact. */
+export const MONEY_MAX = 4_000_000;
+
+const TOKENS_PER_PRICE = 1_000_000n;
+
+export function toNanos(amount: number): number {
+  return Math.round(amount * NANOS_PER_UNIT);
+}
+
+export function fromNanos(nanos: number): number {
+  return nanos / NANOS_PER_UNIT;
+}
+
+/** The kinds of token that are priced apart. No token is counted in two of them. */
+export interface ByTokenKind {
+  readonly input: number;
+  readonly cached: number;
+  readonly cacheWrite: number;
+  readonly output: number;
+}
+
+export type Tokens = ByTokenKind;
+/** In nanos per million tokens. */
+export type Price = ByTokenKind;
+
+const KINDS = ["input", "cached", "cacheWrite", "output"] as const;
+
+export function totalTokens(tokens: Tokens): number {
+  return KINDS.reduce((sum, kind) => sum + tokens[kind], 0);
+}
+
+/** Rounded up once, so that no call with a price is free. */
+export function costNanos(tokens: Tokens, price: Price): number {
+  const scaled = KINDS.reduce((sum, kind) => sum + BigInt(tokens[kind]) * BigInt(price[kind]), 0n);
+  return Number((scaled + TOKENS_PER_PRICE - 1n) / TOKENS_PER_PRICE);
+}

@@ -1,0 +1,95 @@
+import { Refusal } from "../http/refusal.ts";
+import type { Call } from "../policy/facts.ts";
+import type { Plan } from "../policy/plans.ts";
+import type { Route } from "../policy/policy.ts";
+import type { Description, Generation } from "../protocols/protocol.ts";
+import type { Cost } from "./evidence.ts";
+import { costNanos, totalTokens, type Price } from "./money.ts";
+
+/** The least that can be held. It meets a spent budget, and opens a charge for a later report. */
+const TOKEN_HOLD: Required<Cost> = { tokens: 1, spend: 1 };
+
+export interface ModelQuote {
+  readonly kind: "model";
+  readonly price: Price | undefined;
+  readonly inputTokens: number;
+  /** What is reserved for the output of all choices. */
+  readonly outputTokens: number;
+  /** Whether the provider will stop there. */
+  readonly isOutputCapped: boolean;
+  readonly runsInBackground: boolean;
+  /** The cap to write into the request, if the caller's does not stand. */
+  readonly outputCapToWrite: number | undefined;
+}
+
+export interface FlatQuote {
+  readonly kind: "flat";
+  /** What an answer costs if the upstream reports nothing. */
+  readonly unreported: Cost;
+}
+
+/** The calls with what each must reserve, and the terms on which they will be settled. */
+export interface Quote {
+  readonly calls: readonly Call[];
+  readonly terms: ModelQuote | FlatQuote | undefined;
+}
+
+function quoteModel(generation: Generation, route: Route, plan?: Plan, price?: Price): ModelQuote {
+  const { inputTokens, outputCap: asked, choices } = generation;
+  const allowed = plan?.outputTokensMax;
+  const reserved = Math.min(asked ?? route.defaultOutputTokens, allowed ?? Infinity);
+  const cap = asked !== undefined || route.enforcesOutput ? reserved : allowed;
+  return {
+    kind: "model",
+    price,
+    inputTokens,
+    outputTokens: reserved * choices,
+    isOutputCapped: cap === reserved,
+    runsInBackground: generation.runsInBackground ?? false,
+    outputCapToWrite: choices > 0 && cap !== asked ? cap : undefined,
+  };
+}
+
+/** A model without a price reserves an infinite amount, which no `spend` limit will admit. */
+function modelReserve({ inputTokens, outputTokens, price }: ModelQuote): Required<Cost> {
+  const tokens = { input: inputTokens, output: outputTokens, cached: 0, cacheWrite: 0 };
+  if (!price) return { tokens: totalTokens(tokens), spend: Infinity };
+  const isFree = totalTokens(price) === 0;
+  return { tokens: totalTokens(tokens), spend: Math.max(costNanos(tokens, price), isFree ? 0 : 1) };
+}
+
+function quoteFlat(calls: readonly Call[], { tokens = 0, spend = 0 }: Cost): Quote {
+  // Of MCP's messages, only a tool call does work.
+  const works = ({ rpc }: Call): boolean => rpc === undefined || rpc === "tools/call";
+  const reserve = { tokens: tokens || TOKEN_HOLD.tokens, spend: spend || TOKEN_HOLD.spend };
+  const count = calls.filter(works).length;
+  return {
+    calls: calls.map((call) => ({ ...call, reserve: works(call) ? reserve : TOKEN_HOLD })),
+    terms: { kind: "flat", unreported: { tokens: tokens * count, spend: spend * count } },
+  };
+}
+
+/** Works out what a request must reserve, unless its plan or route does not allow it. */
+export function quote(request: Description, route: Route, plan: Plan | undefined): Quote | Refusal {
+  const { calls, generation, providerState } = request;
+  for (const { model } of calls) {
+    if (model === undefined || !plan || plan.allowsModel(model)) continue;
+    const message = `The plan "${plan.name}" does not include the model ${JSON.stringify(model)}.`;
+    return new Refusal("model_not_allowed", message);
+  }
+  if (providerState !== undefined && !route.allowsProviderState) {
+    const reason = "relies on state at the provider, which all tenants would share";
+    return new Refusal("provider_state", `${providerState} ${reason}. Send the content itself.`);
+  }
+
+  if (!generation)
+    return route.reserve ? quoteFlat(calls, route.reserve) : { calls, terms: undefined };
+  const terms = quoteModel(generation, route, plan, route.upstream.priceOf(generation.model));
+  return { calls: calls.map((call) => ({ ...call, reserve: modelReserve(terms) })), terms };
+}
+
+export function modelNotPriced(upstream: string, model: string, violated: string[]): Refusal {
+  const entry = `upstreams.${upstream}.prices.${JSON.stringify(model)}`;
+  const message = `The model has no price, and a spend limit applies. The policy needs ${entry}.`;
+  return new Refusal("model_not_priced", message, { violated });
+}

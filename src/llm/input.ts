@@ -1,0 +1,69 @@
+import { isRecord, type JsonRecord } from "../http/json.ts";
+import { estimateTokens } from "./estimate.ts";
+
+/** What an attachment counts as, whatever its size. The provider's own usage corrects it. */
+export const MEDIA_TOKENS = { image: 1600, audio: 2000, file: 4000 } as const;
+export type Media = keyof typeof MEDIA_TOKENS;
+
+/** The marks that a provider puts around each message, part or tool. */
+const FRAMING_TOKENS = 3;
+/** Names of parts and settings, which the framing covers. */
+const LABELS = new Set(["type", "role", "cache_control", "detail"]);
+
+/** How one provider lays out a prompt. */
+export interface PromptGrammar {
+  /** The members of the body that the model reads. */
+  readonly members: readonly string[];
+  /** Whether a member holds the caller's own JSON, such as a schema, in which no key is special. */
+  isFreeForm(key: string, parent: JsonRecord): boolean;
+  mediaOf(part: JsonRecord): Media | undefined;
+  /** The key by which an object names something stored at the provider. */
+  stateIn(part: JsonRecord): string | undefined;
+}
+
+export interface Prompt {
+  readonly tokens: number;
+  readonly providerState: string | undefined;
+}
+
+/** The first of `keys` that is set. */
+export function firstSet(record: JsonRecord, keys: readonly string[]): string | undefined {
+  return keys.find((key) => (record[key] ?? false) !== false);
+}
+
+function findState(value: unknown, grammar: PromptGrammar): string | undefined {
+  if (typeof value !== "object" || value === null) return undefined;
+  const own = isRecord(value) ? grammar.stateIn(value) : undefined;
+  if (own !== undefined) return own;
+  for (const [key, member] of Object.entries(value)) {
+    const found =
+      isRecord(value) && grammar.isFreeForm(key, value) ? undefined : findState(member, grammar);
+    if (found !== undefined) return found;
+  }
+  return undefined;
+}
+
+function countTokens(value: unknown, grammar: PromptGrammar): number {
+  if (typeof value === "string") return estimateTokens(value);
+  // A prompt may be given as token ids.
+  if (typeof value === "number") return 1;
+  if (Array.isArray(value))
+    return value.reduce<number>((sum, item) => sum + countTokens(item, grammar), 0);
+  if (!isRecord(value)) return 0;
+
+  const media = grammar.mediaOf(value);
+  if (media) return MEDIA_TOKENS[media];
+  let tokens = FRAMING_TOKENS;
+  for (const [key, member] of Object.entries(value)) {
+    if (LABELS.has(key)) continue;
+    const isJson = typeof member === "object" && grammar.isFreeForm(key, value);
+    tokens += isJson ? estimateTokens(JSON.stringify(member)) : countTokens(member, grammar);
+  }
+  return tokens;
+}
+
+/** Estimates a request's input, in time linear in its size, and finds any stored state that it names. */
+export function readPrompt(body: JsonRecord, grammar: PromptGrammar): Prompt {
+  const prompt = Object.fromEntries(grammar.members.map((key) => [key, body[key]]));
+  return { tokens: countTokens(prompt, grammar), providerState: findState(body, grammar) };
+}
