@@ -88,9 +88,9 @@ describe("a bad policy", () => {
   });
 
   it("includes one with a key that the gateway does not enforce", async () => {
-    await restartWith({ plans: { free: { limits: { budget: { tokens: "200k/min" } } } } });
+    await restartWith({ plans: { free: { limits: { budget: { bytes: "200k/min" } } } } });
     expect(await callerWith(gateway).status("/")).toBe(500);
-    await expectLogged("plans.free.limits.budget", "tokens");
+    await expectLogged("plans.free.limits.budget", "bytes");
   });
 
   it("includes one whose signing secret is not set: there is no default", async () => {

@@ -93,3 +93,17 @@ test("a tenant with many refusals pushes out only its own oldest", () => {
   put("noisy", 1000);
   expect([has("noisy", 1), has("noisy", 2), has("quiet", 1)]).toEqual([false, true, true]);
 });
+
+test("a refusal speaks for another size of reservation only if the budget had room for it", () => {
+  const budget = { ...rateLimit("budget", 100, 10 * MINUTE_MS), meter: "tokens" };
+  const asking = (tokens) => [demand(limit), demand(budget, tokens)];
+  const ledger = openLedger();
+  ledger.decide(asking(60));
+  const cache = new RefusalCache();
+  const waitMs = (tokens) => cache.get("acme", "free", asking(tokens), 0)?.violations[0].waitMs;
+
+  cache.put("acme", "free", asking(30), ledger.decide(asking(30)), AT_ONCE);
+  expect([10, 30, 31].map(waitMs)).toEqual([MINUTE_MS, MINUTE_MS, undefined]);
+  cache.put("acme", "free", asking(90), ledger.decide(asking(90)), AT_ONCE);
+  expect([10, 90].map(waitMs)).toEqual([undefined, 5 * MINUTE_MS]);
+});

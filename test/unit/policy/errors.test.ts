@@ -140,20 +140,20 @@ describe("secrets", () => {
 });
 
 test.each([
-  ["plans.free.limits.a.tokens", 'a = { tokens = "5/s" }'],
-  ["plans.free.limits.a.spend", 'a = { spend = "5/day" }'],
   ["plans.free.limits.a.jobs", "a = { jobs = 5 }"],
-  ["plans.free.limits.a.requests", 'a = { requests = "5/total" }'],
   ["plans.free.limits.a.per", 'a = { streams = 5, per = "key" }'],
   ["plans.pro.weight", "[plans.pro]\nweight = 5"],
-  ["plans.pro.models", '[plans.pro]\nmodels = ["a"]'],
-  ...["capacity", "classes", "breaker", "retries", "prices"].map((key) => [
+  ...["capacity", "classes", "breaker", "retries"].map((key) => [
     `upstreams.b.${key}`,
     upstream(`${key} = {}`),
   ]),
   ["routes[1].fallback", route("fallback = []")],
+  ["plans.free.limits.a", 'a = { spend = "5/total", burst = 2 }'],
+  ["plans.free.limits.a.burst", 'a = { tokens = "5/s", burst = 1.5 }'],
+  ["plans.free.limits.a.spend", 'a = { spend = "0.0000000001/s" }'],
+  ["routes[1]", route("enforce_output = true")],
+  ["routes[1].reserve", route('protocol = "openai"\nreserve = { tokens = 5 }')],
   ["routes[1].jobs", route("jobs = true")],
-  ["routes[1].protocol", route('protocol = "openai"')],
   ["routes[1].facts.idempotency_key", route('facts.idempotency_key = "body:/id"')],
 ])("%s, which the gateway cannot honour, is an error", (path, toml) => {
   expect(pathsOf(toml)).toContain(path);
