@@ -6,6 +6,7 @@ import { formatSecondsSince } from "../scripts/lib/format.ts";
 import { throwawayPolicy } from "../scripts/lib/local-policy.ts";
 import { signToken } from "../scripts/lib/tokens.ts";
 import type { Chapter, Stage } from "./chapter.ts";
+import { budget } from "./chapters/budget.ts";
 import { conflation } from "./chapters/conflation.ts";
 import { mcpClient } from "./chapters/mcp-client.ts";
 import { noisyNeighbour } from "./chapters/noisy-neighbour.ts";
@@ -13,7 +14,7 @@ import { streamLimit } from "./chapters/stream-limit.ts";
 import { demoPolicy } from "./policy.ts";
 import { startDemoUpstream } from "./upstream/server.ts";
 
-const CHAPTERS: Chapter[] = [noisyNeighbour, streamLimit, conflation, mcpClient];
+const CHAPTERS: Chapter[] = [noisyNeighbour, streamLimit, conflation, mcpClient, budget];
 const CHAPTER_MS_MAX = 60_000;
 
 exitWhenInterrupted();

@@ -8,6 +8,7 @@ export function demoPolicy(upstreamUrl: string): PolicyInput {
       from: ["header:authorization", "query:access_token"],
       jwt: { secret: "${JWT_SECRET}", audience: "sluicegate" },
     },
+    tenants: { writer: "prepaid" },
     plans: {
       free: {
         limits: {
@@ -16,11 +17,13 @@ export function demoPolicy(upstreamUrl: string): PolicyInput {
           viewers: { streams: 3, when: { route: "events" } },
         },
       },
+      prepaid: { limits: { credit: { tokens: "5500/total" } } },
     },
     upstreams: { demo: { url: upstreamUrl } },
     routes: [
       { name: "mcp", path: "/mcp", upstream: "demo", protocol: "mcp", refusal: "in-band" },
       { name: "events", path: "/events/*", upstream: "demo" },
+      { name: "chat", path: "/v1/*", upstream: "demo", protocol: "openai" },
       { name: "echo", path: "/echo/*", upstream: "demo" },
     ],
   };

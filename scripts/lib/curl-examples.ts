@@ -14,8 +14,14 @@ export function curlExamples(url: string, tokens: Tokens): string {
     method: "tools/call",
     params: { name: "reindex", arguments: {}, _meta: { progressToken: 1 } },
   });
-  const mcpHeaders =
-    "-H 'Content-Type: application/json' -H 'Accept: application/json, text/event-stream'";
+  const chat = JSON.stringify({
+    model: "stand-in",
+    messages: [{ role: "user", content: "Hello" }],
+    max_completion_tokens: 8,
+    stream: true,
+  });
+  const json = "-H 'Content-Type: application/json'";
+  const mcpHeaders = `${json} -H 'Accept: application/json, text/event-stream'`;
 
   return `# One request, with its RateLimit headers and what the upstream saw
 curl -i ${url}/echo ${as(tokens.acme)}
@@ -25,6 +31,9 @@ curl -N ${url}/events/job-1 ${as(tokens.acme)}
 
 # The same for an MCP tool call
 curl -N ${url}/mcp ${mcpHeaders} -d '${toolCall}' ${as(tokens.acme)}
+
+# A chat with a stand-in for an LLM, which costs tokens and money
+curl -N ${url}/v1/chat/completions ${json} -d '${chat}' ${as(tokens.acme)}
 
 # Another tenant sends 40 requests, and runs into its limit
 curl -s -o /dev/null -w '%{http_code}\\n' '${url}/echo?n=[1-40]' ${as(tokens.noisy)}

@@ -98,8 +98,8 @@ describe("npm start", () => {
     for (const line of job.output.match(/^curl .*/gm)) {
       answers.push((await promisify(exec)(line)).stdout);
     }
-    expect(answers).toHaveLength(5);
-    const [echo, events, toolCall, flood, limits] = answers;
+    expect(answers).toHaveLength(6);
+    const [echo, events, toolCall, chat, flood, limits] = answers;
 
     expect(echo).toMatch(/^HTTP\/1.1 200/);
     expect(echo).toMatch(/^ratelimit: .*"rate"/im);
@@ -110,6 +110,13 @@ describe("npm start", () => {
     expect(events.match(/job\.progress/g).length).toBeLessThan(100);
     expect(toolCall).toMatch(/"progress":10000\b[^]*"progressSent":10000/);
     expect(toolCall.match(/notifications\/progress/g).length).toBeLessThan(100);
+
+    expect(chat).toMatch(/"content":"stand-in, "[^]*data: \[DONE\]/);
+    expect(chat).not.toContain("total_tokens");
+    // One token in at 2.5 a million, and eight out at 10.
+    expect(JSON.parse(limits).limits).toContainEqual(
+      expect.objectContaining({ name: "monthly", remaining: 4.9999175 }),
+    );
 
     expect(new Set(flood.trim().split("\n"))).toEqual(new Set(["200", "429"]));
     expect(JSON.parse(limits)).toMatchObject({ tenant: "acme", plan: "free" });
@@ -149,6 +156,8 @@ describe("npm start", () => {
     expect(stdout).toContain("log events: 5 in, 5 out");
     expect(stdout).toMatch(/search "weir": .*\s+search "spillway" is refused/);
     expect(figure(/10,000 progress notifications in, (\d+) out/)).toBeLessThan(100);
+    expect(figure(/\d+ answered, (\d+) refused/)).toBeGreaterThan(20);
+    expect(stdout).toMatch(/reported ([1-5],\d{3}) tokens, and the balance fell by \1,/);
     expect(stderr).toBe("");
   }, 120_000);
 
