@@ -5,19 +5,14 @@ import { Refusal } from "../../src/http/refusal.ts";
 import { parsePolicy } from "../../src/policy/load.ts";
 import { policySchema } from "../../src/policy/schema.ts";
 import { STREAM_FAILURES } from "../../src/streams/failure.ts";
+import { captures, policiesIn, secretsOf, section } from "../support/pages.ts";
 
 const read = (file) => readFileSync(file, "utf8");
-const captures = (text, pattern) => [...text.matchAll(pattern)].map(([, capture]) => capture);
 
 const PAGES = ["README.md", ...readdirSync("docs").map((name) => `docs/${name}`)].filter((page) =>
   page.endsWith(".md"),
 );
 const POLICY_PAGE = read("docs/policy.md");
-
-/** The text under a heading, up to the next of the same level. */
-function section(page, heading) {
-  return page.split(/^## /m).find((part) => part.startsWith(`${heading}\n`)) ?? "";
-}
 
 /** Every key and every fixed choice in a JSON schema, at any depth. */
 function wordsOf(schema) {
@@ -31,7 +26,7 @@ function wordsOf(schema) {
 
 describe("the example policies", () => {
   const examples = PAGES.flatMap((page) =>
-    captures(read(page), /^```toml\n(.*?)^```/gms).map((toml, at) => [page, at + 1, toml]),
+    policiesIn(read(page)).map((toml, at) => [page, at + 1, toml]),
   );
 
   test("include one in the README and one in the reference", () => {
@@ -41,8 +36,7 @@ describe("the example policies", () => {
   });
 
   test.each(examples)("%s: example %i is a whole, valid policy", (_page, _number, toml) => {
-    const secrets = captures(toml, /\$\{(\w+)\}/g).map((name) => [name, "a-secret"]);
-    const { errors, policy } = parsePolicy(toml, Object.fromEntries(secrets));
+    const { errors, policy } = parsePolicy(toml, secretsOf(toml));
     expect(errors).toBeUndefined();
     expect(policy.routes).not.toHaveLength(0);
   });

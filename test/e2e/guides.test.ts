@@ -1,0 +1,80 @@
+import OpenAI, { PermissionDeniedError, RateLimitError } from "openai";
+import { json } from "node:stream/consumers";
+import { describe, expect, test } from "vitest";
+import { toolCall } from "../support/caller.ts";
+import { useGuide } from "../support/guide.ts";
+
+describe("Put a budget on an LLM API", () => {
+  const guide = useGuide("docs/budgets.md", "Write the policy", async (request, response) => {
+    const received = { authorization: request.headers.authorization, ...(await json(request)) };
+    const usage = {
+      prompt_tokens: Number(request.headers["test-input"] ?? 1000),
+      prompt_tokens_details: { cached_tokens: 400 },
+      completion_tokens: 200,
+    };
+    response.setHeader("content-type", "application/json");
+    response.end(JSON.stringify({ received, usage }));
+  });
+
+  function chat(caller, request, headers) {
+    const apiKey = caller.headers.authorization.replace("Bearer ", "");
+    const client = new OpenAI({ baseURL: `${guide.gateway.url}/v1`, apiKey, maxRetries: 0 });
+    const messages = [{ role: "user", content: "Hello" }];
+    return client.chat.completions.create({ messages, ...request }, { headers });
+  }
+
+  test("a call gets the operator's key and an output cap, and costs what the prices say", async () => {
+    const caller = await guide.caller("team");
+    const { received } = await chat(caller, { model: "big-1" });
+    expect(received).toMatchObject({
+      authorization: "Bearer LLM_KEY",
+      max_completion_tokens: 1024,
+    });
+    // 600 tokens at 2.5 a million, 400 at 0.25 and 200 at 10.
+    await expect.poll(() => caller.remaining("monthly")).toBe(49.9964);
+  });
+
+  test("a trial gets small models and short answers only", async () => {
+    const caller = await guide.caller();
+    await expect(chat(caller, { model: "big-1" })).rejects.toThrow(PermissionDeniedError);
+    const { received } = await chat(caller, { model: "small-1", max_completion_tokens: 4000 });
+    expect(received.max_completion_tokens).toBe(500);
+  });
+
+  test("a trial ends when its credit is spent", async () => {
+    const caller = await guide.caller();
+    await chat(caller, { model: "small-1" }, { "test-input": "2500000" });
+    await expect.poll(() => caller.remaining("credit")).toBe(0);
+    const error = await chat(caller, { model: "small-1" }).catch((it) => it);
+    expect(error).toBeInstanceOf(RateLimitError);
+    expect(error.code).toBe("balance_exhausted");
+  });
+
+  test("a heavy user must wait, while a colleague goes on past the shadow budget", async () => {
+    const heavy = await guide.caller("team", { sub: "heavy" });
+    const colleague = await guide.caller("team", { tenant: heavy.tenant, sub: "light" });
+    await chat(heavy, { model: "big-1" }, { "test-input": "1000000" });
+    await expect.poll(() => heavy.remaining("pace")).toBe(0);
+    await expect(chat(heavy, { model: "big-1" })).rejects.toMatchObject({ code: "rate_limited" });
+
+    await chat(colleague, { model: "big-1" });
+    await expect
+      .poll(() => guide.gateway.logs())
+      .toContainEqual(expect.objectContaining({ user: "light", status: 200, shadow: ["daily"] }));
+  });
+});
+
+describe("Put a budget on an upstream that states its own costs", () => {
+  const guide = useGuide("docs/budgets.md", "Other upstreams", (request, response) => {
+    const report = request.headers["test-report"];
+    response.writeHead(200, report ? { "sluice-usage": report } : {}).end();
+  });
+
+  test("a tool call costs what is reported, or else its reservation", async () => {
+    const caller = await guide.caller();
+    await caller.rpc("/mcp", toolCall("search"), { "test-report": "tokens=1200, spend=0.03" });
+    await expect.poll(() => caller.remaining("monthly")).toBe(49.97);
+    await caller.rpc("/mcp", toolCall("search"));
+    await expect.poll(() => caller.remaining("monthly")).toBe(49.92);
+  });
+});
