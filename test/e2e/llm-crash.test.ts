@@ -1,0 +1,81 @@
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { callerOn } from "../support/caller.ts";
+import { JWT, startGateway } from "../support/gateway.ts";
+import { ask, llmRoutes, PRICES } from "../support/llm-rig.ts";
+import { APIS, provide, startStream } from "../support/provider.ts";
+import { startUpstream } from "../support/upstream.ts";
+import { eventually } from "../support/wire.ts";
+
+let gateway;
+let upstream;
+
+function policy(tokens = 5500) {
+  const limits = { tokens: { tokens: `${tokens}/total` }, spend: { spend: "1/month" } };
+  return {
+    auth: { default_plan: "prepaid", jwt: JWT },
+    plans: { prepaid: { limits } },
+    upstreams: { mock: { url: upstream.url, prices: PRICES } },
+    routes: llmRoutes("llm"),
+  };
+}
+
+beforeAll(async () => {
+  // A request that names no usage to report gets the start of a stream, which stays open.
+  upstream = await startUpstream((request, response) => {
+    const input = Number(request.headers["test-input"]);
+    if (input) void provide(APIS.chat, { request, response }, { input, output: 0 });
+    else startStream(response).write(APIS.chat.delta("Hello"));
+  });
+  gateway = await startGateway(policy());
+});
+
+afterAll(async () => {
+  upstream.stop();
+  await gateway?.stop();
+});
+
+const use = (caller, input) => caller.send(...ask("chat", { headers: { "test-input": input } }));
+const open = (caller) => caller.fetch(...ask("chat", { stream: true }));
+const left = async (caller) => ({
+  tokens: await caller.remaining("tokens"),
+  spend: await caller.remaining("spend"),
+});
+
+test("SIGKILL between reserving and settling keeps the reservations", async () => {
+  const caller = await callerOn(gateway, "prepaid");
+  const streams = await Promise.all(Array.from({ length: 5 }, () => open(caller)));
+  const held = await left(caller);
+  expect(streams.map(({ status }) => status)).toEqual(Array(5).fill(200));
+  expect(held.tokens).toBeLessThan(500);
+
+  await gateway.crashAndRestart();
+  // Recovery may charge a lease on top: a tenth of what was left.
+  for (const [meter, remaining] of Object.entries(await left(caller))) {
+    expect(remaining).toBeLessThanOrEqual(held[meter]);
+    expect(remaining).toBeGreaterThanOrEqual(held[meter] * 0.9);
+  }
+  expect((await use(caller, 1)).body.error.code).toBe("balance_exhausted");
+});
+
+test("an object that restarts under a stream keeps the reservation, and the stream ends in an error", async () => {
+  const caller = await callerOn(gateway, "prepaid");
+  const stream = await open(caller);
+  const held = await left(caller);
+
+  await gateway.abortTenant(caller.tenant);
+  expect(await stream.text()).toMatch(/data: \{"error":.*\n\n$/);
+  expect(await left(caller)).toEqual(held);
+  expect(held.tokens).toBeLessThan(4500);
+});
+
+test("a refund and a debt survive SIGKILL, and a top-up pays the debt first", async () => {
+  const [frugal, debtor] = [await callerOn(gateway, "prepaid"), await callerOn(gateway, "prepaid")];
+  await use(frugal, 100);
+  await use(debtor, 8000);
+  await eventually(() => left(frugal)).toEqual({ tokens: 5400, spend: 0.9998 });
+  await eventually(() => left(debtor)).toEqual({ tokens: 0, spend: 0.984 });
+
+  await gateway.crashAndRestart(policy(10_000));
+  expect(await left(frugal)).toEqual({ tokens: 9900, spend: 0.9998 });
+  expect(await left(debtor)).toEqual({ tokens: 2000, spend: 0.984 });
+});
