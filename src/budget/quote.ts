@@ -6,9 +6,6 @@ import type { Description, Generation } from "../protocols/protocol.ts";
 import type { Cost } from "./evidence.ts";
 import { costNanos, totalTokens, type Price } from "./money.ts";
 
-/** The least that can be held. It meets a spent budget, and opens a charge for a later report. */
-const TOKEN_HOLD: Required<Cost> = { tokens: 1, spend: 1 };
-
 export interface ModelQuote {
   readonly kind: "model";
   readonly price: Price | undefined;
@@ -58,13 +55,16 @@ function modelReserve({ inputTokens, outputTokens, price }: ModelQuote): Require
   return { tokens: totalTokens(tokens), spend: Math.max(costNanos(tokens, price), isFree ? 0 : 1) };
 }
 
+/** Any hold above zero meets a spent budget. One of zero only opens a charge for a later report. */
 function quoteFlat(calls: readonly Call[], { tokens = 0, spend = 0 }: Cost): Quote {
-  // Of MCP's messages, only a tool call does work.
-  const works = ({ rpc }: Call): boolean => rpc === undefined || rpc === "tools/call";
-  const reserve = { tokens: tokens || TOKEN_HOLD.tokens, spend: spend || TOKEN_HOLD.spend };
-  const count = calls.filter(works).length;
+  const holds = {
+    full: { tokens: tokens || 1, spend: spend || 1 },
+    light: { tokens: 1, spend: 1 },
+    none: { tokens: 0, spend: 0 },
+  };
+  const count = calls.filter(({ work = "full" }) => work === "full").length;
   return {
-    calls: calls.map((call) => ({ ...call, reserve: works(call) ? reserve : TOKEN_HOLD })),
+    calls: calls.map(({ work = "full", ...call }) => ({ ...call, reserve: holds[work] })),
     terms: { kind: "flat", unreported: { tokens: tokens * count, spend: spend * count } },
   };
 }
@@ -85,6 +85,11 @@ export function quote(request: Description, route: Route, plan: Plan | undefined
   if (!generation)
     return route.reserve ? quoteFlat(calls, route.reserve) : { calls, terms: undefined };
   const terms = quoteModel(generation, route, plan, route.upstream.priceOf(generation.model));
+  const { outputCapToWrite: cap } = terms;
+  if (cap !== undefined && cap <= generation.thinkingTokens) {
+    const message = `The output is capped at ${cap} tokens here, so the thinking budget must be less.`;
+    return new Refusal("bad_request", message);
+  }
   return { calls: calls.map((call) => ({ ...call, reserve: modelReserve(terms) })), terms };
 }
 

@@ -19,7 +19,10 @@ function reckonFlat({ unreported }: FlatQuote, stage: Stage, { reported }: Evide
 
 function estimateOutput(quote: ModelQuote, seen: number): number {
   if (quote.runsInBackground) return quote.outputTokens;
-  return quote.isOutputCapped ? Math.min(seen, quote.outputTokens) : seen;
+  // Far more than the cap is not the estimate's error: the server has ignored the cap.
+  return quote.isOutputCapped && seen <= 2 * quote.outputTokens
+    ? Math.min(seen, quote.outputTokens)
+    : seen;
 }
 
 function reckonModel(quote: ModelQuote, stage: Stage, evidence: Evidence): Reckoning {
@@ -28,8 +31,10 @@ function reckonModel(quote: ModelQuote, stage: Stage, evidence: Evidence): Recko
     return REFUNDED;
 
   const finalOutput = isUsageFinal ? usage.output : undefined;
+  // Some servers open a stream with zeros, and count at its end.
+  const isPlaceholder = !isUsageFinal && !usage.input && !usage.cached && !usage.cacheWrite;
   const tokens: Tokens = {
-    input: usage.input ?? quote.inputTokens,
+    input: (isPlaceholder ? undefined : usage.input) ?? quote.inputTokens,
     cached: usage.cached ?? 0,
     cacheWrite: usage.cacheWrite ?? 0,
     output: finalOutput ?? Math.max(usage.output ?? 0, estimateOutput(quote, outputTokensSeen)),

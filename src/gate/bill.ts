@@ -7,6 +7,8 @@ import type { Exchange } from "./exchange.ts";
 /** Gathers what becomes known of one request's cost, until the request ends. */
 export class Bill {
   stage: Stage = "unsent";
+  /** The relay died with what it had seen, so the reservation stands. */
+  isEvidenceLost = false;
   readonly #terms: Quote["terms"];
   #evidence: Evidence = {};
 
@@ -26,6 +28,10 @@ export class Bill {
   /** What to settle at. It is noted in the request's log line. */
   close(exchange: Exchange): Cost {
     if (!this.#terms) return {};
+    if (this.isEvidenceLost) {
+      exchange.note({ usage: "reserved" });
+      return {};
+    }
     const { tokens, spend, basis } = reckon(this.#terms, this.stage, this.#evidence);
     exchange.note({
       tokens,

@@ -100,6 +100,7 @@ class StreamDelivery {
     if (this.#isOver) return;
     this.#isOver = true;
     const exchange = this.#exchange;
+    this.#bill.isEvidenceLost = ending === "relay_lost";
     if (report || ending === "relay_lost" || !this.#stopRelay) {
       this.#record(report);
       exchange.finish(ending);

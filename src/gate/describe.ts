@@ -62,8 +62,8 @@ export async function describe(
   const fact = (name: keyof Route["facts"]): string | undefined =>
     readSources(route.facts[name], exchange, json?.value);
   const user = verifiedUser ?? fact("user");
-  const calls = description.calls.map(({ rpc, tool, model }) => ({
-    rpc,
+  const calls = description.calls.map(({ tool, model, ...call }) => ({
+    ...call,
     tool: tool ?? fact("tool"),
     model: model ?? fact("model"),
   }));

@@ -120,6 +120,7 @@ function violationOf(limit: Limit, waitMs: number): Violation {
 }
 
 function rateWaitMs({ limit, account, amount }: Claim, nowMs: number): number {
+  if (amount === 0) return 0;
   if (amount > limit.rate.capacity) return Infinity;
   const counter = account.counterAt(limit.rate, nowMs);
   const waitMs = counter.waitMs(amount);

@@ -10,7 +10,7 @@ import { BodyScanner } from "./body-scanner.ts";
 import { estimateTokens } from "./estimate.ts";
 import type { PromptGrammar } from "./input.ts";
 import { replaceQuotaHeaders, type QuotaFields } from "./quota-headers.ts";
-import { isObjectBody, readModelRequest, type Endpoint } from "./request.ts";
+import { CHOICES_MAX, isObjectBody, readModelRequest, type Endpoint } from "./request.ts";
 import { UsageTally, type UsageGrammar } from "./tally.ts";
 
 /** A refusal or a stream's failure, to be put in a provider's shape. */
@@ -29,6 +29,8 @@ export interface EventReading {
   readonly output?: unknown;
   /** The answer is complete, or has ended on the provider's own error. */
   readonly isLast?: boolean;
+  /** The choices that it is about. The answer is also complete once each has finished. */
+  readonly choices?: readonly { readonly index: unknown; readonly isFinished: boolean }[];
   /** It carries nothing but usage. */
   readonly isUsageOnly?: boolean;
 }
@@ -72,19 +74,33 @@ function countOutput(output: unknown): number {
 
 function createInspector(dialect: Dialect, hidesUsage: boolean): Inspector {
   const tally = new UsageTally(dialect.usage);
-  let isComplete = false;
+  const finished = new Map<number, boolean>();
+  let hasEnded = false;
+  const isComplete = (): boolean =>
+    hasEnded || (finished.size > 0 && [...finished.values()].every(Boolean));
+  /** Whether no output has come since the last usage. */
+  let isUsageCurrent = false;
   return {
     inspect(event) {
       const reading = isRecord(event.json) ? dialect.readEvent(event.json, event) : {};
       tally.note(reading.usage);
-      tally.outputTokensSeen += countOutput(reading.output);
-      tally.isFinal ||= reading.isLast === true && isRecord(reading.usage);
-      isComplete ||= reading.isLast === true || DONE.test(event.data ?? "");
+      const outputTokens = countOutput(reading.output);
+      tally.outputTokensSeen += outputTokens;
+      for (const { index, isFinished } of reading.choices?.slice(0, CHOICES_MAX) ?? []) {
+        const slot = Number(index ?? 0) % CHOICES_MAX;
+        finished.set(slot, isFinished || finished.get(slot) === true);
+      }
+      hasEnded ||= reading.isLast === true || DONE.test(event.data ?? "");
+      if (isRecord(reading.usage)) isUsageCurrent = true;
+      else if (outputTokens > 0) isUsageCurrent = false;
       return hidesUsage && reading.isUsageOnly ? { kind: "hidden" } : LOSSLESS;
     },
     // The SDKs take any clean close for a finished answer. Some servers end on an unfinished [DONE].
-    mayEndOn: (rest) => DONE.test(rest) || (isComplete && rest === ""),
-    findings: () => ({ evidence: tally.evidence() }),
+    mayEndOn: (rest) => DONE.test(rest) || (isComplete() && rest === ""),
+    findings() {
+      tally.isFinal = isUsageCurrent && isComplete();
+      return { evidence: tally.evidence() };
+    },
   };
 }
 

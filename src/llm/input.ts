@@ -52,7 +52,8 @@ function countTokens(value: unknown, grammar: PromptGrammar): number {
   if (!isRecord(value)) return 0;
 
   const media = grammar.mediaOf(value);
-  if (media) return MEDIA_TOKENS[media];
+  // A server may ignore a stray `type` and read the text beside it.
+  if (media) return MEDIA_TOKENS[media] + countTokens([value.content, value.text], grammar);
   let tokens = FRAMING_TOKENS;
   for (const [key, member] of Object.entries(value)) {
     if (LABELS.has(key)) continue;

@@ -3,7 +3,7 @@ import { setMember } from "../http/json-edit.ts";
 import { isRecord, valueAt, type JsonRecord } from "../http/json.ts";
 import { Refusal } from "../http/refusal.ts";
 import type { Description, Generation } from "../protocols/protocol.ts";
-import { readPrompt, type PromptGrammar } from "./input.ts";
+import { firstSet, readPrompt, type PromptGrammar } from "./input.ts";
 
 export const OUTPUT_CAP_MAX = 10_000_000;
 export const CHOICES_MAX = 128;
@@ -71,6 +71,11 @@ function refuseAmbiguity(
   if (typeof (body.stream ?? false) !== "boolean") {
     return new Refusal("bad_request", "stream must be true or false.");
   }
+  const tools = Array.isArray(body.tools) ? body.tools.filter(isRecord) : [];
+  const other =
+    firstSet(body, ["models", "fallbacks"]) ?? (tools.some((tool) => tool.model) && "A tool");
+  if (other)
+    return new Refusal("bad_request", `${other} names a second model, which cannot be metered.`);
   return refuseMiscasedKey(body, read);
 }
 
@@ -115,7 +120,7 @@ export function readModelRequest(
   const { tokens: inputTokens, providerState } = readPrompt(body, grammar);
   if (endpoint.kind === "count") return { calls: [{ model }], stream: "none", providerState };
 
-  const outputCap = readWhole(body, endpoint.caps ?? [], 0, OUTPUT_CAP_MAX);
+  const outputCap = readWhole(body, endpoint.caps ?? [], 1, OUTPUT_CAP_MAX);
   if (outputCap instanceof Refusal) return outputCap;
   const choices = readWhole(body, endpoint.choices ?? [], 1, CHOICES_MAX);
   if (choices instanceof Refusal) return choices;
@@ -128,6 +133,7 @@ export function readModelRequest(
     inputTokens,
     outputCap,
     choices: endpoint.kind === "embed" ? 0 : (choices ?? 1) * (endpoint.prompts ?? 1),
+    thinkingTokens: Number(at(body, ["thinking", "budget_tokens"])) || 0,
     runsInBackground: body.background === true,
     hidesUsage: asksForUsage,
     rewrite: createRewrite(json, path, endpoint, asksForUsage),

@@ -7,7 +7,12 @@ export interface UsageGrammar {
   /** The member of a plain response that holds it. */
   readonly key: string;
   /** `figure` gives the latest good value at a JSON pointer into that member. */
-  read(figure: (pointer: string) => number | undefined): Partial<Tokens>;
+  read(figure: (pointer: string) => number | undefined, usage: unknown): Partial<Tokens>;
+}
+
+export function sumKnown(...figures: (number | undefined)[]): number | undefined {
+  const known = figures.filter((figure) => figure !== undefined);
+  return known.length > 0 ? known.reduce((a, b) => a + b) : undefined;
 }
 
 /** For providers whose input figure includes the cached tokens, and whose total may hide reasoning. */
@@ -53,7 +58,7 @@ export class UsageTally {
       if (isTokenCount(value)) this.#figures.set(pointer, value);
       else if (value !== undefined) this.#hadBadFigure = true;
       return this.#figures.get(pointer);
-    });
+    }, usage);
   }
 
   evidence(): Evidence {

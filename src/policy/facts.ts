@@ -6,6 +6,8 @@ export interface Call {
   readonly rpc?: string;
   readonly tool?: string;
   readonly model?: string;
+  /** Whether it is work that a route's `reserve` stands for (the default), lesser work, or none. */
+  readonly work?: "full" | "light" | "none";
   /** What `tokens` and `spend` limits hold for it. Without it, they do not apply. */
   readonly reserve?: Required<Cost>;
 }

@@ -101,9 +101,10 @@ export function partitionOf({ per }: PlanLimit, who: Who, call: Call): string {
   return JSON.stringify(per.map((by) => (by === "tool" || by === "model" ? call[by] : who[by])));
 }
 
-function amountOf(meter: Meter, facts: Facts, call: Call): number {
-  if (meter === "tokens" || meter === "spend") return call.reserve?.[meter] ?? 0;
-  return meter === "streams" ? Number(facts.isStream) : facts.cost;
+function amountOf(meter: Meter, facts: Facts, call: Call): number | undefined {
+  if (meter === "tokens" || meter === "spend") return call.reserve?.[meter];
+  if (meter === "streams") return facts.isStream ? 1 : undefined;
+  return facts.cost;
 }
 
 /** What a request asks of a plan: one demand for each limit and partition that it touches. */
@@ -113,7 +114,7 @@ export function demandsOf(plan: Plan, facts: Facts): Demand[] {
     const amounts = new Map<string, number>();
     for (const call of facts.calls) {
       const amount = amountOf(limit.meter, facts, call);
-      if (amount === 0 || !limit.applies(facts, call)) continue;
+      if (amount === undefined || !limit.applies(facts, call)) continue;
       const partition = partitionOf(limit, facts, call);
       // The calls of a batch share one stream.
       const earlier = limit.meter === "streams" ? 0 : (amounts.get(partition) ?? 0);
@@ -126,7 +127,7 @@ export function demandsOf(plan: Plan, facts: Facts): Demand[] {
 
 /** The sum of what a request's calls reserve. */
 export function reservedBy(facts: Facts): Required<Cost> {
-  const sum = (meter: Meter): number =>
-    facts.calls.reduce((total, call) => total + amountOf(meter, facts, call), 0);
+  const sum = (meter: keyof Cost): number =>
+    facts.calls.reduce((total, call) => total + (call.reserve?.[meter] ?? 0), 0);
   return { tokens: sum("tokens"), spend: sum("spend") };
 }

@@ -2,7 +2,7 @@ import { isRecord, valueAt, type JsonRecord } from "../http/json.ts";
 import { endpointPattern, llmProtocol, type EventReading } from "../llm/dialect.ts";
 import { firstSet, type Media, type PromptGrammar } from "../llm/input.ts";
 import type { Endpoint } from "../llm/request.ts";
-import type { UsageGrammar } from "../llm/tally.ts";
+import { sumKnown, type UsageGrammar } from "../llm/tally.ts";
 
 const PATH = endpointPattern("/messages(/count_tokens)?");
 
@@ -27,15 +27,26 @@ const prompt: PromptGrammar = {
   stateIn: (part) => firstSet(part, ["file_id", "container"]),
 };
 
+const ITERATIONS_MAX = 32;
+
 /** Here the input figure leaves out what was read from the cache or written to it. */
 const usage: UsageGrammar = {
   key: "usage",
-  read: (figure) => ({
-    input: figure("/input_tokens"),
-    cached: figure("/cache_read_input_tokens"),
-    cacheWrite: figure("/cache_creation_input_tokens"),
-    output: figure("/output_tokens"),
-  }),
+  read(figure, latest) {
+    // Compaction is billed, but left out of the totals.
+    const compactions = Array.from(
+      { length: ITERATIONS_MAX },
+      (_, index) => `/iterations/${index}`,
+    ).filter((root) => valueAt(latest, `${root}/type`) === "compaction");
+    const total = (name: string): number | undefined =>
+      sumKnown(...["", ...compactions].map((root) => figure(`${root}/${name}`)));
+    return {
+      input: total("input_tokens"),
+      cached: total("cache_read_input_tokens"),
+      cacheWrite: total("cache_creation_input_tokens"),
+      output: total("output_tokens"),
+    };
+  },
 };
 
 function readEvent(json: JsonRecord, { name }: { name: string | undefined }): EventReading {

@@ -3,7 +3,7 @@ import { isRecord, valueAt, type JsonRecord } from "../http/json.ts";
 import { endpointPattern, llmProtocol, type EventReading, type Trouble } from "../llm/dialect.ts";
 import { firstSet, type Media, type PromptGrammar } from "../llm/input.ts";
 import type { Endpoint } from "../llm/request.ts";
-import { fromInclusive, type UsageGrammar } from "../llm/tally.ts";
+import { fromInclusive, sumKnown, type UsageGrammar } from "../llm/tally.ts";
 
 /** The API takes every name in camelCase and in snake_case. */
 function spellings(...names: string[]): string[] {
@@ -25,10 +25,17 @@ const PATH = endpointPattern(
   "(?:/projects/[\\w.-]+/locations/[\\w-]+)?(?:/publishers/google)?/models/([\\w.@-]+):(\\w+)",
 );
 
-function endpointOf(path: string, { url }: Head, body?: JsonRecord): Endpoint | undefined {
+/** Google's APIs can be asked for another format or for some fields only, which would hide the usage. */
+function reshapesAnswer({ url, headers }: Head): boolean {
+  const isHarmless = ([name, value]: [string, string]): boolean =>
+    name === "alt" ? ["sse", "json"].includes(value) : !/^\$|^(?:fields|callback)$/.test(name);
+  return headers.has("x-goog-fieldmask") || ![...url.searchParams].every(isHarmless);
+}
+
+function endpointOf(path: string, head: Head, body?: JsonRecord): Endpoint | undefined {
   const [, model = "", method = ""] = PATH.exec(path) ?? [];
   const kind = KINDS.get(method);
-  if (!kind) return undefined;
+  if (!kind || reshapesAnswer(head)) return undefined;
   // A cap is written into the configuration that the request already has.
   const configs = spellings("generationConfig").toSorted(
     (a, b) => Number(isRecord(body?.[b])) - Number(isRecord(body?.[a])),
@@ -42,7 +49,7 @@ function endpointOf(path: string, { url }: Head, body?: JsonRecord): Endpoint | 
     inPath: { model, withModel },
     caps: setting("maxOutputTokens"),
     choices: setting("candidateCount"),
-    isStream: method === "streamGenerateContent" && url.searchParams.get("alt") === "sse",
+    isStream: method === "streamGenerateContent" && head.url.searchParams.get("alt") === "sse",
   };
 }
 
@@ -54,7 +61,7 @@ function mediaOf(part: JsonRecord): Media | undefined {
 }
 
 const STATE_KEYS = spellings("cachedContent", "fileSearch", "retrieval");
-const PUBLIC_VIDEO = /^https:\/\/(?:www\.youtube\.com|youtu\.be)\//;
+const PUBLIC_VIDEO = /^https:\/\/(?:(?:www\.|m\.)?youtube\.com|youtu\.be)\//;
 
 function stateIn(part: JsonRecord): string | undefined {
   const hasStoredFile = [part.fileUri, part.file_uri].some(
@@ -89,19 +96,14 @@ const prompt: PromptGrammar = {
   stateIn,
 };
 
-function sum(...figures: (number | undefined)[]): number | undefined {
-  const known = figures.filter((figure) => figure !== undefined);
-  return known.length > 0 ? known.reduce((a, b) => a + b) : undefined;
-}
-
 /** Thoughts are billed as output, and the prompts of built-in tools as input. */
 const usage: UsageGrammar = {
   key: "usageMetadata",
   read: (figure) =>
     fromInclusive({
-      input: sum(figure("/promptTokenCount"), figure("/toolUsePromptTokenCount")),
+      input: sumKnown(figure("/promptTokenCount"), figure("/toolUsePromptTokenCount")),
       cached: figure("/cachedContentTokenCount"),
-      output: sum(figure("/candidatesTokenCount"), figure("/thoughtsTokenCount")),
+      output: sumKnown(figure("/candidatesTokenCount"), figure("/thoughtsTokenCount")),
       total: figure("/totalTokenCount"),
     }),
 };
@@ -113,7 +115,11 @@ function readEvent(json: JsonRecord): EventReading {
   return {
     usage: json.usageMetadata,
     output: candidates.map(({ content }) => content),
-    isLast: isStopped || candidates.some(({ finishReason }) => typeof finishReason === "string"),
+    choices: candidates.map(({ index, finishReason }) => ({
+      index,
+      isFinished: Boolean(finishReason),
+    })),
+    isLast: isStopped,
   };
 }
 

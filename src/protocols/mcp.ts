@@ -49,6 +49,9 @@ const NAME_PARAMETERS = new Map([
   ["tasks/cancel", "taskId"],
 ]);
 
+const HOUSEKEEPING =
+  /^(?:initialize|ping|server\/discover|subscriptions\/listen|notifications\/.*|.*\/list)$/;
+
 type Id = string | number;
 
 interface Message {
@@ -124,6 +127,12 @@ function isEssential({ json, method, id }: Message): boolean {
   return method === "notifications/cancelled" && id === undefined;
 }
 
+/** A tenant whose budget is spent must still be able to connect, and so learn why its call is refused. */
+function workOf(method = ""): Call["work"] {
+  if (method === "tools/call") return "full";
+  return HOUSEKEEPING.test(method) ? "none" : "light";
+}
+
 function rpcError(id: Id | null, refusal: Refusal, requestId: string): JsonRecord {
   const code = RPC_CODES[refusal.code] ?? refusal.status;
   const error = { code, message: refusal.message, data: refusal.fields(requestId) };
@@ -182,7 +191,7 @@ function describe(head: Head, body: JsonBody | undefined): Description | Refusal
   const inQuery = ["sessionId", "session_id"].flatMap((name) => url.searchParams.getAll(name));
   const [session, other] = new Set([...inQuery, headers.get("mcp-session-id") ?? []].flat());
   if (other !== undefined) return new Refusal("bad_request", "The request names two sessions.");
-  if (!body) return { ...describeByHead(head, voice), session };
+  if (!body) return { ...describeByHead(head, voice), calls: [{ work: "none" }], session };
 
   const isBatch = Array.isArray(body.value);
   const items: unknown[] = isBatch ? body.value : [body.value];
@@ -203,6 +212,7 @@ function describe(head: Head, body: JsonBody | undefined): Description | Refusal
     .filter((message) => !essential.includes(message))
     .map(({ method, name }): Call => ({
       rpc: method,
+      work: workOf(method),
       tool: method === "tools/call" ? String(name) : undefined,
     }));
   const has = (method: string): boolean =>

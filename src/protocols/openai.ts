@@ -67,6 +67,7 @@ const STATE_KEYS = [
   "file_ids",
   "vector_store_ids",
   "container_id",
+  "skill_id",
 ];
 
 function stateIn(part: JsonRecord): string | undefined {
@@ -79,7 +80,7 @@ function stateIn(part: JsonRecord): string | undefined {
   const isBareId =
     "id" in part && Object.keys(part).every((it) => it === "id" || part[it] === null);
   if (part.type === "item_reference" || isBareId) return "An item given by its id";
-  if (part.type === "reasoning" && !part.encrypted_content && !part.content)
+  if (part.type === "reasoning" && !part.encrypted_content && !valueAt(part, "/content/0"))
     return "A reasoning item without encrypted_content";
   if (typeof part.container === "string") return "container";
   return valueAt(part, "/prompt/id") === undefined ? undefined : "prompt.id";
@@ -145,12 +146,15 @@ function readEvent(json: JsonRecord, { name }: { name: string | undefined }): Ev
   const hasUsage = isRecord(json.usage);
   const output = choices.map((choice) => choice.delta ?? choice.text);
   const isUsageOnly = hasUsage && choices.length === 0;
-  const isFinished = choices.some((choice) => typeof choice.finish_reason === "string");
   return {
     usage: json.usage,
     output,
+    choices: choices.map(({ index, finish_reason }) => ({
+      index,
+      isFinished: Boolean(finish_reason),
+    })),
     isUsageOnly,
-    isLast: isUsageOnly || isFinished || isRecord(json.error),
+    isLast: isUsageOnly || isRecord(json.error),
   };
 }
 

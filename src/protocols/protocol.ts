@@ -50,6 +50,8 @@ export interface Generation {
   readonly outputCap: number | undefined;
   /** 0 where there is no output, as for embeddings. */
   readonly choices: number;
+  /** What the request sets aside for thinking, which its cap must exceed. */
+  readonly thinkingTokens: number;
   readonly runsInBackground?: boolean;
   /** The gateway asks for usage that the caller did not, and must keep it to itself. */
   readonly hidesUsage: boolean;

@@ -2,13 +2,14 @@ import { Counter, type Period, type Refund } from "./counter.ts";
 
 /** Windows are counted from the start of 1970, in UTC. */
 function nextWindowMs({ ms, months }: Period, atMs: number): number {
+  if (ms === 0) return Infinity;
   if (months === undefined) return (Math.floor(atMs / ms) + 1) * ms;
   const date = new Date(atMs);
   const month = (date.getUTCFullYear() - 1970) * 12 + date.getUTCMonth();
   return Date.UTC(1970, (Math.floor(month / months) + 1) * months);
 }
 
-/** A count that starts again with each calendar window. */
+/** A count that starts again with each calendar window. A balance is a window that never ends. */
 export class FixedWindow extends Counter<number> {
   #spent = 0;
   #resetAtMs = nextWindowMs(this.rate.period, this.atMs);

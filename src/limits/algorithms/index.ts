@@ -1,4 +1,3 @@
-import { Balance } from "./balance.ts";
 import type { AlgorithmName, Counter, Rate } from "./counter.ts";
 import { FixedWindow } from "./fixed-window.ts";
 import { LeakyBucket } from "./leaky-bucket.ts";
@@ -10,7 +9,7 @@ const ALGORITHMS: Record<AlgorithmName, new (rate: Rate, atMs: number) => Counte
   "sliding-window": SlidingWindow,
   "fixed-window": FixedWindow,
   "leaky-bucket": LeakyBucket,
-  balance: Balance,
+  balance: FixedWindow,
 };
 
 /** A counter as plain JSON. It names its rate, so it can be read after the policy has changed. */
