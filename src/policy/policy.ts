@@ -134,6 +134,11 @@ function compileRoute(config: RouteConfig, upstream: Upstream): Route {
       heartbeatMs: stream.heartbeat,
       stallMs: stream.stall,
       rules: stream.conflate,
+      degrade: {
+        eventsPerSecond: (stream.degrade.events.amount * 1000) / stream.degrade.events.period.ms,
+        lagMs: stream.degrade.lag,
+        afterMs: stream.degrade.after,
+      },
     },
   };
 }

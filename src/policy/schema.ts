@@ -187,6 +187,18 @@ const stream = z.strictObject({
   heartbeat: field.durationMs("10ms").prefault("5s"),
   stall: field.durationMs("10ms").prefault("30s"),
   conflate: z.array(conflationRule).default([]),
+  degrade: z
+    .strictObject({
+      events: field.rate
+        .refine(
+          ({ amount, period }) => amount > 0 && period.ms > 0,
+          'must be a rate above zero, such as "2000/s"',
+        )
+        .prefault("2000/s"),
+      lag: field.durationMs("10ms").prefault("2s"),
+      after: field.durationMs("10ms").prefault("1s"),
+    })
+    .prefault({}),
 });
 
 const origin = z

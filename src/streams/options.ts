@@ -23,4 +23,10 @@ export interface StreamOptions {
   readonly stallMs: number;
   /** The route's own, which come before its protocol's. */
   readonly rules: readonly ConflationRule[];
+  /** Where the first step of degradation begins, and how long that must last. */
+  readonly degrade: {
+    readonly eventsPerSecond: number;
+    readonly lagMs: number;
+    readonly afterMs: number;
+  };
 }
