@@ -1,0 +1,90 @@
+import { LatencyTrend } from "./latency-trend.ts";
+import type { Outcome } from "./terms.ts";
+
+const REFUSAL_CUT = 0.75;
+const LATENCY_CUT = 0.85;
+/** Slowness alone never takes the limit below this. */
+const LATENCY_LIMIT_MIN = 4;
+/** With less of the limit in use, slowness is not of the gateway's making. */
+const LATENCY_USE_MIN = 0.5;
+const GROWTH_SHARE = 0.05;
+const GROWTH_INTERVAL_MS = 1000;
+/** The wait before the step back up to the limit that was last too much. */
+const RETEST_INTERVAL_MS = 5000;
+const FORGET_AFTER_IDLE_MS = 60_000;
+
+/** Additive increase and multiplicative decrease, between one slot and the ceiling. */
+export class AdaptiveLimit {
+  readonly #ceiling: number;
+  readonly #latency = new LatencyTrend();
+  #limit: number;
+  #epoch = 0;
+  #tooMuch = Infinity;
+  #servedSlots = 0;
+  #changedAtMs = -Infinity;
+  #activeAtMs = -Infinity;
+
+  constructor(ceiling: number) {
+    this.#ceiling = ceiling;
+    this.#limit = ceiling;
+  }
+
+  get limit(): number {
+    return this.#limit;
+  }
+
+  /** Rises with each cut. Calls that began before a cut say nothing about the limit after it. */
+  get epoch(): number {
+    return this.#epoch;
+  }
+
+  note(
+    { kind, firstByteMs }: Outcome,
+    call: { readonly epoch: number; readonly slots: number; readonly slotsInUse: number },
+    nowMs: number,
+  ): void {
+    if (call.epoch !== this.#epoch) return;
+    if (kind === "throttled" || kind === "overloaded") return this.#cut(REFUSAL_CUT, 1, nowMs);
+    if (kind !== "served") return;
+
+    const hasSlowed = firstByteMs !== undefined && this.#latency.note(firstByteMs);
+    const isLoaded = call.slotsInUse >= this.#limit * LATENCY_USE_MIN;
+    if (hasSlowed && isLoaded && this.#limit > LATENCY_LIMIT_MIN) {
+      this.#cut(LATENCY_CUT, LATENCY_LIMIT_MIN, nowMs);
+    } else {
+      this.#grow(call.slots, nowMs);
+    }
+  }
+
+  /** Without traffic nothing would ever raise the limit again. */
+  forgetIfIdle(slotsInUse: number, nowMs: number): void {
+    if (slotsInUse > 0) this.#activeAtMs = nowMs;
+    else if (nowMs - this.#activeAtMs >= FORGET_AFTER_IDLE_MS) this.reset();
+  }
+
+  reset(): void {
+    this.#limit = this.#ceiling;
+  }
+
+  #cut(factor: number, floor: number, nowMs: number): void {
+    this.#tooMuch = this.#limit;
+    this.#epoch++;
+    this.#change(Math.max(floor, Math.floor(this.#limit * factor)), nowMs);
+  }
+
+  /** One step for a whole round of successes. */
+  #grow(slots: number, nowMs: number): void {
+    this.#servedSlots += slots;
+    if (this.#limit >= this.#ceiling || this.#servedSlots < this.#limit) return;
+    const next = this.#limit + Math.ceil(this.#limit * GROWTH_SHARE);
+    const isRetest = this.#limit < this.#tooMuch && next >= this.#tooMuch;
+    const intervalMs = isRetest ? RETEST_INTERVAL_MS : GROWTH_INTERVAL_MS;
+    if (nowMs - this.#changedAtMs >= intervalMs) this.#change(next, nowMs);
+  }
+
+  #change(limit: number, nowMs: number): void {
+    this.#limit = Math.min(this.#ceiling, limit);
+    this.#servedSlots = 0;
+    this.#changedAtMs = this.#activeAtMs = nowMs;
+  }
+}

@@ -1,0 +1,27 @@
+import type { Settlement } from "../limits/settlement.ts";
+import type { Pass } from "./breaker.ts";
+import type { Ask, Outcome, Verdict } from "./terms.ts";
+
+/** What a granted attempt holds until it is closed. */
+export interface Run {
+  readonly pass: Pass;
+  /** Of the adaptive limit, at the grant. */
+  readonly epoch: number;
+  readonly settlement: Settlement;
+  outcome?: Outcome;
+}
+
+/** The scheduler's record of one ask. */
+export interface Attempt {
+  readonly ask: Ask;
+  readonly className: string;
+  readonly serial: number;
+  /** Its cost in the fair queue. */
+  readonly work: number;
+  readonly arrivedAtMs: number;
+  /** When it stops waiting. */
+  readonly deadlineMs: number;
+  /** Cleared once it is called, or must no longer be. */
+  onVerdict: ((verdict: Verdict) => void) | undefined;
+  run?: Run;
+}

@@ -1,0 +1,67 @@
+import type { Attempt } from "./attempt.ts";
+import { DrainRate } from "./drain-rate.ts";
+import { FairQueue } from "./fair-queue.ts";
+import { RETRY_CLASS, type TrafficClass } from "./terms.ts";
+
+/** The waiters of one class: first attempts, and below them retries. */
+export class ClassQueue {
+  readonly terms: TrafficClass;
+  readonly drain: DrainRate;
+  readonly #upper = new FairQueue<Attempt>();
+  readonly #lower = new FairQueue<Attempt>();
+
+  constructor(terms: TrafficClass, slots: number | undefined) {
+    this.terms = terms;
+    this.drain = new DrainRate(slots ?? 0);
+  }
+
+  get length(): number {
+    return this.#upper.length + this.#lower.length;
+  }
+
+  get next(): Attempt | undefined {
+    return this.#upper.next ?? this.#lower.next;
+  }
+
+  /** The waiter that must go, if the queue is over its bound. */
+  get overflow(): Attempt | undefined {
+    if (this.length <= this.terms.queueMax) return undefined;
+    return this.#lower.mostExpendable ?? this.#upper.mostExpendable;
+  }
+
+  add(attempt: Attempt): void {
+    this.#tierOf(attempt).add(attempt);
+  }
+
+  remove(attempt: Attempt): void {
+    this.#tierOf(attempt).remove(attempt);
+  }
+
+  serve(attempt: Attempt, nowMs: number): void {
+    this.#tierOf(attempt).serve(attempt);
+    this.drain.noteGrant(attempt.work, nowMs);
+  }
+
+  /** How long until all that the attempt's tenant has waiting is served, if that is known. */
+  predictWaitMs(attempt: Attempt, nowMs: number): number | undefined {
+    const tier = this.#tierOf(attempt);
+    const above = tier === this.#lower ? this.#upper.work : 0;
+    return this.drain.drainMs(above + tier.workThrough(attempt.ask.tenant), nowMs);
+  }
+
+  /** How long until the queue is empty, if that is known. */
+  predictDrainMs(nowMs: number): number | undefined {
+    return this.drain.drainMs(this.#upper.work + this.#lower.work, nowMs);
+  }
+
+  oldestWaitMs(nowMs: number): number {
+    const waitsMs = [this.#upper, this.#lower].map(
+      (tier) => nowMs - (tier.items().next().value?.arrivedAtMs ?? nowMs),
+    );
+    return Math.max(0, ...waitsMs);
+  }
+
+  #tierOf({ ask }: Attempt): FairQueue<Attempt> {
+    return ask.isRetry && this.terms.name !== RETRY_CLASS ? this.#lower : this.#upper;
+  }
+}

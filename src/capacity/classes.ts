@@ -1,0 +1,162 @@
+import type { Attempt } from "./attempt.ts";
+import { ClassQueue } from "./class-queue.ts";
+import { Heap } from "./heap.ts";
+import type { SlotPool } from "./slot-pool.ts";
+import { RETRY_CLASS, type Ask, type Capacity, type TrafficClass } from "./terms.ts";
+
+/** A class whose turn it is gives way to reservations this often, or once per slot if that is more. */
+const PASSED_OVER_MIN = 8;
+
+/** Stands in where an upstream has no classes. */
+const UNQUEUED: TrafficClass = {
+  name: "",
+  reservedSlots: 0,
+  weight: 1,
+  queueMax: 0,
+  waitMsMax: 0,
+  lends: true,
+};
+
+interface Standing {
+  readonly queue: ClassQueue;
+  /** In virtual time, when its present turn began. */
+  startTag: number;
+  passedOver: number;
+}
+
+interface Contender {
+  readonly standing: Standing;
+  readonly attempt: Attempt;
+  readonly finishTag: number;
+}
+
+/** The waiter that goes next. It is not `turn` when it goes ahead on its class's reservation. */
+export interface Choice {
+  readonly chosen: Contender;
+  readonly turn: Contender;
+}
+
+/** Every waiter of an upstream, and whose turn it is. Classes take turns as tenants do within one. */
+export class Classes {
+  readonly queues: readonly ClassQueue[];
+  readonly #pool: SlotPool;
+  readonly #standings = new Map<string, Standing>();
+  readonly #waiters = new Set<Attempt>();
+  readonly #bySupersedeKey = new Map<string, Attempt>();
+  readonly #byDeadline = new Heap<Attempt>((a, b) => a.deadlineMs - b.deadlineMs);
+  #virtualTime = 0;
+
+  constructor({ classes, slots }: Capacity, pool: SlotPool) {
+    this.#pool = pool;
+    this.queues = (classes.length > 0 ? classes : [UNQUEUED]).map(
+      (terms) => new ClassQueue(terms, slots),
+    );
+    for (const queue of this.queues) {
+      this.#standings.set(queue.terms.name, { queue, startTag: 0, passedOver: 0 });
+    }
+  }
+
+  get waiters(): ReadonlySet<Attempt> {
+    return this.#waiters;
+  }
+
+  /** The waiter with the earliest deadline. */
+  get mostUrgent(): Attempt | undefined {
+    return this.#byDeadline.first;
+  }
+
+  /** During a deploy an ask may name a class that is gone. It then takes the lightest. */
+  classOf({ className, isRetry }: Ask): TrafficClass {
+    const named =
+      (isRetry ? this.#standings.get(RETRY_CLASS) : undefined) ??
+      this.#standings.get(className ?? UNQUEUED.name);
+    if (named) return named.queue.terms;
+    const rank = ({ name, weight }: TrafficClass): number =>
+      name === RETRY_CLASS ? Infinity : weight;
+    return this.queues.map(({ terms }) => terms).reduce((a, b) => (rank(b) < rank(a) ? b : a));
+  }
+
+  queueOf(attempt: Attempt): ClassQueue {
+    return this.#standingOf(attempt).queue;
+  }
+
+  /** The waiter with the same supersede key. */
+  rivalOf({ supersedeKey }: Ask): Attempt | undefined {
+    return supersedeKey === undefined ? undefined : this.#bySupersedeKey.get(supersedeKey);
+  }
+
+  add(attempt: Attempt): void {
+    const standing = this.#standingOf(attempt);
+    if (standing.queue.length === 0) {
+      standing.startTag = this.#virtualTime;
+      standing.passedOver = 0;
+    }
+    standing.queue.add(attempt);
+    this.#waiters.add(attempt);
+    this.#byDeadline.set(attempt);
+    const { supersedeKey } = attempt.ask;
+    if (supersedeKey !== undefined) this.#bySupersedeKey.set(supersedeKey, attempt);
+  }
+
+  remove(attempt: Attempt): void {
+    if (!this.#waiters.delete(attempt)) return;
+    this.queueOf(attempt).remove(attempt);
+    this.#byDeadline.delete(attempt);
+    const { supersedeKey } = attempt.ask;
+    if (supersedeKey !== undefined) this.#bySupersedeKey.delete(supersedeKey);
+    if (this.#waiters.size === 0) this.#virtualTime = 0;
+  }
+
+  /**
+   * While the waiter whose turn it is does not fit, freed slots pile up for it. Only a class within
+   * its reservation may pass, and if it lends, only so often.
+   */
+  choose(limit: number): Choice | undefined {
+    const contenders = this.#contenders();
+    const [turn] = contenders;
+    if (!turn) return undefined;
+
+    const pool = this.#pool;
+    const isStarved = turn.standing.passedOver >= Math.max(PASSED_OVER_MIN, pool.ceiling);
+    const owed = contenders.filter(
+      ({ standing: { queue }, attempt }) =>
+        attempt.ask.slots <= pool.idleReserved(queue.terms, limit) &&
+        !(isStarved && queue.terms.lends),
+    );
+    const claimants = owed.map(({ standing }) => standing.queue.terms).filter(({ lends }) => lends);
+    if (pool.fits(turn.attempt, limit, claimants)) return { chosen: turn, turn };
+    const chosen = owed.find(({ attempt }) => pool.fits(attempt, limit));
+    return chosen && { chosen, turn };
+  }
+
+  serve({ chosen, turn }: Choice, nowMs: number): void {
+    if (chosen === turn) {
+      this.#virtualTime = turn.standing.startTag = turn.finishTag;
+      turn.standing.passedOver = 0;
+    } else {
+      turn.standing.passedOver++;
+    }
+    chosen.standing.queue.serve(chosen.attempt, nowMs);
+    this.remove(chosen.attempt);
+  }
+
+  /** Each class's next waiter, in order of turn. */
+  #contenders(): Contender[] {
+    const contenders: Contender[] = [];
+    for (const standing of this.#standings.values()) {
+      const { next: attempt, terms } = standing.queue;
+      if (!attempt) continue;
+      const dueTag = standing.startTag + attempt.work / terms.weight;
+      contenders.push({ standing, attempt, finishTag: Math.max(this.#virtualTime, dueTag) });
+    }
+    return contenders.sort(
+      (a, b) => a.finishTag - b.finishTag || a.attempt.serial - b.attempt.serial,
+    );
+  }
+
+  #standingOf({ className }: Attempt): Standing {
+    const standing = this.#standings.get(className);
+    if (!standing) throw new Error(`An attempt is in the unknown class ${className}`);
+    return standing;
+  }
+}

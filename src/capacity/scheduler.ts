@@ -1,0 +1,316 @@
+import type { Ledger, Refused } from "../limits/ledger.ts";
+import { Settlement } from "../limits/settlement.ts";
+import type { Attempt } from "./attempt.ts";
+import {
+  Breaker,
+  PROBE_RETRY_MS,
+  type BreakerChange,
+  type BreakerPhase,
+  type BreakerState,
+} from "./breaker.ts";
+import { Classes } from "./classes.ts";
+import { QuotaPressure } from "./quota.ts";
+import { Rates } from "./rates.ts";
+import { RetryBudget } from "./retry-budget.ts";
+import {
+  circuitOpen,
+  crowdedOut,
+  jitteredWaitMs,
+  neverFits,
+  rateSpent,
+  SUPERSEDED,
+  type Crowding,
+} from "./sheds.ts";
+import { SlotPool } from "./slot-pool.ts";
+import type { Ask, Capacity, Closing, Outcome, Shed, Verdict } from "./terms.ts";
+import { Throttle } from "./throttle.ts";
+
+export interface SchedulerPorts {
+  readonly ledger: Ledger;
+  /** From 0 up to 1. */
+  random(): number;
+  readonly savedBreaker: BreakerState | undefined;
+  saveBreaker(state: BreakerState): void;
+}
+
+/** One ask's handle, from its arrival to its end. */
+export interface Ticket {
+  /** At the response's headers. Only the first report counts. */
+  report(outcome: Outcome, nowMs: number): void;
+  /** For a standing stream, which goes on without them. */
+  releaseSlots(nowMs: number): void;
+  /** Frees all that it holds, or takes it out of the queue. Only the first call counts. */
+  close(closing: Closing, nowMs: number): void;
+}
+
+export interface ClassStatus {
+  readonly name: string;
+  readonly slotsInUse: number;
+  readonly length: number;
+  readonly oldestWaitMs: number;
+}
+
+export interface SchedulerStatus {
+  readonly slotsInUse: number;
+  /** Absent while nothing limits the slots. */
+  readonly limit: number | undefined;
+  readonly classes: readonly ClassStatus[];
+  readonly breaker: BreakerPhase;
+  readonly quotaUsed: number;
+}
+
+/**
+ * Decides which calls reach one upstream, and when. Its owner calls `tick` at `nextWakeMs`, which
+ * any call to the scheduler or to a ticket may change.
+ */
+export class Scheduler {
+  readonly #ports: SchedulerPorts;
+  readonly #hasClasses: boolean;
+  readonly #pool: SlotPool;
+  readonly #classes: Classes;
+  readonly #throttle: Throttle;
+  readonly #breaker: Breaker;
+  readonly #rates: Rates;
+  readonly #quota = new QuotaPressure();
+  readonly #retries = new RetryBudget();
+  readonly #verdicts: [Attempt, Verdict][] = [];
+  #arrivals = 0;
+  /** When time alone may let the next waiter go. */
+  #unblockedAtMs = Infinity;
+
+  constructor(capacity: Capacity, ports: SchedulerPorts) {
+    this.#ports = ports;
+    this.#hasClasses = capacity.classes.length > 0;
+    this.#pool = new SlotPool(capacity.slots, capacity.classes);
+    this.#classes = new Classes(capacity, this.#pool);
+    this.#throttle = new Throttle(capacity, this.#pool);
+    this.#rates = new Rates(capacity, ports.ledger, this.#quota);
+    this.#breaker = new Breaker(capacity.breaker, ports.savedBreaker, (state) =>
+      ports.saveBreaker(state),
+    );
+  }
+
+  /** Undefined whenever nothing waits. */
+  get nextWakeMs(): number | undefined {
+    const waiter = this.#classes.mostUrgent;
+    return waiter && Math.min(waiter.deadlineMs, this.#unblockedAtMs, this.#pool.nextOverdueMs);
+  }
+
+  /** Calls `onVerdict` once, before returning if it can, and never after the ticket is closed. */
+  arrive(ask: Ask, nowMs: number, onVerdict: (verdict: Verdict) => void): Ticket {
+    const { name, waitMsMax } = this.#classes.classOf(ask);
+    const attempt: Attempt = {
+      ask,
+      className: name,
+      serial: this.#arrivals++,
+      work: this.#rates.workOf(ask),
+      arrivedAtMs: nowMs,
+      deadlineMs: nowMs + Math.min(waitMsMax, ask.patienceMs ?? Infinity),
+      onVerdict,
+    };
+    this.#step(nowMs, () => this.#admit(attempt, nowMs));
+    return {
+      report: (outcome, atMs) => this.#step(atMs, () => this.#report(attempt, outcome, atMs)),
+      releaseSlots: (atMs) => this.#step(atMs, () => this.#pool.release(attempt)),
+      close: (closing, atMs) => {
+        attempt.onVerdict = undefined;
+        this.#step(atMs, () => this.#close(attempt, closing, atMs));
+      },
+    };
+  }
+
+  tick(nowMs: number): void {
+    this.#step(nowMs, () => {});
+  }
+
+  /** Grants and sheds nothing. */
+  status(nowMs: number): SchedulerStatus {
+    // With waiters, freeing slots is left to the tick that can hand them on.
+    if (this.#classes.waiters.size === 0) this.#expire(nowMs);
+    const limit = this.#throttle.limit(nowMs);
+    return {
+      slotsInUse: this.#pool.used,
+      limit: limit === Infinity ? undefined : limit,
+      classes: (this.#hasClasses ? this.#classes.queues : []).map((queue) => ({
+        name: queue.terms.name,
+        slotsInUse: this.#pool.usedBy(queue.terms.name),
+        length: queue.length,
+        oldestWaitMs: queue.oldestWaitMs(nowMs),
+      })),
+      breaker: this.#breaker.phase,
+      quotaUsed: this.#quota.quotaUsed(nowMs),
+    };
+  }
+
+  /** Verdicts go out last, when all is consistent, so that a callback may call back in. */
+  #step(nowMs: number, change: () => void): void {
+    this.#expire(nowMs);
+    change();
+    this.#dispatch(nowMs);
+    const isPaused = this.#throttle.pauseMs(nowMs) > 0;
+    for (const { drain, length } of this.#classes.queues) {
+      drain.setBusy(length > 0 && !isPaused, nowMs);
+    }
+    for (const [attempt, verdict] of this.#verdicts.splice(0)) {
+      const { onVerdict } = attempt;
+      attempt.onVerdict = undefined;
+      onVerdict?.(verdict);
+    }
+  }
+
+  #expire(nowMs: number): void {
+    this.#pool.releaseOverdue(nowMs);
+    this.#throttle.advance(nowMs);
+    for (;;) {
+      const waiter = this.#classes.mostUrgent;
+      if (!waiter || waiter.deadlineMs > nowMs) return;
+      this.#crowdOut(waiter, "timedOut", false, nowMs);
+    }
+  }
+
+  #admit(attempt: Attempt, nowMs: number): void {
+    const { ask } = attempt;
+    const exceeded = this.#rates.exceededBy(ask);
+    if (ask.slots > this.#pool.reachOf(attempt.className)) exceeded.push("concurrent");
+    if (exceeded.length > 0) return this.#shed(attempt, neverFits(exceeded));
+
+    const openMs = this.#breaker.waitMs(ask.tenant, nowMs);
+    if (openMs > 0) return this.#shed(attempt, circuitOpen(openMs, true));
+
+    const rival = this.#classes.rivalOf(ask);
+    // A retry belongs to a request that is older than the one waiting.
+    if (rival && ask.isRetry) return this.#shed(attempt, SUPERSEDED);
+    if (rival) this.#shed(rival, SUPERSEDED);
+
+    if (ask.isRetry && !this.#retries.takeRetry(nowMs)) {
+      return this.#crowdOut(attempt, "retriesSpent", false, nowMs);
+    }
+    if (this.#breaker.phase !== "closed") return this.#probe(attempt, nowMs);
+
+    this.#classes.add(attempt);
+    this.#dispatch(nowMs);
+    if (this.#classes.waiters.has(attempt)) this.#vetWaiter(attempt, nowMs);
+  }
+
+  /** A probe needs no turn, and heeds neither reservations nor a lowered limit: only the capacity. */
+  #probe(attempt: Attempt, nowMs: number): void {
+    const { ask } = attempt;
+    if (!this.#pool.fitsCeiling(ask.slots)) {
+      return this.#shed(attempt, circuitOpen(PROBE_RETRY_MS, false));
+    }
+    const charge = this.#rates.charge(ask, nowMs);
+    if (charge instanceof Settlement) this.#grant(attempt, charge, nowMs);
+    else this.#shed(attempt, rateSpent(charge, ask.requests));
+  }
+
+  /** Refuses a newcomer that would wait in vain, or else makes room for it. */
+  #vetWaiter(attempt: Attempt, nowMs: number): void {
+    const { ask } = attempt;
+    const queue = this.#classes.queueOf(attempt);
+    const { queueMax, waitMsMax } = queue.terms;
+    const pauseMs = this.#throttle.pauseMs(nowMs);
+    const predictMs = (): number => pauseMs + (queue.predictWaitMs(attempt, nowMs) ?? 0);
+
+    if (queueMax === 0) {
+      const isRepeatable = pauseMs > 0 || ask.slots <= 1;
+      return this.#crowdOut(attempt, pauseMs > 0 ? "paused" : "full", isRepeatable, nowMs);
+    }
+    if (nowMs + predictMs() >= attempt.deadlineMs) {
+      // What is left without this ask would stand before one of any size.
+      this.#classes.remove(attempt);
+      const isRepeatable = predictMs() >= waitMsMax;
+      return this.#crowdOut(attempt, pauseMs > 0 ? "paused" : "tooSlow", isRepeatable, nowMs);
+    }
+    const loser = queue.overflow;
+    if (loser) this.#crowdOut(loser, "queueFull", loser === attempt, nowMs);
+  }
+
+  #dispatch(nowMs: number): void {
+    const limit = this.#throttle.limit(nowMs);
+    this.#unblockedAtMs = this.#throttle.nextChangeMs(nowMs);
+    if (this.#throttle.pauseMs(nowMs) > 0) return;
+    for (;;) {
+      const choice = this.#classes.choose(limit);
+      if (!choice) return;
+      const { attempt } = choice.chosen;
+      const charge = this.#rates.charge(attempt.ask, nowMs);
+      if (charge instanceof Settlement) {
+        this.#classes.serve(choice, nowMs);
+        this.#grant(attempt, charge, nowMs);
+      } else if (this.#awaitRefill(attempt, charge, nowMs)) {
+        return;
+      }
+    }
+  }
+
+  /** Nobody passes a waiter that waits for a rate, or small asks would take each refill from it. */
+  #awaitRefill(attempt: Attempt, refused: Refused, nowMs: number): boolean {
+    const refilledAtMs = nowMs + refused.violations[0].waitMs;
+    const { queueMax } = this.#classes.queueOf(attempt).terms;
+    if (queueMax > 0 && refilledAtMs < attempt.deadlineMs) {
+      this.#unblockedAtMs = Math.min(this.#unblockedAtMs, refilledAtMs);
+      return true;
+    }
+    const shed = rateSpent(refused, attempt.ask.requests);
+    const { waitMsMax } = this.#classes.queueOf(attempt).terms;
+    const isHopeless = queueMax === 0 || refilledAtMs >= nowMs + waitMsMax;
+    this.#shed(attempt, { ...shed, isRepeatable: shed.isRepeatable && isHopeless });
+    return false;
+  }
+
+  #grant(attempt: Attempt, settlement: Settlement, nowMs: number): void {
+    const { tenant, isRetry } = attempt.ask;
+    const pass = this.#breaker.letThrough(tenant, nowMs);
+    attempt.run = { pass, settlement, epoch: this.#throttle.epoch };
+    this.#pool.take(attempt, nowMs);
+    if (!isRetry) this.#retries.noteFirstAttempt(nowMs);
+    this.#quota.noteUse(tenant, attempt.work, nowMs);
+    const waitedMs = Math.max(0, nowMs - attempt.arrivedAtMs);
+    const refillFactor = this.#quota.refillFactor(tenant, nowMs);
+    this.#verdicts.push([attempt, { kind: "granted", waitedMs, refillFactor }]);
+  }
+
+  #crowdOut(attempt: Attempt, why: Crowding, isRepeatable: boolean, nowMs: number): void {
+    const drainMs = this.#classes.queueOf(attempt).predictDrainMs(nowMs);
+    const waitMs = this.#throttle.pauseMs(nowMs) + jitteredWaitMs(drainMs, this.#ports.random());
+    // A retry stands lower than a first attempt, so its fate says nothing of theirs.
+    this.#shed(attempt, crowdedOut(why, waitMs, isRepeatable && !attempt.ask.isRetry));
+  }
+
+  #shed(attempt: Attempt, shed: Shed): void {
+    this.#classes.remove(attempt);
+    this.#verdicts.push([attempt, shed]);
+  }
+
+  #report({ ask, run }: Attempt, outcome: Outcome, nowMs: number): void {
+    if (!run || run.outcome) return;
+    run.outcome = outcome;
+    if (outcome.quotaUsed !== undefined) this.#quota.noteQuotaUsed(outcome.quotaUsed, nowMs);
+    this.#follow(this.#breaker.noteAnswer(run.pass, outcome.kind, nowMs), nowMs);
+    this.#throttle.note(outcome, run.epoch, ask.slots, nowMs);
+  }
+
+  #close(attempt: Attempt, closing: Closing, nowMs: number): void {
+    const { ask, run } = attempt;
+    this.#classes.remove(attempt);
+    if (!run) return;
+    attempt.run = undefined;
+    this.#pool.release(attempt);
+    this.#rates.settle(ask, run.settlement, closing, nowMs);
+    if (run.outcome?.kind === "served") {
+      this.#follow(this.#breaker.noteEnding(run.pass, closing.brokeOff, nowMs), nowMs);
+    } else if (!run.outcome && closing.brokeOff) {
+      this.#follow(this.#breaker.noteAnswer(run.pass, "failed", nowMs), nowMs);
+    } else {
+      this.#breaker.abandon(run.pass);
+    }
+  }
+
+  #follow(change: BreakerChange, nowMs: number): void {
+    if (change === "closed") this.#throttle.startRamp(nowMs);
+    if (change !== "opened") return;
+    for (const waiter of this.#classes.waiters) {
+      this.#shed(waiter, circuitOpen(this.#breaker.waitMs(waiter.ask.tenant, nowMs), true));
+    }
+  }
+}

@@ -1,0 +1,70 @@
+import type { Refused } from "../limits/ledger.ts";
+import type { Shed } from "./terms.ts";
+
+/** The pace for asking again while no drain rate is known. */
+const RETRY_AFTER_UNKNOWN_MS = 1000;
+const RETRY_AFTER_MIN_MS = 250;
+/** With the most jitter this is 60 s, above which clients are told not to retry. */
+const RETRY_AFTER_MAX_MS = 40_000;
+const JITTER_SHARE = 0.5;
+
+const CROWDING = {
+  full: ["overloaded", "The upstream is at its capacity."],
+  queueFull: ["overloaded", "The upstream's queue is full."],
+  tooSlow: ["overloaded", "The wait for the upstream would be longer than this request may wait."],
+  paused: ["overloaded", "The upstream has asked for a pause."],
+  retriesSpent: ["overloaded", "The upstream's budget for retries is spent."],
+  timedOut: ["queue_timeout", "The request waited for the upstream as long as it may."],
+} as const;
+
+export type Crowding = keyof typeof CROWDING;
+
+export const SUPERSEDED: Shed = {
+  kind: "shed",
+  code: "superseded",
+  reason: "A newer request has replaced this one.",
+  retryAfterMs: undefined,
+  isRepeatable: false,
+};
+
+/** Spread out, so that those who were refused together do not return together. */
+export function jitteredWaitMs(drainMs: number | undefined, random: number): number {
+  const waitMs = Math.max(RETRY_AFTER_MIN_MS, drainMs ?? RETRY_AFTER_UNKNOWN_MS);
+  return Math.ceil(Math.min(RETRY_AFTER_MAX_MS, waitMs) * (1 + JITTER_SHARE * random));
+}
+
+export function crowdedOut(why: Crowding, retryAfterMs: number, isRepeatable: boolean): Shed {
+  const [code, reason] = CROWDING[why];
+  return { kind: "shed", code, reason, retryAfterMs, isRepeatable };
+}
+
+export function circuitOpen(retryAfterMs: number, isRepeatable: boolean): Shed {
+  const reason = "The upstream is failing, so calls to it are held off.";
+  return { kind: "shed", code: "circuit_open", reason, retryAfterMs, isRepeatable };
+}
+
+export function neverFits(violated: readonly string[]): Shed {
+  return {
+    kind: "shed",
+    code: "cost_exceeds_limit",
+    reason: `The request needs more than the upstream's capacity can give it (${violated.join(", ")}).`,
+    retryAfterMs: undefined,
+    isRepeatable: false,
+    violated,
+  };
+}
+
+/** `requests` is the ask's. If even one request does not fit, no other ask would. */
+export function rateSpent({ violations }: Refused, requests: number): Shed {
+  const [{ waitMs, meter }] = violations;
+  const violated = violations.map(({ name }) => name);
+  if (waitMs === Infinity) return neverFits(violated);
+  return {
+    kind: "shed",
+    code: "overloaded",
+    reason: `The upstream's capacity is used up for now (${violated.join(", ")}).`,
+    retryAfterMs: waitMs,
+    isRepeatable: meter === "requests" && requests === 1,
+    violated,
+  };
+}

@@ -1,0 +1,98 @@
+import type { Attempt } from "./attempt.ts";
+import { Heap } from "./heap.ts";
+import type { TrafficClass } from "./terms.ts";
+
+interface Hold {
+  readonly attempt: Attempt;
+  readonly untilMs: number;
+}
+
+/**
+ * Who holds an upstream's slots, and whether more fit. `limit` is the present one, at most the
+ * ceiling. Reservations shrink in proportion to it.
+ */
+export class SlotPool {
+  readonly ceiling: number;
+  readonly #unlent: readonly TrafficClass[];
+  readonly #holds = new Map<Attempt, Hold>();
+  readonly #byLifetime = new Heap<Hold>((a, b) => a.untilMs - b.untilMs);
+  readonly #usedByClass = new Map<string, number>();
+  #used = 0;
+
+  constructor(ceiling: number | undefined, classes: readonly TrafficClass[]) {
+    this.ceiling = ceiling ?? Infinity;
+    this.#unlent = classes.filter(({ lends }) => !lends);
+  }
+
+  get used(): number {
+    return this.#used;
+  }
+
+  get nextOverdueMs(): number {
+    return this.#byLifetime.first?.untilMs ?? Infinity;
+  }
+
+  usedBy(className: string): number {
+    return this.#usedByClass.get(className) ?? 0;
+  }
+
+  /** The most that a class could hold, were nothing else running. */
+  reachOf(className: string, limit: number = this.ceiling): number {
+    return this.#unlent
+      .filter(({ name }) => name !== className)
+      .reduce((reach, other) => reach - this.#reserved(other, limit), limit);
+  }
+
+  idleReserved(terms: TrafficClass, limit: number): number {
+    return Math.max(0, this.#reserved(terms, limit) - this.usedBy(terms.name));
+  }
+
+  /** `claimants` are classes that lend, but want their reserved slots now. */
+  fits(
+    { ask, className }: Attempt,
+    limit: number,
+    claimants: readonly TrafficClass[] = [],
+  ): boolean {
+    const keptBack = [...this.#unlent, ...claimants]
+      .filter(({ name }) => name !== className)
+      .reduce((sum, other) => sum + this.idleReserved(other, limit), 0);
+    // A call that is larger than a lowered limit runs once it has all there is.
+    const needed = Math.min(ask.slots, Math.max(1, this.reachOf(className, limit)));
+    return this.#used + keptBack + needed <= limit && this.fitsCeiling(ask.slots);
+  }
+
+  fitsCeiling(slots: number): boolean {
+    return this.#used + slots <= this.ceiling;
+  }
+
+  take(attempt: Attempt, nowMs: number): void {
+    const hold = { attempt, untilMs: nowMs + attempt.ask.lifetimeMs };
+    this.#holds.set(attempt, hold);
+    this.#byLifetime.set(hold);
+    this.#count(attempt.className, attempt.ask.slots);
+  }
+
+  /** Frees its slots once, however often it is asked. */
+  release(attempt: Attempt): void {
+    const hold = this.#holds.get(attempt);
+    if (!hold) return;
+    this.#holds.delete(attempt);
+    this.#byLifetime.delete(hold);
+    this.#count(attempt.className, -attempt.ask.slots);
+  }
+
+  releaseOverdue(nowMs: number): void {
+    while (this.#byLifetime.first && this.nextOverdueMs <= nowMs) {
+      this.release(this.#byLifetime.first.attempt);
+    }
+  }
+
+  #reserved({ reservedSlots }: TrafficClass, limit: number): number {
+    return this.ceiling === Infinity ? 0 : Math.floor((reservedSlots * limit) / this.ceiling || 0);
+  }
+
+  #count(className: string, slots: number): void {
+    this.#used += slots;
+    this.#usedByClass.set(className, this.usedBy(className) + slots);
+  }
+}

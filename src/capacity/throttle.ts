@@ -1,0 +1,63 @@
+import { AdaptiveLimit } from "./adaptive-limit.ts";
+import { Ramp } from "./ramp.ts";
+import type { SlotPool } from "./slot-pool.ts";
+import type { Capacity, Outcome } from "./terms.ts";
+
+/** One answer's `Retry-After` holds up every tenant, so it is believed only this far. */
+export const PAUSE_MS_MAX = 5000;
+
+/** How much of its ceiling an upstream is given now: the adaptive limit, the ramp and the pause. */
+export class Throttle {
+  readonly #pool: SlotPool;
+  readonly #adaptive: AdaptiveLimit | undefined;
+  readonly #ramp: Ramp;
+  readonly #pauses: boolean;
+  #pausedUntilMs = -Infinity;
+
+  constructor({ isAdaptive, slots, rates, classes }: Capacity, pool: SlotPool) {
+    this.#pool = pool;
+    this.#adaptive = isAdaptive && slots !== undefined ? new AdaptiveLimit(slots) : undefined;
+    this.#ramp = new Ramp(pool.ceiling);
+    // An upstream with only a breaker has asked for no pacing, so its 429s just pass.
+    this.#pauses = isAdaptive && (slots !== undefined || rates.length + classes.length > 0);
+  }
+
+  get epoch(): number {
+    return this.#adaptive?.epoch ?? 0;
+  }
+
+  limit(nowMs: number): number {
+    return Math.min(this.#adaptive?.limit ?? Infinity, this.#ramp.limit(nowMs));
+  }
+
+  pauseMs(nowMs: number): number {
+    // The bound holds though the clock steps back.
+    this.#pausedUntilMs = Math.min(this.#pausedUntilMs, nowMs + PAUSE_MS_MAX);
+    return Math.max(0, this.#pausedUntilMs - nowMs);
+  }
+
+  /** When time alone will next let more through. */
+  nextChangeMs(nowMs: number): number {
+    return this.pauseMs(nowMs) > 0 ? this.#pausedUntilMs : this.#ramp.nextStepMs(nowMs);
+  }
+
+  advance(nowMs: number): void {
+    this.#adaptive?.forgetIfIdle(this.#pool.used, nowMs);
+  }
+
+  /** The ramp finds the limit afresh, so what the outage taught is dropped. */
+  startRamp(nowMs: number): void {
+    this.#adaptive?.reset();
+    this.#ramp.start(this.#pool.used, nowMs);
+  }
+
+  note(outcome: Outcome, epoch: number, slots: number, nowMs: number): void {
+    const { kind, retryAfterMs } = outcome;
+    this.#adaptive?.note(outcome, { epoch, slots, slotsInUse: this.#pool.used }, nowMs);
+    if (kind === "served") this.#ramp.noteSuccess(slots);
+    if (this.#pauses && retryAfterMs && (kind === "throttled" || kind === "overloaded")) {
+      const untilMs = nowMs + Math.min(Math.ceil(retryAfterMs), PAUSE_MS_MAX);
+      this.#pausedUntilMs = Math.max(this.#pausedUntilMs, untilMs);
+    }
+  }
+}
