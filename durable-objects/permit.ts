@@ -5,27 +5,30 @@ import type { Holding } from "../src/limits/slots.ts";
 import type { StreamReport } from "../src/streams/pipeline.ts";
 import type { Relay } from "../src/streams/relay.ts";
 import { openRelay } from "../src/tenant/open-relay.ts";
-import type { PermitRpc, RelaySpec } from "../src/tenant/rpc.ts";
+import type { PermitRpc, RelaySpec, UpstreamNews } from "../src/tenant/rpc.ts";
+
+export interface Holdings {
+  readonly tenant: string;
+  readonly slots: Holding | undefined;
+  readonly settlement: Settlement;
+  readonly onNews: (news: UpstreamNews) => void;
+}
 
 export class Permit extends RpcTarget implements PermitRpc {
-  readonly #tenant: string;
-  readonly #holding: Holding | undefined;
-  readonly #settlement: Settlement;
+  readonly #held: Holdings;
   #relay: Relay | undefined;
 
-  constructor(tenant: string, holding: Holding | undefined, settlement: Settlement) {
+  constructor(held: Holdings) {
     super();
-    this.#tenant = tenant;
-    this.#holding = holding;
-    this.#settlement = settlement;
+    this.#held = held;
   }
 
   release(meter: CountMeter): void {
-    this.#holding?.release(meter);
+    this.#held.slots?.release(meter);
   }
 
   relay(body: ReadableStream<Uint8Array>, spec: RelaySpec): ReadableStream<Uint8Array> {
-    this.#relay = openRelay(body, spec, this.#tenant);
+    this.#relay = openRelay(body, spec, this.#held.tenant);
     return this.#relay.frames;
   }
 
@@ -38,12 +41,13 @@ export class Permit extends RpcTarget implements PermitRpc {
     return this.#relay?.report();
   }
 
-  settle(used: Amounts): void {
-    this.#settlement.settle(used, Date.now());
+  settle(used: Amounts, news?: UpstreamNews): void {
+    this.#held.slots?.release();
+    this.#held.settlement.settle(used, Date.now());
+    if (news) this.#held.onNews(news);
   }
 
   [Symbol.dispose](): void {
-    this.#holding?.release();
     this.#relay?.close();
     this.settle({});
   }

@@ -1,14 +1,17 @@
 import { DurableObject } from "cloudflare:workers";
+import type { Shed } from "../src/capacity/terms.ts";
 import type { Refused } from "../src/limits/ledger.ts";
-import type { Demand } from "../src/limits/limit.ts";
+import { RATE_METERS, type Demand } from "../src/limits/limit.ts";
 import { Settlement } from "../src/limits/settlement.ts";
 import type { Facts, Who } from "../src/policy/facts.ts";
-import type { PolicyLoader } from "../src/policy/load.ts";
+import { policyOf, type PolicyLoader } from "../src/policy/load.ts";
 import { demandsOf, reservedBy, type Plan } from "../src/policy/plans.ts";
 import { streamBudget } from "../src/streams/budget.ts";
 import { readLimitStates } from "../src/tenant/limit-states.ts";
 import { OwnRouteLimit } from "../src/tenant/own-route-limit.ts";
-import type { Env, Granted, TenantRpc } from "../src/tenant/rpc.ts";
+import type { Env } from "../src/gate/env.ts";
+import type { Granted, TenantRpc } from "../src/tenant/rpc.ts";
+import { ShedMemory } from "../src/upstream/shed-memory.ts";
 import { CREATE_ACCOUNTS } from "./account-table.ts";
 import { Books } from "./books.ts";
 import { Permit } from "./permit.ts";
@@ -23,6 +26,7 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   readonly #schema = new Schema(this.ctx.storage, MIGRATIONS);
   readonly #books = new Books(this.ctx.storage, this.#schema);
   readonly #ownRouteLimit = new OwnRouteLimit();
+  readonly #sheds = new ShedMemory();
 
   constructor(ctx: DurableObjectState, env: Env) {
     super(ctx, env);
@@ -30,8 +34,12 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     if (ctx.id.name !== undefined) streamBudget.reset(ctx.id.name);
   }
 
-  acquire(facts: Facts): Granted<Permit> | Refused {
-    return this.#decide(facts, demandsOf(this.#plan(facts), facts), false);
+  acquire(facts: Facts): Granted<Permit> | Refused | Shed {
+    const shed = facts.lane === undefined ? undefined : this.#sheds.recall(facts.lane, Date.now());
+    if (shed) return shed;
+    const demands = demandsOf(this.#plan(facts), facts);
+    this.#slow(demands, facts.refillFactor);
+    return this.#decide(facts, demands, facts.lane !== undefined);
   }
 
   acquireStream(facts: Facts): Granted<Permit> | Refused {
@@ -60,20 +68,32 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   }
 
   #decide(facts: Facts, demands: Demand[], needsPermit: boolean): Granted<Permit> | Refused {
-    const terms = { lifetimeMs: facts.lifetimeMs, refundable: RESERVED_METERS };
+    // An upstream with an object may shed the request, which is then refunded whole.
+    const refundable = facts.lane === undefined ? RESERVED_METERS : RATE_METERS;
+    const terms = { lifetimeMs: facts.lifetimeMs, refundable };
     const decision = this.#books.ledger.decide(demands, terms, Date.now());
     if (decision.kind === "refused") return decision;
     const { kind, readings, delayMs, shadowed, holding, openCharges } = decision;
-    const permit =
-      holding || openCharges.length > 0 || needsPermit
-        ? new Permit(facts.tenant, holding, new Settlement(openCharges, reservedBy(facts)))
-        : undefined;
-    return { kind, readings, delayMs, shadowed, permit };
+    const granted = { kind, readings, delayMs, shadowed };
+    if (!holding && openCharges.length === 0 && !needsPermit) return granted;
+
+    const permit = new Permit({
+      tenant: facts.tenant,
+      slots: holding,
+      settlement: new Settlement(openCharges, reservedBy(facts)),
+      onNews: ({ shed, refillFactor }) => {
+        if (shed && facts.lane !== undefined) this.#sheds.remember(facts.lane, shed, Date.now());
+        this.#slow(demands, refillFactor);
+      },
+    });
+    return { ...granted, permit };
+  }
+
+  #slow(demands: readonly Demand[], refillFactor = 1): void {
+    if (refillFactor < 1) this.#books.ledger.slow(demands, refillFactor, Date.now());
   }
 
   #plan({ plan }: Who): Plan {
-    const parsed = this.loadPolicy(this.env);
-    if ("errors" in parsed) throw new Error("The policy has errors");
-    return parsed.policy.plan(plan);
+    return policyOf(this.loadPolicy(this.env)).plan(plan);
   }
 }

@@ -4,9 +4,9 @@ import type { GateEnv } from "./gate/gate.ts";
 import { proxy } from "./gate/proxy.ts";
 import { createSluicegate } from "./sluicegate.ts";
 
-const { gate, TenantObject } = createSluicegate(policy);
+const { gate, TenantObject, UpstreamObject } = createSluicegate(policy);
 
-export { TenantObject };
+export { TenantObject, UpstreamObject };
 
 export default new Hono<GateEnv>()
   .use(gate)

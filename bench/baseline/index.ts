@@ -3,8 +3,8 @@ import { Hono } from "hono";
 import { forward } from "../../src/gate/proxy.ts";
 import { type Bindings, createPolicyLoader } from "../../src/policy/load.ts";
 
-// `wrangler.toml` binds the class, so it must be exported. It is never called.
-export { TenantObject } from "../../src/index.ts";
+// `wrangler.toml` binds the classes, so they must be exported. They are never called.
+export { TenantObject, UpstreamObject } from "../../src/index.ts";
 
 const loadPolicy = createPolicyLoader({});
 

@@ -6,7 +6,8 @@ import { Refusal } from "../http/refusal.ts";
 import { clientAddress } from "../identity/address.ts";
 import { tenantIdOf } from "../identity/caller.ts";
 import type { Policy } from "../policy/policy.ts";
-import type { Env, LimitState } from "../tenant/rpc.ts";
+import type { Env } from "../gate/env.ts";
+import type { LimitState } from "../tenant/rpc.ts";
 
 export const OWN_PREFIX = "/_sluice";
 
@@ -21,7 +22,14 @@ function json(body: unknown): Response {
   return Response.json(body, { headers: { "cache-control": "no-store" } });
 }
 
-function showLimit({ shadow, periodMs, refillMs, fullMs, ...state }: LimitState): object {
+function showLimit({
+  shadow,
+  periodMs,
+  refillMs,
+  fullMs,
+  refillFactor,
+  ...state
+}: LimitState): object {
   const show = state.meter === "spend" ? fromNanos : Number;
   return {
     ...state,
@@ -32,6 +40,7 @@ function showLimit({ shadow, periodMs, refillMs, fullMs, ...state }: LimitState)
     period_ms: periodMs,
     refill_ms: refillMs,
     reset_ms: fullMs,
+    refill_factor: refillFactor,
   };
 }
 

@@ -1,7 +1,7 @@
 import { Refusal } from "../http/refusal.ts";
 import type { Call } from "../policy/facts.ts";
 import type { Plan } from "../policy/plans.ts";
-import type { Route } from "../policy/policy.ts";
+import type { Choice, Route } from "../policy/policy.ts";
 import type { Description, Generation } from "../protocols/protocol.ts";
 import type { Cost } from "./evidence.ts";
 import { costNanos, totalTokens, type Price } from "./money.ts";
@@ -31,9 +31,16 @@ export interface Quote {
   readonly terms: ModelQuote | FlatQuote | undefined;
 }
 
-function quoteModel(generation: Generation, route: Route, plan?: Plan, price?: Price): ModelQuote {
+function quoteModel(
+  generation: Generation,
+  route: Route,
+  plan: Plan | undefined,
+  choice: Choice,
+): ModelQuote {
   const { inputTokens, outputCap: asked, choices } = generation;
-  const allowed = plan?.outputTokensMax;
+  const price = choice.upstream.priceOf(choice.model ?? generation.model);
+  const caps = [plan?.outputTokensMax, choice.outputTokensMax].filter((cap) => cap !== undefined);
+  const allowed = caps.length > 0 ? Math.min(...caps) : undefined;
   const reserved = Math.min(asked ?? route.defaultOutputTokens, allowed ?? Infinity);
   const cap = asked !== undefined || route.enforcesOutput ? reserved : allowed;
   return {
@@ -70,8 +77,18 @@ function quoteFlat(calls: readonly Call[], { tokens = 0, spend = 0 }: Cost): Quo
 }
 
 /** Works out what a request must reserve, unless its plan or route does not allow it. */
-export function quote(request: Description, route: Route, plan: Plan | undefined): Quote | Refusal {
-  const { calls, generation, providerState } = request;
+export function quote(
+  request: Description,
+  route: Route,
+  plan: Plan | undefined,
+  choice: Choice = route.choices[0],
+): Quote | Refusal {
+  const { generation, providerState } = request;
+  const { model: replacement } = choice;
+  const calls =
+    generation && replacement
+      ? request.calls.map((call) => ({ ...call, model: replacement }))
+      : request.calls;
   for (const { model } of calls) {
     if (model === undefined || !plan || plan.allowsModel(model)) continue;
     const message = `The plan "${plan.name}" does not include the model ${JSON.stringify(model)}.`;
@@ -84,7 +101,7 @@ export function quote(request: Description, route: Route, plan: Plan | undefined
 
   if (!generation)
     return route.reserve ? quoteFlat(calls, route.reserve) : { calls, terms: undefined };
-  const terms = quoteModel(generation, route, plan, route.upstream.priceOf(generation.model));
+  const terms = quoteModel(generation, route, plan, choice);
   const { outputCapToWrite: cap } = terms;
   if (cap !== undefined && cap <= generation.thinkingTokens) {
     const message = `The output is capped at ${cap} tokens here, so the thinking budget must be less.`;

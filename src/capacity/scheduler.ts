@@ -123,6 +123,10 @@ export class Scheduler {
     this.#step(nowMs, () => {});
   }
 
+  refillFactor(tenant: string, nowMs: number): number {
+    return this.#quota.refillFactor(tenant, nowMs);
+  }
+
   /** Grants and sheds nothing. */
   status(nowMs: number): SchedulerStatus {
     // With waiters, freeing slots is left to the tick that can hand them on.

@@ -1,4 +1,5 @@
 import { modelNotPriced } from "../budget/quote.ts";
+import type { Shed } from "../capacity/terms.ts";
 import { Refusal } from "../http/refusal.ts";
 import type { Refused } from "../limits/ledger.ts";
 import type { CountMeter } from "../limits/limit.ts";
@@ -6,23 +7,28 @@ import { RefusalCache } from "../limits/refusal-cache.ts";
 import type { Amounts } from "../limits/settlement.ts";
 import type { Facts } from "../policy/facts.ts";
 import { demandsOf, type Plan } from "../policy/plans.ts";
-import type { Env, Granted, PermitStub } from "../tenant/rpc.ts";
+import type { Env } from "./env.ts";
+import type { Granted, PermitStub, TenantStub, UpstreamNews } from "../tenant/rpc.ts";
 import type { Exchange } from "./exchange.ts";
-import { limiterUnavailable, limitRefusal } from "./limit-refusal.ts";
+import { limitRefusal, withoutLimiter } from "./limit-refusal.ts";
 
 const refusalCache = new RefusalCache();
 
 /** One request's dealings with its tenant's object. */
 export class Admission {
   delayMs = 0;
+  /** Gives the permit up before the request ends. */
+  dispose: () => void = () => {};
   readonly #exchange: Exchange;
   readonly #env: Env;
   readonly #plan: Plan;
   readonly #facts: Facts;
+  readonly #upstream: string;
   #permit: PermitStub | undefined;
   #isBypassed = false;
 
-  constructor(exchange: Exchange, env: Env, plan: Plan, facts: Facts) {
+  constructor(exchange: Exchange, env: Env, plan: Plan, facts: Facts, upstream: string) {
+    this.#upstream = upstream;
     this.#exchange = exchange;
     this.#env = env;
     this.#plan = plan;
@@ -30,18 +36,20 @@ export class Admission {
   }
 
   /** The one object call of an ordinary request, or none if a flood is being refused. */
-  async acquire(): Promise<Refusal | undefined> {
+  async acquire(): Promise<Refusal | Shed | undefined> {
     const { tenant, plan, calls } = this.#facts;
     if (calls.length === 0) return undefined;
     const sentAtMs = Date.now();
+    this.#exchange.readings = [];
     const cached =
       refusalCache.knows(tenant) &&
       refusalCache.get(tenant, plan, demandsOf(this.#plan, this.#facts), sentAtMs);
     if (cached) return this.#refuse(cached);
 
-    const answer = await this.#call("acquire");
-    if (answer === undefined || answer instanceof Refusal) return answer;
+    const answer = await this.#call((stub) => stub.acquire(this.#facts));
+    if (answer === undefined || answer instanceof Refusal || answer.kind === "shed") return answer;
     if (answer.kind === "admitted") {
+      this.dispose = this.#hold(answer);
       this.#permit = answer.permit;
       this.delayMs = answer.delayMs;
       return undefined;
@@ -54,9 +62,11 @@ export class Admission {
   /** A permit that holds the stream's slots, or nothing if the object is being done without. */
   async streamPermit(): Promise<PermitStub | Refusal | undefined> {
     if (this.#isBypassed || (this.#permit && this.#facts.isStream)) return this.#permit;
-    const answer = await this.#call("acquireStream");
+    const answer = await this.#call((stub) => stub.acquireStream(this.#facts));
     if (answer === undefined || answer instanceof Refusal) return answer;
-    return answer.kind === "admitted" ? answer.permit : this.#refuse(answer);
+    if (answer.kind === "refused") return this.#refuse(answer);
+    this.#hold(answer);
+    return answer.permit;
   }
 
   release(meter: CountMeter): void {
@@ -64,9 +74,13 @@ export class Admission {
     if (this.#permit && isHeld) this.#exchange.inBackground(this.#permit.release(meter));
   }
 
-  settle(used: Amounts): void {
+  /** Makes no call where disposing of the permit does the same. */
+  settle(used: Amounts, news: UpstreamNews): void {
     const isReserved = this.#facts.calls.some(({ reserve }) => reserve);
-    if (this.#permit && isReserved) this.#exchange.inBackground(this.#permit.settle(used));
+    const isRefunded = this.#facts.lane !== undefined && used.requests !== undefined;
+    if (this.#permit && (isReserved || isRefunded || news.refillFactor < 1)) {
+      this.#exchange.inBackground(this.#permit.settle(used, news));
+    }
   }
 
   /** Whether only limits on this one user refused, so that nobody else is affected. */
@@ -76,26 +90,26 @@ export class Admission {
     return this.#facts.user !== undefined && violated !== undefined && violated.every(isPerUser);
   }
 
-  async #call(
-    method: "acquire" | "acquireStream",
-  ): Promise<Granted<PermitStub> | Refused | Refusal | undefined> {
-    const exchange = this.#exchange;
+  async #call<Answer>(
+    ask: (stub: TenantStub) => Promise<Answer>,
+  ): Promise<Answer | Refusal | undefined> {
     try {
-      const answer = await this.#env.TENANT.getByName(this.#facts.tenant)[method](this.#facts);
-      if (answer.kind === "refused") return answer;
-      const { permit, shadowed } = answer;
-      if (permit) exchange.defer(() => permit[Symbol.dispose]());
-      if (shadowed.length > 0) exchange.note({ shadow: shadowed });
-      this.#report(answer);
-      return answer;
+      return await ask(this.#env.TENANT.getByName(this.#facts.tenant));
     } catch (error) {
-      const refusal = limiterUnavailable(error);
-      // Admitting past an overloaded object would let a flood open the gate.
-      if (refusal.code === "overloaded" || !exchange.route?.admitsOnError) return refusal;
-      exchange.note({ unlimited: true, cause: refusal.details.cause });
-      this.#isBypassed = true;
-      return undefined;
+      const refusal = withoutLimiter(this.#exchange, error);
+      this.#isBypassed = refusal === undefined;
+      return refusal;
     }
+  }
+
+  /** Keeps a grant until the request ends. Returns the way to let go sooner. */
+  #hold({ permit, shadowed, readings }: Granted<PermitStub>): () => void {
+    if (shadowed.length > 0) this.#exchange.note({ shadow: shadowed });
+    this.#report({ readings });
+    return this.#exchange.defer(() => {
+      if (this.#permit === permit) this.#permit = undefined;
+      permit?.[Symbol.dispose]();
+    });
   }
 
   #refuse(refused: Refused): Refusal {
@@ -103,9 +117,8 @@ export class Admission {
     const unpriced = this.#facts.calls.find(({ reserve }) => reserve?.spend === Infinity)?.model;
     const budgets = refused.violations.filter(({ meter }) => meter === "spend");
     if (unpriced === undefined || budgets.length === 0) return limitRefusal(refused);
-    const upstream = this.#exchange.route?.upstream.name ?? "";
     return modelNotPriced(
-      upstream,
+      this.#upstream,
       unpriced,
       budgets.map(({ name }) => name),
     );

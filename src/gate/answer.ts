@@ -16,6 +16,7 @@ export function respond(exchange: Exchange, body: BodyInit | null, init: Init): 
   headers.set("x-request-id", exchange.id);
   exchange.voice.adjustHeaders?.(headers, exchange.readings, Date.now());
   headers.delete(USAGE_HEADER);
+  for (const [name, value] of exchange.addedHeaders) headers.set(name, value);
   appendRateLimitFields(headers, exchange.readings);
   if (exchange.route?.cors) applyCors(headers, exchange.route.cors, exchange);
   exchange.status = init.status;

@@ -1,8 +1,8 @@
 import { mergeEvidence, type Cost, type Evidence } from "../budget/evidence.ts";
 import { fromNanos } from "../budget/money.ts";
 import type { Quote } from "../budget/quote.ts";
-import { reckon, type Stage } from "../budget/reckon.ts";
-import type { Exchange } from "./exchange.ts";
+import { reckon, type Reckoning, type Stage } from "../budget/reckon.ts";
+import type { LogFields } from "../telemetry/log.ts";
 
 /** Gathers what becomes known of one request's cost, until the request ends. */
 export class Bill {
@@ -25,20 +25,26 @@ export class Bill {
     if (evidence) this.#evidence = mergeEvidence(this.#evidence, evidence);
   }
 
-  /** What to settle at. It is noted in the request's log line. */
-  close(exchange: Exchange): Cost {
+  /** What to settle at. A figure that is absent keeps its reservation. */
+  cost(): Cost {
+    const { tokens, spend } = this.#reckon() ?? {};
+    return { tokens, spend };
+  }
+
+  logFields(): LogFields {
     if (!this.#terms) return {};
-    if (this.isEvidenceLost) {
-      exchange.note({ usage: "reserved" });
-      return {};
-    }
-    const { tokens, spend, basis } = reckon(this.#terms, this.stage, this.#evidence);
-    exchange.note({
+    const { tokens, spend, basis = "reserved" } = this.#reckon() ?? {};
+    return {
       tokens,
       spend: spend === undefined ? undefined : fromNanos(spend),
       usage: basis,
       usage_ignored: this.#evidence.hadBadFigure || undefined,
-    });
-    return { tokens, spend };
+    };
+  }
+
+  #reckon(): Reckoning | undefined {
+    return this.isEvidenceLost
+      ? undefined
+      : this.#terms && reckon(this.#terms, this.stage, this.#evidence);
   }
 }

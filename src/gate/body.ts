@@ -12,6 +12,8 @@ import type { Exchange } from "./exchange.ts";
 
 /** The most that is read into memory, whatever `max_body` allows to stream through. */
 export const READ_BYTES_MAX = 32 * MIB;
+/** A larger body that no fact is read from streams through, and is sent once only. */
+export const RESEND_BYTES_MAX = MIB;
 const READ_MS_MAX = SHARE_LIFETIME_MS;
 
 /** The bodies that must be read, of every tenant in this isolate. */
@@ -98,7 +100,22 @@ export class RequestBody {
   }
 
   async json(): Promise<JsonBody | Refusal> {
-    return this.check(this.#readBytesMax) ?? (this.#json ??= await this.#read(this.#readBytesMax));
+    const known = this.check(this.#readBytesMax) ?? this.#json;
+    if (known) return known;
+    const bytes = await this.#read();
+    return (this.#json =
+      bytes instanceof Refusal ? bytes : readJsonBody(bytes, this.#exchange.headers));
+  }
+
+  /** Reads a small body into memory, so that it can be sent again. */
+  async keepIfSmall(): Promise<Refusal | undefined> {
+    if (this.canResend || (this.#declaredBytes ?? Infinity) > RESEND_BYTES_MAX) return undefined;
+    const bytes = await this.#read();
+    return bytes instanceof Refusal ? bytes : undefined;
+  }
+
+  get canResend(): boolean {
+    return !this.isPresent || this.#bytes !== undefined;
   }
 
   /** The body for the upstream. One of unknown length interrupts the request if it grows too large. */
@@ -106,6 +123,7 @@ export class RequestBody {
     const { body } = this.#exchange.request;
     this.#json = undefined;
     if (this.#isForbidden) return null;
+    if (body && this.#declaredBytes === 0) return new Uint8Array();
     if (this.#bytes || !body || this.#declaredBytes !== undefined) return this.#bytes ?? body;
 
     let bytes = 0;
@@ -129,15 +147,15 @@ export class RequestBody {
     this.#share?.release();
   }
 
-  async #read(bytesMax: number): Promise<JsonBody | Refusal> {
-    const { request, headers, tenant = "" } = this.#exchange;
+  async #read(): Promise<Uint8Array | Refusal> {
+    const { request, tenant = "" } = this.#exchange;
     const share = (this.#share = bodyBudget.share(tenant));
     this.#exchange.defer(() => this.release());
     const body = request.body as ReadableStream<Uint8Array> | null;
-    const bytes = body ? await readWithin(body, bytesMax, share) : new Uint8Array();
+    const bytes = body ? await readWithin(body, this.#readBytesMax, share) : new Uint8Array();
     if (bytes instanceof Refusal) return bytes;
     if (body) this.#bytes = bytes;
     if (bytes.length > UNBUDGETED_BYTES) this.#exchange.keepRenewing(() => share.renew(Date.now()));
-    return readJsonBody(bytes, headers);
+    return bytes;
   }
 }

@@ -3,29 +3,23 @@ import { streamFormatOf } from "../http/head.ts";
 import { Refusal } from "../http/refusal.ts";
 import { splitPrefix } from "../policy/pattern.ts";
 import { PROTOCOLS } from "../protocols/index.ts";
-import type { Admission } from "./admission.ts";
-import type { Bill } from "./bill.ts";
 import { deliverPlain } from "./deliver-plain.ts";
 import { deliverSocket } from "./deliver-socket.ts";
 import { deliverStream } from "./deliver-stream.ts";
 import { isDiscovery } from "./discovery.ts";
-import type { Exchange } from "./exchange.ts";
-import { NO_ROUTE, type Routed } from "./routing.ts";
+import type { Leg } from "./leg.ts";
+import { NO_ROUTE } from "./routing.ts";
 
 function hasBody(response: Response): response is Response & { body: ReadableStream } {
   return response.body !== null;
 }
 
 /** Sends the upstream's answer on, in the way that suits it, holding only the slots that it needs. */
-export async function deliver(
-  exchange: Exchange,
-  { route, described }: Routed,
-  admission: Admission | undefined,
-  bill: Bill,
-  response: Response,
-): Promise<Response | Refusal> {
+export async function deliver(leg: Leg, response: Response): Promise<Response | Refusal> {
+  const { bill, order } = leg;
+  const { exchange, route, described } = order;
   if (response.webSocket) {
-    admission?.release("concurrent");
+    leg.release("concurrent");
     return deliverSocket(exchange, response, response.webSocket);
   }
   const format = streamFormatOf(response.headers.get("content-type"));
@@ -36,7 +30,7 @@ export async function deliver(
     !hasBody(response) ||
     exchange.method === "HEAD"
   ) {
-    admission?.release("streams");
+    leg.release("streams");
     const scanner = bill.readsUsage ? PROTOCOLS[route.protocol].createBodyScanner?.() : undefined;
     if (scanner) exchange.defer(() => bill.observe(scanner.evidence()));
     return deliverPlain(exchange, response, scanner);
@@ -48,12 +42,12 @@ export async function deliver(
     const message = "The upstream compressed its stream in a way that was not asked for.";
     return new Refusal("upstream_unreachable", message);
   }
-  const permit = await admission?.streamPermit();
+  const permit = await leg.streamPermit();
   if (permit instanceof Refusal) return permit;
-  if (described.stream === "standing") admission?.release("concurrent");
+  if (described.stream === "standing") leg.release("concurrent");
 
   const [strippedPrefix, path] = splitPrefix(exchange.url.pathname, route.strippedSegments);
-  const addedPrefix = route.upstream.basePath;
+  const addedPrefix = order.choice.upstream.basePath;
   const context = {
     upstreamPath: addedPrefix + path,
     addedPrefix,

@@ -7,7 +7,7 @@ import type { Voice } from "../protocols/protocol.ts";
 import { log, RefusalSampler, type LogFields } from "../telemetry/log.ts";
 
 /** Why a request was cut short. */
-export type Interruption = "client_left" | "upstream_timeout" | "max_duration" | "body_too_large";
+export type Interruption = "client_left" | "max_duration" | "body_too_large";
 
 type Background = Pick<ExecutionContext, "waitUntil">;
 
@@ -24,6 +24,8 @@ export class Exchange implements Head {
   readonly method: string;
   readonly url: URL;
   readonly headers: Headers;
+  /** For the response. */
+  readonly addedHeaders = new Map<string, string>();
 
   // Filled in as the request moves through the gate.
   route: Route | undefined;
@@ -33,6 +35,7 @@ export class Exchange implements Head {
   readings: readonly Reading[] = [];
   status: number | undefined;
   interruption: Interruption | undefined;
+  outcome: string | undefined;
 
   readonly #background: Background;
   readonly #controller = new AbortController();
@@ -40,7 +43,6 @@ export class Exchange implements Head {
   #notes: LogFields = {};
   #deadline: ReturnType<typeof setTimeout> | null = null;
   #isFinishing = false;
-  #isFinished = false;
 
   constructor(request: Request, background: Background) {
     this.request = request;
@@ -60,23 +62,48 @@ export class Exchange implements Head {
     return this.#controller.signal;
   }
 
+  get #isFinished(): boolean {
+    return this.outcome !== undefined;
+  }
+
   interrupt(reason: Interruption): void {
     if (this.signal.aborted) return;
     this.interruption = reason;
     this.#controller.abort();
   }
 
-  /** Replaces any earlier deadline. */
-  interruptAt(atMs: number, reason: Interruption): void {
-    clearTimeout(this.#deadline);
-    if (!this.#isFinished)
-      this.#deadline = setTimeout(() => this.interrupt(reason), atMs - Date.now());
+  /** Starts the clock of `max_duration`, unless an earlier attempt has. */
+  limitDuration(durationMs: number): void {
+    if (this.#isFinished) return;
+    this.#deadline ??= setTimeout(() => this.interrupt("max_duration"), durationMs);
   }
 
-  /** Runs `cleanUp` when the request ends, or now if it has. The last to be deferred runs first. */
-  defer(cleanUp: () => void): void {
-    if (this.#isFinished) cleanUp();
-    else this.#cleanUps.push(cleanUp);
+  /** The result of `work`, or nothing if the request is interrupted first. */
+  unlessInterrupted<Result>(work: Promise<Result>): Promise<Result | undefined> {
+    const interruption = Promise.withResolvers<undefined>();
+    if (this.signal.aborted) interruption.resolve(undefined);
+    this.signal.addEventListener("abort", () => interruption.resolve(undefined));
+    return Promise.race([work, interruption.promise]);
+  }
+
+  async pause(durationMs: number): Promise<void> {
+    await scheduler.wait(durationMs, { signal: this.signal }).catch(() => {});
+  }
+
+  /**
+   * Runs `cleanUp` once: when the request ends, or when the result is called, whichever is first.
+   * The last to be deferred runs first.
+   */
+  defer(cleanUp: () => void): () => void {
+    let isDone = false;
+    const once = (): void => {
+      if (isDone) return;
+      isDone = true;
+      cleanUp();
+    };
+    if (this.#isFinished) once();
+    else this.#cleanUps.push(once);
+    return once;
   }
 
   /** Calls `renew` now and then, until the request ends. */
@@ -131,7 +158,7 @@ export class Exchange implements Head {
 
   #end(outcome: string): boolean {
     if (this.#isFinished) return false;
-    this.#isFinished = true;
+    this.outcome = outcome;
     for (const cleanUp of this.#cleanUps.toReversed()) cleanUp();
     if (this.#deadline === null) return true;
     // A deadline is set when the upstream is called, so there may be a connection to close.

@@ -4,7 +4,7 @@ import { describeError, Refusal } from "../http/refusal.ts";
 import type { PolicyLoader } from "../policy/load.ts";
 import { canonicalPath } from "../policy/pattern.ts";
 import type { Policy } from "../policy/policy.ts";
-import type { Env } from "../tenant/rpc.ts";
+import type { Env } from "./env.ts";
 import { answerOwn, answerRefusal } from "./answer.ts";
 import { RequestBody } from "./body.ts";
 import { answerPreflight, preflightMethod } from "./cors.ts";
@@ -12,8 +12,8 @@ import { serveResourceMetadata, withChallenge } from "./discovery.ts";
 import { withBodyDrained } from "./drain.ts";
 import { Exchange } from "./exchange.ts";
 import { identifierFor } from "./identifier.ts";
-import type { Outbound } from "./outbound.ts";
-import { pass, type Send } from "./passage.ts";
+import type { Outbound, Send } from "./outbound.ts";
+import { pass } from "./passage.ts";
 import { chooseRoute, NO_ROUTE } from "./routing.ts";
 
 export interface GateEnv {
@@ -21,12 +21,16 @@ export interface GateEnv {
   Variables: {
     /** The admitted request, for the handler behind the gate. */
     outbound: Outbound;
+    /** Hono runs a handler once. One that can be asked again, for a retry or a fallback, sets this. */
+    resend: Send | undefined;
   };
 }
 
 /** The handlers behind the gate stand for the upstream: what they throw is its failure. */
 function sendThrough(c: Context<GateEnv>, next: Next): Send {
   return async (outbound) => {
+    const resend = c.get("resend");
+    if (resend) return resend(outbound);
     c.set("outbound", outbound);
     await next();
     if (c.error) throw c.error;

@@ -1,6 +1,8 @@
+import type { Shed } from "../capacity/terms.ts";
 import { describeError, Refusal, type RefusalCode } from "../http/refusal.ts";
 import type { Refused } from "../limits/ledger.ts";
 import type { Meter } from "../limits/limit.ts";
+import type { Exchange } from "./exchange.ts";
 
 const CODES: Readonly<Record<Meter, RefusalCode>> = {
   requests: "rate_limited",
@@ -43,4 +45,22 @@ export function limiterUnavailable(error: unknown): Refusal {
 
 function isOverloaded(error: unknown): boolean {
   return error instanceof Error && "overloaded" in error && error.overloaded === true;
+}
+
+/** What `on_error` makes of an object that failed: a refusal, or nothing if the request goes on. */
+export function withoutLimiter(exchange: Exchange, error: unknown): Refusal | undefined {
+  const refusal = limiterUnavailable(error);
+  // Admitting past an overloaded object would let a flood open the gate.
+  if (refusal.code === "overloaded" || !exchange.route?.admitsOnError) return refusal;
+  exchange.note({ unlimited: true, cause: refusal.details.cause });
+  return undefined;
+}
+
+export function shedRefusal({ code, reason, retryAfterMs: waitMs, violated }: Shed): Refusal {
+  if (waitMs === undefined) return new Refusal(code, reason, { violated });
+  const retryAfterMs = Math.ceil(waitMs);
+  return new Refusal(code, `${reason} Retry in ${Math.ceil(waitMs / 1000)} s.`, {
+    violated,
+    retryAfterMs,
+  });
 }

@@ -1,8 +1,9 @@
 import { acceptOnlyReadable } from "../http/content-coding.ts";
 import { isWebSocketUpgrade, toHeaderValue } from "../http/head.ts";
 import { removeHopByHop } from "../http/hop-by-hop.ts";
-import { withoutSources, type Source } from "../http/sources.ts";
-import type { Upstream } from "../policy/policy.ts";
+import { withoutSources } from "../http/sources.ts";
+import type { Policy } from "../policy/policy.ts";
+import type { Upstream } from "../policy/upstreams.ts";
 import type { Exchange } from "./exchange.ts";
 import type { Routed } from "./routing.ts";
 
@@ -19,14 +20,14 @@ export interface Outbound {
   readonly signal: AbortSignal;
 }
 
+export type Send = (outbound: Outbound) => Promise<Response>;
+
 export function buildOutbound(
-  exchange: Exchange,
-  { route, caller, described }: Routed,
-  credentialSources: readonly Source[],
+  { exchange, policy, route, caller, described }: Routed & { exchange: Exchange; policy: Policy },
+  upstream: Upstream,
   body: BodyInit | null,
-): Outbound {
-  const { upstream } = route;
-  const { headers, search } = withoutSources(credentialSources, exchange);
+): Omit<Outbound, "signal"> {
+  const { headers, search } = withoutSources(policy.auth.from, exchange);
   if (route.auth) headers.delete(route.auth.header);
   removeHopByHop(headers);
   // CGI-style servers read an underscore in a name as a dash.
@@ -41,7 +42,7 @@ export function buildOutbound(
   if (caller?.token && upstream.forwardAuth) headers.set("authorization", `Bearer ${caller.token}`);
   headers.set("x-request-id", exchange.id);
 
-  const { method, url, signal } = exchange;
+  const { method, url } = exchange;
   const { path } = described;
-  return { upstream, method, origin: url.origin, path, search, headers, body, signal };
+  return { upstream, method, origin: url.origin, path, search, headers, body };
 }

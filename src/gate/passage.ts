@@ -1,152 +1,118 @@
-import { quote, type Quote } from "../budget/quote.ts";
-import { readUsageReport, USAGE_HEADER } from "../budget/usage-report.ts";
+import { quote } from "../budget/quote.ts";
+import { toHeaderValue } from "../http/head.ts";
 import { describeError, Refusal } from "../http/refusal.ts";
-import { clientAddress } from "../identity/address.ts";
-import type { Caller } from "../identity/caller.ts";
-import type { Circumstances, Facts } from "../policy/facts.ts";
-import type { Policy } from "../policy/policy.ts";
-import type { Env } from "../tenant/rpc.ts";
-import { Admission } from "./admission.ts";
+import type { Choice } from "../policy/policy.ts";
+import { isSafeToResend } from "../upstream/judge.ts";
+import { chooseClass, readWishes, type Wishes } from "../upstream/wishes.ts";
 import { answerRefusal } from "./answer.ts";
-import { Bill } from "./bill.ts";
-import { tooLarge, type RequestBody } from "./body.ts";
+import { discard } from "./attempt.ts";
 import { deliver } from "./deliver.ts";
-import type { Exchange } from "./exchange.ts";
-import { buildOutbound, type Outbound } from "./outbound.ts";
-import type { Routed } from "./routing.ts";
+import { Leg, type LegResult } from "./leg.ts";
+import type { Passage } from "./order.ts";
+import { buildOutbound } from "./outbound.ts";
 
-/** The Worker ends a request at `max_duration`. The object's backstop waits a little longer. */
-const BACKSTOP_GRACE_MS = 1000;
 const ESSENTIAL_TIMEOUT_MS = 10_000;
 
-export type Send = (outbound: Outbound) => Promise<Response>;
-
-/** A routed request, and all that it needs on its way to the upstream. */
-export interface Passage extends Routed {
-  readonly exchange: Exchange;
-  readonly request: Circumstances;
-  readonly body: RequestBody;
-  readonly policy: Policy;
-  readonly env: Env;
-  readonly send: Send;
-}
-
-function factsOf(
-  { exchange, request, route, described }: Passage,
-  caller: Caller,
-  { calls }: Quote,
-): Facts {
-  return {
-    tenant: caller.tenant,
-    plan: caller.plan,
-    user: described.user,
-    session: described.session,
-    ip: clientAddress(exchange.headers),
-    route: route.name,
-    path: request.path,
-    method: request.method,
-    calls,
-    cost: route.cost,
-    isStream: described.stream !== "none",
-    lifetimeMs: route.durationMsMax + BACKSTOP_GRACE_MS,
-  };
+interface Tried extends LegResult {
+  readonly leg: Leg;
 }
 
 /** Forwards the cancellations and responses of a batch that was shed. */
 async function sendEssential(passage: Passage): Promise<void> {
-  const { exchange, policy, described, send } = passage;
+  const { exchange, route, described, send } = passage;
   if (described.essentialBody === undefined) return;
-  const outbound = buildOutbound(exchange, passage, policy.auth.from, described.essentialBody);
-  const signal = AbortSignal.timeout(ESSENTIAL_TIMEOUT_MS);
-  await send({ ...outbound, signal }).then(
-    (response) => response.body?.cancel(),
+  const outbound = buildOutbound(passage, route.upstream, described.essentialBody);
+  await send({ ...outbound, signal: AbortSignal.timeout(ESSENTIAL_TIMEOUT_MS) }).then(
+    discard,
     (error: unknown) => exchange.note({ essential_lost: describeError(error) }),
   );
 }
 
-function upstreamFailure({ exchange, route }: Passage, error: unknown): Refusal {
-  switch (exchange.interruption) {
-    case "body_too_large":
-      return tooLarge(route.bodyBytesMax);
-    case "upstream_timeout":
-      return new Refusal("upstream_timeout", "The upstream did not answer in time.");
-    default: {
-      // The runtime's message may quote the address, and so the caller's query.
-      const cause = describeError(error).replace(/\?\S*/g, "");
-      return new Refusal("upstream_unreachable", "The upstream could not be reached.", { cause });
-    }
-  }
-}
-
-/** The caller's request, with the changes that metering needs. */
-function outboundOf(passage: Passage, { terms }: Quote): Outbound {
-  const { exchange, route, policy, body, described } = passage;
-  const outbound = buildOutbound(
-    exchange,
-    passage,
-    policy.auth.from,
-    body.forward(route.bodyBytesMax),
-  );
-  if (terms?.kind !== "model" || !described.generation) return outbound;
-  const rewritten = described.generation.rewrite({ outputCap: terms.outputCapToWrite });
-  return { ...outbound, path: rewritten.path, body: rewritten.body ?? outbound.body };
-}
-
-async function callUpstream(
-  passage: Passage,
-  quoted: Quote,
-  bill: Bill,
-): Promise<Response | Refusal> {
-  const { exchange, route, body, send } = passage;
-  const sentAtMs = Date.now();
-  const timeoutMs = Math.min(route.upstream.timeoutMs, route.durationMsMax);
-  exchange.interruptAt(sentAtMs + timeoutMs, "upstream_timeout");
-  try {
-    bill.stage = "working";
-    const response = await send(outboundOf(passage, quoted));
-    if ((response.status < 200 && !response.webSocket) || response.status > 599) {
-      throw new Error(`The upstream answered with status ${response.status}`);
-    }
-    exchange.interruptAt(sentAtMs + route.durationMsMax, "max_duration");
-    if (response.status >= 300) bill.stage = "failed";
-    bill.observe(readUsageReport(response.headers.get(USAGE_HEADER) ?? ""));
-    return response;
-  } catch (error) {
-    // After a time-out, or when the caller has left, the upstream may well be at work.
-    if (exchange.interruption === undefined || exchange.interruption === "body_too_large")
-      bill.stage = "failed";
-    return upstreamFailure(passage, error);
-  } finally {
-    body.release();
-  }
-}
-
-/** Admits a routed request, calls the upstream and delivers its answer. */
-export async function pass(passage: Passage): Promise<Response> {
-  const { exchange, caller, described, policy, env } = passage;
+function planLeg(passage: Passage, wishes: Wishes, choice: Choice, isPaid: boolean): Leg | Refusal {
+  const { caller, policy, route, described } = passage;
   const plan = caller && policy.plan(caller.plan);
-  exchange.note({ model: described.calls[0]?.model });
-  const quoted = quote(described, passage.route, plan);
-  if (quoted instanceof Refusal) return answerRefusal(exchange, quoted);
-  const admission =
-    caller && plan && new Admission(exchange, env, plan, factsOf(passage, caller, quoted));
-  const refuse = (refusal: Refusal): Response =>
-    answerRefusal(exchange, refusal, admission?.isUsersOwn(refusal));
+  const quoted = quote(described, route, plan, choice);
+  if (quoted instanceof Refusal) return quoted;
+  const classes = choice.upstream.capacity?.classes ?? [];
+  const trafficClass = chooseClass(classes, [plan?.className, route.className], wishes.className);
+  return new Leg({ ...passage, plan, wishes, choice, quoted, trafficClass, isPaid });
+}
 
-  const shed = await admission?.acquire();
-  if (shed) {
-    await sendEssential(passage);
-    return refuse(shed);
+function mayFallBack({ exchange, body, described }: Passage, { kind, answer }: LegResult): boolean {
+  if (kind !== "failed") return kind === "shed";
+  const status = answer instanceof Response ? answer.status : undefined;
+  // A model's answer has no effect but its cost, so another may always be asked.
+  return body.canResend && (described.generation !== undefined || isSafeToResend(exchange, status));
+}
+
+function describeFallback({ upstream, model, outputTokensMax }: Choice, first: Choice): string {
+  const text = (name: string): string => JSON.stringify(toHeaderValue(name));
+  const changes = [
+    upstream !== first.upstream && `upstream=${text(upstream.name)}`,
+    model !== undefined && `model=${text(model)}`,
+    outputTokensMax !== undefined && `max_output=${outputTokensMax}`,
+  ];
+  return changes.filter(Boolean).join(", ");
+}
+
+/** Tries the route's fallbacks in order, for as long as each is shed or fails. */
+async function fallBack(
+  passage: Passage,
+  wishes: Wishes,
+  first: Tried,
+): Promise<Tried & { attempts: number }> {
+  const { exchange, route } = passage;
+  let last = first;
+  let { attempts } = first.leg;
+  for (const choice of route.choices.slice(1)) {
+    if (!mayFallBack(passage, last)) break;
+    const leg = planLeg(passage, wishes, choice, attempts > 0);
+    if (leg instanceof Refusal) continue;
+    last.leg.abandon();
+    const result = await leg.run();
+    attempts += leg.attempts;
+    // The caller did not ask for this choice, so its own limits on it are not the news.
+    if (result.kind === "declined") {
+      leg.abandon();
+      continue;
+    }
+    discard(last.answer);
+    last = { ...result, leg };
+    if (leg.attempts === 0) exchange.addedHeaders.delete("sluice-fallback");
+    else
+      exchange.addedHeaders.set(
+        "sluice-fallback",
+        describeFallback(choice, first.leg.order.choice),
+      );
   }
-  const bill = new Bill(quoted);
-  exchange.defer(() => {
-    const cost = bill.close(exchange);
-    admission?.settle(cost);
-  });
-  if (admission?.delayMs) await scheduler.wait(admission.delayMs);
+  return { ...last, attempts };
+}
 
-  const response = await callUpstream(passage, quoted, bill);
-  if (response instanceof Refusal) return refuse(response);
-  const delivered = await deliver(exchange, passage, admission, bill, response);
-  return delivered instanceof Refusal ? refuse(delivered) : delivered;
+/** Admits a routed request, gets an answer from one of its route's choices, and delivers it. */
+export async function pass(passage: Passage): Promise<Response> {
+  const { exchange, route, described, body } = passage;
+  exchange.note({ model: described.calls[0]?.model });
+  const wishes = readWishes(exchange.headers, route.upstream.capacity?.classes ?? []);
+  if (wishes instanceof Refusal) return answerRefusal(exchange, wishes);
+  const first = planLeg(passage, wishes, route.choices[0], false);
+  if (first instanceof Refusal) return answerRefusal(exchange, first);
+
+  const { leg, answer, attempts } = await fallBack(passage, wishes, {
+    ...(await first.run()),
+    leg: first,
+  });
+  if (attempts === 0) await sendEssential(passage);
+  body.release();
+  if (attempts > 1) exchange.addedHeaders.set("sluice-attempts", String(attempts));
+  exchange.note({
+    model: leg.order.quoted.calls[0]?.model,
+    upstream: leg.order.choice.upstream.name,
+    attempts,
+    fallback: exchange.addedHeaders.get("sluice-fallback"),
+  });
+
+  const delivered = answer instanceof Refusal ? answer : await deliver(leg, answer);
+  return delivered instanceof Refusal
+    ? answerRefusal(exchange, delivered, leg.isUsersOwn(delivered))
+    : delivered;
 }

@@ -17,4 +17,7 @@ export function forward(outbound: Outbound, env: Bindings): Promise<Response> {
 }
 
 /** The front door's last handler. */
-export const proxy: Handler<GateEnv> = (c) => forward(c.var.outbound, c.env);
+export const proxy: Handler<GateEnv> = (c) => {
+  c.set("resend", (outbound) => forward(outbound, c.env));
+  return forward(c.get("outbound"), c.env);
+};

@@ -14,6 +14,7 @@ import { Slots, type Holding } from "./slots.ts";
 
 /** Nobody knows when a slot will be freed, so this is a pace for asking again. */
 const SLOT_RETRY_MS = 1000;
+export const SLOWDOWN_MS = 10_000;
 
 export interface Terms {
   /** The backstop after which slots are freed though nobody released them. */
@@ -83,6 +84,18 @@ export class Ledger {
       delayMs,
       openCharges,
     };
+  }
+
+  /** Slows the refill of the buckets among `demands`, until the signal lapses. */
+  slow(demands: readonly Demand[], factor: number, nowMs: number): void {
+    const slowdown = {
+      permille: Math.max(1, Math.round(factor * 1000)),
+      untilMs: nowMs + SLOWDOWN_MS,
+    };
+    for (const { limit, account } of this.#accounts.claim(demands.filter(isRateDemand), nowMs)) {
+      if (limit.rate.algorithm.endsWith("-bucket"))
+        account.counterAt(limit.rate, nowMs).slowdown = slowdown;
+    }
   }
 
   /** Where the limits stand. Charges nothing. */
@@ -157,6 +170,7 @@ function readRate({ limit, account }: Claim, nowMs: number): Reading {
     ...reading,
     periodMs: rate.period.ms,
     refillMs: remaining < rate.capacity ? counter.waitMs(remaining + 1) : 0,
+    refillFactor: counter.slowdown && counter.slowdown.permille / 1000,
     fullMs: rate.amount === 0 ? 0 : counter.fullAtMs() - counter.atMs,
   };
 }

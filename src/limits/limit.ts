@@ -47,6 +47,8 @@ export interface Reading {
   readonly refillMs?: number;
   /** The wait until all that is spent has come back. */
   readonly fullMs?: number;
+  /** Set while the refill is slowed. */
+  readonly refillFactor?: number;
 }
 
 export interface Violation {

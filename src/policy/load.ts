@@ -46,6 +46,12 @@ function parseVariable(variable: unknown, env: Bindings): Parsed {
   }
 }
 
+/** For an object, which is called only by a Worker whose policy is sound. */
+export function policyOf(parsed: Parsed): Policy {
+  if ("errors" in parsed) throw new Error("The policy has errors");
+  return parsed.policy;
+}
+
 export type PolicyLoader = (env: Bindings) => Parsed;
 
 /** Loads `bundled`, or the `POLICY` variable if there is one, once for each set of bindings. */

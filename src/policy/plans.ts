@@ -28,12 +28,15 @@ export type PlanLimit = Limit & {
 export interface Plan {
   readonly name: string;
   readonly limits: readonly PlanLimit[];
+  /** Its share of a contended upstream. */
+  readonly weight: number;
+  readonly className: string | undefined;
   readonly allowsModel: Matcher;
   readonly outputTokensMax: number | undefined;
 }
 
-function compileRate(
-  config: LimitConfig,
+export function compileRate(
+  config: Pick<LimitConfig, "algorithm" | "burst" | "wait" | "spend">,
   { amount, period }: Pick<Rate, "amount" | "period">,
 ): Rate {
   // Over a day or a month, a bucket that starts full would allow twice the budget.
@@ -79,6 +82,8 @@ function compilePlan(name: string, config: PlanConfig): Plan {
     limits: Object.entries(config.limits).flatMap(([limitName, limit]) =>
       limit ? [compileLimit(limitName, limit)] : [],
     ),
+    weight: config.weight ?? 1,
+    className: config.class,
     allowsModel: (model) => models?.some((matches) => matches(model)) ?? true,
     outputTokensMax: config.max_output,
   };
@@ -104,7 +109,7 @@ export function partitionOf({ per }: PlanLimit, who: Who, call: Call): string {
 function amountOf(meter: Meter, facts: Facts, call: Call): number | undefined {
   if (meter === "tokens" || meter === "spend") return call.reserve?.[meter];
   if (meter === "streams") return facts.isStream ? 1 : undefined;
-  return facts.cost;
+  return meter === "requests" && facts.isPaid ? undefined : facts.cost;
 }
 
 /** What a request asks of a plan: one demand for each limit and partition that it touches. */
@@ -126,7 +131,7 @@ export function demandsOf(plan: Plan, facts: Facts): Demand[] {
 }
 
 /** The sum of what a request's calls reserve. */
-export function reservedBy(facts: Facts): Required<Cost> {
+export function reservedBy(facts: Pick<Facts, "calls">): Required<Cost> {
   const sum = (meter: keyof Cost): number =>
     facts.calls.reduce((total, call) => total + (call.reserve?.[meter] ?? 0), 0);
   return { tokens: sum("tokens"), spend: sum("spend") };

@@ -1,28 +1,26 @@
 import type { Cost } from "../budget/evidence.ts";
-import { toNanos, type Price } from "../budget/money.ts";
+import { toNanos } from "../budget/money.ts";
 import type { StreamOptions } from "../streams/options.ts";
 import { compileCondition, type Circumstances, type Condition } from "./facts.ts";
 import { canonicalPath, compilePathPattern, compilePattern } from "./pattern.ts";
 import { compilePlans, type Plan } from "./plans.ts";
-import type { PolicyConfig, RouteConfig, UpstreamConfig } from "./schema.ts";
+import type { PolicyConfig, RouteConfig } from "./schema.ts";
+import { compileUpstream, type Upstream } from "./upstreams.ts";
 
-export interface Upstream {
-  readonly name: string;
-  /** Absent for a service binding. */
-  readonly origin: string | undefined;
-  /** Goes before the request's path. Empty, or without a trailing slash. */
-  readonly basePath: string;
-  readonly service: string | undefined;
-  readonly headers: readonly (readonly [string, string])[];
-  readonly timeoutMs: number;
-  readonly forwardAuth: boolean;
-  readonly priceOf: (model: string) => Price | undefined;
+/** Where a route sends a request: its own upstream, or one of its fallbacks. */
+export interface Choice {
+  readonly upstream: Upstream;
+  readonly model?: string;
+  readonly outputTokensMax?: number;
 }
 
 type AsWritten = "name" | "protocol" | "auth" | "facts" | "cost" | "refusal" | "cors";
 
 export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
   readonly upstream: Upstream;
+  /** That upstream first, and then the fallbacks. */
+  readonly choices: readonly [Choice, ...Choice[]];
+  readonly className: string | undefined;
   /** The three stages of matching, from what is known first to what costs most to learn. */
   readonly matchesHead: (request: Circumstances) => boolean;
   readonly matchesPlan: Condition;
@@ -45,6 +43,7 @@ export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
 export interface Policy {
   readonly auth: PolicyConfig["auth"];
   readonly routes: readonly Route[];
+  readonly upstreams: ReadonlyMap<string, Upstream>;
   /** The `[tenants]` table, else the claim if it names a plan, else the default plan. */
   planNameFor(tenant: string, claimed?: string): string;
   /** During a deploy, a Worker may name a plan that this policy lacks; it gets the default plan. */
@@ -52,36 +51,6 @@ export interface Policy {
 }
 
 const DEFAULT_OUTPUT_TOKENS = 1024;
-
-/** A model's exact name wins, and then the pattern that spells out most of it. */
-function compilePrices(prices: UpstreamConfig["prices"]): Upstream["priceOf"] {
-  const rows = Object.entries(prices).map(([pattern, { input, cached, cache_write, output }]) => ({
-    matches: compilePattern(pattern),
-    precision: pattern.includes("*") ? pattern.replaceAll("*", "").length : Number.MAX_SAFE_INTEGER,
-    price: {
-      input: toNanos(input),
-      cached: toNanos(cached ?? input),
-      cacheWrite: toNanos(cache_write ?? input),
-      output: toNanos(output),
-    },
-  }));
-  rows.sort((a, b) => b.precision - a.precision);
-  return (model) => rows.find(({ matches }) => matches(model))?.price;
-}
-
-function compileUpstream(name: string, config: UpstreamConfig): Upstream {
-  const url = config.url === undefined ? undefined : new URL(config.url);
-  return {
-    name,
-    origin: url?.origin,
-    basePath: url?.pathname.replace(/\/+$/, "") ?? "",
-    service: config.service,
-    headers: Object.entries(config.headers),
-    timeoutMs: config.timeout,
-    forwardAuth: config.forward_auth,
-    priceOf: compilePrices(config.prices),
-  };
-}
 
 function countStrippedSegments({ strip_prefix: prefix, path }: RouteConfig): number {
   if (prefix === false) return 0;
@@ -92,7 +61,13 @@ function countStrippedSegments({ strip_prefix: prefix, path }: RouteConfig): num
   return wildcard < 0 ? segments.length : wildcard;
 }
 
-function compileRoute(config: RouteConfig, upstream: Upstream): Route {
+function compileRoute(config: RouteConfig, upstreams: ReadonlyMap<string, Upstream>): Route {
+  const upstream = lookUp(upstreams, config.upstream);
+  const fallbacks = config.fallback.map((entry) => ({
+    upstream: lookUp(upstreams, entry.upstream ?? config.upstream),
+    model: entry.model,
+    outputTokensMax: entry.max_output,
+  }));
   const { name, protocol, when, auth, facts, cost, refusal, cors, stream } = config;
   const { path, method, plan, ...call } = when;
   const matchesPath = compilePathPattern(config.path);
@@ -106,6 +81,8 @@ function compileRoute(config: RouteConfig, upstream: Upstream): Route {
     refusal,
     cors,
     upstream,
+    choices: [{ upstream }, ...fallbacks],
+    className: config.class,
     matchesHead: (request) => matchesPath(request.path) && matchesMethod(request, {}),
     matchesPlan: compileCondition({ plan }),
     matchesCall: compileCondition(call),
@@ -164,7 +141,8 @@ export function compilePolicy(config: PolicyConfig): Policy {
     plans.get(name ?? "") ?? lookUp(plans, auth.default_plan);
   return {
     auth,
-    routes: config.routes.map((route) => compileRoute(route, lookUp(upstreams, route.upstream))),
+    routes: config.routes.map((route) => compileRoute(route, upstreams)),
+    upstreams,
     plan,
     planNameFor: (tenant, claimed) =>
       tenants.get(tenant) ??

@@ -14,13 +14,20 @@ const table = <Shape extends z.ZodRawShape>(
 const tables = <Value extends z.ZodType>(
   value: Value,
 ): z.ZodType<Record<string, z.output<Value>>> => z.record(z.string(), value).catch({});
+const count = z.number().optional().catch(undefined);
 const anything = z.unknown().optional();
 
 const outlineSchema = table({
   auth: table({ default_plan: name, anonymous: name, jwt: anything }),
   tenants: tables(name),
-  plans: tables(table({ extends: name, limits: tables(anything) })),
-  upstreams: tables(table({ service: name })),
+  plans: tables(table({ extends: name, class: name, limits: tables(anything) })),
+  upstreams: tables(
+    table({
+      service: name,
+      capacity: table({ concurrent: count }),
+      classes: tables(table({ reserved: count })),
+    }),
+  ),
   routes: z
     .array(
       table({
@@ -28,6 +35,8 @@ const outlineSchema = table({
         path: name,
         upstream: name,
         protocol: name,
+        class: name,
+        fallback: z.array(table({ upstream: name })).catch([]),
         facts: tables(anything),
         when,
         public: anything,
@@ -121,6 +130,14 @@ function* checkRoutes({ auth, plans, upstreams, routes }: Outline): Generator<Fa
     const at = (...keys: string[]): Path => ["routes", index, ...keys];
     const earlier = routes.slice(0, index);
     yield* dangling(at("upstream"), route.upstream, "upstream", Object.keys(upstreams));
+    for (const [entry, { upstream }] of route.fallback.entries()) {
+      yield* dangling(
+        [...at("fallback"), entry, "upstream"],
+        upstream,
+        "upstream",
+        Object.keys(upstreams),
+      );
+    }
     for (const plan of route.when.plan ?? []) {
       yield* dangling(at("when", "plan"), plan, "plan", Object.keys(plans));
     }
@@ -164,6 +181,28 @@ function* checkRoutes({ auth, plans, upstreams, routes }: Outline): Generator<Fa
   }
 }
 
+function* checkClasses({ plans, upstreams, routes }: Outline): Generator<Fault> {
+  const classesOf = (upstream: string): string[] => Object.keys(upstreams[upstream]?.classes ?? {});
+  for (const [upstream, { capacity, classes }] of Object.entries(upstreams)) {
+    const reserved = Object.values(classes).reduce((sum, it) => sum + (it.reserved ?? 0), 0);
+    if (reserved <= (capacity.concurrent ?? 0)) continue;
+    const message = `reserve ${reserved} slots, but capacity.concurrent is ${capacity.concurrent ?? "not set"}; raise it, or reserve fewer`;
+    yield { path: ["upstreams", upstream, "classes"], message };
+  }
+  const all = [...new Set(Object.keys(upstreams).flatMap(classesOf))];
+  for (const [plan, config] of Object.entries(plans)) {
+    yield* dangling(["plans", plan, "class"], config.class, "class", all);
+  }
+  for (const [index, { class: name, upstream = "" }] of routes.entries()) {
+    yield* dangling(
+      ["routes", index, "class"],
+      name,
+      `class of upstream ${upstream}`,
+      classesOf(upstream),
+    );
+  }
+}
+
 function* checkServices(
   { upstreams }: Outline,
   env: Readonly<Record<string, unknown>>,
@@ -182,6 +221,7 @@ export function checkReferences(input: unknown, env: Readonly<Record<string, unk
     ...checkAuth(outline),
     ...checkPlans(outline),
     ...checkRoutes(outline),
+    ...checkClasses(outline),
     ...checkServices(outline, env),
   ];
 }

@@ -1,3 +1,4 @@
+import type { Shed } from "../capacity/terms.ts";
 import type { StreamFormat } from "../http/head.ts";
 import type { Admitted, Refused } from "../limits/ledger.ts";
 import type { CountMeter, Reading } from "../limits/limit.ts";
@@ -14,6 +15,12 @@ export interface RelaySpec {
   readonly context: StreamContext;
 }
 
+/** What a request has learnt from its upstream that bears on the tenant's next ones. */
+export interface UpstreamNews {
+  readonly shed: Shed | undefined;
+  readonly refillFactor: number;
+}
+
 /** A request's hold on its slots. The runtime disposes it when the request ends, however it ends. */
 export interface PermitRpc {
   /** Gives one kind of slot back early. */
@@ -24,8 +31,8 @@ export interface PermitRpc {
   renew(): void;
   /** Ends the relay early, and says what it had seen. */
   stopRelay(): StreamReport | undefined;
-  /** Replaces the reservation with what was used. A permit that is disposed unsettled keeps it. */
-  settle(used: Amounts): void;
+  /** Ends the request, at what it used. A permit that is disposed unsettled keeps its reservation. */
+  settle(used: Amounts, news?: UpstreamNews): void;
 }
 
 export interface Granted<Permit> extends Pick<
@@ -44,7 +51,7 @@ export interface LimitState extends Reading {
 }
 
 export interface TenantRpc<Permit = PermitRpc> {
-  acquire(facts: Facts): Granted<Permit> | Refused;
+  acquire(facts: Facts): Granted<Permit> | Refused | Shed;
   /** For a stream that turns up without a permit: takes stream slots only, and always gives a permit. */
   acquireStream(facts: Facts): Granted<Permit> | Refused;
   readLimits(who: Who): { kind: "limits"; limits: LimitState[] } | Refused;
@@ -59,7 +66,3 @@ export type Remote<Interface> = {
 
 export type PermitStub = Remote<PermitRpc> & Disposable;
 export type TenantStub = Remote<TenantRpc<PermitStub>>;
-
-export type Env = Readonly<Record<string, unknown>> & {
-  readonly TENANT: { getByName(tenant: string): TenantStub };
-};

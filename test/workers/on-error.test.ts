@@ -19,18 +19,18 @@ async function call(path, error, { secret = SECRET, answer = () => new Response(
   const log = vi.spyOn(console, "log").mockImplementation(() => {});
   const fail = () => Promise.reject(error);
   const TENANT = { getByName: () => ({ acquire: fail, acquireStream: fail, readLimits: fail }) };
-  const UPSTREAM = vi.fn(answer);
+  const ANSWER = vi.fn(answer);
   const headers = secret ? { authorization: `Bearer ${await sign(secret)}` } : {};
 
   const context = createExecutionContext();
-  const response = await app.request(path, { headers }, { TENANT, UPSTREAM }, context);
+  const response = await app.request(path, { headers }, { TENANT, ANSWER }, context);
   const body = new TextDecoder().decode(await response.arrayBuffer());
   await waitOnExecutionContext(context);
   return {
     status: response.status,
     retryAfter: response.headers.get("retry-after"),
     body,
-    upstreamCalls: UPSTREAM.mock.calls.length,
+    upstreamCalls: ANSWER.mock.calls.length,
     logged: log.mock.calls.map(([line]) => JSON.parse(line)),
   };
 }

@@ -23,6 +23,13 @@ export interface Rate {
   readonly delayMsMax: number;
 }
 
+/** A refill below the rate, while an upstream's quota is short. It is not stored. */
+export interface Slowdown {
+  /** Thousandths of the rate. */
+  readonly permille: number;
+  readonly untilMs: number;
+}
+
 /** Closes a refundable charge, giving back up to `amount` of it. Returns what came back. */
 export type Refund = (amount: number) => number;
 
@@ -36,6 +43,8 @@ export abstract class Counter<State = unknown> {
   /** May be replaced by a rate with the same algorithm and period. */
   rate: Rate;
   atMs: number;
+  /** Only the buckets heed it. A window has no pace to slow. */
+  slowdown: Slowdown | undefined;
 
   constructor(rate: Rate, atMs: number) {
     this.rate = rate;
@@ -46,6 +55,7 @@ export abstract class Counter<State = unknown> {
     if (nowMs <= this.atMs) return;
     this.elapse(nowMs);
     this.atMs = nowMs;
+    if (this.slowdown && nowMs >= this.slowdown.untilMs) this.slowdown = undefined;
   }
 
   remaining(): number {

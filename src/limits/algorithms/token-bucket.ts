@@ -71,7 +71,10 @@ export class TokenBucket extends Counter<string> {
   }
 
   protected elapse(nowMs: number): void {
-    this.level -= least(this.level, BigInt(nowMs - this.atMs) * BigInt(this.rate.amount));
+    const { permille = 1000, untilMs = 0 } = this.slowdown ?? {};
+    const slowMs = Math.max(0, Math.min(nowMs, untilMs) - this.atMs);
+    const microseconds = BigInt(nowMs - this.atMs - slowMs) * 1000n + BigInt(slowMs * permille);
+    this.level -= least(this.level, (microseconds * BigInt(this.rate.amount)) / 1000n);
     const latest = this.#troughs.at(-1);
     if (latest) latest.level = least(latest.level, this.level);
   }
@@ -80,7 +83,9 @@ export class TokenBucket extends Counter<string> {
     return BigInt(amount) * BigInt(this.rate.period.ms);
   }
 
+  /** A slowdown is taken to last, since it may be renewed during the wait. */
   protected drainMs(level: bigint): number {
-    return divideUp(level, this.rate.amount);
+    const fullSpeedMicroseconds = divideUp(level * 1000n, this.rate.amount);
+    return Math.ceil(fullSpeedMicroseconds / (this.slowdown?.permille ?? 1000));
   }
 }

@@ -142,12 +142,11 @@ describe("secrets", () => {
 test.each([
   ["plans.free.limits.a.jobs", "a = { jobs = 5 }"],
   ["plans.free.limits.a.per", 'a = { streams = 5, per = "key" }'],
-  ["plans.pro.weight", "[plans.pro]\nweight = 5"],
-  ...["capacity", "classes", "breaker", "retries"].map((key) => [
-    `upstreams.b.${key}`,
-    upstream(`${key} = {}`),
-  ]),
-  ["routes[1].fallback", route("fallback = []")],
+  ["plans.pro.class", '[plans.pro]\nclass = "vip"'],
+  ["upstreams.b.classes", upstream("capacity.concurrent = 3\nclasses.a.reserved = 4")],
+  ["routes[1].class", route('class = "vip"')],
+  ["routes[1].fallback", route('fallback = [{ model = "small" }]')],
+  ["routes[1].fallback[0].upstream", route('fallback = [{ upstream = "nowhere" }]')],
   ["plans.free.limits.a", 'a = { spend = "5/total", burst = 2 }'],
   ["plans.free.limits.a.burst", 'a = { tokens = "5/s", burst = 1.5 }'],
   ["plans.free.limits.a.spend", 'a = { spend = "0.0000000001/s" }'],

@@ -65,6 +65,9 @@ export function openLedger({ partitionsMax, nowMs = START_MS } = {}) {
     remaining(limit, partition = WHOLE) {
       return ledger.read([demand(limit, 0, partition)], this.nowMs)[0].remaining;
     },
+    slow(demands, factor) {
+      ledger.slow(demands, factor, this.nowMs);
+    },
     endPausedLeases() {
       accounts.endPausedLeases(this.nowMs);
     },

@@ -1,0 +1,12 @@
+import type { TenantStub } from "../tenant/rpc.ts";
+import type { UpstreamStub } from "../upstream/rpc.ts";
+
+interface Namespace<Stub> {
+  getByName(name: string): Stub;
+}
+
+/** The Worker's bindings: its secrets and services, and the gateway's objects. */
+export type Env = Readonly<Record<string, unknown>> & {
+  readonly TENANT: Namespace<TenantStub>;
+  readonly UPSTREAM: Namespace<UpstreamStub>;
+};

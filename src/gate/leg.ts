@@ -1,0 +1,185 @@
+import { modelNotPriced } from "../budget/quote.ts";
+import type { Outcome, Shed } from "../capacity/terms.ts";
+import { streamFormatOf } from "../http/head.ts";
+import { Refusal } from "../http/refusal.ts";
+import type { CountMeter } from "../limits/limit.ts";
+import type { PermitStub } from "../tenant/rpc.ts";
+import { backoffMs } from "../upstream/backoff.ts";
+import { isSafeToResend } from "../upstream/judge.ts";
+import { Admission } from "./admission.ts";
+import { attempt, discard, interrupted, type Attempt } from "./attempt.ts";
+import { Bill } from "./bill.ts";
+import { shedRefusal } from "./limit-refusal.ts";
+import { localUpstream } from "./local-upstream.ts";
+import { askOf, factsOf, laneOf, outboundOf, patienceMsOf, type Order } from "./order.ts";
+import { Seat } from "./seat.ts";
+
+const BACKOFF_FIRST_MS = 100;
+/** A live caller is better served by the failure than by a longer wait. */
+export const BACKOFF_MS_MAX = 10_000;
+
+export interface LegResult {
+  readonly answer: Response | Refusal;
+  /** `declined` is the tenant's own limits; `shed` is the upstream's capacity. */
+  readonly kind: "final" | "declined" | "shed" | "failed";
+}
+
+/** A request's try at one choice: the tenant's admission once, and the upstream's for each attempt. */
+export class Leg {
+  readonly order: Order;
+  bill: Bill;
+  attempts = 0;
+  readonly #admission: Admission | undefined;
+  #seat: Seat | undefined;
+  #shed: Shed | undefined;
+  #close: () => void = () => {};
+
+  constructor(order: Order) {
+    const { exchange, env, caller, plan, quoted, choice } = order;
+    this.order = order;
+    this.bill = new Bill(quoted);
+    this.#admission =
+      caller &&
+      plan &&
+      new Admission(exchange, env, plan, factsOf(order, caller), choice.upstream.name);
+  }
+
+  async run(): Promise<LegResult> {
+    const { exchange, body, route, choice } = this.order;
+    const refused = await (this.#admission?.acquire() ?? this.#recallShed());
+    if (refused instanceof Refusal) return { kind: "declined", answer: refused };
+    if (refused) return this.#noPlace(refused);
+    this.#close = exchange.defer(() => this.#settle());
+
+    const delayMs = this.#admission?.delayMs ?? 0;
+    if (delayMs > 0) await exchange.pause(delayMs);
+    const mayResend = choice.upstream.retries > 0 || route.choices.length > 1;
+    const unreadable = mayResend ? await body.keepIfSmall() : undefined;
+    return unreadable ? { kind: "final", answer: unreadable } : this.#attemptAll();
+  }
+
+  /** Ends a leg that another replaces. The tenant pays for the work of one leg only. */
+  abandon(): void {
+    this.#seat?.leave();
+    this.bill = new Bill(this.order.quoted);
+    this.#close();
+    this.#admission?.dispose();
+  }
+
+  /** Gives one kind of slot back early: the tenant's, and with `concurrent` the upstream's too. */
+  release(meter: CountMeter): void {
+    this.#admission?.release(meter);
+    if (meter === "concurrent") this.#seat?.releaseSlots();
+  }
+
+  async streamPermit(): Promise<PermitStub | Refusal | undefined> {
+    return this.#admission?.streamPermit();
+  }
+
+  isUsersOwn(refusal: Refusal): boolean {
+    return this.#admission?.isUsersOwn(refusal) ?? false;
+  }
+
+  async #attemptAll(): Promise<LegResult> {
+    const { exchange } = this.order;
+    let last: LegResult | undefined;
+    for (;;) {
+      const refused = await this.#takeSeat();
+      if (exchange.interruption) return { kind: "final", answer: interrupted(exchange) };
+      if (refused) return last ?? this.#noPlace(refused);
+
+      discard(last?.answer);
+      const { answer, outcome } = await this.#send();
+      const isTimeout = answer instanceof Response && answer.status === 408;
+      if (!outcome || (outcome.kind === "served" && !isTimeout)) return { kind: "final", answer };
+      last = { kind: "failed", answer };
+
+      const pauseMs = this.#pauseBeforeRetryMs(answer, outcome);
+      if (pauseMs === undefined) return last;
+      this.#seat?.leave();
+      await exchange.pause(pauseMs);
+    }
+  }
+
+  async #takeSeat(): Promise<Shed | Refusal | undefined> {
+    const { exchange, env, choice, quoted, trafficClass } = this.order;
+    // A cancellation must not queue behind the work that it cancels.
+    if (quoted.calls.length === 0 || exchange.interruption) return undefined;
+    const seat = new Seat(exchange, choice.upstream, askOf(this.order, this.attempts > 0));
+    const refused = await seat.take(env);
+    if (refused) seat.leave();
+    else this.#seat = seat;
+    if (trafficClass)
+      exchange.note({ class: trafficClass.name, queue_ms: refused ? undefined : seat.waitedMs });
+    return refused;
+  }
+
+  async #send(): Promise<Attempt> {
+    const { exchange, route, quoted, send } = this.order;
+    const bill = (this.bill = new Bill(quoted));
+    const seat = this.#seat;
+    let isStream = false;
+    if (seat) {
+      // Only the relay can tell a broken upstream from a departed client.
+      const brokeOff = (): boolean => isStream && exchange.outcome === "upstream_broken";
+      seat.closing = () => ({ wasSent: true, used: bill.cost(), brokeOff: brokeOff() });
+    }
+
+    this.attempts++;
+    exchange.limitDuration(route.durationMsMax);
+    const result = await attempt(exchange, outboundOf(this.order), send, bill);
+    const { answer, outcome } = result;
+    isStream =
+      answer instanceof Response &&
+      streamFormatOf(answer.headers.get("content-type")) !== undefined;
+    if (outcome) await seat?.report(outcome);
+    return result;
+  }
+
+  /** Absent if there is to be no retry. */
+  #pauseBeforeRetryMs(answer: Response | Refusal, outcome: Outcome): number | undefined {
+    const { exchange, body, choice } = this.order;
+    if (this.attempts > choice.upstream.retries || outcome.kind === "unpaid") return undefined;
+    const status = answer instanceof Response ? answer.status : undefined;
+    const isForbidden =
+      answer instanceof Response && answer.headers.get("x-should-retry") === "false";
+    if (isForbidden || !body.canResend || !isSafeToResend(exchange, status)) return undefined;
+    const askedMs = outcome.retryAfterMs ?? 0;
+    if (askedMs > BACKOFF_MS_MAX) return undefined;
+    const pauseMs =
+      askedMs + backoffMs(this.attempts, BACKOFF_FIRST_MS, BACKOFF_MS_MAX, Math.random());
+    return pauseMs < (patienceMsOf(this.order) ?? Infinity) ? pauseMs : undefined;
+  }
+
+  #recallShed(): Shed | undefined {
+    const lane = this.order.quoted.calls.length > 0 ? laneOf(this.order) : undefined;
+    return lane === undefined
+      ? undefined
+      : localUpstream(this.order.choice.upstream).sheds.recall(lane, Date.now());
+  }
+
+  #noPlace(refused: Shed | Refusal): LegResult {
+    if (refused instanceof Refusal) return { kind: "shed", answer: refused };
+    this.#shed = refused;
+    const { choice, quoted } = this.order;
+    const unpriced = quoted.calls.find(({ reserve }) => reserve?.spend === Infinity)?.model;
+    if (unpriced !== undefined && refused.violated?.includes("spend")) {
+      return {
+        kind: "declined",
+        answer: modelNotPriced(choice.upstream.name, unpriced, ["spend"]),
+      };
+    }
+    return { kind: refused.code === "superseded" ? "final" : "shed", answer: shedRefusal(refused) };
+  }
+
+  /** A request that never reached the upstream is refunded whole. */
+  #settle(): void {
+    const { exchange, choice } = this.order;
+    exchange.note(this.bill.logFields());
+    const used = { ...this.bill.cost(), requests: this.attempts === 0 ? 0 : undefined };
+    const shed = this.#shed;
+    this.#admission?.settle(used, { shed, refillFactor: this.#seat?.refillFactor ?? 1 });
+    const lane = shed && !this.#admission ? laneOf(this.order) : undefined;
+    if (shed && lane) localUpstream(choice.upstream).sheds.remember(lane, shed, Date.now());
+  }
+}

@@ -1,0 +1,127 @@
+import type { Quote } from "../budget/quote.ts";
+import type { Ask, TrafficClass } from "../capacity/terms.ts";
+import { clientAddress } from "../identity/address.ts";
+import { anonymousTenant, type Caller } from "../identity/caller.ts";
+import type { Circumstances, Facts } from "../policy/facts.ts";
+import { reservedBy, type Plan } from "../policy/plans.ts";
+import type { Choice, Policy } from "../policy/policy.ts";
+import type { Wishes } from "../upstream/wishes.ts";
+import type { RequestBody } from "./body.ts";
+import type { Env } from "./env.ts";
+import type { Exchange } from "./exchange.ts";
+import { localUpstream } from "./local-upstream.ts";
+import { buildOutbound, type Outbound, type Send } from "./outbound.ts";
+import type { Routed } from "./routing.ts";
+
+/** The Worker ends a request at `max_duration`. The objects' backstop waits a little longer. */
+const BACKSTOP_GRACE_MS = 1000;
+
+/** A routed request, and all that it needs on its way to an upstream. */
+export interface Passage extends Routed {
+  readonly exchange: Exchange;
+  readonly request: Circumstances;
+  readonly body: RequestBody;
+  readonly policy: Policy;
+  readonly env: Env;
+  readonly send: Send;
+}
+
+/** That request, as it is put to one of its route's choices. */
+export interface Order extends Passage {
+  readonly plan: Plan | undefined;
+  readonly wishes: Wishes;
+  readonly choice: Choice;
+  readonly quoted: Quote;
+  readonly trafficClass: TrafficClass | undefined;
+  /** Whether its `requests` limits were charged already. */
+  readonly isPaid: boolean;
+}
+
+/** The queue that the order would join, if its upstream has an object. */
+export function laneOf({ choice: { upstream }, trafficClass }: Order): string | undefined {
+  return upstream.capacity && `${upstream.name}/${trafficClass?.name ?? ""}`;
+}
+
+/** How much longer the caller will wait. */
+export function patienceMsOf({ exchange, wishes: { deadlineMs } }: Order): number | undefined {
+  return deadlineMs === undefined ? undefined : exchange.startedAtMs + deadlineMs - Date.now();
+}
+
+/** The order as the tenant's limits see it. */
+export function factsOf(order: Order, { tenant, plan }: Caller): Facts {
+  const {
+    exchange,
+    request,
+    route,
+    described,
+    choice: { upstream },
+  } = order;
+  return {
+    tenant,
+    plan,
+    user: described.user,
+    session: described.session,
+    ip: clientAddress(exchange.headers),
+    route: route.name,
+    path: request.path,
+    method: request.method,
+    calls: order.quoted.calls,
+    cost: route.cost,
+    isStream: described.stream !== "none",
+    isPaid: order.isPaid,
+    lane: laneOf(order),
+    refillFactor: upstream.capacity
+      ? 1
+      : localUpstream(upstream).pressure.refillFactor(tenant, Date.now()),
+    lifetimeMs: (order.trafficClass?.waitMsMax ?? 0) + route.durationMsMax + BACKSTOP_GRACE_MS,
+  };
+}
+
+/** The order as the upstream's capacity sees it. */
+export function askOf(order: Order, isRetry: boolean): Ask {
+  const {
+    caller,
+    route,
+    described,
+    quoted,
+    wishes: { supersedeKey },
+  } = order;
+  const tenant = caller?.tenant ?? anonymousTenant("nobody");
+  const requests = quoted.calls.length * route.cost;
+  const reserve = quoted.terms && reservedBy(quoted);
+  const tokenSlots = Math.ceil(
+    (reserve?.tokens ?? 0) / (order.choice.upstream.tokensPerSlot ?? Infinity),
+  );
+  // Callers without a tenant cannot be told apart, so none may replace another.
+  const maySupersede = caller !== undefined && supersedeKey !== undefined && !isRetry;
+  return {
+    tenant,
+    weight: order.plan?.weight ?? 1,
+    className: order.trafficClass?.name,
+    requests,
+    slots: Math.max(requests, tokenSlots),
+    reserve,
+    isRetry,
+    patienceMs: patienceMsOf(order),
+    supersedeKey: maySupersede ? JSON.stringify([tenant, described.user, supersedeKey]) : undefined,
+    lifetimeMs: route.durationMsMax + BACKSTOP_GRACE_MS,
+  };
+}
+
+/** The order as the upstream sees it: the caller's request, with the changes that metering or a fallback needs. */
+export function outboundOf(order: Order): Omit<Outbound, "signal"> {
+  const {
+    route,
+    body,
+    described,
+    choice,
+    quoted: { terms },
+  } = order;
+  const outbound = buildOutbound(order, choice.upstream, body.forward(route.bodyBytesMax));
+  if (terms?.kind !== "model" || !described.generation) return outbound;
+  const rewritten = described.generation.rewrite({
+    model: choice.model,
+    outputCap: terms.outputCapToWrite,
+  });
+  return { ...outbound, path: rewritten.path, body: rewritten.body ?? outbound.body };
+}

@@ -1,0 +1,97 @@
+import type { Ask, Closing, Outcome, Shed, Verdict } from "../capacity/terms.ts";
+import type { Refusal } from "../http/refusal.ts";
+import type { Upstream } from "../policy/upstreams.ts";
+import type { Arrival, TicketStub } from "../upstream/rpc.ts";
+import type { Env } from "./env.ts";
+import type { Exchange } from "./exchange.ts";
+import { withoutLimiter } from "./limit-refusal.ts";
+import { localUpstream } from "./local-upstream.ts";
+
+/** Below this use of its quota, an answer cannot change a tenant's refill, so nobody waits to hear. */
+const QUOTA_OF_INTEREST = 0.8;
+
+const RETRIES_SPENT: Shed = {
+  kind: "shed",
+  code: "overloaded",
+  reason: "The upstream's retry budget is spent.",
+  retryAfterMs: 1000,
+  isRepeatable: false,
+};
+
+/** One attempt's place at its upstream. */
+export class Seat {
+  /** What the tenant's refill should be multiplied by. */
+  refillFactor = 1;
+  waitedMs = 0;
+  /** Read when the place is given up. */
+  closing: () => Closing = () => ({ wasSent: false, used: {}, brokeOff: false });
+  /** Gives the place up before the request ends. */
+  leave: () => void = () => {};
+  readonly #exchange: Exchange;
+  readonly #upstream: Upstream;
+  readonly #ask: Ask;
+  #ticket: TicketStub | undefined;
+
+  constructor(exchange: Exchange, upstream: Upstream, ask: Ask) {
+    this.#exchange = exchange;
+    this.#upstream = upstream;
+    this.#ask = ask;
+  }
+
+  /** Waits for the place. Returns why there is none, if so. */
+  async take(env: Env): Promise<Shed | Refusal | undefined> {
+    const { name, capacity } = this.#upstream;
+    if (!capacity) return this.#takeLocally();
+    try {
+      const verdict = await this.#await(
+        await env.UPSTREAM.getByName(name).acquire(name, this.#ask),
+      );
+      if (verdict?.kind !== "granted") return verdict;
+      this.refillFactor = verdict.refillFactor;
+      this.waitedMs = verdict.waitedMs;
+      return undefined;
+    } catch (error) {
+      this.#ticket = undefined;
+      return withoutLimiter(this.#exchange, error);
+    }
+  }
+
+  async report(outcome: Outcome): Promise<void> {
+    const { quotaUsed = 0 } = outcome;
+    if (this.#ticket) {
+      const reply = this.#ticket.report(outcome).catch(() => this.refillFactor);
+      if (quotaUsed > QUOTA_OF_INTEREST) this.refillFactor = await reply;
+      else this.#exchange.inBackground(reply);
+    } else if (outcome.quotaUsed !== undefined) {
+      const { pressure } = localUpstream(this.#upstream);
+      const { tenant, requests, reserve } = this.#ask;
+      pressure.noteUse(tenant, reserve?.tokens ?? requests, Date.now());
+      pressure.noteQuotaUsed(quotaUsed, Date.now());
+      this.refillFactor = pressure.refillFactor(tenant, Date.now());
+    }
+  }
+
+  releaseSlots(): void {
+    if (this.#ticket) this.#exchange.inBackground(this.#ticket.releaseSlots());
+  }
+
+  #takeLocally(): Shed | undefined {
+    if (this.#upstream.retries === 0) return undefined;
+    const { retryBudget } = localUpstream(this.#upstream);
+    if (this.#ask.isRetry) return retryBudget.takeRetry(Date.now()) ? undefined : RETRIES_SPENT;
+    retryBudget.noteFirstAttempt(Date.now());
+    return undefined;
+  }
+
+  /** Gives no verdict if the request is interrupted first. */
+  #await(arrival: Arrival<TicketStub> & Disposable): Verdict | Promise<Verdict | undefined> {
+    const exchange = this.#exchange;
+    this.#ticket = arrival.ticket;
+    this.leave = exchange.defer(() => {
+      if (this.#ticket) exchange.inBackground(this.#ticket.close(this.closing()));
+      this.#ticket = undefined;
+      arrival[Symbol.dispose]();
+    });
+    return "verdict" in arrival ? arrival.verdict : exchange.unlessInterrupted(arrival.decided());
+  }
+}

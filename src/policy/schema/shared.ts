@@ -1,0 +1,34 @@
+import * as z from "zod";
+import { OUTPUT_CAP_MAX } from "../../llm/request.ts";
+import * as field from "../fields.ts";
+
+/** The options of a check that reports beside any error in its table's fields. */
+export function rule(message: string, key?: string): z.core.$ZodCustomParams {
+  return {
+    message,
+    path: key === undefined ? [] : [key],
+    when: ({ value }) => typeof value === "object" && value !== null && !Array.isArray(value),
+  };
+}
+
+export const patterns = field.oneOrMany(field.text).optional();
+export const pathPattern = z
+  .string()
+  .regex(/^[/*][^?#\s]*$/, 'is not a path; start with "/" and leave out any query, as in "/api/*"')
+  .refine((path) => !/\/[:{]/.test(path), 'has a named parameter; use *, as in "/users/*"');
+
+export const conditions = {
+  path: field.oneOrMany(pathPattern).optional(),
+  method: patterns,
+  rpc: patterns,
+  tool: patterns,
+  model: patterns,
+  plan: patterns,
+};
+
+export const outputTokens = field.wholeNumber(1, OUTPUT_CAP_MAX);
+
+export const weight = z
+  .number()
+  .min(0.001, "must be at least 0.001")
+  .max(1e6, "must be at most 1000000");

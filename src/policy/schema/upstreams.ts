@@ -1,0 +1,67 @@
+import * as z from "zod";
+import * as field from "../fields.ts";
+import { rule, weight } from "./shared.ts";
+
+/** Per million tokens. */
+const price = z.strictObject({
+  input: field.money,
+  cached: field.money.optional(),
+  cache_write: field.money.optional(),
+  output: field.money,
+});
+
+const slotTuning = {
+  adaptive: z.boolean().optional(),
+  tokens_per_slot: field.wholeNumber(1).optional(),
+};
+
+export const capacity = z.strictObject({
+  requests: field.rate.optional(),
+  tokens: field.rate.optional(),
+  spend: field.spendRate.optional(),
+  concurrent: field.wholeNumber(0).optional(),
+  refund: z.boolean().default(true),
+  ...slotTuning,
+});
+
+const trafficClass = z.strictObject({
+  reserved: field.wholeNumber(0).default(0),
+  weight: weight.default(1),
+  queue: field.wholeNumber(0, 100_000).default(100),
+  wait: field.durationMs("0s", "1day").prefault("30s"),
+  lend: z.boolean().default(true),
+});
+
+const breaker = z.strictObject({
+  failures: field.wholeNumber(1).default(5),
+  cooldown: field.durationMs("10ms", "1day").prefault("30s"),
+});
+
+export const upstream = z
+  .strictObject({
+    url: field.httpUrl
+      .refine(
+        (url) => !/[?#]|\/\/[^/]*@/.test(url),
+        "may have no query or password; send those in headers",
+      )
+      .optional(),
+    service: field.text.optional(),
+    headers: z.record(field.headerName, field.headerValue).default({}),
+    timeout: field.durationMs().prefault("10min"),
+    forward_auth: z.boolean().default(false),
+    prices: z.record(field.text, price).default({}),
+    capacity: capacity.optional(),
+    classes: z.record(field.name, trafficClass).default({}),
+    breaker: breaker.optional(),
+    retries: field.wholeNumber(0, 10).default(0),
+    ...slotTuning,
+  })
+  .refine(
+    (it) => (it.url === undefined) !== (it.service === undefined),
+    rule("needs one address; set either url or service"),
+  )
+  .refine(
+    (it) =>
+      !it.forward_auth || !Object.keys(it.headers ?? {}).some((h) => /^authorization$/i.test(h)),
+    rule("would be overwritten by headers.authorization; remove one of them", "forward_auth"),
+  );

@@ -1,0 +1,83 @@
+import { toNanos, type Price } from "../budget/money.ts";
+import type { Capacity } from "../capacity/terms.ts";
+import { RATE_METERS, type RateLimit } from "../limits/limit.ts";
+import { compilePattern } from "./pattern.ts";
+import { compileRate } from "./plans.ts";
+import type { UpstreamConfig } from "./schema.ts";
+
+export interface Upstream {
+  readonly name: string;
+  /** Absent for a service binding. */
+  readonly origin: string | undefined;
+  /** Goes before the request's path. Empty, or without a trailing slash. */
+  readonly basePath: string;
+  readonly service: string | undefined;
+  readonly headers: readonly (readonly [string, string])[];
+  readonly timeoutMs: number;
+  readonly forwardAuth: boolean;
+  readonly priceOf: (model: string) => Price | undefined;
+  readonly retries: number;
+  readonly tokensPerSlot: number | undefined;
+  /** Absent for an upstream that needs no object. */
+  readonly capacity: Capacity | undefined;
+}
+
+/** A model's exact name wins, and then the pattern that spells out most of it. */
+function compilePrices(prices: UpstreamConfig["prices"]): Upstream["priceOf"] {
+  const rows = Object.entries(prices).map(([pattern, { input, cached, cache_write, output }]) => ({
+    matches: compilePattern(pattern),
+    precision: pattern.includes("*") ? pattern.replaceAll("*", "").length : Number.MAX_SAFE_INTEGER,
+    price: {
+      input: toNanos(input),
+      cached: toNanos(cached ?? input),
+      cacheWrite: toNanos(cache_write ?? input),
+      output: toNanos(output),
+    },
+  }));
+  rows.sort((a, b) => b.precision - a.precision);
+  return (model) => rows.find(({ matches }) => matches(model))?.price;
+}
+
+function compileCapacity({
+  capacity,
+  breaker,
+  classes,
+  adaptive,
+}: UpstreamConfig): Capacity | undefined {
+  if (!capacity && !breaker && Object.keys(classes).length === 0) return undefined;
+  return {
+    rates: RATE_METERS.flatMap((meter): RateLimit[] => {
+      const rate = capacity?.[meter];
+      return rate ? [{ name: meter, meter, shadow: false, rate: compileRate({}, rate) }] : [];
+    }),
+    slots: capacity?.concurrent,
+    isAdaptive: adaptive ?? capacity?.adaptive ?? true,
+    refunds: capacity?.refund ?? true,
+    classes: Object.entries(classes).map(([name, { reserved, weight, queue, wait, lend }]) => ({
+      name,
+      reservedSlots: reserved,
+      weight,
+      queueMax: queue,
+      waitMsMax: wait,
+      lends: lend,
+    })),
+    breaker: breaker && { failures: breaker.failures, cooldownMs: breaker.cooldown },
+  };
+}
+
+export function compileUpstream(name: string, config: UpstreamConfig): Upstream {
+  const url = config.url === undefined ? undefined : new URL(config.url);
+  return {
+    name,
+    origin: url?.origin,
+    basePath: url?.pathname.replace(/\/+$/, "") ?? "",
+    service: config.service,
+    headers: Object.entries(config.headers),
+    timeoutMs: config.timeout,
+    forwardAuth: config.forward_auth,
+    priceOf: compilePrices(config.prices),
+    retries: config.retries,
+    tokensPerSlot: config.tokens_per_slot ?? config.capacity?.tokens_per_slot,
+    capacity: compileCapacity(config),
+  };
+}

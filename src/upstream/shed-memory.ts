@@ -1,0 +1,41 @@
+import type { Shed } from "../capacity/terms.ts";
+
+export const REPEAT_MS_MAX = 250;
+const SCOUT_AFTER_MS = 150;
+
+interface Entry {
+  readonly shed: Shed;
+  readonly atMs: number;
+  hasScout: boolean;
+}
+
+/**
+ * Repeats an upstream's refusal for a moment. What an upstream sheds is refunded, so a flood would
+ * otherwise meet no limit, and swamp the object that all tenants share.
+ *
+ * Shortly before an entry lapses, one request goes ahead. If it is shed too, the entry is renewed
+ * before the rest of the flood can follow. A lane is an upstream and a class, so the policy bounds them.
+ */
+export class ShedMemory {
+  readonly #lanes = new Map<string, Entry>();
+
+  remember(lane: string, shed: Shed, nowMs: number): void {
+    if (shed.isRepeatable) this.#lanes.set(lane, { shed, atMs: nowMs, hasScout: false });
+  }
+
+  recall(lane: string, nowMs: number): Shed | undefined {
+    const entry = this.#lanes.get(lane);
+    if (!entry) return undefined;
+    const ageMs = nowMs - entry.atMs;
+    const waitMs = (entry.shed.retryAfterMs ?? 0) - ageMs;
+    if (ageMs < 0 || ageMs >= REPEAT_MS_MAX || waitMs <= 0) {
+      this.#lanes.delete(lane);
+      return undefined;
+    }
+    if (ageMs >= SCOUT_AFTER_MS && !entry.hasScout) {
+      entry.hasScout = true;
+      return undefined;
+    }
+    return { ...entry.shed, retryAfterMs: waitMs };
+  }
+}
