@@ -26,8 +26,9 @@ export async function bearer(tenant, claims = {}) {
 
 // The shipped bundle, with the platform's faults added: an object can be aborted,
 // and a tenant named `unreachable-…` or `overloaded-…` has one that always is.
+// An Upstream object also counts its `acquire` calls.
 const ENTRY = `
-  import worker, { TenantObject as Tenant } from "./index.js";
+  import worker, { TenantObject as Tenant, UpstreamObject as Upstream } from "./index.js";
   export * from "./index.js";
   export class TenantObject extends Tenant {
     abort() { this.ctx.abort("aborted by a test"); }
@@ -38,12 +39,21 @@ const ENTRY = `
       return super.acquire(...facts);
     }
   }
+  export class UpstreamObject extends Upstream {
+    #asks = 0;
+    countAsks() { return this.#asks; }
+    abort() { this.ctx.abort("aborted by a test"); }
+    acquire(...ask) {
+      this.#asks++;
+      return super.acquire(...ask);
+    }
+  }
   export default {
     async fetch(request, env, ctx) {
-      const tenant = request.headers.get("test-abort-tenant");
-      if (tenant === null) return worker.fetch(request, env, ctx);
-      await env.TENANT.getByName(tenant).abort().catch(() => {});
-      return new Response();
+      const order = request.headers.get("test-object");
+      if (order === null) return worker.fetch(request, env, ctx);
+      const [binding, name, method] = JSON.parse(order);
+      return Response.json(await env[binding].getByName(name)[method]().catch(() => null) ?? null);
     },
   };`;
 
@@ -109,6 +119,13 @@ export async function startGateway(policy, { secrets = {}, serviceBindings, work
     await miniflare.dispose();
   }
 
+  async function callObject(...order) {
+    const response = await gateway.fetch("/", {
+      headers: { "test-object": JSON.stringify(order) },
+    });
+    return response.json();
+  }
+
   const gateway = {
     url: "",
     /** The same Worker without Miniflare's entry worker, which rewrites encodings and adds the caller's address. */
@@ -119,7 +136,10 @@ export async function startGateway(policy, { secrets = {}, serviceBindings, work
       gateway.output.filter((line) => line.startsWith("{")).map((line) => JSON.parse(line)),
     pid: () => workerd.pid,
     fetch: (path, init) => fetch(gateway.url + path, init),
-    abortTenant: (tenant) => gateway.fetch("/", { headers: { "test-abort-tenant": tenant } }),
+    abortTenant: (tenant) => callObject("TENANT", tenant, "abort"),
+    abortUpstream: (upstream) => callObject("UPSTREAM", upstream, "abort"),
+    /** How often an upstream's object has been asked for a place since it started. */
+    asksOf: (upstream) => callObject("UPSTREAM", upstream, "countAsks"),
     /** SIGKILL, then a new process on the same storage. The address changes. */
     async crashAndRestart(nextPolicy = policy) {
       await kill();
