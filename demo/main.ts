@@ -10,11 +10,12 @@ import { budget } from "./chapters/budget.ts";
 import { conflation } from "./chapters/conflation.ts";
 import { mcpClient } from "./chapters/mcp-client.ts";
 import { noisyNeighbour } from "./chapters/noisy-neighbour.ts";
+import { overload } from "./chapters/overload.ts";
 import { streamLimit } from "./chapters/stream-limit.ts";
 import { demoPolicy } from "./policy.ts";
 import { startDemoUpstream } from "./upstream/server.ts";
 
-const CHAPTERS: Chapter[] = [noisyNeighbour, streamLimit, conflation, mcpClient, budget];
+const CHAPTERS: Chapter[] = [noisyNeighbour, streamLimit, conflation, mcpClient, budget, overload];
 const CHAPTER_MS_MAX = 60_000;
 
 exitWhenInterrupted();

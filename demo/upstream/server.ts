@@ -5,6 +5,7 @@ import { listenOnLoopback } from "../../scripts/lib/loopback.ts";
 import { echo } from "./echo.ts";
 import { jobEvents } from "./job-events.ts";
 import { mcpEndpoint } from "./mcp.ts";
+import { slowEndpoint } from "./slow.ts";
 import { standInChat } from "./stand-in-llm.ts";
 
 /** Serves the demo upstream until the process ends, and returns its address. Port 0 picks a free one. */
@@ -13,6 +14,7 @@ export function startDemoUpstream(port: number): Promise<string> {
     .all("/mcp", mcpEndpoint())
     .get("/events/:jobId", jobEvents)
     .post("/v1/chat/completions", standInChat)
+    .get("/slow", slowEndpoint())
     .all("/echo/*", echo);
   const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
   return listenOnLoopback(

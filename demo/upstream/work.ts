@@ -12,13 +12,13 @@ export type Work = z.infer<typeof workSchema>;
 /** Counts from 1 to `steps`, evenly over `seconds`. Stops early if `signal` aborts. */
 export async function* pacedSteps(
   { steps, seconds }: Work,
-  signal: AbortSignal,
+  signal?: AbortSignal,
 ): AsyncGenerator<number> {
   const startMs = performance.now();
   for (let step = 1; step <= steps; step++) {
     const aheadMs = startMs + (step / steps) * seconds * 1000 - performance.now();
     if (aheadMs >= 1) await sleep(aheadMs);
-    if (signal.aborted) return;
+    if (signal?.aborted) return;
     yield step;
   }
 }
