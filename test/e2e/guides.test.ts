@@ -1,8 +1,10 @@
 import OpenAI, { PermissionDeniedError, RateLimitError } from "openai";
 import { json } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
-import { toolCall } from "../support/caller.ts";
+import { tally, toolCall } from "../support/caller.ts";
 import { useGuide } from "../support/guide.ts";
+import { chat as chatRequest } from "../support/pools.ts";
+import { eventually } from "../support/wire.ts";
 
 describe("Put a budget on an LLM API", () => {
   const guide = useGuide("docs/budgets.md", "Write the policy", async (request, response) => {
@@ -76,5 +78,50 @@ describe("Put a budget on an upstream that states its own costs", () => {
     await expect.poll(() => caller.remaining("monthly")).toBe(49.97);
     await caller.rpc("/mcp", toolCall("search"));
     await expect.poll(() => caller.remaining("monthly")).toBe(49.92);
+  });
+});
+
+describe("Survive an overload", () => {
+  let reply;
+  const guide = useGuide("docs/overload.md", "Write the policy", async (request, response) => {
+    reply(response, await json(request));
+  });
+
+  function send(caller, headers) {
+    const { path, ...init } = chatRequest({ headers });
+    return caller.send(path, init);
+  }
+
+  test("batch work borrows 25 slots, a person gets the next one, and five stay free for emergencies", async () => {
+    const held = [];
+    reply = (response) => held.push(response);
+    const [batch, person, onCall] = await Promise.all(
+      ["free", "pro", "on-call"].map((plan) => guide.caller(plan)),
+    );
+    const asks = () => eventually(() => guide.gateway.asksOf("llm"));
+    const calls = Array.from({ length: 40 }, () => send(batch, { "sluice-class": "background" }));
+    await asks().toBe(40);
+    await eventually(() => held.length).toBe(25);
+
+    calls.push(send(person));
+    await asks().toBe(41);
+    calls.push(...Array.from({ length: 5 }, () => send(onCall)));
+    await eventually(() => held.length).toBe(30);
+    held[0].end();
+    await eventually(() => held.length).toBe(31);
+    const order = guide.upstream.seen.map((request) => request.headers["sluice-tenant"]);
+    expect(order.slice(25)).toEqual([...Array(5).fill(onCall.tenant), person.tenant]);
+
+    reply = (response) => response.end();
+    held.slice(1).forEach(reply);
+    expect(tally((await Promise.all(calls)).map(({ status }) => status))).toEqual({ 200: 46 });
+  });
+
+  test("a model that is overloaded is retried once, and then a small one answers", async () => {
+    reply = (response, { model }) => response.writeHead(model === "small-1" ? 200 : 529).end();
+    expect(await send(await guide.caller())).toMatchObject({
+      status: 200,
+      headers: { "sluice-fallback": 'model="small-1", max_output=500', "sluice-attempts": "3" },
+    });
   });
 });
