@@ -32,7 +32,8 @@ export class Permit extends RpcTarget implements PermitRpc {
     return this.#relay.frames;
   }
 
-  renew(): void {
+  renew(news?: UpstreamNews): void {
+    if (news) this.#held.onNews(news);
     this.#relay?.renew();
   }
 

@@ -35,7 +35,10 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   }
 
   acquire(facts: Facts): Granted<Permit> | Refused | Shed {
-    const shed = facts.lane === undefined ? undefined : this.#sheds.recall(facts.lane, Date.now());
+    const shed =
+      facts.lane === undefined
+        ? undefined
+        : this.#sheds.recall(facts.lane, Date.now(), facts.supersedes);
     if (shed) return shed;
     const demands = demandsOf(this.#plan(facts), facts);
     this.#slow(demands, facts.refillFactor);

@@ -40,7 +40,6 @@ export class Admission {
     const { tenant, plan, calls } = this.#facts;
     if (calls.length === 0) return undefined;
     const sentAtMs = Date.now();
-    this.#exchange.readings = [];
     const cached =
       refusalCache.knows(tenant) &&
       refusalCache.get(tenant, plan, demandsOf(this.#plan, this.#facts), sentAtMs);
@@ -74,13 +73,18 @@ export class Admission {
     if (this.#permit && isHeld) this.#exchange.inBackground(this.#permit.release(meter));
   }
 
-  /** Makes no call where disposing of the permit does the same. */
-  settle(used: Amounts, news: UpstreamNews): void {
+  /** Makes no call where disposing of the permit does the same, unless a successor depends on it. */
+  async settle(used: Amounts, news: UpstreamNews, hasSuccessor: boolean): Promise<void> {
     const isReserved = this.#facts.calls.some(({ reserve }) => reserve);
     const isRefunded = this.#facts.lane !== undefined && used.requests !== undefined;
-    if (this.#permit && (isReserved || isRefunded || news.refillFactor < 1)) {
-      this.#exchange.inBackground(this.#permit.settle(used, news));
+    if (isReserved || isRefunded || hasSuccessor || news.refillFactor < 1) {
+      await this.#permit?.settle(used, news);
     }
+  }
+
+  /** For a stream, which may settle too late for the news to matter. */
+  tell(news: UpstreamNews): void {
+    if (this.#permit) this.#exchange.inBackground(this.#permit.renew(news));
   }
 
   /** Whether only limits on this one user refused, so that nobody else is affected. */
@@ -125,6 +129,9 @@ export class Admission {
   }
 
   #report({ readings }: Pick<Refused, "readings">): void {
-    this.#exchange.readings = [...this.#exchange.readings, ...readings];
+    const others = this.#exchange.readings.filter(
+      ({ name }) => !readings.some((it) => it.name === name),
+    );
+    this.#exchange.readings = [...others, ...readings];
   }
 }

@@ -61,6 +61,8 @@ export async function readWithin(
 
 /** A request's body. It streams through untouched, unless a fact must be read from it. */
 export class RequestBody {
+  /** Whether the upstream is waiting for more from the caller. */
+  isUploading = false;
   readonly #exchange: Exchange;
   readonly #declaredBytes: number | undefined;
   readonly #readBytesMax: number;
@@ -118,33 +120,46 @@ export class RequestBody {
     return !this.isPresent || this.#bytes !== undefined;
   }
 
-  /** The body for the upstream. One of unknown length interrupts the request if it grows too large. */
-  forward(bytesMax: number): Uint8Array | ReadableStream | null {
-    const { body } = this.#exchange.request;
+  /**
+   * The body for the upstream. One of unknown length interrupts the request if it grows too large.
+   * With `isTimed`, `isUploading` is kept for a body of any length.
+   */
+  forward(bytesMax: number, isTimed: boolean): Uint8Array | ReadableStream | null {
+    const body = this.#exchange.request.body as ReadableStream<Uint8Array> | null;
+    const length = this.#declaredBytes;
     this.#json = undefined;
-    if (this.#isForbidden) return null;
-    if (body && this.#declaredBytes === 0) return new Uint8Array();
-    if (this.#bytes || !body || this.#declaredBytes !== undefined) return this.#bytes ?? body;
+    if (this.#isForbidden || !body) return null;
+    if (this.#bytes || length === 0) return this.#bytes ?? new Uint8Array();
+    if (length !== undefined && !isTimed) return body;
 
-    let bytes = 0;
-    const counter = new TransformStream<Uint8Array, Uint8Array>({
-      transform: (chunk, controller) => {
-        bytes += chunk.length;
-        if (bytes <= bytesMax) controller.enqueue(chunk);
-        else this.#exchange.interrupt("body_too_large");
-      },
-    });
-    const { signal } = this.#exchange;
-    body
-      .pipeTo(counter.writable, { signal, preventCancel: true })
-      .catch(() => this.#exchange.interrupt("client_left"));
-    return counter.readable;
+    const { readable, writable } =
+      length === undefined ? new IdentityTransformStream() : new FixedLengthStream(length);
+    // A write fails when the upstream has stopped listening, which the call itself will show.
+    this.#pump(body.getReader(), writable.getWriter(), bytesMax).catch(() => {});
+    return readable;
   }
 
   /** Once the upstream has answered, a long response need not keep the body in memory. */
   release(): void {
     this.#bytes = this.#json = undefined;
     this.#share?.release();
+  }
+
+  async #pump(
+    reader: ReadableStreamDefaultReader<Uint8Array>,
+    writer: WritableStreamDefaultWriter,
+    bytesMax: number,
+  ): Promise<void> {
+    for (let bytes = 0; ;) {
+      this.isUploading = true;
+      const next = await reader.read().catch(() => undefined);
+      this.isUploading = false;
+      if (!next) return this.#exchange.interrupt("client_left");
+      if (next.done) return writer.close();
+      bytes += next.value.length;
+      if (bytes > bytesMax) return this.#exchange.interrupt("body_too_large");
+      await writer.write(next.value);
+    }
   }
 
   async #read(): Promise<Uint8Array | Refusal> {

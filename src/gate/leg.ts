@@ -18,6 +18,14 @@ const BACKOFF_FIRST_MS = 100;
 /** A live caller is better served by the failure than by a longer wait. */
 export const BACKOFF_MS_MAX = 10_000;
 
+const TOO_LATE: Shed = {
+  kind: "shed",
+  code: "queue_timeout",
+  reason: "Sluice-Deadline passed before the request could start.",
+  retryAfterMs: 1000,
+  isRepeatable: false,
+};
+
 export interface LegResult {
   readonly answer: Response | Refusal;
   /** `declined` is the tenant's own limits; `shed` is the upstream's capacity. */
@@ -32,6 +40,8 @@ export class Leg {
   readonly #admission: Admission | undefined;
   #seat: Seat | undefined;
   #shed: Shed | undefined;
+  #isAbandoned = false;
+  #settled: Promise<void> | undefined;
   #close: () => void = () => {};
 
   constructor(order: Order) {
@@ -58,11 +68,16 @@ export class Leg {
     return unreadable ? { kind: "final", answer: unreadable } : this.#attemptAll();
   }
 
-  /** Ends a leg that another replaces. The tenant pays for the work of one leg only. */
-  abandon(): void {
+  /**
+   * Ends a leg that another replaces, as the tenant pays for the work of one only. It resolves when
+   * the objects know, or the next leg could be refused for what this one still held.
+   */
+  async abandon(): Promise<void> {
+    this.#isAbandoned = true;
     this.#seat?.leave();
     this.bill = new Bill(this.order.quoted);
     this.#close();
+    await Promise.allSettled([this.#seat?.closed, this.#settled]);
     this.#admission?.dispose();
   }
 
@@ -105,6 +120,7 @@ export class Leg {
     const { exchange, env, choice, quoted, trafficClass } = this.order;
     // A cancellation must not queue behind the work that it cancels.
     if (quoted.calls.length === 0 || exchange.interruption) return undefined;
+    if ((patienceMsOf(this.order) ?? 0) < 0) return TOO_LATE;
     const seat = new Seat(exchange, choice.upstream, askOf(this.order, this.attempts > 0));
     const refused = await seat.take(env);
     if (refused) seat.leave();
@@ -115,7 +131,7 @@ export class Leg {
   }
 
   async #send(): Promise<Attempt> {
-    const { exchange, route, quoted, send } = this.order;
+    const { exchange, route, body, quoted, send } = this.order;
     const bill = (this.bill = new Bill(quoted));
     const seat = this.#seat;
     let isStream = false;
@@ -132,7 +148,12 @@ export class Leg {
     isStream =
       answer instanceof Response &&
       streamFormatOf(answer.headers.get("content-type")) !== undefined;
-    if (outcome) await seat?.report(outcome);
+    // An upstream that waits for the caller's body is not at fault for the time that takes.
+    const isCallersDelay =
+      outcome?.kind === "overloaded" && answer instanceof Refusal && body.isUploading;
+    if (outcome && !isCallersDelay) await seat?.report(outcome);
+    if (isStream && seat && seat.refillFactor < 1)
+      this.#admission?.tell({ refillFactor: seat.refillFactor });
     return result;
   }
 
@@ -178,7 +199,9 @@ export class Leg {
     exchange.note(this.bill.logFields());
     const used = { ...this.bill.cost(), requests: this.attempts === 0 ? 0 : undefined };
     const shed = this.#shed;
-    this.#admission?.settle(used, { shed, refillFactor: this.#seat?.refillFactor ?? 1 });
+    const news = { shed, refillFactor: this.#seat?.refillFactor ?? 1 };
+    this.#settled = this.#admission?.settle(used, news, this.#isAbandoned);
+    if (this.#settled) exchange.inBackground(this.#settled);
     const lane = shed && !this.#admission ? laneOf(this.order) : undefined;
     if (shed && lane) localUpstream(choice.upstream).sheds.remember(lane, shed, Date.now());
   }

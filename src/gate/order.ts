@@ -2,7 +2,7 @@ import type { Quote } from "../budget/quote.ts";
 import type { Ask, TrafficClass } from "../capacity/terms.ts";
 import { clientAddress } from "../identity/address.ts";
 import { anonymousTenant, type Caller } from "../identity/caller.ts";
-import type { Circumstances, Facts } from "../policy/facts.ts";
+import type { Call, Circumstances, Facts } from "../policy/facts.ts";
 import { reservedBy, type Plan } from "../policy/plans.ts";
 import type { Choice, Policy } from "../policy/policy.ts";
 import type { Wishes } from "../upstream/wishes.ts";
@@ -33,8 +33,7 @@ export interface Order extends Passage {
   readonly choice: Choice;
   readonly quoted: Quote;
   readonly trafficClass: TrafficClass | undefined;
-  /** Whether its `requests` limits were charged already. */
-  readonly isPaid: boolean;
+  readonly paidCalls: readonly Call[];
 }
 
 /** The queue that the order would join, if its upstream has an object. */
@@ -68,7 +67,8 @@ export function factsOf(order: Order, { tenant, plan }: Caller): Facts {
     calls: order.quoted.calls,
     cost: route.cost,
     isStream: described.stream !== "none",
-    isPaid: order.isPaid,
+    paidCalls: order.paidCalls,
+    supersedes: order.wishes.supersedeKey !== undefined,
     lane: laneOf(order),
     refillFactor: upstream.capacity
       ? 1
@@ -117,7 +117,11 @@ export function outboundOf(order: Order): Omit<Outbound, "signal"> {
     choice,
     quoted: { terms },
   } = order;
-  const outbound = buildOutbound(order, choice.upstream, body.forward(route.bodyBytesMax));
+  const outbound = buildOutbound(
+    order,
+    choice.upstream,
+    body.forward(route.bodyBytesMax, choice.upstream.capacity !== undefined),
+  );
   if (terms?.kind !== "model" || !described.generation) return outbound;
   const rewritten = described.generation.rewrite({
     model: choice.model,

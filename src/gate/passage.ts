@@ -1,6 +1,7 @@
 import { quote } from "../budget/quote.ts";
 import { toHeaderValue } from "../http/head.ts";
 import { describeError, Refusal } from "../http/refusal.ts";
+import type { Call } from "../policy/facts.ts";
 import type { Choice } from "../policy/policy.ts";
 import { isSafeToResend } from "../upstream/judge.ts";
 import { chooseClass, readWishes, type Wishes } from "../upstream/wishes.ts";
@@ -8,7 +9,7 @@ import { answerRefusal } from "./answer.ts";
 import { discard } from "./attempt.ts";
 import { deliver } from "./deliver.ts";
 import { Leg, type LegResult } from "./leg.ts";
-import type { Passage } from "./order.ts";
+import { patienceMsOf, type Passage } from "./order.ts";
 import { buildOutbound } from "./outbound.ts";
 
 const ESSENTIAL_TIMEOUT_MS = 10_000;
@@ -28,14 +29,19 @@ async function sendEssential(passage: Passage): Promise<void> {
   );
 }
 
-function planLeg(passage: Passage, wishes: Wishes, choice: Choice, isPaid: boolean): Leg | Refusal {
+function planLeg(
+  passage: Passage,
+  wishes: Wishes,
+  choice: Choice,
+  paidCalls: readonly Call[],
+): Leg | Refusal {
   const { caller, policy, route, described } = passage;
   const plan = caller && policy.plan(caller.plan);
   const quoted = quote(described, route, plan, choice);
   if (quoted instanceof Refusal) return quoted;
   const classes = choice.upstream.capacity?.classes ?? [];
   const trafficClass = chooseClass(classes, [plan?.className, route.className], wishes.className);
-  return new Leg({ ...passage, plan, wishes, choice, quoted, trafficClass, isPaid });
+  return new Leg({ ...passage, plan, wishes, choice, quoted, trafficClass, paidCalls });
 }
 
 function mayFallBack({ exchange, body, described }: Passage, { kind, answer }: LegResult): boolean {
@@ -64,16 +70,21 @@ async function fallBack(
   const { exchange, route } = passage;
   let last = first;
   let { attempts } = first.leg;
+  // A request that reached an upstream stays charged, and is not charged again.
+  const paidCalls = attempts > 0 ? [...first.leg.order.quoted.calls] : [];
   for (const choice of route.choices.slice(1)) {
-    if (!mayFallBack(passage, last)) break;
-    const leg = planLeg(passage, wishes, choice, attempts > 0);
+    if (!mayFallBack(passage, last) || (patienceMsOf(last.leg.order) ?? 1) <= 0) break;
+    const leg = planLeg(passage, wishes, choice, [...paidCalls]);
     if (leg instanceof Refusal) continue;
-    last.leg.abandon();
+    await last.leg.abandon();
+    const { readings } = exchange;
     const result = await leg.run();
     attempts += leg.attempts;
+    if (leg.attempts > 0) paidCalls.push(...leg.order.quoted.calls);
     // The caller did not ask for this choice, so its own limits on it are not the news.
     if (result.kind === "declined") {
-      leg.abandon();
+      await leg.abandon();
+      exchange.readings = readings;
       continue;
     }
     discard(last.answer);
@@ -94,7 +105,7 @@ export async function pass(passage: Passage): Promise<Response> {
   exchange.note({ model: described.calls[0]?.model });
   const wishes = readWishes(exchange.headers, route.upstream.capacity?.classes ?? []);
   if (wishes instanceof Refusal) return answerRefusal(exchange, wishes);
-  const first = planLeg(passage, wishes, route.choices[0], false);
+  const first = planLeg(passage, wishes, route.choices[0], []);
   if (first instanceof Refusal) return answerRefusal(exchange, first);
 
   const { leg, answer, attempts } = await fallBack(passage, wishes, {

@@ -1,10 +1,11 @@
 import type { Ask, Closing, Outcome, Shed, Verdict } from "../capacity/terms.ts";
 import type { Refusal } from "../http/refusal.ts";
+import { SLOWDOWN_MS } from "../limits/ledger.ts";
 import type { Upstream } from "../policy/upstreams.ts";
 import type { Arrival, TicketStub } from "../upstream/rpc.ts";
 import type { Env } from "./env.ts";
 import type { Exchange } from "./exchange.ts";
-import { withoutLimiter } from "./limit-refusal.ts";
+import { limiterUnavailable, withoutLimiter } from "./limit-refusal.ts";
 import { localUpstream } from "./local-upstream.ts";
 
 /** Below this use of its quota, an answer cannot change a tenant's refill, so nobody waits to hear. */
@@ -20,8 +21,8 @@ const RETRIES_SPENT: Shed = {
 
 /** One attempt's place at its upstream. */
 export class Seat {
-  /** What the tenant's refill should be multiplied by. */
-  refillFactor = 1;
+  /** Resolves when the object has taken the place back. */
+  closed: Promise<void> | undefined;
   waitedMs = 0;
   /** Read when the place is given up. */
   closing: () => Closing = () => ({ wasSent: false, used: {}, brokeOff: false });
@@ -31,11 +32,22 @@ export class Seat {
   readonly #upstream: Upstream;
   readonly #ask: Ask;
   #ticket: TicketStub | undefined;
+  #signal = { refillFactor: 1, atMs: 0 };
+  #hasQueued = false;
 
   constructor(exchange: Exchange, upstream: Upstream, ask: Ask) {
     this.#exchange = exchange;
     this.#upstream = upstream;
     this.#ask = ask;
+  }
+
+  /** What the tenant's refill should be multiplied by, unless that news has gone stale. */
+  get refillFactor(): number {
+    return Date.now() - this.#signal.atMs < SLOWDOWN_MS ? this.#signal.refillFactor : 1;
+  }
+
+  set refillFactor(refillFactor: number) {
+    this.#signal = { refillFactor, atMs: Date.now() };
   }
 
   /** Waits for the place. Returns why there is none, if so. */
@@ -52,7 +64,8 @@ export class Seat {
       return undefined;
     } catch (error) {
       this.#ticket = undefined;
-      return withoutLimiter(this.#exchange, error);
+      // Under `on_error = "admit"`, a restart would otherwise release the whole queue at once.
+      return this.#hasQueued ? limiterUnavailable(error) : withoutLimiter(this.#exchange, error);
     }
   }
 
@@ -87,8 +100,10 @@ export class Seat {
   #await(arrival: Arrival<TicketStub> & Disposable): Verdict | Promise<Verdict | undefined> {
     const exchange = this.#exchange;
     this.#ticket = arrival.ticket;
+    this.#hasQueued = "decided" in arrival;
     this.leave = exchange.defer(() => {
-      if (this.#ticket) exchange.inBackground(this.#ticket.close(this.closing()));
+      this.closed = this.#ticket?.close(this.closing());
+      if (this.closed) exchange.inBackground(this.closed);
       this.#ticket = undefined;
       arrival[Symbol.dispose]();
     });

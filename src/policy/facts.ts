@@ -38,8 +38,10 @@ export interface Facts extends Who, Circumstances {
   /** The requests and `concurrent` slots that each call takes. */
   readonly cost: number;
   readonly isStream: boolean;
-  /** Its `requests` limits were charged already. */
-  readonly isPaid?: boolean;
+  /** The same request, in forms for which its `requests` limits were charged already. */
+  readonly paidCalls?: readonly Call[];
+  /** It would replace a waiter of its own. */
+  readonly supersedes?: boolean;
   /** The upstream's queue that it goes on to, which may shed it. */
   readonly lane?: string;
   /** Below 1, the upstream's quota is short. */

@@ -109,7 +109,7 @@ export function partitionOf({ per }: PlanLimit, who: Who, call: Call): string {
 function amountOf(meter: Meter, facts: Facts, call: Call): number | undefined {
   if (meter === "tokens" || meter === "spend") return call.reserve?.[meter];
   if (meter === "streams") return facts.isStream ? 1 : undefined;
-  return meter === "requests" && facts.isPaid ? undefined : facts.cost;
+  return facts.cost;
 }
 
 /** What a request asks of a plan: one demand for each limit and partition that it touches. */
@@ -124,6 +124,9 @@ export function demandsOf(plan: Plan, facts: Facts): Demand[] {
       // The calls of a batch share one stream.
       const earlier = limit.meter === "streams" ? 0 : (amounts.get(partition) ?? 0);
       amounts.set(partition, earlier + amount);
+    }
+    for (const paid of (limit.meter === "requests" && facts.paidCalls) || []) {
+      if (limit.applies(facts, paid)) amounts.delete(partitionOf(limit, facts, paid));
     }
     for (const [partition, amount] of amounts) demands.push({ limit, partition, amount });
   }

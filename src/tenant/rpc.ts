@@ -17,7 +17,7 @@ export interface RelaySpec {
 
 /** What a request has learnt from its upstream that bears on the tenant's next ones. */
 export interface UpstreamNews {
-  readonly shed: Shed | undefined;
+  readonly shed?: Shed;
   readonly refillFactor: number;
 }
 
@@ -28,7 +28,7 @@ export interface PermitRpc {
   /** Takes the upstream's body and returns it conflated, in frames. */
   relay(body: ReadableStream<Uint8Array>, spec: RelaySpec): ReadableStream<Uint8Array>;
   /** A call refills the object's CPU allowance, and stream bytes do not. */
-  renew(): void;
+  renew(news?: UpstreamNews): void;
   /** Ends the relay early, and says what it had seen. */
   stopRelay(): StreamReport | undefined;
   /** Ends the request, at what it used. A permit that is disposed unsettled keeps its reservation. */

@@ -2,11 +2,13 @@ import type { Shed } from "../capacity/terms.ts";
 
 export const REPEAT_MS_MAX = 250;
 const SCOUT_AFTER_MS = 150;
+const REPLACEMENTS_MAX = 4;
 
 interface Entry {
   readonly shed: Shed;
   readonly atMs: number;
   hasScout: boolean;
+  replacements: number;
 }
 
 /**
@@ -20,10 +22,14 @@ export class ShedMemory {
   readonly #lanes = new Map<string, Entry>();
 
   remember(lane: string, shed: Shed, nowMs: number): void {
-    if (shed.isRepeatable) this.#lanes.set(lane, { shed, atMs: nowMs, hasScout: false });
+    const known = this.#lanes.get(lane);
+    // Refusals of replacements must not renew the allowance that let them through.
+    if (!shed.isRepeatable || (known && nowMs - known.atMs < SCOUT_AFTER_MS && nowMs >= known.atMs))
+      return;
+    this.#lanes.set(lane, { shed, atMs: nowMs, hasScout: false, replacements: 0 });
   }
 
-  recall(lane: string, nowMs: number): Shed | undefined {
+  recall(lane: string, nowMs: number, supersedes = false): Shed | undefined {
     const entry = this.#lanes.get(lane);
     if (!entry) return undefined;
     const ageMs = nowMs - entry.atMs;
@@ -32,6 +38,9 @@ export class ShedMemory {
       this.#lanes.delete(lane);
       return undefined;
     }
+    // A full queue may still have a place for a request that replaces one of its waiters.
+    if (supersedes && entry.shed.code === "overloaded" && entry.replacements++ < REPLACEMENTS_MAX)
+      return undefined;
     if (ageMs >= SCOUT_AFTER_MS && !entry.hasScout) {
       entry.hasScout = true;
       return undefined;

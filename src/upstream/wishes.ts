@@ -53,6 +53,6 @@ export function chooseClass(
     assigned.map(named).find(Boolean) ??
     ordinary.toSorted((a, b) => a.weight - b.weight)[0] ??
     classes[0];
-  const lighter = named(wished);
+  const lighter = ordinary.find(({ name }) => name === wished);
   return given && lighter && lighter.weight < given.weight ? lighter : given;
 }
