@@ -1,8 +1,14 @@
-import { acceptedStreamFormat, isWebSocketUpgrade, type Head } from "../http/head.ts";
+import {
+  acceptedStreamFormat,
+  isWebSocketUpgrade,
+  type Head,
+  type StreamFormat,
+} from "../http/head.ts";
 import type { Refusal } from "../http/refusal.ts";
 import { STREAM_FAILURES } from "../streams/failure.ts";
 import type { ConflationRule } from "../streams/options.ts";
-import { classify, SHARED_RULES } from "../streams/rules.ts";
+import { classify, SHARED_RULES, type LowPriorityRule } from "../streams/rules.ts";
+import type { Notice } from "../streams/throttle.ts";
 import {
   formatEvent,
   type Description,
@@ -21,6 +27,14 @@ const RULES: readonly ConflationRule[] = [
   },
   ...SHARED_RULES,
 ];
+
+const LOW_PRIORITY_RULES: readonly LowPriorityRule[] = [
+  { event: "resource.updated", resource: "/uri" },
+  { event: "resource.updated", resource: "/resourceId" },
+];
+
+/** How often a client might ask the upstream for the state that its stream is holding back. */
+const POLL_AFTER_MS = 5000;
 
 const PROBLEM_TYPES = new Map([
   [429, "https://iana.org/assignments/http-problem-types#quota-exceeded"],
@@ -48,6 +62,12 @@ const voice: Voice = {
     return formatEvent(format, data, type);
   },
 };
+
+function wordNotice(notice: Notice, format: StreamFormat): string {
+  const type = `system.${notice}`;
+  const data = notice === "overloaded" ? { type, poll_after_ms: POLL_AFTER_MS } : { type };
+  return formatEvent(format, data, type);
+}
 
 /** An `EventSource` gives up for good on a 429, but reconnects after a close. */
 function retryLater({ code, details }: Refusal): Wording | undefined {
@@ -77,6 +97,6 @@ export const http: Protocol = {
   describe: (head) => describeByHead(head, voice),
   createInspector(routeRules) {
     const rules = [...routeRules, ...RULES];
-    return { inspect: (event) => classify(event, rules) };
+    return { inspect: (event) => classify(event, rules, LOW_PRIORITY_RULES), wordNotice };
   },
 };

@@ -8,7 +8,7 @@ import { withoutLines, type StreamEvent } from "../streams/event.ts";
 import { STREAM_FAILURES, streamFailureStatus } from "../streams/failure.ts";
 import type { ConflationRule } from "../streams/options.ts";
 import type { Inspector } from "../streams/pipeline.ts";
-import { classify, LOSSLESS, SHARED_RULES } from "../streams/rules.ts";
+import { classify, LOSSLESS, SHARED_RULES, type LowPriorityRule } from "../streams/rules.ts";
 import { describeByHead } from "./http.ts";
 import {
   formatEvent,
@@ -30,6 +30,14 @@ const RULES: readonly ConflationRule[] = [
     total: "/params/total",
   },
   ...SHARED_RULES,
+];
+
+const LOW_PRIORITY_RULES: readonly LowPriorityRule[] = [
+  {
+    event: "notifications/resources/updated",
+    resource: "/params/uri",
+    subscription: "/params/_meta/io.modelcontextprotocol~1subscriptionId",
+  },
 ];
 
 /** Other refusals use their HTTP status, which lies outside the range that JSON-RPC reserves. */
@@ -255,7 +263,9 @@ function createInspector(routeRules: readonly ConflationRule[], context: StreamC
       }
       // A response names no token, and a batch may hold newer progress: both go behind all that is held.
       const endsAll = responses.length > 0 || Array.isArray(event.json);
-      return endsAll ? { kind: "lossless", ends: "all" } : classify(event, rules);
+      return endsAll
+        ? { kind: "lossless", ends: "all" }
+        : classify(event, rules, LOW_PRIORITY_RULES);
     },
     findings: () => ({ answered }),
   };

@@ -7,17 +7,25 @@ const WRITE_BYTES_MAX = 256 * 1024;
 
 /** Whole events that wait for the client, in order. */
 export class Outbox {
-  readonly #writes: Uint8Array[] = [];
+  readonly #writes: { bytes: Uint8Array; sinceMs: number }[] = [];
   #writesBytes = 0;
   #batch: Uint8Array[] = [];
   #batchBytes = 0;
+  #batchSinceMs: number | undefined;
 
   get bytes(): number {
     return this.#writesBytes + this.#batchBytes;
   }
 
-  add(event: Uint8Array): void {
+  /** When the oldest event began to wait. */
+  get sinceMs(): number | undefined {
+    return this.#writes[0]?.sinceMs ?? this.#batchSinceMs;
+  }
+
+  add(event: Uint8Array, nowMs: number): void {
+    if (event.length === 0) return;
     if (this.#batchBytes + event.length > BATCH_BYTES) this.#seal();
+    this.#batchSinceMs ??= nowMs;
     this.#batch.push(event);
     this.#batchBytes += event.length;
   }
@@ -25,19 +33,21 @@ export class Outbox {
   /** The next framed bytes to write, if any. */
   take(): Uint8Array | undefined {
     if (this.#writes.length === 0) this.#seal();
-    const next = this.#writes.shift();
+    const next = this.#writes.shift()?.bytes;
     this.#writesBytes -= next?.length ?? 0;
     return next;
   }
 
   #seal(): void {
-    if (this.#batchBytes === 0) return;
+    const sinceMs = this.#batchSinceMs;
+    if (sinceMs === undefined) return;
     const frame = eventsFrame(this.#batch);
     for (let start = 0; start < frame.length; start += WRITE_BYTES_MAX) {
-      this.#writes.push(frame.subarray(start, start + WRITE_BYTES_MAX));
+      this.#writes.push({ bytes: frame.subarray(start, start + WRITE_BYTES_MAX), sinceMs });
     }
     this.#writesBytes += frame.length;
     this.#batch = [];
+    this.#batchSinceMs = undefined;
     this.#batchBytes = 0;
   }
 }

@@ -1,14 +1,16 @@
 import { mergeEvidence, type Evidence } from "../budget/evidence.ts";
-import { readUsageReport, USAGE_COMMENT } from "../budget/usage-report.ts";
 import type { StreamFormat } from "../http/head.ts";
 import { parseJson } from "../http/json.ts";
-import { toText } from "./bytes.ts";
-import { Conflator } from "./conflator.ts";
-import { readEvent, withoutId, withoutLines, type StreamEvent } from "./event.ts";
+import { toBytes, toText } from "./bytes.ts";
+import type { Level } from "./degradation.ts";
+import { readEvent, withoutId, type StreamEvent } from "./event.ts";
 import type { StreamFailure } from "./failure.ts";
 import { Framer, type Block } from "./framing.ts";
+import type { Backlog } from "./gauge.ts";
 import type { StreamOptions } from "./options.ts";
-import type { Progress, Verdict } from "./rules.ts";
+import type { Replaceable, Verdict } from "./rules.ts";
+import { Throttle, type Notice } from "./throttle.ts";
+import { UsageComments } from "./usage-comments.ts";
 
 /** What a protocol has learnt from a stream by its end. */
 export interface Findings {
@@ -23,6 +25,8 @@ export interface Inspector {
   inspect(event: StreamEvent): (Verdict & { readonly bytes?: Uint8Array }) | { kind: "hidden" };
   /** Whether the stream is complete if it closes now, on `rest`. By default, that must be empty. */
   mayEndOn?(rest: string): boolean;
+  /** A whole event, in a protocol whose clients can take one from the gateway. */
+  wordNotice?(notice: Notice, format: StreamFormat): string;
   findings?(): Findings;
 }
 
@@ -34,6 +38,8 @@ export interface StreamReport extends Findings {
   readonly oversized: number;
   /** The greatest age of an event that named its birth time, when it was sent. */
   readonly lagMsMax: number | undefined;
+  /** The highest level that the stream reached. */
+  readonly degradation: Level;
 }
 
 type Fate = "sent" | "held" | "dropped";
@@ -46,13 +52,12 @@ export class Pipeline {
   readonly #inspector: Inspector;
   readonly #output: (bytes: Uint8Array) => void;
   readonly #framer: Framer;
-  readonly #conflator: Conflator;
+  readonly #throttle: Throttle;
+  readonly #usage = new UsageComments();
   readonly #counts = { eventsIn: 0, eventsOut: 0, oversized: 0 };
   #lagMsMax: number | undefined;
   #nowMs = 0;
   #retry: string | undefined;
-  #reportedUsage: Evidence = {};
-  #isAfterUsageComment = false;
   #lastFate: Fate = "sent";
 
   constructor(
@@ -66,20 +71,25 @@ export class Pipeline {
     this.#inspector = inspector;
     this.#output = output;
     this.#framer = new Framer(format);
-    this.#conflator = new Conflator(options, (...event) => this.#send(...event));
+    this.#throttle = new Throttle(
+      options,
+      (...event) => this.#send(...event),
+      (notice) => this.#notify(notice),
+    );
   }
 
-  /** The unfinished event and the held progress. */
+  /** The unfinished event and the held ones. */
   get bufferedBytes(): number {
-    return this.#framer.pendingBytes + this.#conflator.heldBytes;
+    return this.#framer.pendingBytes + this.#throttle.heldBytes;
   }
 
   get nextDueMs(): number | undefined {
-    return this.#conflator.nextDueMs;
+    return this.#throttle.nextDueMs;
   }
 
   push(chunk: Uint8Array, nowMs: number): void {
     this.#nowMs = nowMs;
+    this.#throttle.review(nowMs);
     const { eventBytesMax } = this.#options;
     for (const block of this.#framer.push(chunk)) {
       if (block.bytes.length > eventBytesMax) this.failure ??= "event_too_large";
@@ -91,7 +101,12 @@ export class Pipeline {
 
   tick(nowMs: number): void {
     this.#nowMs = nowMs;
-    this.#conflator.releaseDue(nowMs);
+    this.#throttle.tick(nowMs);
+  }
+
+  noteBacklog(backlog: Backlog, nowMs: number): void {
+    this.#nowMs = nowMs;
+    this.#throttle.noteBacklog(backlog, nowMs);
   }
 
   /** Sends what is held. An event that was cut off is not sent, and makes the stream a failure. */
@@ -102,8 +117,8 @@ export class Pipeline {
     // NDJSON's last line needs no line feed. Only a number could be cut and still parse.
     const last = this.#format === "ndjson" ? parseJson(text) : undefined;
     const isWhole = last !== undefined && typeof last !== "number";
-    // Held progress goes first: behind a line without a line feed, nothing could be told apart.
-    this.#conflator.releaseAll();
+    // What is held goes first: behind a line without a line feed, nothing could be told apart.
+    this.#throttle.finish(nowMs);
     if (isWhole) this.#take({ kind: "event", bytes: rest });
 
     const unfinished = isWhole ? "" : text.trim();
@@ -114,49 +129,31 @@ export class Pipeline {
 
   report(): StreamReport {
     const findings = this.#inspector.findings?.();
-    const evidence = mergeEvidence(findings?.evidence ?? {}, this.#reportedUsage);
+    const evidence = mergeEvidence(findings?.evidence ?? {}, this.#usage.evidence);
     return {
       ...findings,
       ...this.#counts,
       evidence,
       failure: this.failure,
       lagMsMax: this.#lagMsMax,
+      degradation: this.#throttle.levelMax,
     };
   }
 
   #take({ kind, bytes }: Block): Fate {
-    if (kind === "event")
-      return this.#takeEvent(this.#withoutUsage(readEvent(bytes, this.#format)));
+    if (kind === "event") return this.#takeEvent(this.#usage.strip(readEvent(bytes, this.#format)));
     if (kind === "filler") return this.#takeFiller(bytes);
     // The rest of a line end goes where its line went.
     const fate = this.#lastFate;
-    if (fate === "held") this.#conflator.extendLatest(bytes);
+    if (fate === "held") this.#throttle.extendLatest(bytes);
     if (fate === "sent") this.#output(bytes);
     return fate;
   }
 
   #takeFiller(bytes: Uint8Array): Fate {
-    const line = toText(bytes).trimEnd();
-    // The blank line that closes a usage comment goes with it.
-    const isClosing = line === "" && this.#isAfterUsageComment;
-    this.#isAfterUsageComment = this.#noteUsage(line);
-    if (isClosing || this.#isAfterUsageComment) return "dropped";
+    if (this.#usage.takeFiller(bytes)) return "dropped";
     this.#output(bytes);
     return "sent";
-  }
-
-  /** Returns whether the line was a usage comment, which is for the gateway alone. */
-  #noteUsage(line: string): boolean {
-    const match = USAGE_COMMENT.exec(line);
-    if (match)
-      this.#reportedUsage = mergeEvidence(this.#reportedUsage, readUsageReport(match[1] ?? ""));
-    return match !== null;
-  }
-
-  #withoutUsage(event: StreamEvent): StreamEvent {
-    this.#isAfterUsageComment = false;
-    if (!event.hasComment) return event;
-    return { ...event, bytes: withoutLines(event.bytes, (line) => this.#noteUsage(line)) };
   }
 
   #takeEvent(event: StreamEvent): Fate {
@@ -171,17 +168,18 @@ export class Pipeline {
       return "dropped";
     }
     this.#retry = event.retry ?? this.#retry;
-    if (verdict.kind === "progress") {
-      return this.#conflator.pushProgress(bytes, verdict, this.#nowMs, setsRetry) ? "sent" : "held";
-    }
-    this.#conflator.pushLossless(bytes, verdict);
-    return "sent";
+    return this.#throttle.push(bytes, verdict, this.#nowMs, setsRetry) ? "sent" : "held";
   }
 
-  #send(bytes: Uint8Array, isOvertaken: boolean, progress?: Progress): void {
+  #notify(notice: Notice): void {
+    const text = this.#inspector.wordNotice?.(notice, this.#format);
+    if (text !== undefined) this.#output(toBytes(text));
+  }
+
+  #send(bytes: Uint8Array, isOvertaken: boolean, event?: Replaceable): void {
     this.#counts.eventsOut++;
-    if (progress?.bornAtMs !== undefined) {
-      this.#lagMsMax = Math.max(this.#lagMsMax ?? 0, this.#nowMs - progress.bornAtMs);
+    if (event?.bornAtMs !== undefined) {
+      this.#lagMsMax = Math.max(this.#lagMsMax ?? 0, this.#nowMs - event.bornAtMs);
     }
     // With its id, an overtaken event would move the client's Last-Event-ID back.
     this.#output(isOvertaken && this.#format === "sse" ? withoutId(bytes) : bytes);

@@ -27,6 +27,9 @@ export class Relay {
   /** Resolves when the frame that is being written has been taken. */
   #writing: Promise<void> | undefined;
   #writingBytes = 0;
+  #writingSinceMs: number | undefined;
+  /** Read once for all the events of a chunk. */
+  #nowMs = 0;
   #timer: ReturnType<typeof setTimeout> | undefined;
   #timerDueMs = Infinity;
   #isClosed = false;
@@ -38,7 +41,9 @@ export class Relay {
     this.#reader = body.getReader();
     this.#bufferBytes = options.bufferBytes;
     this.#share = share;
-    this.#pipeline = new Pipeline(format, options, inspector, (bytes) => this.#outbox.add(bytes));
+    this.#pipeline = new Pipeline(format, options, inspector, (bytes) =>
+      this.#outbox.add(bytes, this.#nowMs),
+    );
     // Whichever side failed, the Worker knows: it sees the upstream, the client and a missing report.
     void this.#run()
       .catch(() => {})
@@ -67,17 +72,21 @@ export class Relay {
     while (!this.#pipeline.failure && !this.#isClosed) {
       const { done, value } = await this.#reader.read();
       if (done) break;
-      this.#pipeline.push(value, Date.now());
+      this.#pipeline.push(value, this.#readClock());
       this.#flush();
       while (this.#writing && !this.#mayReadAhead()) await this.#writing;
       if (!this.#resizeShare()) this.#pipeline.failure ??= "overloaded";
     }
 
-    this.#pipeline.finish(Date.now());
+    this.#pipeline.finish(this.#readClock());
     this.#flush();
     while (this.#writing) await this.#writing;
     await this.#writer.write(reportFrame(this.report()));
     await this.#writer.close();
+  }
+
+  #readClock(): number {
+    return (this.#nowMs = Date.now());
   }
 
   #mayReadAhead(): boolean {
@@ -99,8 +108,15 @@ export class Relay {
 
   #flush(): void {
     if (this.#isClosed) return;
+    const backlog = {
+      bytes: this.#outbox.bytes + this.#writingBytes,
+      sinceMs: this.#writingSinceMs ?? this.#outbox.sinceMs,
+    };
+    this.#pipeline.noteBacklog(backlog, this.#readClock());
     this.#armTimer();
-    const frame = this.#writing ? undefined : this.#outbox.take();
+    if (this.#writing) return;
+    this.#writingSinceMs = this.#outbox.sinceMs;
+    const frame = this.#outbox.take();
     if (!frame) return;
     this.#writingBytes = frame.length;
     this.#writing = this.#writer
@@ -109,6 +125,7 @@ export class Relay {
       .then(() => {
         this.#writing = undefined;
         this.#writingBytes = 0;
+        this.#writingSinceMs = undefined;
         this.#flush();
         this.#resizeShare();
       });
@@ -121,7 +138,7 @@ export class Relay {
     this.#timerDueMs = dueMs;
     this.#timer = setTimeout(() => {
       this.#timerDueMs = Infinity;
-      this.#pipeline.tick(Date.now());
+      this.#pipeline.tick(this.#readClock());
       this.#flush();
     }, dueMs - Date.now());
   }

@@ -5,14 +5,22 @@ import type { ConflationRule } from "./options.ts";
 /** An event whose key is longer is lossless, so that remembering keys stays cheap. */
 export const KEY_CHARS_MAX = 256;
 
-export interface Progress {
-  readonly kind: "progress";
+/** An event that a later one of its key may replace: progress always, the others under overload. */
+export interface Replaceable {
+  readonly kind: "progress" | "low-priority";
   /** The rule's event name. Keys of different rules never meet. */
   readonly group: string;
   readonly key: string;
-  readonly percent: number | undefined;
-  readonly stage: string | undefined;
-  readonly bornAtMs: number | undefined;
+  readonly percent?: number;
+  readonly stage?: string;
+  readonly bornAtMs?: number;
+}
+
+/** An event that says only that something has changed. The paths are JSON pointers. */
+export interface LowPriorityRule {
+  readonly event: string;
+  readonly resource: string;
+  readonly subscription?: string;
 }
 
 /** One key of a group, or all of them. */
@@ -23,11 +31,11 @@ export interface Ending {
 
 export interface Lossless {
   readonly kind: "lossless";
-  /** Progress that must be sent first: of some keys, or all that is held. */
+  /** What is held and must be sent first: of some keys, or all of it. */
   readonly ends: readonly Ending[] | "all";
 }
 
-export type Verdict = Progress | Lossless;
+export type Verdict = Replaceable | Lossless;
 
 export const LOSSLESS: Lossless = { kind: "lossless", ends: [] };
 
@@ -64,7 +72,7 @@ function readTimeMs(json: unknown, pointer: string | undefined): number | undefi
   return (typeof time === "string" && Date.parse(time)) || undefined;
 }
 
-function asProgress(json: unknown, rule: ConflationRule): Progress | undefined {
+function asProgress(json: unknown, rule: ConflationRule): Replaceable | undefined {
   const key = rule.key === undefined ? "" : readLabel(json, rule.key);
   if (key === undefined || key.length > KEY_CHARS_MAX) return undefined;
   return {
@@ -77,8 +85,19 @@ function asProgress(json: unknown, rule: ConflationRule): Progress | undefined {
   };
 }
 
+function asLowPriority(json: unknown, rule: LowPriorityRule): Replaceable | undefined {
+  const resource = readLabel(json, rule.resource);
+  if (resource === undefined) return undefined;
+  const key = `${resource}\n${readLabel(json, rule.subscription) ?? ""}`;
+  return key.length > KEY_CHARS_MAX ? undefined : { kind: "low-priority", group: rule.event, key };
+}
+
 /** Whatever no rule recognises is lossless. */
-export function classify({ name, json }: StreamEvent, rules: readonly ConflationRule[]): Verdict {
+export function classify(
+  { name, json }: StreamEvent,
+  rules: readonly ConflationRule[],
+  lowPriorityRules: readonly LowPriorityRule[],
+): Verdict {
   const record = isRecord(json) ? json : {};
   // A JSON-RPC request awaits an answer, whatever its method.
   if ("method" in record && "id" in record && "jsonrpc" in record) return LOSSLESS;
@@ -101,6 +120,10 @@ export function classify({ name, json }: StreamEvent, rules: readonly Conflation
   for (const rule of rules) {
     const progress = names.includes(rule.event) && asProgress(json, rule);
     if (progress) return progress;
+  }
+  for (const rule of lowPriorityRules) {
+    const update = names.includes(rule.event) && asLowPriority(json, rule);
+    if (update) return update;
   }
   return LOSSLESS;
 }

@@ -8,6 +8,7 @@ const MESSAGES = {
   http: {
     progress: (jobId, percent) => ({ type: "job.progress", jobId, percent }),
     end: (jobId) => ({ type: "job.completed", jobId }),
+    update: (uri) => ({ type: "resource.updated", uri }),
     log: (jobId) => ({ type: "job.log", jobId, text: "é😀" }),
   },
   mcp: {
@@ -17,6 +18,11 @@ const MESSAGES = {
       params: { progressToken, progress, total: 100 },
     }),
     end: () => ({ jsonrpc: "2.0", id: 1, result: {} }),
+    update: (uri) => ({
+      jsonrpc: "2.0",
+      method: "notifications/resources/updated",
+      params: { uri },
+    }),
     log: () => ({ jsonrpc: "2.0", method: "notifications/message", params: { data: "é😀" } }),
   },
 };
@@ -24,7 +30,16 @@ const MESSAGES = {
 const lineEnd = fc.constantFrom("\n", "\r\n", "\r");
 const scripts = fc.array(
   fc.record({
-    kind: fc.constantFrom("progress", "progress", "progress", "progress", "log", "end"),
+    kind: fc.constantFrom(
+      "progress",
+      "progress",
+      "progress",
+      "progress",
+      "update",
+      "update",
+      "log",
+      "end",
+    ),
     key: fc.constantFrom("a", "1", 1),
     percent: fc.nat(7),
     isIdFirst: fc.boolean(),
@@ -38,13 +53,13 @@ const scripts = fc.array(
 
 describe.each(["http", "mcp"])("any %s stream, cut and timed in any way,", (protocol) => {
   /** Every event carries its place in the input, as `index` and as its id. */
-  function relay(script, bufferBytes) {
-    const { pipeline, events } = openPipeline({ protocol, bufferBytes });
+  function relay(script, options) {
+    const { pipeline, events } = openPipeline({ protocol, ...options });
     const sentAtMs = [];
     let nowMs = 0;
     const stamp = () => events().forEach((_, place) => (sentAtMs[place] ??= nowMs));
     const passTime = (untilMs) => {
-      for (let ticks = 0; ticks < 10 && pipeline.nextDueMs <= untilMs; ticks++) {
+      for (let ticks = 0; ticks < 100 && pipeline.nextDueMs <= untilMs; ticks++) {
         pipeline.tick((nowMs = pipeline.nextDueMs));
         stamp();
       }
@@ -64,31 +79,67 @@ describe.each(["http", "mcp"])("any %s stream, cut and timed in any way,", (prot
       stamp();
       return { kind, key, index, text, atMs: nowMs };
     });
-    passTime(nowMs + INTERVAL_MS);
+    passTime(nowMs + 10 * INTERVAL_MS);
+    expect(pipeline.nextDueMs).toBeUndefined();
     expect(pipeline.bufferedBytes).toBe(0);
 
-    const output = events().map(({ data, id, text }, place) => ({
+    const all = events().map(({ name, data, id, text }, place) => ({
       ...input[JSON.parse(data).index],
+      name,
       id,
       text,
       atMs: sentAtMs[place],
     }));
-    return { input, output };
+    const output = all.filter(({ kind }) => kind !== undefined);
+    return { input, output, all, level: pipeline.report().degradation };
   }
 
-  const always = (check) =>
-    fc.assert(
-      fc.property(scripts, fc.constantFrom(200, 100_000), (script, bufferBytes) => {
-        check(relay(script, bufferBytes));
-      }),
-    );
+  const buffers = fc.constantFrom(200, 100_000);
+  const calm = fc.record({ bufferBytes: buffers });
+  const pressed = fc.record({
+    bufferBytes: buffers,
+    degrade: fc.record({
+      eventsPerSecond: fc.constantFrom(1, 3, 10),
+      lagMs: fc.constant(2000),
+      afterMs: fc.constantFrom(20, 100, 400),
+    }),
+  });
+  const always = (check, options = fc.oneof(calm, pressed)) =>
+    fc.assert(fc.property(scripts, options, (...run) => void check(relay(...run))));
   const progressOf = (events, key) =>
     events.filter((event) => event.kind === "progress" && event.key === key);
   const ascending = (numbers) => [...new Set(numbers)].toSorted((a, b) => a - b);
 
-  test("keeps every other event's bytes, order and time", () => {
-    const lossless = (events) => events.filter(({ kind }) => kind !== "progress");
-    always(({ input, output }) => expect(lossless(output)).toMatchObject(lossless(input)));
+  test("keeps every other event's bytes, order and time, at every level", () => {
+    const levels = new Set();
+    always(({ input, output, level }) => {
+      const replaceable = level === 2 ? ["progress", "update"] : ["progress"];
+      const lossless = (events) => events.filter(({ kind }) => !replaceable.includes(kind));
+      expect(lossless(output)).toMatchObject(lossless(input));
+      levels.add(level);
+    });
+    expect(levels).toEqual(new Set([0, 1, 2]));
+  });
+
+  test("sends each key's progress and updates in order, and ends on the latest", () => {
+    always(({ input, output }) => {
+      for (const { kind, key } of input) {
+        const indexes = (events) =>
+          events.filter((it) => it.kind === kind && it.key === key).map(({ index }) => index);
+        expect(indexes(output)).toEqual(ascending(indexes(output)));
+        expect(indexes(output).at(-1)).toBe(indexes(input).at(-1));
+      }
+    }, pressed);
+  });
+
+  test("adds no event but, for http, notices in pairs", () => {
+    always(({ all, level }) => {
+      const added = all.filter(({ kind }) => kind === undefined).map(({ name }) => `${name};`);
+      const hasNotices = protocol === "http" && level === 2;
+      expect(added.join("")).toMatch(
+        hasNotices ? /^(system.overloaded;system.recovered;)*$/ : /^$/,
+      );
+    }, pressed);
   });
 
   test("sends the latest value before its ending, and none after", () => {
@@ -104,17 +155,17 @@ describe.each(["http", "mcp"])("any %s stream, cut and timed in any way,", (prot
     });
   });
 
-  test("sends each key's progress in order, and it or a newer one within the interval", () => {
+  test("sends each key's progress in order, and it or a newer one within the interval, if not degraded", () => {
     always(({ input, output }) => {
       for (const { key, index, atMs } of input.filter(({ kind }) => kind === "progress")) {
         const sent = progressOf(output, key);
         expect(sent.map((it) => it.index)).toEqual(ascending(sent.map((it) => it.index)));
         expect(sent.find((it) => it.index >= index).atMs).toBeLessThanOrEqual(atMs + INTERVAL_MS);
       }
-    });
+    }, calm);
   });
 
-  test("never moves the id back, and drops it only from progress that was overtaken", () => {
+  test("never moves the id back, and drops it only from an event that was overtaken", () => {
     always(({ output }) => {
       let newest = -1;
       for (const { index, id } of output) {

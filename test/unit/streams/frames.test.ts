@@ -22,6 +22,15 @@ test("frames read the same under every cut of the bytes", () => {
   );
 });
 
+test("the outbox knows since when its oldest event has waited", () => {
+  const outbox = new Outbox();
+  [BATCH_BYTES, 1, 1].forEach((size, nowMs) => outbox.add(new Uint8Array(size), nowMs));
+  for (const sinceMs of [0, 1, undefined]) {
+    expect(outbox.sinceMs).toBe(sinceMs);
+    outbox.take();
+  }
+});
+
 test("a frame that is cut off yields nothing", () => {
   const wire = eventsFrame([new Uint8Array(300)]);
   for (let length = 0; length < wire.length; length++) {
@@ -33,7 +42,7 @@ test("the outbox fills a frame to its bound, in order, and keeps each event in o
   const outbox = new Outbox();
   const sizes = [BATCH_BYTES - 1, 1, 1, 30 * BATCH_BYTES, 2];
   const events = sizes.map((size, index) => new Uint8Array(size).fill(index));
-  for (const event of events) outbox.add(event);
+  for (const event of events) outbox.add(event, 0);
   expect(outbox.bytes).toBeGreaterThanOrEqual(31 * BATCH_BYTES + 3);
 
   const taken = [];

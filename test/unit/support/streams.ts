@@ -38,6 +38,7 @@ export function openPipeline({ protocol = "http", format = "sse", ...overrides }
     eventBytesMax: 64 * 1024,
     progressBytesMax: 1024,
     rules: [],
+    degrade: { eventsPerSecond: 2000, lagMs: 2000, afterMs: 1000 },
     ...overrides,
   };
   const context = { upstreamPath: "/", addedPrefix: "", strippedPrefix: "" };

@@ -1,0 +1,31 @@
+import { mergeEvidence, type Evidence } from "../budget/evidence.ts";
+import { readUsageReport, USAGE_COMMENT } from "../budget/usage-report.ts";
+import { toText } from "./bytes.ts";
+import { withoutLines, type StreamEvent } from "./event.ts";
+
+/** Takes an upstream's usage comments, which are for the gateway alone, out of its stream. */
+export class UsageComments {
+  evidence: Evidence = {};
+  #isAfterComment = false;
+
+  /** Returns whether a line between events is to be left out. */
+  takeFiller(bytes: Uint8Array): boolean {
+    const line = toText(bytes).trimEnd();
+    // The blank line that closes a usage comment goes with it.
+    const isClosing = line === "" && this.#isAfterComment;
+    this.#isAfterComment = this.#takeLine(line);
+    return isClosing || this.#isAfterComment;
+  }
+
+  strip(event: StreamEvent): StreamEvent {
+    this.#isAfterComment = false;
+    if (!event.hasComment) return event;
+    return { ...event, bytes: withoutLines(event.bytes, (line) => this.#takeLine(line)) };
+  }
+
+  #takeLine(line: string): boolean {
+    const match = USAGE_COMMENT.exec(line);
+    if (match) this.evidence = mergeEvidence(this.evidence, readUsageReport(match[1] ?? ""));
+    return match !== null;
+  }
+}
