@@ -275,19 +275,18 @@ describe("adaptive concurrency", () => {
 });
 
 describe("an Upstream object that restarts", () => {
-  const EXPECTED = { refuse: ["503 limiter_unavailable", 0], admit: ["200", 1] };
-
-  for (const [choice, [verdict, requests]] of Object.entries(EXPECTED)) {
+  // Admitting the waiters would release the whole backlog at once.
+  for (const choice of ["refuse", "admit"]) {
     poolTest(
-      `with on_error = "${choice}" a waiter gets ${verdict}, and the call in flight finishes`,
+      `with on_error = "${choice}" a waiter is refused and refunded, and the call in flight finishes`,
       { ...slots(1), classes: { all: {} }, route: { on_error: choice } },
       async (pool, caller) => {
         const held = await pool.hold(await rig.caller());
         const waiter = await pool.enqueue(caller);
         await rig.gateway.abortUpstream(pool.name);
 
-        expect(verdictOf(await waiter.finished())).toBe(verdict);
-        await eventually(() => charged(caller)).toMatchObject({ requests });
+        expectShed(await waiter.finished(), "limiter_unavailable");
+        await eventually(() => charged(caller)).toEqual(NOTHING);
         expect(await held.finish()).toMatchObject({ status: 200, complete: true });
         await eventually(() => pool.verdict(caller)).toBe("200");
       },

@@ -167,6 +167,17 @@ describe("to another upstream", () => {
   );
 
   spareTest(
+    "a call whose deadline has passed does not",
+    { ...ONE_SLOT, classes: { all: {} } },
+    async (pool, spare, caller) => {
+      await pool.hold(caller);
+      const headers = { "sluice-deadline": "300ms" };
+      expect(await pool.verdict(caller, { headers })).toBe("503 queue_timeout");
+      expect(spare.calls).toEqual([]);
+    },
+  );
+
+  spareTest(
     "a superseded call does not",
     { ...ONE_SLOT, classes: { all: {} } },
     async (pool, spare, caller) => {
