@@ -1,12 +1,9 @@
 import { LatencyTrend } from "./latency-trend.ts";
-import type { Outcome } from "./terms.ts";
 
 const REFUSAL_CUT = 0.75;
 const LATENCY_CUT = 0.85;
 /** Slowness alone never takes the limit below this. */
 const LATENCY_LIMIT_MIN = 4;
-/** With less of the limit in use, slowness is not of the gateway's making. */
-const LATENCY_USE_MIN = 0.5;
 const GROWTH_SHARE = 0.05;
 const GROWTH_INTERVAL_MS = 1000;
 /** The wait before the step back up to the limit that was last too much. */
@@ -38,18 +35,16 @@ export class AdaptiveLimit {
     return this.#epoch;
   }
 
-  note(
-    { kind, firstByteMs }: Outcome,
-    call: { readonly epoch: number; readonly slots: number; readonly slotsInUse: number },
+  noteRefusal(nowMs: number): void {
+    this.#cut(REFUSAL_CUT, 1, nowMs);
+  }
+
+  noteSuccess(
+    call: { slots: number; firstByteMs?: number; isLoaded: boolean },
     nowMs: number,
   ): void {
-    if (call.epoch !== this.#epoch) return;
-    if (kind === "throttled" || kind === "overloaded") return this.#cut(REFUSAL_CUT, 1, nowMs);
-    if (kind !== "served") return;
-
-    const hasSlowed = firstByteMs !== undefined && this.#latency.note(firstByteMs);
-    const isLoaded = call.slotsInUse >= this.#limit * LATENCY_USE_MIN;
-    if (hasSlowed && isLoaded && this.#limit > LATENCY_LIMIT_MIN) {
+    const hasSlowed = call.firstByteMs !== undefined && this.#latency.note(call.firstByteMs);
+    if (hasSlowed && call.isLoaded && this.#limit > LATENCY_LIMIT_MIN) {
       this.#cut(LATENCY_CUT, LATENCY_LIMIT_MIN, nowMs);
     } else {
       this.#grow(call.slots, nowMs);

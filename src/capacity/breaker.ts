@@ -3,8 +3,6 @@ import type { Capacity, Outcome } from "./terms.ts";
 
 /** Nobody knows when a probe will be answered, so this is a pace for asking again. */
 export const PROBE_RETRY_MS = 1000;
-/** How long the tenant whose probe failed leaves the next one to others, if there are others. */
-const PROBE_YIELD_MS = 1000;
 
 /** What survives a restart. A probe in flight does not: the next caller makes another. */
 export type BreakerState =
@@ -79,6 +77,7 @@ export class Breaker {
     this.#failedProber = hasFailed ? { tenant: pass.tenant, hasRivals: false } : undefined;
     if (hasFailed) return this.#open(nowMs);
     this.#enter({ phase: "closed" });
+    this.#answers.noteSuccess(pass.tenant, nowMs);
     return "closed";
   }
 
@@ -103,7 +102,7 @@ export class Breaker {
     if (!prober) return 0;
     prober.hasRivals ||= prober.tenant !== tenant;
     const yields = prober.tenant === tenant && prober.hasRivals;
-    return yields ? Math.min(PROBE_YIELD_MS, this.#cooldownMs) : 0;
+    return yields ? this.#cooldownMs : 0;
   }
 
   #note(streak: FailureStreak, { tenant }: Pass, hasFailed: boolean, nowMs: number): BreakerChange {

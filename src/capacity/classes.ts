@@ -21,7 +21,9 @@ interface Standing {
   readonly queue: ClassQueue;
   /** In virtual time, when its present turn began. */
   startTag: number;
+  /** How often, and by how much work, it has been passed in its present turn. */
   passedOver: number;
+  passedByWork: number;
 }
 
 interface Contender {
@@ -52,7 +54,7 @@ export class Classes {
       (terms) => new ClassQueue(terms, slots),
     );
     for (const queue of this.queues) {
-      this.#standings.set(queue.terms.name, { queue, startTag: 0, passedOver: 0 });
+      this.#standings.set(queue.terms.name, { queue, startTag: 0, passedOver: 0, passedByWork: 0 });
     }
   }
 
@@ -87,10 +89,7 @@ export class Classes {
 
   add(attempt: Attempt): void {
     const standing = this.#standingOf(attempt);
-    if (standing.queue.length === 0) {
-      standing.startTag = this.#virtualTime;
-      standing.passedOver = 0;
-    }
+    if (standing.queue.length === 0) this.#beginTurn(standing);
     standing.queue.add(attempt);
     this.#waiters.add(attempt);
     this.#byDeadline.set(attempt);
@@ -110,8 +109,11 @@ export class Classes {
   /**
    * While the waiter whose turn it is does not fit, freed slots pile up for it. Only a class within
    * its reservation may pass, and if it lends, only so often.
+   *
+   * `isTurnHeld` says that it waits for a rate. Those that pass then take its refill, so together
+   * they may take no more than it asks for itself.
    */
-  choose(limit: number): Choice | undefined {
+  choose(limit: number, isTurnHeld: boolean): Choice | undefined {
     const contenders = this.#contenders();
     const [turn] = contenders;
     if (!turn) return undefined;
@@ -123,21 +125,33 @@ export class Classes {
         attempt.ask.slots <= pool.idleReserved(queue.terms, limit) &&
         !(isStarved && queue.terms.lends),
     );
-    const claimants = owed.map(({ standing }) => standing.queue.terms).filter(({ lends }) => lends);
-    if (pool.fits(turn.attempt, limit, claimants)) return { chosen: turn, turn };
-    const chosen = owed.find(({ attempt }) => pool.fits(attempt, limit));
+    const claimants = (owed.includes(turn) ? [] : owed)
+      .map(({ standing }) => standing.queue.terms)
+      .filter(({ lends }) => lends);
+    if (!isTurnHeld && pool.fits(turn.attempt, limit, claimants)) return { chosen: turn, turn };
+    const workMax = isTurnHeld ? turn.attempt.work - turn.standing.passedByWork : Infinity;
+    const chosen = owed.find(
+      ({ attempt }) =>
+        attempt !== turn.attempt && attempt.work <= workMax && pool.fits(attempt, limit),
+    );
     return chosen && { chosen, turn };
   }
 
   serve({ chosen, turn }: Choice, nowMs: number): void {
     if (chosen === turn) {
-      this.#virtualTime = turn.standing.startTag = turn.finishTag;
-      turn.standing.passedOver = 0;
+      this.#virtualTime = turn.finishTag;
+      this.#beginTurn(turn.standing);
     } else {
       turn.standing.passedOver++;
+      turn.standing.passedByWork += chosen.attempt.work;
     }
     chosen.standing.queue.serve(chosen.attempt, nowMs);
     this.remove(chosen.attempt);
+  }
+
+  #beginTurn(standing: Standing): void {
+    standing.startTag = this.#virtualTime;
+    standing.passedOver = standing.passedByWork = 0;
   }
 
   /** Each class's next waiter, in order of turn. */

@@ -1,7 +1,7 @@
 import { setRecent } from "./recent.ts";
 
 /** For this long, a tenant's success vouches for the upstream, unless that tenant fails too. */
-const WITNESS_MS = 10_000;
+const WITNESS_MS = 60_000;
 const WITNESSES_MAX = 16;
 
 /** Consecutive failures, and whether they are the upstream's fault rather than one tenant's. */

@@ -178,15 +178,15 @@ export class Scheduler {
     if (ask.slots > this.#pool.reachOf(attempt.className)) exceeded.push("concurrent");
     if (exceeded.length > 0) return this.#shed(attempt, neverFits(exceeded));
 
+    if ((ask.patienceMs ?? 0) < 0) return this.#crowdOut(attempt, "timedOut", false, nowMs);
+
     const openMs = this.#breaker.waitMs(ask.tenant, nowMs);
     if (openMs > 0) return this.#shed(attempt, circuitOpen(openMs, true));
 
     const rival = this.#classes.rivalOf(ask);
-    // A retry belongs to a request that is older than the one waiting.
-    if (rival && ask.isRetry) return this.#shed(attempt, SUPERSEDED);
     if (rival) this.#shed(rival, SUPERSEDED);
 
-    if (ask.isRetry && !this.#retries.takeRetry(nowMs)) {
+    if (ask.isRetry && !this.#retries.takeRetry(nowMs, ask.tenant)) {
       return this.#crowdOut(attempt, "retriesSpent", false, nowMs);
     }
     if (this.#breaker.phase !== "closed") return this.#probe(attempt, nowMs);
@@ -233,8 +233,9 @@ export class Scheduler {
     const limit = this.#throttle.limit(nowMs);
     this.#unblockedAtMs = this.#throttle.nextChangeMs(nowMs);
     if (this.#throttle.pauseMs(nowMs) > 0) return;
+    let isTurnHeld = false;
     for (;;) {
-      const choice = this.#classes.choose(limit);
+      const choice = this.#classes.choose(limit, isTurnHeld);
       if (!choice) return;
       const { attempt } = choice.chosen;
       const charge = this.#rates.charge(attempt.ask, nowMs);
@@ -242,21 +243,21 @@ export class Scheduler {
         this.#classes.serve(choice, nowMs);
         this.#grant(attempt, charge, nowMs);
       } else if (this.#awaitRefill(attempt, charge, nowMs)) {
-        return;
+        if (choice.chosen !== choice.turn) return;
+        isTurnHeld = true;
       }
     }
   }
 
-  /** Nobody passes a waiter that waits for a rate, or small asks would take each refill from it. */
+  /** Returns whether the waiter stays. It keeps its turn, or small asks would take each refill. */
   #awaitRefill(attempt: Attempt, refused: Refused, nowMs: number): boolean {
     const refilledAtMs = nowMs + refused.violations[0].waitMs;
-    const { queueMax } = this.#classes.queueOf(attempt).terms;
+    const { queueMax, waitMsMax } = this.#classes.queueOf(attempt).terms;
     if (queueMax > 0 && refilledAtMs < attempt.deadlineMs) {
       this.#unblockedAtMs = Math.min(this.#unblockedAtMs, refilledAtMs);
       return true;
     }
     const shed = rateSpent(refused, attempt.ask.requests);
-    const { waitMsMax } = this.#classes.queueOf(attempt).terms;
     const isHopeless = queueMax === 0 || refilledAtMs >= nowMs + waitMsMax;
     this.#shed(attempt, { ...shed, isRepeatable: shed.isRepeatable && isHopeless });
     return false;
@@ -291,7 +292,7 @@ export class Scheduler {
     run.outcome = outcome;
     if (outcome.quotaUsed !== undefined) this.#quota.noteQuotaUsed(outcome.quotaUsed, nowMs);
     this.#follow(this.#breaker.noteAnswer(run.pass, outcome.kind, nowMs), nowMs);
-    this.#throttle.note(outcome, run.epoch, ask.slots, nowMs);
+    this.#throttle.note(ask, outcome, run.epoch, nowMs);
   }
 
   #close(attempt: Attempt, closing: Closing, nowMs: number): void {

@@ -21,7 +21,7 @@ export class SlotPool {
 
   constructor(ceiling: number | undefined, classes: readonly TrafficClass[]) {
     this.ceiling = ceiling ?? Infinity;
-    this.#unlent = classes.filter(({ lends }) => !lends);
+    this.#unlent = classes.filter(({ lends, reservedSlots }) => !lends && reservedSlots > 0);
   }
 
   get used(): number {
@@ -87,8 +87,15 @@ export class SlotPool {
     }
   }
 
-  #reserved({ reservedSlots }: TrafficClass, limit: number): number {
-    return this.ceiling === Infinity ? 0 : Math.floor((reservedSlots * limit) / this.ceiling || 0);
+  /** A small reservation keeps one slot, as long as that leaves one for the other classes. */
+  #reserved(terms: TrafficClass, limit: number): number {
+    if (terms.reservedSlots === 0 || this.ceiling === Infinity) return 0;
+    const shareOf = ({ reservedSlots }: TrafficClass): number =>
+      Math.floor((reservedSlots * limit) / this.ceiling);
+    const share = shareOf(terms);
+    if (share > 0) return share;
+    const keptBack = this.#unlent.reduce((sum, other) => sum + Math.max(1, shareOf(other)), 0);
+    return keptBack < limit ? 1 : 0;
   }
 
   #count(className: string, slots: number): void {

@@ -1,16 +1,20 @@
 import { AdaptiveLimit } from "./adaptive-limit.ts";
+import { Distress } from "./distress.ts";
 import { Ramp } from "./ramp.ts";
 import type { SlotPool } from "./slot-pool.ts";
-import type { Capacity, Outcome } from "./terms.ts";
+import type { Ask, Capacity, Outcome } from "./terms.ts";
 
 /** One answer's `Retry-After` holds up every tenant, so it is believed only this far. */
 export const PAUSE_MS_MAX = 5000;
+/** With less of the limit in use, trouble is unlikely to be of the gateway's making. */
+const LOADED_SHARE = 0.5;
 
 /** How much of its ceiling an upstream is given now: the adaptive limit, the ramp and the pause. */
 export class Throttle {
   readonly #pool: SlotPool;
   readonly #adaptive: AdaptiveLimit | undefined;
   readonly #ramp: Ramp;
+  readonly #distress = new Distress();
   readonly #pauses: boolean;
   #pausedUntilMs = -Infinity;
 
@@ -51,13 +55,24 @@ export class Throttle {
     this.#ramp.start(this.#pool.used, nowMs);
   }
 
-  note(outcome: Outcome, epoch: number, slots: number, nowMs: number): void {
-    const { kind, retryAfterMs } = outcome;
-    this.#adaptive?.note(outcome, { epoch, slots, slotsInUse: this.#pool.used }, nowMs);
-    if (kind === "served") this.#ramp.noteSuccess(slots);
-    if (this.#pauses && retryAfterMs && (kind === "throttled" || kind === "overloaded")) {
-      const untilMs = nowMs + Math.min(Math.ceil(retryAfterMs), PAUSE_MS_MAX);
-      this.#pausedUntilMs = Math.max(this.#pausedUntilMs, untilMs);
+  /** `epoch` is the one in which the call was granted. */
+  note({ tenant, slots }: Ask, outcome: Outcome, epoch: number, nowMs: number): void {
+    const { kind, firstByteMs, retryAfterMs } = outcome;
+    const adaptive = epoch === this.epoch ? this.#adaptive : undefined;
+    const isLoaded = this.#pool.used >= this.limit(nowMs) * LOADED_SHARE;
+    if (kind === "served") {
+      this.#distress.noteSuccess(tenant);
+      this.#ramp.noteSuccess(slots);
+      adaptive?.noteSuccess({ slots, firstByteMs, isLoaded }, nowMs);
+    } else if (kind === "throttled" || kind === "overloaded") {
+      if (!this.#distress.noteRefusal(tenant, isLoaded, nowMs)) return;
+      adaptive?.noteRefusal(nowMs);
+      if (this.#pauses && retryAfterMs) this.#pause(retryAfterMs, nowMs);
     }
+  }
+
+  #pause(askedMs: number, nowMs: number): void {
+    const untilMs = nowMs + Math.min(Math.ceil(askedMs), PAUSE_MS_MAX);
+    this.#pausedUntilMs = Math.max(this.#pausedUntilMs, untilMs);
   }
 }

@@ -1,0 +1,111 @@
+import { Scheduler } from "../../../src/capacity/scheduler.ts";
+import { openLedger, START_MS } from "./ledger.ts";
+
+export const trafficClass = (name, terms = {}) => ({
+  name,
+  reservedSlots: 0,
+  weight: 1,
+  queueMax: 100,
+  waitMsMax: 30_000,
+  lends: true,
+  ...terms,
+});
+
+export const SENT = { wasSent: true, used: {}, brokeOff: false };
+
+/** The real scheduler and ledger, on a clock that the test holds. */
+export function openScheduler(terms = {}, { savedBreaker, random = () => 0 } = {}) {
+  const capacity = { rates: [], isAdaptive: false, refunds: true, classes: [], ...terms };
+  const books = openLedger();
+  const saved = [];
+  const scheduler = new Scheduler(capacity, {
+    ledger: books,
+    random,
+    savedBreaker,
+    saveBreaker: (state) => saved.push(JSON.parse(JSON.stringify(state))),
+  });
+
+  const rig = {
+    scheduler,
+    books,
+    saved,
+    /** Every call that was granted, in order. */
+    granted: [],
+    /** Those of them that have not ended. */
+    running: new Set(),
+    status: () => scheduler.status(books.nowMs),
+    elapsedMs: () => books.nowMs - START_MS,
+
+    ask(fields = {}) {
+      const ask = {
+        tenant: "a",
+        weight: 1,
+        className: capacity.classes[0]?.name,
+        requests: 1,
+        slots: 1,
+        isRetry: false,
+        lifetimeMs: 3_600_000,
+        ...fields,
+      };
+      const call = {
+        ask,
+        verdicts: [],
+        /** `waiting`, `granted` or the code that it was shed with. */
+        get state() {
+          return this.verdict?.code ?? this.verdict?.kind ?? "waiting";
+        },
+        get verdict() {
+          return this.verdicts[0];
+        },
+        report: (kind, outcome) => ticket.report({ kind, ...outcome }, books.nowMs),
+        releaseSlots: () => ticket.releaseSlots(books.nowMs),
+        close(closing) {
+          rig.running.delete(call);
+          ticket.close({ ...SENT, ...closing }, books.nowMs);
+        },
+        end(kind = "served", outcome = {}) {
+          call.report(kind, outcome);
+          call.close();
+          return call;
+        },
+      };
+      const ticket = scheduler.arrive(ask, books.nowMs, (verdict) => {
+        call.verdicts.push(verdict);
+        if (verdict.kind !== "granted") return;
+        rig.granted.push(call);
+        rig.running.add(call);
+      });
+      return call;
+    },
+
+    askMany: (count, fields) => Array.from({ length: count }, () => rig.ask(fields)),
+
+    /** Lets time pass, and ticks only when the scheduler has asked for it. */
+    pass(ms) {
+      const untilMs = books.nowMs + ms;
+      while (scheduler.nextWakeMs <= untilMs) {
+        if (scheduler.nextWakeMs <= books.nowMs) throw new Error("A wake-up is not in the future");
+        books.nowMs = scheduler.nextWakeMs;
+        scheduler.tick(books.nowMs);
+      }
+      books.nowMs = untilMs;
+    },
+
+    /** Ends the oldest running call `count` times, `everyMs` apart. Returns what that let in. */
+    serve(count, everyMs = 0) {
+      const before = rig.granted.length;
+      for (let served = 0; served < count; served++) {
+        rig.pass(everyMs);
+        const [oldest] = rig.running;
+        oldest.end();
+      }
+      return rig.granted.slice(before);
+    },
+  };
+  return rig;
+}
+
+export const statesOf = (calls) => calls.map(({ state }) => state);
+
+export const countOf = (calls, field, value) =>
+  calls.filter(({ ask }) => ask[field] === value).length;
