@@ -16,6 +16,13 @@ export default defineConfig({
         },
       },
       {
+        test: {
+          name: "simulation",
+          include: ["test/simulation/**/*.test.ts"],
+          testTimeout: 60_000,
+        },
+      },
+      {
         plugins: [
           cloudflareTest({
             main: "test/workers/worker.ts",
