@@ -19,7 +19,7 @@ export class Books {
 
   constructor(storage: DurableObjectStorage, schema: Schema) {
     this.#storage = storage;
-    this.#table = new AccountTable(storage.sql, schema, (fullAtMs) => {
+    this.#table = new AccountTable(schema, (fullAtMs) => {
       this.#scheduleSweep(fullAtMs);
       // The lease that is being written is not yet known to the accounts.
       queueMicrotask(() => this.#watchLeases());

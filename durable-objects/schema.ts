@@ -1,7 +1,9 @@
+import type { Database, SqlValue } from "../src/storage/database.ts";
+
 const VERSION_KEY = "schema_version";
 
 /** An object's tables. They are made by the first write, so that a refusal leaves no storage. */
-export class Schema {
+export class Schema implements Database {
   readonly #storage: DurableObjectStorage;
   readonly #migrations: readonly string[];
   #version: number;
@@ -28,6 +30,38 @@ export class Schema {
       this.#storage.kv.put(VERSION_KEY, this.#migrations.length);
     });
     this.#version = this.#migrations.length;
+  }
+
+  rows<Row>(query: string, ...values: SqlValue[]): Row[] {
+    if (!this.exists) return [];
+    return this.#storage.sql
+      .exec(query, ...values.map((value) => value ?? null))
+      .toArray() as Row[];
+  }
+
+  value<Value>(query: string, ...values: SqlValue[]): Value | undefined {
+    const [row = {}] = this.rows<Record<string, Value | null>>(query, ...values);
+    return Object.values(row)[0] ?? undefined;
+  }
+
+  write(query: string, ...values: SqlValue[]): void {
+    this.ensure();
+    this.rows(query, ...values);
+  }
+
+  erase(query: string, ...values: SqlValue[]): void {
+    this.rows(query, ...values);
+  }
+
+  /** Undoes all of `work` if it throws, the making of the tables too. */
+  transact<Result>(work: () => Result): Result {
+    const version = this.#version;
+    try {
+      return this.#storage.transactionSync(work);
+    } catch (error) {
+      this.#version = version;
+      throw error;
+    }
   }
 
   deleteAll(): Promise<void> {

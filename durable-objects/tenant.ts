@@ -1,5 +1,6 @@
 import { DurableObject } from "cloudflare:workers";
 import type { Shed } from "../src/capacity/terms.ts";
+import type { JobCount } from "../src/jobs/job.ts";
 import type { Refused } from "../src/limits/ledger.ts";
 import { RATE_METERS, type Demand } from "../src/limits/limit.ts";
 import { Settlement } from "../src/limits/settlement.ts";
@@ -7,10 +8,11 @@ import type { Facts, Who } from "../src/policy/facts.ts";
 import { policyOf, type PolicyLoader } from "../src/policy/load.ts";
 import { demandsOf, reservedBy, type Plan } from "../src/policy/plans.ts";
 import { streamBudget } from "../src/streams/budget.ts";
+import { jobCountsFor, splitSubmission } from "../src/tenant/job-counts.ts";
 import { readLimitStates } from "../src/tenant/limit-states.ts";
 import { OwnRouteLimit } from "../src/tenant/own-route-limit.ts";
 import type { Env } from "../src/gate/env.ts";
-import type { Granted, TenantRpc } from "../src/tenant/rpc.ts";
+import type { Granted, LimitState, TenantRpc } from "../src/tenant/rpc.ts";
 import { ShedMemory } from "../src/upstream/shed-memory.ts";
 import { CREATE_ACCOUNTS } from "./account-table.ts";
 import { Books } from "./books.ts";
@@ -41,6 +43,11 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
         : this.#sheds.recall(facts.lane, Date.now(), facts.supersedes);
     if (shed) return shed;
     const demands = demandsOf(this.#plan(facts), facts);
+    if (facts.isSubmission) {
+      const { now, jobCounts } = splitSubmission(demands);
+      const decision = this.#decide(facts, now, false);
+      return decision.kind === "refused" ? decision : { ...decision, jobCounts };
+    }
     this.#slow(demands, facts.refillFactor);
     return this.#decide(facts, demands, facts.lane !== undefined);
   }
@@ -56,14 +63,16 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     );
   }
 
-  readLimits(who: Who): ReturnType<TenantRpc["readLimits"]> {
-    const nowMs = Date.now();
-    return (
-      this.#ownRouteLimit.take(nowMs) ?? {
-        kind: "limits",
-        limits: readLimitStates(this.#books.ledger, this.#plan(who), who, nowMs),
-      }
-    );
+  enterOwnRoute(): Refused | undefined {
+    return this.#ownRouteLimit.take(Date.now());
+  }
+
+  readLimits(who: Who): LimitState[] {
+    return readLimitStates(this.#books.ledger, this.#plan(who), who, Date.now());
+  }
+
+  jobCounts(who: Who, keys: readonly string[]): JobCount[] {
+    return jobCountsFor(this.#plan(who).limits, keys);
   }
 
   override async alarm(): Promise<void> {
@@ -71,8 +80,9 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   }
 
   #decide(facts: Facts, demands: Demand[], needsPermit: boolean): Granted<Permit> | Refused {
-    // An upstream with an object may shed the request, which is then refunded whole.
-    const refundable = facts.lane === undefined ? RESERVED_METERS : RATE_METERS;
+    // Another object may yet refuse the request, which is then refunded whole.
+    const refundable =
+      facts.lane === undefined && !facts.isSubmission ? RESERVED_METERS : RATE_METERS;
     const terms = { lifetimeMs: facts.lifetimeMs, refundable };
     const decision = this.#books.ledger.decide(demands, terms, Date.now());
     if (decision.kind === "refused") return decision;

@@ -4,9 +4,9 @@ import type { GateEnv } from "./gate/gate.ts";
 import { proxy } from "./gate/proxy.ts";
 import { createSluicegate } from "./sluicegate.ts";
 
-const { gate, TenantObject, UpstreamObject } = createSluicegate(policy);
+const { gate, TenantObject, UpstreamObject, JobsObject, RunnerObject } = createSluicegate(policy);
 
-export { TenantObject, UpstreamObject };
+export { TenantObject, UpstreamObject, JobsObject, RunnerObject };
 
 export default new Hono<GateEnv>()
   .use(gate)

@@ -1,4 +1,6 @@
 import type { MiddlewareHandler } from "hono";
+import { Jobs } from "../durable-objects/jobs.ts";
+import { Runner } from "../durable-objects/runner.ts";
 import { Tenant } from "../durable-objects/tenant.ts";
 import { Upstream } from "../durable-objects/upstream.ts";
 import { createGate, type GateEnv } from "./gate/gate.ts";
@@ -6,20 +8,23 @@ import { createPolicyLoader } from "./policy/load.ts";
 import type { PolicyInput } from "./policy/schema.ts";
 import type { Env } from "./gate/env.ts";
 
+type ObjectClass<Instance> = new (ctx: DurableObjectState, env: Env) => Instance;
+
 export interface Sluicegate {
   readonly gate: MiddlewareHandler<GateEnv>;
-  /** Export it from the Worker, and bind it as `TENANT`. */
-  readonly TenantObject: new (ctx: DurableObjectState, env: Env) => Tenant;
-  /** The same, as `UPSTREAM`. */
-  readonly UpstreamObject: new (ctx: DurableObjectState, env: Env) => Upstream;
+  // Export these from the Worker, and bind them as TENANT, UPSTREAM, JOBS and RUNNER.
+  readonly TenantObject: ObjectClass<Tenant>;
+  readonly UpstreamObject: ObjectClass<Upstream>;
+  readonly JobsObject: ObjectClass<Jobs>;
+  readonly RunnerObject: ObjectClass<Runner>;
 }
 
 /**
  * Makes the middleware and the object classes for one policy, given as TOML text or as an object.
  *
  * @example
- * const { gate, TenantObject, UpstreamObject } = createSluicegate(policy);
- * export { TenantObject, UpstreamObject };
+ * const { gate, TenantObject, UpstreamObject, JobsObject, RunnerObject } = createSluicegate(policy);
+ * export { TenantObject, UpstreamObject, JobsObject, RunnerObject };
  * export default new Hono().use(gate).all("*", proxy);
  */
 export function createSluicegate(policy: string | PolicyInput): Sluicegate {
@@ -32,5 +37,9 @@ export function createSluicegate(policy: string | PolicyInput): Sluicegate {
     UpstreamObject: class UpstreamObject extends Upstream {
       protected readonly loadPolicy = loadPolicy;
     },
+    JobsObject: class JobsObject extends Jobs {
+      protected readonly loadPolicy = loadPolicy;
+    },
+    RunnerObject: Runner,
   };
 }

@@ -1,6 +1,7 @@
 import { modelNotPriced } from "../budget/quote.ts";
 import type { Shed } from "../capacity/terms.ts";
 import { Refusal } from "../http/refusal.ts";
+import type { JobCount } from "../jobs/job.ts";
 import type { Refused } from "../limits/ledger.ts";
 import type { CountMeter } from "../limits/limit.ts";
 import { RefusalCache } from "../limits/refusal-cache.ts";
@@ -17,6 +18,7 @@ const refusalCache = new RefusalCache();
 /** One request's dealings with its tenant's object. */
 export class Admission {
   delayMs = 0;
+  jobCounts: readonly JobCount[] = [];
   /** Gives the permit up before the request ends. */
   dispose: () => void = () => {};
   readonly #exchange: Exchange;
@@ -51,6 +53,7 @@ export class Admission {
       this.dispose = this.#hold(answer);
       this.#permit = answer.permit;
       this.delayMs = answer.delayMs;
+      this.jobCounts = answer.jobCounts ?? [];
       return undefined;
     }
     const times = { sentAtMs, arrivedAtMs: Date.now() };

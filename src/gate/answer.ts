@@ -24,7 +24,10 @@ export function respond(exchange: Exchange, body: BodyInit | null, init: Init): 
 }
 
 /** Sends a response that the gateway made itself. */
-export function answerOwn(exchange: Exchange, { body, status, headers }: Response): Response {
+export function answerOwn(exchange: Exchange, own: Response): Response {
+  // A stream has passed through `respond` already, and ends by itself.
+  if (exchange.status !== undefined) return own;
+  const { body, status, headers } = own;
   const response = respond(exchange, body, { status, headers: new Headers(headers) });
   exchange.finish("ok");
   return response;

@@ -109,6 +109,13 @@ export class RequestBody {
       bytes instanceof Refusal ? bytes : readJsonBody(bytes, this.#exchange.headers));
   }
 
+  /** The whole body, if it is no larger than `bytesMax`. */
+  async bytes(bytesMax: number): Promise<Uint8Array | Refusal> {
+    return (
+      this.check(bytesMax) ?? this.#bytes ?? this.#read(Math.min(bytesMax, this.#readBytesMax))
+    );
+  }
+
   /** Reads a small body into memory, so that it can be sent again. */
   async keepIfSmall(): Promise<Refusal | undefined> {
     if (this.canResend || (this.#declaredBytes ?? Infinity) > RESEND_BYTES_MAX) return undefined;
@@ -162,12 +169,12 @@ export class RequestBody {
     }
   }
 
-  async #read(): Promise<Uint8Array | Refusal> {
+  async #read(bytesMax = this.#readBytesMax): Promise<Uint8Array | Refusal> {
     const { request, tenant = "" } = this.#exchange;
     const share = (this.#share = bodyBudget.share(tenant));
     this.#exchange.defer(() => this.release());
     const body = request.body as ReadableStream<Uint8Array> | null;
-    const bytes = body ? await readWithin(body, this.#readBytesMax, share) : new Uint8Array();
+    const bytes = body ? await readWithin(body, bytesMax, share) : new Uint8Array();
     if (bytes instanceof Refusal) return bytes;
     if (body) this.#bytes = bytes;
     if (bytes.length > UNBUDGETED_BYTES) this.#exchange.keepRenewing(() => share.renew(Date.now()));

@@ -128,6 +128,7 @@ class StreamDelivery {
       events_in: report?.eventsIn,
       events_out: report?.eventsOut,
       oversized_progress: report?.oversized || undefined,
+      degradation: report?.degradation || undefined,
       lag_ms: report?.lagMsMax,
     });
   }
@@ -147,7 +148,7 @@ class StreamDelivery {
 
 export function deliverStream(
   exchange: Exchange,
-  upstream: Response & { body: ReadableStream },
+  upstream: Pick<Response, "status" | "statusText" | "headers"> & { body: ReadableStream },
   spec: RelaySpec,
   permit: PermitStub | undefined,
   bill: Bill,

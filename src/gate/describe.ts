@@ -13,6 +13,7 @@ import type { Exchange } from "./exchange.ts";
 
 export interface Described extends Description {
   readonly user: string | undefined;
+  readonly idempotencyKey: string | undefined;
   /** The request's, less the prefix that the route strips. */
   readonly path: string;
 }
@@ -76,5 +77,12 @@ export async function describe(
   // Some servers keep their state in the session id, so a long one is no fault of the caller's.
   const session = description.session ?? fact("session");
   const isLong = session !== undefined && session.length > NAME_CHARS_MAX;
-  return { ...description, calls, path, user, session: isLong ? await digest(session) : session };
+  return {
+    ...description,
+    calls,
+    path,
+    user,
+    idempotencyKey: fact("idempotency_key"),
+    session: isLong ? await digest(session) : session,
+  };
 }

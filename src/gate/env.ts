@@ -1,3 +1,4 @@
+import type { JobsStub, RunnerStub } from "../jobs/rpc.ts";
 import type { TenantStub } from "../tenant/rpc.ts";
 import type { UpstreamStub } from "../upstream/rpc.ts";
 
@@ -9,4 +10,6 @@ interface Namespace<Stub> {
 export type Env = Readonly<Record<string, unknown>> & {
   readonly TENANT: Namespace<TenantStub>;
   readonly UPSTREAM: Namespace<UpstreamStub>;
+  readonly JOBS: Namespace<JobsStub>;
+  readonly RUNNER: Namespace<RunnerStub>;
 };

@@ -18,7 +18,7 @@ const refusalSampler = new RefusalSampler();
 
 /** One request, from its arrival to its last byte: what is known of it, and its single ending. */
 export class Exchange implements Head {
-  readonly id: string = crypto.randomUUID();
+  readonly id: string;
   readonly startedAtMs: number = Date.now();
   readonly request: Request;
   readonly method: string;
@@ -36,6 +36,9 @@ export class Exchange implements Head {
   status: number | undefined;
   interruption: Interruption | undefined;
   outcome: string | undefined;
+  refusal: Refusal | undefined;
+  /** Calls made to upstreams. */
+  attempts = 0;
 
   readonly #background: Background;
   readonly #controller = new AbortController();
@@ -44,17 +47,15 @@ export class Exchange implements Head {
   #deadline: ReturnType<typeof setTimeout> | null = null;
   #isFinishing = false;
 
-  constructor(request: Request, background: Background) {
+  constructor(request: Request, background: Background, id: string = crypto.randomUUID()) {
+    this.id = id;
     this.request = request;
     this.method = request.method;
     this.url = new URL(request.url);
     this.headers = request.headers;
     this.#background = background;
     // The runtime cancels the request next, so this is the last code that is sure to run.
-    request.signal.addEventListener("abort", () => {
-      this.interrupt("client_left");
-      if (!this.#isFinishing) this.finish("client_left");
-    });
+    request.signal.addEventListener("abort", () => this.abandon());
   }
 
   /** Aborts when the upstream's work is no longer wanted. */
@@ -64,6 +65,13 @@ export class Exchange implements Head {
 
   get #isFinished(): boolean {
     return this.outcome !== undefined;
+  }
+
+  /** Ends a request whose answer nobody wants any more. */
+  abandon(): void {
+    if (this.#isFinished) return;
+    this.interrupt("client_left");
+    if (!this.#isFinishing) this.finish("client_left");
   }
 
   interrupt(reason: Interruption): void {
@@ -139,7 +147,8 @@ export class Exchange implements Head {
     );
   }
 
-  finishRefused({ code, details }: Refusal): void {
+  finishRefused(refusal: Refusal): void {
+    const { code, details } = (this.refusal = refusal);
     if (this.interruption === "client_left") this.finish("client_left");
     if (!this.#end(code)) return;
     const nowMs = Date.now();

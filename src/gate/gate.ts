@@ -1,6 +1,10 @@
 import type { Context, MiddlewareHandler, Next } from "hono";
-import { OWN_PREFIX, serveOwnRoute } from "../api/own-routes.ts";
+import { OWN_PREFIX } from "../api/endpoint.ts";
+import { serveOwnRoute } from "../api/router.ts";
 import { describeError, Refusal } from "../http/refusal.ts";
+import type { JobProps } from "../jobs/rpc.ts";
+import { runJob } from "../jobs/run.ts";
+import { isJob, submitJob } from "../jobs/submit.ts";
 import type { PolicyLoader } from "../policy/load.ts";
 import { canonicalPath } from "../policy/pattern.ts";
 import type { Policy } from "../policy/policy.ts";
@@ -24,6 +28,15 @@ export interface GateEnv {
     /** Hono runs a handler once. One that can be asked again, for a retry or a fallback, sets this. */
     resend: Send | undefined;
   };
+}
+
+const BAD_POLICY = new Refusal(
+  "bad_policy",
+  "The gateway's policy has errors, which its log lists.",
+);
+
+function internalError(error: unknown): Refusal {
+  return new Refusal("internal_error", "The gateway failed.", { cause: describeError(error) });
 }
 
 /** The handlers behind the gate stand for the upstream: what they throw is its failure. */
@@ -50,7 +63,7 @@ async function handle(exchange: Exchange, policy: Policy, env: Env, send: Send):
     return answer(new Refusal("bad_request", "The path has an escaped dot segment."));
   }
   if (`${path}/`.startsWith(`${OWN_PREFIX}/`)) {
-    return answer(await serveOwnRoute({ exchange, path, policy, env }));
+    return answer(await serveOwnRoute({ exchange, policy, env }));
   }
 
   const askedMethod = preflightMethod(exchange);
@@ -67,29 +80,29 @@ async function handle(exchange: Exchange, policy: Policy, env: Env, send: Send):
   const body = new RequestBody(exchange, Math.max(...candidates.map((it) => it.bodyBytesMax)));
   const routed = await chooseRoute(exchange, request, candidates, identifierFor(policy), body);
   if (routed instanceof Refusal) return answer(routed);
-  return pass({ ...routed, exchange, request, body, policy, env, send });
+  const passage = { ...routed, exchange, request, body, policy, env, send };
+  return isJob(passage) ? submitJob(passage) : pass(passage);
 }
 
 /** The whole gateway as one middleware: identify, describe, admit, `next()`, deliver. */
 export function createGate(loadPolicy: PolicyLoader): MiddlewareHandler<GateEnv> {
   return async (c, next) => {
-    const exchange = new Exchange(c.req.raw, c.executionCtx);
-    const parsed = loadPolicy(c.env);
+    const job = (c.executionCtx.props as { job?: JobProps } | undefined)?.job;
+    // One id joins a job's submission and all of its attempts.
+    const exchange = new Exchange(c.req.raw, c.executionCtx, job?.id);
+    const { env } = c;
+    const parsed = loadPolicy(env);
     let response: Response;
     if ("errors" in parsed) {
       exchange.note({ errors: parsed.errors });
-      const message = "The gateway's policy has errors, which its log lists.";
-      response = answerRefusal(exchange, new Refusal("bad_policy", message));
+      response = answerRefusal(exchange, BAD_POLICY);
     } else {
-      response = await handle(exchange, parsed.policy, c.env, sendThrough(c, next)).catch(
-        (error) => {
-          const details = { cause: describeError(error) };
-          return answerRefusal(
-            exchange,
-            new Refusal("internal_error", "The gateway failed.", details),
-          );
-        },
-      );
+      const { policy } = parsed;
+      const send = sendThrough(c, next);
+      const handling = job
+        ? runJob({ exchange, job, policy, env, send })
+        : handle(exchange, policy, env, send);
+      response = await handling.catch((error) => answerRefusal(exchange, internalError(error)));
     }
     if (c.get("outbound") === undefined) response = await withBodyDrained(exchange, response);
     // Hono would merge the upstream's headers back in.

@@ -142,6 +142,7 @@ export class Leg {
     }
 
     this.attempts++;
+    exchange.attempts++;
     exchange.limitDuration(route.durationMsMax);
     const result = await attempt(exchange, outboundOf(this.order), send, bill);
     const { answer, outcome } = result;
@@ -159,8 +160,9 @@ export class Leg {
 
   /** Absent if there is to be no retry. */
   #pauseBeforeRetryMs(answer: Response | Refusal, outcome: Outcome): number | undefined {
-    const { exchange, body, choice } = this.order;
-    if (this.attempts > choice.upstream.retries || outcome.kind === "unpaid") return undefined;
+    const { exchange, body, choice, isJobRun } = this.order;
+    if (isJobRun || this.attempts > choice.upstream.retries || outcome.kind === "unpaid")
+      return undefined;
     const status = answer instanceof Response ? answer.status : undefined;
     const isForbidden =
       answer instanceof Response && answer.headers.get("x-should-retry") === "false";

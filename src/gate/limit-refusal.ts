@@ -10,6 +10,7 @@ const CODES: Readonly<Record<Meter, RefusalCode>> = {
   spend: "rate_limited",
   concurrent: "too_many_concurrent",
   streams: "too_many_streams",
+  jobs: "too_many_jobs",
 };
 
 const COMPLAINTS: Readonly<Record<Meter, string>> = {
@@ -18,6 +19,7 @@ const COMPLAINTS: Readonly<Record<Meter, string>> = {
   spend: "Too much spend",
   concurrent: "Too many requests at once",
   streams: "Too many open streams",
+  jobs: "Too many unfinished jobs",
 };
 
 /** Words the ledger's answer. The violation with the longest wait speaks for all. */

@@ -24,6 +24,8 @@ export interface Passage extends Routed {
   readonly policy: Policy;
   readonly env: Env;
   readonly send: Send;
+  /** It is an attempt at a job, which has paid its `requests` and has retries of its own. */
+  readonly isJobRun?: boolean;
 }
 
 /** That request, as it is put to one of its route's choices. */
@@ -46,15 +48,12 @@ export function patienceMsOf({ exchange, wishes: { deadlineMs } }: Order): numbe
   return deadlineMs === undefined ? undefined : exchange.startedAtMs + deadlineMs - Date.now();
 }
 
-/** The order as the tenant's limits see it. */
-export function factsOf(order: Order, { tenant, plan }: Caller): Facts {
-  const {
-    exchange,
-    request,
-    route,
-    described,
-    choice: { upstream },
-  } = order;
+/** The request as the tenant's limits see it. */
+export function baseFactsOf(
+  { exchange, request, route, described }: Passage,
+  { tenant, plan }: Caller,
+  { calls }: Quote,
+): Facts {
   return {
     tenant,
     plan,
@@ -64,16 +63,26 @@ export function factsOf(order: Order, { tenant, plan }: Caller): Facts {
     route: route.name,
     path: request.path,
     method: request.method,
-    calls: order.quoted.calls,
+    calls,
     cost: route.cost,
     isStream: described.stream !== "none",
-    paidCalls: order.paidCalls,
+    lifetimeMs: route.durationMsMax + BACKSTOP_GRACE_MS,
+  };
+}
+
+/** The same, with what its choice adds. */
+export function factsOf(order: Order, caller: Caller): Facts {
+  const { upstream } = order.choice;
+  const base = baseFactsOf(order, caller, order.quoted);
+  return {
+    ...base,
+    paidCalls: order.isJobRun ? [...order.described.calls, ...order.paidCalls] : order.paidCalls,
     supersedes: order.wishes.supersedeKey !== undefined,
     lane: laneOf(order),
     refillFactor: upstream.capacity
       ? 1
-      : localUpstream(upstream).pressure.refillFactor(tenant, Date.now()),
-    lifetimeMs: (order.trafficClass?.waitMsMax ?? 0) + route.durationMsMax + BACKSTOP_GRACE_MS,
+      : localUpstream(upstream).pressure.refillFactor(caller.tenant, Date.now()),
+    lifetimeMs: base.lifetimeMs + (order.trafficClass?.waitMsMax ?? 0),
   };
 }
 

@@ -40,7 +40,11 @@ function planLeg(
   const quoted = quote(described, route, plan, choice);
   if (quoted instanceof Refusal) return quoted;
   const classes = choice.upstream.capacity?.classes ?? [];
-  const trafficClass = chooseClass(classes, [plan?.className, route.className], wishes.className);
+  const trafficClass = chooseClass(
+    classes,
+    [passage.isJobRun ? route.jobs?.className : undefined, plan?.className, route.className],
+    wishes.className,
+  );
   return new Leg({ ...passage, plan, wishes, choice, quoted, trafficClass, paidCalls });
 }
 
@@ -62,16 +66,11 @@ function describeFallback({ upstream, model, outputTokensMax }: Choice, first: C
 }
 
 /** Tries the route's fallbacks in order, for as long as each is shed or fails. */
-async function fallBack(
-  passage: Passage,
-  wishes: Wishes,
-  first: Tried,
-): Promise<Tried & { attempts: number }> {
+async function fallBack(passage: Passage, wishes: Wishes, first: Tried): Promise<Tried> {
   const { exchange, route } = passage;
   let last = first;
-  let { attempts } = first.leg;
   // A request that reached an upstream stays charged, and is not charged again.
-  const paidCalls = attempts > 0 ? [...first.leg.order.quoted.calls] : [];
+  const paidCalls = first.leg.attempts > 0 ? [...first.leg.order.quoted.calls] : [];
   for (const choice of route.choices.slice(1)) {
     if (!mayFallBack(passage, last) || (patienceMsOf(last.leg.order) ?? 1) <= 0) break;
     const leg = planLeg(passage, wishes, choice, [...paidCalls]);
@@ -79,7 +78,6 @@ async function fallBack(
     await last.leg.abandon();
     const { readings } = exchange;
     const result = await leg.run();
-    attempts += leg.attempts;
     if (leg.attempts > 0) paidCalls.push(...leg.order.quoted.calls);
     // The caller did not ask for this choice, so its own limits on it are not the news.
     if (result.kind === "declined") {
@@ -96,7 +94,7 @@ async function fallBack(
         describeFallback(choice, first.leg.order.choice),
       );
   }
-  return { ...last, attempts };
+  return last;
 }
 
 /** Admits a routed request, gets an answer from one of its route's choices, and delivers it. */
@@ -108,10 +106,11 @@ export async function pass(passage: Passage): Promise<Response> {
   const first = planLeg(passage, wishes, route.choices[0], []);
   if (first instanceof Refusal) return answerRefusal(exchange, first);
 
-  const { leg, answer, attempts } = await fallBack(passage, wishes, {
+  const { leg, answer } = await fallBack(passage, wishes, {
     ...(await first.run()),
     leg: first,
   });
+  const { attempts } = exchange;
   if (attempts === 0) await sendEssential(passage);
   body.release();
   if (attempts > 1) exchange.addedHeaders.set("sluice-attempts", String(attempts));

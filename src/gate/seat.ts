@@ -91,7 +91,8 @@ export class Seat {
   #takeLocally(): Shed | undefined {
     if (this.#upstream.retries === 0) return undefined;
     const { retryBudget } = localUpstream(this.#upstream);
-    if (this.#ask.isRetry) return retryBudget.takeRetry(Date.now()) ? undefined : RETRIES_SPENT;
+    if (this.#ask.isRetry)
+      return retryBudget.takeRetry(Date.now(), this.#ask.tenant) ? undefined : RETRIES_SPENT;
     retryBudget.noteFirstAttempt(Date.now());
     return undefined;
   }

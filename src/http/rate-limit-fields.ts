@@ -11,6 +11,7 @@ const UNITS: Readonly<Record<Meter, { parameter: string; size: number }>> = {
   tokens: { parameter: ';qu="tokens"', size: 1 },
   spend: { parameter: ';qu="micro-spend"', size: 1000 },
   concurrent: { parameter: ';qu="concurrent-requests"', size: 1 },
+  jobs: { parameter: ';qu="jobs"', size: 1 },
   streams: { parameter: ';qu="concurrent-requests"', size: 1 },
 };
 

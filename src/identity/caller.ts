@@ -12,6 +12,8 @@ export interface Caller {
   readonly plan: string;
   /** From a verified claim. */
   readonly user?: string;
+  /** Whether it may see and steer all of its tenant. */
+  readonly isManager?: boolean;
   /** The JWT, for `forward_auth`. */
   readonly token?: string;
 }
@@ -28,6 +30,10 @@ export function namedTenant(id: string): string {
 
 export function anonymousTenant(key: string): string {
   return ANONYMOUS_PREFIX + key;
+}
+
+export function isAnonymous(tenant: string): boolean {
+  return tenant.startsWith(ANONYMOUS_PREFIX);
 }
 
 /** The inverse of `namedTenant`. */

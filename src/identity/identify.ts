@@ -31,9 +31,9 @@ export class Identifier {
     return access.auth ? this.#bySecret(credential, access.auth) : this.#byToken(credential, nowMs);
   }
 
-  /** For the gateway's own routes, which only a named tenant may call. */
-  async authenticate(head: Head, nowMs: number): Promise<Caller | Refusal> {
-    return (await this.identify(head, { isPublic: false }, nowMs)) ?? NO_CREDENTIALS;
+  /** For the gateway's own routes, which need a tenant. */
+  async authenticate(head: Head, nowMs: number, isPublic: boolean): Promise<Caller | Refusal> {
+    return (await this.identify(head, { isPublic }, nowMs)) ?? NO_CREDENTIALS;
   }
 
   async #bySecret(given: string, auth: NonNullable<Access["auth"]>): Promise<Caller | Refusal> {
@@ -49,7 +49,13 @@ export class Identifier {
     const claims = await this.#verifyJwt(token, nowMs);
     if (claims instanceof Refusal) return claims;
     const plan = this.#policy.planNameFor(claims.tenantId, claims.plan);
-    return { tenant: namedTenant(claims.tenantId), plan, user: claims.user, token };
+    return {
+      tenant: namedTenant(claims.tenantId),
+      plan,
+      user: claims.user,
+      isManager: claims.isManager,
+      token,
+    };
   }
 
   async #anonymous(head: Head): Promise<Caller | undefined> {

@@ -14,10 +14,13 @@ const PUBLIC_KEY_ALGORITHMS = ["RS", "PS", "ES"]
 /** A token is used the moment it is made, by the clock of an issuer that may run ahead. */
 const NOT_BEFORE_TOLERANCE_S = 5;
 
+const MANAGE_SCOPE = "sluice:manage";
+
 export interface Claims {
   readonly tenantId: string;
   readonly user: string | undefined;
   readonly plan: string | undefined;
+  readonly isManager: boolean;
 }
 
 export type VerifyJwt = (token: string, nowMs: number) => Promise<Claims | Refusal>;
@@ -42,7 +45,10 @@ function readClaims(payload: JWTPayload, { claims }: JwtConfig): Claims | Refusa
   if (user !== undefined && user.length > NAME_CHARS_MAX) {
     return invalid(`its user is longer than ${NAME_CHARS_MAX} characters`);
   }
-  return { tenantId, user, plan: readClaim(payload, claims.plan) };
+  const { scope } = payload;
+  const scopes: unknown = typeof scope === "string" ? scope.split(" ") : scope;
+  const isManager = Array.isArray(scopes) && scopes.includes(MANAGE_SCOPE);
+  return { tenantId, user, plan: readClaim(payload, claims.plan), isManager };
 }
 
 function keySource({ jwks, secret }: JwtConfig, ports: JwksPorts): JWTVerifyGetKey {

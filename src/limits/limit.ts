@@ -1,7 +1,7 @@
 import type { Rate } from "./algorithms/counter.ts";
 
 export const RATE_METERS = ["requests", "tokens", "spend"] as const;
-export const COUNT_METERS = ["concurrent", "streams"] as const;
+export const COUNT_METERS = ["concurrent", "streams", "jobs"] as const;
 export type RateMeter = (typeof RATE_METERS)[number];
 export type CountMeter = (typeof COUNT_METERS)[number];
 export type Meter = RateMeter | CountMeter;
@@ -69,6 +69,15 @@ export function isRateDemand(demand: Demand): demand is Demand<RateLimit> {
 
 export function isCountDemand(demand: Demand): demand is Demand<CountLimit> {
   return "slots" in demand.limit;
+}
+
+/** The most that a limit could ever admit at once. */
+export function capacityOf(limit: Limit): number {
+  return "rate" in limit ? limit.rate.capacity : limit.slots;
+}
+
+export function partitionKey({ limit, partition }: Omit<Demand, "amount">): string {
+  return `${limitKey(limit)} ${partition}`;
 }
 
 /** Spend follows a limit's name and meter, through any change of amount or plan. */

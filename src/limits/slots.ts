@@ -1,12 +1,10 @@
-import { limitKey, type CountLimit, type CountMeter, type Demand } from "./limit.ts";
+import { partitionKey, type CountLimit, type CountMeter, type Demand } from "./limit.ts";
 
 /** The slots that one request holds. Each is freed once, however often it is asked. */
 export interface Holding {
   /** Frees the slots of one meter, or all of them. */
   release(meter?: CountMeter): void;
 }
-
-const slotKey = ({ limit, partition }: Demand): string => `${limitKey(limit)} ${partition}`;
 
 /** Counts of requests in flight. They live in memory, as the requests do. */
 export class Slots {
@@ -15,7 +13,7 @@ export class Slots {
   #earliestDeadlineMs = Infinity;
 
   remaining(demand: Demand<CountLimit>): number {
-    return Math.max(0, demand.limit.slots - (this.#taken.get(slotKey(demand)) ?? 0));
+    return Math.max(0, demand.limit.slots - (this.#taken.get(partitionKey(demand)) ?? 0));
   }
 
   /** Each holding has its own deadline, so other traffic cannot keep a lost slot alive. */
@@ -45,7 +43,7 @@ export class Slots {
   }
 
   #add(demand: Demand, amount: number): void {
-    const key = slotKey(demand);
+    const key = partitionKey(demand);
     const taken = (this.#taken.get(key) ?? 0) + amount;
     if (taken < 0) throw new Error(`More slots of ${demand.limit.name} were freed than taken`);
     if (taken === 0) this.#taken.delete(key);

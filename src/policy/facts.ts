@@ -40,6 +40,8 @@ export interface Facts extends Who, Circumstances {
   readonly isStream: boolean;
   /** The same request, in forms for which its `requests` limits were charged already. */
   readonly paidCalls?: readonly Call[];
+  /** It is to be stored as a job, and run later. */
+  readonly isSubmission?: boolean;
   /** It would replace a waiter of its own. */
   readonly supersedes?: boolean;
   /** The upstream's queue that it goes on to, which may shed it. */

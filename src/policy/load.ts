@@ -20,7 +20,7 @@ function check(input: unknown, env: Bindings): Parsed {
     ({ path }) => !reported.has(formatPath(path)),
   );
   const errors = [...filled.faults, ...others].map((fault) => filled.redact(formatFault(fault)));
-  return value && errors.length === 0 ? { policy: compilePolicy(value) } : { errors };
+  return value && errors.length === 0 ? { policy: compilePolicy(value, env) } : { errors };
 }
 
 /** Checks and compiles a policy, given as TOML text or as an object. Reports every error at once. */

@@ -109,6 +109,7 @@ export function partitionOf({ per }: PlanLimit, who: Who, call: Call): string {
 function amountOf(meter: Meter, facts: Facts, call: Call): number | undefined {
   if (meter === "tokens" || meter === "spend") return call.reserve?.[meter];
   if (meter === "streams") return facts.isStream ? 1 : undefined;
+  if (meter === "jobs") return facts.isSubmission ? 1 : undefined;
   return facts.cost;
 }
 
@@ -121,8 +122,9 @@ export function demandsOf(plan: Plan, facts: Facts): Demand[] {
       const amount = amountOf(limit.meter, facts, call);
       if (amount === undefined || !limit.applies(facts, call)) continue;
       const partition = partitionOf(limit, facts, call);
-      // The calls of a batch share one stream.
-      const earlier = limit.meter === "streams" ? 0 : (amounts.get(partition) ?? 0);
+      // The calls of a batch share one stream, or one job.
+      const earlier =
+        limit.meter === "streams" || limit.meter === "jobs" ? 0 : (amounts.get(partition) ?? 0);
       amounts.set(partition, earlier + amount);
     }
     for (const paid of (limit.meter === "requests" && facts.paidCalls) || []) {

@@ -4,14 +4,25 @@ import type { StreamOptions } from "../streams/options.ts";
 import { compileCondition, type Circumstances, type Condition } from "./facts.ts";
 import { canonicalPath, compilePathPattern, compilePattern } from "./pattern.ts";
 import { compilePlans, type Plan } from "./plans.ts";
-import type { PolicyConfig, RouteConfig } from "./schema.ts";
+import type { PolicyConfig, RouteConfig, StreamConfig } from "./schema.ts";
+import { stream as streamSchema } from "./schema/routes.ts";
 import { compileUpstream, type Upstream } from "./upstreams.ts";
+import { readWebhookKey } from "./webhook-secret.ts";
 
 /** Where a route sends a request: its own upstream, or one of its fallbacks. */
 export interface Choice {
   readonly upstream: Upstream;
   readonly model?: string;
   readonly outputTokensMax?: number;
+}
+
+export interface JobSettings {
+  readonly isAlways: boolean;
+  readonly className: string | undefined;
+  readonly isOrdered: boolean;
+  readonly attemptsMax: number;
+  readonly backoffMs: number;
+  readonly notifyUrl: string | undefined;
 }
 
 type AsWritten = "name" | "protocol" | "auth" | "facts" | "cost" | "refusal" | "cors";
@@ -33,6 +44,7 @@ export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
   readonly durationMsMax: number;
   readonly admitsOnError: boolean;
   readonly stream: StreamOptions;
+  readonly jobs: JobSettings | undefined;
   readonly reserve: Cost | undefined;
   readonly defaultOutputTokens: number;
   readonly enforcesOutput: boolean;
@@ -42,6 +54,10 @@ export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
 /** A checked policy, compiled once for the hot path. */
 export interface Policy {
   readonly auth: PolicyConfig["auth"];
+  readonly jobs: PolicyConfig["jobs"];
+  /** What notices are signed with. */
+  readonly webhookKey: Uint8Array | undefined;
+  readonly defaultStream: StreamOptions;
   readonly routes: readonly Route[];
   readonly upstreams: ReadonlyMap<string, Upstream>;
   /** The `[tenants]` table, else the claim if it names a plan, else the default plan. */
@@ -51,6 +67,8 @@ export interface Policy {
 }
 
 const DEFAULT_OUTPUT_TOKENS = 1024;
+const JOB_ATTEMPTS_DEFAULT = 5;
+const JOB_BACKOFF_MS_DEFAULT = 500;
 
 function countStrippedSegments({ strip_prefix: prefix, path }: RouteConfig): number {
   if (prefix === false) return 0;
@@ -59,6 +77,36 @@ function countStrippedSegments({ strip_prefix: prefix, path }: RouteConfig): num
     .filter(Boolean);
   const wildcard = segments.findIndex((segment) => segment.includes("*"));
   return wildcard < 0 ? segments.length : wildcard;
+}
+
+function compileStream(stream: StreamConfig): StreamOptions {
+  return {
+    intervalMs: stream.interval,
+    stepPercent: stream.step,
+    bufferBytes: stream.buffer,
+    eventBytesMax: stream.max_event,
+    progressBytesMax: stream.max_progress,
+    heartbeatMs: stream.heartbeat,
+    stallMs: stream.stall,
+    rules: stream.conflate,
+    degrade: {
+      eventsPerSecond: (stream.degrade.events.amount * 1000) / stream.degrade.events.period.ms,
+      lagMs: stream.degrade.lag,
+      afterMs: stream.degrade.after,
+    },
+  };
+}
+
+function compileJobs(config: RouteConfig): JobSettings | undefined {
+  if (!config.jobs) return undefined;
+  return {
+    isAlways: config.jobs === "always",
+    className: config.job_class,
+    isOrdered: config.job_order === "user",
+    attemptsMax: config.job_attempts ?? JOB_ATTEMPTS_DEFAULT,
+    backoffMs: config.job_backoff ?? JOB_BACKOFF_MS_DEFAULT,
+    notifyUrl: config.notify,
+  };
 }
 
 function compileRoute(config: RouteConfig, upstreams: ReadonlyMap<string, Upstream>): Route {
@@ -102,21 +150,8 @@ function compileRoute(config: RouteConfig, upstreams: ReadonlyMap<string, Upstre
     defaultOutputTokens: config.default_output ?? DEFAULT_OUTPUT_TOKENS,
     enforcesOutput: config.enforce_output ?? false,
     allowsProviderState: config.provider_state ?? false,
-    stream: {
-      intervalMs: stream.interval,
-      stepPercent: stream.step,
-      bufferBytes: stream.buffer,
-      eventBytesMax: stream.max_event,
-      progressBytesMax: stream.max_progress,
-      heartbeatMs: stream.heartbeat,
-      stallMs: stream.stall,
-      rules: stream.conflate,
-      degrade: {
-        eventsPerSecond: (stream.degrade.events.amount * 1000) / stream.degrade.events.period.ms,
-        lagMs: stream.degrade.lag,
-        afterMs: stream.degrade.after,
-      },
-    },
+    jobs: compileJobs(config),
+    stream: compileStream(stream),
   };
 }
 
@@ -126,7 +161,10 @@ function lookUp<Value>(table: ReadonlyMap<string, Value>, name: string | undefin
   return value;
 }
 
-export function compilePolicy(config: PolicyConfig): Policy {
+export function compilePolicy(
+  config: PolicyConfig,
+  env: Readonly<Record<string, unknown>>,
+): Policy {
   const { auth } = config;
   const plans = compilePlans(config.plans);
   const upstreams = new Map(
@@ -141,6 +179,9 @@ export function compilePolicy(config: PolicyConfig): Policy {
     plans.get(name ?? "") ?? lookUp(plans, auth.default_plan);
   return {
     auth,
+    jobs: config.jobs,
+    webhookKey: readWebhookKey(env.WEBHOOK_SECRET),
+    defaultStream: compileStream(streamSchema.parse({})),
     routes: config.routes.map((route) => compileRoute(route, upstreams)),
     upstreams,
     plan,

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { isRecord } from "../http/json.ts";
 import { listChoices, type Fault, type Path } from "./fault.ts";
 import { canonicalPath, compilePathPattern, compilePattern } from "./pattern.ts";
+import { readWebhookKey } from "./webhook-secret.ts";
 
 // A view of the policy that no input can fail, so that these checks report beside the schema's.
 const name = z.string().optional().catch(undefined);
@@ -24,6 +25,7 @@ const outlineSchema = table({
   upstreams: tables(
     table({
       service: name,
+      forward_auth: anything,
       capacity: table({ concurrent: count }),
       classes: tables(table({ reserved: count })),
     }),
@@ -36,6 +38,9 @@ const outlineSchema = table({
         upstream: name,
         protocol: name,
         class: name,
+        job_class: name,
+        jobs: anything,
+        notify: name,
         fallback: z.array(table({ upstream: name })).catch([]),
         facts: tables(anything),
         when,
@@ -193,13 +198,43 @@ function* checkClasses({ plans, upstreams, routes }: Outline): Generator<Fault> 
   for (const [plan, config] of Object.entries(plans)) {
     yield* dangling(["plans", plan, "class"], config.class, "class", all);
   }
-  for (const [index, { class: name, upstream = "" }] of routes.entries()) {
-    yield* dangling(
-      ["routes", index, "class"],
-      name,
-      `class of upstream ${upstream}`,
-      classesOf(upstream),
+  for (const [index, route] of routes.entries()) {
+    const { upstream = "" } = route;
+    for (const key of ["class", "job_class"] as const) {
+      yield* dangling(
+        ["routes", index, key],
+        route[key],
+        `class of upstream ${upstream}`,
+        classesOf(upstream),
+      );
+    }
+  }
+}
+
+function* checkJobs(
+  { auth, upstreams, routes }: Outline,
+  env: Readonly<Record<string, unknown>>,
+): Generator<Fault> {
+  for (const [index, route] of routes.entries()) {
+    const path = ["routes", index, "jobs"];
+    const forwarding = [route, ...route.fallback].find(
+      ({ upstream = "" }) => upstreams[upstream]?.forward_auth === true,
     );
+    if (route.jobs && forwarding) {
+      const message = `cannot go with forward_auth on upstream ${forwarding.upstream}, as a job outlives its caller's token; remove one`;
+      yield { path, message };
+    }
+    if (route.jobs && route.public === true && auth.anonymous === undefined) {
+      yield {
+        path,
+        message: "needs a tenant to own each job; set auth.anonymous, or remove public",
+      };
+    }
+    if (route.notify !== undefined && !readWebhookKey(env.WEBHOOK_SECRET)) {
+      const message =
+        'needs the secret WEBHOOK_SECRET to sign with, as text or as whsec_ and base64; run "wrangler secret put WEBHOOK_SECRET"';
+      yield { path: ["routes", index, "notify"], message };
+    }
   }
 }
 
@@ -222,6 +257,7 @@ export function checkReferences(input: unknown, env: Readonly<Record<string, unk
     ...checkPlans(outline),
     ...checkRoutes(outline),
     ...checkClasses(outline),
+    ...checkJobs(outline, env),
     ...checkServices(outline, env),
   ];
 }

@@ -2,7 +2,7 @@ import * as z from "zod";
 import * as field from "./fields.ts";
 import { auth, type jwt } from "./schema/auth.ts";
 import { plan, type limit } from "./schema/plans.ts";
-import { route, type cors } from "./schema/routes.ts";
+import { route, type cors, type stream } from "./schema/routes.ts";
 import { upstream } from "./schema/upstreams.ts";
 
 export const policySchema = z.strictObject({
@@ -10,6 +10,13 @@ export const policySchema = z.strictObject({
   tenants: z.record(field.text, field.name).default({}),
   plans: z.record(field.name, plan).default({}),
   upstreams: z.record(field.name, upstream).default({}),
+  jobs: z
+    .strictObject({
+      storage: field.bytes("4KiB", "4GiB").prefault("512MiB"),
+      retention: field.durationMs("100ms", "90day").prefault("7day"),
+      deadline: field.durationMs().prefault("1day"),
+    })
+    .prefault({}),
   routes: z.array(route).default([]),
 });
 
@@ -22,3 +29,4 @@ export type JwtConfig = z.output<typeof jwt>;
 export type UpstreamConfig = z.output<typeof upstream>;
 export type RouteConfig = z.output<typeof route>;
 export type CorsConfig = z.output<typeof cors>;
+export type StreamConfig = z.output<typeof stream>;

@@ -1,5 +1,6 @@
 import type { Shed } from "../capacity/terms.ts";
 import type { StreamFormat } from "../http/head.ts";
+import type { JobCount } from "../jobs/job.ts";
 import type { Admitted, Refused } from "../limits/ledger.ts";
 import type { CountMeter, Reading } from "../limits/limit.ts";
 import type { Amounts } from "../limits/settlement.ts";
@@ -41,9 +42,13 @@ export interface Granted<Permit> extends Pick<
 > {
   /** Absent when nothing is held, as an open permit keeps the object billed. */
   readonly permit?: Permit;
+  /** For a submission: the `jobs` limits, which the Jobs object counts. */
+  readonly jobCounts?: readonly JobCount[];
 }
 
 export interface LimitState extends Reading {
+  /** For the `jobs` meter, whose `remaining` only the Jobs object knows. */
+  readonly jobCountKey?: string;
   readonly algorithm?: string;
   readonly burst?: number;
   readonly per: readonly string[];
@@ -54,13 +59,17 @@ export interface TenantRpc<Permit = PermitRpc> {
   acquire(facts: Facts): Granted<Permit> | Refused | Shed;
   /** For a stream that turns up without a permit: takes stream slots only, and always gives a permit. */
   acquireStream(facts: Facts): Granted<Permit> | Refused;
-  readLimits(who: Who): { kind: "limits"; limits: LimitState[] } | Refused;
+  /** Takes one request from the limit on the gateway's own routes. */
+  enterOwnRoute(): Refused | undefined;
+  readLimits(who: Who): LimitState[];
+  /** The limits that now stand behind a job's count keys. */
+  jobCounts(who: Who, keys: readonly string[]): JobCount[];
 }
 
 /** An interface as its caller sees it. */
 export type Remote<Interface> = {
   [Name in keyof Interface]: Interface[Name] extends (...args: infer Args) => infer Result
-    ? (...args: Args) => Promise<Result>
+    ? (...args: Args) => Promise<Awaited<Result>>
     : never;
 };
 

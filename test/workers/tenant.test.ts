@@ -24,7 +24,7 @@ function openTenant(plan, tenant = crypto.randomUUID()) {
     acquire: async (more = {}) => await stub().acquire({ ...facts, ...more }),
     acquireStream: async () => await stub().acquireStream(facts),
     remaining: async (user) =>
-      (await stub().readLimits({ ...facts, user })).limits.map(({ remaining }) => remaining),
+      (await stub().readLimits({ ...facts, user })).map(({ remaining }) => remaining),
     rowsWritten: async () => (await select("SELECT total_changes()"))[0],
     stored: async () => ({
       tables: await select("SELECT name FROM sqlite_master WHERE name NOT GLOB '_*'"),

@@ -3,7 +3,7 @@ import { createSluicegate } from "../../src/sluicegate.ts";
 
 export const SECRET = "a-secret-for-these-tests-alone-0123456789";
 
-const { gate, TenantObject, UpstreamObject } = createSluicegate({
+const { gate, TenantObject, UpstreamObject, JobsObject, RunnerObject } = createSluicegate({
   auth: { default_plan: "pair", anonymous: "pair", jwt: { secret: SECRET, audience: false } },
   plans: {
     pair: { limits: { rate: { requests: "2/min" } } },
@@ -20,7 +20,7 @@ const { gate, TenantObject, UpstreamObject } = createSluicegate({
   ],
 });
 
-export { TenantObject, UpstreamObject };
+export { TenantObject, UpstreamObject, JobsObject, RunnerObject };
 
 /** A host app behind the gate. A test may bind `ANSWER` to answer in its place. */
 export default new Hono().use(gate).all("*", (c) => c.env.ANSWER?.() ?? c.text("served"));

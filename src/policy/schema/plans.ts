@@ -16,6 +16,7 @@ export const limit = z
     spend: field.spendRate.optional(),
     concurrent: field.wholeNumber(0).optional(),
     streams: field.wholeNumber(0).optional(),
+    jobs: field.wholeNumber(0).optional(),
     algorithm: z.enum(ALGORITHM_NAMES).optional(),
     burst: z.number().positive("must be above 0").optional(),
     wait: field.durationMs("0s", "10min").optional(),

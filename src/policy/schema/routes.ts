@@ -14,7 +14,7 @@ const conflationRule = z.strictObject({
   ends: field.oneOrMany(field.text).optional(),
 });
 
-const stream = z.strictObject({
+export const stream = z.strictObject({
   interval: field.durationMs("0s").prefault("500ms"),
   step: z.number().gt(0, "must be above 0").max(100, "must be at most 100").default(5),
   buffer: field.bytes("1KiB", "8MiB").prefault("256KiB"),
@@ -96,6 +96,7 @@ export const route = z
         session: factSources,
         tool: factSources,
         model: factSources,
+        idempotency_key: factSources,
       })
       .prefault({}),
     cost: field.wholeNumber(1).default(1),
@@ -111,6 +112,12 @@ export const route = z
       .optional(),
     class: field.name.optional(),
     fallback: z.array(fallback).max(8, "may have at most 8 entries").default([]),
+    jobs: z.union([z.boolean(), z.literal("always")]).default(false),
+    job_class: field.name.optional(),
+    job_order: z.literal("user").optional(),
+    job_attempts: field.wholeNumber(1, 100).optional(),
+    job_backoff: field.durationMs("1ms", "5min").optional(),
+    notify: field.httpUrl.optional(),
     default_output: outputTokens.optional(),
     enforce_output: z.boolean().optional(),
     provider_state: z.boolean().optional(),
@@ -131,6 +138,19 @@ export const route = z
     rule(
       "has model or max_output, which need an LLM protocol; set one, or name only an upstream",
       "fallback",
+    ),
+  )
+  .refine(
+    (it) =>
+      it.jobs !== false ||
+      (it.job_class ??
+        it.job_order ??
+        it.job_attempts ??
+        it.job_backoff ??
+        it.notify ??
+        it.facts?.idempotency_key) === undefined,
+    rule(
+      'has job settings, notify or an idempotency_key, but no jobs; set jobs = true or "always"',
     ),
   )
   .refine(

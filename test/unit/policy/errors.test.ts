@@ -140,7 +140,7 @@ describe("secrets", () => {
 });
 
 test.each([
-  ["plans.free.limits.a.jobs", "a = { jobs = 5 }"],
+  ["plans.free.limits.a.jobs", 'a = { jobs = "5/s" }'],
   ["plans.free.limits.a.per", 'a = { streams = 5, per = "key" }'],
   ["plans.pro.class", '[plans.pro]\nclass = "vip"'],
   ["upstreams.b.classes", upstream("capacity.concurrent = 3\nclasses.a.reserved = 4")],
@@ -152,8 +152,8 @@ test.each([
   ["plans.free.limits.a.spend", 'a = { spend = "0.0000000001/s" }'],
   ["routes[1]", route("enforce_output = true")],
   ["routes[1].reserve", route('protocol = "openai"\nreserve = { tokens = 5 }')],
-  ["routes[1].jobs", route("jobs = true")],
-  ["routes[1].facts.idempotency_key", route('facts.idempotency_key = "body:/id"')],
+  ["routes[1].jobs", route("jobs = true\npublic = true")],
+  ["routes[1]", route('facts.idempotency_key = "body:/id"')],
 ])("%s, which the gateway cannot honour, is an error", (path, toml) => {
   expect(pathsOf(toml)).toContain(path);
 });

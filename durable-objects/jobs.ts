@@ -1,0 +1,143 @@
+import { DurableObject } from "cloudflare:workers";
+import type { Env } from "../src/gate/env.ts";
+import { Backlog } from "../src/jobs/backlog.ts";
+import { isFinished, type Job, type JobCount, type JobProgress } from "../src/jobs/job.ts";
+import type { RunReport } from "../src/jobs/lifecycle.ts";
+import { CREATE_NOTICES } from "../src/jobs/notices.ts";
+import {
+  runnerName,
+  type Accepted,
+  type Claimed,
+  type Declined,
+  type JobsRpc,
+  type RunId,
+  type Submission,
+} from "../src/jobs/rpc.ts";
+import type { JobFilter } from "../src/jobs/store/job-table.ts";
+import { CREATE_JOB_STORE, JobStore } from "../src/jobs/store/store.ts";
+import { policyOf, type PolicyLoader } from "../src/policy/load.ts";
+import { Notifier } from "./notifier.ts";
+import { Schema } from "./schema.ts";
+import { Watchers } from "./watchers.ts";
+
+const MIGRATIONS = [`${CREATE_JOB_STORE};${CREATE_NOTICES}`];
+/** The platform gives up on an alarm that keeps failing, so a bad policy is waited out instead. */
+const BAD_POLICY_WAIT_MS = 30_000;
+
+/** One tenant's jobs: where the backlog waits, and from where its runners are started. */
+export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
+  protected abstract readonly loadPolicy: PolicyLoader;
+  readonly #schema = new Schema(this.ctx.storage, MIGRATIONS);
+  readonly #store = new JobStore(this.#schema);
+  readonly #watchers = new Watchers();
+  readonly #changes: [before: Job, after: Job][] = [];
+  #parts: { backlog: Backlog; notifier: Notifier } | undefined;
+  #alarmAtMs = Infinity;
+
+  submit(submission: Submission): Accepted | Declined {
+    return this.#act((backlog, nowMs) => backlog.submit(submission, nowMs));
+  }
+
+  get(id: string): Job | undefined {
+    return this.#store.jobs.byId(id);
+  }
+
+  async watch(id: string, revision: number): Promise<Job | undefined> {
+    if (this.get(id)?.revision === revision) await this.#watchers.changeOf(id);
+    return this.get(id);
+  }
+
+  list(filter: JobFilter): Job[] {
+    return this.#store.jobs.list(filter);
+  }
+
+  cancel(id: string): Job | undefined {
+    return this.#act((backlog, nowMs) => backlog.cancel(id, nowMs));
+  }
+
+  retry(id: string, counts: readonly JobCount[]): Accepted | Declined | undefined {
+    return this.#act((backlog, nowMs) => backlog.retry(id, counts, nowMs));
+  }
+
+  readChunk(id: string, part: "body" | "result", position: number): Uint8Array | undefined {
+    const job = this.get(id);
+    return job && this.#store.chunks.get(job.sequence, part, position);
+  }
+
+  countsOf(keys: readonly string[]): number[] {
+    return keys.map((key) => this.#store.counts.get("limit", key));
+  }
+
+  claim(run: RunId): Claimed | undefined {
+    return this.#act((backlog, nowMs) => backlog.claim(run, nowMs));
+  }
+
+  beat(run: RunId, progress?: JobProgress): boolean {
+    return this.#act((backlog, nowMs) => backlog.beat(run, progress, nowMs));
+  }
+
+  writeResultChunk(run: RunId, position: number, bytes: Uint8Array): boolean {
+    const job = this.#load().backlog.current(run);
+    if (job) this.#store.chunks.put(job.sequence, "result", position, bytes);
+    return job !== undefined;
+  }
+
+  report(run: RunId, report: RunReport): void {
+    this.#act((backlog, nowMs) => backlog.report(run, report, nowMs));
+  }
+
+  override async alarm(): Promise<void> {
+    this.#alarmAtMs = Infinity;
+    if ("errors" in this.loadPolicy(this.env)) return this.#wakeAt(Date.now() + BAD_POLICY_WAIT_MS);
+    this.#act(() => {});
+    if (this.#alarmAtMs === Infinity) await this.#schema.deleteAll();
+  }
+
+  /** Makes a change and all that follows from it in one transaction, and only then tells the world. */
+  #act<Result>(change: (backlog: Backlog, nowMs: number) => Result): Result {
+    const { backlog, notifier } = this.#load();
+    const nowMs = Date.now();
+    this.#changes.length = 0;
+    const result = this.#schema.transact(() => {
+      const outcome = change(backlog, nowMs);
+      backlog.advance(nowMs);
+      for (const [, after] of this.#changes) if (isFinished(after)) notifier.add(after);
+      return outcome;
+    });
+    for (const [before, after] of this.#changes.splice(0)) this.#follow(before, after);
+    for (const sending of notifier.sendDue())
+      this.ctx.waitUntil(sending.then(() => this.#act(() => {})));
+    this.#wakeAt(Math.min(backlog.nextWakeMs() ?? Infinity, notifier.nextDueMs ?? Infinity));
+    return result;
+  }
+
+  /** A call to a runner that fails needs no handling: its silence is noticed. */
+  #follow(before: Job, after: Job): void {
+    const { tenant, id, run } = after;
+    this.#watchers.wake(id);
+    const isStart = after.run > before.run;
+    if (!isStart && !(before.status === "running" && after.status === "canceled")) return;
+    const runner = this.env.RUNNER.getByName(runnerName(after));
+    this.ctx.waitUntil(
+      (isStart ? runner.start({ tenant, id, run }) : runner.stop()).catch(() => {}),
+    );
+  }
+
+  /** An alarm that comes early only sets the next, which is cheaper than moving it at every change. */
+  #wakeAt(atMs: number): void {
+    if (atMs >= this.#alarmAtMs) return;
+    this.#alarmAtMs = atMs;
+    void this.ctx.storage.setAlarm(atMs);
+  }
+
+  #load(): { backlog: Backlog; notifier: Notifier } {
+    if (this.#parts) return this.#parts;
+    const policy = policyOf(this.loadPolicy(this.env));
+    const settings = { storageBytesMax: policy.jobs.storage, retentionMs: policy.jobs.retention };
+    const backlog = new Backlog(this.#store, settings, {
+      random: Math.random,
+      onChange: (before, after) => this.#changes.push([before, after]),
+    });
+    return (this.#parts = { backlog, notifier: new Notifier(this.#schema, policy) });
+  }
+}

@@ -1,0 +1,95 @@
+import { Admission } from "../gate/admission.ts";
+import { Bill } from "../gate/bill.ts";
+import { deliverStream } from "../gate/deliver-stream.ts";
+import type { Exchange } from "../gate/exchange.ts";
+import { Refusal } from "../http/refusal.ts";
+import { isFinished, type Job } from "../jobs/job.ts";
+import type { JobsStub } from "../jobs/rpc.ts";
+import { viewJob } from "../jobs/view.ts";
+import { canonicalPath } from "../policy/pattern.ts";
+import { formatEvent } from "../protocols/protocol.ts";
+import { toBytes } from "../streams/bytes.ts";
+import type { Answer, ApiCall } from "./endpoint.ts";
+
+const LISTEN_MS_MAX = 3_600_000;
+
+function eventOf(job: Job): string {
+  const { id: jobId, status, progress, revision } = job;
+  if (!isFinished(job)) {
+    const data = { jobId, status, percent: progress?.percent, stage: progress?.stage ?? status };
+    return `id: ${revision}\n${formatEvent("sse", data, "job.progress")}`;
+  }
+  const name = status === "completed" || status === "canceled" ? status : "failed";
+  return `id: ${revision}\n${formatEvent("sse", { jobId, ...viewJob(job, Date.now()) }, `job.${name}`)}`;
+}
+
+/** The job's state now, and again at each change. Asking anew each time leaves nothing in the object to clean up. */
+function changesOf(first: Job, jobs: JobsStub, { signal }: Exchange): ReadableStream<Uint8Array> {
+  let sent: Job | undefined;
+  return new ReadableStream({
+    async pull(controller) {
+      let job: Job | undefined = sent ?? first;
+      while (job && job.revision === sent?.revision && !signal.aborted)
+        job = await jobs.watch(job.id, job.revision);
+      if (!job) throw new Error("The job was deleted");
+      controller.enqueue(toBytes(eventOf(job)));
+      if (isFinished(job) || signal.aborted) controller.close();
+      sent = job;
+    },
+  });
+}
+
+/** A job's events, as one more stream on the job's route. */
+export async function followJob(
+  job: Job,
+  jobs: JobsStub,
+  { exchange, policy, env, principal }: ApiCall<unknown>,
+): Promise<Answer> {
+  // This is how an EventSource is told not to reconnect.
+  const hasSeenAll =
+    isFinished(job) && exchange.headers.get("last-event-id") === String(job.revision);
+  if (hasSeenAll || exchange.method === "HEAD") return new Response(null, { status: 204 });
+
+  const { tenant, plan, user, ip } = principal;
+  const request = { route: job.route, path: canonicalPath(exchange.url.pathname), method: "GET" };
+  const facts = {
+    tenant,
+    plan,
+    user,
+    ip,
+    ...request,
+    calls: [{}],
+    cost: 1,
+    isStream: true,
+    lifetimeMs: LISTEN_MS_MAX,
+  };
+  const permit = await new Admission(
+    exchange,
+    env,
+    policy.plan(plan),
+    facts,
+    job.lane,
+  ).streamPermit();
+  if (permit instanceof Refusal) return permit;
+
+  exchange.limitDuration(LISTEN_MS_MAX);
+  const options =
+    policy.routes.find(({ name }) => name === job.route)?.stream ?? policy.defaultStream;
+  const context = { upstreamPath: "/", addedPrefix: "", strippedPrefix: "" };
+  const spec = {
+    protocol: "http",
+    format: "sse",
+    options: { ...options, rules: [] },
+    context,
+  } as const;
+  const body = changesOf(job, jobs, exchange);
+  const headers = new Headers({ "content-type": "text/event-stream", "cache-control": "no-store" });
+  const bill = new Bill({ calls: [], terms: undefined });
+  return deliverStream(
+    exchange,
+    { status: 200, statusText: "OK", headers, body },
+    spec,
+    permit,
+    bill,
+  );
+}

@@ -1,0 +1,256 @@
+import { toBytes, toText } from "../streams/bytes.ts";
+import {
+  declineIfFull,
+  declineIfLate,
+  declineIfNoStorage,
+  estimateStartMs,
+  fullCounts,
+} from "./intake.ts";
+import {
+  isFinished,
+  SILENCE_MS_MAX,
+  type Job,
+  type JobCount,
+  type JobError,
+  type JobProgress,
+  type StoredHead,
+} from "./job.ts";
+import { Lane } from "./lane.ts";
+import {
+  conclude,
+  expire,
+  finish,
+  revive,
+  start,
+  type Moment,
+  type RunReport,
+} from "./lifecycle.ts";
+import type { Accepted, Claimed, Declined, RunId, Submission } from "./rpc.ts";
+import { RECORD_BYTES, type JobStore } from "./store/store.ts";
+
+/** The most that one turn expires, so that it stays short. */
+const CHECKS_PER_TURN_MAX = 200;
+/** Results arrive after acceptance, so they may pass the cap. Beyond this multiple of it, nothing starts. */
+const STORAGE_OVERDRAFT = 2;
+
+const SUPERSEDED: JobError = {
+  code: "superseded",
+  message: "A later job with the same key replaced it.",
+};
+
+export interface BacklogSettings {
+  readonly storageBytesMax: number;
+  readonly retentionMs: number;
+}
+
+export interface BacklogPorts {
+  random(): number;
+  /** A job has changed in a way that others may need to act on. */
+  onChange(before: Job, after: Job): void;
+}
+
+/** One tenant's jobs, from acceptance to deletion. It has no clock and makes no calls. */
+export class Backlog {
+  readonly #store: JobStore;
+  readonly #settings: BacklogSettings;
+  readonly #ports: BacklogPorts;
+  readonly #lanes = new Map<string, Lane>();
+
+  constructor(store: JobStore, settings: BacklogSettings, ports: BacklogPorts) {
+    this.#store = store;
+    this.#settings = settings;
+    this.#ports = ports;
+  }
+
+  submit(submission: Submission, nowMs: number): Accepted | Declined {
+    const { terms, body, counts } = submission;
+    const store = this.#store;
+    const first =
+      terms.idempotencyKey === undefined
+        ? undefined
+        : store.jobs.byIdempotencyKey(terms.idempotencyKey);
+    if (first?.fingerprint === terms.fingerprint) return { kind: "accepted", job: first };
+    if (first) {
+      return {
+        kind: "declined",
+        code: "idempotency_mismatch",
+        message: "The idempotency key was used for a different request.",
+      };
+    }
+
+    const head = toBytes(JSON.stringify(submission.head));
+    const requestBytes = head.length + body.length;
+    const replaced =
+      terms.supersedeKey === undefined
+        ? []
+        : store.jobs.pendingWithSupersedeKey(terms.supersedeKey);
+    const full = fullCounts(store, counts, replaced);
+    const estimatedStartMs = estimateStartMs(store, this.#lane(terms.lane), submission, nowMs);
+    const declined =
+      declineIfFull(full) ??
+      declineIfNoStorage(store, RECORD_BYTES + requestBytes, this.#settings.storageBytesMax) ??
+      declineIfLate(estimatedStartMs, terms.lifetimeMs);
+    if (declined) return declined;
+
+    for (const old of replaced)
+      this.#change(old, finish(old, "canceled", this.#moment(nowMs), SUPERSEDED));
+    const deadlineAtMs = nowMs + terms.lifetimeMs;
+    const job: Job = {
+      ...terms,
+      sequence: store.jobs.nextSequence(),
+      status: "pending",
+      revision: 1,
+      isClaimed: false,
+      countKeys: counts.map(({ key }) => key),
+      requestBytes,
+      bodyBytes: body.length,
+      run: 0,
+      attempts: 0,
+      failures: 0,
+      losses: 0,
+      createdAtMs: nowMs,
+      dueAtMs: nowMs,
+      deadlineAtMs,
+      checkAtMs: deadlineAtMs,
+    };
+    store.replace(undefined, job);
+    store.chunks.put(job.sequence, "head", 0, head);
+    store.chunks.putAll(job.sequence, "body", body);
+    return { kind: "accepted", job, estimatedStartMs, shadowed: full.map(({ name }) => name) };
+  }
+
+  cancel(id: string, nowMs: number): Job | undefined {
+    const job = this.#store.jobs.byId(id);
+    if (!job || isFinished(job)) return job;
+    const attempts = job.attempts + Number(job.status === "running" && job.isClaimed);
+    return this.#change(job, finish({ ...job, attempts }, "canceled", this.#moment(nowMs)));
+  }
+
+  /** `counts` are the plan's limits on unfinished jobs, which a revived one must fit too. */
+  retry(id: string, counts: readonly JobCount[], nowMs: number): Accepted | Declined | undefined {
+    const job = this.#store.jobs.byId(id);
+    if (!job) return undefined;
+    if (job.status !== "dead") {
+      return {
+        kind: "declined",
+        code: "job_conflict",
+        message: `Only a dead job can be retried, and this one is ${job.status}.`,
+      };
+    }
+    return (
+      declineIfFull(fullCounts(this.#store, counts, [])) ?? {
+        kind: "accepted",
+        job: this.#change(job, revive(job, nowMs)),
+      }
+    );
+  }
+
+  /** The last check before an attempt. A second claim of one run means that its runner was restarted. */
+  claim(run: RunId, nowMs: number): Claimed | undefined {
+    const job = this.current(run);
+    if (!job) return undefined;
+    if (job.isClaimed || nowMs >= job.deadlineAtMs) {
+      if (job.isClaimed) this.report(run, { kind: "lost" }, nowMs);
+      else this.#change(job, expire(job, this.#moment(nowMs)));
+      return undefined;
+    }
+
+    const claimed = {
+      ...job,
+      isClaimed: true,
+      startedAtMs: nowMs,
+      checkAtMs: nowMs + SILENCE_MS_MAX,
+    };
+    this.#store.replace(job, claimed);
+    const head = JSON.parse(
+      toText(this.#store.chunks.get(job.sequence, "head", 0) ?? new Uint8Array()),
+    ) as StoredHead;
+    return { job: claimed, head, deadlineInMs: job.deadlineAtMs - nowMs };
+  }
+
+  beat(run: RunId, progress: JobProgress | undefined, nowMs: number): boolean {
+    const job = this.current(run);
+    if (!job) return false;
+    const alive = { ...job, checkAtMs: nowMs + SILENCE_MS_MAX };
+    if (progress) this.#change(job, { ...alive, progress });
+    else this.#store.replace(job, alive);
+    return true;
+  }
+
+  report(run: Pick<RunId, "id" | "run">, report: RunReport, nowMs: number): void {
+    const job = this.current(run);
+    if (!job) return;
+    const { counts } = this.#store;
+    const lane = this.#lane(job.lane);
+    const next = conclude(job, report, this.#moment(nowMs), this.#ports.random());
+    const others = counts.get("running", job.lane) - 1;
+    let pauseMs = 0;
+    if (report.kind === "deferred") {
+      // The end of a running job wakes the lane sooner than any guess.
+      pauseMs = report.isForSlot && others > 0 ? 0 : report.waitMs;
+      lane.noteDeferral(others, pauseMs, nowMs);
+    } else if (isFinished(next)) {
+      lane.noteEnding(
+        nowMs - (job.startedAtMs ?? nowMs),
+        counts.get("pending", job.lane) > 0,
+        nowMs,
+      );
+    }
+    this.#change(job, next, pauseMs > 0 ? nowMs + pauseMs : 0);
+  }
+
+  /** The job, if this is the run that it is waiting for. */
+  current({ id, run }: Pick<RunId, "id" | "run">): Job | undefined {
+    const job = this.#store.jobs.byId(id);
+    return job?.status === "running" && job.run === run ? job : undefined;
+  }
+
+  /** Does what time has made due: expires, deletes, notices dead runners, and starts jobs. */
+  advance(nowMs: number): void {
+    const { jobs, counts, queues } = this.#store;
+    for (const job of jobs.toCheck(nowMs, CHECKS_PER_TURN_MAX)) {
+      if (job.status === "running") this.report(job, { kind: "lost" }, nowMs);
+      else if (job.status === "pending") this.#change(job, expire(job, this.#moment(nowMs)));
+      else this.#store.replace(job, undefined);
+    }
+    for (const lane of counts.keys("pending")) {
+      while (this.#nextStartMs(lane) <= nowMs) {
+        const job = jobs.headOf(queues.first(lane)?.key ?? "");
+        if (!job) throw new Error("A queue is due but has no job");
+        // Holding its queue until now puts it behind the others that are due.
+        this.#change(job, start(job, nowMs), nowMs);
+      }
+    }
+  }
+
+  /** When `advance` next has something to do. Absent once there is no job. */
+  nextWakeMs(): number | undefined {
+    const checkMs = this.#store.jobs.nextCheckMs();
+    const startsMs = this.#store.counts.keys("pending").map((lane) => this.#nextStartMs(lane));
+    return checkMs === undefined ? undefined : Math.min(checkMs, ...startsMs);
+  }
+
+  #nextStartMs(lane: string): number {
+    const { counts, queues } = this.#store;
+    if (counts.get("bytes") > STORAGE_OVERDRAFT * this.#settings.storageBytesMax) return Infinity;
+    const opensAtMs = this.#lane(lane).opensAtMs(counts.get("running", lane));
+    return Math.max(opensAtMs, queues.first(lane)?.dueAtMs ?? Infinity);
+  }
+
+  #change(before: Job, changed: Job, holdQueueUntilMs = 0): Job {
+    const after = { ...changed, revision: before.revision + 1 };
+    this.#store.replace(before, after, holdQueueUntilMs);
+    this.#ports.onChange(before, after);
+    return after;
+  }
+
+  #lane(name: string): Lane {
+    const lane = this.#lanes.get(name) ?? new Lane();
+    this.#lanes.set(name, lane);
+    return lane;
+  }
+
+  #moment(nowMs: number): Moment {
+    return { nowMs, retentionMs: this.#settings.retentionMs };
+  }
+}

@@ -1,0 +1,116 @@
+import { KIB, MIB } from "../policy/units.ts";
+
+export const JOB_STATUSES = [
+  "pending",
+  "running",
+  "completed",
+  "failed",
+  "canceled",
+  "expired",
+  "dead",
+] as const;
+export type JobStatus = (typeof JOB_STATUSES)[number];
+
+export const JOB_BODY_BYTES_MAX = 8 * MIB;
+/** Bodies are stored and moved in chunks: a row holds 2 MB, and many attempts share an isolate. */
+export const CHUNK_BYTES = 512 * KIB;
+/** An alarm, in which an attempt runs, is stopped at 15 minutes. */
+export const ATTEMPT_MS_MAX = 14 * 60_000;
+export const QUEUE_PATIENCE_MS = 60_000;
+export const BEAT_INTERVAL_MS = 5000;
+/** A runner that is silent for this long is taken for dead. */
+export const SILENCE_MS_MAX = 3 * BEAT_INTERVAL_MS;
+
+export interface JobError {
+  readonly code: string;
+  readonly message: string;
+}
+
+export interface JobProgress {
+  readonly percent?: number;
+  readonly stage?: string;
+}
+
+export interface JobResult {
+  readonly status: number;
+  readonly contentType: string | undefined;
+  readonly bytes: number;
+}
+
+/** The request, without its body or any credential. */
+export interface StoredHead {
+  readonly method: string;
+  readonly url: string;
+  readonly headers: [string, string][];
+}
+
+/** A `jobs` limit and partition that a job counts under. */
+export interface JobCount {
+  readonly name: string;
+  readonly key: string;
+  readonly max: number;
+  readonly shadow: boolean;
+}
+
+/** What is fixed when a job is accepted. */
+export interface JobTerms {
+  readonly id: string;
+  readonly tenant: string;
+  readonly plan: string;
+  /** What the limits and the upstream take for the user. */
+  readonly user: string | undefined;
+  /** The verified user, who alone may read the job, apart from a manager. */
+  readonly owner: string | undefined;
+  readonly route: string;
+  /** The route's upstream. Each has its own runners. */
+  readonly lane: string;
+  /** Jobs that ask the same of the limits. They wait together, and such queues take turns. */
+  readonly queue: string;
+  /** Whether its queue runs one job at a time, oldest first. */
+  readonly isOrdered: boolean;
+  readonly attemptsMax: number;
+  readonly backoffMs: number;
+  readonly lifetimeMs: number;
+  /** Scoped to the tenant and user. */
+  readonly idempotencyKey: string | undefined;
+  readonly fingerprint: string;
+  readonly supersedeKey: string | undefined;
+}
+
+export interface Job extends JobTerms {
+  readonly sequence: number;
+  readonly status: JobStatus;
+  /** Grows with every change that a listener should see. */
+  readonly revision: number;
+  readonly countKeys: readonly string[];
+  /** Of its stored head and body. */
+  readonly requestBytes: number;
+  readonly bodyBytes: number;
+  /** Counts every start, deferred ones too. What an earlier run says is ignored. */
+  readonly run: number;
+  readonly isClaimed: boolean;
+  readonly attempts: number;
+  /** Attempts that count against `attemptsMax`. */
+  readonly failures: number;
+  /** Runs whose runner died. */
+  readonly losses: number;
+  readonly createdAtMs: number;
+  readonly deadlineAtMs: number;
+  /** When a pending job may next start. */
+  readonly dueAtMs: number;
+  /** When time alone changes it: its deadline, its runner's silence, or the end of its retention. */
+  readonly checkAtMs: number;
+  readonly startedAtMs?: number;
+  readonly finishedAtMs?: number;
+  readonly lastError?: JobError;
+  readonly progress?: JobProgress;
+  readonly result?: JobResult;
+}
+
+export function isFinished({ status }: Pick<Job, "status">): boolean {
+  return status !== "pending" && status !== "running";
+}
+
+export function chunkCount(bytes: number): number {
+  return Math.ceil(bytes / CHUNK_BYTES);
+}

@@ -1,0 +1,134 @@
+import { backoffMs } from "../upstream/backoff.ts";
+import {
+  isFinished,
+  SILENCE_MS_MAX,
+  type Job,
+  type JobError,
+  type JobResult,
+  type JobStatus,
+} from "./job.ts";
+
+const BACKOFF_MS_MAX = 5 * 60_000;
+/** A crash is no fault of the job's, unless it keeps happening. */
+export const LOSSES_MAX = 20;
+
+/** How a run ended. */
+export type RunReport =
+  /** Admission said not now. `isForSlot` means that another job's end may make room. */
+  | {
+      readonly kind: "deferred";
+      readonly error: JobError;
+      readonly waitMs: number;
+      readonly isForSlot: boolean;
+    }
+  /** Admission said never. */
+  | { readonly kind: "rejected"; readonly error: JobError }
+  | { readonly kind: "lost" }
+  | {
+      /** The upstream was called. */
+      readonly kind: "completed" | "failed" | "retry" | "dead";
+      readonly error?: JobError;
+      readonly result?: JobResult;
+      readonly retryAfterMs?: number;
+    };
+
+export interface Moment {
+  readonly nowMs: number;
+  readonly retentionMs: number;
+}
+
+const DEADLINE_PASSED = {
+  code: "deadline_passed",
+  message: "The job could not start before its deadline.",
+};
+const RUNNER_LOST = { code: "runner_lost", message: "The attempt was cut off by a restart." };
+
+export function finish(
+  job: Job,
+  status: JobStatus,
+  { nowMs, retentionMs }: Moment,
+  error?: JobError,
+): Job {
+  return {
+    ...job,
+    status,
+    lastError: error ?? job.lastError,
+    finishedAtMs: nowMs,
+    checkAtMs: nowMs + retentionMs,
+  };
+}
+
+export function expire(job: Job, moment: Moment): Job {
+  const cause = job.lastError ? ` Last: ${job.lastError.message}` : "";
+  return finish(job, "expired", moment, {
+    ...DEADLINE_PASSED,
+    message: DEADLINE_PASSED.message + cause,
+  });
+}
+
+export function start(job: Job, nowMs: number): Job {
+  const run = job.run + 1;
+  return {
+    ...job,
+    status: "running",
+    run,
+    isClaimed: false,
+    progress: undefined,
+    result: undefined,
+    checkAtMs: nowMs + SILENCE_MS_MAX,
+  };
+}
+
+function requeue(job: Job, dueAtMs: number, moment: Moment): Job {
+  if (Math.max(dueAtMs, moment.nowMs) >= job.deadlineAtMs) return expire(job, moment);
+  return { ...job, status: "pending", dueAtMs, checkAtMs: job.deadlineAtMs };
+}
+
+/** A dead job gets its attempts and its time again. */
+export function revive(job: Job, nowMs: number): Job {
+  const deadlineAtMs = nowMs + job.lifetimeMs;
+  return {
+    ...job,
+    status: "pending",
+    failures: 0,
+    losses: 0,
+    finishedAtMs: undefined,
+    dueAtMs: nowMs,
+    deadlineAtMs,
+    checkAtMs: deadlineAtMs,
+  };
+}
+
+/** What becomes of a running job whose run has ended. */
+export function conclude(job: Job, report: RunReport, moment: Moment, random: number): Job {
+  if (isFinished(job)) return job;
+  if (report.kind === "rejected") return finish(job, "failed", moment, report.error);
+  if (report.kind === "deferred") {
+    const startedAtMs = job.attempts > 0 ? job.startedAtMs : undefined;
+    return requeue({ ...job, startedAtMs, lastError: report.error }, job.dueAtMs, moment);
+  }
+  if (report.kind === "lost") {
+    const lost = {
+      ...job,
+      losses: job.losses + 1,
+      attempts: job.attempts + Number(job.isClaimed),
+      lastError: RUNNER_LOST,
+    };
+    return lost.losses < LOSSES_MAX
+      ? requeue(lost, job.dueAtMs, moment)
+      : finish(lost, "dead", moment);
+  }
+
+  const { kind, error, result, retryAfterMs = 0 } = report;
+  const attempted = {
+    ...job,
+    attempts: job.attempts + 1,
+    result,
+    lastError: error ?? job.lastError,
+  };
+  if (kind !== "retry") return finish(attempted, kind, moment);
+  const failed = { ...attempted, failures: job.failures + 1 };
+  if (failed.failures >= job.attemptsMax) return finish(failed, "dead", moment);
+  const pauseMs = retryAfterMs + backoffMs(failed.failures, job.backoffMs, BACKOFF_MS_MAX, random);
+  return requeue(failed, moment.nowMs + Math.ceil(pauseMs), moment);
+}

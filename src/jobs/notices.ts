@@ -1,0 +1,94 @@
+import type { Database } from "../storage/database.ts";
+import { toBytes } from "../streams/bytes.ts";
+import { backoffMs } from "../upstream/backoff.ts";
+
+export const CREATE_NOTICES = `
+  CREATE TABLE notices (
+    id TEXT PRIMARY KEY,
+    route TEXT NOT NULL,
+    body TEXT NOT NULL,
+    tries INTEGER NOT NULL,
+    due_at_ms INTEGER NOT NULL
+  );
+  CREATE INDEX notices_by_due ON notices (due_at_ms)`;
+
+export const NOTICE_TRIES_MAX = 10;
+export const NOTICE_TIMEOUT_MS = 15_000;
+const BACKOFF_FIRST_MS = 2000;
+const BACKOFF_MS_MAX = 3_600_000;
+/** Steeper than doubling, so that ten tries span hours. */
+const DOUBLINGS_PER_TRY = 2;
+
+export interface Notice {
+  readonly id: string;
+  readonly route: string;
+  readonly body: string;
+  readonly tries: number;
+}
+
+/** Notices of finished jobs that have yet to be delivered. Their address stays in the policy, as it may hold a secret. */
+export class NoticeTable {
+  readonly #database: Database;
+
+  constructor(database: Database) {
+    this.#database = database;
+  }
+
+  add({ id, route, body }: Omit<Notice, "tries">, nowMs: number): void {
+    this.#database.write(
+      "INSERT OR IGNORE INTO notices VALUES (?, ?, ?, 0, ?)",
+      id,
+      route,
+      body,
+      nowMs,
+    );
+  }
+
+  /** Hands out due notices. Each comes due again unless it is settled, so a crash loses none. */
+  take(count: number, nowMs: number): Notice[] {
+    const query =
+      "SELECT id, route, body, tries + 1 AS tries FROM notices WHERE due_at_ms <= ? ORDER BY due_at_ms LIMIT ?";
+    const notices = this.#database.rows<Notice>(query, nowMs, count);
+    for (const notice of notices) this.#postpone(notice, nowMs + 2 * NOTICE_TIMEOUT_MS);
+    return notices;
+  }
+
+  settle(notice: Notice, isDone: boolean, nowMs: number, random: number): void {
+    if (isDone || notice.tries >= NOTICE_TRIES_MAX)
+      return this.#database.erase("DELETE FROM notices WHERE id = ?", notice.id);
+    const steps = 1 + (notice.tries - 1) * DOUBLINGS_PER_TRY;
+    this.#postpone(notice, nowMs + backoffMs(steps, BACKOFF_FIRST_MS, BACKOFF_MS_MAX, random));
+  }
+
+  nextDueMs(): number | undefined {
+    return this.#database.value("SELECT min(due_at_ms) FROM notices");
+  }
+
+  #postpone({ id, tries }: Notice, dueAtMs: number): void {
+    this.#database.erase(
+      "UPDATE notices SET tries = ?, due_at_ms = ? WHERE id = ?",
+      tries,
+      dueAtMs,
+      id,
+    );
+  }
+}
+
+/** The headers of a Standard Webhooks message. */
+export async function signNotice(
+  { id, body }: Pick<Notice, "id" | "body">,
+  key: Uint8Array,
+  nowMs: number,
+): Promise<Record<string, string>> {
+  const timestamp = String(Math.floor(nowMs / 1000));
+  const hmac = await crypto.subtle.importKey("raw", key, { name: "HMAC", hash: "SHA-256" }, false, [
+    "sign",
+  ]);
+  const signature = await crypto.subtle.sign("HMAC", hmac, toBytes(`${id}.${timestamp}.${body}`));
+  return {
+    "content-type": "application/json",
+    "webhook-id": id,
+    "webhook-timestamp": timestamp,
+    "webhook-signature": `v1,${btoa(String.fromCharCode(...new Uint8Array(signature)))}`,
+  };
+}

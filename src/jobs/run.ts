@@ -1,0 +1,104 @@
+import { answerRefusal } from "../gate/answer.ts";
+import { RequestBody } from "../gate/body.ts";
+import { describe } from "../gate/describe.ts";
+import type { Env } from "../gate/env.ts";
+import type { Exchange } from "../gate/exchange.ts";
+import type { Send } from "../gate/outbound.ts";
+import { pass } from "../gate/passage.ts";
+import { Refusal } from "../http/refusal.ts";
+import { isAnonymous, tenantIdOf } from "../identity/caller.ts";
+import { canonicalPath } from "../policy/pattern.ts";
+import type { Policy, Route } from "../policy/policy.ts";
+import { collect } from "./collect.ts";
+import { ATTEMPT_MS_MAX, QUEUE_PATIENCE_MS } from "./job.ts";
+import type { RunReport } from "./lifecycle.ts";
+import type { JobProps } from "./rpc.ts";
+import {
+  brokenOff,
+  reportOfAnswer,
+  reportOfRefusal,
+  RESULT_TOO_LARGE,
+  ROUTE_GONE,
+} from "./verdict.ts";
+
+interface Run {
+  readonly exchange: Exchange;
+  readonly job: JobProps;
+  readonly policy: Policy;
+  readonly env: Env;
+  readonly send: Send;
+}
+
+/** The route as an attempt needs it: within an alarm's time, and with no heartbeats in its result. */
+function forAttempt(route: Route): Route {
+  const durationMsMax = Math.min(route.durationMsMax, ATTEMPT_MS_MAX - QUEUE_PATIENCE_MS);
+  return { ...route, durationMsMax, stream: { ...route.stream, heartbeatMs: ATTEMPT_MS_MAX } };
+}
+
+/** The job's way through the gate, which is any caller's from here on. */
+async function answer({ exchange, job, policy, env, send }: Run, route: Route): Promise<Response> {
+  const { tenant, user } = job;
+  const plan = isAnonymous(tenant)
+    ? policy.plan(job.plan).name
+    : policy.planNameFor(tenantIdOf(tenant), job.plan);
+  Object.assign(exchange, { route, tenant, user });
+  const body = new RequestBody(exchange, route.bodyBytesMax);
+  const described = await describe(exchange, route, body, user);
+  if (described instanceof Refusal) return answerRefusal(exchange, described);
+  const request = { path: canonicalPath(exchange.url.pathname), method: exchange.method };
+  return pass({
+    exchange,
+    request,
+    route,
+    caller: { tenant, plan, user },
+    described,
+    body,
+    policy,
+    env,
+    send,
+    isJobRun: true,
+  });
+}
+
+async function attemptJob(run: Run): Promise<RunReport | undefined> {
+  const { exchange, job, policy, env } = run;
+  const request = { path: canonicalPath(exchange.url.pathname), method: exchange.method };
+  const named = policy.routes.find(
+    (route) => route.name === job.route && route.matchesHead(request),
+  );
+  if (!named) {
+    exchange.finish("route_gone");
+    return ROUTE_GONE;
+  }
+  const route = forAttempt(named);
+  const ended = new Promise<void>((resolve) => exchange.defer(resolve));
+  const response = await answer(run, route);
+  if (exchange.refusal) return reportOfRefusal(exchange.refusal, exchange.attempts > 0);
+
+  const jobs = env.JOBS.getByName(job.tenant);
+  const collected = await collect(response, route, {
+    writeChunk: (position, bytes) => jobs.writeResultChunk(job, position, bytes),
+    noteProgress: (progress) => jobs.beat(job, progress),
+  });
+  if (collected.kind === "too-large") return RESULT_TOO_LARGE;
+  if (collected.kind === "unwanted") return undefined;
+  // A stream that broke ends like a whole one, on an error event. Only the exchange knows.
+  await ended;
+  if (collected.kind !== "whole" || exchange.outcome !== "ok")
+    return brokenOff(exchange.outcome ?? "upstream_broken");
+  return reportOfAnswer(response, collected.result, collected.bodyStart, Date.now());
+}
+
+/** Makes one attempt at a job for its runner, and reports to the Jobs object how it went. */
+export async function runJob(run: Run): Promise<Response> {
+  const { exchange, job, env } = run;
+  exchange.note({ job_id: job.id, job_run: job.run });
+  try {
+    const report = await attemptJob(run);
+    if (report && exchange.interruption !== "client_left")
+      await env.JOBS.getByName(job.tenant).report(job, report);
+  } finally {
+    exchange.abandon();
+  }
+  return new Response(null, { status: 204 });
+}

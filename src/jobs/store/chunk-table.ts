@@ -1,0 +1,54 @@
+import type { Database } from "../../storage/database.ts";
+import { CHUNK_BYTES, chunkCount } from "../job.ts";
+
+export const CREATE_CHUNKS = `
+  CREATE TABLE chunks (
+    job INTEGER NOT NULL,
+    part TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    bytes BLOB NOT NULL,
+    PRIMARY KEY (job, part, position)
+  )`;
+
+export type Part = "head" | "body" | "result";
+
+/** The bytes of requests and results, by the job's sequence number. */
+export class ChunkTable {
+  readonly #database: Database;
+
+  constructor(database: Database) {
+    this.#database = database;
+  }
+
+  put(job: number, part: Part, position: number, bytes: Uint8Array): void {
+    this.#database.write(
+      "INSERT OR REPLACE INTO chunks VALUES (?, ?, ?, ?)",
+      job,
+      part,
+      position,
+      bytes,
+    );
+  }
+
+  putAll(job: number, part: Part, bytes: Uint8Array): void {
+    for (let position = 0; position < chunkCount(bytes.length); position++) {
+      this.put(
+        job,
+        part,
+        position,
+        bytes.subarray(position * CHUNK_BYTES, (position + 1) * CHUNK_BYTES),
+      );
+    }
+  }
+
+  get(job: number, part: Part, position: number): Uint8Array | undefined {
+    const query = "SELECT bytes FROM chunks WHERE job = ? AND part = ? AND position = ?";
+    const bytes = this.#database.value<ArrayBuffer>(query, job, part, position);
+    return bytes && new Uint8Array(bytes);
+  }
+
+  remove(job: number, ...parts: Part[]): void {
+    for (const part of parts)
+      this.#database.erase("DELETE FROM chunks WHERE job = ? AND part = ?", job, part);
+  }
+}

@@ -1,0 +1,42 @@
+import type { Database } from "../../storage/database.ts";
+
+export const CREATE_COUNTS = `
+  CREATE TABLE counts (
+    kind TEXT NOT NULL,
+    key TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    PRIMARY KEY (kind, key)
+  ) WITHOUT ROWID`;
+
+/** Unfinished jobs by `limit` partition; `pending` and `running` jobs and `queues` by lane; stored `bytes`. */
+export type CountKind = "limit" | "pending" | "running" | "queues" | "bytes";
+
+/** Running totals, as counting the rows each time would cost more with every job. */
+export class CountTable {
+  readonly #database: Database;
+
+  constructor(database: Database) {
+    this.#database = database;
+  }
+
+  get(kind: CountKind, key = ""): number {
+    return (
+      this.#database.value("SELECT count FROM counts WHERE kind = ? AND key = ?", kind, key) ?? 0
+    );
+  }
+
+  keys(kind: CountKind): string[] {
+    return this.#database
+      .rows<{ key: string }>("SELECT key FROM counts WHERE kind = ?", kind)
+      .map(({ key }) => key);
+  }
+
+  add(kind: CountKind, key: string, change: number): void {
+    if (change === 0) return;
+    const count = this.get(kind, key) + change;
+    if (count < 0) throw new Error(`The count of ${kind} jobs fell below zero`);
+    if (count === 0)
+      this.#database.erase("DELETE FROM counts WHERE kind = ? AND key = ?", kind, key);
+    else this.#database.write("INSERT OR REPLACE INTO counts VALUES (?, ?, ?)", kind, key, count);
+  }
+}

@@ -1,0 +1,130 @@
+import { records, type Database, type SqlValue } from "../../storage/database.ts";
+import type { Job, JobStatus } from "../job.ts";
+
+export const CREATE_JOBS = `
+  CREATE TABLE jobs (
+    sequence INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    owner TEXT NOT NULL,
+    route TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    idempotency_key TEXT,
+    supersede_key TEXT,
+    status TEXT NOT NULL,
+    rank INTEGER NOT NULL,
+    check_at_ms INTEGER NOT NULL,
+    record TEXT NOT NULL
+  );
+  CREATE INDEX jobs_by_owner ON jobs (owner);
+  CREATE INDEX jobs_by_status ON jobs (status);
+  CREATE INDEX jobs_by_check ON jobs (check_at_ms);
+  CREATE INDEX jobs_in_queue ON jobs (queue, rank) WHERE status = 'pending';
+  CREATE UNIQUE INDEX jobs_by_key ON jobs (idempotency_key) WHERE idempotency_key IS NOT NULL;
+  CREATE INDEX jobs_to_supersede ON jobs (supersede_key) WHERE supersede_key IS NOT NULL AND status = 'pending'`;
+
+export interface JobFilter {
+  /** Empty for the jobs that no verified user made. Absent for everyone's. */
+  readonly owner?: string;
+  readonly status?: JobStatus;
+  readonly route?: string;
+  /** A sequence number. */
+  readonly before?: number;
+  readonly limit: number;
+}
+
+/** An ordered queue goes by age alone, and so waits for a job that is backing off. */
+const rankOf = (job: Job): number => (job.isOrdered ? 0 : job.dueAtMs);
+
+/** The job records. All that dispatch asks goes by an index, so its cost does not grow with the backlog. */
+export class JobTable {
+  readonly #database: Database;
+
+  constructor(database: Database) {
+    this.#database = database;
+  }
+
+  nextSequence(): number {
+    return (
+      (this.#database.value<number>("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'") ?? 0) + 1
+    );
+  }
+
+  insert(job: Job): void {
+    const { sequence, id, owner = "", route, queue, idempotencyKey, supersedeKey } = job;
+    this.#database.write(
+      "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      sequence,
+      id,
+      owner,
+      route,
+      queue,
+      idempotencyKey,
+      supersedeKey,
+      job.status,
+      rankOf(job),
+      job.checkAtMs,
+      JSON.stringify(job),
+    );
+  }
+
+  update(job: Job): void {
+    this.#database.write(
+      "UPDATE jobs SET status = ?, rank = ?, check_at_ms = ?, record = ? WHERE sequence = ?",
+      job.status,
+      rankOf(job),
+      job.checkAtMs,
+      JSON.stringify(job),
+      job.sequence,
+    );
+  }
+
+  remove({ sequence }: Job): void {
+    this.#database.erase("DELETE FROM jobs WHERE sequence = ?", sequence);
+  }
+
+  byId(id: string): Job | undefined {
+    return this.#select("id = ?", id)[0];
+  }
+
+  byIdempotencyKey(key: string): Job | undefined {
+    return this.#select("idempotency_key = ?", key)[0];
+  }
+
+  pendingWithSupersedeKey(key: string): Job[] {
+    return this.#select("supersede_key = ? AND status = 'pending'", key);
+  }
+
+  headOf(queue: string): Job | undefined {
+    const query = `SELECT record FROM jobs INDEXED BY jobs_in_queue
+      WHERE queue = ? AND status = 'pending' ORDER BY rank, sequence LIMIT 1`;
+    return records<Job>(this.#database, query, queue)[0];
+  }
+
+  toCheck(nowMs: number, limit: number): Job[] {
+    return this.#select("check_at_ms <= ? ORDER BY check_at_ms LIMIT ?", nowMs, limit);
+  }
+
+  /** Absent if there is no job at all. */
+  nextCheckMs(): number | undefined {
+    return this.#database.value("SELECT min(check_at_ms) FROM jobs");
+  }
+
+  /** Newest first. */
+  list({ owner, status, route, before = Number.MAX_SAFE_INTEGER, limit }: JobFilter): Job[] {
+    const given = Object.entries({ owner, status, route }).filter(
+      ([, value]) => value !== undefined,
+    );
+    const conditions = given.map(([column]) => `${column} = ? AND `).join("");
+    const values = given.map(([, value]) => value);
+    return this.#select(
+      `${conditions}sequence < ? ORDER BY sequence DESC LIMIT ?`,
+      ...values,
+      before,
+      limit,
+    );
+  }
+
+  #select(condition: string, ...values: SqlValue[]): Job[] {
+    return records<Job>(this.#database, `SELECT record FROM jobs WHERE ${condition}`, ...values);
+  }
+}

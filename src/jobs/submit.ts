@@ -1,0 +1,181 @@
+import { quote } from "../budget/quote.ts";
+import { Admission } from "../gate/admission.ts";
+import { answerOwn, answerRefusal } from "../gate/answer.ts";
+import { limiterUnavailable, shedRefusal } from "../gate/limit-refusal.ts";
+import { baseFactsOf, type Passage } from "../gate/order.ts";
+import { isWebSocketUpgrade } from "../http/head.ts";
+import { removeHopByHop } from "../http/hop-by-hop.ts";
+import { Refusal } from "../http/refusal.ts";
+import { withoutSources } from "../http/sources.ts";
+import type { Caller } from "../identity/caller.ts";
+import { digest } from "../identity/digest.ts";
+import type { JobSettings } from "../policy/policy.ts";
+import { DAY_MS } from "../policy/units.ts";
+import { readWishes, type Wishes } from "../upstream/wishes.ts";
+import { JOB_BODY_BYTES_MAX, type JobTerms, type StoredHead } from "./job.ts";
+import type { Accepted, Declined, Submission } from "./rpc.ts";
+import { viewJob } from "./view.ts";
+
+export const JOBS_PATH = "/_sluice/v1/jobs";
+export const DEADLINE_MS_MAX = 7 * DAY_MS;
+
+const RESPOND_ASYNC = /^\s*respond-async\s*(?:;|$)/i;
+/** Credentials, whatever the policy reads them from, and what speaks of this delivery alone. */
+const UNSTORED_HEADERS = [
+  "authorization",
+  "cookie",
+  "content-length",
+  "expect",
+  "host",
+  "sluice-deadline",
+  "sluice-supersede",
+];
+
+const preferences = (headers: Headers): string[] => headers.get("prefer")?.split(",") ?? [];
+const prefersAsync = (headers: Headers): boolean =>
+  preferences(headers).some((it) => RESPOND_ASYNC.test(it));
+
+/** MCP's cancellations and responses belong to a live session, and are never put off. */
+export function isJob({ exchange, route, described }: Passage): boolean {
+  if (!route.jobs || described.calls.length === 0) return false;
+  return route.jobs.isAlways || prefersAsync(exchange.headers);
+}
+
+function storedHead({ exchange, policy, route }: Passage): StoredHead {
+  const { from, anonymous_key: anonymousKey } = policy.auth;
+  const { headers, search } = withoutSources(
+    [...from, ...(Array.isArray(anonymousKey) ? anonymousKey : [])],
+    exchange,
+  );
+  for (const name of [...UNSTORED_HEADERS, route.auth?.header ?? "host"]) headers.delete(name);
+  // Otherwise the upstream might answer with a 202 of its own.
+  const others = preferences(headers).filter((it) => !RESPOND_ASYNC.test(it));
+  if (others.length > 0) headers.set("prefer", others.join(","));
+  else headers.delete("prefer");
+  headers.set("accept-encoding", "identity");
+  const url = exchange.url.origin + exchange.url.pathname + search;
+  return { method: exchange.method, url, headers: [...removeHopByHop(headers)] };
+}
+
+async function termsOf(
+  passage: Passage,
+  caller: Caller,
+  settings: JobSettings,
+  wishes: Wishes,
+  request: Pick<Submission, "head" | "body">,
+): Promise<JobTerms> {
+  const { exchange, route, described, policy } = passage;
+  const { tenant, plan, user: owner } = caller;
+  const {
+    user,
+    calls: [call],
+  } = described;
+  const scoped = (...parts: unknown[]): Promise<string> =>
+    digest(JSON.stringify([tenant, owner, user, ...parts]));
+  // A key that the route reads from the request is the sender's own numbering, which two senders may share.
+  const given = exchange.headers.get("idempotency-key")?.replace(/^"(.*)"$/, "$1");
+  const key =
+    described.idempotencyKey === undefined
+      ? given && [given]
+      : [route.name, described.idempotencyKey];
+  const { method, url } = request.head;
+  const { pathname, search } = new URL(url);
+  return {
+    id: exchange.id,
+    tenant,
+    plan,
+    user,
+    owner,
+    route: route.name,
+    lane: route.upstream.name,
+    queue: await scoped(
+      route.name,
+      route.upstream.name,
+      ...(settings.isOrdered ? [] : [call?.tool, call?.model]),
+    ),
+    isOrdered: settings.isOrdered,
+    attemptsMax: settings.attemptsMax,
+    backoffMs: settings.backoffMs,
+    lifetimeMs: wishes.deadlineMs ?? policy.jobs.deadline,
+    idempotencyKey: key ? await scoped(...key) : undefined,
+    fingerprint: await digest(`${method} ${pathname}${search} ${await digest(request.body)}`),
+    supersedeKey: wishes.supersedeKey && (await scoped(wishes.supersedeKey)),
+  };
+}
+
+function paceOf({ route }: Passage): Submission["pace"] {
+  const rate = route.upstream.capacity?.rates.find(({ meter }) => meter === "requests")?.rate;
+  if (!rate || rate.amount === 0 || route.choices.length > 1) return undefined;
+  return {
+    burst: rate.capacity / route.cost,
+    intervalMs: (rate.period.ms * route.cost) / rate.amount,
+  };
+}
+
+function checkRequest({ exchange, route }: Passage): Wishes | Refusal {
+  if (isWebSocketUpgrade(exchange))
+    return new Refusal("bad_request", "A WebSocket cannot be a job.");
+  const wishes = readWishes(exchange.headers, route.upstream.capacity?.classes ?? []);
+  if (wishes instanceof Refusal || wishes.deadlineMs === undefined) return wishes;
+  if (wishes.deadlineMs > 0 && wishes.deadlineMs <= DEADLINE_MS_MAX) return wishes;
+  return new Refusal(
+    "bad_request",
+    "Sluice-Deadline must be above zero and at most 7 days for a job.",
+  );
+}
+
+export function declinedRefusal({ code, message, retryAfterMs, violated }: Declined): Refusal {
+  return new Refusal(code, message, { retryAfterMs, violated });
+}
+
+export function acceptedResponse({ job, estimatedStartMs }: Accepted): Response {
+  const view = { ...viewJob(job, Date.now()), estimated_start_ms: estimatedStartMs };
+  const headers = { location: `${JOBS_PATH}/${job.id}`, "cache-control": "no-store" };
+  return Response.json(view, { status: 202, headers });
+}
+
+async function store(
+  passage: Passage,
+  caller: Caller,
+  settings: JobSettings,
+  wishes: Wishes,
+  admission: Admission,
+): Promise<Accepted | Refusal> {
+  const body = await passage.body.bytes(JOB_BODY_BYTES_MAX);
+  if (body instanceof Refusal) return body;
+  const request = { head: storedHead(passage), body };
+  const terms = await termsOf(passage, caller, settings, wishes, request);
+  const submission = { ...request, terms, counts: admission.jobCounts, pace: paceOf(passage) };
+  // The reply leaves the object only when its write is durable.
+  const reply = await passage.env.JOBS.getByName(caller.tenant)
+    .submit(submission)
+    .catch(limiterUnavailable);
+  return reply instanceof Refusal || reply.kind === "accepted" ? reply : declinedRefusal(reply);
+}
+
+/** Takes a request as a job: it pays its `requests` limits now, and everything else when it runs. */
+export async function submitJob(passage: Passage): Promise<Response> {
+  const { exchange, route, described, caller, policy, env, body } = passage;
+  if (!caller || !route.jobs) throw new Error("The policy allowed a job that nobody could own");
+  const plan = policy.plan(caller.plan);
+  const wishes = body.check(JOB_BODY_BYTES_MAX) ?? checkRequest(passage);
+  if (wishes instanceof Refusal) return answerRefusal(exchange, wishes);
+  const quoted = quote(described, route, plan);
+  if (quoted instanceof Refusal) return answerRefusal(exchange, quoted);
+
+  const facts = { ...baseFactsOf(passage, caller, quoted), isSubmission: true };
+  const admission = new Admission(exchange, env, plan, facts, route.upstream.name);
+  const refused = await admission.acquire();
+  const outcome = refused ?? (await store(passage, caller, route.jobs, wishes, admission));
+  if (!("job" in outcome)) {
+    await admission.settle({ requests: 0 }, { refillFactor: 1 }, true).catch(() => {});
+    const refusal = outcome instanceof Refusal ? outcome : shedRefusal(outcome);
+    return answerRefusal(exchange, refusal, admission.isUsersOwn(refusal));
+  }
+
+  exchange.note({ job_id: outcome.job.id });
+  if (outcome.shadowed?.length) exchange.note({ shadow: outcome.shadowed });
+  if (prefersAsync(exchange.headers))
+    exchange.addedHeaders.set("preference-applied", "respond-async");
+  return answerOwn(exchange, acceptedResponse(outcome));
+}

@@ -1,0 +1,66 @@
+import type { Refusal } from "../http/refusal.ts";
+import { judge } from "../upstream/judge.ts";
+import { JOB_BODY_BYTES_MAX, type JobResult } from "./job.ts";
+import type { RunReport } from "./lifecycle.ts";
+
+/** The pace of asking again where no wait is known, as for a balance that may be topped up. */
+const UNKNOWN_WAIT_MS = 30_000;
+/** 409 is how a server says that an earlier attempt with the same key is still running. */
+const PASSING_STATUSES = new Set([408, 409, 425, 429]);
+const SLOT_CODES = new Set([
+  "too_many_concurrent",
+  "too_many_streams",
+  "overloaded",
+  "queue_timeout",
+]);
+
+export const RESULT_TOO_LARGE: RunReport = {
+  kind: "failed",
+  error: {
+    code: "result_too_large",
+    message: `The result is larger than ${JOB_BODY_BYTES_MAX} bytes.`,
+  },
+};
+
+export const ROUTE_GONE: RunReport = {
+  kind: "rejected",
+  error: { code: "route_gone", message: "The job's route is no longer in the policy." },
+};
+
+export function brokenOff(code: string): RunReport {
+  return { kind: "retry", error: { code, message: "The upstream's answer broke off." } };
+}
+
+/** What the gateway's own refusal means for a job. */
+export function reportOfRefusal(refusal: Refusal, wasAttempted: boolean): RunReport {
+  const { code, message, details } = refusal;
+  const error = { code, message };
+  if (wasAttempted || code === "internal_error" || code === "body_timeout")
+    return { kind: "retry", error };
+  if (!(refusal.isShed || code === "bad_policy") || code === "cost_exceeds_limit")
+    return { kind: "rejected", error };
+  return {
+    kind: "deferred",
+    error,
+    waitMs: details.retryAfterMs ?? UNKNOWN_WAIT_MS,
+    isForSlot: SLOT_CODES.has(code),
+  };
+}
+
+/** What the upstream's whole answer means for a job. */
+export function reportOfAnswer(
+  response: Response,
+  result: JobResult,
+  bodyStart: string,
+  nowMs: number,
+): RunReport {
+  const { status } = result;
+  if (status < 300) return { kind: "completed", result };
+  const error = { code: "upstream_status", message: `The upstream answered ${status}.` };
+  if (status < 500 && !PASSING_STATUSES.has(status)) return { kind: "failed", error, result };
+  const { kind, retryAfterMs } = judge(response, bodyStart, nowMs);
+  // No wait pays a bill, but the job can be retried once somebody has.
+  return kind === "unpaid"
+    ? { kind: "dead", error, result }
+    : { kind: "retry", error, result, retryAfterMs };
+}
