@@ -55,6 +55,12 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
     return this.#act((backlog, nowMs) => backlog.cancel(id, nowMs));
   }
 
+  purge(id: string): void {
+    this.#act((backlog) => backlog.purge(id));
+    // Its alarm deletes an object that is empty.
+    if (this.#store.jobs.nextCheckMs() === undefined) this.#wakeAt(Date.now());
+  }
+
   retry(id: string, counts: readonly JobCount[]): Accepted | Declined | undefined {
     return this.#act((backlog, nowMs) => backlog.retry(id, counts, nowMs));
   }
@@ -116,7 +122,10 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
     const { tenant, id, run } = after;
     this.#watchers.wake(id);
     const isStart = after.run > before.run;
-    if (!isStart && !(before.status === "running" && after.status === "canceled")) return;
+    // A runner that is taken for lost may only be slow, and must not go on beside the next.
+    const isCutOff =
+      before.status === "running" && (after.status === "canceled" || after.losses > before.losses);
+    if (!isStart && !isCutOff) return;
     const runner = this.env.RUNNER.getByName(runnerName(after));
     this.ctx.waitUntil(
       (isStart ? runner.start({ tenant, id, run }) : runner.stop()).catch(() => {}),

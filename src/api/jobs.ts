@@ -80,7 +80,8 @@ export const JOB_ENDPOINTS = [
   endpoint({
     method: "GET",
     path: "/v1/jobs",
-    access: "owner",
+    // Strangers can share an anonymous tenant, so there a job's id is the only way to it.
+    access: "caller",
     query: z.object({
       status: z.enum(JOB_STATUSES).optional(),
       route: z.string().optional(),
@@ -104,7 +105,11 @@ export const JOB_ENDPOINTS = [
     },
   }),
   onJob("GET", "", show),
-  onJob("DELETE", "", async ({ id }, jobs) => show(await jobs.cancel(id))),
+  onJob("DELETE", "", async ({ id }, jobs, { exchange }) => {
+    const job = await jobs.cancel(id);
+    if (exchange.url.searchParams.get("purge") === "true") await jobs.purge(id);
+    return show(job);
+  }),
   onJob("GET", "/result", serveResult),
   onJob("GET", "/events", followJob),
   onJob("POST", "/retry", retry),

@@ -1,10 +1,12 @@
 import { TrieRouter } from "hono/router/trie-router";
+import { answerPreflight, preflightMethod } from "../gate/cors.ts";
 import { identifierFor } from "../gate/identifier.ts";
 import { limiterUnavailable, limitRefusal } from "../gate/limit-refusal.ts";
 import { Refusal } from "../http/refusal.ts";
 import { clientAddress } from "../identity/address.ts";
 import { parseExplained } from "../policy/explain.ts";
 import { formatFault } from "../policy/fault.ts";
+import type { CorsConfig } from "../policy/schema.ts";
 import {
   json,
   OWN_PREFIX,
@@ -61,9 +63,22 @@ async function serve(
   return target.handle({ ...request, principal, params, query });
 }
 
+/** A page that may make jobs may also follow them. */
+function corsOfJobs({ exchange, policy }: OwnRequest): CorsConfig | undefined {
+  const origin = exchange.headers.get("origin");
+  const allows = (listed: string): boolean => listed === origin || listed === "*";
+  return policy.routes.find(({ jobs, cors }) => jobs && cors?.origins.some(allows))?.cors;
+}
+
 export async function serveOwnRoute(request: OwnRequest): Promise<Answer> {
   const { method, url } = request.exchange;
   const path = url.pathname.slice(OWN_PREFIX.length).replace(/\/$/, "");
+  const cors = path.startsWith("/v1/jobs") ? corsOfJobs(request) : undefined;
+  const askedMethod = preflightMethod(request.exchange);
+  if (cors && askedMethod !== undefined)
+    return answerPreflight(cors, request.exchange, askedMethod);
+  request.exchange.cors = cors;
+
   const verb = method === "HEAD" ? "GET" : method;
   if (verb === "GET" && path === "/health") return json({ status: "ok" });
   const [[match]] = (router ??= createRouter()).match(verb, path) as [

@@ -18,7 +18,8 @@ export function respond(exchange: Exchange, body: BodyInit | null, init: Init): 
   headers.delete(USAGE_HEADER);
   for (const [name, value] of exchange.addedHeaders) headers.set(name, value);
   appendRateLimitFields(headers, exchange.readings);
-  if (exchange.route?.cors) applyCors(headers, exchange.route.cors, exchange);
+  const cors = exchange.cors ?? exchange.route?.cors;
+  if (cors) applyCors(headers, cors, exchange);
   exchange.status = init.status;
   return new Response(body, init);
 }

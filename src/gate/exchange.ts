@@ -2,6 +2,7 @@ import type { Head } from "../http/head.ts";
 import type { Refusal } from "../http/refusal.ts";
 import type { Reading } from "../limits/limit.ts";
 import type { Route } from "../policy/policy.ts";
+import type { CorsConfig } from "../policy/schema.ts";
 import { http } from "../protocols/http.ts";
 import type { Voice } from "../protocols/protocol.ts";
 import { log, RefusalSampler, type LogFields } from "../telemetry/log.ts";
@@ -29,6 +30,8 @@ export class Exchange implements Head {
 
   // Filled in as the request moves through the gate.
   route: Route | undefined;
+  /** For the gateway's own routes, which have no `route`. */
+  cors: CorsConfig | undefined;
   voice: Voice = http.voice;
   tenant: string | undefined;
   user: string | undefined;

@@ -4,7 +4,8 @@ import { clientAddress } from "../identity/address.ts";
 import { anonymousTenant, type Caller } from "../identity/caller.ts";
 import type { Call, Circumstances, Facts } from "../policy/facts.ts";
 import { reservedBy, type Plan } from "../policy/plans.ts";
-import type { Choice, Policy } from "../policy/policy.ts";
+import type { Choice, Policy, Route } from "../policy/policy.ts";
+import type { Upstream } from "../policy/upstreams.ts";
 import type { Wishes } from "../upstream/wishes.ts";
 import type { RequestBody } from "./body.ts";
 import type { Env } from "./env.ts";
@@ -43,9 +44,15 @@ export function laneOf({ choice: { upstream }, trafficClass }: Order): string | 
   return upstream.capacity && `${upstream.name}/${trafficClass?.name ?? ""}`;
 }
 
-/** How much longer the caller will wait. */
-export function patienceMsOf({ exchange, wishes: { deadlineMs } }: Order): number | undefined {
-  return deadlineMs === undefined ? undefined : exchange.startedAtMs + deadlineMs - Date.now();
+/** How much longer the caller will wait. A job gives each queue the same time. */
+export function patienceMsOf({
+  exchange,
+  isJobRun,
+  wishes: { deadlineMs },
+}: Order): number | undefined {
+  return deadlineMs === undefined || isJobRun
+    ? deadlineMs
+    : exchange.startedAtMs + deadlineMs - Date.now();
 }
 
 /** The request as the tenant's limits see it. */
@@ -86,6 +93,20 @@ export function factsOf(order: Order, caller: Caller): Facts {
   };
 }
 
+export function sizeOf(
+  { cost }: Route,
+  { tokensPerSlot = Infinity }: Upstream,
+  quoted: Quote,
+): Pick<Ask, "requests" | "slots" | "reserve"> {
+  const requests = quoted.calls.length * cost;
+  const reserve = quoted.terms && reservedBy(quoted);
+  return {
+    requests,
+    reserve,
+    slots: Math.max(requests, Math.ceil((reserve?.tokens ?? 0) / tokensPerSlot)),
+  };
+}
+
 /** The order as the upstream's capacity sees it. */
 export function askOf(order: Order, isRetry: boolean): Ask {
   const {
@@ -96,20 +117,13 @@ export function askOf(order: Order, isRetry: boolean): Ask {
     wishes: { supersedeKey },
   } = order;
   const tenant = caller?.tenant ?? anonymousTenant("nobody");
-  const requests = quoted.calls.length * route.cost;
-  const reserve = quoted.terms && reservedBy(quoted);
-  const tokenSlots = Math.ceil(
-    (reserve?.tokens ?? 0) / (order.choice.upstream.tokensPerSlot ?? Infinity),
-  );
   // Callers without a tenant cannot be told apart, so none may replace another.
   const maySupersede = caller !== undefined && supersedeKey !== undefined && !isRetry;
   return {
     tenant,
     weight: order.plan?.weight ?? 1,
     className: order.trafficClass?.name,
-    requests,
-    slots: Math.max(requests, tokenSlots),
-    reserve,
+    ...sizeOf(route, order.choice.upstream, quoted),
     isRetry,
     patienceMs: patienceMsOf(order),
     supersedeKey: maySupersede ? JSON.stringify([tenant, described.user, supersedeKey]) : undefined,

@@ -1,3 +1,5 @@
+import { isAnonymous } from "../identity/caller.ts";
+import { MIB } from "../policy/units.ts";
 import { toBytes, toText } from "../streams/bytes.ts";
 import {
   declineIfFull,
@@ -11,7 +13,6 @@ import {
   SILENCE_MS_MAX,
   type Job,
   type JobCount,
-  type JobError,
   type JobProgress,
   type StoredHead,
 } from "./job.ts";
@@ -22,6 +23,7 @@ import {
   finish,
   revive,
   start,
+  supersede,
   type Moment,
   type RunReport,
 } from "./lifecycle.ts";
@@ -33,10 +35,9 @@ const CHECKS_PER_TURN_MAX = 200;
 /** Results arrive after acceptance, so they may pass the cap. Beyond this multiple of it, nothing starts. */
 const STORAGE_OVERDRAFT = 2;
 
-const SUPERSEDED: JobError = {
-  code: "superseded",
-  message: "A later job with the same key replaced it.",
-};
+/** A limit may be raised or topped up at any time, so a deferred queue asks again this often. */
+const HOLD_MS_MAX = 30_000;
+const ANONYMOUS_STORAGE_BYTES_MAX = 32 * MIB;
 
 export interface BacklogSettings {
   readonly storageBytesMax: number;
@@ -80,20 +81,27 @@ export class Backlog {
 
     const head = toBytes(JSON.stringify(submission.head));
     const requestBytes = head.length + body.length;
-    const replaced =
+    const rivals =
       terms.supersedeKey === undefined
         ? []
-        : store.jobs.pendingWithSupersedeKey(terms.supersedeKey);
+        : store.jobs.unfinishedWithSupersedeKey(terms.supersedeKey);
+    const replaced = rivals.filter(({ status }) => status === "pending");
+    const storageBytesMax = Math.min(
+      this.#settings.storageBytesMax,
+      isAnonymous(terms.tenant) ? ANONYMOUS_STORAGE_BYTES_MAX : Infinity,
+    );
     const full = fullCounts(store, counts, replaced);
     const estimatedStartMs = estimateStartMs(store, this.#lane(terms.lane), submission, nowMs);
     const declined =
       declineIfFull(full) ??
-      declineIfNoStorage(store, RECORD_BYTES + requestBytes, this.#settings.storageBytesMax) ??
+      declineIfNoStorage(store, RECORD_BYTES + requestBytes, storageBytesMax) ??
       declineIfLate(estimatedStartMs, terms.lifetimeMs);
     if (declined) return declined;
 
-    for (const old of replaced)
-      this.#change(old, finish(old, "canceled", this.#moment(nowMs), SUPERSEDED));
+    for (const rival of rivals) {
+      if (replaced.includes(rival)) this.#change(rival, supersede(rival, this.#moment(nowMs)));
+      else store.replace(rival, { ...rival, isSuperseded: true });
+    }
     const deadlineAtMs = nowMs + terms.lifetimeMs;
     const job: Job = {
       ...terms,
@@ -124,6 +132,12 @@ export class Backlog {
     if (!job || isFinished(job)) return job;
     const attempts = job.attempts + Number(job.status === "running" && job.isClaimed);
     return this.#change(job, finish({ ...job, attempts }, "canceled", this.#moment(nowMs)));
+  }
+
+  /** Deletes a finished job before its retention ends. */
+  purge(id: string): void {
+    const job = this.#store.jobs.byId(id);
+    if (job && isFinished(job)) this.#store.replace(job, undefined);
   }
 
   /** `counts` are the plan's limits on unfinished jobs, which a revived one must fit too. */
@@ -182,21 +196,22 @@ export class Backlog {
     if (!job) return;
     const { counts } = this.#store;
     const lane = this.#lane(job.lane);
-    const next = conclude(job, report, this.#moment(nowMs), this.#ports.random());
+    // The end of a running job wakes the lane sooner than any guess.
     const others = counts.get("running", job.lane) - 1;
-    let pauseMs = 0;
-    if (report.kind === "deferred") {
-      // The end of a running job wakes the lane sooner than any guess.
-      pauseMs = report.isForSlot && others > 0 ? 0 : report.waitMs;
-      lane.noteDeferral(others, pauseMs, nowMs);
-    } else if (isFinished(next)) {
-      lane.noteEnding(
-        nowMs - (job.startedAtMs ?? nowMs),
-        counts.get("pending", job.lane) > 0,
-        nowMs,
-      );
+    const told =
+      report.kind === "deferred" && report.isForSlot && others > 0
+        ? { ...report, waitMs: 0 }
+        : report;
+    const next = conclude(job, told, this.#moment(nowMs), this.#ports.random());
+    if (told.kind === "deferred") {
+      lane.noteDeferral(others, told.waitMs, nowMs);
+      this.#change(job, next, nowMs + Math.min(told.waitMs, HOLD_MS_MAX));
+      return;
     }
-    this.#change(job, next, pauseMs > 0 ? nowMs + pauseMs : 0);
+    lane.noteRoom();
+    const hasBacklog = counts.get("pending", job.lane) > 0;
+    if (isFinished(next)) lane.noteEnding(nowMs - (job.startedAtMs ?? nowMs), hasBacklog, nowMs);
+    this.#change(job, next);
   }
 
   /** The job, if this is the run that it is waiting for. */

@@ -47,7 +47,7 @@ export function declineIfNoStorage(
   }
   if (store.counts.get("bytes") + bytes <= storageBytesMax) return undefined;
   return tooMany(
-    "The tenant's job storage is full. It empties as jobs finish and age.",
+    "The tenant's job storage is full. It empties as finished jobs expire or are purged.",
     RETRY_MS_MAX,
   );
 }
@@ -69,9 +69,11 @@ export function estimateStartMs(
   );
   const pacedMs =
     pace && inQueue > pace.burst ? Math.ceil((inQueue - pace.burst) * pace.intervalMs) : undefined;
-  return (measuredMs ?? pacedMs) === undefined
-    ? undefined
-    : Math.max(measuredMs ?? 0, pacedMs ?? 0);
+  const refusedMs = (store.jobs.headOf(terms.queue)?.refusedUntilMs ?? 0) - nowMs;
+  const known = [measuredMs, pacedMs, refusedMs > 0 ? refusedMs : undefined].filter(
+    (ms) => ms !== undefined,
+  );
+  return known.length > 0 ? Math.max(...known) : undefined;
 }
 
 export function declineIfLate(

@@ -100,6 +100,10 @@ export interface Job extends JobTerms {
   readonly dueAtMs: number;
   /** When time alone changes it: its deadline, its runner's silence, or the end of its retention. */
   readonly checkAtMs: number;
+  /** How long admission last said that it must wait. */
+  readonly refusedUntilMs?: number;
+  /** A later job replaced it while it ran, so it does not go back to the queue. */
+  readonly isSuperseded?: boolean;
   readonly startedAtMs?: number;
   readonly finishedAtMs?: number;
   readonly lastError?: JobError;

@@ -1,6 +1,7 @@
 export const RUNNERS_PER_LANE_MAX = 16;
-/** How often a narrowed lane tries one more runner. */
-const WIDEN_INTERVAL_MS = 500;
+/** How often a narrowed lane tries one more runner: less often, the longer that has been in vain. */
+const WIDEN_MS_MIN = 500;
+const WIDEN_MS_MAX = 10_000;
 /** A refusal pauses its own queue for the whole wait, and the lane's other queues only this long. */
 const PAUSE_MS_MAX = 250;
 const SAMPLES_MIN = 4;
@@ -20,6 +21,7 @@ export interface Ahead {
  */
 export class Lane {
   #width = RUNNERS_PER_LANE_MAX;
+  #widenMs = WIDEN_MS_MIN;
   #narrowedAtMs = 0;
   #pausedUntilMs = 0;
   /** The latest jobs that ended while others were waiting. */
@@ -31,14 +33,23 @@ export class Lane {
     const missing = running + 1 - this.#width;
     return Math.max(
       this.#pausedUntilMs,
-      missing > 0 ? this.#narrowedAtMs + missing * WIDEN_INTERVAL_MS : 0,
+      missing > 0 ? this.#narrowedAtMs + missing * this.#widenMs : 0,
     );
   }
 
   noteDeferral(running: number, pauseMs: number, nowMs: number): void {
+    // Refusals that come together are one piece of evidence.
+    const wasTrial =
+      this.#width < RUNNERS_PER_LANE_MAX && nowMs - this.#narrowedAtMs >= this.#widenMs;
+    if (wasTrial) this.#widenMs = Math.min(2 * this.#widenMs, WIDEN_MS_MAX);
     this.#width = Math.max(1, running);
     this.#narrowedAtMs = nowMs;
     this.#pausedUntilMs = nowMs + Math.min(pauseMs, PAUSE_MS_MAX);
+  }
+
+  /** An attempt has ended, so what held the lane back may have gone. */
+  noteRoom(): void {
+    this.#widenMs = WIDEN_MS_MIN;
   }
 
   noteEnding(runMs: number, hasBacklog: boolean, nowMs: number): void {

@@ -11,6 +11,7 @@ import {
 const BACKOFF_MS_MAX = 5 * 60_000;
 /** A crash is no fault of the job's, unless it keeps happening. */
 export const LOSSES_MAX = 20;
+const LOSS_BACKOFF_MS = 250;
 
 /** How a run ended. */
 export type RunReport =
@@ -66,6 +67,13 @@ export function expire(job: Job, moment: Moment): Job {
   });
 }
 
+export function supersede(job: Job, moment: Moment): Job {
+  return finish(job, "canceled", moment, {
+    code: "superseded",
+    message: "A later job with the same key replaced it.",
+  });
+}
+
 export function start(job: Job, nowMs: number): Job {
   const run = job.run + 1;
   return {
@@ -73,6 +81,7 @@ export function start(job: Job, nowMs: number): Job {
     status: "running",
     run,
     isClaimed: false,
+    refusedUntilMs: undefined,
     progress: undefined,
     result: undefined,
     checkAtMs: nowMs + SILENCE_MS_MAX,
@@ -80,6 +89,7 @@ export function start(job: Job, nowMs: number): Job {
 }
 
 function requeue(job: Job, dueAtMs: number, moment: Moment): Job {
+  if (job.isSuperseded) return supersede(job, moment);
   if (Math.max(dueAtMs, moment.nowMs) >= job.deadlineAtMs) return expire(job, moment);
   return { ...job, status: "pending", dueAtMs, checkAtMs: job.deadlineAtMs };
 }
@@ -105,7 +115,16 @@ export function conclude(job: Job, report: RunReport, moment: Moment, random: nu
   if (report.kind === "rejected") return finish(job, "failed", moment, report.error);
   if (report.kind === "deferred") {
     const startedAtMs = job.attempts > 0 ? job.startedAtMs : undefined;
-    return requeue({ ...job, startedAtMs, lastError: report.error }, job.dueAtMs, moment);
+    return requeue(
+      {
+        ...job,
+        startedAtMs,
+        refusedUntilMs: moment.nowMs + report.waitMs,
+        lastError: report.error,
+      },
+      job.dueAtMs,
+      moment,
+    );
   }
   if (report.kind === "lost") {
     const lost = {
@@ -114,9 +133,13 @@ export function conclude(job: Job, report: RunReport, moment: Moment, random: nu
       attempts: job.attempts + Number(job.isClaimed),
       lastError: RUNNER_LOST,
     };
-    return lost.losses < LOSSES_MAX
-      ? requeue(lost, job.dueAtMs, moment)
-      : finish(lost, "dead", moment);
+    if (lost.losses >= LOSSES_MAX) return finish(lost, "dead", moment);
+    // A first loss is most likely a restart, after which there is nothing to wait for.
+    const dueAtMs =
+      job.losses === 0
+        ? job.dueAtMs
+        : moment.nowMs + backoffMs(job.losses, LOSS_BACKOFF_MS, BACKOFF_MS_MAX, random);
+    return requeue(lost, dueAtMs, moment);
   }
 
   const { kind, error, result, retryAfterMs = 0 } = report;

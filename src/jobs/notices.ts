@@ -12,6 +12,8 @@ export const CREATE_NOTICES = `
   );
   CREATE INDEX notices_by_due ON notices (due_at_ms)`;
 
+/** A notice is dropped once this many later ones have been made. */
+export const NOTICES_MAX = 10_000;
 export const NOTICE_TRIES_MAX = 10;
 export const NOTICE_TIMEOUT_MS = 15_000;
 const BACKOFF_FIRST_MS = 2000;
@@ -42,6 +44,10 @@ export class NoticeTable {
       body,
       nowMs,
     );
+    this.#database.erase(
+      "DELETE FROM notices WHERE rowid <= (SELECT max(rowid) FROM notices) - ?",
+      NOTICES_MAX,
+    );
   }
 
   /** Hands out due notices. Each comes due again unless it is settled, so a crash loses none. */
@@ -65,7 +71,7 @@ export class NoticeTable {
   }
 
   #postpone({ id, tries }: Notice, dueAtMs: number): void {
-    this.#database.erase(
+    this.#database.write(
       "UPDATE notices SET tries = ?, due_at_ms = ? WHERE id = ?",
       tries,
       dueAtMs,

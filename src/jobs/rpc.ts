@@ -51,6 +51,7 @@ export interface JobsRpc {
   watch(id: string, revision: number): Promise<Job | undefined>;
   list(filter: JobFilter): Job[];
   cancel(id: string): Job | undefined;
+  purge(id: string): void;
   retry(id: string, counts: readonly JobCount[]): Accepted | Declined | undefined;
   readChunk(id: string, part: "body" | "result", position: number): Uint8Array | undefined;
   /** The unfinished jobs under each limit's partition. */

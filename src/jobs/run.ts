@@ -73,7 +73,8 @@ async function attemptJob(run: Run): Promise<RunReport | undefined> {
   const route = forAttempt(named);
   const ended = new Promise<void>((resolve) => exchange.defer(resolve));
   const response = await answer(run, route);
-  if (exchange.refusal) return reportOfRefusal(exchange.refusal, exchange.attempts > 0);
+  if (exchange.refusal)
+    return reportOfRefusal(exchange.refusal, exchange.attempts > 0, exchange.readings);
 
   const jobs = env.JOBS.getByName(job.tenant);
   const collected = await collect(response, route, {
@@ -95,8 +96,11 @@ export async function runJob(run: Run): Promise<Response> {
   exchange.note({ job_id: job.id, job_run: job.run });
   try {
     const report = await attemptJob(run);
-    if (report && exchange.interruption !== "client_left")
-      await env.JOBS.getByName(job.tenant).report(job, report);
+    if (report && exchange.interruption !== "client_left") {
+      // Reporting twice does no harm, and not reporting would have the work done again.
+      const deliver = (): Promise<void> => env.JOBS.getByName(job.tenant).report(job, report);
+      await deliver().catch(deliver);
+    }
   } finally {
     exchange.abandon();
   }

@@ -1,13 +1,13 @@
-import { quote } from "../budget/quote.ts";
+import { quote, type Quote } from "../budget/quote.ts";
 import { Admission } from "../gate/admission.ts";
 import { answerOwn, answerRefusal } from "../gate/answer.ts";
 import { limiterUnavailable, shedRefusal } from "../gate/limit-refusal.ts";
-import { baseFactsOf, type Passage } from "../gate/order.ts";
+import { baseFactsOf, sizeOf, type Passage } from "../gate/order.ts";
 import { isWebSocketUpgrade } from "../http/head.ts";
 import { removeHopByHop } from "../http/hop-by-hop.ts";
 import { Refusal } from "../http/refusal.ts";
 import { withoutSources } from "../http/sources.ts";
-import type { Caller } from "../identity/caller.ts";
+import { isAnonymous, type Caller } from "../identity/caller.ts";
 import { digest } from "../identity/digest.ts";
 import type { JobSettings } from "../policy/policy.ts";
 import { DAY_MS } from "../policy/units.ts";
@@ -99,7 +99,9 @@ async function termsOf(
     lifetimeMs: wishes.deadlineMs ?? policy.jobs.deadline,
     idempotencyKey: key ? await scoped(...key) : undefined,
     fingerprint: await digest(`${method} ${pathname}${search} ${await digest(request.body)}`),
-    supersedeKey: wishes.supersedeKey && (await scoped(wishes.supersedeKey)),
+    // Strangers can share an anonymous tenant, and must not cancel each other's jobs.
+    supersedeKey:
+      wishes.supersedeKey && !isAnonymous(tenant) ? await scoped(wishes.supersedeKey) : undefined,
   };
 }
 
@@ -124,6 +126,22 @@ function checkRequest({ exchange, route }: Passage): Wishes | Refusal {
   );
 }
 
+function refuseIfUpstreamTooSmall({ route }: Passage, quoted: Quote): Refusal | undefined {
+  const { capacity } = route.upstream;
+  if (!capacity || route.choices.length > 1) return undefined;
+  const { requests, slots, reserve } = sizeOf(route, route.upstream, quoted);
+  const amounts = { requests, tokens: 0, spend: 0, ...reserve };
+  const isTooLarge =
+    slots > (capacity.slots ?? Infinity) ||
+    capacity.rates.some(({ meter, rate }) => amounts[meter] > rate.capacity);
+  return isTooLarge
+    ? new Refusal(
+        "cost_exceeds_limit",
+        "The job needs more than its upstream's capacity, or its model has no price there.",
+      )
+    : undefined;
+}
+
 export function declinedRefusal({ code, message, retryAfterMs, violated }: Declined): Refusal {
   return new Refusal(code, message, { retryAfterMs, violated });
 }
@@ -141,7 +159,7 @@ async function store(
   wishes: Wishes,
   admission: Admission,
 ): Promise<Accepted | Refusal> {
-  const body = await passage.body.bytes(JOB_BODY_BYTES_MAX);
+  const body = await passage.body.bytes(Math.min(JOB_BODY_BYTES_MAX, passage.route.bodyBytesMax));
   if (body instanceof Refusal) return body;
   const request = { head: storedHead(passage), body };
   const terms = await termsOf(passage, caller, settings, wishes, request);
@@ -162,10 +180,13 @@ export async function submitJob(passage: Passage): Promise<Response> {
   if (wishes instanceof Refusal) return answerRefusal(exchange, wishes);
   const quoted = quote(described, route, plan);
   if (quoted instanceof Refusal) return answerRefusal(exchange, quoted);
+  const unfit = refuseIfUpstreamTooSmall(passage, quoted);
+  if (unfit) return answerRefusal(exchange, unfit);
 
   const facts = { ...baseFactsOf(passage, caller, quoted), isSubmission: true };
   const admission = new Admission(exchange, env, plan, facts, route.upstream.name);
   const refused = await admission.acquire();
+  if (admission.delayMs > 0) await exchange.pause(admission.delayMs);
   const outcome = refused ?? (await store(passage, caller, route.jobs, wishes, admission));
   if (!("job" in outcome)) {
     await admission.settle({ requests: 0 }, { refillFactor: 1 }, true).catch(() => {});

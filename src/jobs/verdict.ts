@@ -1,5 +1,6 @@
 import type { Refusal } from "../http/refusal.ts";
-import { judge } from "../upstream/judge.ts";
+import type { Reading } from "../limits/limit.ts";
+import { judge, readRetryAfterMs } from "../upstream/judge.ts";
 import { JOB_BODY_BYTES_MAX, type JobResult } from "./job.ts";
 import type { RunReport } from "./lifecycle.ts";
 
@@ -28,22 +29,30 @@ export const ROUTE_GONE: RunReport = {
 };
 
 export function brokenOff(code: string): RunReport {
+  if (code === "event_too_large") return RESULT_TOO_LARGE;
   return { kind: "retry", error: { code, message: "The upstream's answer broke off." } };
 }
 
 /** What the gateway's own refusal means for a job. */
-export function reportOfRefusal(refusal: Refusal, wasAttempted: boolean): RunReport {
+export function reportOfRefusal(
+  refusal: Refusal,
+  wasAttempted: boolean,
+  readings: readonly Reading[],
+): RunReport {
   const { code, message, details } = refusal;
   const error = { code, message };
-  if (wasAttempted || code === "internal_error" || code === "body_timeout")
-    return { kind: "retry", error };
-  if (!(refusal.isShed || code === "bad_policy") || code === "cost_exceeds_limit")
-    return { kind: "rejected", error };
+  if (wasAttempted || code === "body_timeout") return { kind: "retry", error };
+  if (!refusal.isShed || code === "cost_exceeds_limit") return { kind: "rejected", error };
+  // What running jobs have reserved comes back as their slots do.
+  const isReserved = readings.some(
+    ({ name, meter }) =>
+      name === details.violated?.[0] && (meter === "tokens" || meter === "spend"),
+  );
   return {
     kind: "deferred",
     error,
     waitMs: details.retryAfterMs ?? UNKNOWN_WAIT_MS,
-    isForSlot: SLOT_CODES.has(code),
+    isForSlot: SLOT_CODES.has(code) || isReserved,
   };
 }
 
@@ -58,7 +67,8 @@ export function reportOfAnswer(
   if (status < 300) return { kind: "completed", result };
   const error = { code: "upstream_status", message: `The upstream answered ${status}.` };
   if (status < 500 && !PASSING_STATUSES.has(status)) return { kind: "failed", error, result };
-  const { kind, retryAfterMs } = judge(response, bodyStart, nowMs);
+  const { kind } = judge(response, bodyStart, nowMs);
+  const retryAfterMs = readRetryAfterMs(response.headers, nowMs);
   // No wait pays a bill, but the job can be retried once somebody has.
   return kind === "unpaid"
     ? { kind: "dead", error, result }

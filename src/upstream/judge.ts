@@ -9,7 +9,7 @@ const IDEMPOTENT_METHODS = new Set(["GET", "HEAD", "OPTIONS", "PUT", "DELETE"]);
 /** These say that the work was not done. */
 const NOT_DONE_STATUSES = new Set([408, 429, 503, 529]);
 
-function retryAfterMs(headers: Headers, nowMs: number): number | undefined {
+export function readRetryAfterMs(headers: Headers, nowMs: number): number | undefined {
   const exactMs = Number.parseFloat(headers.get("retry-after-ms") ?? "");
   if (exactMs >= 0) return exactMs;
   const written = headers.get("retry-after") ?? "";
@@ -31,7 +31,7 @@ export function judge({ status, headers }: Response, bodyStart: string, nowMs: n
   const asksToWait = kind === "throttled" || kind === "overloaded";
   return {
     kind,
-    retryAfterMs: asksToWait ? retryAfterMs(headers, nowMs) : undefined,
+    retryAfterMs: asksToWait ? readRetryAfterMs(headers, nowMs) : undefined,
     quotaUsed: quotaUsed(headers),
   };
 }

@@ -20,7 +20,7 @@ export const CREATE_JOBS = `
   CREATE INDEX jobs_by_check ON jobs (check_at_ms);
   CREATE INDEX jobs_in_queue ON jobs (queue, rank) WHERE status = 'pending';
   CREATE UNIQUE INDEX jobs_by_key ON jobs (idempotency_key) WHERE idempotency_key IS NOT NULL;
-  CREATE INDEX jobs_to_supersede ON jobs (supersede_key) WHERE supersede_key IS NOT NULL AND status = 'pending'`;
+  CREATE INDEX jobs_to_supersede ON jobs (supersede_key) WHERE supersede_key IS NOT NULL AND status IN ('pending', 'running')`;
 
 export interface JobFilter {
   /** Empty for the jobs that no verified user made. Absent for everyone's. */
@@ -90,8 +90,8 @@ export class JobTable {
     return this.#select("idempotency_key = ?", key)[0];
   }
 
-  pendingWithSupersedeKey(key: string): Job[] {
-    return this.#select("supersede_key = ? AND status = 'pending'", key);
+  unfinishedWithSupersedeKey(key: string): Job[] {
+    return this.#select("supersede_key = ? AND status IN ('pending', 'running')", key);
   }
 
   headOf(queue: string): Job | undefined {
