@@ -1,4 +1,4 @@
-import type { Attempt } from "./attempt.ts";
+import type { Bid } from "./bid.ts";
 import { DrainRate } from "./drain-rate.ts";
 import { FairQueue } from "./fair-queue.ts";
 import { RETRY_CLASS, type TrafficClass } from "./terms.ts";
@@ -7,8 +7,8 @@ import { RETRY_CLASS, type TrafficClass } from "./terms.ts";
 export class ClassQueue {
   readonly terms: TrafficClass;
   readonly drain: DrainRate;
-  readonly #upper = new FairQueue<Attempt>();
-  readonly #lower = new FairQueue<Attempt>();
+  readonly #upper = new FairQueue<Bid>();
+  readonly #lower = new FairQueue<Bid>();
 
   constructor(terms: TrafficClass, slots: number | undefined) {
     this.terms = terms;
@@ -19,34 +19,34 @@ export class ClassQueue {
     return this.#upper.length + this.#lower.length;
   }
 
-  get next(): Attempt | undefined {
+  get next(): Bid | undefined {
     return this.#upper.next ?? this.#lower.next;
   }
 
   /** The waiter that must go, if the queue is over its bound. */
-  get overflow(): Attempt | undefined {
+  get overflow(): Bid | undefined {
     if (this.length <= this.terms.queueMax) return undefined;
     return this.#lower.mostExpendable ?? this.#upper.mostExpendable;
   }
 
-  add(attempt: Attempt): void {
-    this.#tierOf(attempt).add(attempt);
+  add(bid: Bid): void {
+    this.#tierOf(bid).add(bid);
   }
 
-  remove(attempt: Attempt): void {
-    this.#tierOf(attempt).remove(attempt);
+  remove(bid: Bid): void {
+    this.#tierOf(bid).remove(bid);
   }
 
-  serve(attempt: Attempt, nowMs: number): void {
-    this.#tierOf(attempt).serve(attempt);
-    this.drain.noteGrant(attempt.work, nowMs);
+  serve(bid: Bid, nowMs: number): void {
+    this.#tierOf(bid).serve(bid);
+    this.drain.noteGrant(bid.work, nowMs);
   }
 
-  /** How long until all that the attempt's tenant has waiting is served, if that is known. */
-  predictWaitMs(attempt: Attempt, nowMs: number): number | undefined {
-    const tier = this.#tierOf(attempt);
+  /** How long until all that the bid's tenant has waiting is served, if that is known. */
+  predictWaitMs(bid: Bid, nowMs: number): number | undefined {
+    const tier = this.#tierOf(bid);
     const above = tier === this.#lower ? this.#upper.work : 0;
-    return this.drain.drainMs(above + tier.workThrough(attempt.ask.tenant), nowMs);
+    return this.drain.drainMs(above + tier.workThrough(bid.ask.tenant), nowMs);
   }
 
   /** How long until the queue is empty, if that is known. */
@@ -61,7 +61,7 @@ export class ClassQueue {
     return Math.max(0, ...waitsMs);
   }
 
-  #tierOf({ ask }: Attempt): FairQueue<Attempt> {
+  #tierOf({ ask }: Bid): FairQueue<Bid> {
     return ask.isRetry && this.terms.name !== RETRY_CLASS ? this.#lower : this.#upper;
   }
 }

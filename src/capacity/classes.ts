@@ -1,4 +1,4 @@
-import type { Attempt } from "./attempt.ts";
+import type { Bid } from "./bid.ts";
 import { ClassQueue } from "./class-queue.ts";
 import { Heap } from "./heap.ts";
 import type { SlotPool } from "./slot-pool.ts";
@@ -28,7 +28,7 @@ interface Standing {
 
 interface Contender {
   readonly standing: Standing;
-  readonly attempt: Attempt;
+  readonly bid: Bid;
   readonly finishTag: number;
 }
 
@@ -43,9 +43,9 @@ export class Classes {
   readonly queues: readonly ClassQueue[];
   readonly #pool: SlotPool;
   readonly #standings = new Map<string, Standing>();
-  readonly #waiters = new Set<Attempt>();
-  readonly #bySupersedeKey = new Map<string, Attempt>();
-  readonly #byDeadline = new Heap<Attempt>((a, b) => a.deadlineMs - b.deadlineMs);
+  readonly #waiters = new Set<Bid>();
+  readonly #bySupersedeKey = new Map<string, Bid>();
+  readonly #byDeadline = new Heap<Bid>((a, b) => a.deadlineMs - b.deadlineMs);
   #virtualTime = 0;
 
   constructor({ classes, slots }: Capacity, pool: SlotPool) {
@@ -58,12 +58,12 @@ export class Classes {
     }
   }
 
-  get waiters(): ReadonlySet<Attempt> {
+  get waiters(): ReadonlySet<Bid> {
     return this.#waiters;
   }
 
   /** The waiter with the earliest deadline. */
-  get mostUrgent(): Attempt | undefined {
+  get mostUrgent(): Bid | undefined {
     return this.#byDeadline.first;
   }
 
@@ -78,30 +78,30 @@ export class Classes {
     return this.queues.map(({ terms }) => terms).reduce((a, b) => (rank(b) < rank(a) ? b : a));
   }
 
-  queueOf(attempt: Attempt): ClassQueue {
-    return this.#standingOf(attempt).queue;
+  queueOf(bid: Bid): ClassQueue {
+    return this.#standingOf(bid).queue;
   }
 
   /** The waiter with the same supersede key. */
-  rivalOf({ supersedeKey }: Ask): Attempt | undefined {
+  rivalOf({ supersedeKey }: Ask): Bid | undefined {
     return supersedeKey === undefined ? undefined : this.#bySupersedeKey.get(supersedeKey);
   }
 
-  add(attempt: Attempt): void {
-    const standing = this.#standingOf(attempt);
+  add(bid: Bid): void {
+    const standing = this.#standingOf(bid);
     if (standing.queue.length === 0) this.#beginTurn(standing);
-    standing.queue.add(attempt);
-    this.#waiters.add(attempt);
-    this.#byDeadline.set(attempt);
-    const { supersedeKey } = attempt.ask;
-    if (supersedeKey !== undefined) this.#bySupersedeKey.set(supersedeKey, attempt);
+    standing.queue.add(bid);
+    this.#waiters.add(bid);
+    this.#byDeadline.set(bid);
+    const { supersedeKey } = bid.ask;
+    if (supersedeKey !== undefined) this.#bySupersedeKey.set(supersedeKey, bid);
   }
 
-  remove(attempt: Attempt): void {
-    if (!this.#waiters.delete(attempt)) return;
-    this.queueOf(attempt).remove(attempt);
-    this.#byDeadline.delete(attempt);
-    const { supersedeKey } = attempt.ask;
+  remove(bid: Bid): void {
+    if (!this.#waiters.delete(bid)) return;
+    this.queueOf(bid).remove(bid);
+    this.#byDeadline.delete(bid);
+    const { supersedeKey } = bid.ask;
     if (supersedeKey !== undefined) this.#bySupersedeKey.delete(supersedeKey);
     if (this.#waiters.size === 0) this.#virtualTime = 0;
   }
@@ -121,18 +121,16 @@ export class Classes {
     const pool = this.#pool;
     const isStarved = turn.standing.passedOver >= Math.max(PASSED_OVER_MIN, pool.ceiling);
     const owed = contenders.filter(
-      ({ standing: { queue }, attempt }) =>
-        attempt.ask.slots <= pool.idleReserved(queue.terms, limit) &&
-        !(isStarved && queue.terms.lends),
+      ({ standing: { queue }, bid }) =>
+        bid.ask.slots <= pool.idleReserved(queue.terms, limit) && !(isStarved && queue.terms.lends),
     );
     const claimants = (owed.includes(turn) ? [] : owed)
       .map(({ standing }) => standing.queue.terms)
       .filter(({ lends }) => lends);
-    if (!isTurnHeld && pool.fits(turn.attempt, limit, claimants)) return { chosen: turn, turn };
-    const workMax = isTurnHeld ? turn.attempt.work - turn.standing.passedByWork : Infinity;
+    if (!isTurnHeld && pool.fits(turn.bid, limit, claimants)) return { chosen: turn, turn };
+    const workMax = isTurnHeld ? turn.bid.work - turn.standing.passedByWork : Infinity;
     const chosen = owed.find(
-      ({ attempt }) =>
-        attempt !== turn.attempt && attempt.work <= workMax && pool.fits(attempt, limit),
+      ({ bid }) => bid !== turn.bid && bid.work <= workMax && pool.fits(bid, limit),
     );
     return chosen && { chosen, turn };
   }
@@ -143,10 +141,10 @@ export class Classes {
       this.#beginTurn(turn.standing);
     } else {
       turn.standing.passedOver++;
-      turn.standing.passedByWork += chosen.attempt.work;
+      turn.standing.passedByWork += chosen.bid.work;
     }
-    chosen.standing.queue.serve(chosen.attempt, nowMs);
-    this.remove(chosen.attempt);
+    chosen.standing.queue.serve(chosen.bid, nowMs);
+    this.remove(chosen.bid);
   }
 
   #beginTurn(standing: Standing): void {
@@ -158,19 +156,17 @@ export class Classes {
   #contenders(): Contender[] {
     const contenders: Contender[] = [];
     for (const standing of this.#standings.values()) {
-      const { next: attempt, terms } = standing.queue;
-      if (!attempt) continue;
-      const dueTag = standing.startTag + attempt.work / terms.weight;
-      contenders.push({ standing, attempt, finishTag: Math.max(this.#virtualTime, dueTag) });
+      const { next: bid, terms } = standing.queue;
+      if (!bid) continue;
+      const dueTag = standing.startTag + bid.work / terms.weight;
+      contenders.push({ standing, bid, finishTag: Math.max(this.#virtualTime, dueTag) });
     }
-    return contenders.sort(
-      (a, b) => a.finishTag - b.finishTag || a.attempt.serial - b.attempt.serial,
-    );
+    return contenders.sort((a, b) => a.finishTag - b.finishTag || a.bid.serial - b.bid.serial);
   }
 
-  #standingOf({ className }: Attempt): Standing {
+  #standingOf({ className }: Bid): Standing {
     const standing = this.#standings.get(className);
-    if (!standing) throw new Error(`An attempt is in the unknown class ${className}`);
+    if (!standing) throw new Error(`A bid is in the unknown class ${className}`);
     return standing;
   }
 }

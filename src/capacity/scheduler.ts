@@ -1,6 +1,6 @@
 import type { Ledger, Refused } from "../limits/ledger.ts";
 import { Settlement } from "../limits/settlement.ts";
-import type { Attempt } from "./attempt.ts";
+import type { Bid } from "./bid.ts";
 import {
   Breaker,
   PROBE_RETRY_MS,
@@ -23,7 +23,7 @@ import {
 } from "./sheds.ts";
 import { SlotPool } from "./slot-pool.ts";
 import type { Ask, Capacity, Closing, Outcome, Shed, Verdict } from "./terms.ts";
-import { Throttle } from "./throttle.ts";
+import { Governor } from "./governor.ts";
 
 export interface SchedulerPorts {
   readonly ledger: Ledger;
@@ -68,12 +68,12 @@ export class Scheduler {
   readonly #hasClasses: boolean;
   readonly #pool: SlotPool;
   readonly #classes: Classes;
-  readonly #throttle: Throttle;
+  readonly #governor: Governor;
   readonly #breaker: Breaker;
   readonly #rates: Rates;
   readonly #quota = new QuotaPressure();
   readonly #retries = new RetryBudget();
-  readonly #verdicts: [Attempt, Verdict][] = [];
+  readonly #verdicts: [Bid, Verdict][] = [];
   #arrivals = 0;
   /** When time alone may let the next waiter go. */
   #unblockedAtMs = Infinity;
@@ -83,7 +83,7 @@ export class Scheduler {
     this.#hasClasses = capacity.classes.length > 0;
     this.#pool = new SlotPool(capacity.slots, capacity.classes);
     this.#classes = new Classes(capacity, this.#pool);
-    this.#throttle = new Throttle(capacity, this.#pool);
+    this.#governor = new Governor(capacity, this.#pool);
     this.#rates = new Rates(capacity, ports.ledger, this.#quota);
     this.#breaker = new Breaker(capacity.breaker, ports.savedBreaker, (state) =>
       ports.saveBreaker(state),
@@ -99,7 +99,7 @@ export class Scheduler {
   /** Calls `onVerdict` once, before returning if it can, and never after the ticket is closed. */
   arrive(ask: Ask, nowMs: number, onVerdict: (verdict: Verdict) => void): Ticket {
     const { name, waitMsMax } = this.#classes.classOf(ask);
-    const attempt: Attempt = {
+    const bid: Bid = {
       ask,
       className: name,
       serial: this.#arrivals++,
@@ -108,13 +108,13 @@ export class Scheduler {
       deadlineMs: nowMs + Math.min(waitMsMax, ask.patienceMs ?? Infinity),
       onVerdict,
     };
-    this.#step(nowMs, () => this.#admit(attempt, nowMs));
+    this.#step(nowMs, () => this.#admit(bid, nowMs));
     return {
-      report: (outcome, atMs) => this.#step(atMs, () => this.#report(attempt, outcome, atMs)),
-      releaseSlots: (atMs) => this.#step(atMs, () => this.#pool.release(attempt)),
+      report: (outcome, atMs) => this.#step(atMs, () => this.#report(bid, outcome, atMs)),
+      releaseSlots: (atMs) => this.#step(atMs, () => this.#pool.release(bid)),
       close: (closing, atMs) => {
-        attempt.onVerdict = undefined;
-        this.#step(atMs, () => this.#close(attempt, closing, atMs));
+        bid.onVerdict = undefined;
+        this.#step(atMs, () => this.#close(bid, closing, atMs));
       },
     };
   }
@@ -131,7 +131,7 @@ export class Scheduler {
   status(nowMs: number): SchedulerStatus {
     // With waiters, freeing slots is left to the tick that can hand them on.
     if (this.#classes.waiters.size === 0) this.#expire(nowMs);
-    const limit = this.#throttle.limit(nowMs);
+    const limit = this.#governor.limit(nowMs);
     return {
       slotsInUse: this.#pool.used,
       limit: limit === Infinity ? undefined : limit,
@@ -151,20 +151,20 @@ export class Scheduler {
     this.#expire(nowMs);
     change();
     this.#dispatch(nowMs);
-    const isPaused = this.#throttle.pauseMs(nowMs) > 0;
+    const isPaused = this.#governor.pauseMs(nowMs) > 0;
     for (const { drain, length } of this.#classes.queues) {
       drain.setBusy(length > 0 && !isPaused, nowMs);
     }
-    for (const [attempt, verdict] of this.#verdicts.splice(0)) {
-      const { onVerdict } = attempt;
-      attempt.onVerdict = undefined;
+    for (const [bid, verdict] of this.#verdicts.splice(0)) {
+      const { onVerdict } = bid;
+      bid.onVerdict = undefined;
       onVerdict?.(verdict);
     }
   }
 
   #expire(nowMs: number): void {
     this.#pool.releaseOverdue(nowMs);
-    this.#throttle.advance(nowMs);
+    this.#governor.advance(nowMs);
     for (;;) {
       const waiter = this.#classes.mostUrgent;
       if (!waiter || waiter.deadlineMs > nowMs) return;
@@ -172,77 +172,77 @@ export class Scheduler {
     }
   }
 
-  #admit(attempt: Attempt, nowMs: number): void {
-    const { ask } = attempt;
+  #admit(bid: Bid, nowMs: number): void {
+    const { ask } = bid;
     const exceeded = this.#rates.exceededBy(ask);
-    if (ask.slots > this.#pool.reachOf(attempt.className)) exceeded.push("concurrent");
-    if (exceeded.length > 0) return this.#shed(attempt, neverFits(exceeded));
+    if (ask.slots > this.#pool.reachOf(bid.className)) exceeded.push("concurrent");
+    if (exceeded.length > 0) return this.#shed(bid, neverFits(exceeded));
 
-    if ((ask.patienceMs ?? 0) < 0) return this.#crowdOut(attempt, "timedOut", false, nowMs);
+    if ((ask.patienceMs ?? 0) < 0) return this.#crowdOut(bid, "timedOut", false, nowMs);
 
     const openMs = this.#breaker.waitMs(ask.tenant, nowMs);
-    if (openMs > 0) return this.#shed(attempt, circuitOpen(openMs, true));
+    if (openMs > 0) return this.#shed(bid, circuitOpen(openMs, true));
 
     const rival = this.#classes.rivalOf(ask);
     if (rival) this.#shed(rival, SUPERSEDED);
 
     if (ask.isRetry && !this.#retries.takeRetry(nowMs, ask.tenant)) {
-      return this.#crowdOut(attempt, "retriesSpent", false, nowMs);
+      return this.#crowdOut(bid, "retriesSpent", false, nowMs);
     }
-    if (this.#breaker.phase !== "closed") return this.#probe(attempt, nowMs);
+    if (this.#breaker.phase !== "closed") return this.#probe(bid, nowMs);
 
-    this.#classes.add(attempt);
+    this.#classes.add(bid);
     this.#dispatch(nowMs);
-    if (this.#classes.waiters.has(attempt)) this.#vetWaiter(attempt, nowMs);
+    if (this.#classes.waiters.has(bid)) this.#vetWaiter(bid, nowMs);
   }
 
   /** A probe needs no turn, and heeds neither reservations nor a lowered limit: only the capacity. */
-  #probe(attempt: Attempt, nowMs: number): void {
-    const { ask } = attempt;
+  #probe(bid: Bid, nowMs: number): void {
+    const { ask } = bid;
     if (!this.#pool.fitsCeiling(ask.slots)) {
-      return this.#shed(attempt, circuitOpen(PROBE_RETRY_MS, false));
+      return this.#shed(bid, circuitOpen(PROBE_RETRY_MS, false));
     }
     const charge = this.#rates.charge(ask, nowMs);
-    if (charge instanceof Settlement) this.#grant(attempt, charge, nowMs);
-    else this.#shed(attempt, rateSpent(charge, ask.requests));
+    if (charge instanceof Settlement) this.#grant(bid, charge, nowMs);
+    else this.#shed(bid, rateSpent(charge, ask.requests));
   }
 
   /** Refuses a newcomer that would wait in vain, or else makes room for it. */
-  #vetWaiter(attempt: Attempt, nowMs: number): void {
-    const { ask } = attempt;
-    const queue = this.#classes.queueOf(attempt);
+  #vetWaiter(bid: Bid, nowMs: number): void {
+    const { ask } = bid;
+    const queue = this.#classes.queueOf(bid);
     const { queueMax, waitMsMax } = queue.terms;
-    const pauseMs = this.#throttle.pauseMs(nowMs);
-    const predictMs = (): number => pauseMs + (queue.predictWaitMs(attempt, nowMs) ?? 0);
+    const pauseMs = this.#governor.pauseMs(nowMs);
+    const predictMs = (): number => pauseMs + (queue.predictWaitMs(bid, nowMs) ?? 0);
 
     if (queueMax === 0) {
       const isRepeatable = pauseMs > 0 || ask.slots <= 1;
-      return this.#crowdOut(attempt, pauseMs > 0 ? "paused" : "full", isRepeatable, nowMs);
+      return this.#crowdOut(bid, pauseMs > 0 ? "paused" : "full", isRepeatable, nowMs);
     }
-    if (nowMs + predictMs() >= attempt.deadlineMs) {
+    if (nowMs + predictMs() >= bid.deadlineMs) {
       // What is left without this ask would stand before one of any size.
-      this.#classes.remove(attempt);
+      this.#classes.remove(bid);
       const isRepeatable = predictMs() >= waitMsMax;
-      return this.#crowdOut(attempt, pauseMs > 0 ? "paused" : "tooSlow", isRepeatable, nowMs);
+      return this.#crowdOut(bid, pauseMs > 0 ? "paused" : "tooSlow", isRepeatable, nowMs);
     }
     const loser = queue.overflow;
-    if (loser) this.#crowdOut(loser, "queueFull", loser === attempt, nowMs);
+    if (loser) this.#crowdOut(loser, "queueFull", loser === bid, nowMs);
   }
 
   #dispatch(nowMs: number): void {
-    const limit = this.#throttle.limit(nowMs);
-    this.#unblockedAtMs = this.#throttle.nextChangeMs(nowMs);
-    if (this.#throttle.pauseMs(nowMs) > 0) return;
+    const limit = this.#governor.limit(nowMs);
+    this.#unblockedAtMs = this.#governor.nextChangeMs(nowMs);
+    if (this.#governor.pauseMs(nowMs) > 0) return;
     let isTurnHeld = false;
     for (;;) {
       const choice = this.#classes.choose(limit, isTurnHeld);
       if (!choice) return;
-      const { attempt } = choice.chosen;
-      const charge = this.#rates.charge(attempt.ask, nowMs);
+      const { bid } = choice.chosen;
+      const charge = this.#rates.charge(bid.ask, nowMs);
       if (charge instanceof Settlement) {
         this.#classes.serve(choice, nowMs);
-        this.#grant(attempt, charge, nowMs);
-      } else if (this.#awaitRefill(attempt, charge, nowMs)) {
+        this.#grant(bid, charge, nowMs);
+      } else if (this.#awaitRefill(bid, charge, nowMs)) {
         if (choice.chosen !== choice.turn) return;
         isTurnHeld = true;
       }
@@ -250,57 +250,57 @@ export class Scheduler {
   }
 
   /** Returns whether the waiter stays. It keeps its turn, or small asks would take each refill. */
-  #awaitRefill(attempt: Attempt, refused: Refused, nowMs: number): boolean {
+  #awaitRefill(bid: Bid, refused: Refused, nowMs: number): boolean {
     const refilledAtMs = nowMs + refused.violations[0].waitMs;
-    const { queueMax, waitMsMax } = this.#classes.queueOf(attempt).terms;
-    if (queueMax > 0 && refilledAtMs < attempt.deadlineMs) {
+    const { queueMax, waitMsMax } = this.#classes.queueOf(bid).terms;
+    if (queueMax > 0 && refilledAtMs < bid.deadlineMs) {
       this.#unblockedAtMs = Math.min(this.#unblockedAtMs, refilledAtMs);
       return true;
     }
-    const shed = rateSpent(refused, attempt.ask.requests);
+    const shed = rateSpent(refused, bid.ask.requests);
     const isHopeless = queueMax === 0 || refilledAtMs >= nowMs + waitMsMax;
-    this.#shed(attempt, { ...shed, isRepeatable: shed.isRepeatable && isHopeless });
+    this.#shed(bid, { ...shed, isRepeatable: shed.isRepeatable && isHopeless });
     return false;
   }
 
-  #grant(attempt: Attempt, settlement: Settlement, nowMs: number): void {
-    const { tenant, isRetry } = attempt.ask;
+  #grant(bid: Bid, settlement: Settlement, nowMs: number): void {
+    const { tenant, isRetry } = bid.ask;
     const pass = this.#breaker.letThrough(tenant, nowMs);
-    attempt.run = { pass, settlement, epoch: this.#throttle.epoch };
-    this.#pool.take(attempt, nowMs);
+    bid.run = { pass, settlement, epoch: this.#governor.epoch };
+    this.#pool.take(bid, nowMs);
     if (!isRetry) this.#retries.noteFirstAttempt(nowMs);
-    this.#quota.noteUse(tenant, attempt.work, nowMs);
-    const waitedMs = Math.max(0, nowMs - attempt.arrivedAtMs);
+    this.#quota.noteUse(tenant, bid.work, nowMs);
+    const waitedMs = Math.max(0, nowMs - bid.arrivedAtMs);
     const refillFactor = this.#quota.refillFactor(tenant, nowMs);
-    this.#verdicts.push([attempt, { kind: "granted", waitedMs, refillFactor }]);
+    this.#verdicts.push([bid, { kind: "granted", waitedMs, refillFactor }]);
   }
 
-  #crowdOut(attempt: Attempt, why: Crowding, isRepeatable: boolean, nowMs: number): void {
-    const drainMs = this.#classes.queueOf(attempt).predictDrainMs(nowMs);
-    const waitMs = this.#throttle.pauseMs(nowMs) + jitteredWaitMs(drainMs, this.#ports.random());
+  #crowdOut(bid: Bid, why: Crowding, isRepeatable: boolean, nowMs: number): void {
+    const drainMs = this.#classes.queueOf(bid).predictDrainMs(nowMs);
+    const waitMs = this.#governor.pauseMs(nowMs) + jitteredWaitMs(drainMs, this.#ports.random());
     // A retry stands lower than a first attempt, so its fate says nothing of theirs.
-    this.#shed(attempt, crowdedOut(why, waitMs, isRepeatable && !attempt.ask.isRetry));
+    this.#shed(bid, crowdedOut(why, waitMs, isRepeatable && !bid.ask.isRetry));
   }
 
-  #shed(attempt: Attempt, shed: Shed): void {
-    this.#classes.remove(attempt);
-    this.#verdicts.push([attempt, shed]);
+  #shed(bid: Bid, shed: Shed): void {
+    this.#classes.remove(bid);
+    this.#verdicts.push([bid, shed]);
   }
 
-  #report({ ask, run }: Attempt, outcome: Outcome, nowMs: number): void {
+  #report({ ask, run }: Bid, outcome: Outcome, nowMs: number): void {
     if (!run || run.outcome) return;
     run.outcome = outcome;
     if (outcome.quotaUsed !== undefined) this.#quota.noteQuotaUsed(outcome.quotaUsed, nowMs);
     this.#follow(this.#breaker.noteAnswer(run.pass, outcome.kind, nowMs), nowMs);
-    this.#throttle.note(ask, outcome, run.epoch, nowMs);
+    this.#governor.note(ask, outcome, run.epoch, nowMs);
   }
 
-  #close(attempt: Attempt, closing: Closing, nowMs: number): void {
-    const { ask, run } = attempt;
-    this.#classes.remove(attempt);
+  #close(bid: Bid, closing: Closing, nowMs: number): void {
+    const { ask, run } = bid;
+    this.#classes.remove(bid);
     if (!run) return;
-    attempt.run = undefined;
-    this.#pool.release(attempt);
+    bid.run = undefined;
+    this.#pool.release(bid);
     this.#rates.settle(ask, run.settlement, closing, nowMs);
     if (run.outcome?.kind === "served") {
       this.#follow(this.#breaker.noteEnding(run.pass, closing.brokeOff, nowMs), nowMs);
@@ -312,7 +312,7 @@ export class Scheduler {
   }
 
   #follow(change: BreakerChange, nowMs: number): void {
-    if (change === "closed") this.#throttle.startRamp(nowMs);
+    if (change === "closed") this.#governor.startRamp(nowMs);
     if (change !== "opened") return;
     for (const waiter of this.#classes.waiters) {
       this.#shed(waiter, circuitOpen(this.#breaker.waitMs(waiter.ask.tenant, nowMs), true));

@@ -1,9 +1,9 @@
-import type { Attempt } from "./attempt.ts";
+import type { Bid } from "./bid.ts";
 import { Heap } from "./heap.ts";
 import type { TrafficClass } from "./terms.ts";
 
 interface Hold {
-  readonly attempt: Attempt;
+  readonly bid: Bid;
   readonly untilMs: number;
 }
 
@@ -14,7 +14,7 @@ interface Hold {
 export class SlotPool {
   readonly ceiling: number;
   readonly #unlent: readonly TrafficClass[];
-  readonly #holds = new Map<Attempt, Hold>();
+  readonly #holds = new Map<Bid, Hold>();
   readonly #byLifetime = new Heap<Hold>((a, b) => a.untilMs - b.untilMs);
   readonly #usedByClass = new Map<string, number>();
   #used = 0;
@@ -48,11 +48,7 @@ export class SlotPool {
   }
 
   /** `claimants` are classes that lend, but want their reserved slots now. */
-  fits(
-    { ask, className }: Attempt,
-    limit: number,
-    claimants: readonly TrafficClass[] = [],
-  ): boolean {
+  fits({ ask, className }: Bid, limit: number, claimants: readonly TrafficClass[] = []): boolean {
     const keptBack = [...this.#unlent, ...claimants]
       .filter(({ name }) => name !== className)
       .reduce((sum, other) => sum + this.idleReserved(other, limit), 0);
@@ -65,25 +61,25 @@ export class SlotPool {
     return this.#used + slots <= this.ceiling;
   }
 
-  take(attempt: Attempt, nowMs: number): void {
-    const hold = { attempt, untilMs: nowMs + attempt.ask.lifetimeMs };
-    this.#holds.set(attempt, hold);
+  take(bid: Bid, nowMs: number): void {
+    const hold = { bid, untilMs: nowMs + bid.ask.lifetimeMs };
+    this.#holds.set(bid, hold);
     this.#byLifetime.set(hold);
-    this.#count(attempt.className, attempt.ask.slots);
+    this.#count(bid.className, bid.ask.slots);
   }
 
   /** Frees its slots once, however often it is asked. */
-  release(attempt: Attempt): void {
-    const hold = this.#holds.get(attempt);
+  release(bid: Bid): void {
+    const hold = this.#holds.get(bid);
     if (!hold) return;
-    this.#holds.delete(attempt);
+    this.#holds.delete(bid);
     this.#byLifetime.delete(hold);
-    this.#count(attempt.className, -attempt.ask.slots);
+    this.#count(bid.className, -bid.ask.slots);
   }
 
   releaseOverdue(nowMs: number): void {
     while (this.#byLifetime.first && this.nextOverdueMs <= nowMs) {
-      this.release(this.#byLifetime.first.attempt);
+      this.release(this.#byLifetime.first.bid);
     }
   }
 

@@ -10,7 +10,7 @@ export const PAUSE_MS_MAX = 5000;
 const LOADED_SHARE = 0.5;
 
 /** How much of its ceiling an upstream is given now: the adaptive limit, the ramp and the pause. */
-export class Throttle {
+export class Governor {
   readonly #pool: SlotPool;
   readonly #adaptive: AdaptiveLimit | undefined;
   readonly #ramp: Ramp;

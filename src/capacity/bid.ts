@@ -2,7 +2,7 @@ import type { Settlement } from "../limits/settlement.ts";
 import type { Pass } from "./breaker.ts";
 import type { Ask, Outcome, Verdict } from "./terms.ts";
 
-/** What a granted attempt holds until it is closed. */
+/** What a granted bid holds until it is closed. */
 export interface Run {
   readonly pass: Pass;
   /** Of the adaptive limit, at the grant. */
@@ -12,7 +12,7 @@ export interface Run {
 }
 
 /** The scheduler's record of one ask. */
-export interface Attempt {
+export interface Bid {
   readonly ask: Ask;
   readonly className: string;
   readonly serial: number;
