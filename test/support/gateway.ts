@@ -26,9 +26,10 @@ export async function bearer(tenant, claims = {}) {
 
 // The shipped bundle, with the platform's faults added: an object can be aborted,
 // and a tenant named `unreachable-…` or `overloaded-…` has one that always is.
-// An Upstream object also counts its `acquire` calls.
+// An Upstream object also counts its `acquire` calls, and the objects of jobs show their storage.
 const ENTRY = `
   import worker, { TenantObject as Tenant, UpstreamObject as Upstream } from "./index.js";
+  import { JobsObject as Jobs, RunnerObject as Runner } from "./index.js";
   export * from "./index.js";
   export class TenantObject extends Tenant {
     abort() { this.ctx.abort("aborted by a test"); }
@@ -47,6 +48,41 @@ const ENTRY = `
       this.#asks++;
       return super.acquire(...ask);
     }
+  }
+  const inspectable = (Base) => class extends Base {
+    abort() { this.ctx.abort("aborted by a test"); }
+    async showStorage() {
+      const { storage } = this.ctx;
+      const names = storage.sql.exec("SELECT name FROM sqlite_master WHERE type = 'table'").toArray();
+      return {
+        tables: names.map(({ name }) => name).filter((name) => !/^(_|sqlite_)/.test(name)),
+        keys: [...storage.kv.list()].map(([key]) => key),
+        alarm: await storage.getAlarm(),
+      };
+    }
+  };
+  export class RunnerObject extends inspectable(Runner) {
+    async vanish() {
+      await this.ctx.storage.deleteAll();
+      await this.ctx.storage.sync();
+      this.abort();
+    }
+  }
+  const NEWER = 1000;
+  let isRolledBack = false;
+  export class JobsObject extends inspectable(Jobs) {
+    constructor(ctx, env) {
+      const version = ctx.storage.kv.get("schema_version");
+      if (version > NEWER && !isRolledBack) ctx.storage.kv.put("schema_version", version - NEWER);
+      super(ctx, env);
+    }
+    async rollBack() {
+      isRolledBack = true;
+      this.ctx.storage.kv.put("schema_version", this.ctx.storage.kv.get("schema_version") + NEWER);
+      await this.ctx.storage.sync();
+      this.abort();
+    }
+    rollForward() { isRolledBack = false; }
   }
   export default {
     async fetch(request, env, ctx) {
@@ -140,6 +176,20 @@ export async function startGateway(policy, { secrets = {}, serviceBindings, work
     abortUpstream: (upstream) => callObject("UPSTREAM", upstream, "abort"),
     /** How often an upstream's object has been asked for a place since it started. */
     asksOf: (upstream) => callObject("UPSTREAM", upstream, "countAsks"),
+    abortJobs: (tenant) => callObject("JOBS", tenant, "abort"),
+    abortRunner: (runner) => callObject("RUNNER", runner, "abort"),
+    /** Aborts a runner for good: its alarm, if the runtime retries it, finds nothing to do. */
+    loseRunner: (runner) => callObject("RUNNER", runner, "vanish"),
+    /** Makes a tenant's jobs look as if a newer release had stored them, until `rollForwardJobs`. */
+    rollBackJobs: (tenant) => callObject("JOBS", tenant, "rollBack"),
+    rollForwardJobs: () => callObject("JOBS", "", "rollForward"),
+    /** The tables, keys and alarm of a `JOBS` or `RUNNER` object. */
+    storageOf: (binding, name) => callObject(binding, name, "showStorage"),
+    /** Whether any file of any object's storage holds `text`. */
+    isOnDisk: (text) =>
+      readdirSync(storage, { recursive: true, withFileTypes: true })
+        .filter((entry) => entry.isFile())
+        .some((file) => readFileSync(join(file.parentPath, file.name)).includes(text)),
     /** SIGKILL, then a new process on the same storage. The address changes. */
     async crashAndRestart(nextPolicy = policy) {
       await kill();
