@@ -1,5 +1,4 @@
 // `npm run bench`: what the gate costs, beside the same proxy without it.
-import { availableParallelism, cpus } from "node:os";
 import * as z from "zod";
 import { startBundledWorker } from "../scripts/lib/bundled-worker.ts";
 import { exitWhenInterrupted, fail, readOptions } from "../scripts/lib/command.ts";
@@ -7,7 +6,7 @@ import { throwawayPolicy } from "../scripts/lib/local-policy.ts";
 import { signToken } from "../scripts/lib/tokens.ts";
 import { measure, type Scenario } from "./load.ts";
 import { benchPolicy } from "./policy.ts";
-import { type Rates, report } from "./report.ts";
+import { describeMachine, type Rates, report } from "./report.ts";
 import { startBenchUpstream } from "./upstream.ts";
 
 const BASELINE = "The proxy alone";
@@ -59,9 +58,7 @@ const scenarios: Scenario[] = [
   },
 ];
 
-console.log(
-  `${availableParallelism()} cores of ${cpus()[0]?.model}, Node ${process.version}, local workerd`,
-);
+console.log(describeMachine());
 console.log(
   `One tenant, ${load.connections} connections, a warm-up and then ${rounds} shuffled rounds of ${load.seconds} s a scenario`,
 );

@@ -1,11 +1,16 @@
+import { availableParallelism, cpus } from "node:os";
 import { formatCount } from "../scripts/lib/format.ts";
 import { markdownTable } from "./table.ts";
 
 /** Requests a second by scenario name, one figure for each round. */
 export type Rates = Map<string, number[]>;
 
+export function describeMachine(): string {
+  return `${availableParallelism()} cores of ${cpus()[0]?.model}, Node ${process.version}, local workerd`;
+}
+
 /** The median, then the least and the greatest. */
-function summarise(values: number[], format: (value: number) => string): string {
+export function summarise(values: number[], format: (value: number) => string): string {
   const sorted = values.toSorted((a, b) => a - b);
   const at = (index: number): number => sorted.at(index) ?? NaN;
   const middle = (sorted.length - 1) / 2;
