@@ -26,7 +26,7 @@ export function curlExamples(url: string, tokens: Tokens): string {
   return `# One request, with its RateLimit headers and what the upstream saw
 curl -i ${url}/echo ${as(tokens.acme)}
 
-# A job sends 10,000 progress events, and about twenty arrive
+# A task sends 10,000 progress events, and about twenty arrive
 curl -N ${url}/events/job-1 ${as(tokens.acme)}
 
 # The same for an MCP tool call
@@ -34,6 +34,12 @@ curl -N ${url}/mcp ${mcpHeaders} -d '${toolCall}' ${as(tokens.acme)}
 
 # A chat with a stand-in for an LLM, which costs tokens and money
 curl -N ${url}/v1/chat/completions ${json} -d '${chat}' ${as(tokens.acme)}
+
+# Slow work as a durable job: 202 at once, with its address in Location
+curl -i -w '\\n' ${url}/slow -H 'Prefer: respond-async' ${as(tokens.acme)}
+
+# The tenant's jobs, and how each stands
+curl -w '\\n' ${url}/_sluice/v1/jobs ${as(tokens.acme)}
 
 # Another tenant sends 40 requests, and runs into its limit
 curl -s -o /dev/null -w '%{http_code}\\n' '${url}/echo?n=[1-40]' ${as(tokens.noisy)}

@@ -98,8 +98,8 @@ describe("npm start", () => {
     for (const line of job.output.match(/^curl .*/gm)) {
       answers.push((await promisify(exec)(line)).stdout);
     }
-    expect(answers).toHaveLength(6);
-    const [echo, events, toolCall, chat, flood, limits] = answers;
+    expect(answers).toHaveLength(8);
+    const [echo, events, toolCall, chat, accepted, jobs, flood, limits] = answers;
 
     expect(echo).toMatch(/^HTTP\/1.1 200/);
     expect(echo).toMatch(/^ratelimit: .*"rate"/im);
@@ -117,6 +117,9 @@ describe("npm start", () => {
     expect(JSON.parse(limits).limits).toContainEqual(
       expect.objectContaining({ name: "monthly", remaining: 4.9999175 }),
     );
+
+    expect(accepted).toMatch(/^HTTP\/1.1 202/);
+    expect(accepted).toContain(`/_sluice/v1/jobs/${JSON.parse(jobs).jobs[0].id}`);
 
     expect(new Set(flood.trim().split("\n"))).toEqual(new Set(["200", "429"]));
     expect(JSON.parse(limits)).toMatchObject({ tenant: "acme", plan: "free" });
