@@ -1,8 +1,9 @@
 import OpenAI, { PermissionDeniedError, RateLimitError } from "openai";
 import { json } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
-import { tally, toolCall } from "../support/caller.ts";
+import { callerWith, tally, toolCall } from "../support/caller.ts";
 import { useGuide } from "../support/guide.ts";
+import { JOBS } from "../support/jobs.ts";
 import { chat as chatRequest } from "../support/pools.ts";
 import { eventually } from "../support/wire.ts";
 
@@ -123,5 +124,85 @@ describe("Survive an overload", () => {
       status: 200,
       headers: { "sluice-fallback": 'model="small-1", max_output=500', "sluice-attempts": "3" },
     });
+  });
+});
+
+describe("Run long work as a job", () => {
+  let reply;
+  const guide = useGuide("docs/jobs.md", "Write the policy", async (request, response) => {
+    reply(response, await json(request));
+  });
+
+  function submit(caller, key) {
+    const headers = { prefer: "respond-async", "idempotency-key": key };
+    return caller.send("/reports/sales", { method: "POST", headers, body: '{"month":"2026-04"}' });
+  }
+
+  const jobAt = (caller, location) => eventually(async () => (await caller.send(location)).body);
+
+  test("a report is accepted once, and its result can be fetched", async () => {
+    reply = (response, { month }) => response.end(`Sales for ${month}`);
+    const caller = await guide.caller();
+    const { status, headers, body } = await submit(caller, "sales");
+    expect([status, headers["preference-applied"]]).toEqual([202, "respond-async"]);
+    expect((await submit(caller, "sales")).body.id).toBe(body.id);
+
+    await jobAt(caller, headers.location).toMatchObject({ status: "completed", attempts: 1 });
+    expect((await caller.send(`${headers.location}/result`)).body).toBe("Sales for 2026-04");
+  });
+
+  test("a report that fails three times is dead", async () => {
+    reply = (response) => response.writeHead(500).end();
+    const caller = await guide.caller();
+    const { headers } = await submit(caller, "sales");
+    await jobAt(caller, headers.location).toMatchObject({ status: "dead", attempts: 3 });
+  });
+
+  test("twenty reports are taken, of which two run, and the next is refused", async () => {
+    const held = [];
+    reply = (response) => held.push(response);
+    const caller = await guide.caller();
+    const answers = await Promise.all(Array.from({ length: 21 }, (_, at) => submit(caller, at)));
+    expect(tally(answers.map(({ status }) => status))).toEqual({ 202: 20, 429: 1 });
+    await eventually(() => held.length).toBe(2);
+    expect(await caller.remaining("inflight")).toBe(0);
+  });
+});
+
+describe("Put a bot's webhook behind the gate", () => {
+  const updates = [];
+  const guide = useGuide("docs/webhooks.md", "Write the policy", async (request, response) => {
+    updates.push({ ...request.headers, ...(await json(request)) });
+    response.end();
+  });
+
+  function deliver(user, id, secret = "HOOK_SECRET") {
+    const body = JSON.stringify({ update_id: id, message: { from: { id: user }, text: "Hello" } });
+    const sender = callerWith(guide.gateway, { "x-hook-secret": secret });
+    return sender.send("/hooks/bot", { method: "POST", body });
+  }
+
+  const updatesOf = (user) => updates.filter((update) => update["sluice-user"] === String(user));
+
+  test("the bot gets each update once and in order, with its own key, and a manager sees the jobs", async () => {
+    for (const id of [1, 1, 2, 1, 3]) expect((await deliver(42, id)).status).toBe(202);
+    await eventually(() => updatesOf(42).map((update) => update.update_id)).toEqual([1, 2, 3]);
+    expect(updatesOf(42)[0].authorization).toBe("Bearer BOT_KEY");
+    expect(updatesOf(42)[0]).not.toHaveProperty("x-hook-secret");
+
+    const manager = await guide.caller("bot", { tenant: "acme", sub: "m", scope: "sluice:manage" });
+    const { jobs } = (await manager.send(JOBS)).body;
+    expect(jobs.filter(({ user }) => user === "42")).toHaveLength(3);
+  });
+
+  test("a flooding user is told busy, while another is served", async () => {
+    const flood = await Promise.all(Array.from({ length: 30 }, (_, at) => deliver(7, 100 + at)));
+    expect(flood).toContainEqual(expect.objectContaining({ status: 200, body: "busy" }));
+    expect((await deliver(8, 200)).status).toBe(202);
+    await eventually(() => updatesOf(8)).toHaveLength(1);
+  });
+
+  test("a wrong secret is refused", async () => {
+    expect((await deliver(9, 300, "a guess")).status).toBe(401);
   });
 });
