@@ -12,7 +12,7 @@ const FORGET_AFTER_IDLE_MS = 60_000;
 
 /** Additive increase and multiplicative decrease, between one slot and the ceiling. */
 export class AdaptiveLimit {
-  readonly #ceiling: number;
+  #ceiling: number;
   readonly #latency = new LatencyTrend();
   #limit: number;
   #epoch = 0;
@@ -55,6 +55,12 @@ export class AdaptiveLimit {
   forgetIfIdle(slotsInUse: number, nowMs: number): void {
     if (slotsInUse > 0) this.#activeAtMs = nowMs;
     else if (nowMs - this.#activeAtMs >= FORGET_AFTER_IDLE_MS) this.reset();
+  }
+
+  /** A limit that was cut stays cut: a new ceiling does not make the upstream any healthier. */
+  resize(ceiling: number): void {
+    this.#limit = this.#limit < this.#ceiling ? Math.min(this.#limit, ceiling) : ceiling;
+    this.#ceiling = ceiling;
   }
 
   reset(): void {

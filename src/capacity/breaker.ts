@@ -92,6 +92,14 @@ export class Breaker {
     if (this.#probe?.pass === pass) this.#probe = undefined;
   }
 
+  /** Closes it without a probe. Failures so far, and of calls still in flight, are forgotten. */
+  reset(): BreakerChange {
+    const wasOpen = this.#state.phase === "open";
+    this.#failedProber = undefined;
+    this.#enter({ phase: "closed" });
+    return wasOpen ? "closed" : undefined;
+  }
+
   #counts({ generation }: Pass): boolean {
     return this.#settings !== undefined && generation === this.#generation;
   }

@@ -6,7 +6,7 @@ import { RETRY_CLASS, type TrafficClass } from "./terms.ts";
 /** The waiters of one class: first attempts, and below them retries. */
 export class ClassQueue {
   readonly terms: TrafficClass;
-  readonly drain: DrainRate;
+  drain: DrainRate;
   readonly #upper = new FairQueue<Bid>();
   readonly #lower = new FairQueue<Bid>();
 
@@ -27,6 +27,11 @@ export class ClassQueue {
   get overflow(): Bid | undefined {
     if (this.length <= this.terms.queueMax) return undefined;
     return this.#lower.mostExpendable ?? this.#upper.mostExpendable;
+  }
+
+  /** How fast the queue moved under another capacity predicts nothing. */
+  forgetPace(slots: number | undefined): void {
+    this.drain = new DrainRate(slots ?? 0);
   }
 
   add(bid: Bid): void {

@@ -12,16 +12,23 @@ const LOADED_SHARE = 0.5;
 /** How much of its ceiling an upstream is given now: the adaptive limit, the ramp and the pause. */
 export class Governor {
   readonly #pool: SlotPool;
-  readonly #adaptive: AdaptiveLimit | undefined;
+  #adaptive: AdaptiveLimit | undefined;
   readonly #ramp: Ramp;
   readonly #distress = new Distress();
-  readonly #pauses: boolean;
+  #pauses = false;
   #pausedUntilMs = -Infinity;
 
-  constructor({ isAdaptive, slots, rates, classes }: Capacity, pool: SlotPool) {
+  constructor(capacity: Capacity, pool: SlotPool) {
     this.#pool = pool;
-    this.#adaptive = isAdaptive && slots !== undefined ? new AdaptiveLimit(slots) : undefined;
     this.#ramp = new Ramp(pool.ceiling);
+    this.resize(capacity);
+  }
+
+  resize({ isAdaptive, slots, rates, classes }: Capacity): void {
+    if (isAdaptive && slots !== undefined)
+      (this.#adaptive ??= new AdaptiveLimit(slots)).resize(slots);
+    else this.#adaptive = undefined;
+    this.#ramp.ceiling = slots ?? Infinity;
     // An upstream with only a breaker has asked for no pacing, so its 429s just pass.
     this.#pauses = isAdaptive && (slots !== undefined || rates.length + classes.length > 0);
   }

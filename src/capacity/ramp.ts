@@ -7,11 +7,11 @@ const UNBOUNDED_RAMP_MS = 2000;
  * it, which doubles the load every round trip. It doubles by the clock too, so it cannot get stuck.
  */
 export class Ramp {
-  readonly #ceiling: number;
+  ceiling: number;
   #climb: { readonly fromMs: number; readonly baseSlots: number; earnedSlots: number } | undefined;
 
   constructor(ceiling: number) {
-    this.#ceiling = ceiling;
+    this.ceiling = ceiling;
   }
 
   /** `baseSlots` are in use already, and may be held by calls that hang. */
@@ -24,14 +24,14 @@ export class Ramp {
   }
 
   limit(nowMs: number): number {
-    if (!this.#climb) return this.#ceiling;
+    if (!this.#climb) return this.ceiling;
     const { fromMs, baseSlots, earnedSlots } = this.#climb;
     const elapsedMs = Math.max(0, nowMs - fromMs);
     const limit = baseSlots + Math.max(1, earnedSlots) * 2 ** Math.floor(elapsedMs / DOUBLING_MS);
     const isOver =
-      this.#ceiling === Infinity ? elapsedMs >= UNBOUNDED_RAMP_MS : limit >= this.#ceiling;
+      this.ceiling === Infinity ? elapsedMs >= UNBOUNDED_RAMP_MS : limit >= this.ceiling;
     if (isOver) this.#climb = undefined;
-    return isOver ? this.#ceiling : limit;
+    return isOver ? this.ceiling : limit;
   }
 
   nextStepMs(nowMs: number): number {

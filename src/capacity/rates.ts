@@ -12,7 +12,7 @@ const reservedBy = ({ requests, reserve }: Ask): Amounts => ({ requests, ...rese
 
 /** An upstream's `requests`, `tokens` and `spend`, kept in a ledger like a tenant's. */
 export class Rates {
-  readonly #capacity: Capacity;
+  #capacity: Capacity;
   readonly #ledger: Ledger;
   readonly #quota: QuotaPressure;
 
@@ -20,6 +20,13 @@ export class Rates {
     this.#capacity = capacity;
     this.#ledger = ledger;
     this.#quota = quota;
+  }
+
+  /** What was spent is kept. Charging nothing moves it to the new rates now, not at the next call. */
+  resize(capacity: Capacity, nowMs: number): void {
+    this.#capacity = capacity;
+    const demands = capacity.rates.map((limit) => ({ limit, partition: WHOLE, amount: 0 }));
+    this.#noteReadings(this.#ledger.decide(demands, { lifetimeMs: 0 }, nowMs).readings, nowMs);
   }
 
   /** The names of the rates that could not hold the ask even when untouched. */

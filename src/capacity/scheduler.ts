@@ -15,6 +15,7 @@ import { RetryBudget } from "./retry-budget.ts";
 import {
   circuitOpen,
   crowdedOut,
+  halted,
   jitteredWaitMs,
   neverFits,
   rateSpent,
@@ -75,6 +76,8 @@ export class Scheduler {
   readonly #retries = new RetryBudget();
   readonly #verdicts: [Bid, Verdict][] = [];
   #arrivals = 0;
+  /** The operator's pause. The governor's is one that the upstream asked for. */
+  #isHalted = false;
   /** When time alone may let the next waiter go. */
   #unblockedAtMs = Infinity;
 
@@ -123,6 +126,29 @@ export class Scheduler {
     this.#step(nowMs, () => {});
   }
 
+  /** While halted it grants nothing. Calls in flight go on, and waiters wait as long as they may. */
+  setHalted(isHalted: boolean, nowMs: number): void {
+    this.#step(nowMs, () => (this.#isHalted = isHalted));
+  }
+
+  /**
+   * Takes new rates and slots; the classes and the breaker stay as they were. Calls in flight keep
+   * their slots and charges. A waiter that could now never run is shed, or it would block the rest.
+   */
+  resize(capacity: Capacity, nowMs: number): void {
+    this.#step(nowMs, () => {
+      this.#pool.ceiling = capacity.slots ?? Infinity;
+      this.#governor.resize(capacity);
+      this.#rates.resize(capacity, nowMs);
+      for (const queue of this.#classes.queues) queue.forgetPace(capacity.slots);
+      for (const waiter of this.#classes.waiters) this.#shedIfOversized(waiter);
+    });
+  }
+
+  resetBreaker(nowMs: number): void {
+    this.#step(nowMs, () => this.#follow(this.#breaker.reset(), nowMs));
+  }
+
   refillFactor(tenant: string, nowMs: number): number {
     return this.#quota.refillFactor(tenant, nowMs);
   }
@@ -151,7 +177,7 @@ export class Scheduler {
     this.#expire(nowMs);
     change();
     this.#dispatch(nowMs);
-    const isPaused = this.#governor.pauseMs(nowMs) > 0;
+    const isPaused = this.#isPaused(nowMs);
     for (const { drain, length } of this.#classes.queues) {
       drain.setBusy(length > 0 && !isPaused, nowMs);
     }
@@ -160,6 +186,10 @@ export class Scheduler {
       bid.onVerdict = undefined;
       onVerdict?.(verdict);
     }
+  }
+
+  #isPaused(nowMs: number): boolean {
+    return this.#isHalted || this.#governor.pauseMs(nowMs) > 0;
   }
 
   #expire(nowMs: number): void {
@@ -172,12 +202,16 @@ export class Scheduler {
     }
   }
 
+  #shedIfOversized(bid: Bid): boolean {
+    const exceeded = this.#rates.exceededBy(bid.ask);
+    if (bid.ask.slots > this.#pool.reachOf(bid.className)) exceeded.push("concurrent");
+    if (exceeded.length > 0) this.#shed(bid, neverFits(exceeded));
+    return exceeded.length > 0;
+  }
+
   #admit(bid: Bid, nowMs: number): void {
     const { ask } = bid;
-    const exceeded = this.#rates.exceededBy(ask);
-    if (ask.slots > this.#pool.reachOf(bid.className)) exceeded.push("concurrent");
-    if (exceeded.length > 0) return this.#shed(bid, neverFits(exceeded));
-
+    if (this.#shedIfOversized(bid)) return;
     if ((ask.patienceMs ?? 0) < 0) return this.#crowdOut(bid, "timedOut", false, nowMs);
 
     const openMs = this.#breaker.waitMs(ask.tenant, nowMs);
@@ -199,6 +233,7 @@ export class Scheduler {
   /** A probe needs no turn, and heeds neither reservations nor a lowered limit: only the capacity. */
   #probe(bid: Bid, nowMs: number): void {
     const { ask } = bid;
+    if (this.#isHalted) return this.#crowdOut(bid, "paused", true, nowMs);
     if (!this.#pool.fitsCeiling(ask.slots)) {
       return this.#shed(bid, circuitOpen(PROBE_RETRY_MS, false));
     }
@@ -216,7 +251,7 @@ export class Scheduler {
     const predictMs = (): number => pauseMs + (queue.predictWaitMs(bid, nowMs) ?? 0);
 
     if (queueMax === 0) {
-      const isRepeatable = pauseMs > 0 || ask.slots <= 1;
+      const isRepeatable = this.#isPaused(nowMs) || ask.slots <= 1;
       return this.#crowdOut(bid, pauseMs > 0 ? "paused" : "full", isRepeatable, nowMs);
     }
     if (nowMs + predictMs() >= bid.deadlineMs) {
@@ -232,7 +267,7 @@ export class Scheduler {
   #dispatch(nowMs: number): void {
     const limit = this.#governor.limit(nowMs);
     this.#unblockedAtMs = this.#governor.nextChangeMs(nowMs);
-    if (this.#governor.pauseMs(nowMs) > 0) return;
+    if (this.#isPaused(nowMs)) return;
     let isTurnHeld = false;
     for (;;) {
       const choice = this.#classes.choose(limit, isTurnHeld);
@@ -276,10 +311,13 @@ export class Scheduler {
   }
 
   #crowdOut(bid: Bid, why: Crowding, isRepeatable: boolean, nowMs: number): void {
-    const drainMs = this.#classes.queueOf(bid).predictDrainMs(nowMs);
-    const waitMs = this.#governor.pauseMs(nowMs) + jitteredWaitMs(drainMs, this.#ports.random());
     // A retry stands lower than a first attempt, so its fate says nothing of theirs.
-    this.#shed(bid, crowdedOut(why, waitMs, isRepeatable && !bid.ask.isRetry));
+    const speaksForOthers = isRepeatable && !bid.ask.isRetry;
+    const random = this.#ports.random();
+    if (this.#isHalted) return this.#shed(bid, halted(why, random, speaksForOthers));
+    const drainMs = this.#classes.queueOf(bid).predictDrainMs(nowMs);
+    const waitMs = this.#governor.pauseMs(nowMs) + jitteredWaitMs(drainMs, random);
+    this.#shed(bid, crowdedOut(why, waitMs, speaksForOthers));
   }
 
   #shed(bid: Bid, shed: Shed): void {

@@ -6,6 +6,8 @@ const RETRY_AFTER_UNKNOWN_MS = 1000;
 const RETRY_AFTER_MIN_MS = 250;
 /** With the most jitter this is 60 s, above which clients are told not to retry. */
 const RETRY_AFTER_MAX_MS = 40_000;
+/** Nobody knows when the operator will end a pause, so this too is a pace. */
+const RETRY_AFTER_HALTED_MS = 5000;
 const JITTER_SHARE = 0.5;
 
 const CROWDING = {
@@ -36,6 +38,13 @@ export function jitteredWaitMs(drainMs: number | undefined, random: number): num
 export function crowdedOut(why: Crowding, retryAfterMs: number, isRepeatable: boolean): Shed {
   const [code, reason] = CROWDING[why];
   return { kind: "shed", code, reason, retryAfterMs, isRepeatable };
+}
+
+/** Takes the place of any crowding while the operator has paused the upstream, as that is its cause. */
+export function halted(why: Crowding, random: number, isRepeatable: boolean): Shed {
+  const retryAfterMs = jitteredWaitMs(RETRY_AFTER_HALTED_MS, random);
+  const reason = "The operator has paused the upstream.";
+  return { ...crowdedOut(why, retryAfterMs, isRepeatable), reason };
 }
 
 export function circuitOpen(retryAfterMs: number, isRepeatable: boolean): Shed {

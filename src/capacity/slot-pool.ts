@@ -12,7 +12,8 @@ interface Hold {
  * ceiling. Reservations shrink in proportion to it.
  */
 export class SlotPool {
-  readonly ceiling: number;
+  /** Lowering it frees nothing: calls in flight keep their slots, and no more fit until they end. */
+  ceiling: number;
   readonly #unlent: readonly TrafficClass[];
   readonly #holds = new Map<Bid, Hold>();
   readonly #byLifetime = new Heap<Hold>((a, b) => a.untilMs - b.untilMs);

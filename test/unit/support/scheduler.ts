@@ -35,6 +35,8 @@ export function openScheduler(terms = {}, { savedBreaker, random = () => 0 } = {
     running: new Set(),
     status: () => scheduler.status(books.nowMs),
     elapsedMs: () => books.nowMs - START_MS,
+    halt: (isHalted) => scheduler.setHalted(isHalted, books.nowMs),
+    resize: (change) => scheduler.resize({ ...capacity, ...change }, books.nowMs),
 
     ask(fields = {}) {
       const ask = {
