@@ -49,6 +49,10 @@ export class AccountTable implements AccountStore {
     this.#database.erase("DELETE FROM accounts WHERE full_at_ms <= ?", nowMs);
   }
 
+  deleteLimit(limit: string): void {
+    this.#database.erase("DELETE FROM accounts WHERE limit_key = ?", limit);
+  }
+
   isEmpty(): boolean {
     return this.#database.value("SELECT 1 FROM accounts LIMIT 1") === undefined;
   }

@@ -37,6 +37,12 @@ export class Books {
     return this.#table.isEmpty();
   }
 
+  /** Forgets what one limit has spent, or all of them before the storage is deleted with its alarm. */
+  forget(limitKey?: string): void {
+    this.#accounts.forget(limitKey);
+    if (limitKey === undefined) this.#isSweepScheduled = false;
+  }
+
   #scheduleSweep(fullAtMs: number): void {
     if (this.#isSweepScheduled || fullAtMs === Infinity) return;
     this.#isSweepScheduled = true;

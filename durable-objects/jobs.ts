@@ -21,6 +21,7 @@ import { Schema } from "./schema.ts";
 import { Watchers } from "./watchers.ts";
 
 const MIGRATIONS = [`${CREATE_JOB_STORE};${CREATE_NOTICES}`];
+const PAUSED_KEY = "paused";
 /** The platform gives up on an alarm that keeps failing, so a bad policy is waited out instead. */
 const BAD_POLICY_WAIT_MS = 30_000;
 
@@ -74,6 +75,22 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
     return keys.map((key) => this.#store.counts.get("limit", key));
   }
 
+  setPaused(isPaused: boolean): void {
+    // Without jobs there is nothing to hold back, and a suspended tenant can make none.
+    if (!this.#schema.exists) return;
+    this.ctx.storage.kv.put(PAUSED_KEY, isPaused);
+    this.#act((backlog) => (backlog.isPaused = isPaused));
+  }
+
+  async erase(): Promise<void> {
+    const running = this.#store.jobs.list({ status: "running", limit: Number.MAX_SAFE_INTEGER });
+    await this.#deleteAll();
+    this.#watchers.wakeAll();
+    await Promise.allSettled(
+      running.map((job) => this.env.RUNNER.getByName(runnerName(job)).stop()),
+    );
+  }
+
   claim(run: RunId): Claimed | undefined {
     return this.#act((backlog, nowMs) => backlog.claim(run, nowMs));
   }
@@ -96,7 +113,13 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
     this.#alarmAtMs = Infinity;
     if ("errors" in this.loadPolicy(this.env)) return this.#wakeAt(Date.now() + BAD_POLICY_WAIT_MS);
     this.#act(() => {});
-    if (this.#alarmAtMs === Infinity) await this.#schema.deleteAll();
+    if (this.#alarmAtMs === Infinity) await this.#deleteAll();
+  }
+
+  #deleteAll(): Promise<void> {
+    this.#parts = undefined;
+    this.#alarmAtMs = Infinity;
+    return this.#schema.deleteAll();
   }
 
   /** Makes a change and all that follows from it in one transaction, and only then tells the world. */
@@ -147,6 +170,7 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
       random: Math.random,
       onChange: (before, after) => this.#changes.push([before, after]),
     });
+    backlog.isPaused = this.ctx.storage.kv.get<boolean>(PAUSED_KEY) ?? false;
     return (this.#parts = { backlog, notifier: new Notifier(this.#schema, policy) });
   }
 }

@@ -2,21 +2,31 @@ import { RpcTarget } from "cloudflare:workers";
 import type { CountMeter } from "../src/limits/limit.ts";
 import type { Amounts, Settlement } from "../src/limits/settlement.ts";
 import type { Holding } from "../src/limits/slots.ts";
+import type { Facts } from "../src/policy/facts.ts";
 import type { StreamReport } from "../src/streams/pipeline.ts";
 import type { Relay } from "../src/streams/relay.ts";
 import { openRelay } from "../src/tenant/open-relay.ts";
-import type { PermitRpc, RelaySpec, UpstreamNews } from "../src/tenant/rpc.ts";
+import type { CloseReason, OpenStream, OpenStreams } from "../src/tenant/open-streams.ts";
+import type { CloseSocket, Denied, PermitRpc, RelaySpec, UpstreamNews } from "../src/tenant/rpc.ts";
 
 export interface Holdings {
-  readonly tenant: string;
+  readonly facts: Facts;
   readonly slots: Holding | undefined;
+  readonly streams: OpenStreams;
   readonly settlement: Settlement;
+  /** Why the request would no longer be let in. */
+  readonly denial: () => Denied | undefined;
   readonly onNews: (news: UpstreamNews) => void;
 }
 
+/** A function that came by RPC is lent for the call only, unless it is duplicated. */
+type Lent<Callback> = Callback & { dup(): Callback & Disposable };
+
 export class Permit extends RpcTarget implements PermitRpc {
   readonly #held: Holdings;
+  readonly #cleanUps: (() => void)[] = [];
   #relay: Relay | undefined;
+  #stream: OpenStream | undefined;
 
   constructor(held: Holdings) {
     super();
@@ -28,13 +38,30 @@ export class Permit extends RpcTarget implements PermitRpc {
   }
 
   relay(body: ReadableStream<Uint8Array>, spec: RelaySpec): ReadableStream<Uint8Array> {
-    this.#relay = openRelay(body, spec, this.#held.tenant);
-    return this.#relay.frames;
+    const relay = (this.#relay = openRelay(body, spec, this.#held.facts.tenant));
+    this.#cleanUps.push(() => relay.close());
+    this.#list(
+      spec.format,
+      () => relay.figures(),
+      (reason) => relay.fail(reason),
+    );
+    return relay.frames;
+  }
+
+  watchSocket(close: CloseSocket): void {
+    const kept = (close as Lent<CloseSocket>).dup();
+    this.#cleanUps.push(() => kept[Symbol.dispose]());
+    this.#list(
+      "websocket",
+      () => ({}),
+      (reason) => void Promise.resolve(kept(reason)).catch(() => {}),
+    );
   }
 
   renew(news?: UpstreamNews): void {
     if (news) this.#held.onNews(news);
     this.#relay?.renew();
+    this.#closeIfDenied();
   }
 
   stopRelay(): StreamReport | undefined {
@@ -49,7 +76,33 @@ export class Permit extends RpcTarget implements PermitRpc {
   }
 
   [Symbol.dispose](): void {
-    this.#relay?.close();
+    for (const cleanUp of this.#cleanUps.splice(0)) cleanUp();
     this.settle({});
+  }
+
+  #list(kind: OpenStream["kind"], figures: OpenStream["figures"], end: OpenStream["close"]): void {
+    const {
+      facts: { requestId: id, route, user, key },
+      streams,
+      slots,
+    } = this.#held;
+    const close = (reason: CloseReason): void => {
+      // A client that has stopped reading will not hear of it for a while.
+      slots?.release();
+      end(reason);
+    };
+    this.#stream = { id, kind, route, user, key, openedAtMs: Date.now(), figures, close };
+    this.#cleanUps.push(streams.add(this.#stream));
+    this.#closeIfDenied();
+  }
+
+  /** A key may expire, or have been revoked while the upstream was still preparing its answer. */
+  #closeIfDenied(): void {
+    const denial = this.#stream && this.#held.denial();
+    if (denial)
+      this.#held.streams.close(
+        denial.code === "suspended" ? "suspended" : "revoked",
+        (it) => it === this.#stream,
+      );
   }
 }

@@ -73,7 +73,9 @@ export class Runner extends DurableObject<Env> implements RunnerRpc {
     const limit = setTimeout(() => this.stop(), ATTEMPT_MS_MAX);
     try {
       // Through the Worker's own door: its permits are then disposed of when this call ends.
-      const props = { job: { ...run, plan: job.plan, user: job.user, route: job.route } };
+      const props = {
+        job: { ...run, plan: job.plan, key: job.key, user: job.user, route: job.route },
+      };
       const worker = (this.ctx.exports as Loopback).default({ props });
       const response = await worker.fetch(head.url, {
         method: head.method,

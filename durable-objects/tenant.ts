@@ -1,32 +1,39 @@
 import { DurableObject } from "cloudflare:workers";
-import type { Shed } from "../src/capacity/terms.ts";
-import type { JobCount } from "../src/jobs/job.ts";
+import type { Env } from "../src/gate/env.ts";
+import { isAnonymous, tenantIdOf } from "../src/identity/caller.ts";
 import type { Refused } from "../src/limits/ledger.ts";
 import { RATE_METERS, type Demand } from "../src/limits/limit.ts";
 import { Settlement } from "../src/limits/settlement.ts";
 import type { Facts, Who } from "../src/policy/facts.ts";
 import { policyOf, type PolicyLoader } from "../src/policy/load.ts";
-import { demandsOf, reservedBy, type Plan } from "../src/policy/plans.ts";
+import { demandsOf, reservedBy } from "../src/policy/plans.ts";
 import { streamBudget } from "../src/streams/budget.ts";
-import { jobCountsFor, splitSubmission } from "../src/tenant/job-counts.ts";
-import { readLimitStates } from "../src/tenant/limit-states.ts";
+import { log } from "../src/telemetry/log.ts";
+import { splitSubmission } from "../src/tenant/job-counts.ts";
 import { OwnRouteLimit } from "../src/tenant/own-route-limit.ts";
-import type { Env } from "../src/gate/env.ts";
-import type { Granted, LimitState, TenantRpc } from "../src/tenant/rpc.ts";
+import {
+  KEY_INVALID,
+  SUSPENDED,
+  type Acquired,
+  type Denied,
+  type Entered,
+  type Granted,
+  type TenantRpc,
+} from "../src/tenant/rpc.ts";
 import { ShedMemory } from "../src/upstream/shed-memory.ts";
-import { CREATE_ACCOUNTS } from "./account-table.ts";
-import { Books } from "./books.ts";
+import type { UsageBatch, UsageQuery, UsageReading } from "../src/usage/rpc.ts";
+import { Office } from "./office.ts";
 import { Permit } from "./permit.ts";
-import { Schema } from "./schema.ts";
+import { TenantParts } from "./tenant-parts.ts";
 
-const MIGRATIONS = [CREATE_ACCOUNTS];
 const RESERVED_METERS = ["tokens", "spend"] as const;
 
 /** One tenant's limits and streams. No decision has an `await` in it, so none can interleave. */
 export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   protected abstract readonly loadPolicy: PolicyLoader;
-  readonly #schema = new Schema(this.ctx.storage, MIGRATIONS);
-  readonly #books = new Books(this.ctx.storage, this.#schema);
+  readonly #parts: TenantParts = new TenantParts(this.ctx.storage, () =>
+    policyOf(this.loadPolicy(this.env)),
+  );
   readonly #ownRouteLimit = new OwnRouteLimit();
   readonly #sheds = new ShedMemory();
 
@@ -36,47 +43,104 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     if (ctx.id.name !== undefined) streamBudget.reset(ctx.id.name);
   }
 
-  acquire(facts: Facts): Granted<Permit> | Refused | Shed {
-    const shed =
-      facts.lane === undefined
-        ? undefined
-        : this.#sheds.recall(facts.lane, Date.now(), facts.supersedes);
-    if (shed) return shed;
-    const demands = demandsOf(this.#plan(facts), facts);
-    if (facts.isSubmission) {
-      const { now, jobCounts } = splitSubmission(demands);
-      const decision = this.#decide(facts, now, false);
-      return decision.kind === "refused" ? decision : { ...decision, jobCounts };
+  acquire(facts: Facts): Acquired<Permit> {
+    const answer = this.#denial(facts) ?? this.#admit(facts);
+    if (Date.now() < (this.#parts.standing.settings.debugUntilMs ?? 0)) {
+      const { requestId, tenant, user, route, plan } = facts;
+      const limits =
+        "readings" in answer
+          ? answer.readings.map(({ name, remaining }) => ({ name, remaining }))
+          : [];
+      log("decision", {
+        request_id: requestId,
+        tenant,
+        user,
+        route,
+        plan,
+        decision: answer.kind,
+        limits,
+      });
     }
-    this.#slow(demands, facts.refillFactor);
-    return this.#decide(facts, demands, facts.lane !== undefined);
+    return answer;
   }
 
-  acquireStream(facts: Facts): Granted<Permit> | Refused {
+  acquireStream(facts: Facts): Granted<Permit> | Refused | Denied {
     // A request without calls is not counted, but a stream in answer to it is.
     const calls = facts.calls.length > 0 ? facts.calls : [{}];
-    const demands = demandsOf(this.#plan(facts), { ...facts, calls, isStream: true });
-    return this.#decide(
-      facts,
-      demands.filter(({ limit }) => limit.meter === "streams"),
-      true,
+    const plan = this.#parts.standing.planOf(facts, Date.now());
+    const demands = demandsOf(plan, { ...facts, calls, isStream: true }).filter(
+      ({ limit }) => limit.meter === "streams",
     );
+    return this.#denial(facts) ?? this.#decide(facts, demands, true);
   }
 
-  enterOwnRoute(): Refused | undefined {
-    return this.#ownRouteLimit.take(Date.now());
+  assignedPlan(): string | undefined {
+    return this.#parts.standing.assignedPlan;
   }
 
-  readLimits(who: Who): LimitState[] {
-    return readLimitStates(this.#books.ledger, this.#plan(who), who, Date.now());
+  enter(who: Who, actor: string, isReading: boolean): Entered<Office> | Refused | Denied {
+    const denial = this.#denial(who);
+    if (denial && !(denial === SUSPENDED && isReading)) return denial;
+    return this.#ownRouteLimit.take(Date.now()) ?? this.#openOffice(who, actor);
   }
 
-  jobCounts(who: Who, keys: readonly string[]): JobCount[] {
-    return jobCountsFor(this.#plan(who).limits, keys);
+  enterAsOperator(tenant: string): Entered<Office> {
+    const { policy, standing } = this.#parts;
+    const basePlan = policy().planNameFor(tenantIdOf(tenant), standing.settings.seenPlan);
+    return this.#openOffice({ tenant, plan: basePlan, basePlan }, "operator");
   }
 
-  override async alarm(): Promise<void> {
-    if (this.#books.sweep()) await this.#schema.deleteAll();
+  recordUsage(batch: UsageBatch): Promise<void> {
+    return this.#parts.recordUsage(batch);
+  }
+
+  readUsage(query: UsageQuery): UsageReading {
+    return this.#parts.usage.read(query, Date.now());
+  }
+
+  override alarm(): Promise<void> {
+    return this.#parts.sweep();
+  }
+
+  #openOffice(who: Who, actor: string): Entered<Office> {
+    const { standing } = this.#parts;
+    const office = new Office(this.#parts, who, actor);
+    return {
+      kind: "entered",
+      plan: standing.planNameOf(who),
+      basePlan: who.basePlan,
+      assignedPlan: standing.assignedPlan,
+      office,
+    };
+  }
+
+  #denial({ key, keyHash }: Who): Denied | undefined {
+    const { keys, standing } = this.#parts;
+    // A job keeps its key's id, for `per`, but not its hash: it was accepted while the key stood.
+    if (key !== undefined && keyHash !== undefined && !keys.confirms(key, keyHash, Date.now()))
+      return KEY_INVALID;
+    return standing.settings.isSuspended ? SUSPENDED : undefined;
+  }
+
+  #admit(facts: Facts): Acquired<Permit> {
+    const { standing } = this.#parts;
+    const nowMs = Date.now();
+    if (standing.planNameOf(facts) !== facts.plan)
+      return { kind: "reassigned", assignedPlan: standing.assignedPlan };
+    const shed =
+      facts.lane === undefined || facts.calls.length === 0
+        ? undefined
+        : this.#sheds.recall(facts.lane, nowMs, facts.supersedes);
+    if (shed) return shed;
+
+    const plan = standing.planOf(facts, nowMs);
+    const demands = demandsOf(plan, facts);
+    const submission = facts.isSubmission ? splitSubmission(demands) : undefined;
+    this.#slow(demands, facts.refillFactor);
+    const decision = this.#decide(facts, submission?.now ?? demands, facts.lane !== undefined);
+    if (decision.kind === "refused") return { ...decision, varies: plan.varies };
+    if (!isAnonymous(facts.tenant)) standing.noteSeenPlan(facts.basePlan, nowMs);
+    return submission ? { ...decision, jobCounts: submission.jobCounts } : decision;
   }
 
   #decide(facts: Facts, demands: Demand[], needsPermit: boolean): Granted<Permit> | Refused {
@@ -84,16 +148,18 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     const refundable =
       facts.lane === undefined && !facts.isSubmission ? RESERVED_METERS : RATE_METERS;
     const terms = { lifetimeMs: facts.lifetimeMs, refundable };
-    const decision = this.#books.ledger.decide(demands, terms, Date.now());
+    const decision = this.#parts.books.ledger.decide(demands, terms, Date.now());
     if (decision.kind === "refused") return decision;
     const { kind, readings, delayMs, shadowed, holding, openCharges } = decision;
     const granted = { kind, readings, delayMs, shadowed };
     if (!holding && openCharges.length === 0 && !needsPermit) return granted;
 
     const permit = new Permit({
-      tenant: facts.tenant,
+      facts,
       slots: holding,
+      streams: this.#parts.streams,
       settlement: new Settlement(openCharges, reservedBy(facts)),
+      denial: () => this.#denial(facts),
       onNews: ({ shed, refillFactor }) => {
         if (shed && facts.lane !== undefined) this.#sheds.remember(facts.lane, shed, Date.now());
         this.#slow(demands, refillFactor);
@@ -103,10 +169,6 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   }
 
   #slow(demands: readonly Demand[], refillFactor = 1): void {
-    if (refillFactor < 1) this.#books.ledger.slow(demands, refillFactor, Date.now());
-  }
-
-  #plan({ plan }: Who): Plan {
-    return policyOf(this.loadPolicy(this.env)).plan(plan);
+    if (refillFactor < 1) this.#parts.books.ledger.slow(demands, refillFactor, Date.now());
   }
 }

@@ -20,6 +20,10 @@ export class Watchers {
     });
   }
 
+  wakeAll(): void {
+    for (const id of this.#wakers.keys()) this.wake(id);
+  }
+
   wake(id: string): void {
     for (const wake of this.#wakers.get(id) ?? []) wake();
   }

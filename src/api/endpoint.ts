@@ -4,12 +4,15 @@ import type { Exchange } from "../gate/exchange.ts";
 import type { Refusal } from "../http/refusal.ts";
 import type { Who } from "../policy/facts.ts";
 import type { Policy } from "../policy/policy.ts";
+import type { OfficeStub } from "../tenant/rpc.ts";
 
 export const OWN_PREFIX = "/_sluice";
 
-/** Who is asking, and for which tenant. */
+/** Who is asking, and for which tenant. The operator asks as a manager of any. */
 export interface Principal extends Who {
   readonly isManager: boolean;
+  /** For the audit log: `operator`, `key:ID`, `user:NAME`, or `token` for a JWT without a user. */
+  readonly actor: string;
 }
 
 export interface OwnRequest {
@@ -18,28 +21,70 @@ export interface OwnRequest {
   readonly env: Env;
 }
 
-export interface ApiCall<Query> extends OwnRequest {
-  readonly principal: Principal;
+export interface Input<Query = unknown, Body = unknown> extends OwnRequest {
   readonly params: Readonly<Record<string, string | undefined>>;
   readonly query: Query;
+  readonly body: Body;
+  /** The body as it was written, before its units were read. */
+  readonly written: unknown;
+}
+
+export interface TenantInput<Query = unknown, Body = unknown> extends Input<Query, Body> {
+  readonly principal: Principal;
+  readonly office: OfficeStub;
 }
 
 export type Answer = Response | Refusal;
 
-/** One of a tenant's routes under `/_sluice`. */
-export interface Endpoint<Query extends z.ZodObject = z.ZodObject> {
+/** What a route takes and gives. The same schemas check its requests and make the OpenAPI document. */
+export interface Contract<
+  Query extends z.ZodObject = z.ZodObject,
+  Body extends z.ZodType = z.ZodType,
+> {
   readonly method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
-  /** With parameters as `{name}`. */
+  /** Under `/_sluice`, with parameters as `{name}`. */
   readonly path: string;
-  /** `owner` also admits anonymous tenants, where they can have jobs. */
-  readonly access: "owner" | "caller";
+  readonly summary: string;
   readonly query?: Query;
-  handle(call: ApiCall<z.output<Query>>): Promise<Answer>;
+  readonly body?: Body;
+  readonly bodyBytesMax?: number;
+  /** By status: the schema of a JSON answer, the media types of others, or an empty list for no body. */
+  readonly replies: Readonly<Record<number, z.ZodType | readonly (z.ZodType | string)[]>>;
 }
 
-/** Gives `handle` the type of its query. */
-export function endpoint<Query extends z.ZodObject>(definition: Endpoint<Query>): Endpoint {
-  return definition;
+/** A route about one tenant. The operator reaches each `/v1` route under `/admin/tenants/{tenant}`. */
+export interface TenantEndpoint<
+  Query extends z.ZodObject = z.ZodObject,
+  Body extends z.ZodType = z.ZodType,
+> extends Contract<Query, Body> {
+  /** `owner` is any caller, and also an anonymous tenant where it can have jobs. */
+  readonly access: "owner" | "caller" | "manager" | "operator";
+  handle(input: TenantInput<z.output<Query>, z.output<Body>>): Promise<Answer>;
+}
+
+/** A route about the gateway as a whole. */
+export interface GatewayEndpoint<
+  Query extends z.ZodObject = z.ZodObject,
+  Body extends z.ZodType = z.ZodType,
+> extends Contract<Query, Body> {
+  readonly access: "anyone" | "operator";
+  handle(input: Input<z.output<Query>, z.output<Body>>): Answer | Promise<Answer>;
+}
+
+export type Endpoint =
+  | (TenantEndpoint & { scope: "tenant" })
+  | (GatewayEndpoint & { scope: "gateway" });
+
+export function tenantEndpoint<Query extends z.ZodObject, Body extends z.ZodType>(
+  definition: TenantEndpoint<Query, Body>,
+): Endpoint {
+  return { ...definition, scope: "tenant" };
+}
+
+export function gatewayEndpoint<Query extends z.ZodObject, Body extends z.ZodType>(
+  definition: GatewayEndpoint<Query, Body>,
+): Endpoint {
+  return { ...definition, scope: "gateway" };
 }
 
 export function json(
@@ -50,4 +95,8 @@ export function json(
     ...init,
     headers: { "cache-control": "no-store", ...init.headers },
   });
+}
+
+export function noContent(): Response {
+  return new Response(null, { status: 204 });
 }

@@ -9,7 +9,7 @@ import { viewJob } from "../jobs/view.ts";
 import { canonicalPath } from "../policy/pattern.ts";
 import { formatEvent } from "../protocols/protocol.ts";
 import { toBytes } from "../streams/bytes.ts";
-import type { Answer, ApiCall } from "./endpoint.ts";
+import type { Answer, TenantInput } from "./endpoint.ts";
 
 const LISTEN_MS_MAX = 3_600_000;
 
@@ -43,20 +43,17 @@ function changesOf(first: Job, jobs: JobsStub, { signal }: Exchange): ReadableSt
 export async function followJob(
   job: Job,
   jobs: JobsStub,
-  { exchange, policy, env, principal }: ApiCall<unknown>,
+  { exchange, policy, env, principal }: TenantInput,
 ): Promise<Answer> {
   // This is how an EventSource is told not to reconnect.
   const hasSeenAll =
     isFinished(job) && exchange.headers.get("last-event-id") === String(job.revision);
   if (hasSeenAll || exchange.method === "HEAD") return new Response(null, { status: 204 });
 
-  const { tenant, plan, user, ip } = principal;
   const request = { route: job.route, path: canonicalPath(exchange.url.pathname), method: "GET" };
   const facts = {
-    tenant,
-    plan,
-    user,
-    ip,
+    ...principal,
+    requestId: exchange.id,
     ...request,
     calls: [{}],
     cost: 1,
@@ -66,7 +63,7 @@ export async function followJob(
   const permit = await new Admission(
     exchange,
     env,
-    policy.plan(plan),
+    policy.plan(principal.plan),
     facts,
     job.lane,
   ).streamPermit();

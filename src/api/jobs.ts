@@ -4,8 +4,15 @@ import { streamChunks } from "../jobs/chunks.ts";
 import { isFinished, JOB_STATUSES, type Job } from "../jobs/job.ts";
 import type { JobsStub } from "../jobs/rpc.ts";
 import { acceptedResponse, declinedRefusal } from "../jobs/submit.ts";
-import { viewJob } from "../jobs/view.ts";
-import { endpoint, json, type Answer, type ApiCall, type Endpoint } from "./endpoint.ts";
+import { jobViewSchema, viewJob } from "../jobs/view.ts";
+import {
+  json,
+  tenantEndpoint,
+  type Answer,
+  type Contract,
+  type Endpoint,
+  type TenantInput,
+} from "./endpoint.ts";
 import { followJob } from "./job-events.ts";
 import { numericCursor, page, pageSize } from "./paging.ts";
 
@@ -43,51 +50,70 @@ function serveResult(job: Job, jobs: JobsStub): Answer {
   return new Response(body, { status, headers: { ...INERT, "content-type": contentType } });
 }
 
-async function retry(
+type JobAction = (
   job: Job,
   jobs: JobsStub,
-  { env, principal }: ApiCall<unknown>,
-): Promise<Answer> {
-  const counts = await env.TENANT.getByName(principal.tenant).jobCounts(
-    { ...principal, plan: job.plan },
-    job.countKeys,
-  );
-  const reply = await jobs.retry(job.id, counts);
-  if (!reply) return NOT_FOUND;
-  return reply.kind === "accepted" ? acceptedResponse(reply) : declinedRefusal(reply);
+  input: TenantInput<Readonly<Record<string, unknown>>>,
+) => Answer | Promise<Answer>;
+
+/** Callers' changes to their own jobs would only crowd the managers' out of the log. */
+async function auditIfManaged(
+  { principal, office }: TenantInput,
+  action: string,
+  before: Job,
+  after: Job,
+): Promise<void> {
+  if (!principal.isManager || (action !== "job.purge" && before.status === after.status)) return;
+  await office.audit({ action, target: before.id, before: before.status, after: after.status });
 }
 
+const cancel: JobAction = async (job, jobs, input) => {
+  const canceled = await jobs.cancel(job.id);
+  const isPurge = input.query.purge === "true";
+  if (isPurge) await jobs.purge(job.id);
+  if (canceled) await auditIfManaged(input, isPurge ? "job.purge" : "job.cancel", job, canceled);
+  return show(canceled);
+};
+
+const retry: JobAction = async (job, jobs, input) => {
+  const reply = await jobs.retry(job.id, await input.office.jobCounts(job.countKeys));
+  if (!reply) return NOT_FOUND;
+  if (reply.kind === "declined") return declinedRefusal(reply);
+  await auditIfManaged(input, "job.retry", job, reply.job);
+  return acceptedResponse(reply);
+};
+
 /** Somebody else's job is as absent as one that never was. */
-function onJob(
-  method: Endpoint["method"],
-  action: string,
-  handle: (job: Job, jobs: JobsStub, call: ApiCall<unknown>) => Answer | Promise<Answer>,
-): Endpoint {
-  return endpoint({
-    method,
-    path: `/v1/jobs/{id}${action}`,
+function onJob(contract: Contract, act: JobAction): Endpoint {
+  return tenantEndpoint({
+    ...contract,
+    path: `/v1/jobs/{id}${contract.path}`,
     access: "owner",
-    async handle(call) {
-      const { tenant, user, isManager } = call.principal;
-      const jobs = call.env.JOBS.getByName(tenant);
-      const job = await jobs.get(call.params.id ?? "");
-      return job && (isManager || job.owner === user) ? handle(job, jobs, call) : NOT_FOUND;
+    async handle(input) {
+      const { tenant, user, isManager } = input.principal;
+      const jobs = input.env.JOBS.getByName(tenant);
+      const job = await jobs.get(input.params.id ?? "");
+      return job && (isManager || job.owner === user) ? act(job, jobs, input) : NOT_FOUND;
     },
   });
 }
 
 export const JOB_ENDPOINTS = [
-  endpoint({
+  tenantEndpoint({
     method: "GET",
     path: "/v1/jobs",
     // Strangers can share an anonymous tenant, so there a job's id is the only way to it.
     access: "caller",
+    summary: "The caller's jobs, or for a manager all of them, newest first",
     query: z.object({
       status: z.enum(JOB_STATUSES).optional(),
       route: z.string().optional(),
       limit: pageSize,
       cursor: numericCursor,
     }),
+    replies: {
+      200: z.object({ jobs: z.array(jobViewSchema), next_cursor: z.string().optional() }),
+    },
     async handle({
       env,
       principal: { tenant, user = "", isManager },
@@ -104,13 +130,42 @@ export const JOB_ENDPOINTS = [
       return json({ jobs: items.map((job) => viewJob(job, Date.now())), next_cursor });
     },
   }),
-  onJob("GET", "", show),
-  onJob("DELETE", "", async ({ id }, jobs, { exchange }) => {
-    const job = await jobs.cancel(id);
-    if (exchange.url.searchParams.get("purge") === "true") await jobs.purge(id);
-    return show(job);
-  }),
-  onJob("GET", "/result", serveResult),
-  onJob("GET", "/events", followJob),
-  onJob("POST", "/retry", retry),
+  onJob({ method: "GET", path: "", summary: "One job", replies: { 200: jobViewSchema } }, show),
+  onJob(
+    {
+      method: "DELETE",
+      path: "",
+      summary: "Cancel a job, and with purge delete it",
+      query: z.object({ purge: z.enum(["true", "false"]).optional() }),
+      replies: { 200: jobViewSchema },
+    },
+    cancel,
+  ),
+  onJob(
+    {
+      method: "GET",
+      path: "/result",
+      summary: "The upstream's answer, under its own status",
+      replies: { 200: ["*/*"] },
+    },
+    serveResult,
+  ),
+  onJob(
+    {
+      method: "GET",
+      path: "/events",
+      summary: "A job's progress and its end",
+      replies: { 200: ["text/event-stream"], 204: [] },
+    },
+    followJob,
+  ),
+  onJob(
+    {
+      method: "POST",
+      path: "/retry",
+      summary: "Give a dead job its attempts again",
+      replies: { 202: jobViewSchema },
+    },
+    retry,
+  ),
 ];

@@ -1,54 +1,99 @@
-import { fromNanos } from "../budget/money.ts";
+import * as z from "zod";
+import type { JsonRecord } from "../http/json.ts";
 import { tenantIdOf } from "../identity/caller.ts";
-import type { LimitState } from "../tenant/rpc.ts";
-import { endpoint, json, type ApiCall } from "./endpoint.ts";
+import { listChoices, type Fault, type Path } from "../policy/fault.ts";
+import { NAME, NAME_RULE } from "../policy/fields.ts";
+import { compilePattern } from "../policy/pattern.ts";
+import type { Policy } from "../policy/policy.ts";
+import type { LimitConfig } from "../policy/schema.ts";
+import { limit as limitSchema } from "../policy/schema/plans.ts";
+import { json, noContent, tenantEndpoint, type TenantInput } from "./endpoint.ts";
+import { rejection } from "./fields.ts";
+import { badFields } from "./input.ts";
+import { limitViewSchema, viewLimit, withJobCounts } from "./limit-view.ts";
 
-function viewLimit(state: LimitState): object {
-  const { name, meter, algorithm, per, when } = state;
-  const show = meter === "spend" ? fromNanos : Number;
-  return {
-    name,
-    meter,
-    limit: show(state.limit),
-    remaining: show(state.remaining),
-    algorithm,
-    burst: state.burst === undefined ? undefined : show(state.burst),
-    per,
-    when,
-    mode: state.shadow ? "shadow" : "enforce",
-    period_ms: state.periodMs,
-    refill_ms: state.refillMs,
-    reset_ms: state.fullMs,
-    refill_factor: state.refillFactor,
-  };
+/** Every request is matched against every pattern, in the tenant's object. */
+export const DEFINITION_CHARS_MAX = 2048;
+
+export const listingSchema = z.object({
+  tenant: z.string(),
+  plan: z.string(),
+  user: z.string().optional(),
+  manager: z.boolean(),
+  suspended: z.boolean(),
+  limits: z.array(limitViewSchema),
+});
+
+export async function listLimits(input: TenantInput): Promise<Response> {
+  const { tenant, user, isManager: manager } = input.principal;
+  const { plan, isSuspended: suspended, limits } = await input.office.overview();
+  const views = (await withJobCounts(input, limits)).map(viewLimit);
+  return json({ tenant: tenantIdOf(tenant), plan, user, manager, suspended, limits: views });
 }
 
-/** The Jobs object keeps the counts of the `jobs` meter. */
-async function withJobCounts(
-  { env, principal }: ApiCall<unknown>,
-  limits: LimitState[],
-): Promise<LimitState[]> {
-  const keys = limits.flatMap(({ jobCountKey }) => jobCountKey ?? []);
-  if (keys.length === 0) return limits;
-  const counts = await env.JOBS.getByName(principal.tenant).countsOf(keys);
-  return limits.map((state) => {
-    const count = counts[keys.indexOf(state.jobCountKey ?? "")];
-    return count === undefined ? state : { ...state, remaining: Math.max(0, state.limit - count) };
-  });
+/** What the schema cannot know of a limit that comes through the API. */
+export function customLimitFaults(
+  { when }: LimitConfig,
+  written: unknown,
+  policy: Policy,
+  path: Path,
+): Fault[] {
+  if (JSON.stringify(written).length > DEFINITION_CHARS_MAX) {
+    return [
+      { path, message: `is longer than ${DEFINITION_CHARS_MAX} characters; use fewer patterns` },
+    ];
+  }
+  const known = { route: policy.routes.map(({ name }) => name), plan: policy.planNames };
+  return (["route", "plan"] as const).flatMap((kind) =>
+    (when[kind] ?? [])
+      .filter((pattern) => !known[kind].some(compilePattern(pattern)))
+      .map((pattern) => ({
+        path: [...path, "when", kind],
+        message: `${JSON.stringify(pattern)} names no ${kind}; use ${listChoices(known[kind])}`,
+      })),
+  );
 }
 
 export const LIMIT_ENDPOINTS = [
-  endpoint({
+  tenantEndpoint({
     method: "GET",
     path: "/v1/limits",
     access: "caller",
-    async handle(call) {
-      const { tenant, plan } = call.principal;
-      const limits = await withJobCounts(
-        call,
-        await call.env.TENANT.getByName(tenant).readLimits(call.principal),
-      );
-      return json({ tenant: tenantIdOf(tenant), plan, limits: limits.map(viewLimit) });
+    summary: "Each limit, with its source and what remains of it for this caller",
+    replies: { 200: listingSchema },
+    handle: listLimits,
+  }),
+  tenantEndpoint({
+    method: "PUT",
+    path: "/v1/limits/{name}",
+    access: "manager",
+    summary: "Add or replace one of the tenant's own limits, which apply beside its plan's",
+    body: limitSchema,
+    replies: { 200: listingSchema },
+    async handle(input) {
+      const {
+        params: { name = "" },
+        body,
+        written,
+        policy,
+        office,
+      } = input;
+      const faults = customLimitFaults(body, written, policy, []);
+      if (!NAME.test(name)) faults.push({ path: ["name"], message: `is not a name; ${NAME_RULE}` });
+      if (faults.length > 0) return badFields(faults);
+      const rejected = await office.putOwnLimit(name, written as JsonRecord);
+      return rejected ? rejection(rejected) : listLimits(input);
+    },
+  }),
+  tenantEndpoint({
+    method: "DELETE",
+    path: "/v1/limits/{name}",
+    access: "manager",
+    summary: "Remove one of the tenant's own limits",
+    replies: { 204: [] },
+    async handle({ params: { name = "" }, office }) {
+      const rejected = await office.deleteOwnLimit(name);
+      return rejected ? rejection(rejected) : noContent();
     },
   }),
 ];

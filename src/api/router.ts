@@ -1,66 +1,25 @@
 import { TrieRouter } from "hono/router/trie-router";
+import { tryDecodeURIComponent } from "hono/utils/url";
 import { answerPreflight, preflightMethod } from "../gate/cors.ts";
-import { identifierFor } from "../gate/identifier.ts";
-import { limiterUnavailable, limitRefusal } from "../gate/limit-refusal.ts";
+import { limiterUnavailable } from "../gate/limit-refusal.ts";
+import { forgetRefusals } from "../gate/tenant-memory.ts";
 import { Refusal } from "../http/refusal.ts";
-import { clientAddress } from "../identity/address.ts";
-import { parseExplained } from "../policy/explain.ts";
-import { formatFault } from "../policy/fault.ts";
 import type { CorsConfig } from "../policy/schema.ts";
-import {
-  json,
-  OWN_PREFIX,
-  type Answer,
-  type Endpoint,
-  type OwnRequest,
-  type Principal,
-} from "./endpoint.ts";
-import { JOB_ENDPOINTS } from "./jobs.ts";
-import { LIMIT_ENDPOINTS } from "./limits.ts";
+import { enterAsCaller, enterAsOperator, refuseUnlessOperator } from "./authorize.ts";
+import { OWN_PREFIX, type Answer, type Endpoint, type OwnRequest } from "./endpoint.ts";
+import { allEndpoints } from "./endpoints.ts";
+import { readInput } from "./input.ts";
 
 const NO_SUCH_ROUTE = new Refusal("no_route", "The gateway has no such route of its own.");
+/** Sites that a browser names so did not make the request themselves. */
+const FOREIGN_SITES = ["cross-site", "same-site"];
 
 let router: TrieRouter<Endpoint> | undefined;
 
 function createRouter(): TrieRouter<Endpoint> {
   const created = new TrieRouter<Endpoint>();
-  for (const it of [...LIMIT_ENDPOINTS, ...JOB_ENDPOINTS])
-    created.add(it.method, it.path.replace(/\{(\w+)\}/g, ":$1"), it);
+  for (const it of allEndpoints()) created.add(it.method, it.path.replace(/\{(\w+)\}/g, ":$1"), it);
   return created;
-}
-
-async function authorize(
-  { exchange, policy, env }: OwnRequest,
-  { access }: Endpoint,
-): Promise<Principal | Refusal> {
-  const isPublic =
-    access === "owner" && policy.routes.some((route) => route.isPublic && route.jobs);
-  const caller = await identifierFor(policy).authenticate(exchange, Date.now(), isPublic);
-  if (caller instanceof Refusal) return caller;
-  const { tenant, plan, user, isManager = false } = caller;
-  Object.assign(exchange, { tenant, user });
-  const refused = await env.TENANT.getByName(tenant).enterOwnRoute();
-  return refused
-    ? limitRefusal(refused)
-    : { tenant, plan, user, isManager, ip: clientAddress(exchange.headers) };
-}
-
-async function serve(
-  request: OwnRequest,
-  target: Endpoint,
-  params: Record<string, string>,
-): Promise<Answer> {
-  const principal = await authorize(request, target);
-  if (principal instanceof Refusal) return principal;
-  // The query may also carry the credentials.
-  const given = [...request.exchange.url.searchParams].filter(
-    ([name]) => name in (target.query?.shape ?? {}),
-  );
-  const { value: query = {}, faults = [] } = target.query
-    ? parseExplained(target.query, Object.fromEntries(given))
-    : {};
-  if (faults.length > 0) return new Refusal("bad_request", faults.map(formatFault).join("; "));
-  return target.handle({ ...request, principal, params, query });
 }
 
 /** A page that may make jobs may also follow them. */
@@ -70,20 +29,61 @@ function corsOfJobs({ exchange, policy }: OwnRequest): CorsConfig | undefined {
   return policy.routes.find(({ jobs, cors }) => jobs && cors?.origins.some(allows))?.cors;
 }
 
-export async function serveOwnRoute(request: OwnRequest): Promise<Answer> {
-  const { method, url } = request.exchange;
-  const path = url.pathname.slice(OWN_PREFIX.length).replace(/\/$/, "");
-  const cors = path.startsWith("/v1/jobs") ? corsOfJobs(request) : undefined;
-  const askedMethod = preflightMethod(request.exchange);
-  if (cors && askedMethod !== undefined)
-    return answerPreflight(cors, request.exchange, askedMethod);
-  request.exchange.cors = cors;
+/** Where credentials may come in a cookie, another site's form could otherwise make changes with it. */
+function refuseForgery({ exchange: { method, headers, cors } }: OwnRequest): Refusal | undefined {
+  const isForeign =
+    method === "POST" && !cors && FOREIGN_SITES.includes(headers.get("sec-fetch-site") ?? "");
+  return isForeign
+    ? new Refusal("forbidden", "Another site may not post to the gateway's own routes.")
+    : undefined;
+}
 
-  const verb = method === "HEAD" ? "GET" : method;
-  if (verb === "GET" && path === "/health") return json({ status: "ok" });
-  const [[match]] = (router ??= createRouter()).match(verb, path) as [
+async function serve(
+  request: OwnRequest,
+  target: Endpoint,
+  params: Record<string, string>,
+): Promise<Answer> {
+  const isOperators = target.access === "operator";
+  const refusal =
+    refuseForgery(request) ?? (isOperators ? await refuseUnlessOperator(request) : undefined);
+  if (refusal) return refusal;
+  if (target.scope === "gateway") {
+    const input = await readInput(request.exchange, target);
+    return input instanceof Refusal ? input : target.handle({ ...request, ...input, params });
+  }
+
+  const access = await (isOperators
+    ? enterAsOperator(request, params.tenant ?? "")
+    : enterAsCaller(request, target));
+  if (access instanceof Refusal) return access;
+  const input = await readInput(request.exchange, target);
+  if (input instanceof Refusal) return input;
+  const answer = await target.handle({ ...request, ...input, ...access, params });
+  if (target.method !== "GET" && target.access !== "caller")
+    forgetRefusals(access.principal.tenant);
+  return answer;
+}
+
+export async function serveOwnRoute(request: OwnRequest): Promise<Answer> {
+  const { exchange, policy } = request;
+  const path = exchange.url.pathname
+    .slice(OWN_PREFIX.length)
+    .replace(/\/$/, "")
+    .replace(/^(\/admin\/tenants\/[^/]+)\/v1\//, "$1/");
+  const cors = path.startsWith("/v1/jobs") ? corsOfJobs(request) : undefined;
+  const askedMethod = preflightMethod(exchange);
+  if (cors && askedMethod !== undefined) return answerPreflight(cors, exchange, askedMethod);
+  exchange.cors = cors;
+
+  const method = exchange.method === "HEAD" ? "GET" : exchange.method;
+  const [[match]] = (router ??= createRouter()).match(method, path) as [
     [Endpoint, Record<string, string>][],
   ];
+  if (!match || (match[0].access === "operator" && policy.adminToken === undefined))
+    return NO_SUCH_ROUTE;
+  const params = Object.entries(match[1]).map(
+    ([name, value]) => [name, tryDecodeURIComponent(value)] as const,
+  );
   // All that a handler can wait for is an object.
-  return match ? serve(request, ...match).catch(limiterUnavailable) : NO_SUCH_ROUTE;
+  return serve(request, match[0], Object.fromEntries(params)).catch(limiterUnavailable);
 }

@@ -1,19 +1,16 @@
-import { modelNotPriced } from "../budget/quote.ts";
 import type { Shed } from "../capacity/terms.ts";
 import { Refusal } from "../http/refusal.ts";
 import type { JobCount } from "../jobs/job.ts";
 import type { Refused } from "../limits/ledger.ts";
 import type { CountMeter } from "../limits/limit.ts";
-import { RefusalCache } from "../limits/refusal-cache.ts";
 import type { Amounts } from "../limits/settlement.ts";
 import type { Facts } from "../policy/facts.ts";
-import { demandsOf, type Plan } from "../policy/plans.ts";
-import type { Env } from "./env.ts";
+import type { Plan } from "../policy/plans.ts";
 import type { Granted, PermitStub, TenantStub, UpstreamNews } from "../tenant/rpc.ts";
+import type { Env } from "./env.ts";
 import type { Exchange } from "./exchange.ts";
-import { limitRefusal, withoutLimiter } from "./limit-refusal.ts";
-
-const refusalCache = new RefusalCache();
+import { deniedRefusal, limiterUnavailable, refusalOf, withoutLimiter } from "./limit-refusal.ts";
+import { notePlan, PlanChanged, recallRefusal, rememberRefusal } from "./tenant-memory.ts";
 
 /** One request's dealings with its tenant's object. */
 export class Admission {
@@ -27,6 +24,7 @@ export class Admission {
   readonly #facts: Facts;
   readonly #upstream: string;
   #permit: PermitStub | undefined;
+  #violations: Refused["violations"] | [] = [];
   #isBypassed = false;
 
   constructor(exchange: Exchange, env: Env, plan: Plan, facts: Facts, upstream: string) {
@@ -39,26 +37,34 @@ export class Admission {
 
   /** The one object call of an ordinary request, or none if a flood is being refused. */
   async acquire(): Promise<Refusal | Shed | undefined> {
-    const { tenant, plan, calls } = this.#facts;
-    if (calls.length === 0) return undefined;
+    const facts = this.#facts;
+    // A request without calls is not counted, but its key must still be good.
+    if (facts.calls.length === 0 && facts.keyHash === undefined) return undefined;
     const sentAtMs = Date.now();
-    const cached =
-      refusalCache.knows(tenant) &&
-      refusalCache.get(tenant, plan, demandsOf(this.#plan, this.#facts), sentAtMs);
+    const cached = recallRefusal(this.#plan, facts, sentAtMs);
     if (cached) return this.#refuse(cached);
 
-    const answer = await this.#call((stub) => stub.acquire(this.#facts));
-    if (answer === undefined || answer instanceof Refusal || answer.kind === "shed") return answer;
-    if (answer.kind === "admitted") {
-      this.dispose = this.#hold(answer);
-      this.#permit = answer.permit;
-      this.delayMs = answer.delayMs;
-      this.jobCounts = answer.jobCounts ?? [];
-      return undefined;
+    const answer = await this.#call((stub) => stub.acquire(facts));
+    if (answer === undefined || answer instanceof Refusal) return answer;
+    switch (answer.kind) {
+      case "admitted":
+        this.dispose = this.#hold(answer);
+        this.#permit = answer.permit;
+        this.delayMs = answer.delayMs;
+        this.jobCounts = answer.jobCounts ?? [];
+        return undefined;
+      case "refused":
+        rememberRefusal(this.#plan, facts, answer, { sentAtMs, arrivedAtMs: Date.now() });
+        return this.#refuse(answer);
+      case "shed":
+        return answer;
+      case "denied":
+        return deniedRefusal(answer);
+      case "reassigned":
+        notePlan(facts.tenant, answer.assignedPlan);
+        if (this.#exchange.attempts === 0) throw new PlanChanged();
+        return limiterUnavailable("The tenant's plan changed during the request");
     }
-    const times = { sentAtMs, arrivedAtMs: Date.now() };
-    refusalCache.put(tenant, plan, demandsOf(this.#plan, this.#facts), answer, times);
-    return this.#refuse(answer);
   }
 
   /** A permit that holds the stream's slots, or nothing if the object is being done without. */
@@ -67,6 +73,7 @@ export class Admission {
     const answer = await this.#call((stub) => stub.acquireStream(this.#facts));
     if (answer === undefined || answer instanceof Refusal) return answer;
     if (answer.kind === "refused") return this.#refuse(answer);
+    if (answer.kind === "denied") return deniedRefusal(answer);
     this.#hold(answer);
     return answer.permit;
   }
@@ -92,8 +99,11 @@ export class Admission {
 
   /** Whether only limits on this one user refused, so that nobody else is affected. */
   isUsersOwn({ details: { violated } }: Refusal): boolean {
+    const perUser = [...this.#violations, ...this.jobCounts].filter(({ isPerUser }) => isPerUser);
+    // An own limit may share its name with the plan's, so each name must be matched as often as it came.
     const isPerUser = (name: string): boolean =>
-      this.#plan.limits.some((limit) => limit.name === name && limit.per.includes("user"));
+      perUser.filter((it) => it.name === name).length >=
+      (violated?.filter((it) => it === name).length ?? 0);
     return this.#facts.user !== undefined && violated !== undefined && violated.every(isPerUser);
   }
 
@@ -103,6 +113,8 @@ export class Admission {
     try {
       return await ask(this.#env.TENANT.getByName(this.#facts.tenant));
     } catch (error) {
+      // Only the object can confirm a key.
+      if (this.#facts.keyHash !== undefined) return limiterUnavailable(error);
       const refusal = withoutLimiter(this.#exchange, error);
       this.#isBypassed = refusal === undefined;
       return refusal;
@@ -121,14 +133,8 @@ export class Admission {
 
   #refuse(refused: Refused): Refusal {
     this.#report(refused);
-    const unpriced = this.#facts.calls.find(({ reserve }) => reserve?.spend === Infinity)?.model;
-    const budgets = refused.violations.filter(({ meter }) => meter === "spend");
-    if (unpriced === undefined || budgets.length === 0) return limitRefusal(refused);
-    return modelNotPriced(
-      this.#upstream,
-      unpriced,
-      budgets.map(({ name }) => name),
-    );
+    this.#violations = refused.violations;
+    return refusalOf(refused, this.#facts.calls, this.#upstream);
   }
 
   #report({ readings }: Pick<Refused, "readings">): void {

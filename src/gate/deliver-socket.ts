@@ -1,11 +1,14 @@
 import { removeHopByHop } from "../http/hop-by-hop.ts";
+import type { PermitStub } from "../tenant/rpc.ts";
 import { respond } from "./answer.ts";
 import type { Exchange } from "./exchange.ts";
 
 const GOING_AWAY = 1001;
 const NO_STATUS = 1005;
 const ABNORMAL = 1006;
+const POLICY_VIOLATION = 1008;
 const INTERNAL_ERROR = 1011;
+const SERVICE_RESTART = 1012;
 
 /** 1005 and 1006 report how a socket closed, and may not be sent. */
 function close(socket: WebSocket, code: number, reason: string): void {
@@ -22,6 +25,7 @@ export function deliverSocket(
   exchange: Exchange,
   response: Response,
   upstream: WebSocket,
+  permit: PermitStub | undefined,
 ): Response {
   const { 0: theirs, 1: client } = new WebSocketPair();
   const end = (outcome: string, code: number, reason: string): void => {
@@ -48,6 +52,14 @@ export function deliverSocket(
     const reason = exchange.interruption ?? "client_left";
     end(reason, GOING_AWAY, reason);
   });
+
+  if (permit) {
+    exchange.inBackground(permit.watchSocket((reason) => end(reason, POLICY_VIOLATION, reason)));
+    // A restarted object no longer knows the socket, and could not end it for a revoked key.
+    exchange.keepRenewing(
+      () => void permit.renew().catch(() => end("relay_lost", SERVICE_RESTART, "relay_lost")),
+    );
+  }
 
   const headers = removeHopByHop(new Headers(response.headers));
   // Each leg has its own handshake.

@@ -19,8 +19,10 @@ export async function deliver(leg: Leg, response: Response): Promise<Response | 
   const { bill, order } = leg;
   const { exchange, route, described } = order;
   if (response.webSocket) {
+    const permit = await leg.streamPermit();
+    if (permit instanceof Refusal) return permit;
     leg.release("concurrent");
-    return deliverSocket(exchange, response, response.webSocket);
+    return deliverSocket(exchange, response, response.webSocket, permit);
   }
   const format = streamFormatOf(response.headers.get("content-type"));
   // A range may begin and end inside an event.

@@ -1,4 +1,5 @@
 import type { JobsStub, RunnerStub } from "../jobs/rpc.ts";
+import type { MonitorStub } from "../telemetry/monitor-rpc.ts";
 import type { TenantStub } from "../tenant/rpc.ts";
 import type { UpstreamStub } from "../upstream/rpc.ts";
 
@@ -12,4 +13,5 @@ export type Env = Readonly<Record<string, unknown>> & {
   readonly UPSTREAM: Namespace<UpstreamStub>;
   readonly JOBS: Namespace<JobsStub>;
   readonly RUNNER: Namespace<RunnerStub>;
+  readonly MONITOR: Namespace<MonitorStub>;
 };

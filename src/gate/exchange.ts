@@ -1,6 +1,9 @@
+import type { Cost } from "../budget/evidence.ts";
 import type { Head } from "../http/head.ts";
 import type { Refusal } from "../http/refusal.ts";
+import type { Caller } from "../identity/caller.ts";
 import type { Reading } from "../limits/limit.ts";
+import type { Call } from "../policy/facts.ts";
 import type { Route } from "../policy/policy.ts";
 import type { CorsConfig } from "../policy/schema.ts";
 import { http } from "../protocols/http.ts";
@@ -33,6 +36,11 @@ export class Exchange implements Head {
   /** For the gateway's own routes, which have no `route`. */
   cors: CorsConfig | undefined;
   voice: Voice = http.voice;
+  /** Set for a request that is routed, and not for the gateway's own routes. */
+  caller: Caller | undefined;
+  /** The first of its calls. */
+  call: Call | undefined;
+  cost: Cost | undefined;
   tenant: string | undefined;
   user: string | undefined;
   readings: readonly Reading[] = [];
@@ -136,6 +144,11 @@ export class Exchange implements Head {
   /** Frees what the request holds and logs it. Only the first ending counts. */
   finish(outcome: string): void {
     if (this.#end(outcome)) this.#log(outcome);
+  }
+
+  /** Frees what a request that was only imagined holds. */
+  discard(): void {
+    this.#end("ok");
   }
 
   /** Lets go of the upstream now, and finishes once a last question has been answered. */

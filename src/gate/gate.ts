@@ -2,15 +2,16 @@ import type { Context, MiddlewareHandler, Next } from "hono";
 import { OWN_PREFIX } from "../api/endpoint.ts";
 import { serveOwnRoute } from "../api/router.ts";
 import { describeError, Refusal } from "../http/refusal.ts";
+import type { Caller } from "../identity/caller.ts";
+import type { Access } from "../identity/identify.ts";
 import type { JobProps } from "../jobs/rpc.ts";
 import { runJob } from "../jobs/run.ts";
 import { isJob, submitJob } from "../jobs/submit.ts";
 import type { PolicyLoader } from "../policy/load.ts";
-import { canonicalPath } from "../policy/pattern.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { Env } from "./env.ts";
 import { answerOwn, answerRefusal } from "./answer.ts";
-import { RequestBody } from "./body.ts";
+import { countUsage } from "./count-usage.ts";
 import { answerPreflight, preflightMethod } from "./cors.ts";
 import { serveResourceMetadata, withChallenge } from "./discovery.ts";
 import { withBodyDrained } from "./drain.ts";
@@ -18,7 +19,8 @@ import { Exchange } from "./exchange.ts";
 import { identifierFor } from "./identifier.ts";
 import type { Outbound, Send } from "./outbound.ts";
 import { pass } from "./passage.ts";
-import { chooseRoute, NO_ROUTE } from "./routing.ts";
+import { candidatesFor, chooseRoute, NO_ROUTE, readPath } from "./routing.ts";
+import { confirmPlan, underRightPlan, withAssignedPlan } from "./tenant-memory.ts";
 
 export interface GateEnv {
   Bindings: Env;
@@ -57,11 +59,8 @@ async function handle(exchange: Exchange, policy: Policy, env: Env, send: Send):
       ? answerRefusal(exchange, withChallenge(result, exchange, policy, exchange.route))
       : answerOwn(exchange, result);
 
-  const path = canonicalPath(exchange.url.pathname);
-  // The URL parser has resolved the plain ones. The upstream may or may not resolve these.
-  if (/\/\.\.?(?:\/|$)/.test(path)) {
-    return answer(new Refusal("bad_request", "The path has an escaped dot segment."));
-  }
+  const path = readPath(exchange);
+  if (path instanceof Refusal) return answer(path);
   if (`${path}/`.startsWith(`${OWN_PREFIX}/`)) {
     return answer(await serveOwnRoute({ exchange, policy, env }));
   }
@@ -74,14 +73,23 @@ async function handle(exchange: Exchange, policy: Policy, env: Env, send: Send):
   }
 
   const request = { path, method: exchange.method };
-  const candidates = policy.routes.filter((route) => route.matchesHead(request));
+  const { candidates, body } = candidatesFor(exchange, policy, request);
   if (candidates.length === 0) return answer(serveResourceMetadata(exchange, policy) ?? NO_ROUTE);
 
-  const body = new RequestBody(exchange, Math.max(...candidates.map((it) => it.bodyBytesMax)));
-  const routed = await chooseRoute(exchange, request, candidates, identifierFor(policy), body);
-  if (routed instanceof Refusal) return answer(routed);
-  const passage = { ...routed, exchange, request, body, policy, env, send };
-  return isJob(passage) ? submitJob(passage) : pass(passage);
+  const identify = async (access: Access): Promise<Caller | Refusal | undefined> => {
+    const identity = await identifierFor(policy).identify(exchange, access, Date.now());
+    return identity instanceof Refusal ? identity : identity && withAssignedPlan(identity);
+  };
+  return underRightPlan(async () => {
+    const routed = await chooseRoute(exchange, request, candidates, identify, body);
+    if (routed instanceof Refusal) {
+      // Under another plan, another route might have taken it.
+      if (candidates.some(({ isByPlan }) => isByPlan)) await confirmPlan(env, exchange.caller);
+      return answer(routed);
+    }
+    const passage = { ...routed, exchange, request, body, policy, env, send };
+    return isJob(passage) ? submitJob(passage) : pass(passage);
+  });
 }
 
 /** The whole gateway as one middleware: identify, describe, admit, `next()`, deliver. */
@@ -91,6 +99,7 @@ export function createGate(loadPolicy: PolicyLoader): MiddlewareHandler<GateEnv>
     // One id joins a job's submission and all of its attempts.
     const exchange = new Exchange(c.req.raw, c.executionCtx, job?.id);
     const { env } = c;
+    exchange.defer(() => countUsage(exchange, env, job !== undefined));
     const parsed = loadPolicy(env);
     let response: Response;
     if ("errors" in parsed) {

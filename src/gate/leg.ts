@@ -199,7 +199,8 @@ export class Leg {
   #settle(): void {
     const { exchange, choice } = this.order;
     exchange.note(this.bill.logFields());
-    const used = { ...this.bill.cost(), requests: this.attempts === 0 ? 0 : undefined };
+    exchange.cost = this.bill.cost();
+    const used = { ...exchange.cost, requests: this.attempts === 0 ? 0 : undefined };
     const shed = this.#shed;
     const news = { shed, refillFactor: this.#seat?.refillFactor ?? 1 };
     this.#settled = this.#admission?.settle(used, news, this.#isAbandoned);

@@ -1,7 +1,10 @@
+import { modelNotPriced } from "../budget/quote.ts";
 import type { Shed } from "../capacity/terms.ts";
 import { describeError, Refusal, type RefusalCode } from "../http/refusal.ts";
 import type { Refused } from "../limits/ledger.ts";
 import type { Meter } from "../limits/limit.ts";
+import type { Call } from "../policy/facts.ts";
+import type { Denied } from "../tenant/rpc.ts";
 import type { Exchange } from "./exchange.ts";
 
 const CODES: Readonly<Record<Meter, RefusalCode>> = {
@@ -23,7 +26,7 @@ const COMPLAINTS: Readonly<Record<Meter, string>> = {
 };
 
 /** Words the ledger's answer. The violation with the longest wait speaks for all. */
-export function limitRefusal({ violations }: Refused): Refusal {
+export function limitRefusal({ violations }: Pick<Refused, "violations">): Refusal {
   const [{ name, meter, waitMs, isBalance }] = violations;
   const violated = violations.map((violation) => violation.name);
   if (isBalance) {
@@ -38,6 +41,27 @@ export function limitRefusal({ violations }: Refused): Refusal {
   return new Refusal(CODES[meter], message, { violated, retryAfterMs: waitMs });
 }
 
+/** The same for a request, which may have been refused for want of a price. */
+export function refusalOf(
+  refused: Pick<Refused, "violations">,
+  calls: readonly Call[],
+  upstream: string,
+): Refusal {
+  const unpriced = calls.find(({ reserve }) => reserve?.spend === Infinity)?.model;
+  const budgets = refused.violations
+    .filter(({ meter }) => meter === "spend")
+    .map(({ name }) => name);
+  return unpriced === undefined || budgets.length === 0
+    ? limitRefusal(refused)
+    : modelNotPriced(upstream, unpriced, budgets);
+}
+
+export function deniedRefusal({ code, message }: Denied): Refusal {
+  return new Refusal(code, message, {
+    headers: code === "unauthorized" ? { "www-authenticate": "Bearer" } : undefined,
+  });
+}
+
 export function limiterUnavailable(error: unknown): Refusal {
   const details = { retryAfterMs: 1000, cause: describeError(error) };
   return isOverloaded(error)
@@ -45,7 +69,7 @@ export function limiterUnavailable(error: unknown): Refusal {
     : new Refusal("limiter_unavailable", "The limiter cannot be reached. Retry in 1 s.", details);
 }
 
-function isOverloaded(error: unknown): boolean {
+export function isOverloaded(error: unknown): boolean {
   return error instanceof Error && "overloaded" in error && error.overloaded === true;
 }
 

@@ -2,11 +2,11 @@ import type { Quote } from "../budget/quote.ts";
 import type { Ask, TrafficClass } from "../capacity/terms.ts";
 import { clientAddress } from "../identity/address.ts";
 import { anonymousTenant, type Caller } from "../identity/caller.ts";
-import type { Call, Circumstances, Facts } from "../policy/facts.ts";
+import type { Call, Circumstances, Facts, Who } from "../policy/facts.ts";
 import { reservedBy, type Plan } from "../policy/plans.ts";
 import type { Choice, Policy, Route } from "../policy/policy.ts";
 import type { Upstream } from "../policy/upstreams.ts";
-import type { Wishes } from "../upstream/wishes.ts";
+import { chooseClass, type Wishes } from "../upstream/wishes.ts";
 import type { RequestBody } from "./body.ts";
 import type { Env } from "./env.ts";
 import type { Exchange } from "./exchange.ts";
@@ -29,6 +29,8 @@ export interface Passage extends Routed {
   readonly isJobRun?: boolean;
 }
 
+export type Unsent = Omit<Passage, "send">;
+
 /** That request, as it is put to one of its route's choices. */
 export interface Order extends Passage {
   readonly plan: Plan | undefined;
@@ -37,6 +39,16 @@ export interface Order extends Passage {
   readonly quoted: Quote;
   readonly trafficClass: TrafficClass | undefined;
   readonly paidCalls: readonly Call[];
+}
+
+export function classOf(
+  { route, isJobRun }: Pick<Passage, "route" | "isJobRun">,
+  plan: Plan | undefined,
+  { capacity }: Upstream,
+  wishes: Wishes,
+): TrafficClass | undefined {
+  const assigned = [isJobRun ? route.jobs?.className : undefined, plan?.className, route.className];
+  return chooseClass(capacity?.classes ?? [], assigned, wishes.className);
 }
 
 /** The queue that the order would join, if its upstream has an object. */
@@ -57,13 +69,17 @@ export function patienceMsOf({
 
 /** The request as the tenant's limits see it. */
 export function baseFactsOf(
-  { exchange, request, route, described }: Passage,
-  { tenant, plan }: Caller,
+  { exchange, request, route, described }: Unsent,
+  { tenant, plan, basePlan, key, keyHash }: Who,
   { calls }: Quote,
 ): Facts {
   return {
+    requestId: exchange.id,
     tenant,
     plan,
+    basePlan,
+    key,
+    keyHash,
     user: described.user,
     session: described.session,
     ip: clientAddress(exchange.headers),

@@ -4,13 +4,14 @@ import { describeError, Refusal } from "../http/refusal.ts";
 import type { Call } from "../policy/facts.ts";
 import type { Choice } from "../policy/policy.ts";
 import { isSafeToResend } from "../upstream/judge.ts";
-import { chooseClass, readWishes, type Wishes } from "../upstream/wishes.ts";
+import { readWishes, type Wishes } from "../upstream/wishes.ts";
 import { answerRefusal } from "./answer.ts";
 import { discard } from "./attempt.ts";
 import { deliver } from "./deliver.ts";
 import { Leg, type LegResult } from "./leg.ts";
-import { patienceMsOf, type Passage } from "./order.ts";
+import { classOf, patienceMsOf, type Passage } from "./order.ts";
 import { buildOutbound } from "./outbound.ts";
+import { confirmPlan } from "./tenant-memory.ts";
 
 const ESSENTIAL_TIMEOUT_MS = 10_000;
 
@@ -39,12 +40,7 @@ function planLeg(
   const plan = caller && policy.plan(caller.plan);
   const quoted = quote(described, route, plan, choice);
   if (quoted instanceof Refusal) return quoted;
-  const classes = choice.upstream.capacity?.classes ?? [];
-  const trafficClass = chooseClass(
-    classes,
-    [passage.isJobRun ? route.jobs?.className : undefined, plan?.className, route.className],
-    wishes.className,
-  );
+  const trafficClass = classOf(passage, plan, choice.upstream, wishes);
   return new Leg({ ...passage, plan, wishes, choice, quoted, trafficClass, paidCalls });
 }
 
@@ -104,14 +100,23 @@ export async function pass(passage: Passage): Promise<Response> {
   const wishes = readWishes(exchange.headers, route.upstream.capacity?.classes ?? []);
   if (wishes instanceof Refusal) return answerRefusal(exchange, wishes);
   const first = planLeg(passage, wishes, route.choices[0], []);
-  if (first instanceof Refusal) return answerRefusal(exchange, first);
+  if (first instanceof Refusal) {
+    await confirmPlan(passage.env, passage.caller);
+    return answerRefusal(exchange, first);
+  }
 
   const { leg, answer } = await fallBack(passage, wishes, {
     ...(await first.run()),
     leg: first,
   });
   const { attempts } = exchange;
-  if (attempts === 0) await sendEssential(passage);
+  // Only a caller who was shed is known to be welcome.
+  const isShed =
+    answer instanceof Refusal &&
+    answer.isShed &&
+    (answer.status === 429 || !passage.caller?.keyHash);
+  if (attempts === 0 && isShed) await sendEssential(passage);
+  exchange.call = leg.order.quoted.calls[0];
   body.release();
   if (attempts > 1) exchange.addedHeaders.set("sluice-attempts", String(attempts));
   exchange.note({

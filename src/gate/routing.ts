@@ -1,10 +1,11 @@
 import { Refusal } from "../http/refusal.ts";
 import type { Caller } from "../identity/caller.ts";
-import type { Identifier } from "../identity/identify.ts";
+import type { Access } from "../identity/identify.ts";
 import type { Circumstances } from "../policy/facts.ts";
-import type { Route } from "../policy/policy.ts";
+import { canonicalPath } from "../policy/pattern.ts";
+import type { Policy, Route } from "../policy/policy.ts";
 import { PROTOCOLS } from "../protocols/index.ts";
-import type { RequestBody } from "./body.ts";
+import { RequestBody } from "./body.ts";
 import { describe, type Described } from "./describe.ts";
 import { isDiscovery } from "./discovery.ts";
 import type { Exchange } from "./exchange.ts";
@@ -23,6 +24,28 @@ const SPLIT_BATCH = new Refusal(
   "The calls of this batch belong to different routes; send them separately.",
 );
 
+/** The request's path, in the spelling that is matched. */
+export function readPath({ url }: Exchange): string | Refusal {
+  const path = canonicalPath(url.pathname);
+  // The URL parser has resolved the plain ones. The upstream may or may not resolve these.
+  return /\/\.\.?(?:\/|$)/.test(path)
+    ? new Refusal("bad_request", "The path has an escaped dot segment.")
+    : path;
+}
+
+/** The routes whose path and method match, and the body as any of them may read it. */
+export function candidatesFor(
+  exchange: Exchange,
+  policy: Policy,
+  request: Circumstances,
+): { candidates: Route[]; body: RequestBody } {
+  const candidates = policy.routes.filter((route) => route.matchesHead(request));
+  return {
+    candidates,
+    body: new RequestBody(exchange, Math.max(0, ...candidates.map((it) => it.bodyBytesMax))),
+  };
+}
+
 /**
  * Picks the first of the candidates, whose path and method match, that also matches the caller's
  * plan and the request's calls. A route says how to learn both, so each is tried in turn.
@@ -31,16 +54,17 @@ export async function chooseRoute(
   exchange: Exchange,
   request: Circumstances,
   candidates: readonly Route[],
-  identifier: Identifier,
+  identify: (access: Access) => Promise<Caller | Refusal | undefined>,
   body: RequestBody,
 ): Promise<Routed | Refusal> {
   for (const [index, route] of candidates.entries()) {
     exchange.route = route;
     exchange.voice = PROTOCOLS[route.protocol].voice;
     const access = isDiscovery(exchange, route) ? { ...route, isPublic: true } : route;
-    const identity = await identifier.identify(exchange, access, Date.now());
+    const identity = await identify(access);
     const denial = identity instanceof Refusal ? identity : undefined;
     const caller = identity instanceof Refusal ? undefined : identity;
+    exchange.caller = caller;
     exchange.tenant = caller?.tenant;
     exchange.user = caller?.user;
 
@@ -58,6 +82,7 @@ export async function chooseRoute(
     // Otherwise one call could carry the others past their own route's credentials and limits.
     if (matching.length < calls.length) return SPLIT_BATCH;
     exchange.user = described.user;
+    exchange.call = described.calls[0];
     return denial ?? body.check(route.bodyBytesMax) ?? { route, caller, described };
   }
   exchange.route = undefined;

@@ -9,7 +9,12 @@ const ANONYMOUS_PREFIX = "anonymous:";
 export interface Caller {
   /** Unique across all kinds of tenant, and safe in a header. It also names the tenant's object. */
   readonly tenant: string;
+  /** The operator's assignment, as far as it is known, and else `basePlan`. */
   readonly plan: string;
+  readonly basePlan: string;
+  /** An API key's id, and the hash by which the tenant's object confirms it. */
+  readonly key?: string;
+  readonly keyHash?: string;
   /** From a verified claim. */
   readonly user?: string;
   /** Whether it may see and steer all of its tenant. */

@@ -3,10 +3,11 @@ import { Refusal } from "../http/refusal.ts";
 import { readSources } from "../http/sources.ts";
 import type { Policy, Route } from "../policy/policy.ts";
 import { clientAddress } from "./address.ts";
-import { anonymousTenant, namedTenant, type Caller } from "./caller.ts";
+import { anonymousTenant, namedTenant, tenantIdOf, type Caller } from "./caller.ts";
 import { digest, isSameSecret } from "./digest.ts";
 import type { JwksPorts } from "./jwks.ts";
 import { createJwtVerifier, type VerifyJwt } from "./jwt.ts";
+import { KEY_PREFIX, KeySigner } from "./keys.ts";
 
 export type Access = Pick<Route, "auth" | "isPublic">;
 
@@ -14,11 +15,13 @@ const NO_CREDENTIALS = new Refusal("unauthorized", "The request has no credentia
 
 /** Works out who is calling, by the rules of one policy. */
 export class Identifier {
+  readonly keys: KeySigner;
   readonly #policy: Policy;
   readonly #verifyJwt: VerifyJwt | undefined;
 
   constructor(policy: Policy, ports: JwksPorts) {
     this.#policy = policy;
+    this.keys = new KeySigner(policy.keySecrets);
     this.#verifyJwt = policy.auth.jwt && createJwtVerifier(policy.auth.jwt, ports);
   }
 
@@ -40,35 +43,52 @@ export class Identifier {
     if (!(await isSameSecret(given, auth.secret))) {
       return new Refusal("unauthorized", `The secret in ${auth.header} is wrong.`);
     }
-    return { tenant: namedTenant(auth.tenant), plan: this.#policy.planNameFor(auth.tenant) };
+    return this.#named(auth.tenant);
   }
 
   async #byToken(credential: string, nowMs: number): Promise<Caller | Refusal> {
-    if (!this.#verifyJwt) return new Refusal("unauthorized", "This gateway accepts no tokens.");
     const token = credential.replace(/^bearer\s+/i, "");
+    if (token.startsWith(KEY_PREFIX)) return this.#byKey(token);
+    if (!this.#verifyJwt) return new Refusal("unauthorized", "This gateway accepts no tokens.");
     const claims = await this.#verifyJwt(token, nowMs);
     if (claims instanceof Refusal) return claims;
-    const plan = this.#policy.planNameFor(claims.tenantId, claims.plan);
     return {
-      tenant: namedTenant(claims.tenantId),
-      plan,
+      ...this.#named(claims.tenantId, claims.plan),
       user: claims.user,
       isManager: claims.isManager,
       token,
     };
   }
 
-  async #anonymous(head: Head): Promise<Caller | undefined> {
-    const { anonymous: plan, anonymous_key: key } = this.#policy.auth;
-    if (plan === undefined) return undefined;
-    if (key === "ip") {
-      return { tenant: anonymousTenant(`ip:${clientAddress(head.headers) ?? "unknown"}`), plan };
-    }
-    // The value may be a visitor's cookie, and a tenant's name is logged.
-    const value = key === "shared" ? undefined : readSources(key, head);
+  async #byKey(key: string): Promise<Caller | Refusal> {
+    const claims = await this.keys.verify(key);
+    if (!claims) return new Refusal("unauthorized", "The key is not one of this gateway's.");
+    const { id, tenant, plan, user, manage: isManager } = claims;
     return {
-      tenant: anonymousTenant(value === undefined ? "shared" : `key:${await digest(value)}`),
-      plan,
+      ...this.#named(tenantIdOf(tenant), plan),
+      user,
+      isManager,
+      key: id,
+      keyHash: await digest(key),
     };
   }
+
+  #named(id: string, claimedPlan?: string): Caller {
+    const plan = this.#policy.planNameFor(id, claimedPlan);
+    return { tenant: namedTenant(id), plan, basePlan: plan };
+  }
+
+  async #anonymous(head: Head): Promise<Caller | undefined> {
+    const { anonymous: plan, anonymous_key: source } = this.#policy.auth;
+    return plan === undefined
+      ? undefined
+      : { tenant: anonymousTenant(await anonymousKey(source, head)), plan, basePlan: plan };
+  }
+}
+
+async function anonymousKey(source: Policy["auth"]["anonymous_key"], head: Head): Promise<string> {
+  if (source === "ip") return `ip:${clientAddress(head.headers) ?? "unknown"}`;
+  const value = source === "shared" ? undefined : readSources(source, head);
+  // The value may be a visitor's cookie, and a tenant's name is logged.
+  return value === undefined ? "shared" : `key:${await digest(value)}`;
 }

@@ -52,6 +52,8 @@ export interface BacklogPorts {
 
 /** One tenant's jobs, from acceptance to deletion. It has no clock and makes no calls. */
 export class Backlog {
+  /** Nothing starts while the tenant is suspended. Deadlines still run. */
+  isPaused = false;
   readonly #store: JobStore;
   readonly #settings: BacklogSettings;
   readonly #ports: BacklogPorts;
@@ -247,6 +249,7 @@ export class Backlog {
 
   #nextStartMs(lane: string): number {
     const { counts, queues } = this.#store;
+    if (this.isPaused) return Infinity;
     if (counts.get("bytes") > STORAGE_OVERDRAFT * this.#settings.storageBytesMax) return Infinity;
     const opensAtMs = this.#lane(lane).opensAtMs(counts.get("running", lane));
     return Math.max(opensAtMs, queues.first(lane)?.dueAtMs ?? Infinity);

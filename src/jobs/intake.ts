@@ -22,7 +22,9 @@ export function fullCounts(
   return counts.filter(({ key, max }) => store.counts.get("limit", key) - freed(key) >= max);
 }
 
-export function declineIfFull(full: readonly JobCount[]): Declined | undefined {
+export function declineIfFull(
+  full: readonly Pick<JobCount, "name" | "shadow">[],
+): Declined | undefined {
   const enforced = full.filter(({ shadow }) => !shadow);
   const violated = [...new Set(enforced.map(({ name }) => name))];
   if (violated.length === 0) return undefined;

@@ -50,13 +50,17 @@ export interface JobCount {
   readonly key: string;
   readonly max: number;
   readonly shadow: boolean;
+  readonly isPerUser?: boolean;
 }
 
 /** What is fixed when a job is accepted. */
 export interface JobTerms {
   readonly id: string;
   readonly tenant: string;
+  /** Before any assignment by the operator, which counts as of each run. */
   readonly plan: string;
+  /** The id of the key that made it. */
+  readonly key: string | undefined;
   /** What the limits and the upstream take for the user. */
   readonly user: string | undefined;
   /** The verified user, who alone may read the job, apart from a manager. */

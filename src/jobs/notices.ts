@@ -71,7 +71,7 @@ export class NoticeTable {
   }
 
   #postpone({ id, tries }: Notice, dueAtMs: number): void {
-    this.#database.write(
+    this.#database.erase(
       "UPDATE notices SET tries = ?, due_at_ms = ? WHERE id = ?",
       tries,
       dueAtMs,

@@ -57,6 +57,10 @@ export interface JobsRpc {
   /** The unfinished jobs under each limit's partition. */
   countsOf(keys: readonly string[]): number[];
 
+  // For the operator.
+  setPaused(isPaused: boolean): void;
+  erase(): Promise<void>;
+
   // For a run. Those that return a boolean say whether it is still wanted.
   claim(run: RunId): Claimed | undefined;
   beat(run: RunId, progress?: JobProgress): boolean;
@@ -73,7 +77,7 @@ export type JobsStub = Remote<JobsRpc>;
 export type RunnerStub = Remote<RunnerRpc>;
 
 /** What a runner tells the Worker, in `props`, which no header can imitate. */
-export interface JobProps extends RunId, Pick<JobTerms, "plan" | "user" | "route"> {}
+export interface JobProps extends RunId, Pick<JobTerms, "plan" | "key" | "user" | "route"> {}
 
 export function runnerName({ id, run }: Pick<RunId, "id" | "run">): string {
   return `${id}:${run}`;

@@ -5,8 +5,10 @@ import type { Env } from "../gate/env.ts";
 import type { Exchange } from "../gate/exchange.ts";
 import type { Send } from "../gate/outbound.ts";
 import { pass } from "../gate/passage.ts";
+import { underRightPlan, withAssignedPlan } from "../gate/tenant-memory.ts";
 import { Refusal } from "../http/refusal.ts";
 import { isAnonymous, tenantIdOf } from "../identity/caller.ts";
+import type { Circumstances } from "../policy/facts.ts";
 import { canonicalPath } from "../policy/pattern.ts";
 import type { Policy, Route } from "../policy/policy.ts";
 import { collect } from "./collect.ts";
@@ -36,27 +38,39 @@ function forAttempt(route: Route): Route {
 }
 
 /** The job's way through the gate, which is any caller's from here on. */
-async function answer({ exchange, job, policy, env, send }: Run, route: Route): Promise<Response> {
-  const { tenant, user } = job;
-  const plan = isAnonymous(tenant)
+async function answer(
+  { exchange, job, policy, env, send }: Run,
+  route: Route,
+  request: Circumstances,
+): Promise<Response> {
+  const { tenant, user, key } = job;
+  const basePlan = isAnonymous(tenant)
     ? policy.plan(job.plan).name
     : policy.planNameFor(tenantIdOf(tenant), job.plan);
   Object.assign(exchange, { route, tenant, user });
   const body = new RequestBody(exchange, route.bodyBytesMax);
   const described = await describe(exchange, route, body, user);
   if (described instanceof Refusal) return answerRefusal(exchange, described);
-  const request = { path: canonicalPath(exchange.url.pathname), method: exchange.method };
-  return pass({
-    exchange,
-    request,
-    route,
-    caller: { tenant, plan, user },
-    described,
-    body,
-    policy,
-    env,
-    send,
-    isJobRun: true,
+  return underRightPlan(() => {
+    const caller = (exchange.caller = withAssignedPlan({
+      tenant,
+      plan: basePlan,
+      basePlan,
+      user,
+      key,
+    }));
+    return pass({
+      exchange,
+      request,
+      route,
+      caller,
+      described,
+      body,
+      policy,
+      env,
+      send,
+      isJobRun: true,
+    });
   });
 }
 
@@ -72,7 +86,7 @@ async function attemptJob(run: Run): Promise<RunReport | undefined> {
   }
   const route = forAttempt(named);
   const ended = new Promise<void>((resolve) => exchange.defer(resolve));
-  const response = await answer(run, route);
+  const response = await answer(run, route, request);
   if (exchange.refusal)
     return reportOfRefusal(exchange.refusal, exchange.attempts > 0, exchange.readings);
 

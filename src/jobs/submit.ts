@@ -2,7 +2,8 @@ import { quote, type Quote } from "../budget/quote.ts";
 import { Admission } from "../gate/admission.ts";
 import { answerOwn, answerRefusal } from "../gate/answer.ts";
 import { limiterUnavailable, shedRefusal } from "../gate/limit-refusal.ts";
-import { baseFactsOf, sizeOf, type Passage } from "../gate/order.ts";
+import { baseFactsOf, sizeOf, type Passage, type Unsent } from "../gate/order.ts";
+import { confirmPlan } from "../gate/tenant-memory.ts";
 import { isWebSocketUpgrade } from "../http/head.ts";
 import { removeHopByHop } from "../http/hop-by-hop.ts";
 import { Refusal } from "../http/refusal.ts";
@@ -36,7 +37,7 @@ const prefersAsync = (headers: Headers): boolean =>
   preferences(headers).some((it) => RESPOND_ASYNC.test(it));
 
 /** MCP's cancellations and responses belong to a live session, and are never put off. */
-export function isJob({ exchange, route, described }: Passage): boolean {
+export function isJob({ exchange, route, described }: Unsent): boolean {
   if (!route.jobs || described.calls.length === 0) return false;
   return route.jobs.isAlways || prefersAsync(exchange.headers);
 }
@@ -65,7 +66,7 @@ async function termsOf(
   request: Pick<Submission, "head" | "body">,
 ): Promise<JobTerms> {
   const { exchange, route, described, policy } = passage;
-  const { tenant, plan, user: owner } = caller;
+  const { tenant, basePlan: plan, user: owner } = caller;
   const {
     user,
     calls: [call],
@@ -84,6 +85,7 @@ async function termsOf(
     id: exchange.id,
     tenant,
     plan,
+    key: caller.key,
     user,
     owner,
     route: route.name,
@@ -114,7 +116,7 @@ function paceOf({ route }: Passage): Submission["pace"] {
   };
 }
 
-function checkRequest({ exchange, route }: Passage): Wishes | Refusal {
+function checkRequest({ exchange, route }: Unsent): Wishes | Refusal {
   if (isWebSocketUpgrade(exchange))
     return new Refusal("bad_request", "A WebSocket cannot be a job.");
   const wishes = readWishes(exchange.headers, route.upstream.capacity?.classes ?? []);
@@ -126,7 +128,7 @@ function checkRequest({ exchange, route }: Passage): Wishes | Refusal {
   );
 }
 
-function refuseIfUpstreamTooSmall({ route }: Passage, quoted: Quote): Refusal | undefined {
+function refuseIfUpstreamTooSmall({ route }: Unsent, quoted: Quote): Refusal | undefined {
   const { capacity } = route.upstream;
   if (!capacity || route.choices.length > 1) return undefined;
   const { requests, slots, reserve } = sizeOf(route, route.upstream, quoted);
@@ -140,6 +142,15 @@ function refuseIfUpstreamTooSmall({ route }: Passage, quoted: Quote): Refusal | 
         "The job needs more than its upstream's capacity, or its model has no price there.",
       )
     : undefined;
+}
+
+/** What can be held against a job before any object is asked. */
+export function checkSubmission(passage: Unsent, quoted: Quote): Wishes | Refusal {
+  return (
+    passage.body.check(JOB_BODY_BYTES_MAX) ??
+    refuseIfUpstreamTooSmall(passage, quoted) ??
+    checkRequest(passage)
+  );
 }
 
 export function declinedRefusal({ code, message, retryAfterMs, violated }: Declined): Refusal {
@@ -173,15 +184,14 @@ async function store(
 
 /** Takes a request as a job: it pays its `requests` limits now, and everything else when it runs. */
 export async function submitJob(passage: Passage): Promise<Response> {
-  const { exchange, route, described, caller, policy, env, body } = passage;
+  const { exchange, route, described, caller, policy, env } = passage;
   if (!caller || !route.jobs) throw new Error("The policy allowed a job that nobody could own");
   const plan = policy.plan(caller.plan);
-  const wishes = body.check(JOB_BODY_BYTES_MAX) ?? checkRequest(passage);
-  if (wishes instanceof Refusal) return answerRefusal(exchange, wishes);
   const quoted = quote(described, route, plan);
-  if (quoted instanceof Refusal) return answerRefusal(exchange, quoted);
-  const unfit = refuseIfUpstreamTooSmall(passage, quoted);
-  if (unfit) return answerRefusal(exchange, unfit);
+  if (quoted instanceof Refusal)
+    return confirmPlan(env, caller).then(() => answerRefusal(exchange, quoted));
+  const wishes = checkSubmission(passage, quoted);
+  if (wishes instanceof Refusal) return answerRefusal(exchange, wishes);
 
   const facts = { ...baseFactsOf(passage, caller, quoted), isSubmission: true };
   const admission = new Admission(exchange, env, plan, facts, route.upstream.name);

@@ -6,6 +6,8 @@ import type { RunReport } from "./lifecycle.ts";
 
 /** The pace of asking again where no wait is known, as for a balance that may be topped up. */
 const UNKNOWN_WAIT_MS = 30_000;
+/** The Jobs object is paused too, so this is for a run that was already on its way. */
+const SUSPENDED_WAIT_MS = 1000;
 /** 409 is how a server says that an earlier attempt with the same key is still running. */
 const PASSING_STATUSES = new Set([408, 409, 425, 429]);
 const SLOT_CODES = new Set([
@@ -42,6 +44,8 @@ export function reportOfRefusal(
   const { code, message, details } = refusal;
   const error = { code, message };
   if (wasAttempted || code === "body_timeout") return { kind: "retry", error };
+  if (code === "suspended")
+    return { kind: "deferred", error, waitMs: SUSPENDED_WAIT_MS, isForSlot: false };
   if (!refusal.isShed || code === "cost_exceeds_limit") return { kind: "rejected", error };
   // What running jobs have reserved comes back as their slots do.
   const isReserved = readings.some(

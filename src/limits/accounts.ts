@@ -14,6 +14,7 @@ export interface AccountStore {
   put(limit: string, partition: string, record: AccountRecord, fullAtMs: number): void;
   count(limit: string): number;
   deleteFull(nowMs: number): void;
+  deleteLimit(limit: string): void;
 }
 
 export interface Claim {
@@ -29,6 +30,8 @@ export class Accounts {
   readonly #cached = new Map<string, Account>();
   readonly #leased = new Set<Account>();
   readonly #counts = new Map<string, number>();
+  /** Accounts of a limit that was reset. A charge that is still open must not write them back. */
+  readonly #forgotten = new WeakSet<Account>();
   #cachedMax = CACHED_ACCOUNTS_MIN;
   #sweptAtMs = -Infinity;
 
@@ -83,6 +86,18 @@ export class Accounts {
     this.#forgetIdle();
   }
 
+  /** Forgets what a limit has spent. Without a key, it forgets all, and leaves the storage to its caller. */
+  forget(key?: string): void {
+    if (key !== undefined) this.#store.deleteLimit(key);
+    this.#counts.clear();
+    for (const [id, account] of this.#cached) {
+      if (key !== undefined && !id.startsWith(`${key} `)) continue;
+      this.#forgotten.add(account);
+      this.#cached.delete(id);
+      this.#leased.delete(account);
+    }
+  }
+
   #find(key: string, partition: string, nowMs: number): Account | undefined {
     const cached = this.#cached.get(`${key} ${partition}`);
     if (cached) return cached;
@@ -121,6 +136,7 @@ export class Accounts {
     record: AccountRecord,
     fullAtMs: number,
   ): void {
+    if (this.#forgotten.has(account)) return;
     this.#store.put(key, partition, record, fullAtMs);
     this.#cached.set(`${key} ${partition}`, account);
     if (record.lease) this.#leased.add(account);

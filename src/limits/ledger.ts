@@ -51,21 +51,8 @@ export class Ledger {
   }
 
   decide(demands: readonly Demand[], terms: Terms, nowMs: number): Admitted | Refused {
-    this.#slots.releaseOverdue(nowMs);
-    const claims = this.#accounts.claim(demands.filter(isRateDemand), nowMs);
-    const counts = demands.filter(isCountDemand);
-
-    const waitsMs = new Map<Limit, number>();
-    const note = (limit: Limit, waitMs: number): void => {
-      if (waitMs > (waitsMs.get(limit) ?? 0)) waitsMs.set(limit, waitMs);
-    };
-    for (const claim of claims) note(claim.limit, rateWaitMs(claim, nowMs));
-    for (const demand of counts) note(demand.limit, this.#slotWaitMs(demand));
-
-    const [longest, ...others] = [...waitsMs]
-      .filter(([limit]) => !limit.shadow)
-      .map(([limit, waitMs]) => violationOf(limit, waitMs))
-      .toSorted((a, b) => b.waitMs - a.waitMs || 0);
+    const { claims, counts, waitsMs } = this.#assess(demands, nowMs);
+    const [longest, ...others] = violationsOf([...waitsMs].filter(([limit]) => !limit.shadow));
     if (longest) {
       const readings = this.#readings(claims, counts, nowMs);
       return { kind: "refused", readings, violations: [longest, ...others] };
@@ -86,6 +73,11 @@ export class Ledger {
     };
   }
 
+  /** The first half of `decide`: the limits that have no room, shadow ones too. Charges nothing. */
+  wouldRefuse(demands: readonly Demand[], nowMs: number): Violation[] {
+    return violationsOf([...this.#assess(demands, nowMs).waitsMs]);
+  }
+
   /** Slows the refill of the buckets among `demands`, until the signal lapses. */
   slow(demands: readonly Demand[], factor: number, nowMs: number): void {
     const slowdown = {
@@ -103,6 +95,23 @@ export class Ledger {
     this.#slots.releaseOverdue(nowMs);
     const claims = this.#accounts.claim(demands.filter(isRateDemand), nowMs);
     return this.#readings(claims, demands.filter(isCountDemand), nowMs);
+  }
+
+  /** `waitsMs` has the limits that lack room. */
+  #assess(
+    demands: readonly Demand[],
+    nowMs: number,
+  ): { claims: Claim[]; counts: Demand<CountLimit>[]; waitsMs: Map<Limit, number> } {
+    this.#slots.releaseOverdue(nowMs);
+    const claims = this.#accounts.claim(demands.filter(isRateDemand), nowMs);
+    const counts = demands.filter(isCountDemand);
+    const waitsMs = new Map<Limit, number>();
+    const note = (limit: Limit, waitMs: number): void => {
+      if (waitMs > (waitsMs.get(limit) ?? 0)) waitsMs.set(limit, waitMs);
+    };
+    for (const claim of claims) note(claim.limit, rateWaitMs(claim, nowMs));
+    for (const demand of counts) note(demand.limit, this.#slotWaitMs(demand));
+    return { claims, counts, waitsMs };
   }
 
   #slotWaitMs(demand: Demand<CountLimit>): number {
@@ -126,10 +135,20 @@ export class Ledger {
   }
 }
 
-function violationOf(limit: Limit, waitMs: number): Violation {
-  const violation = { name: limit.name, meter: limit.meter, waitMs };
-  const isBalance = "rate" in limit && limit.rate.algorithm === "balance";
-  return isBalance ? { ...violation, isBalance } : violation;
+/** The longest wait first. */
+function violationsOf(waitsMs: readonly [Limit, number][]): Violation[] {
+  const violations = waitsMs.map(([limit, waitMs]): Violation => {
+    const { name, meter, isPerUser } = limit;
+    const isBalance = "rate" in limit && limit.rate.algorithm === "balance";
+    return {
+      name,
+      meter,
+      waitMs,
+      ...(isBalance && { isBalance }),
+      ...(isPerUser && { isPerUser }),
+    };
+  });
+  return violations.toSorted((a, b) => b.waitMs - a.waitMs || 0);
 }
 
 function rateWaitMs({ limit, account, amount }: Claim, nowMs: number): number {

@@ -10,6 +10,9 @@ interface NamedLimit {
   readonly name: string;
   /** A shadow limit is counted and reported, and never refuses. */
   readonly shadow: boolean;
+  readonly isPerUser?: boolean;
+  /** What its spend is kept under, if not its name. */
+  readonly account?: string;
 }
 
 export interface RateLimit extends NamedLimit {
@@ -57,6 +60,7 @@ export interface Violation {
   /** Infinite when waiting cannot help. */
   readonly waitMs: number;
   readonly isBalance?: boolean;
+  readonly isPerUser?: boolean;
 }
 
 export function isRateMeter(meter: Meter): meter is RateMeter {
@@ -81,6 +85,6 @@ export function partitionKey({ limit, partition }: Omit<Demand, "amount">): stri
 }
 
 /** Spend follows a limit's name and meter, through any change of amount or plan. */
-export function limitKey({ name, meter }: Limit): string {
-  return `${meter}:${name}`;
+export function limitKey({ name, meter, account = name }: Limit): string {
+  return `${meter}:${account}`;
 }

@@ -1,3 +1,4 @@
+import { setBounded } from "./bounded-map.ts";
 import type { Refused } from "./ledger.ts";
 import { isRateMeter, limitKey, type Demand, type Violation } from "./limit.ts";
 
@@ -39,13 +40,6 @@ function speaksFor({ refused, amounts }: Entry, demands: readonly Demand[]): boo
   });
 }
 
-function setBounded<Value>(map: Map<string, Value>, key: string, value: Value, max: number): void {
-  map.delete(key);
-  map.set(key, value);
-  const [oldest] = map.keys();
-  if (map.size > max && oldest !== undefined) map.delete(oldest);
-}
-
 /**
  * Repeats a `requests` refusal in the Worker, so that a flood does not reach the object.
  *
@@ -55,6 +49,10 @@ function setBounded<Value>(map: Map<string, Value>, key: string, value: Value, m
  */
 export class RefusalCache {
   readonly #tenants = new Map<string, Map<string, Entry>>();
+
+  forget(tenant: string): void {
+    this.#tenants.delete(tenant);
+  }
 
   /** Lets the hot path skip working out its demands. */
   knows(tenant: string): boolean {

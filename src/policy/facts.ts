@@ -24,8 +24,15 @@ export interface Circumstances {
 /** What `per` can divide by, apart from the calls. */
 export interface Who {
   readonly tenant: string;
+  /** The operator's assignment, as far as it is known, and else `basePlan`. */
   readonly plan: string;
+  /** From the policy's table, the claim or the default. */
+  readonly basePlan: string;
   readonly user?: string;
+  /** The id of the caller's API key. */
+  readonly key?: string;
+  /** Present while the key is yet to be confirmed. */
+  readonly keyHash?: string;
   readonly session?: string;
   readonly ip?: string;
 }
@@ -34,6 +41,7 @@ export interface Who {
 export interface Facts extends Who, Circumstances {
   readonly plan: string;
   readonly route: string;
+  readonly requestId: string;
   readonly calls: readonly Call[];
   /** The requests and `concurrent` slots that each call takes. */
   readonly cost: number;

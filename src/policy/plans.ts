@@ -18,11 +18,17 @@ const LEAKY_DELAY_MS_DEFAULT = 10_000;
 
 type Dimension = Exclude<LimitConfig["per"][number], "tenant">;
 
+export type LimitSource = "plan" | "operator" | "own";
+
 export type PlanLimit = Limit & {
   /** Empty for a limit on the whole tenant. */
   readonly per: readonly Dimension[];
   readonly when: LimitConfig["when"];
   readonly applies: Condition;
+  /** The rest is for limits that were set through the API. */
+  readonly source?: LimitSource;
+  readonly definition?: Readonly<Record<string, unknown>>;
+  readonly expiresAtMs?: number;
 };
 
 export interface Plan {
@@ -33,6 +39,8 @@ export interface Plan {
   readonly className: string | undefined;
   readonly allowsModel: Matcher;
   readonly outputTokensMax: number | undefined;
+  /** Set where a tenant has limits of its own, which may turn on any fact, or even on the path. */
+  readonly varies?: "caller" | "path";
 }
 
 export function compileRate(
@@ -54,11 +62,12 @@ export function compileRate(
   };
 }
 
-function compileLimit(name: string, config: LimitConfig): PlanLimit {
+export function compileLimit(name: string, config: LimitConfig): PlanLimit {
   const common = {
     name,
     shadow: config.mode === "shadow",
     per: [...new Set(config.per)].filter((dimension) => dimension !== "tenant").toSorted(),
+    isPerUser: config.per.includes("user"),
     when: config.when,
     applies: compileCondition(config.when),
   };
@@ -114,8 +123,8 @@ function amountOf(meter: Meter, facts: Facts, call: Call): number | undefined {
 }
 
 /** What a request asks of a plan: one demand for each limit and partition that it touches. */
-export function demandsOf(plan: Plan, facts: Facts): Demand[] {
-  const demands: Demand[] = [];
+export function demandsOf(plan: Plan, facts: Facts): Demand<PlanLimit>[] {
+  const demands: Demand<PlanLimit>[] = [];
   for (const limit of plan.limits) {
     const amounts = new Map<string, number>();
     for (const call of facts.calls) {

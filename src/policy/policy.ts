@@ -36,6 +36,7 @@ export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
   readonly matchesHead: (request: Circumstances) => boolean;
   readonly matchesPlan: Condition;
   readonly matchesCall: Condition;
+  readonly isByPlan: boolean;
   readonly isPublic: boolean;
   /** Where in the body the route reads facts. */
   readonly bodyPointers: readonly string[];
@@ -57,6 +58,11 @@ export interface Policy {
   readonly jobs: PolicyConfig["jobs"];
   /** What notices are signed with. */
   readonly webhookKey: Uint8Array | undefined;
+  /** Absent while the operator's routes are off. */
+  readonly adminToken: string | undefined;
+  /** The first signs API keys, and all verify them. */
+  readonly keySecrets: readonly string[];
+  readonly planNames: readonly string[];
   readonly defaultStream: StreamOptions;
   readonly routes: readonly Route[];
   readonly upstreams: ReadonlyMap<string, Upstream>;
@@ -134,6 +140,7 @@ function compileRoute(config: RouteConfig, upstreams: ReadonlyMap<string, Upstre
     matchesHead: (request) => matchesPath(request.path) && matchesMethod(request, {}),
     matchesPlan: compileCondition({ plan }),
     matchesCall: compileCondition(call),
+    isByPlan: plan !== undefined,
     isPublic: config.public,
     bodyPointers: Object.values(facts)
       .flat()
@@ -166,6 +173,7 @@ export function compilePolicy(
   env: Readonly<Record<string, unknown>>,
 ): Policy {
   const { auth } = config;
+  const secret = (name: string): string => (typeof env[name] === "string" ? env[name].trim() : "");
   const plans = compilePlans(config.plans);
   const upstreams = new Map(
     Object.entries(config.upstreams).map(([name, it]) => [name, compileUpstream(name, it)]),
@@ -181,6 +189,12 @@ export function compilePolicy(
     auth,
     jobs: config.jobs,
     webhookKey: readWebhookKey(env.WEBHOOK_SECRET),
+    adminToken: secret("ADMIN_TOKEN") || undefined,
+    keySecrets: secret("KEY_SECRET")
+      .split(",")
+      .map((it) => it.trim())
+      .filter(Boolean),
+    planNames: [...plans.keys()],
     defaultStream: compileStream(streamSchema.parse({})),
     routes: config.routes.map((route) => compileRoute(route, upstreams)),
     upstreams,

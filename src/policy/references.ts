@@ -130,7 +130,10 @@ function isKnownOn({ protocol = "http", facts }: RouteOutline, fact: string): bo
   return protocol !== "http" && (protocol === "mcp") === (fact !== "model");
 }
 
-function* checkRoutes({ auth, plans, upstreams, routes }: Outline): Generator<Fault> {
+function* checkRoutes(
+  { auth, plans, upstreams, routes }: Outline,
+  hasKeys: boolean,
+): Generator<Fault> {
   for (const [index, route] of routes.entries()) {
     const at = (...keys: string[]): Path => ["routes", index, ...keys];
     const earlier = routes.slice(0, index);
@@ -152,8 +155,9 @@ function* checkRoutes({ auth, plans, upstreams, routes }: Outline): Generator<Fa
         message: `"${route.name}" is taken by an earlier route; rename one`,
       };
     }
-    if (auth.jwt === undefined && route.auth === undefined && route.public !== true) {
-      const message = "admits nobody; add [auth.jwt], or give the route auth or public = true";
+    if (!hasKeys && auth.jwt === undefined && route.auth === undefined && route.public !== true) {
+      const message =
+        "admits nobody; add [auth.jwt], set KEY_SECRET and auth.default_plan, or give the route auth or public = true";
       yield { path: at(), message };
     }
 
@@ -255,7 +259,7 @@ export function checkReferences(input: unknown, env: Readonly<Record<string, unk
   return [
     ...checkAuth(outline),
     ...checkPlans(outline),
-    ...checkRoutes(outline),
+    ...checkRoutes(outline, Boolean(env.KEY_SECRET) && outline.auth.default_plan !== undefined),
     ...checkClasses(outline),
     ...checkJobs(outline, env),
     ...checkServices(outline, env),

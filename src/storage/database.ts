@@ -6,7 +6,7 @@ export interface Database {
   /** The first column of the first row. */
   value<Value>(query: string, ...values: SqlValue[]): Value | undefined;
   write(query: string, ...values: SqlValue[]): void;
-  /** Like `write`, but where there are no tables there is nothing to do. */
+  /** Deletes or changes rows, so where there are no tables there is nothing to do. */
   erase(query: string, ...values: SqlValue[]): void;
 }
 

@@ -5,11 +5,16 @@ export const STREAM_FAILURES = {
   relay_lost: "The gateway's relay was restarted.",
   stalled: "The stream was not read for too long.",
   max_duration: "The stream reached the gateway's max_duration.",
+  closed: "The stream was closed by a manager or the operator.",
+  revoked: "The stream's key has expired or been revoked.",
+  suspended: "The operator has suspended this tenant.",
 } as const;
 
 export type StreamFailure = keyof typeof STREAM_FAILURES;
 
 /** The status that the failure would have had, had it come before the headers. */
 export function streamFailureStatus(failure: StreamFailure): number {
+  if (failure === "revoked") return 401;
+  if (failure === "suspended") return 403;
   return failure === "upstream_broken" || failure === "event_too_large" ? 502 : 503;
 }

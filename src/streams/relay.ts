@@ -1,5 +1,6 @@
 import type { StreamFormat } from "../http/head.ts";
 import { UNBUDGETED_BYTES, type Share } from "../limits/byte-budget.ts";
+import type { StreamFailure } from "./failure.ts";
 import { reportFrame } from "./frames.ts";
 import type { StreamOptions } from "./options.ts";
 import { Outbox } from "./outbox.ts";
@@ -54,6 +55,18 @@ export class Relay {
     return this.#pipeline.report();
   }
 
+  figures(): Record<"eventsIn" | "eventsOut" | "bufferedBytes" | "bufferBytes", number> {
+    const { eventsIn, eventsOut } = this.report();
+    const bufferedBytes = this.#pipeline.bufferedBytes + this.#outbox.bytes + this.#writingBytes;
+    return { eventsIn, eventsOut, bufferedBytes, bufferBytes: this.#bufferBytes };
+  }
+
+  /** Reads no more, and ends the stream with an error once what is buffered has gone. */
+  fail(failure: StreamFailure): void {
+    this.#pipeline.failure ??= failure;
+    this.#reader.cancel().catch(() => {});
+  }
+
   /** Keeps the share of a quiet stream from expiring. */
   renew(): void {
     this.#resizeShare();
@@ -70,9 +83,12 @@ export class Relay {
 
   async #run(): Promise<void> {
     while (!this.#pipeline.failure && !this.#isClosed) {
-      const { done, value } = await this.#reader.read();
-      if (done) break;
-      this.#pipeline.push(value, this.#readClock());
+      // Cancelling fails the read that is pending.
+      const next = await this.#reader.read().catch((error: unknown) => {
+        if (!this.#pipeline.failure) throw error;
+      });
+      if (!next || next.done) break;
+      this.#pipeline.push(next.value, this.#readClock());
       this.#flush();
       while (this.#writing && !this.#mayReadAhead()) await this.#writing;
       if (!this.#resizeShare()) this.#pipeline.failure ??= "overloaded";

@@ -2,7 +2,13 @@ import type { JobCount } from "../jobs/job.ts";
 import { capacityOf, limitKey, partitionKey, type Demand, type Limit } from "../limits/limit.ts";
 
 function jobCount(limit: Limit, key: string): JobCount {
-  return { name: limit.name, shadow: limit.shadow, max: capacityOf(limit), key };
+  return {
+    name: limit.name,
+    shadow: limit.shadow,
+    isPerUser: limit.isPerUser,
+    max: capacityOf(limit),
+    key,
+  };
 }
 
 /**

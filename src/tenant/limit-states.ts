@@ -1,21 +1,56 @@
 import type { Ledger } from "../limits/ledger.ts";
-import { partitionKey } from "../limits/limit.ts";
-import type { Who } from "../policy/facts.ts";
-import { partitionOf, type Plan } from "../policy/plans.ts";
-import type { LimitState } from "./rpc.ts";
+import { partitionKey, type Demand } from "../limits/limit.ts";
+import type { Facts, Who } from "../policy/facts.ts";
+import { demandsOf, partitionOf, type Plan, type PlanLimit } from "../policy/plans.ts";
+import type { LimitState, Preview } from "./office-rpc.ts";
+
+function stateOf(ledger: Ledger, demand: Demand<PlanLimit>, nowMs: number): LimitState[] {
+  const { limit } = demand;
+  const { source = "plan", when, definition, expiresAtMs } = limit;
+  const rate = "rate" in limit ? limit.rate : undefined;
+  return ledger.read([demand], nowMs).map((reading) => ({
+    ...reading,
+    source,
+    when,
+    definition,
+    expiresAtMs,
+    jobCountKey: limit.meter === "jobs" ? partitionKey(demand) : undefined,
+    algorithm: rate?.algorithm,
+    burst: rate?.algorithm === "token-bucket" ? rate.capacity : undefined,
+    per: limit.per.length > 0 ? limit.per : ["tenant"],
+  }));
+}
 
 /** Every limit of a plan, as it stands for one caller. */
 export function readLimitStates(ledger: Ledger, plan: Plan, who: Who, nowMs: number): LimitState[] {
-  return plan.limits.flatMap((limit) => {
-    const demand = { limit, partition: partitionOf(limit, who, {}), amount: 0 };
-    const rate = "rate" in limit ? limit.rate : undefined;
-    return ledger.read([demand], nowMs).map((reading) => ({
-      ...reading,
-      jobCountKey: limit.meter === "jobs" ? partitionKey(demand) : undefined,
-      algorithm: rate?.algorithm,
-      burst: rate?.algorithm === "token-bucket" ? rate.capacity : undefined,
-      per: limit.per.length > 0 ? limit.per : ["tenant"],
-      when: limit.when,
-    }));
-  });
+  return plan.limits.flatMap((limit) =>
+    stateOf(ledger, { limit, partition: partitionOf(limit, who, {}), amount: 0 }, nowMs),
+  );
+}
+
+/** The limits that a request would meet, and what the ledger would say to `asked`, its demands of now. */
+export function preview(
+  ledger: Ledger,
+  plan: Plan,
+  facts: Facts,
+  asked: (demands: Demand[]) => Demand[],
+  nowMs: number,
+): Preview {
+  const demands = demandsOf(plan, facts);
+  const now = asked(demands);
+  const refuses = (demand: Demand): boolean =>
+    now.includes(demand) && ledger.wouldRefuse([demand], nowMs).length > 0;
+  return {
+    limits: demands.flatMap((demand) =>
+      stateOf(ledger, demand, nowMs).map((state) => ({
+        ...state,
+        cost: demand.amount,
+        refuses: refuses(demand),
+      })),
+    ),
+    violations: ledger.wouldRefuse(
+      now.filter(({ limit }) => !limit.shadow),
+      nowMs,
+    ),
+  };
 }

@@ -2,12 +2,16 @@ import type { Shed } from "../capacity/terms.ts";
 import type { StreamFormat } from "../http/head.ts";
 import type { JobCount } from "../jobs/job.ts";
 import type { Admitted, Refused } from "../limits/ledger.ts";
-import type { CountMeter, Reading } from "../limits/limit.ts";
+import type { CountMeter } from "../limits/limit.ts";
 import type { Amounts } from "../limits/settlement.ts";
 import type { Facts, Who } from "../policy/facts.ts";
+import type { Plan } from "../policy/plans.ts";
 import type { ProtocolName, StreamContext } from "../protocols/protocol.ts";
 import type { StreamOptions } from "../streams/options.ts";
 import type { StreamReport } from "../streams/pipeline.ts";
+import type { UsageRpc } from "../usage/rpc.ts";
+import type { OfficeRpc } from "./office-rpc.ts";
+import type { CloseReason } from "./open-streams.ts";
 
 export interface RelaySpec {
   readonly protocol: ProtocolName;
@@ -22,12 +26,16 @@ export interface UpstreamNews {
   readonly refillFactor: number;
 }
 
+export type CloseSocket = (reason: CloseReason) => void | Promise<void>;
+
 /** A request's hold on its slots. The runtime disposes it when the request ends, however it ends. */
 export interface PermitRpc {
   /** Gives one kind of slot back early. */
   release(meter: CountMeter): void;
   /** Takes the upstream's body and returns it conflated, in frames. */
   relay(body: ReadableStream<Uint8Array>, spec: RelaySpec): ReadableStream<Uint8Array>;
+  /** Lists a WebSocket among the open streams. Its messages stay in the Worker. */
+  watchSocket(close: CloseSocket): void;
   /** A call refills the object's CPU allowance, and stream bytes do not. */
   renew(news?: UpstreamNews): void;
   /** Ends the relay early, and says what it had seen. */
@@ -46,24 +54,53 @@ export interface Granted<Permit> extends Pick<
   readonly jobCounts?: readonly JobCount[];
 }
 
-export interface LimitState extends Reading {
-  /** For the `jobs` meter, whose `remaining` only the Jobs object knows. */
-  readonly jobCountKey?: string;
-  readonly algorithm?: string;
-  readonly burst?: number;
-  readonly per: readonly string[];
-  readonly when: Readonly<Record<string, readonly string[] | undefined>>;
+/** The caller may not ask at all. */
+export interface Denied {
+  readonly kind: "denied";
+  readonly code: "unauthorized" | "suspended";
+  readonly message: string;
 }
 
-export interface TenantRpc<Permit = PermitRpc> {
-  acquire(facts: Facts): Granted<Permit> | Refused | Shed;
+export const KEY_INVALID: Denied = {
+  kind: "denied",
+  code: "unauthorized",
+  message: "The key has expired or been revoked.",
+};
+export const SUSPENDED: Denied = {
+  kind: "denied",
+  code: "suspended",
+  message: "The operator has suspended this tenant.",
+};
+
+/** The Worker went by the wrong plan. Nothing was decided. */
+export interface Reassigned {
+  readonly kind: "reassigned";
+  readonly assignedPlan: string | undefined;
+}
+
+export type Acquired<Permit> =
+  | Granted<Permit>
+  | (Refused & Pick<Plan, "varies">)
+  | Shed
+  | Denied
+  | Reassigned;
+
+export interface Entered<Office> {
+  readonly kind: "entered";
+  readonly plan: string;
+  readonly basePlan: string;
+  readonly assignedPlan: string | undefined;
+  readonly office: Office;
+}
+
+export interface TenantRpc<Permit = PermitRpc, Office = OfficeRpc> extends UsageRpc {
+  acquire(facts: Facts): Acquired<Permit>;
   /** For a stream that turns up without a permit: takes stream slots only, and always gives a permit. */
-  acquireStream(facts: Facts): Granted<Permit> | Refused;
-  /** Takes one request from the limit on the gateway's own routes. */
-  enterOwnRoute(): Refused | undefined;
-  readLimits(who: Who): LimitState[];
-  /** The limits that now stand behind a job's count keys. */
-  jobCounts(who: Who, keys: readonly string[]): JobCount[];
+  acquireStream(facts: Facts): Granted<Permit> | Refused | Denied;
+  assignedPlan(): string | undefined;
+  /** For the gateway's own routes, whose limit it takes one request from. */
+  enter(who: Who, actor: string, isReading: boolean): Entered<Office> | Refused | Denied;
+  enterAsOperator(tenant: string): Entered<Office>;
 }
 
 /** An interface as its caller sees it. */
@@ -74,4 +111,5 @@ export type Remote<Interface> = {
 };
 
 export type PermitStub = Remote<PermitRpc> & Disposable;
-export type TenantStub = Remote<TenantRpc<PermitStub>>;
+export type OfficeStub = Remote<OfficeRpc> & Disposable;
+export type TenantStub = Remote<TenantRpc<PermitStub, OfficeStub>>;

@@ -18,7 +18,9 @@ afterEach(() => vi.restoreAllMocks());
 async function call(path, error, { secret = SECRET, answer = () => new Response("served") } = {}) {
   const log = vi.spyOn(console, "log").mockImplementation(() => {});
   const fail = () => Promise.reject(error);
-  const TENANT = { getByName: () => ({ acquire: fail, acquireStream: fail, enterOwnRoute: fail }) };
+  const TENANT = {
+    getByName: () => ({ acquire: fail, acquireStream: fail, enter: fail, recordUsage: fail }),
+  };
   const ANSWER = vi.fn(answer);
   const headers = secret ? { authorization: `Bearer ${await sign(secret)}` } : {};
 

@@ -5,7 +5,7 @@ import * as field from "../fields.ts";
 import { conditions, outputTokens, patterns, rule, weight } from "./shared.ts";
 
 const METERS = [...RATE_METERS, ...COUNT_METERS];
-const DIMENSIONS = ["tenant", "user", "session", "ip", "tool", "model"] as const;
+const DIMENSIONS = ["tenant", "user", "key", "session", "ip", "tool", "model"] as const;
 
 const NOT_A_LIMIT = 'must be a table such as { requests = "30/s" }, or false to drop the limit';
 

@@ -141,7 +141,7 @@ describe("secrets", () => {
 
 test.each([
   ["plans.free.limits.a.jobs", 'a = { jobs = "5/s" }'],
-  ["plans.free.limits.a.per", 'a = { streams = 5, per = "key" }'],
+  ["plans.free.limits.a.per", 'a = { streams = 5, per = "planet" }'],
   ["plans.pro.class", '[plans.pro]\nclass = "vip"'],
   ["upstreams.b.classes", upstream("capacity.concurrent = 3\nclasses.a.reserved = 4")],
   ["routes[1].class", route('class = "vip"')],

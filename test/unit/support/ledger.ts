@@ -39,6 +39,10 @@ class MemoryStore {
     this.rows.set(`${limit} ${partition}`, { limit, json: JSON.stringify(record), fullAtMs });
   }
 
+  deleteLimit(limit) {
+    for (const [key, row] of this.rows) if (row.limit === limit) this.rows.delete(key);
+  }
+
   count(limit) {
     return [...this.rows.values()].filter((row) => row.limit === limit).length;
   }

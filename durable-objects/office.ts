@@ -1,0 +1,210 @@
+import { RpcTarget } from "cloudflare:workers";
+import { fromNanos } from "../src/budget/money.ts";
+import type { JsonRecord } from "../src/http/json.ts";
+import type { JobCount } from "../src/jobs/job.ts";
+import { limitKey } from "../src/limits/limit.ts";
+import type { Facts, Who } from "../src/policy/facts.ts";
+import type { Plan } from "../src/policy/plans.ts";
+import type { AuditEntry, Change } from "../src/storage/audit-log.ts";
+import { jobCountsFor, splitSubmission } from "../src/tenant/job-counts.ts";
+import { KEYS_PER_TENANT_MAX, type KeyRecord } from "../src/tenant/key-table.ts";
+import { preview, readLimitStates } from "../src/tenant/limit-states.ts";
+import type { NewKey, OfficeRpc, Overview, Preview } from "../src/tenant/office-rpc.ts";
+import type { StreamState } from "../src/tenant/open-streams.ts";
+import { applyPatch, rejected, type Rejected, type TenantPatch } from "../src/tenant/patch.ts";
+import {
+  compileCustom,
+  CUSTOM_LIMITS_MAX,
+  customize,
+  withItem,
+  type CustomLimit,
+  type Settings,
+} from "../src/tenant/settings.ts";
+import { keyChange, settingsChanges } from "../src/tenant/changes.ts";
+import type { TenantParts } from "./tenant-parts.ts";
+
+const NO_SUCH_KEY = rejected("not_found", "There is no such key.");
+
+/** A tenant's object, as one caller of the gateway's own routes may use it. Every change is audited. */
+export class Office extends RpcTarget implements OfficeRpc {
+  readonly #parts: TenantParts;
+  readonly #who: Who;
+  readonly #actor: string;
+
+  constructor(parts: TenantParts, who: Who, actor: string) {
+    super();
+    this.#parts = parts;
+    this.#who = who;
+    this.#actor = actor;
+  }
+
+  overview(): Overview {
+    const { standing, books } = this.#parts;
+    const { isSuspended = false, debugUntilMs = 0 } = standing.settings;
+    const plan = this.#plan();
+    return {
+      plan: plan.name,
+      assignedPlan: standing.assignedPlan,
+      isSuspended,
+      debugUntilMs: debugUntilMs > Date.now() ? debugUntilMs : undefined,
+      limits: readLimitStates(books.ledger, plan, this.#who, Date.now()),
+    };
+  }
+
+  preview(facts: Facts): Preview {
+    return preview(
+      this.#parts.books.ledger,
+      this.#plan(),
+      facts,
+      (demands) => (facts.isSubmission ? splitSubmission(demands).now : demands),
+      Date.now(),
+    );
+  }
+
+  jobCounts(keys: readonly string[]): JobCount[] {
+    return jobCountsFor(this.#plan().limits, keys);
+  }
+
+  putOwnLimit(name: string, definition: JsonRecord): Rejected | undefined {
+    return this.#setOwnLimit(name, { name, definition });
+  }
+
+  deleteOwnLimit(name: string): Rejected | undefined {
+    const exists = this.#parts.standing.settings.ownLimits.some((it) => it.name === name);
+    return exists
+      ? this.#setOwnLimit(name, undefined)
+      : rejected("not_found", "The tenant has no own limit of that name.");
+  }
+
+  addKey(wanted: NewKey, hash: string): KeyRecord | Rejected {
+    const { keys } = this.#parts;
+    // A key that could outlive its maker would be a way to live for ever.
+    const makersExpiryMs = keys.get(this.#who.key ?? "")?.expiresAtMs;
+    const expiresAtMs =
+      makersExpiryMs === undefined
+        ? wanted.expiresAtMs
+        : Math.min(makersExpiryMs, wanted.expiresAtMs ?? Infinity);
+    const key = { ...wanted, expiresAtMs, createdAtMs: Date.now(), createdBy: this.#actor };
+    if (!keys.add(key, hash, Date.now()))
+      return rejected("conflict", `A tenant has at most ${KEYS_PER_TENANT_MAX} keys; revoke one.`);
+    this.audit(keyChange("key.create", undefined, key));
+    return key;
+  }
+
+  listKeys(limit: number, afterId: string | undefined): KeyRecord[] {
+    return this.#parts.keys.list(limit, afterId);
+  }
+
+  expireKey(id: string, expiresAtMs: number): KeyRecord | Rejected {
+    const before = this.#parts.keys.get(id);
+    if (!before) return NO_SUCH_KEY;
+    if (expiresAtMs > (before.expiresAtMs ?? Infinity)) {
+      return rejected(
+        "bad_request",
+        "expires_at: is later than the key's own; make a new key instead",
+      );
+    }
+    const after = { ...before, expiresAtMs };
+    this.#parts.keys.update(after);
+    if (expiresAtMs <= Date.now()) this.#parts.streams.close("revoked", ({ key }) => key === id);
+    this.audit(keyChange("key.expire", before, after));
+    return after;
+  }
+
+  revokeKey(id: string): Rejected | undefined {
+    const before = this.#parts.keys.get(id);
+    if (!before) return NO_SUCH_KEY;
+    this.#parts.keys.remove(id);
+    this.#parts.streams.close("revoked", ({ key }) => key === id);
+    this.audit(keyChange("key.revoke", before, undefined));
+    return undefined;
+  }
+
+  listStreams(limit: number, afterSequence: number): StreamState[] {
+    return this.#parts.streams.list(limit, afterSequence, Date.now());
+  }
+
+  closeStream(id: string): Rejected | undefined {
+    const [closed] = this.#parts.streams.close("closed", (stream) => stream.id === id);
+    if (!closed) return rejected("not_found", "There is no such open stream.");
+    this.audit({
+      action: "stream.close",
+      target: id,
+      before: { route: closed.route, user: closed.user },
+    });
+    return undefined;
+  }
+
+  listAudit(limit: number, beforeId: number | undefined): AuditEntry[] {
+    return this.#parts.auditLog.list(limit, beforeId);
+  }
+
+  audit(change: Change): void {
+    this.#parts.auditLog.add(this.#actor, change, Date.now());
+  }
+
+  patch(patch: TenantPatch): Rejected | undefined {
+    const { standing, streams, policy } = this.#parts;
+    const nowMs = Date.now();
+    const planUnder = (settings: Settings): Plan =>
+      customize(policy().plan(settings.assignedPlan ?? this.#who.basePlan), settings, nowMs);
+    const after = applyPatch(standing.settings, patch, planUnder, nowMs);
+    if ("kind" in after) return after;
+    this.#save(after);
+    if (after.isSuspended) streams.close("suspended");
+    return undefined;
+  }
+
+  resetLimit(name: string): Rejected | undefined {
+    const named = this.#plan().limits.filter((limit) => limit.name === name && "rate" in limit);
+    // The tenant's own limit of the same name is its own business.
+    const limit = named.find(({ source }) => source !== "own") ?? named[0];
+    if (!limit) return rejected("not_found", "The tenant has no rate or balance of that name.");
+    const remaining = (): { remaining: number } => {
+      const [state] = readLimitStates(
+        this.#parts.books.ledger,
+        { ...this.#plan(), limits: [limit] },
+        this.#who,
+        Date.now(),
+      );
+      return { remaining: (limit.meter === "spend" ? fromNanos : Number)(state?.remaining ?? 0) };
+    };
+    const before = remaining();
+    this.#parts.books.forget(limitKey(limit));
+    this.audit({ action: "limit.reset", target: name, before, after: remaining() });
+    return undefined;
+  }
+
+  erase(): Promise<void> {
+    return this.#parts.erase();
+  }
+
+  #setOwnLimit(name: string, limit: CustomLimit | undefined): Rejected | undefined {
+    const { settings } = this.#parts.standing;
+    const ownLimits = withItem(settings.ownLimits, name, limit);
+    if (ownLimits.length > CUSTOM_LIMITS_MAX) {
+      return rejected(
+        "conflict",
+        `A tenant has at most ${CUSTOM_LIMITS_MAX} own limits; delete one.`,
+      );
+    }
+    // Accounts that no limit leads to any more would let a tenant fill its storage.
+    const keysOf = (limits: readonly CustomLimit[]): string[] =>
+      limits.flatMap((it) => compileCustom(it, "own")).map(limitKey);
+    const kept = keysOf(ownLimits);
+    for (const key of keysOf(settings.ownLimits))
+      if (!kept.includes(key)) this.#parts.books.forget(key);
+    this.#save({ ...settings, ownLimits });
+    return undefined;
+  }
+
+  #save(after: Settings): void {
+    const before = this.#parts.standing.settings;
+    this.#parts.standing.save(after);
+    for (const change of settingsChanges(before, after)) this.audit(change);
+  }
+
+  #plan(): Plan {
+    return this.#parts.standing.planOf(this.#who, Date.now());
+  }
+}

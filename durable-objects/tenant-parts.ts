@@ -1,0 +1,70 @@
+import type { Policy } from "../src/policy/policy.ts";
+import { AuditLog, CREATE_AUDIT } from "../src/storage/audit-log.ts";
+import { CREATE_KEYS, KeyTable } from "../src/tenant/key-table.ts";
+import { OpenStreams } from "../src/tenant/open-streams.ts";
+import { CREATE_SETTINGS, Standing } from "../src/tenant/standing.ts";
+import { CREATE_USAGE, UsageHistory } from "../src/usage/history.ts";
+import type { UsageBatch } from "../src/usage/rpc.ts";
+import { CREATE_ACCOUNTS } from "./account-table.ts";
+import { Books } from "./books.ts";
+import { Schema } from "./schema.ts";
+
+const MIGRATIONS = [
+  [CREATE_ACCOUNTS, CREATE_SETTINGS, CREATE_KEYS, CREATE_AUDIT, CREATE_USAGE].join(";"),
+];
+
+/** All that a tenant's object holds, for its admissions and its office alike. */
+export class TenantParts {
+  readonly policy: () => Policy;
+  readonly schema: Schema;
+  readonly books: Books;
+  readonly standing: Standing;
+  readonly keys: KeyTable;
+  readonly auditLog: AuditLog;
+  readonly usage: UsageHistory;
+  readonly streams = new OpenStreams();
+  readonly #storage: DurableObjectStorage;
+
+  constructor(storage: DurableObjectStorage, policy: () => Policy) {
+    this.policy = policy;
+    this.schema = new Schema(storage, MIGRATIONS);
+    this.books = new Books(storage, this.schema);
+    this.standing = new Standing(this.schema, policy);
+    this.keys = new KeyTable(this.schema);
+    this.auditLog = new AuditLog(this.schema);
+    this.usage = new UsageHistory(this.schema);
+    this.#storage = storage;
+  }
+
+  async recordUsage(batch: UsageBatch): Promise<void> {
+    const isFirst = this.usage.keptUntilMs() === undefined;
+    this.schema.transact(() => this.usage.record(batch, Date.now()));
+    if (isFirst) await this.#wakeWhenUsageExpires();
+  }
+
+  /** Deletes what has run out, and all storage if nothing is left. Any setting or key has an audit entry. */
+  async sweep(): Promise<void> {
+    const areLimitsFull = this.books.sweep();
+    this.usage.sweep(Date.now());
+    if (this.usage.keptUntilMs() !== undefined) await this.#wakeWhenUsageExpires();
+    else if (areLimitsFull && this.auditLog.list(1).length === 0) await this.#deleteAll();
+  }
+
+  async erase(): Promise<void> {
+    this.streams.close("closed");
+    this.books.forget();
+    await this.#deleteAll();
+  }
+
+  /** An alarm that the books have set is sooner, and its sweep comes back here. */
+  async #wakeWhenUsageExpires(): Promise<void> {
+    if ((await this.#storage.getAlarm()) !== null) return;
+    const atMs = this.usage.keptUntilMs();
+    if (atMs !== undefined) await this.#storage.setAlarm(atMs);
+  }
+
+  #deleteAll(): Promise<void> {
+    this.standing.reload();
+    return this.schema.deleteAll();
+  }
+}

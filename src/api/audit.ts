@@ -1,0 +1,44 @@
+import * as z from "zod";
+import type { AuditEntry } from "../storage/audit-log.ts";
+import { json, tenantEndpoint } from "./endpoint.ts";
+import { time, toTime } from "./fields.ts";
+import { numericCursor, page, pageSize } from "./paging.ts";
+
+export const auditQuery = z.object({ limit: pageSize, cursor: numericCursor });
+
+export const auditPageSchema = z.object({
+  entries: z.array(
+    z.object({
+      id: z.int(),
+      time,
+      actor: z.string(),
+      action: z.string(),
+      target: z.string().optional(),
+      before: z.unknown().optional(),
+      after: z.unknown().optional(),
+    }),
+  ),
+  next_cursor: z.string().optional(),
+});
+
+/** `found` are one more than `limit` if there is a further page. */
+export function auditPage(found: readonly AuditEntry[], limit: number): Response {
+  const { items, next_cursor } = page(found, limit, ({ id }) => id);
+  return json({
+    entries: items.map(({ atMs, ...entry }) => ({ ...entry, time: toTime(atMs) })),
+    next_cursor,
+  });
+}
+
+export const AUDIT_ENDPOINTS = [
+  tenantEndpoint({
+    method: "GET",
+    path: "/v1/audit",
+    access: "manager",
+    summary: "Who changed what, newest first",
+    query: auditQuery,
+    replies: { 200: auditPageSchema },
+    handle: async ({ query: { limit, cursor }, office }) =>
+      auditPage(await office.listAudit(limit + 1, cursor), limit),
+  }),
+];

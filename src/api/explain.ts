@@ -1,0 +1,181 @@
+import * as z from "zod";
+import { fromNanos } from "../budget/money.ts";
+import { quote } from "../budget/quote.ts";
+import { RequestBody } from "../gate/body.ts";
+import { Exchange } from "../gate/exchange.ts";
+import { deniedRefusal, refusalOf } from "../gate/limit-refusal.ts";
+import { baseFactsOf, classOf, sizeOf } from "../gate/order.ts";
+import { candidatesFor, chooseRoute, readPath, type Routed } from "../gate/routing.ts";
+import { Refusal } from "../http/refusal.ts";
+import type { Caller } from "../identity/caller.ts";
+import type { Access } from "../identity/identify.ts";
+import { declineIfFull } from "../jobs/intake.ts";
+import { checkSubmission, declinedRefusal, isJob } from "../jobs/submit.ts";
+import * as field from "../policy/fields.ts";
+import { MIB } from "../policy/units.ts";
+import { SUSPENDED } from "../tenant/rpc.ts";
+import { readWishes } from "../upstream/wishes.ts";
+import { json, OWN_PREFIX, tenantEndpoint, type TenantInput } from "./endpoint.ts";
+import { limitViewSchema, shown, viewLimit, withJobCounts } from "./limit-view.ts";
+
+const question = z
+  .strictObject({
+    method: z
+      .string()
+      .regex(
+        /^(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)$/i,
+        'must be an HTTP method, such as "POST"',
+      )
+      .default("GET"),
+    path: z.string().regex(/^\/\S{0,8191}$/, 'must start with "/", and may have a query'),
+    headers: z.record(field.headerName, field.headerValue).default({}),
+    body: z.unknown().optional(),
+  })
+  .refine((it) => it.body === undefined || !/^(?:GET|HEAD)$/i.test(it.method), {
+    path: ["body"],
+    message: 'needs a method that has one; set method to "POST"',
+  });
+
+const explanation = z.object({
+  admitted: z.boolean(),
+  route: z.string().optional(),
+  upstream: z.string().optional(),
+  class: z.string().optional(),
+  job: z.boolean().optional(),
+  cost: z
+    .object({ requests: z.int(), tokens: z.int().optional(), spend: z.number().optional() })
+    .optional(),
+  limits: z.array(limitViewSchema.extend({ cost: z.number().optional(), refuses: z.boolean() })),
+  refusal: z
+    .object({
+      status: z.int(),
+      code: z.string(),
+      message: z.string(),
+      retry_after_ms: z.number().optional(),
+    })
+    .optional(),
+});
+
+type Finding = Partial<Omit<z.infer<typeof explanation>, "admitted" | "refusal">> & {
+  refusal?: Refusal;
+};
+
+function imagine({
+  exchange,
+  body: { method, path, headers, body },
+}: TenantInput<unknown, z.output<typeof question>>): Request {
+  const isText = typeof body === "string" || body === undefined;
+  const all = new Headers(isText ? {} : { "content-type": "application/json" });
+  for (const [name, value] of Object.entries(headers)) all.set(name, value);
+  const address = exchange.headers.get("cf-connecting-ip");
+  if (address !== null) all.set("cf-connecting-ip", address);
+  const bytes =
+    body === undefined ? undefined : new TextEncoder().encode(isText ? body : JSON.stringify(body));
+  all.set("content-length", String(bytes?.length ?? 0));
+  return new Request(exchange.url.origin + path, {
+    method: method.toUpperCase(),
+    headers: all,
+    body: bytes,
+  });
+}
+
+const finite = (amount: number | undefined): number | undefined =>
+  Number.isFinite(amount) ? amount : undefined;
+
+/** The gate's own steps from routing to the tenant's verdict, with nothing charged or sent. */
+async function assess(
+  input: TenantInput,
+  exchange: Exchange,
+  routed: Routed,
+  body: RequestBody,
+  path: string,
+): Promise<Finding> {
+  const { policy, env, principal, office } = input;
+  const { route, described } = routed;
+  const plan = policy.plan(principal.plan);
+  const passage = {
+    ...routed,
+    exchange,
+    request: { path, method: exchange.method },
+    body,
+    policy,
+    env,
+  };
+  const job = isJob(passage);
+  const found = { route: route.name, upstream: route.upstream.name, job };
+  const quoted = quote(described, route, plan);
+  if (quoted instanceof Refusal) return { ...found, refusal: quoted };
+  const wishes = job
+    ? checkSubmission(passage, quoted)
+    : readWishes(exchange.headers, route.upstream.capacity?.classes ?? []);
+  if (wishes instanceof Refusal) return { ...found, refusal: wishes };
+
+  const facts = { ...baseFactsOf(passage, principal, quoted), isSubmission: job };
+  const [preview, { isSuspended }] = await Promise.all([office.preview(facts), office.overview()]);
+  const limits = (await withJobCounts(input, preview.limits)).map((it) => ({
+    ...it,
+    refuses: it.refuses || (it.meter === "jobs" && it.remaining === 0),
+  }));
+  const declined = declineIfFull(limits.filter((it) => it.meter === "jobs" && it.refuses));
+  const [longest, ...others] = preview.violations;
+  const overLimit =
+    longest && refusalOf({ violations: [longest, ...others] }, facts.calls, route.upstream.name);
+  const { requests, reserve } = sizeOf(route, route.upstream, quoted);
+  return {
+    ...found,
+    class: classOf({ route, isJobRun: job }, plan, route.upstream, wishes)?.name,
+    cost: { requests, tokens: reserve?.tokens, spend: finite(reserve && fromNanos(reserve.spend)) },
+    limits: limits.map((it) => ({
+      ...viewLimit(it),
+      cost: finite(shown(it.cost, it.meter)),
+      refuses: it.refuses,
+    })),
+    refusal: isSuspended
+      ? deniedRefusal(SUSPENDED)
+      : (overLimit ?? (declined && declinedRefusal(declined))),
+  };
+}
+
+async function explain(input: TenantInput, exchange: Exchange): Promise<Finding> {
+  const path = readPath(exchange);
+  if (path instanceof Refusal) return { refusal: path };
+  if (`${path}/`.startsWith(`${OWN_PREFIX}/`)) return {};
+  const request = { path, method: exchange.method };
+  const { candidates, body } = candidatesFor(exchange, input.policy, request);
+  // The question is about this caller, whatever credentials it names.
+  const identify = (access: Access): Promise<Caller | Refusal> =>
+    Promise.resolve(
+      access.auth
+        ? new Refusal("unauthorized", `The route takes a secret in ${access.auth.header} instead.`)
+        : input.principal,
+    );
+  const routed = await chooseRoute(exchange, request, candidates, identify, body);
+  return routed instanceof Refusal
+    ? { route: exchange.route?.name, refusal: routed }
+    : assess(input, exchange, routed, body, path);
+}
+
+export const EXPLAIN_ENDPOINTS = [
+  tenantEndpoint({
+    method: "POST",
+    path: "/v1/explain",
+    access: "caller",
+    summary:
+      "Which route and limits a request would meet, what it would cost and whether it would pass",
+    body: question,
+    bodyBytesMax: MIB,
+    replies: { 200: explanation },
+    async handle(input) {
+      const imagined = new Exchange(imagine(input), { waitUntil: () => {} });
+      input.exchange.defer(() => imagined.discard());
+      const { refusal, ...finding } = await explain(input, imagined);
+      const { status, code, message, details } = refusal ?? {};
+      return json({
+        admitted: !refusal,
+        limits: [],
+        ...finding,
+        refusal: refusal && { status, code, message, retry_after_ms: details?.retryAfterMs },
+      });
+    },
+  }),
+];

@@ -1,0 +1,122 @@
+import * as z from "zod";
+import { identifierFor } from "../gate/identifier.ts";
+import { Refusal } from "../http/refusal.ts";
+import { NAME_CHARS_MAX } from "../identity/caller.ts";
+import { digest } from "../identity/digest.ts";
+import type { KeyRecord } from "../tenant/key-table.ts";
+import { json, noContent, tenantEndpoint } from "./endpoint.ts";
+import { expiry, expiryFaults, expiryMs, rejection, time, toTime } from "./fields.ts";
+import { badFields } from "./input.ts";
+import { page, pageSize } from "./paging.ts";
+
+const NO_SECRET = new Refusal(
+  "not_configured",
+  "The operator has not set the secret KEY_SECRET, so there are no keys.",
+);
+
+const label = z
+  .string()
+  .min(1, "is empty; give it a value or remove it")
+  .max(NAME_CHARS_MAX, `must be at most ${NAME_CHARS_MAX} characters`);
+
+const keyView = z.object({
+  id: z.string(),
+  name: z.string().optional(),
+  user: z.string().optional(),
+  manage: z.boolean(),
+  plan: z.string(),
+  created_at: time,
+  created_by: z.string(),
+  expires_at: time.optional(),
+});
+
+function viewKey({
+  createdAtMs,
+  createdBy,
+  expiresAtMs,
+  ...key
+}: KeyRecord): z.infer<typeof keyView> {
+  return {
+    ...key,
+    created_at: toTime(createdAtMs),
+    created_by: createdBy,
+    expires_at: toTime(expiresAtMs),
+  };
+}
+
+function newKeyId(nowMs: number): string {
+  return `key_${nowMs.toString(36).padStart(9, "0")}${crypto.randomUUID().slice(-12)}`;
+}
+
+export const KEY_ENDPOINTS = [
+  tenantEndpoint({
+    method: "POST",
+    path: "/v1/keys",
+    access: "manager",
+    summary: "Make a key, which is shown this once",
+    body: z.strictObject({
+      name: label.optional(),
+      user: label.optional(),
+      manage: z.boolean().default(false),
+      ...expiry,
+    }),
+    replies: { 201: keyView.extend({ key: z.string() }) },
+    async handle({ body, principal: { tenant, basePlan: plan }, policy, office }) {
+      const nowMs = Date.now();
+      const faults = expiryFaults(body, [], nowMs);
+      if (faults.length > 0) return badFields(faults);
+      const claims = { id: newKeyId(nowMs), plan, user: body.user, manage: body.manage };
+      const key = await identifierFor(policy).keys.issue({ ...claims, tenant });
+      if (key === undefined) return NO_SECRET;
+      const added = await office.addKey(
+        { ...claims, name: body.name, expiresAtMs: expiryMs(body, nowMs) },
+        await digest(key),
+      );
+      return "kind" in added ? rejection(added) : json({ ...viewKey(added), key }, { status: 201 });
+    },
+  }),
+  tenantEndpoint({
+    method: "GET",
+    path: "/v1/keys",
+    access: "manager",
+    summary: "The tenant's keys, oldest first",
+    query: z.object({ limit: pageSize, cursor: z.string().optional() }),
+    replies: { 200: z.object({ keys: z.array(keyView), next_cursor: z.string().optional() }) },
+    async handle({ query: { limit, cursor }, office }) {
+      const { items, next_cursor } = page(
+        await office.listKeys(limit + 1, cursor),
+        limit,
+        ({ id }) => id,
+      );
+      return json({ keys: items.map(viewKey), next_cursor });
+    },
+  }),
+  tenantEndpoint({
+    method: "PATCH",
+    path: "/v1/keys/{id}",
+    access: "manager",
+    summary: "Make a key expire sooner",
+    body: z.strictObject(expiry),
+    replies: { 200: keyView },
+    async handle({ params: { id = "" }, body, office }) {
+      const atMs = expiryMs(body, Date.now());
+      const faults = expiryFaults(body, [], -Infinity);
+      if (atMs === undefined)
+        faults.push({ path: ["expires_at"], message: "is missing; set it, or expires_in" });
+      if (atMs === undefined || faults.length > 0) return badFields(faults);
+      const changed = await office.expireKey(id, atMs);
+      return "kind" in changed ? rejection(changed) : json(viewKey(changed));
+    },
+  }),
+  tenantEndpoint({
+    method: "DELETE",
+    path: "/v1/keys/{id}",
+    access: "manager",
+    summary: "Revoke a key, and end its open streams",
+    replies: { 204: [] },
+    async handle({ params: { id = "" }, office }) {
+      const rejected = await office.revokeKey(id);
+      return rejected ? rejection(rejected) : noContent();
+    },
+  }),
+];

@@ -1,0 +1,43 @@
+import { records, type Database } from "./database.ts";
+
+export const CREATE_AUDIT = "CREATE TABLE audit (id INTEGER PRIMARY KEY, record TEXT NOT NULL)";
+export const AUDIT_ENTRIES_MAX = 1000;
+
+export interface Change {
+  readonly action: string;
+  readonly target?: string;
+  readonly before?: unknown;
+  readonly after?: unknown;
+}
+
+export interface AuditEntry extends Change {
+  readonly id: number;
+  readonly atMs: number;
+  readonly actor: string;
+}
+
+/** Who changed what. The oldest entries make way for new ones. */
+export class AuditLog {
+  readonly #database: Database;
+
+  constructor(database: Database) {
+    this.#database = database;
+  }
+
+  add(actor: string, change: Change, nowMs: number): void {
+    const id = (this.#database.value<number>("SELECT max(id) FROM audit") ?? 0) + 1;
+    const entry: AuditEntry = { ...change, id, atMs: nowMs, actor };
+    this.#database.write("INSERT INTO audit VALUES (?, ?)", id, JSON.stringify(entry));
+    this.#database.erase("DELETE FROM audit WHERE id <= ?", id - AUDIT_ENTRIES_MAX);
+  }
+
+  /** Newest first. */
+  list(limit: number, beforeId: number = Number.MAX_SAFE_INTEGER): AuditEntry[] {
+    return records(
+      this.#database,
+      "SELECT record FROM audit WHERE id < ? ORDER BY id DESC LIMIT ?",
+      beforeId,
+      limit,
+    );
+  }
+}

@@ -1,0 +1,82 @@
+import { records, type Database } from "../storage/database.ts";
+
+export const CREATE_KEYS = `
+  CREATE TABLE keys (
+    id TEXT PRIMARY KEY,
+    hash TEXT NOT NULL,
+    expires_at_ms INTEGER,
+    record TEXT NOT NULL
+  ) WITHOUT ROWID`;
+
+export const KEYS_PER_TENANT_MAX = 1000;
+
+export interface KeyRecord {
+  /** Ids sort by age. */
+  readonly id: string;
+  readonly name?: string;
+  readonly user?: string;
+  readonly manage: boolean;
+  readonly plan: string;
+  readonly createdAtMs: number;
+  readonly createdBy: string;
+  readonly expiresAtMs?: number;
+}
+
+/** A tenant's API keys. Of the key itself, only a hash is kept. */
+export class KeyTable {
+  readonly #database: Database;
+
+  constructor(database: Database) {
+    this.#database = database;
+  }
+
+  /** Without `hash`, it only asks whether the key still stands. */
+  confirms(id: string, hash: string | undefined, nowMs: number): boolean {
+    const query =
+      "SELECT hash FROM keys WHERE id = ? AND (expires_at_ms IS NULL OR expires_at_ms > ?)";
+    const stored = this.#database.value<string>(query, id, nowMs);
+    return stored !== undefined && stored === (hash ?? stored);
+  }
+
+  get(id: string): KeyRecord | undefined {
+    return records<KeyRecord>(this.#database, "SELECT record FROM keys WHERE id = ?", id)[0];
+  }
+
+  list(limit: number, afterId = ""): KeyRecord[] {
+    return records(
+      this.#database,
+      "SELECT record FROM keys WHERE id > ? ORDER BY id LIMIT ?",
+      afterId,
+      limit,
+    );
+  }
+
+  /** Expired keys stay listed until their room is needed. Returns whether there was room. */
+  add(key: KeyRecord, hash: string, nowMs: number): boolean {
+    const isFull = (): boolean =>
+      (this.#database.value<number>("SELECT count(*) FROM keys") ?? 0) >= KEYS_PER_TENANT_MAX;
+    if (isFull()) this.#database.erase("DELETE FROM keys WHERE expires_at_ms <= ?", nowMs);
+    if (isFull()) return false;
+    this.#database.write(
+      "INSERT INTO keys VALUES (?, ?, ?, ?)",
+      key.id,
+      hash,
+      key.expiresAtMs,
+      JSON.stringify(key),
+    );
+    return true;
+  }
+
+  update(key: KeyRecord): void {
+    this.#database.write(
+      "UPDATE keys SET expires_at_ms = ?, record = ? WHERE id = ?",
+      key.expiresAtMs,
+      JSON.stringify(key),
+      key.id,
+    );
+  }
+
+  remove(id: string): void {
+    this.#database.erase("DELETE FROM keys WHERE id = ?", id);
+  }
+}

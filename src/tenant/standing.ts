@@ -1,0 +1,73 @@
+import type { Who } from "../policy/facts.ts";
+import type { Plan } from "../policy/plans.ts";
+import type { Policy } from "../policy/policy.ts";
+import { records, type Database } from "../storage/database.ts";
+import { customize, NO_SETTINGS, type Settings } from "./settings.ts";
+
+export const CREATE_SETTINGS =
+  "CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), record TEXT NOT NULL)";
+
+/** A tenant whose callers come with several plans must not cost a write at each turn. */
+const SEEN_PLAN_INTERVAL_MS = 60_000;
+
+/** A tenant's stored settings, and the plans that follow from them. */
+export class Standing {
+  readonly #database: Database;
+  readonly #policy: () => Policy;
+  #settings: Settings | undefined;
+  #plans = new Map<Plan, Plan>();
+  /** The next expiry of an override. */
+  #plansUntilMs = -Infinity;
+  #seenAtMs = -Infinity;
+
+  constructor(database: Database, policy: () => Policy) {
+    this.#database = database;
+    this.#policy = policy;
+  }
+
+  get settings(): Settings {
+    return (this.#settings ??=
+      records<Settings>(this.#database, "SELECT record FROM settings")[0] ?? NO_SETTINGS);
+  }
+
+  /** An assignment lapses while the policy lacks its plan. */
+  get assignedPlan(): string | undefined {
+    const { assignedPlan } = this.settings;
+    return assignedPlan !== undefined && this.#policy().planNames.includes(assignedPlan)
+      ? assignedPlan
+      : undefined;
+  }
+
+  planNameOf({ basePlan }: Pick<Who, "basePlan">): string {
+    return this.assignedPlan ?? basePlan;
+  }
+
+  planOf(who: Pick<Who, "basePlan">, nowMs: number): Plan {
+    if (nowMs >= this.#plansUntilMs) {
+      this.#plans.clear();
+      const expiries = this.settings.overrides.map(({ expiresAtMs = Infinity }) => expiresAtMs);
+      this.#plansUntilMs = Math.min(...expiries.filter((ms) => ms > nowMs));
+    }
+    const base = this.#policy().plan(this.planNameOf(who));
+    let plan = this.#plans.get(base);
+    if (!plan) this.#plans.set(base, (plan = customize(base, this.settings, nowMs)));
+    return plan;
+  }
+
+  save(settings: Settings): void {
+    this.#database.write("INSERT OR REPLACE INTO settings VALUES (1, ?)", JSON.stringify(settings));
+    this.reload();
+  }
+
+  noteSeenPlan(plan: string, nowMs: number): void {
+    const known = this.settings.seenPlan ?? this.#policy().auth.default_plan;
+    if (plan === known || nowMs - this.#seenAtMs < SEEN_PLAN_INTERVAL_MS) return;
+    this.#seenAtMs = nowMs;
+    this.save({ ...this.settings, seenPlan: plan });
+  }
+
+  reload(): void {
+    this.#settings = undefined;
+    this.#plansUntilMs = -Infinity;
+  }
+}
