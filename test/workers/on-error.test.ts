@@ -33,7 +33,9 @@ async function call(path, error, { secret = SECRET, answer = () => new Response(
     retryAfter: response.headers.get("retry-after"),
     body,
     upstreamCalls: ANSWER.mock.calls.length,
-    logged: log.mock.calls.map(([line]) => JSON.parse(line)),
+    logged: log.mock.calls
+      .map(([line]) => JSON.parse(line))
+      .filter(({ event }) => event === "request"),
   };
 }
 

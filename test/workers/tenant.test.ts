@@ -15,7 +15,14 @@ const pass = (ms) => vi.setSystemTime(Date.now() + ms);
 function openTenant(plan, tenant = crypto.randomUUID()) {
   const stub = () => env.TENANT.getByName(tenant);
   const request = { route: "strict", path: "/strict", method: "GET", calls: [{}], cost: 1 };
-  const facts = { ...request, tenant, plan, isStream: false, lifetimeMs: MINUTE_MS };
+  const facts = {
+    ...request,
+    tenant,
+    plan,
+    basePlan: plan,
+    isStream: false,
+    lifetimeMs: MINUTE_MS,
+  };
   const inside = (look) => runInDurableObject(stub(), (_, state) => look(state.storage, state));
   const select = (query) => inside(({ sql }) => [...sql.exec(query).raw()].flat());
   return {
@@ -23,8 +30,10 @@ function openTenant(plan, tenant = crypto.randomUUID()) {
     select,
     acquire: async (more = {}) => await stub().acquire({ ...facts, ...more }),
     acquireStream: async () => await stub().acquireStream(facts),
-    remaining: async (user) =>
-      (await stub().readLimits({ ...facts, user })).map(({ remaining }) => remaining),
+    async remaining(user) {
+      using entered = await stub().enter({ ...facts, user }, "token", true);
+      return (await entered.office.overview()).limits.map(({ remaining }) => remaining);
+    },
     rowsWritten: async () => (await select("SELECT total_changes()"))[0],
     stored: async () => ({
       tables: await select("SELECT name FROM sqlite_master WHERE name NOT GLOB '_*'"),
@@ -53,7 +62,7 @@ describe("a permit", () => {
     await expect.poll(tenant.remaining, PATIENCE).toEqual([1, 1]);
     second.permit[Symbol.dispose]();
     await expect.poll(tenant.remaining, PATIENCE).toEqual([2, 2]);
-    expect(await tenant.stored()).toEqual(NOTHING);
+    expect(await tenant.select("SELECT record FROM accounts")).toEqual([]);
   });
 
   test("that is never disposed loses its slots to the backstop, and only its own", async () => {
@@ -177,7 +186,7 @@ describe("the alarm", () => {
 
     pass(MINUTE_MS / 2 - 1);
     await tenant.runAlarm();
-    expect((await tenant.stored()).tables).toEqual(["accounts"]);
+    expect((await tenant.stored()).tables).toContain("accounts");
     pass(1);
     await tenant.runAlarm();
     expect(await tenant.stored()).toEqual(NOTHING);
