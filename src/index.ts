@@ -4,9 +4,10 @@ import type { GateEnv } from "./gate/gate.ts";
 import { proxy } from "./gate/proxy.ts";
 import { createSluicegate } from "./sluicegate.ts";
 
-const { gate, TenantObject, UpstreamObject, JobsObject, RunnerObject } = createSluicegate(policy);
+const { gate, TenantObject, UpstreamObject, JobsObject, RunnerObject, MonitorObject } =
+  createSluicegate(policy);
 
-export { TenantObject, UpstreamObject, JobsObject, RunnerObject };
+export { TenantObject, UpstreamObject, JobsObject, RunnerObject, MonitorObject };
 
 export default new Hono<GateEnv>()
   .use(gate)

@@ -1,5 +1,6 @@
 import type { MiddlewareHandler } from "hono";
 import { Jobs } from "../durable-objects/jobs.ts";
+import { Monitor } from "../durable-objects/monitor.ts";
 import { Runner } from "../durable-objects/runner.ts";
 import { Tenant } from "../durable-objects/tenant.ts";
 import { Upstream } from "../durable-objects/upstream.ts";
@@ -12,19 +13,20 @@ type ObjectClass<Instance> = new (ctx: DurableObjectState, env: Env) => Instance
 
 export interface Sluicegate {
   readonly gate: MiddlewareHandler<GateEnv>;
-  // Export these from the Worker, and bind them as TENANT, UPSTREAM, JOBS and RUNNER.
+  // Export these from the Worker, and bind them as TENANT, UPSTREAM, JOBS, RUNNER and MONITOR.
   readonly TenantObject: ObjectClass<Tenant>;
   readonly UpstreamObject: ObjectClass<Upstream>;
   readonly JobsObject: ObjectClass<Jobs>;
   readonly RunnerObject: ObjectClass<Runner>;
+  readonly MonitorObject: ObjectClass<Monitor>;
 }
 
 /**
  * Makes the middleware and the object classes for one policy, given as TOML text or as an object.
  *
  * @example
- * const { gate, TenantObject, UpstreamObject, JobsObject, RunnerObject } = createSluicegate(policy);
- * export { TenantObject, UpstreamObject, JobsObject, RunnerObject };
+ * const { gate, TenantObject, UpstreamObject, JobsObject, RunnerObject, MonitorObject } = createSluicegate(policy);
+ * export { TenantObject, UpstreamObject, JobsObject, RunnerObject, MonitorObject };
  * export default new Hono().use(gate).all("*", proxy);
  */
 export function createSluicegate(policy: string | PolicyInput): Sluicegate {
@@ -41,5 +43,6 @@ export function createSluicegate(policy: string | PolicyInput): Sluicegate {
       protected readonly loadPolicy = loadPolicy;
     },
     RunnerObject: Runner,
+    MonitorObject: Monitor,
   };
 }

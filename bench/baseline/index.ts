@@ -4,7 +4,13 @@ import { forward } from "../../src/gate/proxy.ts";
 import { type Bindings, createPolicyLoader } from "../../src/policy/load.ts";
 
 // `wrangler.toml` binds the classes, so they must be exported. They are never called.
-export { TenantObject, UpstreamObject, JobsObject, RunnerObject } from "../../src/index.ts";
+export {
+  TenantObject,
+  UpstreamObject,
+  JobsObject,
+  RunnerObject,
+  MonitorObject,
+} from "../../src/index.ts";
 
 const loadPolicy = createPolicyLoader({});
 

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { TENANT_LIST_ENDPOINTS } from "./admin-tenant-list.ts";
 import { ADMIN_TENANT_ENDPOINTS } from "./admin-tenants.ts";
 import { AUDIT_ENDPOINTS } from "./audit.ts";
+import { CONSOLE_ENDPOINTS } from "./console.ts";
 import { gatewayEndpoint, json, type Endpoint } from "./endpoint.ts";
 import { EXPLAIN_ENDPOINTS } from "./explain.ts";
 import { JOB_ENDPOINTS } from "./jobs.ts";
@@ -53,6 +54,7 @@ export function allEndpoints(): Endpoint[] {
   }));
   return [
     ...PUBLIC_ENDPOINTS,
+    ...CONSOLE_ENDPOINTS,
     ...tenants,
     ...TENANT_LIST_ENDPOINTS,
     ...ADMIN_TENANT_ENDPOINTS,

@@ -3,7 +3,7 @@ import * as z from "zod";
 export const PAGE_SIZE_MAX = 200;
 
 const SIZE_RULE = `must be a whole number from 1 to ${PAGE_SIZE_MAX}`;
-const CURSOR_RULE = "must be the next_cursor of an earlier page";
+export const CURSOR_RULE = "must be the next_cursor of an earlier page";
 
 export const pageSize = z.coerce
   .number(SIZE_RULE)

@@ -1,7 +1,7 @@
 // The deployed Worker, with a count of the rows that its Jobs objects read and write.
 import worker, { JobsObject as Jobs } from "../../../src/index.ts";
 
-export { RunnerObject, TenantObject, UpstreamObject } from "../../../src/index.ts";
+export { MonitorObject, RunnerObject, TenantObject, UpstreamObject } from "../../../src/index.ts";
 
 type Cursor = SqlStorageCursor<Record<string, SqlStorageValue>>;
 

@@ -1,0 +1,28 @@
+import { base64url } from "jose";
+import * as z from "zod";
+import { CURSOR_RULE } from "./paging.ts";
+
+const CURSOR_CHARS_MAX = 4096;
+
+/** A place in a list that is ordered by a number, and then by a name. */
+export type Place = readonly [number, string];
+
+const place = z.tuple([z.number(), z.string()]);
+
+/** Safe in a URL and in a header, whatever the name. */
+export function cursorAt(at: Place): string {
+  return base64url.encode(JSON.stringify(at));
+}
+
+export const opaqueCursor = z
+  .string()
+  .max(CURSOR_CHARS_MAX, CURSOR_RULE)
+  .transform((cursor, context): Place => {
+    try {
+      return place.parse(JSON.parse(new TextDecoder().decode(base64url.decode(cursor))));
+    } catch {
+      context.issues.push({ code: "custom", message: CURSOR_RULE, input: cursor });
+      return z.NEVER;
+    }
+  })
+  .optional();

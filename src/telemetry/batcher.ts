@@ -1,0 +1,129 @@
+export type InBackground = (work: Promise<unknown>) => void;
+
+export interface BatcherOptions<Context, Item> {
+  /** How long items gather before they go. */
+  readonly delayMs: number;
+  /** A batch that reaches this size goes at once. */
+  readonly batchItemsMax: number;
+  /** While all batches together hold this many, the one that is added to goes at once. */
+  readonly itemsMax: number;
+  /** `sum` is the batcher's own, and may be changed. */
+  merge(sum: Item, more: Item): Item;
+  /** Must not reject. */
+  deliver(context: Context, destination: string, items: ReadonlyMap<string, Item>): Promise<void>;
+}
+
+interface Batch<Item> {
+  readonly items: Map<string, Item>;
+  /** When a request undertook to send it. */
+  readonly promisedAtMs: number;
+}
+
+interface Delivery {
+  readonly destination: string;
+  readonly startedAtMs: number;
+}
+
+/** A request that is this late with its batch is taken for dead. */
+export const GRACE_MS = 2000;
+/** A delivery whose request has died never ends, so nobody waits for one longer than this. */
+export const DELIVERY_MS_MAX = 5000;
+const POLL_MS = 2;
+
+function sleep(durationMs: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, durationMs));
+}
+
+/**
+ * Sums what an isolate's requests have to report, and sends each destination one call per delay.
+ * The request that opens a batch sends it. Requests share values only: a promise or a timer
+ * dies with the request that made it.
+ */
+export class Batcher<Context, Item> {
+  readonly #options: BatcherOptions<Context, Item>;
+  // Both are in order of age.
+  readonly #batches = new Map<string, Batch<Item>>();
+  readonly #deliveries = new Set<Delivery>();
+  #itemCount = 0;
+
+  constructor(options: BatcherOptions<Context, Item>) {
+    this.#options = options;
+  }
+
+  add(
+    { destination, key, item }: { destination: string; key: string; item: Item },
+    context: Context,
+    inBackground: InBackground,
+  ): void {
+    const { batchItemsMax, itemsMax } = this.#options;
+    const batch = this.#batches.get(destination) ?? {
+      items: new Map<string, Item>(),
+      promisedAtMs: Date.now(),
+    };
+    const sum = batch.items.get(key);
+    batch.items.set(key, sum === undefined ? item : this.#options.merge(sum, item));
+    if (sum === undefined) this.#itemCount++;
+
+    const isNew = !this.#batches.has(destination);
+    if (isNew) this.#batches.set(destination, batch);
+    if (batch.items.size >= batchItemsMax || this.#itemCount >= itemsMax)
+      inBackground(this.#send(context, destination));
+    else if (isNew) inBackground(this.#sendLater(context, destination, batch));
+    this.#sendOrphan(context, inBackground);
+  }
+
+  /** Resolves when all that was added before has been delivered: to one destination, or to all. */
+  async flush(context: Context, only?: string): Promise<void> {
+    const underWay = [...this.#deliveries].filter(
+      ({ destination }) => destination === (only ?? destination),
+    );
+    const destinations = only === undefined ? [...this.#batches.keys()] : [only];
+    await Promise.all(destinations.map((destination) => this.#send(context, destination)));
+    while (underWay.some((delivery) => this.#isLive(delivery))) await sleep(POLL_MS);
+  }
+
+  /** Drops what has gathered for a destination, and returns it. */
+  take(destination: string): ReadonlyMap<string, Item> | undefined {
+    const items = this.#batches.get(destination)?.items;
+    this.#batches.delete(destination);
+    this.#itemCount -= items?.size ?? 0;
+    return items;
+  }
+
+  async #sendLater(context: Context, destination: string, batch: Batch<Item>): Promise<void> {
+    await sleep(this.#options.delayMs);
+    if (this.#batches.get(destination) === batch) await this.#send(context, destination);
+  }
+
+  /** Any request steps in for one that died, as the orphan's destination may get no more traffic. */
+  #sendOrphan(context: Context, inBackground: InBackground): void {
+    const [oldest] = this.#batches;
+    if (!oldest) return;
+    const [destination, { promisedAtMs }] = oldest;
+    const isLate = Math.abs(Date.now() - promisedAtMs) > this.#options.delayMs + GRACE_MS;
+    if (isLate) inBackground(this.#send(context, destination));
+  }
+
+  async #send(context: Context, destination: string): Promise<void> {
+    const items = this.take(destination);
+    if (!items?.size) return;
+    for (const earlier of this.#deliveries) {
+      if (this.#isLive(earlier)) break;
+      this.#deliveries.delete(earlier);
+    }
+    const delivery = { destination, startedAtMs: Date.now() };
+    this.#deliveries.add(delivery);
+    try {
+      await this.#options.deliver(context, destination, items);
+    } finally {
+      this.#deliveries.delete(delivery);
+    }
+  }
+
+  #isLive(delivery: Delivery): boolean {
+    return (
+      this.#deliveries.has(delivery) &&
+      Math.abs(Date.now() - delivery.startedAtMs) < DELIVERY_MS_MAX
+    );
+  }
+}

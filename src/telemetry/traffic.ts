@@ -1,0 +1,18 @@
+export interface Traffic {
+  readonly requests: number;
+  readonly refused: number;
+  readonly tokens: number;
+  /** In nanos. */
+  readonly spend: number;
+}
+
+export const NO_TRAFFIC: Traffic = { requests: 0, refused: 0, tokens: 0, spend: 0 };
+
+export function addTraffic(a: Traffic, b: Traffic): Traffic {
+  return {
+    requests: a.requests + b.requests,
+    refused: a.refused + b.refused,
+    tokens: a.tokens + b.tokens,
+    spend: a.spend + b.spend,
+  };
+}

@@ -1,0 +1,65 @@
+/** Where the names beyond a bound are counted. */
+export const OTHER = "other";
+export const REFUSAL_NAMES_MAX = 16;
+
+/** What some requests came to. It is plain JSON, and no name is ever a property. */
+export interface Counts {
+  requests: number;
+  refused: number;
+  refusals: [name: string, count: number][];
+  successes: number;
+  tokens: number;
+  /** In nanos. */
+  spend: number;
+}
+
+/** How one request, or one attempt of a job, ended. */
+export interface Ending {
+  /** False for a job's attempt, whose submission was the request. */
+  readonly isRequest: boolean;
+  /** A limit's name, else the refusal's code. */
+  readonly refusedBy?: string;
+  readonly isSuccess: boolean;
+  readonly tokens?: number;
+  /** In nanos. */
+  readonly spend?: number;
+}
+
+export function noCounts(): Counts {
+  return { requests: 0, refused: 0, refusals: [], successes: 0, tokens: 0, spend: 0 };
+}
+
+export function countsOf({ isRequest, refusedBy, isSuccess, tokens, spend }: Ending): Counts {
+  // A job that has to wait for a limit was admitted when it was submitted.
+  const isRefused = isRequest && refusedBy !== undefined;
+  return {
+    requests: Number(isRequest),
+    refused: Number(isRefused),
+    refusals: isRefused ? [[refusedBy, 1]] : [],
+    successes: Number(isSuccess),
+    tokens: tokens ?? 0,
+    spend: spend ?? 0,
+  };
+}
+
+/** Changes and returns `sum`, which shares nothing with `more` afterwards. */
+export function addCounts(sum: Counts, more: Counts): Counts {
+  sum.requests += more.requests;
+  sum.refused += more.refused;
+  sum.successes += more.successes;
+  sum.tokens += more.tokens;
+  sum.spend += more.spend;
+  for (const [name, count] of more.refusals) addRefusals(sum.refusals, name, count);
+  return sum;
+}
+
+function addRefusals(refusals: Counts["refusals"], name: string, count: number): void {
+  const known = refusals.find(([listed]) => listed === name);
+  if (known) known[1] += count;
+  else if (refusals.length < REFUSAL_NAMES_MAX || name === OTHER) refusals.push([name, count]);
+  else addRefusals(refusals, OTHER, count);
+}
+
+export function sumCounts(all: readonly Counts[]): Counts {
+  return all.reduce(addCounts, noCounts());
+}

@@ -1,0 +1,193 @@
+import type { Database } from "../storage/database.ts";
+import { sumCounts, type Counts } from "./counts.ts";
+import { DIMENSIONS, mergeGroups, UNNAMED, type Group, type UsageLine } from "./groups.ts";
+import {
+  INTERVAL_NAMES,
+  INTERVALS,
+  keptSpan,
+  periodStartMs,
+  type IntervalName,
+  type Span,
+} from "./intervals.ts";
+import type { UsageBatch, UsageQuery, UsageReading, UsageRow } from "./rpc.ts";
+
+/** Each holds JSON groups. `total` has one group, and comes first so that it can be read alone. */
+const COLUMNS = ["total", ...DIMENSIONS] as const;
+type Column = (typeof COLUMNS)[number];
+
+export const CREATE_USAGE = `
+  CREATE TABLE usage (
+    slot INTEGER PRIMARY KEY,
+    start_ms INTEGER NOT NULL,
+    batch_ids TEXT NOT NULL,
+    total TEXT NOT NULL,
+    by_route TEXT NOT NULL,
+    by_model TEXT NOT NULL,
+    by_tool TEXT NOT NULL,
+    by_user TEXT NOT NULL,
+    by_key TEXT NOT NULL
+  );`;
+
+const OPEN_SLOT = 0;
+const FIRST_SLOTS: Readonly<Record<IntervalName, number>> = {
+  minute: 100_000,
+  hour: 200_000,
+  day: 300_000,
+};
+const BATCH_IDS_KEPT = 32;
+const HISTORY_MS = INTERVALS.day.periodsKept * INTERVALS.day.lengthMs;
+
+interface Period {
+  readonly startMs: number;
+  /** In the order of `COLUMNS`. */
+  readonly columns: readonly (readonly Group[])[];
+  readonly batchIds?: readonly string[];
+}
+
+function sqlName(column: Column): string {
+  return column === "total" ? column : `by_${column}`;
+}
+
+function slotOf(interval: IntervalName, startMs: number): number {
+  const { lengthMs, periodsKept } = INTERVALS[interval];
+  return FIRST_SLOTS[interval] + ((startMs / lengthMs) % periodsKept);
+}
+
+function columnsOf(lines: readonly UsageLine[]): Group[][] {
+  return [
+    lines.map(({ counts }) => [UNNAMED, counts]),
+    ...DIMENSIONS.map((_, at) =>
+      lines.map(({ names, counts }): Group => [names[at] ?? UNNAMED, counts]),
+    ),
+  ];
+}
+
+/** `stored` counts only if it is the same period. Otherwise it has had its time, and is replaced. */
+function merge(stored: Period | undefined, { startMs, columns }: Period): Period {
+  const earlier = stored?.startMs === startMs ? stored.columns : [];
+  return {
+    startMs,
+    columns: columns.map((groups, at) => mergeGroups([...(earlier[at] ?? []), ...groups])),
+  };
+}
+
+/**
+ * A tenant's usage, in one table. A batch rewrites one row, the open minute. When a later minute
+ * begins, that row is folded into its minute, hour and day. Each interval has a ring of slots as
+ * long as its retention, so the table is bounded without the cost of deleting.
+ */
+export class UsageHistory {
+  readonly #database: Database;
+
+  constructor(database: Database) {
+    this.#database = database;
+  }
+
+  record({ id, lines }: UsageBatch, nowMs: number): void {
+    const open = this.#load(OPEN_SLOT);
+    const knownIds = open?.batchIds ?? [];
+    if (knownIds.includes(id)) return;
+    // If the clock steps back, the open minute stays open.
+    const startMs = Math.max(periodStartMs("minute", nowMs), open?.startMs ?? 0);
+    if (open && open.startMs < startMs) this.#fold(open);
+    const batchIds = [...knownIds, id].slice(-BATCH_IDS_KEPT);
+    this.#save(OPEN_SLOT, { ...merge(open, { startMs, columns: columnsOf(lines) }), batchIds });
+  }
+
+  /** Reads the total of each period in the span, and the groups of those on the page alone. */
+  read(query: UsageQuery, nowMs: number): UsageReading {
+    const { interval, groupBy, after, rowsMax } = query;
+    const span = keptSpan(interval, query, nowMs);
+    const periodTotals = this.#totals(interval, span);
+    const rows: UsageRow[] = [];
+    for (const [startMs, total] of periodTotals) {
+      if (rows.length >= rowsMax) break;
+      if (after && startMs < after.startMs) continue;
+      const groups: Group[] = groupBy
+        ? this.#groups(interval, startMs, groupBy)
+        : [[UNNAMED, total]];
+      for (const [group, counts] of groups) {
+        if (startMs !== after?.startMs || group > after.group)
+          rows.push({ startMs, group, counts });
+      }
+    }
+    return { ...span, totals: sumCounts([...periodTotals.values()]), rows: rows.slice(0, rowsMax) };
+  }
+
+  /** When the last of the history expires. Nothing if there is none. */
+  keptUntilMs(): number | undefined {
+    const openMs = this.#database.value<number>(
+      "SELECT start_ms FROM usage WHERE slot = ?",
+      OPEN_SLOT,
+    );
+    return openMs === undefined ? undefined : periodStartMs("day", openMs) + HISTORY_MS;
+  }
+
+  /** Deletes the history once all of it has expired. */
+  sweep(nowMs: number): void {
+    if ((this.keptUntilMs() ?? Infinity) <= nowMs) this.#database.erase("DELETE FROM usage");
+  }
+
+  #fold({ startMs: minuteMs, columns }: Period): void {
+    for (const interval of INTERVAL_NAMES) {
+      const startMs = periodStartMs(interval, minuteMs);
+      const slot = slotOf(interval, startMs);
+      this.#save(slot, merge(this.#load(slot), { startMs, columns }));
+    }
+  }
+
+  /** By the start of each period that had traffic, oldest first. */
+  #totals(interval: IntervalName, { fromMs, toMs }: Span): Map<number, Counts> {
+    const firstSlot = FIRST_SLOTS[interval];
+    const rows = this.#database.rows<{ start_ms: number; total: string }>(
+      `SELECT start_ms, total FROM usage
+       WHERE (slot = ? OR slot BETWEEN ? AND ?) AND start_ms >= ? AND start_ms < ? ORDER BY start_ms`,
+      OPEN_SLOT,
+      firstSlot,
+      firstSlot + INTERVALS[interval].periodsKept,
+      fromMs,
+      toMs,
+    );
+    const totals = new Map<number, Counts>();
+    for (const row of rows) {
+      const startMs = periodStartMs(interval, row.start_ms);
+      const parts = (JSON.parse(row.total) as Group[]).map(([, counts]) => counts);
+      const folded = totals.get(startMs);
+      totals.set(startMs, sumCounts(folded ? [folded, ...parts] : parts));
+    }
+    return totals;
+  }
+
+  #groups(interval: IntervalName, startMs: number, column: Column): Group[] {
+    const rows = this.#database.rows<{ json: string }>(
+      `SELECT ${sqlName(column)} AS json FROM usage WHERE slot IN (?, ?) AND start_ms >= ? AND start_ms < ?`,
+      OPEN_SLOT,
+      slotOf(interval, startMs),
+      startMs,
+      startMs + INTERVALS[interval].lengthMs,
+    );
+    return mergeGroups(rows.flatMap(({ json }) => JSON.parse(json) as Group[]));
+  }
+
+  #load(slot: number): Period | undefined {
+    const [row] = this.#database.rows<
+      Record<string, string> & { start_ms: number; batch_ids: string }
+    >("SELECT * FROM usage WHERE slot = ?", slot);
+    if (!row) return undefined;
+    return {
+      startMs: row.start_ms,
+      batchIds: JSON.parse(row.batch_ids) as string[],
+      columns: COLUMNS.map((column) => JSON.parse(row[sqlName(column)] ?? "[]") as Group[]),
+    };
+  }
+
+  #save(slot: number, { startMs, batchIds = [], columns }: Period): void {
+    const texts = [batchIds, ...columns].map((value) => JSON.stringify(value));
+    this.#database.write(
+      "INSERT OR REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      slot,
+      startMs,
+      ...texts,
+    );
+  }
+}

@@ -1,0 +1,38 @@
+import type { Counts } from "./counts.ts";
+import type { Dimension, UsageLine } from "./groups.ts";
+import type { IntervalName, Span } from "./intervals.ts";
+
+export interface UsageBatch {
+  /** A batch that is sent twice counts once. */
+  readonly id: string;
+  readonly lines: readonly UsageLine[];
+}
+
+/** Rows are in the order of their periods, and then of their groups. */
+export interface UsagePosition {
+  readonly startMs: number;
+  readonly group: string;
+}
+
+export interface UsageQuery extends Partial<Span> {
+  readonly interval: IntervalName;
+  readonly groupBy?: Dimension;
+  readonly after?: UsagePosition;
+  readonly rowsMax: number;
+}
+
+export interface UsageRow extends UsagePosition {
+  readonly counts: Counts;
+}
+
+export interface UsageReading extends Span {
+  /** Of the whole span, whatever the page. */
+  readonly totals: Counts;
+  readonly rows: readonly UsageRow[];
+}
+
+/** The part of the Tenant object that keeps history. */
+export interface UsageRpc {
+  recordUsage(batch: UsageBatch): Promise<void>;
+  readUsage(query: UsageQuery): UsageReading;
+}
