@@ -1,11 +1,12 @@
 import { Hono } from "hono";
+import consolePage from "../dist/console.ts";
 import policy from "../policy.toml";
 import type { GateEnv } from "./gate/gate.ts";
 import { proxy } from "./gate/proxy.ts";
 import { createSluicegate } from "./sluicegate.ts";
 
 const { gate, TenantObject, UpstreamObject, JobsObject, RunnerObject, MonitorObject } =
-  createSluicegate(policy);
+  createSluicegate(policy, { consolePage });
 
 export { TenantObject, UpstreamObject, JobsObject, RunnerObject, MonitorObject };
 

@@ -4,6 +4,7 @@ import { Monitor } from "../durable-objects/monitor.ts";
 import { Runner } from "../durable-objects/runner.ts";
 import { Tenant } from "../durable-objects/tenant.ts";
 import { Upstream } from "../durable-objects/upstream.ts";
+import type { ConsolePage } from "./api/endpoint.ts";
 import { createGate, type GateEnv } from "./gate/gate.ts";
 import { createPolicyLoader } from "./policy/load.ts";
 import type { PolicyInput } from "./policy/schema.ts";
@@ -21,6 +22,11 @@ export interface Sluicegate {
   readonly MonitorObject: ObjectClass<Monitor>;
 }
 
+export interface SluicegateOptions {
+  /** The default export of dist/console.ts. Without it, `/_sluice/console` is 404. */
+  readonly consolePage?: ConsolePage;
+}
+
 /**
  * Makes the middleware and the object classes for one policy, given as TOML text or as an object.
  *
@@ -29,10 +35,13 @@ export interface Sluicegate {
  * export { TenantObject, UpstreamObject, JobsObject, RunnerObject, MonitorObject };
  * export default new Hono().use(gate).all("*", proxy);
  */
-export function createSluicegate(policy: string | PolicyInput): Sluicegate {
+export function createSluicegate(
+  policy: string | PolicyInput,
+  { consolePage }: SluicegateOptions = {},
+): Sluicegate {
   const loadPolicy = createPolicyLoader(policy);
   return {
-    gate: createGate(loadPolicy),
+    gate: createGate(loadPolicy, consolePage),
     TenantObject: class TenantObject extends Tenant {
       protected readonly loadPolicy = loadPolicy;
     },

@@ -15,10 +15,19 @@ export interface Principal extends Who {
   readonly actor: string;
 }
 
+/** What scripts/build-console.ts makes. The hashes are SHA-256, in base64. */
+export interface ConsolePage {
+  readonly html: string;
+  readonly hash: string;
+  readonly scriptHash: string;
+  readonly styleHash: string;
+}
+
 export interface OwnRequest {
   readonly exchange: Exchange;
   readonly policy: Policy;
   readonly env: Env;
+  readonly consolePage?: ConsolePage;
 }
 
 export interface Input<Query = unknown, Body = unknown> extends OwnRequest {

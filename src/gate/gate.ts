@@ -1,5 +1,5 @@
 import type { Context, MiddlewareHandler, Next } from "hono";
-import { OWN_PREFIX } from "../api/endpoint.ts";
+import { type ConsolePage, OWN_PREFIX, type OwnRequest } from "../api/endpoint.ts";
 import { serveOwnRoute } from "../api/router.ts";
 import { describeError, Refusal } from "../http/refusal.ts";
 import type { Caller } from "../identity/caller.ts";
@@ -8,7 +8,6 @@ import type { JobProps } from "../jobs/rpc.ts";
 import { runJob } from "../jobs/run.ts";
 import { isJob, submitJob } from "../jobs/submit.ts";
 import type { PolicyLoader } from "../policy/load.ts";
-import type { Policy } from "../policy/policy.ts";
 import type { Env } from "./env.ts";
 import { answerOwn, answerRefusal } from "./answer.ts";
 import { countUsage } from "./count-usage.ts";
@@ -53,7 +52,8 @@ function sendThrough(c: Context<GateEnv>, next: Next): Send {
   };
 }
 
-async function handle(exchange: Exchange, policy: Policy, env: Env, send: Send): Promise<Response> {
+async function handle(arrival: OwnRequest, send: Send): Promise<Response> {
+  const { exchange, policy, env } = arrival;
   const answer = (result: Response | Refusal): Response =>
     result instanceof Refusal
       ? answerRefusal(exchange, withChallenge(result, exchange, policy, exchange.route))
@@ -62,7 +62,7 @@ async function handle(exchange: Exchange, policy: Policy, env: Env, send: Send):
   const path = readPath(exchange);
   if (path instanceof Refusal) return answer(path);
   if (`${path}/`.startsWith(`${OWN_PREFIX}/`)) {
-    return answer(await serveOwnRoute({ exchange, policy, env }));
+    return answer(await serveOwnRoute(arrival));
   }
 
   const askedMethod = preflightMethod(exchange);
@@ -93,7 +93,10 @@ async function handle(exchange: Exchange, policy: Policy, env: Env, send: Send):
 }
 
 /** The whole gateway as one middleware: identify, describe, admit, `next()`, deliver. */
-export function createGate(loadPolicy: PolicyLoader): MiddlewareHandler<GateEnv> {
+export function createGate(
+  loadPolicy: PolicyLoader,
+  consolePage?: ConsolePage,
+): MiddlewareHandler<GateEnv> {
   return async (c, next) => {
     const job = (c.executionCtx.props as { job?: JobProps } | undefined)?.job;
     // One id joins a job's submission and all of its attempts.
@@ -110,7 +113,7 @@ export function createGate(loadPolicy: PolicyLoader): MiddlewareHandler<GateEnv>
       const send = sendThrough(c, next);
       const handling = job
         ? runJob({ exchange, job, policy, env, send })
-        : handle(exchange, policy, env, send);
+        : handle({ exchange, policy, env, consolePage }, send);
       response = await handling.catch((error) => answerRefusal(exchange, internalError(error)));
     }
     if (c.get("outbound") === undefined) response = await withBodyDrained(exchange, response);

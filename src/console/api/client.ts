@@ -1,0 +1,77 @@
+import { createContext } from "preact";
+import { useContext } from "preact/hooks";
+
+const PREFIX = "/_sluice";
+const TIMEOUT_MS = 15_000;
+
+/** `changed` follows every write. `rejected` says that the credential is not, or no longer, good. */
+type Occurrence = "changed" | "rejected";
+
+export class ApiError extends Error {
+  /** 0 if no answer came. */
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+async function errorOf(response: Response): Promise<ApiError> {
+  const { detail } = (await response.json().catch(() => ({}))) as { detail?: string };
+  return new ApiError(response.status, detail ?? `The gateway answered ${response.status}.`);
+}
+
+/** The gateway's own routes, as one credential sees them. */
+export class Client {
+  readonly #credential: string;
+  readonly #events = new EventTarget();
+
+  constructor(credential: string) {
+    this.#credential = credential;
+  }
+
+  /** Returns the function that ends the subscription. */
+  on(occurrence: Occurrence, listener: () => void): () => void {
+    this.#events.addEventListener(occurrence, listener);
+    return () => this.#events.removeEventListener(occurrence, listener);
+  }
+
+  async read<Answer>(path: string): Promise<Answer> {
+    return (await (await this.send("GET", path)).json()) as Answer;
+  }
+
+  async write(method: string, path: string, body?: object): Promise<Response> {
+    try {
+      return await this.send(method, path, body);
+    } finally {
+      // A write that failed may have met a state that the page does not show yet.
+      this.#events.dispatchEvent(new Event("changed"));
+    }
+  }
+
+  async send(method: string, path: string, body?: object): Promise<Response> {
+    const headers = new Headers({ authorization: `Bearer ${this.#credential}` });
+    if (body) headers.set("content-type", "application/json");
+    const response = await fetch(PREFIX + path, {
+      method,
+      headers,
+      body: JSON.stringify(body),
+      credentials: "omit",
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+    }).catch(() => {
+      throw new ApiError(0, "The gateway does not answer.");
+    });
+    if (response.status === 401) this.#events.dispatchEvent(new Event("rejected"));
+    if (!response.ok) throw await errorOf(response);
+    return response;
+  }
+}
+
+export const ClientContext = createContext<Client | undefined>(undefined);
+
+export function useClient(): Client {
+  const client = useContext(ClientContext);
+  if (!client) throw new Error("Nobody is signed in.");
+  return client;
+}

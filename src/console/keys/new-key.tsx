@@ -1,0 +1,51 @@
+import type { JSX } from "preact";
+import { useState } from "preact/hooks";
+import { useClient } from "../api/client.ts";
+import { Field } from "../ui/field.tsx";
+import { type Fields, Form } from "../ui/form.tsx";
+import { ShownOnce } from "./shown-once.tsx";
+
+interface Props {
+  path: string;
+  onDone: () => void;
+}
+
+export function NewKey({ path, onDone }: Props): JSX.Element {
+  const client = useClient();
+  const [secret, setSecret] = useState<string>();
+
+  async function create(fields: Fields): Promise<void> {
+    const response = await client.write("POST", path, {
+      name: fields.text("name"),
+      user: fields.text("user") || undefined,
+      manage: fields.text("manage") !== "",
+      expires_in: fields.text("lifetime") || undefined,
+    });
+    setSecret(((await response.json()) as { key: string }).key);
+  }
+
+  if (secret) return <ShownOnce secret={secret} onDone={onDone} />;
+  return (
+    <Form verb="Create key" onSubmit={create} onCancel={onDone}>
+      <Field label="Name">
+        <input name="name" autocomplete="off" required />
+      </Field>
+      <div class="pair">
+        <Field label="User" hint="Optional. Limits per user count it.">
+          <input name="user" autocomplete="off" />
+        </Field>
+        <Field label="Expires">
+          <select name="lifetime">
+            <option value="">As late as it may</option>
+            <option value="1day">In a day</option>
+            <option value="30day">In 30 days</option>
+            <option value="90day">In 90 days</option>
+          </select>
+        </Field>
+      </div>
+      <label class="tick">
+        <input name="manage" type="checkbox" /> May manage limits, keys and streams
+      </label>
+    </Form>
+  );
+}

@@ -1,0 +1,60 @@
+import type { ComponentChildren, JSX } from "preact";
+import type { Limit } from "../api/types.ts";
+import { formatAmount } from "../format.ts";
+import { Badge } from "../ui/badge.tsx";
+import { shareOf, toneOfUse } from "../ui/bar.tsx";
+import { Time } from "../ui/time.tsx";
+import { capacityOf, describeRefill, describeRule } from "./describe.ts";
+
+interface Props {
+  limit: Limit;
+  children: ComponentChildren;
+}
+
+export function Gauge({ limit, children }: Props): JSX.Element {
+  const { name, meter, source, remaining, expires_at } = limit;
+  const capacity = capacityOf(limit);
+  const share = shareOf(remaining, capacity);
+  const left = formatAmount(meter, remaining);
+  const whole = `of ${formatAmount(meter, capacity)} left`;
+  return (
+    <li class="gauge">
+      <div
+        class={`ring ${toneOfUse(1 - share)}`}
+        role="meter"
+        aria-label={`${name} (${source})`}
+        aria-valuemin={0}
+        aria-valuemax={capacity}
+        aria-valuenow={remaining}
+        aria-valuetext={`${left} ${whole}`}
+      >
+        <svg viewBox="0 0 40 40">
+          <circle cx="20" cy="20" r="17.5" />
+          <circle cx="20" cy="20" r="17.5" pathLength={1} stroke-dasharray={`${share} 1`} />
+        </svg>
+        <span>{Math.floor(share * 100)}%</span>
+      </div>
+      <div>
+        <h3>
+          {name} {source !== "plan" && <Badge tone="accent">{source}</Badge>}{" "}
+          {limit.mode === "shadow" && <Badge>shadow</Badge>}
+        </h3>
+        <p>
+          <strong>{left}</strong> <span class="muted">{whole}</span>
+        </p>
+        <small>{describeRule(limit)}</small>
+      </div>
+      <footer>
+        <small>
+          {describeRefill(limit)}
+          {expires_at && (
+            <div>
+              ends <Time iso={expires_at} />
+            </div>
+          )}
+        </small>
+        {children}
+      </footer>
+    </li>
+  );
+}

@@ -1,0 +1,65 @@
+import type { JSX } from "preact";
+import { useClient } from "../api/client.ts";
+import { member } from "../api/paths.ts";
+import type { Limit, LimitDefinition } from "../api/types.ts";
+import type { Scope } from "../tenant/scope.ts";
+import { ConfirmButton } from "../ui/confirm-button.tsx";
+import { DialogButton } from "../ui/dialog-button.tsx";
+import { definitionOf, isCount } from "./definition.ts";
+import { LimitForm } from "./limit-form.tsx";
+
+export const OWN_LIMIT = "An own limit applies on top of the plan's, so it can only tighten.";
+const OVERRIDE = "This replaces the plan's limit for this tenant, up or down, until you remove it.";
+
+/** A manager changes the tenant's own limits. The operator also overrides and resets the plan's. */
+export function LimitActions({ limit, scope }: { limit: Limit; scope: Scope }): JSX.Element {
+  const client = useClient();
+  const { name, source } = limit;
+  const { base, isOperator, standing } = scope;
+  const path = member(`${base}/limits`, name);
+  const isOverride = isOperator && source !== "own";
+  const hasOwn = standing.limits.some((it) => it.name === name && it.source === "own");
+
+  function save(definition: LimitDefinition | null): Promise<unknown> {
+    if (!isOverride)
+      return definition ? client.write("PUT", path, definition) : client.write("DELETE", path);
+    const override = definition && { ...definition, expires_at: limit.expires_at };
+    return client.write("PATCH", base, { limits: { [name]: override } });
+  }
+
+  const isEditable = source === "own" || (isOperator && source === "operator");
+  const verb = isEditable ? "Edit" : isOperator ? "Override" : "Tighten";
+  return (
+    <div class="actions">
+      {(isEditable || isOperator || !hasOwn) && (
+        <DialogButton label={verb} title={`${verb} limit ${name}`} look="quiet">
+          {(close) => (
+            <LimitForm
+              name={name}
+              initial={definitionOf(limit)}
+              explanation={isOverride ? OVERRIDE : OWN_LIMIT}
+              onSave={(_name, definition) => save(definition)}
+              onDone={close}
+            />
+          )}
+        </DialogButton>
+      )}
+      {isEditable && (
+        <ConfirmButton
+          verb="Remove"
+          subject={`limit ${name}`}
+          consequence="From the next request, the plan's limits apply without it."
+          onConfirm={() => save(null)}
+        />
+      )}
+      {isOperator && !isCount(limit.meter) && (
+        <ConfirmButton
+          verb="Reset"
+          subject={`limit ${name}`}
+          consequence="What it has spent is forgotten, so it is full again."
+          onConfirm={() => client.write("POST", `${path}/reset`)}
+        />
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,104 @@
+import type { JSX } from "preact";
+import { useState } from "preact/hooks";
+import { useClient } from "../api/client.ts";
+import { member, withQuery } from "../api/paths.ts";
+import type { Job } from "../api/types.ts";
+import { NOTHING } from "../format.ts";
+import { Badge, type Tone } from "../ui/badge.tsx";
+import { Card } from "../ui/card.tsx";
+import { ConfirmButton } from "../ui/confirm-button.tsx";
+import { PagedTable } from "../ui/paged-table.tsx";
+import { Picker } from "../ui/picker.tsx";
+import type { Column } from "../ui/table.tsx";
+import { Time } from "../ui/time.tsx";
+import type { Scope } from "./scope.ts";
+
+const TONES: Record<Job["status"], Tone> = {
+  pending: "plain",
+  running: "accent",
+  completed: "good",
+  failed: "bad",
+  canceled: "plain",
+  expired: "warn",
+  dead: "bad",
+};
+const FILTERS = {
+  "": "Any status",
+  ...Object.fromEntries(Object.keys(TONES).map((status) => [status, status])),
+};
+
+const shortId = ({ id }: Job): string => id.slice(0, 8);
+
+function detailOf({ status, progress, last_error }: Job): string {
+  if (status === "running" && progress) {
+    const { percent, stage = "" } = progress;
+    return percent === undefined ? stage : `${Math.round(percent)}% ${stage}`;
+  }
+  return (status !== "completed" && last_error?.message) || NOTHING;
+}
+
+function JobAction({ job, path }: { job: Job; path: string }): JSX.Element | null {
+  const client = useClient();
+  const subject = `job ${shortId(job)}`;
+  if (job.status === "dead") {
+    return (
+      <ConfirmButton
+        key="retry"
+        verb="Retry"
+        subject={subject}
+        consequence="The job runs again, with fresh attempts and a fresh deadline."
+        isDestructive={false}
+        onConfirm={() => client.write("POST", `${path}/retry`)}
+      />
+    );
+  }
+  if (job.status !== "pending" && job.status !== "running") return null;
+  return (
+    <ConfirmButton
+      key="cancel"
+      verb="Cancel"
+      subject={subject}
+      consequence="A running call is aborted. What the upstream has done stays done."
+      onConfirm={() => client.write("DELETE", path)}
+    />
+  );
+}
+
+export function Jobs({ base, standing }: Scope): JSX.Element {
+  const [status, setStatus] = useState<string>("");
+  const path = `${base}/jobs`;
+  const columns: Column<Job>[] = [
+    { title: "Job", cell: (job) => <code title={job.id}>{shortId(job)}</code> },
+    { title: "Status", cell: (job) => <Badge tone={TONES[job.status]}>{job.status}</Badge> },
+    { title: "Route", cell: ({ route }) => route },
+    { title: "User", cell: ({ user }) => user || NOTHING },
+    { title: "Submitted", cell: (job) => <Time iso={job.created_at} /> },
+    { title: "Attempts", kind: "number", cell: ({ attempts }) => attempts },
+    { title: "Detail", cell: detailOf },
+    {
+      title: "Actions",
+      kind: "actions",
+      cell: (job) => <JobAction job={job} path={member(path, job.id)} />,
+    },
+  ];
+  return (
+    <Card
+      title={standing.manager ? "Jobs" : "Your jobs"}
+      note="Newest first."
+      controls={
+        <Picker<string> label="Status" value={status} options={FILTERS} onPick={setStatus} />
+      }
+    >
+      <PagedTable
+        path={withQuery(path, { status })}
+        list="jobs"
+        columns={columns}
+        empty={
+          status
+            ? `No job is ${status}.`
+            : "No jobs. A request with Prefer: respond-async makes one."
+        }
+      />
+    </Card>
+  );
+}
