@@ -1,17 +1,27 @@
 import { DurableObject } from "cloudflare:workers";
 import type { BreakerState } from "../src/capacity/breaker.ts";
 import { Scheduler } from "../src/capacity/scheduler.ts";
-import type { Ask, Shed, Verdict } from "../src/capacity/terms.ts";
+import type { Ask, Capacity, Shed, Verdict } from "../src/capacity/terms.ts";
 import type { Env } from "../src/gate/env.ts";
 import { policyOf, type PolicyLoader } from "../src/policy/load.ts";
-import type { Arrival, UpstreamRpc } from "../src/upstream/rpc.ts";
+import { AuditLog, CREATE_AUDIT, type AuditEntry } from "../src/storage/audit-log.ts";
+import type { Arrival, UpstreamRpc, UpstreamState } from "../src/upstream/rpc.ts";
+import {
+  applyChange,
+  steeredCapacity,
+  UNSTEERED,
+  writeCapacity,
+  type Steering,
+  type SteeringChange,
+} from "../src/upstream/steering.ts";
 import { CREATE_ACCOUNTS } from "./account-table.ts";
 import { Books } from "./books.ts";
 import { Schema } from "./schema.ts";
 import { RemoteTicket } from "./ticket.ts";
 
-const MIGRATIONS = [CREATE_ACCOUNTS];
+const MIGRATIONS = [CREATE_ACCOUNTS, CREATE_AUDIT];
 const BREAKER_KEY = "breaker";
+const STEERING_KEY = "steering";
 
 /** Ends the wait of a caller that has left, as a call that stays pending would keep the object billed. */
 const WITHDRAWN: Shed = {
@@ -22,17 +32,22 @@ const WITHDRAWN: Shed = {
   isRepeatable: false,
 };
 
+function audited({ isPaused, capacity, isOverridden, breaker }: UpstreamState): object {
+  return { paused: isPaused, capacity, overridden: isOverridden, breaker };
+}
+
 /** One upstream's capacity, queues and breaker, shared by all tenants. */
 export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc {
   protected abstract readonly loadPolicy: PolicyLoader;
   readonly #schema = new Schema(this.ctx.storage, MIGRATIONS);
   readonly #books = new Books(this.ctx.storage, this.#schema);
+  readonly #audit = new AuditLog(this.#schema);
   #scheduler: Scheduler | undefined;
   #timer: ReturnType<typeof setTimeout> | null = null;
   #wakeMs: number | undefined;
 
   acquire(upstream: string, ask: Ask): Arrival<RemoteTicket> {
-    const scheduler = (this.#scheduler ??= this.#createScheduler(upstream));
+    const scheduler = this.#schedulerOf(upstream);
     const decision = Promise.withResolvers<Verdict>();
     const now: { verdict?: Verdict } = {};
     const place = scheduler.arrive(ask, Date.now(), (verdict) => {
@@ -52,24 +67,75 @@ export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc
       : { ticket, decided: () => decision.promise };
   }
 
+  inspect(upstream: string): UpstreamState {
+    const { isPaused, capacity } = this.#steering;
+    return {
+      ...this.#schedulerOf(upstream).status(Date.now()),
+      isPaused,
+      capacity: writeCapacity(this.#capacityInPolicy(upstream), capacity),
+      isOverridden: Object.keys(capacity).length > 0,
+    };
+  }
+
+  steer(upstream: string, change: SteeringChange): UpstreamState {
+    const before = this.inspect(upstream);
+    const old = this.#steering;
+    const next = applyChange(old, change);
+    const isResized = JSON.stringify(next.capacity) !== JSON.stringify(old.capacity);
+    if (!isResized && next.isPaused === old.isPaused && !change.resetsBreaker) return before;
+
+    const nowMs = Date.now();
+    const scheduler = this.#schedulerOf(upstream);
+    this.#save(STEERING_KEY, next);
+    // Halted meanwhile, so that no waiter is granted under half of the change.
+    scheduler.setHalted(true, nowMs);
+    if (isResized)
+      scheduler.resize(steeredCapacity(this.#capacityInPolicy(upstream), next.capacity), nowMs);
+    if (change.resetsBreaker) scheduler.resetBreaker(nowMs);
+    scheduler.setHalted(next.isPaused, nowMs);
+    this.#scheduleWake();
+
+    const after = this.inspect(upstream);
+    const entry = { target: upstream, before: audited(before), after: audited(after) };
+    this.#audit.add("operator", { action: "upstream.update", ...entry }, nowMs);
+    return after;
+  }
+
+  listAudit(limit: number, beforeId?: number): AuditEntry[] {
+    return this.#audit.list(limit, beforeId);
+  }
+
   override alarm(): void {
     this.#books.sweep();
   }
 
-  #createScheduler(upstream: string): Scheduler {
+  get #steering(): Steering {
+    return this.ctx.storage.kv.get<Steering>(STEERING_KEY) ?? UNSTEERED;
+  }
+
+  #capacityInPolicy(upstream: string): Capacity {
     const capacity = policyOf(this.loadPolicy(this.env)).upstreams.get(upstream)?.capacity;
     // During a deploy, a new Worker can meet an object that still has the old policy.
     if (!capacity) throw new Error(`The policy gives the upstream ${upstream} no capacity`);
-    const { kv } = this.ctx.storage;
-    return new Scheduler(capacity, {
+    return capacity;
+  }
+
+  #schedulerOf(upstream: string): Scheduler {
+    if (this.#scheduler) return this.#scheduler;
+    const { capacity, isPaused } = this.#steering;
+    this.#scheduler = new Scheduler(steeredCapacity(this.#capacityInPolicy(upstream), capacity), {
       ledger: this.#books.ledger,
       random: Math.random,
-      savedBreaker: kv.get<BreakerState>(BREAKER_KEY),
-      saveBreaker: (state) => {
-        this.#schema.ensure();
-        kv.put(BREAKER_KEY, state);
-      },
+      savedBreaker: this.ctx.storage.kv.get<BreakerState>(BREAKER_KEY),
+      saveBreaker: (state) => this.#save(BREAKER_KEY, state),
     });
+    this.#scheduler.setHalted(isPaused, Date.now());
+    return this.#scheduler;
+  }
+
+  #save(key: string, value: BreakerState | Steering): void {
+    this.#schema.ensure();
+    this.ctx.storage.kv.put(key, value);
   }
 
   /** There is a timer only while something waits. */

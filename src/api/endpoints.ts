@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { TENANT_LIST_ENDPOINTS } from "./admin-tenant-list.ts";
 import { ADMIN_TENANT_ENDPOINTS } from "./admin-tenants.ts";
+import { ADMIN_UPSTREAM_ENDPOINTS } from "./admin-upstreams.ts";
 import { AUDIT_ENDPOINTS } from "./audit.ts";
 import { CONSOLE_ENDPOINTS } from "./console.ts";
 import { gatewayEndpoint, json, type Endpoint } from "./endpoint.ts";
@@ -59,5 +60,6 @@ export function allEndpoints(): Endpoint[] {
     ...TENANT_LIST_ENDPOINTS,
     ...ADMIN_TENANT_ENDPOINTS,
     ...mirrored,
+    ...ADMIN_UPSTREAM_ENDPOINTS,
   ];
 }

@@ -1,5 +1,8 @@
+import type { SchedulerStatus } from "../capacity/scheduler.ts";
 import type { Ask, Closing, Outcome, Verdict } from "../capacity/terms.ts";
+import type { AuditEntry } from "../storage/audit-log.ts";
 import type { Remote } from "../tenant/rpc.ts";
+import type { SteeringChange, WrittenCapacity } from "./steering.ts";
 
 /** A place in the queue, and then at the upstream. Disposing of it gives the place up. */
 export interface TicketRpc {
@@ -17,11 +20,25 @@ export type Arrival<Ticket> =
    */
   | { readonly ticket: Ticket; readonly decided: () => Promise<Verdict> };
 
-export interface UpstreamRpc<Ticket = TicketRpc> {
+export interface UpstreamState extends SchedulerStatus {
+  readonly isPaused: boolean;
+  /** What is in force, be it the policy's or the operator's. */
+  readonly capacity: WrittenCapacity;
+  readonly isOverridden: boolean;
+}
+
+export interface SteeringRpc {
+  inspect(upstream: string): UpstreamState;
+  /** Reads, merges and stores with no `await` between, so that simultaneous changes are all kept. */
+  steer(upstream: string, change: SteeringChange): UpstreamState;
+  listAudit(limit: number, beforeId?: number): AuditEntry[];
+}
+
+export interface UpstreamRpc<Ticket = TicketRpc> extends SteeringRpc {
   acquire(upstream: string, ask: Ask): Arrival<Ticket>;
 }
 
 export type TicketStub = Remote<TicketRpc>;
-export interface UpstreamStub {
+export interface UpstreamStub extends Omit<Remote<SteeringRpc>, keyof Disposable> {
   acquire(upstream: string, ask: Ask): Promise<Arrival<TicketStub> & Disposable>;
 }

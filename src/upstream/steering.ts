@@ -2,7 +2,7 @@ import type { Capacity } from "../capacity/terms.ts";
 import { RATE_METERS, type RateMeter } from "../limits/limit.ts";
 import type { Fault } from "../policy/fault.ts";
 import { parseRate, parseSpendRate } from "../policy/units.ts";
-import { compileCapacityRate } from "../policy/upstreams.ts";
+import { compileCapacityRate, writeRate } from "../policy/upstreams.ts";
 
 const MEMBERS = [...RATE_METERS, "concurrent"] as const;
 
@@ -59,4 +59,13 @@ export function steeredCapacity(policy: Capacity, written: WrittenCapacity): Cap
       ? policy.slots
       : Math.max(written.concurrent, reservedSlotsOf(policy));
   return { ...policy, rates, slots };
+}
+
+/** The same capacity in the policy's notation. The operator's rates keep the operator's spelling. */
+export function writeCapacity(policy: Capacity, written: WrittenCapacity): WrittenCapacity {
+  return {
+    ...Object.fromEntries(policy.rates.map((limit) => [limit.meter, writeRate(limit)])),
+    ...written,
+    concurrent: steeredCapacity(policy, written).slots,
+  };
 }

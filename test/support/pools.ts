@@ -50,7 +50,7 @@ export function expectShed(response, code) {
  * One gateway for a test file, with an upstream, a route and a mock server for each pool, since an
  * upstream's object remembers what a test did to it. The default plan has `LIMITS`.
  */
-export function usePools(plans = {}) {
+export function usePools(plans = {}, options) {
   const pools = [];
   const rig = useRig(async () => {
     const upstreams = await Promise.all(
@@ -61,7 +61,7 @@ export function usePools(plans = {}) {
       upstreams: Object.fromEntries(upstreams),
       routes: pools.map((pool) => pool.route),
     };
-  });
+  }, options);
   afterAll(() => pools.forEach((pool) => pool.stop()));
 
   /** `settings` are the upstream's, and `settings.route` the route's. Call it before any test runs. */
