@@ -1,0 +1,275 @@
+import { describe, expect, test } from "vitest";
+import { expectBadRequest, HOSTILE_NAMES, useApi } from "../support/api.ts";
+import { tally, toolCall } from "../support/caller.ts";
+import { jobRoute } from "../support/jobs.ts";
+import { ask, llmRoutes } from "../support/llm-rig.ts";
+import { silence } from "../support/pools.ts";
+
+const OWN_LIMITS_MAX = 32;
+const HOUR_MS = 3_600_000;
+
+const rig = useApi(() => ({
+  plans: { small: { limits: { rate: { requests: "5/h" } } }, unlimited: {} },
+  routes: [
+    ...llmRoutes("llm"),
+    jobRoute("work"),
+    { name: "mcp", path: "/mcp", upstream: "mock", protocol: "mcp" },
+    { name: "rest", path: "/*", upstream: "mock" },
+  ],
+}));
+
+/** A tenant whose manager has set the limit `cap`. */
+async function capped(limit, plan) {
+  const tenant = await rig.tenant({ plan });
+  await tenant.manager.api.put("/limits/cap", limit);
+  return tenant;
+}
+
+async function ownNames({ manager }) {
+  const { limits } = await manager.api.get("/limits");
+  return limits.filter(({ source }) => source === "own").map(({ name }) => name);
+}
+
+describe("the listing", () => {
+  test("gives each limit's source, what remains for this caller, and when it resets", async () => {
+    const definition = { requests: "2/h", per: "user", when: { route: "rest" } };
+    const tenant = await capped(definition, "small");
+    await tenant.steer({ limits: { seats: { concurrent: 3 } } });
+    const ann = await tenant.user("ann");
+    await ann.status("/");
+
+    const { limits, ...who } = await ann.api.get("/limits");
+    const named = Object.fromEntries(limits.map((limit) => [limit.name, limit]));
+    expect(who).toEqual({
+      tenant: tenant.id,
+      plan: "small",
+      user: "ann",
+      manager: false,
+      suspended: false,
+    });
+    expect(named).toMatchObject({
+      rate: { source: "plan", limit: 5, remaining: 4, algorithm: "token-bucket" },
+      seats: { source: "operator", meter: "concurrent", definition: { concurrent: 3 } },
+      cap: { source: "own", meter: "requests", remaining: 1, period_ms: HOUR_MS, definition },
+    });
+    expect(named.cap.reset_ms).toBeGreaterThan(HOUR_MS / 2 - 60_000);
+    expect(named.cap.reset_ms).toBeLessThanOrEqual(HOUR_MS / 2);
+    expect(await tenant.manager.limit("cap")).toMatchObject({ remaining: 2 });
+    expect(await tenant.manager.api.get("/limits")).toMatchObject({ manager: true });
+  });
+});
+
+describe("an own limit", () => {
+  test.for(["small", "unlimited"])("holds from the next request on the %s plan", async (plan) => {
+    const { manager } = await rig.tenant({ plan });
+    expect(await manager.status("/")).toBe(200);
+    const listing = await manager.api.put("/limits/cap", { requests: "1/h" });
+    expect(listing.limits.at(-1)).toMatchObject({ name: "cap", source: "own", remaining: 1 });
+
+    expect(await manager.status("/")).toBe(200);
+    const { status, headers, body } = await manager.send("/");
+    expect([status, body["violated-policies"]]).toEqual([429, ["cap"]]);
+    expect(headers.ratelimit).toContain('"cap";r=0');
+
+    await manager.api.delete("/limits/cap");
+    expect(await manager.status("/")).toBe(200);
+  });
+
+  test.for([
+    ["tokens", { tokens: "500/h" }, ask("chat"), "cost_exceeds_limit"],
+    ["spend", { spend: "0.001/total" }, ask("chat"), /cost_exceeds_limit|balance_exhausted/],
+    ["concurrent", { concurrent: 0 }, ["/"], /cap/],
+    ["streams", { streams: 0 }, ["/", { headers: { accept: "text/event-stream" } }], /cap/],
+    ["jobs", { jobs: 0 }, ["/work/", { method: "POST", body: "x" }], /cap/],
+  ])("may count %s", async ([, limit, [path, init], words]) => {
+    const { manager } = await capped(limit);
+    const { status, body } = await manager.send(path, init);
+    expect(status).toBe(429);
+    expect(JSON.stringify(body)).toMatch(words);
+    expect(manager.calls()).toEqual([]);
+  });
+
+  test("counts the jobs that wait", async () => {
+    const { manager } = await capped({ jobs: 1 });
+    manager.willReply(silence);
+    const id = await manager.submit("/work/");
+    expect((await manager.post("/work/")).body.code).toBe("too_many_jobs");
+    expect(await manager.limit("cap")).toMatchObject({ remaining: 0 });
+    await manager.cancel(id);
+  });
+
+  const asUser = (tenant, name) => tenant.user(name).then((user) => () => user.status("/"));
+  const asKey = (tenant) => tenant.key().then((holder) => () => holder.status("/"));
+  const callingTool = (tenant, name) => async () =>
+    (await tenant.manager.rpc("/mcp", toolCall(name))).status;
+  const askingModel = (tenant, name) => () =>
+    tenant.manager.status(...ask("chat", { model: `big-${name}` }));
+
+  test.for([
+    ["per user", { per: "user" }, asUser, [200, 429]],
+    ["per key", { per: "key" }, asKey, [200, 429]],
+    ["per tool", { per: "tool" }, callingTool, [200, 429]],
+    ["per model", { per: "model" }, askingModel, [200, 429]],
+    ["for one tool", { when: { tool: "a" } }, callingTool, [200, 200]],
+    ["for one model", { when: { model: "big-a" } }, askingModel, [200, 200]],
+  ])(
+    "%s never repeats one caller's refusal to another",
+    async ([, { per, when }, caller, expected]) => {
+      const tenant = await capped({ requests: "1/h", per, when });
+      const [a, b] = [await caller(tenant, "a"), await caller(tenant, "b")];
+      expect([await a(), await a(), await a()]).toEqual([200, 429, 429]);
+      expect([await b(), await b()]).toEqual(expected);
+      expect(await a()).toBe(429);
+    },
+  );
+
+  test("admits exactly its amount of many at once", async () => {
+    const { manager } = await capped({ requests: "7/h" });
+    expect(tally(await manager.atOnce(30, "/"))).toEqual({ 200: 7, 429: 23 });
+    expect(await manager.remaining("requests")).toBe(993);
+  });
+
+  test("keeps what was spent when it is changed, and a raise holds at once", async () => {
+    const { manager } = await capped({ requests: "2/day" });
+    expect(await manager.inTurn(3, "/")).toEqual([200, 200, 429]);
+    await manager.api.put("/limits/cap", { requests: "3/day" });
+    expect(await manager.inTurn(2, "/")).toEqual([200, 429]);
+  });
+
+  test("in shadow mode counts and refuses nobody", async () => {
+    const { manager } = await capped({ requests: "1/h", mode: "shadow" });
+    expect(await manager.inTurn(3, "/")).toEqual([200, 200, 200]);
+    expect(await manager.limit("cap")).toMatchObject({ mode: "shadow", remaining: 0 });
+  });
+
+  test("binds no other tenant", async () => {
+    const [tenant, other] = [await capped({ requests: "0/h" }), await rig.tenant()];
+    expect([await tenant.manager.status("/"), await other.manager.status("/")]).toEqual([429, 200]);
+  });
+
+  test("survives SIGKILL with what it has spent", async () => {
+    const { manager } = await capped({ requests: "2/h" });
+    await manager.inTurn(2, "/");
+    await rig.gateway.crashAndRestart();
+    expect(await manager.status("/")).toBe(429);
+    expect(await manager.limit("cap")).toMatchObject({ definition: { requests: "2/h" } });
+  });
+});
+
+describe("the plan's limit", () => {
+  test.for([
+    ["a larger amount", { requests: "1000/s" }],
+    ["shadow mode", { requests: "5/h", mode: "shadow" }],
+    ["another partition", { requests: "5/h", per: "user" }],
+    ["another meter", { concurrent: 100 }],
+  ])("is neither loosened nor refilled by an own one of its name with %s", async ([, limit]) => {
+    const { manager } = await rig.tenant({ plan: "small" });
+    await manager.inTurn(3, "/");
+    await manager.api.put("/limits/rate", limit);
+    expect(await manager.inTurn(3, "/")).toEqual([200, 200, 429]);
+
+    await manager.api.delete("/limits/rate");
+    expect(await manager.status("/")).toBe(429);
+    await manager.api.put("/limits/rate", limit);
+    expect(await manager.status("/")).toBe(429);
+  });
+
+  test("cannot be deleted by the tenant, and nor can the operator's", async () => {
+    const tenant = await rig.tenant({ plan: "small" });
+    await tenant.steer({ limits: { extra: { requests: "1/h" } } });
+    for (const name of ["rate", "extra"]) {
+      expect(await tenant.manager.api.outcome("DELETE", `/limits/${name}`)).toBe("404 not_found");
+    }
+    expect(await tenant.manager.inTurn(2, "/")).toEqual([200, 429]);
+  });
+});
+
+test("simultaneous edits by a manager and the operator lose none", async () => {
+  const tenant = await rig.tenant({ plan: "unlimited" });
+  const names = (prefix) => Array.from({ length: 8 }, (_, index) => prefix + index);
+  const limit = { requests: "9/h" };
+  await Promise.all([
+    ...names("own").map((name) => tenant.manager.api.put(`/limits/${name}`, limit)),
+    ...names("set").map((name) => tenant.steer({ limits: { [name]: limit } })),
+    tenant.steer({ plan: "small" }),
+  ]);
+  await rig.gateway.abortTenant(tenant.id);
+
+  const { limits } = await tenant.manager.api.get("/limits");
+  const expected = [...names("own"), "rate", ...names("set")];
+  expect(limits.map(({ name }) => name).toSorted()).toEqual(expected);
+  expect((await tenant.manager.api.get("/audit")).entries).toHaveLength(17);
+});
+
+describe("bad input", () => {
+  test.for([
+    [{ requests: "5/fortnight" }, "requests"],
+    [{ requests: "-1/s" }, "requests"],
+    [{ requests: 5 }, "requests"],
+    [{ concurrent: 1.5 }, "concurrent"],
+    [{ requests: "5/s", brust: 9 }, "burst"],
+    [{ requests: "5/s", per: "planet" }, "per"],
+    [{ requests: "5/s", when: { colour: "red" } }, "when"],
+    [{ requests: "5/s", when: { route: "nowhere" } }, "when.route"],
+    [{ requests: "5/s", algorithm: "guess" }, "algorithm"],
+    [{ requests: "5/s", tokens: "5/s" }, "meter"],
+    [{}, "meter"],
+    ['{"requests":"5/s","__proto__":{"mode":"shadow"}}', "__proto__"],
+    ["null", ""],
+    ["[]", ""],
+  ])("%j is 400 about %j, and changes nothing", async ([body, place]) => {
+    const { manager } = await capped({ requests: "1/h" });
+    const before = await manager.api.get("/limits");
+    expectBadRequest(await manager.api.send("PUT", "/limits/cap", body), place);
+    expect(await manager.api.get("/limits")).toEqual(before);
+    expect((await manager.api.get("/audit")).entries).toHaveLength(1);
+  });
+
+  test.for([...HOSTILE_NAMES, 'a"b', "n".repeat(65)])("%j is not a limit's name", async (name) => {
+    const tenant = await rig.tenant();
+    const path = `/limits/${encodeURIComponent(name)}`;
+    expectBadRequest(await tenant.manager.api.send("PUT", path, { requests: "1/h" }), "name");
+    expect(await ownNames(tenant)).toEqual([]);
+  });
+
+  test.for(["constructor", "toString", "n".repeat(64)])("%j is a name like any", async (name) => {
+    const { manager } = await rig.tenant();
+    expect(await manager.api.outcome("DELETE", `/limits/${name}`)).toBe("404 not_found");
+    await manager.api.put(`/limits/${name}`, { requests: "1/h" });
+    expect(await manager.inTurn(2, "/")).toEqual([200, 429]);
+  });
+
+  test.for([...HOSTILE_NAMES, "${JWT_SECRET}"])("%j stays text in a pattern", async (tool) => {
+    const definition = { requests: "0/h", when: { tool } };
+    const { manager } = await capped(definition);
+    expect((await manager.limit("cap")).definition).toEqual(definition);
+    expect((await manager.rpc("/mcp", toolCall(tool))).status).toBe(429);
+    expect((await manager.rpc("/mcp", toolCall("other"))).status).toBe(200);
+  });
+
+  test.for(["{bad", '{"requests":"5/s"'])("%j is 400 as broken JSON", async (text) => {
+    const { api } = (await rig.tenant()).manager;
+    expect(await api.outcome("PUT", "/limits/cap", text)).toBe("400 broken_json");
+  });
+
+  test("a definition cannot be of any size", async () => {
+    const tenant = await rig.tenant();
+    const limit = { requests: "1/h", when: { tool: "t".repeat(500_000) } };
+    const { status } = await tenant.manager.api.send("PUT", "/limits/cap", limit);
+    expect(status).toBeOneOf([400, 413]);
+    expect(await ownNames(tenant)).toEqual([]);
+  });
+
+  test(`a tenant has at most ${OWN_LIMITS_MAX} own limits, and can still change those`, async () => {
+    const tenant = await rig.tenant();
+    const put = (name) => tenant.manager.api.outcome("PUT", `/limits/${name}`, { concurrent: 9 });
+    const names = Array.from({ length: OWN_LIMITS_MAX + 2 }, (_, index) => `n${index}`);
+    const outcomes = await Promise.all(names.map(put));
+    expect(tally(outcomes)).toEqual({ 200: OWN_LIMITS_MAX, "409 conflict": 2 });
+
+    const [kept] = await ownNames(tenant);
+    expect(await put(kept)).toBe("200");
+    await tenant.manager.api.delete(`/limits/${kept}`);
+    expect([await put("another"), await put(kept)]).toEqual(["200", "409 conflict"]);
+  });
+});
