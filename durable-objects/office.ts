@@ -78,8 +78,11 @@ export class Office extends RpcTarget implements OfficeRpc {
 
   addKey(wanted: NewKey, hash: string): KeyRecord | Rejected {
     const { keys } = this.#parts;
+    const maker =
+      this.#who.key === undefined ? { expiresAtMs: undefined } : keys.get(this.#who.key);
+    if (!maker) return rejected("conflict", "The key that asks has just been revoked.");
     // A key that could outlive its maker would be a way to live for ever.
-    const makersExpiryMs = keys.get(this.#who.key ?? "")?.expiresAtMs;
+    const makersExpiryMs = maker.expiresAtMs;
     const expiresAtMs =
       makersExpiryMs === undefined
         ? wanted.expiresAtMs
@@ -189,11 +192,12 @@ export class Office extends RpcTarget implements OfficeRpc {
       );
     }
     // Accounts that no limit leads to any more would let a tenant fill its storage.
-    const keysOf = (limits: readonly CustomLimit[]): string[] =>
-      limits.flatMap((it) => compileCustom(it, "own")).map(limitKey);
-    const kept = keysOf(ownLimits);
-    for (const key of keysOf(settings.ownLimits))
-      if (!kept.includes(key)) this.#parts.books.forget(key);
+    const [old] = settings.ownLimits
+      .filter((it) => it.name === name)
+      .flatMap((it) => compileCustom(it, "own"));
+    const [next] = limit ? compileCustom(limit, "own") : [];
+    if (old && (old.meter !== next?.meter || old.per.join() !== next.per.join()))
+      this.#parts.books.forget(limitKey(old));
     this.#save({ ...settings, ownLimits });
     return undefined;
   }

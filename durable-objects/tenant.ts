@@ -7,6 +7,7 @@ import { Settlement } from "../src/limits/settlement.ts";
 import type { Facts, Who } from "../src/policy/facts.ts";
 import { policyOf, type PolicyLoader } from "../src/policy/load.ts";
 import { demandsOf, reservedBy } from "../src/policy/plans.ts";
+import { OPERATOR } from "../src/storage/audit-log.ts";
 import { streamBudget } from "../src/streams/budget.ts";
 import { log } from "../src/telemetry/log.ts";
 import { splitSubmission } from "../src/tenant/job-counts.ts";
@@ -18,6 +19,7 @@ import {
   type Denied,
   type Entered,
   type Granted,
+  type Purpose,
   type TenantRpc,
 } from "../src/tenant/rpc.ts";
 import { ShedMemory } from "../src/upstream/shed-memory.ts";
@@ -26,6 +28,7 @@ import { Office } from "./office.ts";
 import { Permit } from "./permit.ts";
 import { TenantParts } from "./tenant-parts.ts";
 
+const MANAGERS_RESERVE_PER_SECOND = 10;
 const RESERVED_METERS = ["tokens", "spend"] as const;
 
 /** One tenant's limits and streams. No decision has an `await` in it, so none can interleave. */
@@ -35,6 +38,7 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     policyOf(this.loadPolicy(this.env)),
   );
   readonly #ownRouteLimit = new OwnRouteLimit();
+  readonly #managersReserve = new OwnRouteLimit(MANAGERS_RESERVE_PER_SECOND);
   readonly #sheds = new ShedMemory();
 
   constructor(ctx: DurableObjectState, env: Env) {
@@ -78,16 +82,20 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     return this.#parts.standing.assignedPlan;
   }
 
-  enter(who: Who, actor: string, isReading: boolean): Entered<Office> | Refused | Denied {
+  enter(who: Who, actor: string, purpose: Purpose): Entered<Office> | Refused | Denied {
     const denial = this.#denial(who);
-    if (denial && !(denial === SUSPENDED && isReading)) return denial;
-    return this.#ownRouteLimit.take(Date.now()) ?? this.#openOffice(who, actor);
+    // A suspended tenant may still look, and so learn why it is refused.
+    if (denial && !(denial === SUSPENDED && purpose === "read")) return denial;
+    const refused = this.#ownRouteLimit.take(Date.now());
+    // A caller who uses up the limit must not keep a manager from revoking its key.
+    const isLetIn = !refused || (purpose === "manage" && !this.#managersReserve.take(Date.now()));
+    return isLetIn ? this.#openOffice(who, actor) : refused;
   }
 
   enterAsOperator(tenant: string): Entered<Office> {
     const { policy, standing } = this.#parts;
     const basePlan = policy().planNameFor(tenantIdOf(tenant), standing.settings.seenPlan);
-    return this.#openOffice({ tenant, plan: basePlan, basePlan }, "operator");
+    return this.#openOffice({ tenant, plan: basePlan, basePlan }, OPERATOR);
   }
 
   recordUsage(batch: UsageBatch): Promise<void> {

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { noteDeletion } from "../gate/tenant-memory.ts";
 import { isRecord, valueAt } from "../http/json.ts";
 import { tenantIdOf } from "../identity/caller.ts";
 import { listChoices, type Fault } from "../policy/fault.ts";
@@ -127,6 +128,7 @@ export const ADMIN_TENANT_ENDPOINTS = [
     summary: "Delete all that is stored of a tenant, and end its streams and jobs",
     replies: { 204: [] },
     async handle({ env, office, principal: { tenant } }) {
+      noteDeletion(tenant, Date.now());
       await env.JOBS.getByName(tenant).erase();
       forgetUsage(tenant);
       await office.erase();

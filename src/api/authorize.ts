@@ -6,6 +6,7 @@ import { clientAddress } from "../identity/address.ts";
 import { isTenantId, namedTenant, TENANT_ID_RULE, type Caller } from "../identity/caller.ts";
 import { isSameSecret } from "../identity/digest.ts";
 import { setBounded } from "../limits/bounded-map.ts";
+import { OPERATOR } from "../storage/audit-log.ts";
 import { OwnRouteLimit } from "../tenant/own-route-limit.ts";
 import type { Entered, OfficeStub } from "../tenant/rpc.ts";
 import type { OwnRequest, Principal, TenantEndpoint } from "./endpoint.ts";
@@ -50,7 +51,7 @@ export async function enterAsOperator(request: OwnRequest, id: string): Promise<
   const { plan, basePlan } = entered;
   return {
     office: hold(request, tenant, entered),
-    principal: { tenant, plan, basePlan, isManager: true, actor: "operator" },
+    principal: { tenant, plan, basePlan, isManager: true, actor: OPERATOR },
   };
 }
 
@@ -59,29 +60,34 @@ function actorOf({ key, user }: Caller): string {
   return user === undefined ? "token" : `user:${user}`;
 }
 
-function refusePoller({ tenant, key }: Caller): Refusal | undefined {
-  // By key too, or a revoked one could use up its tenant's turn.
-  const name = `${tenant} ${key}`;
+function refusePoller(caller: Caller): Refusal | undefined {
+  const name = `${caller.tenant} ${actorOf(caller)} ${caller.isManager}`;
   const limit = pollers.get(name) ?? new OwnRouteLimit();
   setBounded(pollers, name, limit, POLLERS_MAX);
   const refused = limit.take(Date.now());
   return refused && limitRefusal(refused);
 }
 
-export async function enterAsCaller(
-  request: OwnRequest,
-  { access, method, path }: TenantEndpoint,
-): Promise<Access | Refusal> {
-  const { exchange, policy, env } = request;
+/** As far as the Worker can tell by itself. */
+export async function identifyCaller(
+  { exchange, policy }: OwnRequest,
+  { access }: TenantEndpoint,
+): Promise<Caller | Refusal> {
   const isPublic =
     access === "owner" && policy.routes.some((route) => route.isPublic && route.jobs);
   const caller = await identifierFor(policy).authenticate(exchange, Date.now(), isPublic);
   if (caller instanceof Refusal) return caller;
-  const { tenant, basePlan, user, key, keyHash, isManager = false } = caller;
-  Object.assign(exchange, { tenant, user });
-  const tooOften = refusePoller(caller);
-  if (tooOften) return tooOften;
+  Object.assign(exchange, { tenant: caller.tenant, user: caller.user });
+  return refusePoller(caller) ?? caller;
+}
 
+export async function enterAsCaller(
+  request: OwnRequest,
+  { access, method, path }: TenantEndpoint,
+  caller: Caller,
+): Promise<Access | Refusal> {
+  const { exchange, env } = request;
+  const { tenant, basePlan, user, key, keyHash, isManager = false } = caller;
   const who = {
     tenant,
     plan: basePlan,
@@ -92,9 +98,9 @@ export async function enterAsCaller(
     ip: clientAddress(exchange.headers),
   };
   const actor = actorOf(caller);
-  // A suspended tenant may still look, and so learn why it is refused.
-  const isReading = method === "GET" || path === "/v1/explain";
-  const entered = await env.TENANT.getByName(tenant).enter(who, actor, isReading);
+  const purpose =
+    method === "GET" || path === "/v1/explain" ? "read" : isManager ? "manage" : "write";
+  const entered = await env.TENANT.getByName(tenant).enter(who, actor, purpose);
   if (entered.kind === "denied") return deniedRefusal(entered);
   if (entered.kind === "refused") return limitRefusal(entered);
   const office = hold(request, tenant, entered);

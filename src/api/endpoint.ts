@@ -8,6 +8,10 @@ import type { OfficeStub } from "../tenant/rpc.ts";
 
 export const OWN_PREFIX = "/_sluice";
 
+export function isOwnPath(canonicalPath: string): boolean {
+  return `${canonicalPath}/`.startsWith(`${OWN_PREFIX}/`);
+}
+
 /** Who is asking, and for which tenant. The operator asks as a manager of any. */
 export interface Principal extends Who {
   readonly isManager: boolean;

@@ -5,28 +5,25 @@ import { RequestBody } from "../gate/body.ts";
 import { Exchange } from "../gate/exchange.ts";
 import { deniedRefusal, refusalOf } from "../gate/limit-refusal.ts";
 import { baseFactsOf, classOf, sizeOf } from "../gate/order.ts";
-import { candidatesFor, chooseRoute, readPath, type Routed } from "../gate/routing.ts";
+import { candidatesFor, chooseRoute, refuseDotSegments, type Routed } from "../gate/routing.ts";
 import { Refusal } from "../http/refusal.ts";
 import type { Caller } from "../identity/caller.ts";
 import type { Access } from "../identity/identify.ts";
 import { declineIfFull } from "../jobs/intake.ts";
 import { checkSubmission, declinedRefusal, isJob } from "../jobs/submit.ts";
 import * as field from "../policy/fields.ts";
+import { canonicalPath } from "../policy/pattern.ts";
 import { MIB } from "../policy/units.ts";
 import { SUSPENDED } from "../tenant/rpc.ts";
 import { readWishes } from "../upstream/wishes.ts";
-import { json, OWN_PREFIX, tenantEndpoint, type TenantInput } from "./endpoint.ts";
+import { isOwnPath, json, tenantEndpoint, type TenantInput } from "./endpoint.ts";
 import { limitViewSchema, shown, viewLimit, withJobCounts } from "./limit-view.ts";
+
+const METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
 const question = z
   .strictObject({
-    method: z
-      .string()
-      .regex(
-        /^(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)$/i,
-        'must be an HTTP method, such as "POST"',
-      )
-      .default("GET"),
+    method: z.enum(METHODS.flatMap((method) => [method, method.toLowerCase()])).default("GET"),
     path: z.string().regex(/^\/\S{0,8191}$/, 'must start with "/", and may have a query'),
     headers: z.record(field.headerName, field.headerValue).default({}),
     body: z.unknown().optional(),
@@ -137,9 +134,10 @@ async function assess(
 }
 
 async function explain(input: TenantInput, exchange: Exchange): Promise<Finding> {
-  const path = readPath(exchange);
-  if (path instanceof Refusal) return { refusal: path };
-  if (`${path}/`.startsWith(`${OWN_PREFIX}/`)) return {};
+  const path = canonicalPath(exchange.url.pathname);
+  if (isOwnPath(path)) return {};
+  const disguised = refuseDotSegments(path);
+  if (disguised) return { refusal: disguised };
   const request = { path, method: exchange.method };
   const { candidates, body } = candidatesFor(exchange, input.policy, request);
   // The question is about this caller, whatever credentials it names.

@@ -7,7 +7,7 @@ import type { KeyRecord } from "../tenant/key-table.ts";
 import { json, noContent, tenantEndpoint } from "./endpoint.ts";
 import { expiry, expiryFaults, expiryMs, rejection, time, toTime } from "./fields.ts";
 import { badFields } from "./input.ts";
-import { page, pageSize } from "./paging.ts";
+import { CURSOR_RULE, page, pageSize } from "./paging.ts";
 
 const NO_SECRET = new Refusal(
   "not_configured",
@@ -80,7 +80,13 @@ export const KEY_ENDPOINTS = [
     path: "/v1/keys",
     access: "manager",
     summary: "The tenant's keys, oldest first",
-    query: z.object({ limit: pageSize, cursor: z.string().optional() }),
+    query: z.object({
+      limit: pageSize,
+      cursor: z
+        .string()
+        .regex(/^key_[a-z\d]+$/, CURSOR_RULE)
+        .optional(),
+    }),
     replies: { 200: z.object({ keys: z.array(keyView), next_cursor: z.string().optional() }) },
     async handle({ query: { limit, cursor }, office }) {
       const { items, next_cursor } = page(

@@ -5,7 +5,12 @@ import { limiterUnavailable } from "../gate/limit-refusal.ts";
 import { forgetRefusals } from "../gate/tenant-memory.ts";
 import { Refusal } from "../http/refusal.ts";
 import type { CorsConfig } from "../policy/schema.ts";
-import { enterAsCaller, enterAsOperator, refuseUnlessOperator } from "./authorize.ts";
+import {
+  enterAsCaller,
+  enterAsOperator,
+  identifyCaller,
+  refuseUnlessOperator,
+} from "./authorize.ts";
 import { OWN_PREFIX, type Answer, type Endpoint, type OwnRequest } from "./endpoint.ts";
 import { allEndpoints } from "./endpoints.ts";
 import { readInput } from "./input.ts";
@@ -52,11 +57,14 @@ async function serve(
     return input instanceof Refusal ? input : target.handle({ ...request, ...input, params });
   }
 
-  const access = await (isOperators
-    ? enterAsOperator(request, params.tenant ?? "")
-    : enterAsCaller(request, target));
-  if (access instanceof Refusal) return access;
+  const caller = isOperators ? undefined : await identifyCaller(request, target);
+  if (caller instanceof Refusal) return caller;
+  // The body comes first, or a slow one would carry its caller's rights past a revocation.
   const input = await readInput(request.exchange, target);
+  const access = await (caller
+    ? enterAsCaller(request, target, caller)
+    : enterAsOperator(request, params.tenant ?? ""));
+  if (access instanceof Refusal) return access;
   if (input instanceof Refusal) return input;
   const answer = await target.handle({ ...request, ...input, ...access, params });
   if (target.method !== "GET" && target.access !== "caller")

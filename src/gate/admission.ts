@@ -42,10 +42,12 @@ export class Admission {
     if (facts.calls.length === 0 && facts.keyHash === undefined) return undefined;
     const sentAtMs = Date.now();
     const cached = recallRefusal(this.#plan, facts, sentAtMs);
+    this.#exchange.isKeyConfirmed ||= cached !== undefined;
     if (cached) return this.#refuse(cached);
 
     const answer = await this.#call((stub) => stub.acquire(facts));
     if (answer === undefined || answer instanceof Refusal) return answer;
+    this.#exchange.isKeyConfirmed = answer.kind !== "denied" || answer.code === "suspended";
     switch (answer.kind) {
       case "admitted":
         this.dispose = this.#hold(answer);

@@ -1,12 +1,15 @@
 import { meterUsage } from "../usage/meter.ts";
 import type { Env } from "./env.ts";
 import type { Exchange } from "./exchange.ts";
+import { wasDeletedSince } from "./tenant-memory.ts";
 
 /** Counts a finished request in its tenant's usage, unless it reached no route or proved to be nobody's. */
 export function countUsage(exchange: Exchange, env: Env, isJobRun: boolean): void {
   const { caller, route, refusal, attempts, status = 0, call, cost } = exchange;
   const isRefused = refusal !== undefined && (attempts === 0 || refusal.isShed);
   if (!caller || !route || refusal?.code === "unauthorized" || (isJobRun && attempts === 0)) return;
+  const isUnconfirmed = caller.keyHash !== undefined && !exchange.isKeyConfirmed;
+  if (isUnconfirmed || wasDeletedSince(caller.tenant, exchange.startedAtMs)) return;
   const entry = {
     tenant: caller.tenant,
     plan: caller.plan,

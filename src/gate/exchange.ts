@@ -38,6 +38,7 @@ export class Exchange implements Head {
   voice: Voice = http.voice;
   /** Set for a request that is routed, and not for the gateway's own routes. */
   caller: Caller | undefined;
+  isKeyConfirmed = false;
   /** The first of its calls. */
   call: Call | undefined;
   cost: Cost | undefined;

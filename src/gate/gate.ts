@@ -1,5 +1,5 @@
 import type { Context, MiddlewareHandler, Next } from "hono";
-import { type ConsolePage, OWN_PREFIX, type OwnRequest } from "../api/endpoint.ts";
+import { type ConsolePage, isOwnPath, type OwnRequest } from "../api/endpoint.ts";
 import { serveOwnRoute } from "../api/router.ts";
 import { describeError, Refusal } from "../http/refusal.ts";
 import type { Caller } from "../identity/caller.ts";
@@ -8,6 +8,7 @@ import type { JobProps } from "../jobs/rpc.ts";
 import { runJob } from "../jobs/run.ts";
 import { isJob, submitJob } from "../jobs/submit.ts";
 import type { PolicyLoader } from "../policy/load.ts";
+import { canonicalPath } from "../policy/pattern.ts";
 import type { Env } from "./env.ts";
 import { answerOwn, answerRefusal } from "./answer.ts";
 import { countUsage } from "./count-usage.ts";
@@ -18,7 +19,7 @@ import { Exchange } from "./exchange.ts";
 import { identifierFor } from "./identifier.ts";
 import type { Outbound, Send } from "./outbound.ts";
 import { pass } from "./passage.ts";
-import { candidatesFor, chooseRoute, NO_ROUTE, readPath } from "./routing.ts";
+import { candidatesFor, chooseRoute, NO_ROUTE, refuseDotSegments } from "./routing.ts";
 import { confirmPlan, underRightPlan, withAssignedPlan } from "./tenant-memory.ts";
 
 export interface GateEnv {
@@ -59,11 +60,10 @@ async function handle(arrival: OwnRequest, send: Send): Promise<Response> {
       ? answerRefusal(exchange, withChallenge(result, exchange, policy, exchange.route))
       : answerOwn(exchange, result);
 
-  const path = readPath(exchange);
-  if (path instanceof Refusal) return answer(path);
-  if (`${path}/`.startsWith(`${OWN_PREFIX}/`)) {
-    return answer(await serveOwnRoute(arrival));
-  }
+  const path = canonicalPath(exchange.url.pathname);
+  if (isOwnPath(path)) return answer(await serveOwnRoute(arrival));
+  const disguised = refuseDotSegments(path);
+  if (disguised) return answer(disguised);
 
   const askedMethod = preflightMethod(exchange);
   if (askedMethod !== undefined) {

@@ -2,7 +2,6 @@ import { Refusal } from "../http/refusal.ts";
 import type { Caller } from "../identity/caller.ts";
 import type { Access } from "../identity/identify.ts";
 import type { Circumstances } from "../policy/facts.ts";
-import { canonicalPath } from "../policy/pattern.ts";
 import type { Policy, Route } from "../policy/policy.ts";
 import { PROTOCOLS } from "../protocols/index.ts";
 import { RequestBody } from "./body.ts";
@@ -24,13 +23,11 @@ const SPLIT_BATCH = new Refusal(
   "The calls of this batch belong to different routes; send them separately.",
 );
 
-/** The request's path, in the spelling that is matched. */
-export function readPath({ url }: Exchange): string | Refusal {
-  const path = canonicalPath(url.pathname);
-  // The URL parser has resolved the plain ones. The upstream may or may not resolve these.
-  return /\/\.\.?(?:\/|$)/.test(path)
+/** The URL parser has resolved the plain ones. The upstream may or may not resolve the others. */
+export function refuseDotSegments(canonicalPath: string): Refusal | undefined {
+  return /\/\.\.?(?:\/|$)/.test(canonicalPath)
     ? new Refusal("bad_request", "The path has an escaped dot segment.")
-    : path;
+    : undefined;
 }
 
 /** The routes whose path and method match, and the body as any of them may read it. */

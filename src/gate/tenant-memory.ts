@@ -16,6 +16,7 @@ const PLAN_GUESSES_MAX = 3;
 
 const refusals = new RefusalCache();
 const assignedPlans = new Map<string, string>();
+const deletionsMs = new Map<string, number>();
 const variances = new Map<string, NonNullable<Plan["varies"]>>();
 
 /** A request was routed by a plan that is not the tenant's. Nothing has been charged or sent. */
@@ -98,4 +99,13 @@ export function rememberRefusal(
 /** After a change, so that at least this isolate heeds it at once. */
 export function forgetRefusals(tenant: string): void {
   refusals.forget(tenant);
+}
+
+/** The requests that a deletion cuts short must not write the tenant's usage anew. */
+export function noteDeletion(tenant: string, nowMs: number): void {
+  setBounded(deletionsMs, tenant, nowMs, TENANTS_MAX);
+}
+
+export function wasDeletedSince(tenant: string, sinceMs: number): boolean {
+  return (deletionsMs.get(tenant) ?? -Infinity) >= sinceMs;
 }

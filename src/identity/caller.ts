@@ -3,6 +3,8 @@ import { toHeaderValue } from "../http/head.ts";
 /** The longest tenant id, user, tool or other name that a limit can be divided by. */
 export const NAME_CHARS_MAX = 256;
 export const TENANT_ID_RULE = `use 1 to ${NAME_CHARS_MAX} characters and no control characters`;
+/** In a JWT's `scope`, this makes its bearer a manager of the tenant. */
+export const MANAGE_SCOPE = "sluice:manage";
 
 const ANONYMOUS_PREFIX = "anonymous:";
 
@@ -24,7 +26,13 @@ export interface Caller {
 }
 
 export function isTenantId(id: string): boolean {
-  return id !== "" && id.length <= NAME_CHARS_MAX && id.isWellFormed() && !/\p{Cc}/u.test(id);
+  // No URL can name a tenant that is a dot segment, so the operator could never reach it.
+  return (
+    !["", ".", ".."].includes(id) &&
+    id.length <= NAME_CHARS_MAX &&
+    id.isWellFormed() &&
+    !/\p{Cc}/u.test(id)
+  );
 }
 
 export function namedTenant(id: string): string {

@@ -2,7 +2,7 @@ import { errors, jwtVerify, type JWTPayload, type JWTVerifyGetKey } from "jose";
 import { asName, valueAt } from "../http/json.ts";
 import { Refusal } from "../http/refusal.ts";
 import type { JwtConfig } from "../policy/schema.ts";
-import { isTenantId, NAME_CHARS_MAX, TENANT_ID_RULE } from "./caller.ts";
+import { isTenantId, MANAGE_SCOPE, NAME_CHARS_MAX, TENANT_ID_RULE } from "./caller.ts";
 import { Jwks, KeysUnavailable, REFETCH_INTERVAL_MS, type JwksPorts } from "./jwks.ts";
 
 // The policy picks the list, never the token: a public key must not serve as an HMAC secret.
@@ -13,8 +13,6 @@ const PUBLIC_KEY_ALGORITHMS = ["RS", "PS", "ES"]
 
 /** A token is used the moment it is made, by the clock of an issuer that may run ahead. */
 const NOT_BEFORE_TOLERANCE_S = 5;
-
-const MANAGE_SCOPE = "sluice:manage";
 
 export interface Claims {
   readonly tenantId: string;

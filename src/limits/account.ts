@@ -76,6 +76,15 @@ export class Account {
     return this.#counter;
   }
 
+  /** The same for a mere look, which must not move the account to the looker's rate and refill it at that. */
+  peekAt(rate: Rate, nowMs: number): Counter {
+    this.#counter.advance(nowMs);
+    if (this.#counter.rate === rate) return this.#counter;
+    const copy = restoreCounter(takeSnapshot(this.#counter));
+    copy.slowdown = this.#counter.slowdown;
+    return changeRate(copy, rate);
+  }
+
   charge(amount: number): void {
     this.#counter.charge(amount);
     this.#cover(amount);

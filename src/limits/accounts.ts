@@ -116,7 +116,7 @@ export class Accounts {
     // The newcomer may have spent from the shared partition, so it starts where that one stands.
     const shared = partition === WHOLE ? undefined : this.#find(key, OVERFLOW, nowMs);
     const counter = shared
-      ? restoreCounter(takeSnapshot(shared.counterAt(limit.rate, nowMs)))
+      ? restoreCounter(takeSnapshot(shared.peekAt(limit.rate, nowMs)))
       : createCounter(limit.rate, nowMs);
 
     let isNew = true;

@@ -2,6 +2,7 @@ import type { Accounts, Claim } from "./accounts.ts";
 import {
   isCountDemand,
   isRateDemand,
+  limitKey,
   type CountLimit,
   type Demand,
   type Limit,
@@ -52,6 +53,8 @@ export class Ledger {
 
   decide(demands: readonly Demand[], terms: Terms, nowMs: number): Admitted | Refused {
     const { claims, counts, waitsMs } = this.#assess(demands, nowMs);
+    // Even a refusal adopts a changed rate, or its wait would not be true.
+    for (const { limit, account } of claims) account.counterAt(limit.rate, nowMs);
     const [longest, ...others] = violationsOf([...waitsMs].filter(([limit]) => !limit.shadow));
     if (longest) {
       const readings = this.#readings(claims, counts, nowMs);
@@ -122,20 +125,26 @@ export class Ledger {
   /** One reading per limit: of several partitions, the emptiest. */
   #readings(claims: Claim[], counts: Demand<CountLimit>[], nowMs: number): Reading[] {
     const lowest = new Map<string, Reading>();
-    const note = (reading: Reading): void => {
-      const known = lowest.get(reading.name);
-      if (!known || reading.remaining < known.remaining) lowest.set(reading.name, reading);
+    const note = (limit: Limit, reading: Reading): void => {
+      const known = lowest.get(limitKey(limit));
+      if (!known || reading.remaining < known.remaining) lowest.set(limitKey(limit), reading);
     };
-    for (const claim of claims) note(readRate(claim, nowMs));
+    for (const claim of claims) note(claim.limit, readRate(claim, nowMs));
     for (const demand of counts) {
       const { name, meter, shadow, slots } = demand.limit;
-      note({ name, meter, shadow, limit: slots, remaining: this.#slots.remaining(demand) });
+      note(demand.limit, {
+        name,
+        meter,
+        shadow,
+        limit: slots,
+        remaining: this.#slots.remaining(demand),
+      });
     }
     return [...lowest.values()];
   }
 }
 
-/** The longest wait first. */
+/** The longest wait first, and of endless ones, that which no top-up could end. */
 function violationsOf(waitsMs: readonly [Limit, number][]): Violation[] {
   const violations = waitsMs.map(([limit, waitMs]): Violation => {
     const { name, meter, isPerUser } = limit;
@@ -148,13 +157,15 @@ function violationsOf(waitsMs: readonly [Limit, number][]): Violation[] {
       ...(isPerUser && { isPerUser }),
     };
   });
-  return violations.toSorted((a, b) => b.waitMs - a.waitMs || 0);
+  return violations.toSorted(
+    (a, b) => b.waitMs - a.waitMs || Number(!!a.isBalance) - Number(!!b.isBalance),
+  );
 }
 
 function rateWaitMs({ limit, account, amount }: Claim, nowMs: number): number {
   if (amount === 0) return 0;
   if (amount > limit.rate.capacity) return Infinity;
-  const counter = account.counterAt(limit.rate, nowMs);
+  const counter = account.peekAt(limit.rate, nowMs);
   const waitMs = counter.waitMs(amount);
   // After the clock has stepped back, refill resumes only when it has caught up.
   return waitMs === 0 ? 0 : waitMs + counter.atMs - nowMs;
@@ -181,7 +192,7 @@ function charge(
 
 function readRate({ limit, account }: Claim, nowMs: number): Reading {
   const { name, meter, shadow, rate } = limit;
-  const counter = account.counterAt(rate, nowMs);
+  const counter = account.peekAt(rate, nowMs);
   const remaining = counter.remaining();
   const reading = { name, meter, shadow, limit: rate.amount, remaining };
   if (rate.algorithm === "balance") return reading;

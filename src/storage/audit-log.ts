@@ -1,7 +1,10 @@
 import { records, type Database } from "./database.ts";
 
-export const CREATE_AUDIT = "CREATE TABLE audit (id INTEGER PRIMARY KEY, record TEXT NOT NULL)";
+export const CREATE_AUDIT =
+  "CREATE TABLE audit (id INTEGER PRIMARY KEY, by_operator INTEGER NOT NULL, record TEXT NOT NULL)";
 export const AUDIT_ENTRIES_MAX = 1000;
+
+export const OPERATOR = "operator";
 
 export interface Change {
   readonly action: string;
@@ -16,7 +19,7 @@ export interface AuditEntry extends Change {
   readonly actor: string;
 }
 
-/** Who changed what. The oldest entries make way for new ones. */
+/** Who changed what. The oldest entries make way for new ones, but the operator's only for the operator's. */
 export class AuditLog {
   readonly #database: Database;
 
@@ -27,8 +30,19 @@ export class AuditLog {
   add(actor: string, change: Change, nowMs: number): void {
     const id = (this.#database.value<number>("SELECT max(id) FROM audit") ?? 0) + 1;
     const entry: AuditEntry = { ...change, id, atMs: nowMs, actor };
-    this.#database.write("INSERT INTO audit VALUES (?, ?)", id, JSON.stringify(entry));
-    this.#database.erase("DELETE FROM audit WHERE id <= ?", id - AUDIT_ENTRIES_MAX);
+    const byOperator = Number(actor === OPERATOR);
+    this.#database.write(
+      "INSERT INTO audit VALUES (?, ?, ?)",
+      id,
+      byOperator,
+      JSON.stringify(entry),
+    );
+    this.#database.erase(
+      `DELETE FROM audit WHERE id IN
+        (SELECT id FROM audit WHERE by_operator = ? ORDER BY id DESC LIMIT 1 OFFSET ?)`,
+      byOperator,
+      AUDIT_ENTRIES_MAX,
+    );
   }
 
   /** Newest first. */

@@ -1,18 +1,20 @@
-import type { Rate } from "../limits/algorithms/counter.ts";
+import type { Counter } from "../limits/algorithms/counter.ts";
 import { createCounter } from "../limits/algorithms/index.ts";
 import type { Refused } from "../limits/ledger.ts";
 
-const RATE: Rate = {
-  algorithm: "token-bucket",
-  amount: 200,
-  capacity: 200,
-  period: { ms: 1000 },
-  delayMsMax: 0,
-};
+const REQUESTS_PER_SECOND = 200;
 
 /** The limit on a tenant's calls to `/_sluice`. It refills within a second, so it is not stored. */
 export class OwnRouteLimit {
-  readonly #counter = createCounter(RATE, 0);
+  readonly #counter: Counter;
+
+  constructor(amount: number = REQUESTS_PER_SECOND) {
+    const period = { ms: 1000 };
+    this.#counter = createCounter(
+      { algorithm: "token-bucket", amount, capacity: amount, period, delayMsMax: 0 },
+      0,
+    );
+  }
 
   take(nowMs: number): Refused | undefined {
     this.#counter.advance(nowMs);

@@ -85,6 +85,9 @@ export type Acquired<Permit> =
   | Denied
   | Reassigned;
 
+/** `manage` is a manager's change. */
+export type Purpose = "read" | "write" | "manage";
+
 export interface Entered<Office> {
   readonly kind: "entered";
   readonly plan: string;
@@ -99,7 +102,7 @@ export interface TenantRpc<Permit = PermitRpc, Office = OfficeRpc> extends Usage
   acquireStream(facts: Facts): Granted<Permit> | Refused | Denied;
   assignedPlan(): string | undefined;
   /** For the gateway's own routes, whose limit it takes one request from. */
-  enter(who: Who, actor: string, isReading: boolean): Entered<Office> | Refused | Denied;
+  enter(who: Who, actor: string, purpose: Purpose): Entered<Office> | Refused | Denied;
   enterAsOperator(tenant: string): Entered<Office>;
 }
 

@@ -31,7 +31,7 @@ function openTenant(plan, tenant = crypto.randomUUID()) {
     acquire: async (more = {}) => await stub().acquire({ ...facts, ...more }),
     acquireStream: async () => await stub().acquireStream(facts),
     async remaining(user) {
-      using entered = await stub().enter({ ...facts, user }, "token", true);
+      using entered = await stub().enter({ ...facts, user }, "token", "read");
       return (await entered.office.overview()).limits.map(({ remaining }) => remaining);
     },
     rowsWritten: async () => (await select("SELECT total_changes()"))[0],

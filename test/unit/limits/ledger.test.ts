@@ -220,3 +220,12 @@ describe("slots", () => {
     expect(ledger.remaining(inflight)).toBe(2);
   });
 });
+
+test("a look under another plan's rate refills nothing", () => {
+  const books = openLedger();
+  const daily = rateLimit("rate", 100, 24 * 60 * MINUTE_MS);
+  books.decide([demand(daily, 100)]);
+  books.remaining(rateLimit("rate", 100, 1000));
+  books.nowMs += 2000;
+  expect(books.remaining(daily)).toBe(0);
+});
