@@ -3,7 +3,7 @@ import { endingOf, expectBadRequest, HOSTILE_NAMES, KEY_SECRET, useApi } from ".
 import { callerWith, tally } from "../support/caller.ts";
 import { sse } from "../support/events.ts";
 import { epochMs, jobRoute, PATIENCE } from "../support/jobs.ts";
-import { eventually } from "../support/wire.ts";
+import { dial, eventually } from "../support/wire.ts";
 
 const KEYS_MAX = 1000;
 const DAY_MS = 86_400_000;
@@ -301,4 +301,20 @@ describe("bad input", () => {
     await eventually(() => manager.api.outcome("DELETE", `/keys/${ids[0]}`)).toBe("204");
     await eventually(() => manager.api.outcome("POST", "/keys", {})).toBe("201");
   });
+});
+
+test("a key that is revoked while its request's body is on the way makes no key", async () => {
+  const tenant = await rig.tenant();
+  const maker = await tenant.key({ manage: true });
+  const body = '{"manage":true}';
+  const headers = { ...maker.headers, "content-length": body.length };
+  const slow = dial(rig.gateway.directUrl, "/_sluice/v1/keys", {
+    method: "POST",
+    headers,
+    body: null,
+  });
+  await maker.api.get("/limits");
+  await tenant.manager.api.delete(`/keys/${maker.made.id}`);
+  slow.request.end(body);
+  expect((await slow.finished()).status).toBe(401);
 });
