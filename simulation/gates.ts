@@ -18,7 +18,13 @@ export interface Gate {
 export type OpenGate = (capacity: Capacity, clock: Clock, random: Random) => Gate;
 
 /** Nothing restarts in a simulation, so the accounts' memory is enough. */
-const NO_STORE: AccountStore = { get: () => undefined, put() {}, count: () => 0, deleteFull() {} };
+const NO_STORE: AccountStore = {
+  get: () => undefined,
+  put() {},
+  count: () => 0,
+  deleteFull() {},
+  deleteLimit() {},
+};
 
 /** The real scheduler, woken only when it asks to be. */
 export const openScheduler: OpenGate = (capacity, clock, random) => {

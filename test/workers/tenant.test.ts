@@ -30,7 +30,7 @@ function openTenant(plan, tenant = crypto.randomUUID()) {
     select,
     acquire: async (more = {}) => await stub().acquire({ ...facts, ...more }),
     acquireStream: async () => await stub().acquireStream(facts),
-    async remaining(user) {
+    remaining: async (user) => {
       using entered = await stub().enter({ ...facts, user }, "token", "read");
       return (await entered.office.overview()).limits.map(({ remaining }) => remaining);
     },
