@@ -73,10 +73,12 @@ test("the actor is a user, a key or a bare token, and stays text", async () => {
   }
 });
 
-test(`the log keeps the last ${ENTRIES_MAX} entries, by pages`, async () => {
-  const { operator } = await rig.tenant();
+test(`the log keeps the last ${ENTRIES_MAX} entries of a tenant, which cannot push out the operator's`, async () => {
+  const { manager, operator } = await rig.tenant();
+  await operator.patch("", { debug: true });
   // The routes' own rate limit may ask for a pause.
-  const set = (concurrent) => vi.waitFor(() => operator.put("/limits/a", { concurrent }), PATIENCE);
+  const set = (concurrent) =>
+    vi.waitFor(() => manager.api.put("/limits/a", { concurrent }), PATIENCE);
   await set(0);
   for (let done = 0; done < ENTRIES_MAX; done += 20) {
     await Promise.all(Array.from({ length: 20 }, (_, index) => set(done + index + 1)));
@@ -84,6 +86,7 @@ test(`the log keeps the last ${ENTRIES_MAX} entries, by pages`, async () => {
 
   const pages = await vi.waitFor(() => operator.pages("/audit", "entries", 200), PATIENCE);
   const entries = pages.flat();
+  expect(entries.pop()).toMatchObject({ actor: "operator" });
   expect(entries).toHaveLength(ENTRIES_MAX);
   expect(entries.at(-1).before).toEqual({ concurrent: 0 });
   // Simultaneous edits of one limit still form one chain.

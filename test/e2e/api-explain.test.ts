@@ -86,7 +86,7 @@ test("charges nothing, holds nothing, and reaches no upstream", async () => {
 describe("foretells the refusal that the real request gets", () => {
   const spendSearch = ({ manager }) => manager.send(...callTool("search"));
   const openStream = ({ manager }) => manager.stream();
-  const suspend = (tenant) => tenant.steer({ suspended: true });
+  const tighten = ({ manager }) => manager.api.put("/limits/cap", { requests: "0/h" });
   async function fillBacklog({ manager }) {
     manager.willReply(silence);
     await manager.submit("/work/");
@@ -96,7 +96,8 @@ describe("foretells the refusal that the real request gets", () => {
     ["a spent rate", callTool("search"), 429, "rate_limited", ["search"], spendSearch],
     ["a taken slot", watch, 429, "too_many_streams", ["viewers"], openStream],
     ["a full backlog", post("/work/", "x"), 429, "too_many_jobs", ["backlog"], fillBacklog],
-    ["a huge cost", ask("chat", { cap: 200_000 }), 429, "cost_exceeds_limit", ["tokens"]],
+    ["a huge cost", ask("chat", { cap: 200_000 }), 429, "balance_exhausted", ["tokens"]],
+    ["an own limit of zero", ["/"], 429, "cost_exceeds_limit", ["cap"], tighten],
     ["a model outside the plan", ask("chat", { model: "small-1" }), 403, "model_not_allowed", []],
     ["an unknown path", ["/nowhere"], 404, "no_route", []],
     ["a malformed body", ask("chat", { body: "{bad" }), 400, "broken_json", []],
@@ -119,7 +120,7 @@ describe("foretells the refusal that the real request gets", () => {
 
   test("a suspension, to the operator", async () => {
     const tenant = await rig.tenant();
-    await suspend(tenant);
+    await tenant.steer({ suspended: true });
     expect(await tenant.operator.post("/explain", { path: "/" })).toMatchObject({
       admitted: false,
       refusal: { status: 403, code: "suspended" },
