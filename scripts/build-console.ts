@@ -7,7 +7,7 @@ import { build } from "esbuild";
 const OUTPUT_FILE = "dist/console.ts";
 const ICON =
   "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 32 32'><rect width='32' height='32' rx='8' fill='#0a6f8a'/>" +
-  "<path d='M9 7v9M23 7v9M9 11h14M9 16h14M6 23q2.5-3 5 0t5 0t5 0t5 0' fill='none' stroke='#fff' stroke-width='2.2'/></svg>";
+  "<path d='M7 8h18M7 10h18M7 12h18M7 18q2.25-3 4.5 0t4.5 0t4.5 0t4.5 0M7 24q2.25-3 4.5 0t4.5 0t4.5 0t4.5 0' fill='none' stroke='#fff' stroke-width='2.2'/></svg>";
 
 /** esbuild escapes `</script` and `</style`, so the result is safe to inline. */
 async function bundle(entry: string): Promise<string> {

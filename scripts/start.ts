@@ -2,11 +2,13 @@
 import { watchFile } from "node:fs";
 import * as z from "zod";
 import { exitWhenInterrupted, fail, readOptions } from "./lib/command.ts";
+import { consoleInvitation } from "./lib/console-invitation.ts";
 import { curlExamples } from "./lib/curl-examples.ts";
 import { serveDemoUpstreamFor } from "./lib/demo-upstream.ts";
 import { startDevServer } from "./lib/dev-server.ts";
 import { describeErrors, loadLocalPolicy, POLICY_FILE, requirePolicy } from "./lib/local-policy.ts";
 import { isPortFree } from "./lib/loopback.ts";
+import { ensureDevSecrets } from "./lib/secrets.ts";
 import { signToken } from "./lib/tokens.ts";
 
 const PORT_DEFAULT = 8787;
@@ -45,4 +47,5 @@ if (upstreamUrl && policy.auth.jwt?.secret) {
   console.log(`Behind it is the demo upstream, at ${upstreamUrl}. Try these in another terminal:`);
   console.log(`\n${curlExamples(url, { acme, noisy })}`);
 }
+console.log(`\n${await consoleInvitation(url, policy, ensureDevSecrets().ADMIN_TOKEN)}`);
 console.log(`\nSaving ${POLICY_FILE} reloads it. Ctrl-C stops everything.\n`);

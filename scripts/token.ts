@@ -1,7 +1,7 @@
 // `npm run token`: prints a JWT that the local gateway accepts, and nothing else.
 import * as z from "zod";
 import { isTenantId, TENANT_ID_RULE } from "../src/identity/caller.ts";
-import { fail, readOptions } from "./lib/command.ts";
+import { fail, flag, readOptions } from "./lib/command.ts";
 import { loadLocalPolicy, requirePolicy } from "./lib/local-policy.ts";
 import { signToken } from "./lib/tokens.ts";
 
@@ -10,8 +10,9 @@ const identity = readOptions(
     tenant: z.string().refine(isTenantId, TENANT_ID_RULE).default("acme"),
     plan: z.string().optional(),
     user: z.string().optional(),
+    manage: flag,
   },
-  "npm run token -- [--tenant acme] [--plan pro] [--user u-1]",
+  "npm run token -- [--tenant acme] [--plan pro] [--user u-1] [--manage]",
 );
 const policy = requirePolicy(loadLocalPolicy());
 const token = await signToken(policy, identity);

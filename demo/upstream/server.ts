@@ -3,6 +3,7 @@ import { Hono } from "hono";
 import { createServer } from "node:http";
 import { listenOnLoopback } from "../../scripts/lib/loopback.ts";
 import { echo } from "./echo.ts";
+import { flaky } from "./flaky.ts";
 import { jobEvents } from "./job-events.ts";
 import { mcpEndpoint } from "./mcp.ts";
 import { slowEndpoint } from "./slow.ts";
@@ -15,6 +16,7 @@ export function startDemoUpstream(port: number): Promise<string> {
     .get("/events/:jobId", jobEvents)
     .post("/v1/chat/completions", standInChat)
     .get("/slow", slowEndpoint())
+    .all("/flaky", flaky)
     .all("/echo/*", echo);
   const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
   return listenOnLoopback(

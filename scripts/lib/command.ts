@@ -13,13 +13,19 @@ export function fail(message: string): never {
   process.exit(1);
 }
 
+/** An option of `readOptions` that takes no value. */
+export const flag = z.boolean().default(false);
+
 /** Reads one `--name value` option for each key of `shape`. A mistake ends the command with `usage`. */
 export function readOptions<Shape extends z.ZodRawShape>(
   shape: Shape,
   usage: string,
 ): z.output<z.ZodObject<Shape>> {
-  const names = Object.keys(shape);
-  const options = Object.fromEntries(names.map((name) => [name, { type: "string" as const }]));
+  const options = Object.fromEntries(
+    Object.entries(shape).map(
+      ([name, schema]) => [name, { type: schema === flag ? "boolean" : "string" }] as const,
+    ),
+  );
   try {
     return z.object(shape).parse(parseArgs({ options }).values);
   } catch (error) {

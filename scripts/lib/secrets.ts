@@ -4,7 +4,7 @@ import { parseEnv } from "node:util";
 
 /** Wrangler reads this file for local runs only. It never uploads it. */
 const SECRETS_FILE = ".dev.vars";
-const SECRET_NAMES = ["JWT_SECRET", "WEBHOOK_SECRET"];
+const SECRET_NAMES = ["JWT_SECRET", "WEBHOOK_SECRET", "KEY_SECRET", "ADMIN_TOKEN"];
 
 type Secrets = Record<string, string | undefined>;
 

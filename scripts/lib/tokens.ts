@@ -1,4 +1,5 @@
 import { type JWTPayload, SignJWT } from "jose";
+import { MANAGE_SCOPE } from "../../src/identity/caller.ts";
 import type { Policy } from "../../src/policy/policy.ts";
 import { fail } from "./command.ts";
 
@@ -8,6 +9,7 @@ export interface Identity {
   tenant: string;
   user?: string;
   plan?: string;
+  manage?: boolean;
 }
 
 /** `place` is a claim's name or a JSON pointer. */
@@ -28,6 +30,7 @@ export function signToken({ auth: { jwt } }: Policy, identity: Identity): Promis
     const value = identity[fact];
     if (place !== undefined && value !== undefined) setClaim(payload, place, value);
   }
+  if (identity.manage) payload.scope = MANAGE_SCOPE;
   return new SignJWT(payload)
     .setProtectedHeader({ alg: "HS256" })
     .setExpirationTime(TOKEN_LIFETIME)
