@@ -30,7 +30,7 @@ export function SignIn({ notice, onSignedIn }: Props): JSX.Element {
           </Field>
         </Form>
       </div>
-      <p class="muted">It stays in this page's memory, so a reload signs you out.</p>
+      <p class="muted">It is stored nowhere, so a reload signs you out.</p>
     </main>
   );
 }

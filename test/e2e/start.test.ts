@@ -16,7 +16,7 @@ import { isPortFree } from "../../scripts/lib/loopback.ts";
 import { startUpstream } from "../support/upstream.ts";
 
 const PATIENCE = { timeout: 50_000, interval: 100 };
-const NOT_COPIED = /^(\.|node_modules$|test$)/;
+const NOT_COPIED = /^(\.|node_modules$|dist$|test$)/;
 
 let folder;
 let upstreamPort;
@@ -65,7 +65,21 @@ async function getAs(url, ...tokenOptions) {
   return (path) => fetch(url + path, { headers });
 }
 
-// A copy without secrets or storage, as a fresh clone is, whose demo upstream has a free port.
+/** Uses the console's address and tokens as a command printed them. */
+function followInvitation(output) {
+  const [, api] = /console is at (\S+)\/console/.exec(output);
+  const readAs = (pattern) => async (path) => {
+    const headers = { authorization: `Bearer ${pattern.exec(output)[1]}` };
+    return (await fetch(api + path, { headers })).json();
+  };
+  return {
+    page: () => fetch(`${api}/console`),
+    asManager: readAs(/manager of acme: (\S+)/),
+    asOperator: readAs(/the operator: (\S+)/),
+  };
+}
+
+// A copy without secrets, storage or a built console, as a fresh clone is, whose demo upstream has a free port.
 beforeAll(async () => {
   folder = mkdtempSync(join(tmpdir(), "sluicegate-clone-"));
   for (const name of readdirSync(".").filter((entry) => !NOT_COPIED.test(entry))) {
@@ -126,11 +140,28 @@ describe("npm start", () => {
     expect(job.output).not.toMatch(/^\s+at .*:\d+/m);
   });
 
+  test("prints the console's address, and tokens that open it", async () => {
+    const { page, asManager, asOperator } = followInvitation(job.output);
+    expect(await (await page()).text()).toContain("<title>Sluicegate</title>");
+    expect(await asManager("/v1/keys")).toEqual({ keys: [] });
+    expect((await asOperator("/admin/upstreams")).upstreams).toMatchObject([{ name: "demo" }]);
+  });
+
   test("accepts what npm run token prints", async () => {
-    const get = await getAs(url, "--tenant", "globex", "--plan", "pro", "--user", "u-1");
+    const get = await getAs(
+      url,
+      "--tenant",
+      "globex",
+      "--plan",
+      "pro",
+      "--user",
+      "u-1",
+      "--manage",
+    );
     expect(await (await get("/_sluice/v1/limits")).json()).toMatchObject({
       tenant: "globex",
       plan: "pro",
+      manager: true,
     });
     expect((await (await get("/echo")).json()).headers["sluice-user"]).toBe("u-1");
   });
@@ -199,6 +230,22 @@ test("npm start ends everything when only npm is told to stop", async () => {
   process.kill(job.group, "SIGTERM");
   await expect.poll(() => survivors(job), PATIENCE).toEqual([]);
 }, 120_000);
+
+test("the live demo keeps four tenants calling until Ctrl-C", async () => {
+  const job = launch("npm", "run", "demo", "--", "--live");
+  await vi.waitFor(() => expect(job.output).toContain("Ctrl-C"), PATIENCE);
+  const { asManager, asOperator } = followInvitation(job.output);
+  await expect
+    .poll(async () => (await asOperator("/admin/tenants")).tenants, PATIENCE)
+    .toHaveLength(4);
+  await expect
+    .poll(async () => (await asManager("/v1/usage?interval=minute")).totals.tokens, PATIENCE)
+    .toBeGreaterThan(0);
+  expect(job.output).not.toContain("failed");
+
+  process.kill(-job.group, "SIGINT");
+  await expect.poll(() => survivors(job), PATIENCE).toEqual([]);
+}, 180_000);
 
 test("plain wrangler dev works after an install, beside npm run upstream", async () => {
   rmSync(join(folder, ".dev.vars"), { force: true });

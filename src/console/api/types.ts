@@ -125,7 +125,7 @@ export interface TenantSettings {
 export interface Queue {
   class: string;
   length: number;
-  max: number;
+  max?: number;
   slots_in_use: number;
   oldest_wait_ms?: number;
 }

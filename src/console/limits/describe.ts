@@ -7,7 +7,7 @@ export function capacityOf({ burst, limit }: Limit): number {
   return burst ?? limit;
 }
 
-/** Such as `60 requests/min · per user · tool search`. */
+/** Such as `60 requests/min, per user, tool search`. */
 export function describeRule(limit: Limit): string {
   const { meter, per, when } = limit;
   const amount = `${formatAmount(meter, limit.limit)} ${meter}`;
@@ -15,14 +15,14 @@ export function describeRule(limit: Limit): string {
   return [
     isCount(meter) ? amount : `${amount}/${periodOf(limit)}`,
     ...(divisions.length > 0 ? [`per ${divisions.join(" and ")}`] : []),
-    ...Object.entries(when).map(([fact, patterns]) => `${fact} ${patterns.join(", ")}`),
-  ].join(" · ");
+    ...Object.entries(when).map(([fact, patterns]) => `${fact}\u00a0${patterns.join(" or ")}`),
+  ].join(", ");
 }
 
 /** When what was spent comes back, if anything was. */
 export function describeRefill(limit: Limit): string {
   if (limit.algorithm === "balance") return "never refills";
   if (!limit.reset_ms) return "";
-  const wait = `full in ${formatDuration(Math.max(1000, limit.reset_ms))}`;
+  const wait = `refilled in ${formatDuration(Math.max(1000, limit.reset_ms))}`;
   return limit.refill_factor === undefined ? wait : `${wait}, slowed`;
 }

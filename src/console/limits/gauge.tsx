@@ -6,6 +6,9 @@ import { shareOf, toneOfUse } from "../ui/bar.tsx";
 import { Time } from "../ui/time.tsx";
 import { capacityOf, describeRefill, describeRule } from "./describe.ts";
 
+/** A browser measures a circle a little short, which leaves a gap in a full ring. */
+const SEAMLESS = 1.01;
+
 interface Props {
   limit: Limit;
   children: ComponentChildren;
@@ -16,7 +19,7 @@ export function Gauge({ limit, children }: Props): JSX.Element {
   const capacity = capacityOf(limit);
   const share = shareOf(remaining, capacity);
   const left = formatAmount(meter, remaining);
-  const whole = `of ${formatAmount(meter, capacity)} left`;
+  const whole = `of ${formatAmount(meter, capacity)}`;
   return (
     <li class="gauge">
       <div
@@ -26,13 +29,21 @@ export function Gauge({ limit, children }: Props): JSX.Element {
         aria-valuemin={0}
         aria-valuemax={capacity}
         aria-valuenow={remaining}
-        aria-valuetext={`${left} ${whole}`}
+        aria-valuetext={`${left} ${whole} left`}
       >
         <svg viewBox="0 0 40 40">
           <circle cx="20" cy="20" r="17.5" />
-          <circle cx="20" cy="20" r="17.5" pathLength={1} stroke-dasharray={`${share} 1`} />
+          <circle
+            cx="20"
+            cy="20"
+            r="17.5"
+            pathLength={1}
+            stroke-dasharray={`${share * SEAMLESS} 1`}
+          />
         </svg>
-        <span>{Math.floor(share * 100)}%</span>
+        <span>
+          {Math.floor(share * 100)}%<small>left</small>
+        </span>
       </div>
       <div>
         <h3>

@@ -7,25 +7,17 @@ import { ConfirmButton } from "../ui/confirm-button.tsx";
 import { DialogButton } from "../ui/dialog-button.tsx";
 import { definitionOf, isCount } from "./definition.ts";
 import { LimitForm } from "./limit-form.tsx";
-
-export const OWN_LIMIT = "An own limit applies on top of the plan's, so it can only tighten.";
-const OVERRIDE = "This replaces the plan's limit for this tenant, up or down, until you remove it.";
+import { EXPLANATIONS, saveLimit } from "./save.ts";
 
 /** A manager changes the tenant's own limits. The operator also overrides and resets the plan's. */
 export function LimitActions({ limit, scope }: { limit: Limit; scope: Scope }): JSX.Element {
   const client = useClient();
   const { name, source } = limit;
   const { base, isOperator, standing } = scope;
-  const path = member(`${base}/limits`, name);
-  const isOverride = isOperator && source !== "own";
+  const author = isOperator && source !== "own" ? "operator" : "own";
   const hasOwn = standing.limits.some((it) => it.name === name && it.source === "own");
-
-  function save(definition: LimitDefinition | null): Promise<unknown> {
-    if (!isOverride)
-      return definition ? client.write("PUT", path, definition) : client.write("DELETE", path);
-    const override = definition && { ...definition, expires_at: limit.expires_at };
-    return client.write("PATCH", base, { limits: { [name]: override } });
-  }
+  const save = (definition: LimitDefinition | null): Promise<unknown> =>
+    saveLimit(client, base, { author, name, definition, expiresAt: limit.expires_at });
 
   const isEditable = source === "own" || (isOperator && source === "operator");
   const verb = isEditable ? "Edit" : isOperator ? "Override" : "Tighten";
@@ -37,7 +29,7 @@ export function LimitActions({ limit, scope }: { limit: Limit; scope: Scope }): 
             <LimitForm
               name={name}
               initial={definitionOf(limit)}
-              explanation={isOverride ? OVERRIDE : OWN_LIMIT}
+              explanation={EXPLANATIONS[author]}
               onSave={(_name, definition) => save(definition)}
               onDone={close}
             />
@@ -57,7 +49,7 @@ export function LimitActions({ limit, scope }: { limit: Limit; scope: Scope }): 
           verb="Reset"
           subject={`limit ${name}`}
           consequence="What it has spent is forgotten, so it is full again."
-          onConfirm={() => client.write("POST", `${path}/reset`)}
+          onConfirm={() => client.write("POST", `${member(`${base}/limits`, name)}/reset`)}
         />
       )}
     </div>

@@ -1,21 +1,22 @@
 import type { JSX } from "preact";
 import { useClient } from "../api/client.ts";
-import { member } from "../api/paths.ts";
 import type { Scope } from "../tenant/scope.ts";
 import { Card } from "../ui/card.tsx";
 import { DialogButton } from "../ui/dialog-button.tsx";
 import { Gauge } from "./gauge.tsx";
-import { LimitActions, OWN_LIMIT } from "./limit-actions.tsx";
+import { LimitActions } from "./limit-actions.tsx";
 import { LimitForm } from "./limit-form.tsx";
+import { EXPLANATIONS, saveLimit } from "./save.ts";
 
-function AddLimit({ base }: Scope): JSX.Element {
+function AddLimit({ base, isOperator }: Scope): JSX.Element {
+  const author = isOperator ? "operator" : "own";
   const client = useClient();
   return (
     <DialogButton label="Add limit" title="Add limit">
       {(close) => (
         <LimitForm
-          explanation={OWN_LIMIT}
-          onSave={(name, limit) => client.write("PUT", member(`${base}/limits`, name), limit)}
+          explanation={EXPLANATIONS[author]}
+          onSave={(name, definition) => saveLimit(client, base, { author, name, definition })}
           onDone={close}
         />
       )}

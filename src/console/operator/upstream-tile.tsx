@@ -11,12 +11,15 @@ const BREAKER_TONES: Record<NonNullable<Upstream["breaker"]>, Tone> = {
   open: "bad",
 };
 
+function describeShare(count: number, max: number | undefined): string {
+  return max === undefined ? formatNumber(count) : `${formatNumber(count)} of ${formatNumber(max)}`;
+}
+
 function Slots({ in_use: used, limit }: NonNullable<Upstream["slots"]>): JSX.Element {
-  const whole = limit === undefined ? "in use" : `of ${formatNumber(limit)} in use`;
   return (
     <LabelledBar
       label="Slots"
-      figure={`${formatNumber(used)} ${whole}`}
+      figure={`${describeShare(used, limit)} in use`}
       value={used}
       max={limit ?? 0}
     />
@@ -29,10 +32,10 @@ function QueueBar({ queue }: { queue: Queue }): JSX.Element {
   return (
     <LabelledBar
       label={`Queue ${queue.class}`}
-      figure={`${formatNumber(length)} of ${formatNumber(max)} waiting`}
+      figure={`${describeShare(length, max)} waiting`}
       note={`${formatNumber(running)} running${wait}`}
       value={length}
-      max={max}
+      max={max ?? 0}
     />
   );
 }

@@ -45,11 +45,15 @@ export function createPlot(
     width: 0,
     points: { show: false },
   };
-  const axis = { stroke: colour("--muted"), font: "12px system-ui", ticks: { show: false } };
+  const axis = {
+    stroke: colour("--muted"),
+    font: `12px ${getComputedStyle(box).fontFamily}`,
+    ticks: { show: false },
+  };
   const options: uPlot.Options = {
     width: box.clientWidth,
     height: PLOT_HEIGHT_PX,
-    padding: [8, 12, 0, 0],
+    padding: [8, 16, 0, 0],
     legend: { show: false },
     cursor: { y: false, points: { show: false }, drag: { x: false } },
     scales: {
