@@ -50,6 +50,10 @@ function launch(command, ...args) {
   return job;
 }
 
+function pressCtrlC({ group }) {
+  process.kill(-group, "SIGINT");
+}
+
 /** The processes of a group that still run. */
 async function survivors({ group }) {
   const { stdout } = await promisify(execFile)("ps", ["-A", "-o", "pgid=,stat=,comm="]);
@@ -217,7 +221,7 @@ describe("npm start", () => {
     expect(stream.status).toBe(200);
     expect((await survivors(job)).join()).toContain("workerd");
 
-    process.kill(-job.group, "SIGINT");
+    pressCtrlC(job);
     await expect.poll(() => survivors(job), PATIENCE).toEqual([]);
     expect(await isPortFree(upstreamPort)).toBe(true);
     expect(await isPortFree(Number(new URL(url).port))).toBe(true);
@@ -243,7 +247,7 @@ test("the live demo keeps four tenants calling until Ctrl-C", async () => {
     .toBeGreaterThan(0);
   expect(job.output).not.toContain("failed");
 
-  process.kill(-job.group, "SIGINT");
+  pressCtrlC(job);
   await expect.poll(() => survivors(job), PATIENCE).toEqual([]);
 }, 180_000);
 

@@ -18,7 +18,7 @@ export function Keys({ base }: Scope): JSX.Element {
   const path = `${base}/keys`;
   const columns: Column<Key>[] = [
     { title: "Name", cell: ({ name }) => <span class="name">{name || NOTHING}</span> },
-    { title: "Id", cell: ({ id }) => <code>{id}</code> },
+    { title: "Id", kind: "wide", cell: ({ id }) => <code>{id}</code> },
     { title: "User", cell: ({ user }) => user || NOTHING },
     {
       title: "Access",

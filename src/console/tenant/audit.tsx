@@ -16,9 +16,9 @@ const COLUMNS: Column<AuditEntry>[] = [
   { title: "Action", cell: ({ action }) => <Badge>{action}</Badge> },
   { title: "When", cell: ({ time }) => <Time iso={time} /> },
   { title: "Who", cell: ({ actor }) => actor },
-  { title: "Target", cell: ({ target }) => target || NOTHING },
-  { title: "Before", cell: ({ before }) => showValue(before) },
-  { title: "After", cell: ({ after }) => showValue(after) },
+  { title: "Target", kind: "wide", cell: ({ target }) => target || NOTHING },
+  { title: "Before", kind: "wide", cell: ({ before }) => showValue(before) },
+  { title: "After", kind: "wide", cell: ({ after }) => showValue(after) },
 ];
 
 export function Audit({ base }: Scope): JSX.Element {

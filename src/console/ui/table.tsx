@@ -2,7 +2,7 @@ import type { ComponentChildren, JSX } from "preact";
 
 export interface Column<Row> {
   title: string;
-  kind?: "number" | "actions";
+  kind?: "number" | "wide" | "actions";
   cell: (row: Row) => ComponentChildren;
 }
 

@@ -3,7 +3,7 @@ import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import type uPlot from "uplot";
 import type { Usage } from "../api/types.ts";
 import { formatNumber } from "../format.ts";
-import { type Columns, columnsOf, createPlot, formatTime, PLOT_HEIGHT_PX } from "./plot.ts";
+import { type Columns, columnsOf, createPlot, formatTime } from "./plot.ts";
 import { type Range, RANGES } from "./ranges.ts";
 
 function describePoint(columns: Columns, index: number, range: Range): string {
@@ -23,7 +23,7 @@ export function Chart({ usage, range }: { usage: Usage; range: Range }): JSX.Ele
     if (!element) return;
     const created = createPlot(element, range, setPointed);
     const redraw = (): void =>
-      created.setSize({ width: element.clientWidth, height: PLOT_HEIGHT_PX });
+      created.setSize({ width: element.clientWidth, height: element.clientHeight });
     const resizes = new ResizeObserver(redraw);
     const scheme = matchMedia("(prefers-color-scheme: dark)");
     resizes.observe(element);

@@ -3,7 +3,6 @@ import type { Usage } from "../api/types.ts";
 import { formatNumber } from "../format.ts";
 import { type Range, RANGES } from "./ranges.ts";
 
-export const PLOT_HEIGHT_PX = 220;
 const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) =>
   [1, 2, 5].map((digit) => digit * 10 ** power),
 ).flat();
@@ -52,7 +51,7 @@ export function createPlot(
   };
   const options: uPlot.Options = {
     width: box.clientWidth,
-    height: PLOT_HEIGHT_PX,
+    height: box.clientHeight,
     padding: [8, 16, 0, 0],
     legend: { show: false },
     cursor: { y: false, points: { show: false }, drag: { x: false } },
