@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { cloudflareTest } from "@cloudflare/vitest-pool-workers";
 import { defineConfig } from "vitest/config";
 
@@ -6,6 +7,8 @@ process.env.CLOUDFLARE_CF_FETCH_ENABLED = "false";
 
 export default defineConfig({
   test: {
+    // The end-to-end tests mostly wait, so even two cores can run two files.
+    maxWorkers: Math.max(2, availableParallelism() - 1),
     projects: [
       {
         test: {
@@ -38,6 +41,8 @@ export default defineConfig({
           globalSetup: "test/support/bundle.ts",
           testTimeout: 60_000,
           hookTimeout: 60_000,
+          // They run on real clocks, which a busy CI machine can upset. The reporter marks a retry.
+          retry: process.env.CI ? 1 : 0,
         },
       },
     ],

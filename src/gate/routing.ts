@@ -30,13 +30,15 @@ export function refuseDotSegments(canonicalPath: string): Refusal | undefined {
     : undefined;
 }
 
-/** The routes whose path and method match, and the body as any of them may read it. */
+/** The routes that may take a request, up to the first that is sure to, and its body as any of them may read it. */
 export function candidatesFor(
   exchange: Exchange,
   policy: Policy,
   request: Circumstances,
 ): { candidates: Route[]; body: RequestBody } {
-  const candidates = policy.routes.filter((route) => route.matchesHead(request));
+  const matching = policy.routes.filter((route) => route.matchesHead(request));
+  const last = matching.findIndex(({ isByPlan, isByCall }) => !isByPlan && !isByCall);
+  const candidates = last < 0 ? matching : matching.slice(0, last + 1);
   return {
     candidates,
     body: new RequestBody(exchange, Math.max(0, ...candidates.map((it) => it.bodyBytesMax))),

@@ -37,6 +37,7 @@ export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
   readonly matchesPlan: Condition;
   readonly matchesCall: Condition;
   readonly isByPlan: boolean;
+  readonly isByCall: boolean;
   readonly isPublic: boolean;
   /** Where in the body the route reads facts. */
   readonly bodyPointers: readonly string[];
@@ -141,6 +142,7 @@ function compileRoute(config: RouteConfig, upstreams: ReadonlyMap<string, Upstre
     matchesPlan: compileCondition({ plan }),
     matchesCall: compileCondition(call),
     isByPlan: plan !== undefined,
+    isByCall: Object.keys(call).length > 0,
     isPublic: config.public,
     bodyPointers: Object.values(facts)
       .flat()

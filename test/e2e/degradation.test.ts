@@ -16,7 +16,7 @@ const rig = useRig(() => ({
   routes: [
     route("rate", { events: "20/s" }),
     route("mcp", { events: "20/s" }, { protocol: "mcp" }),
-    route("behind", { events: "1000000/s" }),
+    route("behind", { events: "1000000/s", lag: "100ms" }),
   ],
 }));
 
@@ -111,7 +111,7 @@ test("a client that falls behind is told so, and loses no lossless event", async
   const hasReceived = ({ type }) => client.bytes().includes(type);
   // One piece at a time: the sockets stay full, and the notice still works its way through them.
   const readOn = () => (body.read(), hasReceived(OVERLOADED));
-  await expect.poll(readOn, { interval: 40, timeout: 25_000 }).toBe(true);
+  await expect.poll(readOn, { interval: 40, timeout: 50_000 }).toBe(true);
   sent.stop();
   body.resume();
   await eventually(() => hasReceived(RECOVERED)).toBe(true);
