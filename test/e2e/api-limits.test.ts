@@ -273,3 +273,14 @@ describe("bad input", () => {
     expect([await put("another"), await put(kept)]).toEqual(["200", "409 conflict"]);
   });
 });
+
+test("an own limit keeps its count through a new amount, and starts afresh under a new per", async () => {
+  const { manager } = await rig.tenant({ plan: "unlimited" });
+  const remainingAfter = async (limit) =>
+    (await manager.api.put("/limits/cap", limit)).limits[0].remaining;
+  await remainingAfter({ requests: "5/total" });
+  await manager.send("/");
+  expect(await remainingAfter({ requests: "9/total" })).toBe(8);
+  await remainingAfter({ requests: "9/total", per: "user" });
+  expect(await remainingAfter({ requests: "9/total" })).toBe(9);
+});

@@ -197,3 +197,15 @@ describe("the alarm", () => {
     expect((await tenant.stored()).alarmMs).toBe(Date.now() + MINUTE_MS / 2);
   });
 });
+
+test("the own routes take 200 calls at once, and then 10 of a manager's changes", async () => {
+  const who = { tenant: crypto.randomUUID(), plan: "pair", basePlan: "pair" };
+  const countEntries = (object, purpose) =>
+    Array.from({ length: 250 }, () => object.enter(who, "token", purpose)).filter(
+      ({ kind }) => kind === "entered",
+    ).length;
+  const entries = await runInDurableObject(env.TENANT.getByName(who.tenant), (object) =>
+    ["read", "write", "manage"].map((purpose) => countEntries(object, purpose)),
+  );
+  expect(entries).toEqual([200, 0, 10]);
+});

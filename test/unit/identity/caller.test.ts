@@ -23,3 +23,7 @@ test("every id names an object of its own, through a header, and never an anonym
     }),
   );
 });
+
+test("a tenant id that no URL could name is refused", () => {
+  expect([".", "..", "...", "a/../b"].map(isTenantId)).toEqual([false, false, true, true]);
+});
