@@ -1,5 +1,5 @@
 import { RpcTarget } from "cloudflare:workers";
-import { fromNanos } from "../src/budget/money.ts";
+import { shown } from "../src/budget/money.ts";
 import type { JsonRecord } from "../src/http/json.ts";
 import type { JobCount } from "../src/jobs/job.ts";
 import { limitKey } from "../src/limits/limit.ts";
@@ -170,7 +170,7 @@ export class Office extends RpcTarget implements OfficeRpc {
         this.#who,
         Date.now(),
       );
-      return { remaining: (limit.meter === "spend" ? fromNanos : Number)(state?.remaining ?? 0) };
+      return { remaining: shown(state?.remaining ?? 0, limit.meter) };
     };
     const before = remaining();
     this.#parts.books.forget(limitKey(limit));

@@ -1,11 +1,11 @@
 import * as z from "zod";
+import { time, toTime } from "../http/time.ts";
 import { fromNanos } from "../budget/money.ts";
 import { NAME_CHARS_MAX } from "../identity/caller.ts";
 import { TENANT_ORDERS, type ListedTenant } from "../telemetry/monitor-rpc.ts";
 import { listTenants } from "../telemetry/monitor.ts";
 import { RECENT_MINUTES } from "../telemetry/tenant-list.ts";
 import { gatewayEndpoint, json } from "./endpoint.ts";
-import { time, toTime } from "./fields.ts";
 import { cursorAt, opaqueCursor } from "./opaque-cursor.ts";
 import { page, pageSize } from "./paging.ts";
 

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { time, toTime } from "../http/time.ts";
 import { noteDeletion } from "../gate/tenant-memory.ts";
 import { isRecord, valueAt } from "../http/json.ts";
 import { tenantIdOf } from "../identity/caller.ts";
@@ -10,7 +11,7 @@ import { noteTenant, removeTenant } from "../telemetry/monitor.ts";
 import type { TenantPatch } from "../tenant/patch.ts";
 import { forgetUsage } from "../usage/meter.ts";
 import { json, noContent, tenantEndpoint, type TenantInput } from "./endpoint.ts";
-import { expiry, expiryFaults, expiryMs, rejection, time, toTime } from "./fields.ts";
+import { expiry, expiryFaults, expiryMs, rejection } from "./fields.ts";
 import { badFields } from "./input.ts";
 import { limitViewSchema, viewLimit, withJobCounts } from "./limit-view.ts";
 import { customLimitFaults, listingSchema, listLimits } from "./limits.ts";

@@ -1,7 +1,7 @@
 import * as z from "zod";
+import { time, toTime } from "../http/time.ts";
 import type { AuditEntry } from "../storage/audit-log.ts";
 import { json, tenantEndpoint } from "./endpoint.ts";
-import { time, toTime } from "./fields.ts";
 import { numericCursor, page, pageSize } from "./paging.ts";
 
 export const auditQuery = z.object({ limit: pageSize, cursor: numericCursor });

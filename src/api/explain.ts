@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { fromNanos } from "../budget/money.ts";
+import { fromNanos, shown } from "../budget/money.ts";
 import { quote } from "../budget/quote.ts";
 import { RequestBody } from "../gate/body.ts";
 import { Exchange } from "../gate/exchange.ts";
@@ -17,7 +17,7 @@ import { MIB } from "../policy/units.ts";
 import { SUSPENDED } from "../tenant/rpc.ts";
 import { readWishes } from "../upstream/wishes.ts";
 import { isOwnPath, json, tenantEndpoint, type TenantInput } from "./endpoint.ts";
-import { limitViewSchema, shown, viewLimit, withJobCounts } from "./limit-view.ts";
+import { limitViewSchema, viewLimit, withJobCounts } from "./limit-view.ts";
 
 const METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 

@@ -4,14 +4,6 @@ import type { Fault, Path } from "../policy/fault.ts";
 import { durationMs } from "../policy/fields.ts";
 import type { Rejected } from "../tenant/patch.ts";
 
-export const time = z.iso.datetime();
-
-export function toTime(ms: number): string;
-export function toTime(ms: number | undefined): string | undefined;
-export function toTime(ms: number | undefined): string | undefined {
-  return ms === undefined ? undefined : new Date(ms).toISOString();
-}
-
 /** Two ways to say when something ends. */
 export const expiry = {
   expires_at: z.iso

@@ -1,11 +1,12 @@
 import * as z from "zod";
+import { time, toTime } from "../http/time.ts";
 import { identifierFor } from "../gate/identifier.ts";
 import { Refusal } from "../http/refusal.ts";
 import { NAME_CHARS_MAX } from "../identity/caller.ts";
 import { digest } from "../identity/digest.ts";
 import type { KeyRecord } from "../tenant/key-table.ts";
 import { json, noContent, tenantEndpoint } from "./endpoint.ts";
-import { expiry, expiryFaults, expiryMs, rejection, time, toTime } from "./fields.ts";
+import { expiry, expiryFaults, expiryMs, rejection } from "./fields.ts";
 import { badFields } from "./input.ts";
 import { CURSOR_RULE, page, pageSize } from "./paging.ts";
 

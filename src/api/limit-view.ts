@@ -1,9 +1,9 @@
 import * as z from "zod";
-import { fromNanos } from "../budget/money.ts";
-import { COUNT_METERS, RATE_METERS, type Meter } from "../limits/limit.ts";
+import { time, toTime } from "../http/time.ts";
+import { shown } from "../budget/money.ts";
+import { COUNT_METERS, RATE_METERS } from "../limits/limit.ts";
 import type { LimitState } from "../tenant/office-rpc.ts";
 import type { TenantInput } from "./endpoint.ts";
-import { time, toTime } from "./fields.ts";
 
 export const limitViewSchema = z.object({
   name: z.string(),
@@ -23,11 +23,6 @@ export const limitViewSchema = z.object({
   expires_at: time.optional(),
   definition: z.record(z.string(), z.unknown()).optional(),
 });
-
-/** Money is shown as a decimal. */
-export function shown(amount: number, meter: Meter): number {
-  return meter === "spend" ? fromNanos(amount) : amount;
-}
 
 export function viewLimit(state: LimitState): z.infer<typeof limitViewSchema> {
   const { name, meter, source, algorithm, definition } = state;

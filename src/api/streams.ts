@@ -1,7 +1,8 @@
 import * as z from "zod";
+import { time, toTime } from "../http/time.ts";
 import type { StreamState } from "../tenant/open-streams.ts";
 import { json, noContent, tenantEndpoint } from "./endpoint.ts";
-import { rejection, time, toTime } from "./fields.ts";
+import { rejection } from "./fields.ts";
 import { numericCursor, page, pageSize } from "./paging.ts";
 
 const streamView = z.object({

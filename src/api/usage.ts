@@ -1,11 +1,11 @@
 import * as z from "zod";
+import { time, toTime } from "../http/time.ts";
 import { Refusal } from "../http/refusal.ts";
 import { DIMENSIONS } from "../usage/groups.ts";
 import { INTERVAL_NAMES } from "../usage/intervals.ts";
 import { flushUsage } from "../usage/meter.ts";
 import { countsView, rowsAsCsv, rowView, viewCounts, viewRow } from "../usage/view.ts";
 import { json, tenantEndpoint } from "./endpoint.ts";
-import { time, toTime } from "./fields.ts";
 import { cursorAt, opaqueCursor } from "./opaque-cursor.ts";
 import { page, pageSize } from "./paging.ts";
 

@@ -13,6 +13,11 @@ export function fromNanos(nanos: number): number {
   return nanos / NANOS_PER_UNIT;
 }
 
+/** An amount in its meter's units, as people read it: money as a decimal. */
+export function shown(amount: number, meter: string): number {
+  return meter === "spend" ? fromNanos(amount) : amount;
+}
+
 /** The kinds of token that are priced apart. No token is counted in two of them. */
 export interface ByTokenKind {
   readonly input: number;

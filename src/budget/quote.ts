@@ -110,6 +110,10 @@ export function quote(
   return { calls: calls.map((call) => ({ ...call, reserve: modelReserve(terms) })), terms };
 }
 
+export function unpricedModel(calls: readonly Call[]): string | undefined {
+  return calls.find(({ reserve }) => reserve?.spend === Infinity)?.model;
+}
+
 export function modelNotPriced(upstream: string, model: string, violated: string[]): Refusal {
   const entry = `upstreams.${upstream}.prices.${JSON.stringify(model)}`;
   const message = `The model has no price, and a spend limit applies. The policy needs ${entry}.`;

@@ -1,4 +1,4 @@
-import { setRecent } from "./recent.ts";
+import { setBounded } from "../limits/bounded-map.ts";
 
 /** For this long, a tenant's success vouches for the upstream, unless that tenant fails too. */
 const WITNESS_MS = 60_000;
@@ -17,7 +17,7 @@ export class FailureStreak {
 
   noteSuccess(tenant: string, nowMs: number): void {
     this.#failures.clear();
-    setRecent(this.#succeededAtMs, tenant, nowMs, WITNESSES_MAX);
+    setBounded(this.#succeededAtMs, tenant, nowMs, WITNESSES_MAX);
   }
 
   /** Returns whether the streak is now long enough. */

@@ -1,7 +1,8 @@
 import { FadingSum } from "./fading-sum.ts";
-import { setRecent } from "./recent.ts";
+import { setBounded } from "../limits/bounded-map.ts";
 
-const PRESSURE_FROM = 0.8;
+/** Below this use of a quota, no refill is slowed. */
+export const PRESSURE_FROM = 0.8;
 const REFILL_FACTOR_MIN = 0.1;
 const SIGNAL_LIFETIME_MS = 10_000;
 const RECENT_USE_MS = 30_000;
@@ -23,7 +24,7 @@ export class QuotaPressure {
   noteUse(tenant: string, amount: number, nowMs: number): void {
     const use = this.#uses.get(tenant) ?? new FadingSum(RECENT_USE_MS);
     use.add(amount, nowMs);
-    setRecent(this.#uses, tenant, use, QUOTA_TENANTS_MAX);
+    setBounded(this.#uses, tenant, use, QUOTA_TENANTS_MAX);
     this.#heaviestUse.add(Math.max(0, use.read(nowMs) - this.#heaviestUse.read(nowMs)), nowMs);
   }
 

@@ -1,5 +1,5 @@
 import { FadingSum } from "./fading-sum.ts";
-import { setRecent } from "./recent.ts";
+import { setBounded } from "../limits/bounded-map.ts";
 
 const RECENT_MS = 10_000;
 const RETRY_SHARE = 0.1;
@@ -35,7 +35,7 @@ export class RetryBudget {
     if (!hasRoom(this.#retries, 1) || !hasRoom(own, ownShare)) return false;
     this.#retries.add(1, nowMs);
     own.add(1, nowMs);
-    setRecent(this.#retriesByTenant, tenant, own, TENANTS_MAX);
+    setBounded(this.#retriesByTenant, tenant, own, TENANTS_MAX);
     return true;
   }
 }

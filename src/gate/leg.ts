@@ -1,4 +1,4 @@
-import { modelNotPriced } from "../budget/quote.ts";
+import { modelNotPriced, unpricedModel } from "../budget/quote.ts";
 import type { Outcome, Shed } from "../capacity/terms.ts";
 import { streamFormatOf } from "../http/head.ts";
 import { Refusal } from "../http/refusal.ts";
@@ -185,7 +185,7 @@ export class Leg {
     if (refused instanceof Refusal) return { kind: "shed", answer: refused };
     this.#shed = refused;
     const { choice, quoted } = this.order;
-    const unpriced = quoted.calls.find(({ reserve }) => reserve?.spend === Infinity)?.model;
+    const unpriced = unpricedModel(quoted.calls);
     if (unpriced !== undefined && refused.violated?.includes("spend")) {
       return {
         kind: "declined",

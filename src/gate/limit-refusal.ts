@@ -1,4 +1,4 @@
-import { modelNotPriced } from "../budget/quote.ts";
+import { modelNotPriced, unpricedModel } from "../budget/quote.ts";
 import type { Shed } from "../capacity/terms.ts";
 import { describeError, Refusal, type RefusalCode } from "../http/refusal.ts";
 import type { Refused } from "../limits/ledger.ts";
@@ -47,7 +47,7 @@ export function refusalOf(
   calls: readonly Call[],
   upstream: string,
 ): Refusal {
-  const unpriced = calls.find(({ reserve }) => reserve?.spend === Infinity)?.model;
+  const unpriced = unpricedModel(calls);
   const budgets = refused.violations
     .filter(({ meter }) => meter === "spend")
     .map(({ name }) => name);

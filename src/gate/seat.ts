@@ -1,3 +1,4 @@
+import { PRESSURE_FROM } from "../capacity/quota.ts";
 import type { Ask, Closing, Outcome, Shed, Verdict } from "../capacity/terms.ts";
 import type { Refusal } from "../http/refusal.ts";
 import { SLOWDOWN_MS } from "../limits/ledger.ts";
@@ -7,9 +8,6 @@ import type { Env } from "./env.ts";
 import type { Exchange } from "./exchange.ts";
 import { limiterUnavailable, withoutLimiter } from "./limit-refusal.ts";
 import { localUpstream } from "./local-upstream.ts";
-
-/** Below this use of its quota, an answer cannot change a tenant's refill, so nobody waits to hear. */
-const QUOTA_OF_INTEREST = 0.8;
 
 const RETRIES_SPENT: Shed = {
   kind: "shed",
@@ -73,7 +71,8 @@ export class Seat {
     const { quotaUsed = 0 } = outcome;
     if (this.#ticket) {
       const reply = this.#ticket.report(outcome).catch(() => this.refillFactor);
-      if (quotaUsed > QUOTA_OF_INTEREST) this.refillFactor = await reply;
+      // An answer that cannot change the refill is not worth waiting for.
+      if (quotaUsed > PRESSURE_FROM) this.refillFactor = await reply;
       else this.#exchange.inBackground(reply);
     } else if (outcome.quotaUsed !== undefined) {
       const { pressure } = localUpstream(this.#upstream);

@@ -1,10 +1,9 @@
 import * as z from "zod";
+import { time, toTime } from "../http/time.ts";
 import { isFinished, JOB_STATUSES, type Job } from "./job.ts";
 
 const POLL_MS_MIN = 1000;
 const POLL_MS_MAX = 30_000;
-
-const time = z.iso.datetime();
 
 export const jobViewSchema = z.object({
   id: z.string(),
@@ -28,10 +27,6 @@ export const jobViewSchema = z.object({
 
 export type JobView = z.infer<typeof jobViewSchema>;
 
-const iso = (ms: number): string => new Date(ms).toISOString();
-const isoIfAny = (ms: number | undefined): string | undefined =>
-  ms === undefined ? undefined : iso(ms);
-
 /** The longer a job has taken, the less often it is worth asking about. */
 function pollAfterMs(job: Job, nowMs: number): number {
   const waitMs = Math.max(
@@ -51,12 +46,13 @@ export function viewJob(job: Job, nowMs: number): JobView {
     route: job.route,
     user: job.user,
     attempts: job.attempts + Number(job.status === "running" && job.isClaimed),
-    created_at: iso(job.createdAtMs),
-    deadline: iso(job.deadlineAtMs),
-    started_at: isoIfAny(job.startedAtMs),
-    finished_at: isoIfAny(job.finishedAtMs),
-    next_attempt_at: job.status === "pending" && job.dueAtMs > nowMs ? iso(job.dueAtMs) : undefined,
-    expires_at: isOver ? iso(job.checkAtMs) : undefined,
+    created_at: toTime(job.createdAtMs),
+    deadline: toTime(job.deadlineAtMs),
+    started_at: toTime(job.startedAtMs),
+    finished_at: toTime(job.finishedAtMs),
+    next_attempt_at:
+      job.status === "pending" && job.dueAtMs > nowMs ? toTime(job.dueAtMs) : undefined,
+    expires_at: isOver ? toTime(job.checkAtMs) : undefined,
     last_error: job.lastError,
     progress: job.progress,
     result:

@@ -1,13 +1,11 @@
-import { fromNanos } from "../budget/money.ts";
+import { shown } from "../budget/money.ts";
+import { toTime } from "../http/time.ts";
 import type { Change } from "../storage/audit-log.ts";
 import type { KeyRecord } from "./key-table.ts";
 import type { CustomLimit, Settings } from "./settings.ts";
 
-const iso = (ms: number | undefined): string | undefined =>
-  ms === undefined ? undefined : new Date(ms).toISOString();
-
 function showLimit({ definition, expiresAtMs }: CustomLimit): unknown {
-  return definition && { ...definition, expires_at: iso(expiresAtMs) };
+  return definition && { ...definition, expires_at: toTime(expiresAtMs) };
 }
 
 function itemChanges<Item extends { name: string }>(
@@ -30,8 +28,7 @@ function itemChanges<Item extends { name: string }>(
 
 /** What differs between two settings, as the audit log tells it. */
 export function settingsChanges(before: Settings, after: Settings): Change[] {
-  const showTopUp = ({ meter, amount }: Settings["topUps"][number]): number =>
-    meter === "spend" ? fromNanos(amount) : amount;
+  const showTopUp = ({ meter, amount }: Settings["topUps"][number]): number => shown(amount, meter);
   const changes: Change[] = [
     { action: "tenant.plan", before: before.assignedPlan, after: after.assignedPlan },
     {
@@ -39,7 +36,11 @@ export function settingsChanges(before: Settings, after: Settings): Change[] {
       before: before.isSuspended ?? false,
       after: after.isSuspended ?? false,
     },
-    { action: "tenant.debug", before: iso(before.debugUntilMs), after: iso(after.debugUntilMs) },
+    {
+      action: "tenant.debug",
+      before: toTime(before.debugUntilMs),
+      after: toTime(after.debugUntilMs),
+    },
     ...itemChanges("limit", before.ownLimits, after.ownLimits, showLimit),
     ...itemChanges("override", before.overrides, after.overrides, showLimit),
     ...itemChanges("top_up", before.topUps, after.topUps, showTopUp),
@@ -53,6 +54,11 @@ export function keyChange(
   after: KeyRecord | undefined,
 ): Change {
   const show = (key: KeyRecord | undefined): unknown =>
-    key && { name: key.name, user: key.user, manage: key.manage, expires_at: iso(key.expiresAtMs) };
+    key && {
+      name: key.name,
+      user: key.user,
+      manage: key.manage,
+      expires_at: toTime(key.expiresAtMs),
+    };
   return { action, target: (after ?? before)?.id, before: show(before), after: show(after) };
 }

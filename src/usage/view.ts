@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { toTime } from "../http/time.ts";
 import { fromNanos } from "../budget/money.ts";
 import type { Counts } from "./counts.ts";
 import { formatCsv } from "./csv.ts";
@@ -50,7 +51,7 @@ export function viewCounts(counts: Counts): z.infer<typeof countsView> {
 
 export function viewRow({ startMs, group, counts }: UsageRow): z.infer<typeof rowView> {
   return {
-    time: new Date(startMs).toISOString(),
+    time: toTime(startMs),
     group: group === UNNAMED ? undefined : group,
     ...viewCounts(counts),
   };

@@ -1,0 +1,10 @@
+import * as z from "zod";
+
+/** A moment as the API writes it. */
+export const time = z.iso.datetime();
+
+export function toTime(ms: number): string;
+export function toTime(ms: number | undefined): string | undefined;
+export function toTime(ms: number | undefined): string | undefined {
+  return ms === undefined ? undefined : new Date(ms).toISOString();
+}
