@@ -1,6 +1,6 @@
 import { availableParallelism } from "node:os";
 import { cloudflareTest } from "@cloudflare/vitest-pool-workers";
-import { defineConfig } from "vitest/config";
+import { defineConfig, type Plugin } from "vitest/config";
 
 // Miniflare would otherwise try to download sample `request.cf` data.
 process.env.CLOUDFLARE_CF_FETCH_ENABLED = "false";
@@ -14,59 +14,38 @@ const resolve = {
   ],
 };
 
+const endToEnd = {
+  globalSetup: "test/support/bundle.ts",
+  testTimeout: 60_000,
+  hookTimeout: 60_000,
+  // They run on real clocks, which a busy CI machine can upset. The reporter marks a retry.
+  retry: process.env.CI ? 1 : 0,
+};
+
+const project = (name: string, settings: object, plugins: Plugin[] = []) => ({
+  resolve,
+  plugins,
+  // Loading the source and the SDKs anew for each file would take a quarter of the run.
+  test: { name, include: [`test/${name}/**/*.test.ts`], isolate: false, ...settings },
+});
+
 export default defineConfig({
   test: {
-    // The end-to-end tests mostly wait, so even two cores can run two files.
-    maxWorkers: Math.max(2, availableParallelism() - 1),
+    // The end-to-end tests mostly wait, so even two cores can run several files.
+    maxWorkers: Math.max(3, availableParallelism() - 1),
+    silent: "passed-only",
     projects: [
-      {
-        resolve,
-        test: {
-          name: "unit",
-          include: ["test/unit/**/*.test.ts"],
-          setupFiles: "test/unit/support/seed.ts",
-          testTimeout: 60_000,
-        },
-      },
-      {
-        resolve,
-        test: {
-          name: "simulation",
-          include: ["test/simulation/**/*.test.ts"],
-          testTimeout: 60_000,
-        },
-      },
-      {
-        resolve,
-        plugins: [
-          cloudflareTest({
-            main: "test/workers/worker.ts",
-            wrangler: { configPath: "wrangler.toml" },
-          }),
-        ],
-        test: { name: "workers", include: ["test/workers/**/*.test.ts"], testTimeout: 30_000 },
-      },
-      {
-        resolve,
-        test: {
-          name: "e2e",
-          include: ["test/e2e/**/*.test.ts"],
-          globalSetup: "test/support/bundle.ts",
-          testTimeout: 60_000,
-          hookTimeout: 60_000,
-          // They run on real clocks, which a busy CI machine can upset. The reporter marks a retry.
-          retry: process.env.CI ? 1 : 0,
-        },
-      },
-      {
-        resolve,
-        test: {
-          name: "release",
-          include: ["test/release/*.test.ts"],
-          testTimeout: 120_000,
-          hookTimeout: 120_000,
-        },
-      },
+      project("unit", { setupFiles: "test/unit/support/seed.ts", testTimeout: 60_000 }),
+      project("simulation", { testTimeout: 60_000 }),
+      project("workers", { testTimeout: 30_000 }, [
+        cloudflareTest({
+          main: "test/workers/worker.ts",
+          wrangler: { configPath: "wrangler.toml" },
+        }),
+      ]),
+      project("e2e", endToEnd),
+      project("release", { testTimeout: 120_000, hookTimeout: 120_000 }),
+      project("slow", endToEnd),
     ],
   },
 });

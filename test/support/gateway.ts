@@ -4,12 +4,11 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { buildSync } from "esbuild";
 import { SignJWT } from "jose";
 import { Miniflare } from "miniflare";
 import { parse } from "smol-toml";
 import { inject } from "vitest";
-import { WORKER_BUILD } from "../../scripts/lib/worker-build.ts";
+import { bundleWorker } from "./bundle.ts";
 
 export const JWT_SECRET = "a secret for tests, long enough for HS256";
 export const JWT = { secret: "${JWT_SECRET}", issuer: "https://id.example.com/", audience: "gate" };
@@ -124,27 +123,14 @@ const ENTRY = `
 const children = [];
 subscribe("child_process", ({ process: child }) => children.push(child));
 
-/** Bundles an app that has the gate as middleware. */
-function bundleApp(entry, folder) {
-  buildSync({
-    entryPoints: [entry],
-    outfile: join(folder, "index.js"),
-    ...WORKER_BUILD,
-    logLevel: "error",
-  });
-  return folder;
-}
-
 function workerOptions(folder, bindings, serviceBindings) {
   const config = parse(readFileSync("wrangler.toml", "utf8"));
-  const texts = readdirSync(folder).filter((name) => name.endsWith(".toml"));
   return {
     name: "gateway",
     modulesRoot: folder,
     modules: [
       { type: "ESModule", path: join(folder, "entry.js"), contents: ENTRY },
       { type: "ESModule", path: join(folder, "index.js") },
-      ...texts.map((name) => ({ type: "Text", path: join(folder, name) })),
     ],
     compatibilityDate: config.compatibility_date,
     compatibilityFlags: config.compatibility_flags,
@@ -170,7 +156,7 @@ export async function startGateway(
   { secrets = {}, serviceBindings, workers = [], app } = {},
 ) {
   const storage = mkdtempSync(join(tmpdir(), "sluicegate-storage-"));
-  const folder = app ? bundleApp(app, join(storage, "bundle")) : inject("bundleFolder");
+  const folder = app ? bundleWorker(app, join(storage, "bundle")) : inject("bundleFolder");
   let miniflare;
   let workerd;
 
