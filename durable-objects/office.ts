@@ -4,9 +4,11 @@ import type { JsonRecord } from "../src/http/json.ts";
 import type { JobCount } from "../src/jobs/job.ts";
 import { limitKey } from "../src/limits/limit.ts";
 import type { Facts, Who } from "../src/policy/facts.ts";
+import type { PlanCatalog } from "../src/policy/plan-catalog.ts";
 import type { Plan } from "../src/policy/plans.ts";
-import type { AuditEntry, Change } from "../src/storage/audit-log.ts";
+import { AUDIT_ENTRIES_MAX, type AuditEntry, type Change } from "../src/storage/audit-log.ts";
 import { jobCountsFor } from "../src/tenant/job-counts.ts";
+import { descendantsOf } from "../src/tenant/key-lineage.ts";
 import { KEYS_PER_TENANT_MAX, type KeyRecord } from "../src/tenant/key-table.ts";
 import { preview, readLimitStates } from "../src/tenant/limit-states.ts";
 import type { NewKey, OfficeRpc, Overview, Preview } from "../src/tenant/office-rpc.ts";
@@ -28,12 +30,14 @@ const NO_SUCH_KEY = rejected("not_found", "There is no such key.");
 /** A tenant's object, as one caller of the gateway's own routes may use it. Every change is audited. */
 export class Office extends RpcTarget implements OfficeRpc {
   readonly #parts: TenantParts;
+  readonly #plans: PlanCatalog;
   readonly #who: Who;
   readonly #actor: string;
 
-  constructor(parts: TenantParts, who: Who, actor: string) {
+  constructor(parts: TenantParts, plans: PlanCatalog, who: Who, actor: string) {
     super();
     this.#parts = parts;
+    this.#plans = plans;
     this.#who = who;
     this.#actor = actor;
   }
@@ -44,7 +48,7 @@ export class Office extends RpcTarget implements OfficeRpc {
     const plan = this.#plan();
     return {
       plan: plan.name,
-      assignedPlan: standing.assignedPlan,
+      assignedPlan: standing.assignedPlan(this.#plans),
       isSuspended,
       debugUntilMs: debugUntilMs > Date.now() ? debugUntilMs : undefined,
       limits: readLimitStates(books.ledger, plan, this.#who, Date.now()),
@@ -111,9 +115,21 @@ export class Office extends RpcTarget implements OfficeRpc {
   revokeKey(id: string): Rejected | undefined {
     const before = this.#parts.keys.get(id);
     if (!before) return NO_SUCH_KEY;
-    this.#parts.keys.remove(id);
-    this.#parts.streams.close("revoked", ({ key }) => key === id);
-    this.audit(keyChange("key.revoke", before, undefined));
+    const descendants = this.#descendantsOf(id);
+    this.#removeKeys([id]);
+    const after = descendants.length > 0 ? { live_descendants: descendants } : undefined;
+    this.audit({ ...keyChange("key.revoke", before, undefined), after });
+    return undefined;
+  }
+
+  revokeKeyWithDescendants(id: string): Rejected | undefined {
+    const before = this.#parts.keys.get(id);
+    const descendants = this.#descendantsOf(id);
+    // The key itself may have been revoked before it was known to have leaked.
+    if (!before && descendants.length === 0) return NO_SUCH_KEY;
+    this.#removeKeys([id, ...descendants]);
+    const after = { revoked_descendants: descendants };
+    this.audit({ ...keyChange("key.revoke", before, undefined), target: id, after });
     return undefined;
   }
 
@@ -141,10 +157,10 @@ export class Office extends RpcTarget implements OfficeRpc {
   }
 
   patch(patch: TenantPatch): Rejected | undefined {
-    const { standing, streams, policy } = this.#parts;
+    const { standing, streams } = this.#parts;
     const nowMs = Date.now();
     const planUnder = (settings: Settings): Plan =>
-      customize(policy().plan(settings.assignedPlan ?? this.#who.basePlan), settings, nowMs);
+      customize(this.#plans.plan(settings.assignedPlan ?? this.#who.basePlan), settings, nowMs);
     const after = applyPatch(standing.settings, patch, planUnder, nowMs);
     if ("kind" in after) return after;
     this.#save(after);
@@ -176,6 +192,20 @@ export class Office extends RpcTarget implements OfficeRpc {
     return this.#parts.erase();
   }
 
+  #descendantsOf(id: string): string[] {
+    const { keys, auditLog } = this.#parts;
+    const audit = auditLog.list(2 * AUDIT_ENTRIES_MAX);
+    return descendantsOf(id, keys.list(KEYS_PER_TENANT_MAX), audit)
+      .filter(({ expiresAtMs = Infinity }) => expiresAtMs > Date.now())
+      .map((key) => key.id);
+  }
+
+  #removeKeys(ids: readonly string[]): void {
+    const removed = new Set<string | undefined>(ids);
+    this.#parts.keys.remove(ids);
+    this.#parts.streams.close("revoked", ({ key }) => removed.has(key));
+  }
+
   #setOwnLimit(name: string, limit: CustomLimit | undefined): Rejected | undefined {
     const { settings } = this.#parts.standing;
     const ownLimits = withItem(settings.ownLimits, name, limit);
@@ -203,6 +233,6 @@ export class Office extends RpcTarget implements OfficeRpc {
   }
 
   #plan(): Plan {
-    return this.#parts.standing.planOf(this.#who, Date.now());
+    return this.#parts.standing.planOf(this.#plans, this.#who, Date.now());
   }
 }

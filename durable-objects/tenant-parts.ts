@@ -1,4 +1,3 @@
-import type { Policy } from "../src/policy/policy.ts";
 import { AuditLog, CREATE_AUDIT } from "../src/storage/audit-log.ts";
 import { CREATE_KEYS, KeyTable } from "../src/tenant/key-table.ts";
 import { OpenStreams } from "../src/tenant/open-streams.ts";
@@ -15,7 +14,6 @@ const MIGRATIONS = [
 
 /** All that a tenant's object holds, for its admissions and its office alike. */
 export class TenantParts {
-  readonly policy: () => Policy;
   readonly schema: Schema;
   readonly books: Books;
   readonly standing: Standing;
@@ -25,12 +23,11 @@ export class TenantParts {
   readonly streams = new OpenStreams();
   readonly #storage: DurableObjectStorage;
 
-  constructor(ctx: DurableObjectState, policy: () => Policy) {
+  constructor(ctx: DurableObjectState) {
     const { storage } = ctx;
-    this.policy = policy;
     this.schema = new Schema(storage, MIGRATIONS, (reason) => ctx.abort(reason));
     this.books = new Books(storage, this.schema, () => !this.usage.isEmpty);
-    this.standing = new Standing(this.schema, policy);
+    this.standing = new Standing(this.schema);
     this.keys = new KeyTable(this.schema);
     this.auditLog = new AuditLog(this.schema);
     this.usage = new UsageHistory(this.schema);

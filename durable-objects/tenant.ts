@@ -2,26 +2,33 @@ import { DurableObject } from "cloudflare:workers";
 import { shown } from "../src/budget/money.ts";
 import type { Env } from "../src/gate/env.ts";
 import { isAnonymous, tenantIdOf } from "../src/identity/caller.ts";
+import { ControlAllowance } from "../src/limits/control-allowance.ts";
 import type { Refused } from "../src/limits/ledger.ts";
 import { RATE_METERS, type Demand, type Violation } from "../src/limits/limit.ts";
 import { Settlement } from "../src/limits/settlement.ts";
+import { areAllExempt, noteAdmitted, withExemptions } from "../src/policy/control.ts";
 import { demandsOf, reservedBy } from "../src/policy/demands.ts";
 import type { Facts, Who } from "../src/policy/facts.ts";
-import { policyOf, type PolicyLoader } from "../src/policy/load.ts";
+import type { PolicyLoader } from "../src/policy/load.ts";
+import type { PlanCatalog } from "../src/policy/plan-catalog.ts";
 import { OPERATOR } from "../src/storage/audit-log.ts";
 import { streamBudget } from "../src/streams/budget.ts";
 import { log } from "../src/telemetry/log.ts";
 import { isBudget, readBudgets, Reservations, type BudgetUse } from "../src/tenant/budget-use.ts";
+import { callersPlans } from "../src/tenant/callers-plans.ts";
 import { splitSubmission } from "../src/tenant/job-counts.ts";
 import { OwnRouteLimit } from "../src/tenant/own-route-limit.ts";
 import {
   KEY_INVALID,
+  PLANS_UNKNOWN,
   SUSPENDED,
   type Acquired,
   type Asides,
+  type ByPlans,
   type Denied,
   type Entered,
   type Granted,
+  type PlansRef,
   type Purpose,
   type TenantRpc,
 } from "../src/tenant/rpc.ts";
@@ -32,17 +39,17 @@ import { Permit } from "./permit.ts";
 import { TenantParts } from "./tenant-parts.ts";
 
 const MANAGERS_RESERVE_PER_SECOND = 10;
+const STILL_WELCOME: Granted<Permit> = { kind: "admitted", readings: [], delayMs: 0, shadowed: [] };
 const RESERVED_METERS = ["tokens", "spend"] as const;
 
 /** One tenant's limits and streams. No decision has an `await` in it, so none can interleave. */
 export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   protected abstract readonly loadPolicy: PolicyLoader;
-  readonly #parts: TenantParts = new TenantParts(this.ctx, () =>
-    policyOf(this.loadPolicy(this.env)),
-  );
+  readonly #parts = new TenantParts(this.ctx);
   readonly #ownRouteLimit = new OwnRouteLimit();
   readonly #managersReserve = new OwnRouteLimit(MANAGERS_RESERVE_PER_SECOND);
   readonly #sheds = new ShedMemory();
+  readonly #controls = new ControlAllowance();
   readonly #reservations = new Reservations();
 
   constructor(ctx: DurableObjectState, env: Env) {
@@ -51,8 +58,11 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     if (ctx.id.name !== undefined) streamBudget.reset(ctx.id.name);
   }
 
-  acquire(facts: Facts): Acquired<Permit> & Asides {
-    const answer = this.#denial(facts) ?? this.#admit(facts);
+  acquire(facts: Facts, ref?: PlansRef): ByPlans<Acquired<Permit> & Asides> {
+    if (facts.calls.length === 0) return this.#denial(facts) ?? STILL_WELCOME;
+    const plans = this.#plans(ref);
+    if (!plans) return PLANS_UNKNOWN;
+    const answer = this.#denial(facts) ?? this.#admit(plans, facts);
     const debugForMs = (this.#parts.standing.settings.debugUntilMs ?? 0) - Date.now();
     if (debugForMs <= 0) return answer;
     const { requestId, tenant, loggedUser: user = facts.user, route, plan } = facts;
@@ -73,34 +83,43 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     return { ...answer, debugForMs };
   }
 
-  acquireStream(facts: Facts): Granted<Permit> | Refused | Denied {
-    // A request without calls is not counted, but a stream in answer to it is.
-    const calls = facts.calls.length > 0 ? facts.calls : [{}];
-    const plan = this.#parts.standing.planOf(facts, Date.now());
-    const demands = demandsOf(plan, { ...facts, calls, isStream: true }).filter(
+  acquireStream(facts: Facts, ref?: PlansRef): ByPlans<Granted<Permit> | Refused | Denied> {
+    const plans = this.#plans(ref);
+    if (!plans) return PLANS_UNKNOWN;
+    const plan = this.#parts.standing.planOf(plans, facts, Date.now());
+    const demands = demandsOf(plan, { ...facts, isStream: true }).filter(
       ({ limit }) => limit.meter === "streams",
     );
     return this.#denial(facts) ?? this.#decide(facts, demands, true);
   }
 
-  assignedPlan(): string | undefined {
-    return this.#parts.standing.assignedPlan;
+  assignedPlan(ref?: PlansRef): ByPlans<string | undefined> {
+    const plans = this.#plans(ref);
+    return plans ? this.#parts.standing.assignedPlan(plans) : PLANS_UNKNOWN;
   }
 
-  enter(who: Who, actor: string, purpose: Purpose): Entered<Office> | Refused | Denied {
+  enter(
+    who: Who,
+    actor: string,
+    purpose: Purpose,
+    ref?: PlansRef,
+  ): ByPlans<Entered<Office> | Refused | Denied> {
+    const plans = this.#plans(ref);
+    if (!plans) return PLANS_UNKNOWN;
     const denial = this.#denial(who);
     // A suspended tenant may still look, and so learn why it is refused.
     if (denial && !(denial === SUSPENDED && purpose === "read")) return denial;
     const refused = this.#ownRouteLimit.take(Date.now());
     // A caller who uses up the limit must not keep a manager from revoking its key.
     const isLetIn = !refused || (purpose === "manage" && !this.#managersReserve.take(Date.now()));
-    return isLetIn ? this.#openOffice(who, actor) : refused;
+    return isLetIn ? this.#openOffice(plans, who, actor) : refused;
   }
 
-  enterAsOperator(tenant: string): Entered<Office> {
-    const { policy, standing } = this.#parts;
-    const basePlan = policy().planNameFor(tenantIdOf(tenant), standing.settings.seenPlan);
-    return this.#openOffice({ tenant, plan: basePlan, basePlan }, OPERATOR);
+  enterAsOperator(tenant: string, ref?: PlansRef): ByPlans<Entered<Office>> {
+    const plans = this.#plans(ref);
+    if (!plans) return PLANS_UNKNOWN;
+    const basePlan = plans.planNameFor(tenantIdOf(tenant), this.#parts.standing.settings.seenPlan);
+    return this.#openOffice(plans, { tenant, plan: basePlan, basePlan }, OPERATOR);
   }
 
   recordUsage(batch: UsageBatch): Promise<void> {
@@ -115,14 +134,18 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     return this.#parts.sweep();
   }
 
-  #openOffice(who: Who, actor: string): Entered<Office> {
+  #plans(ref: PlansRef | undefined): PlanCatalog | undefined {
+    return callersPlans(this.loadPolicy(this.env), ref);
+  }
+
+  #openOffice(plans: PlanCatalog, who: Who, actor: string): Entered<Office> {
     const { standing } = this.#parts;
-    const office = new Office(this.#parts, who, actor);
+    const office = new Office(this.#parts, plans, who, actor);
     return {
       kind: "entered",
-      plan: standing.planNameOf(who),
+      plan: standing.planNameOf(plans, who),
       basePlan: who.basePlan,
-      assignedPlan: standing.assignedPlan,
+      assignedPlan: standing.assignedPlan(plans),
       office,
     };
   }
@@ -135,18 +158,20 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     return standing.settings.isSuspended ? SUSPENDED : undefined;
   }
 
-  #admit(facts: Facts): Acquired<Permit> & Asides {
+  #admit(plans: PlanCatalog, asked: Facts): Acquired<Permit> & Asides {
     const { standing } = this.#parts;
     const nowMs = Date.now();
-    if (standing.planNameOf(facts) !== facts.plan)
-      return { kind: "reassigned", assignedPlan: standing.assignedPlan };
+    if (standing.planNameOf(plans, asked) !== asked.plan)
+      return { kind: "reassigned", assignedPlan: standing.assignedPlan(plans) };
+    const facts = { ...asked, calls: withExemptions(asked.calls, this.#controls, nowMs) };
+    const isExempt = areAllExempt(facts.calls);
     const shed =
-      facts.lane === undefined || facts.calls.length === 0
+      facts.lane === undefined || isExempt
         ? undefined
         : this.#sheds.recall(facts.lane, nowMs, facts.supersedes);
     if (shed) return shed;
 
-    const plan = standing.planOf(facts, nowMs);
+    const plan = standing.planOf(plans, facts, nowMs);
     const demands = demandsOf(plan, facts);
     const submission = facts.isSubmission ? splitSubmission(demands) : undefined;
     this.#slow(demands, facts.refillFactor);
@@ -155,7 +180,8 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
       const budgets = this.#readBudgets(facts, demands, decision.violations);
       return { ...decision, varies: plan.varies, budgets };
     }
-    if (!isAnonymous(facts.tenant)) standing.noteSeenPlan(facts.basePlan, nowMs);
+    if (!isAnonymous(facts.tenant)) standing.noteSeenPlan(plans, facts.basePlan, nowMs);
+    noteAdmitted(facts.calls, this.#controls);
     // Tokens and spend are only reserved so far, and are read when the request settles.
     const budgets = this.#readBudgets(
       facts,
@@ -163,8 +189,8 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
         ({ limit }) => limit.meter === "requests" || decision.shadowed.includes(limit.name),
       ),
     );
-    return submission || budgets
-      ? { ...decision, jobCounts: submission?.jobCounts, budgets }
+    return submission || budgets || isExempt
+      ? { ...decision, isExempt, jobCounts: submission?.jobCounts, budgets }
       : decision;
   }
 

@@ -1,5 +1,6 @@
 import { identifierFor } from "../gate/identifier.ts";
 import { deniedRefusal, limitRefusal } from "../gate/limit-refusal.ts";
+import { askTenant } from "../gate/object-calls.ts";
 import { notePlan } from "../gate/tenant-memory.ts";
 import { Refusal } from "../http/refusal.ts";
 import { clientAddress } from "../identity/address.ts";
@@ -47,7 +48,9 @@ export async function enterAsOperator(request: OwnRequest, id: string): Promise<
   if (!isTenantId(id))
     return new Refusal("bad_request", `That is not a tenant id; ${TENANT_ID_RULE}.`);
   const tenant = namedTenant(id);
-  const entered = await request.env.TENANT.getByName(tenant).enterAsOperator(tenant);
+  const entered = await askTenant(request.env, request.policy, tenant, (stub, plans) =>
+    stub.enterAsOperator(tenant, plans),
+  );
   const { plan, basePlan } = entered;
   return {
     office: hold(request, tenant, entered),
@@ -87,7 +90,7 @@ export async function enterAsCaller(
   { access, method, path }: TenantEndpoint,
   caller: Caller,
 ): Promise<Access | Refusal> {
-  const { exchange, env } = request;
+  const { exchange, env, policy } = request;
   const { tenant, basePlan, user, key, keyHash, isManager = false } = caller;
   const who = {
     tenant,
@@ -101,7 +104,9 @@ export async function enterAsCaller(
   const actor = actorOf(caller);
   const purpose =
     method === "GET" || path === "/v1/explain" ? "read" : isManager ? "manage" : "write";
-  const entered = await env.TENANT.getByName(tenant).enter(who, actor, purpose);
+  const entered = await askTenant(env, policy, tenant, (stub, plans) =>
+    stub.enter(who, actor, purpose, plans),
+  );
   if (entered.kind === "denied") return deniedRefusal(entered);
   if (entered.kind === "refused") return limitRefusal(entered);
   const office = hold(request, tenant, entered);

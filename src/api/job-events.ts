@@ -68,12 +68,7 @@ export async function followJob(
     isStream: true,
     lifetimeMs: LISTEN_MS_MAX,
   };
-  const permit = await new Admission(
-    exchange,
-    policy.plan(principal.plan),
-    facts,
-    job.lane,
-  ).streamPermit();
+  const permit = await new Admission(exchange, policy, facts, job.lane).streamPermit();
   if (permit instanceof Refusal) return permit;
 
   exchange.limitDuration(LISTEN_MS_MAX);

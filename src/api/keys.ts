@@ -37,6 +37,7 @@ function viewKey({
   createdAtMs,
   createdBy,
   expiresAtMs,
+  ancestors: _,
   ...key
 }: KeyRecord): z.infer<typeof keyView> {
   return {
@@ -121,10 +122,14 @@ export const keyEndpoints = (): Endpoint[] => [
     method: "DELETE",
     path: "/v1/keys/{id}",
     access: "manager",
-    summary: "Revoke a key, and end its open streams",
+    summary:
+      "Revoke a key and end its requests. With descendants=revoke, also every key that came of it",
+    query: z.object({ descendants: z.literal("revoke").optional() }),
     replies: { 204: [] },
-    async handle({ params: { id = "" }, office }) {
-      const rejected = await office.revokeKey(id);
+    async handle({ params: { id = "" }, query: { descendants }, office }) {
+      const rejected = await (descendants
+        ? office.revokeKeyWithDescendants(id)
+        : office.revokeKey(id));
       return rejected ? rejection(rejected) : noContent();
     },
   }),

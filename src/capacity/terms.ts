@@ -34,6 +34,7 @@ export interface Ask {
   readonly weight: number;
   /** Absent where the upstream has no classes. */
   readonly className: string | undefined;
+  readonly model?: string;
   readonly requests: number;
   readonly slots: number;
   /** Absent where tokens and spend do not apply. `spend` is infinite for a model without a price. */

@@ -74,7 +74,8 @@ async function pass(
     const caller = (exchange.caller = withAssignedPlan(work.caller));
     const body = new RequestBody(exchange, 0);
     const leg = planLeg({ ...common, caller, body }, wishes, route.choices[0], []);
-    if (leg instanceof Refusal) return confirmPlan(env, caller).then(() => finish(exchange, leg));
+    if (leg instanceof Refusal)
+      return confirmPlan(env, policy, caller).then(() => finish(exchange, leg));
     leg.isAwaited = true;
     const { answer } = await leg.run();
     exchange.note({ upstream: route.upstream.name, attempts: leg.attempts });

@@ -5,47 +5,62 @@ import type { Refused } from "../limits/ledger.ts";
 import type { CountMeter } from "../limits/limit.ts";
 import type { Amounts } from "../limits/settlement.ts";
 import type { Facts } from "../policy/facts.ts";
+import type { PlanCatalog } from "../policy/plan-catalog.ts";
 import type { Plan } from "../policy/plans.ts";
-import type { Granted, PermitStub, TenantStub, UpstreamNews } from "../tenant/rpc.ts";
+import type {
+  ByPlans,
+  Denied,
+  Granted,
+  PermitStub,
+  PlansRef,
+  TenantStub,
+  UpstreamNews,
+} from "../tenant/rpc.ts";
 import type { Exchange } from "./exchange.ts";
 import { deniedRefusal, limiterUnavailable, refusalOf, withoutLimiter } from "./limit-refusal.ts";
-import { tenantObject } from "./object-calls.ts";
+import { askTenant } from "./object-calls.ts";
 import { recallRefusal, rememberRefusal } from "./refusal-memory.ts";
 import { noteDebug, notePlan, PlanChanged } from "./tenant-memory.ts";
 import { watchBudgets, watchShadowed } from "./watch/request.ts";
 
+/** An admission that is older than this is confirmed before its request is sent. */
+const FRESH_MS = 1000;
+
 /** One request's dealings with its tenant's object. */
 export class Admission {
   delayMs = 0;
+  isExempt = false;
   jobCounts: readonly JobCount[] = [];
   /** Gives the permit up before the request ends. */
   dispose: () => void = () => {};
   readonly #exchange: Exchange;
+  readonly #plans: PlanCatalog;
   readonly #plan: Plan;
   readonly #facts: Facts;
   readonly #upstream: string;
   #permit: PermitStub | undefined;
   #violations: Refused["violations"] | [] = [];
   #isBypassed = false;
+  #isStreaming = false;
+  #admittedAtMs = 0;
 
-  constructor(exchange: Exchange, plan: Plan, facts: Facts, upstream: string) {
+  constructor(exchange: Exchange, plans: PlanCatalog, facts: Facts, upstream: string) {
     this.#upstream = upstream;
     this.#exchange = exchange;
-    this.#plan = plan;
+    this.#plans = plans;
+    this.#plan = plans.plan(facts.plan);
     this.#facts = facts;
   }
 
   /** The one object call of an ordinary request, or none if a flood is being refused. */
   async acquire(): Promise<Refusal | Shed | undefined> {
     const facts = this.#facts;
-    // A request without calls is not counted, but its key must still be good.
-    if (facts.calls.length === 0 && facts.keyHash === undefined) return undefined;
     const sentAtMs = Date.now();
     const cached = recallRefusal(this.#plan, facts, sentAtMs);
     this.#exchange.isKeyConfirmed ||= cached !== undefined;
     if (cached) return this.#refuse(cached);
 
-    const answer = await this.#call((stub) => stub.acquire(facts));
+    const answer = await this.#call((stub, plans) => stub.acquire(facts, plans));
     if (answer === undefined || answer instanceof Refusal) return answer;
     noteDebug(facts.tenant, answer.debugForMs, Date.now());
     watchBudgets(this.#exchange, facts.tenant, answer.budgets);
@@ -54,6 +69,8 @@ export class Admission {
       case "admitted":
         this.dispose = this.#hold(answer);
         this.#permit = answer.permit;
+        this.#admittedAtMs = Date.now();
+        this.isExempt = answer.isExempt ?? false;
         this.delayMs = answer.delayMs;
         this.jobCounts = answer.jobCounts ?? [];
         return undefined;
@@ -71,10 +88,33 @@ export class Admission {
     }
   }
 
+  /** Asks again whether the caller is welcome, as its key may have been revoked while the request waited. */
+  async confirm(hasWaited: boolean): Promise<Refusal | undefined> {
+    const isFresh = !hasWaited && Date.now() - this.#admittedAtMs < FRESH_MS;
+    if (isFresh || this.#isBypassed) return undefined;
+    const answer = await this.#call((stub, plans) => this.#askIfDenied(stub, plans));
+    return answer instanceof Refusal ? answer : answer && deniedRefusal(answer);
+  }
+
+  /** Ends a long request once its caller is no longer welcome. The object ends a stream by itself. */
+  watchForDenial(): void {
+    const exchange = this.#exchange;
+    const check = async (): Promise<void> => {
+      const denial = await askTenant(exchange.env, this.#plans, this.#facts.tenant, (stub, plans) =>
+        this.#askIfDenied(stub, plans),
+      );
+      if (denial) exchange.interrupt(denial.code === "suspended" ? "suspended" : "revoked");
+    };
+    exchange.keepRenewing(() => {
+      if (!this.#isStreaming) exchange.inBackground(check());
+    });
+  }
+
   /** A permit that holds the stream's slots, or nothing if the object is being done without. */
   async streamPermit(): Promise<PermitStub | Refusal | undefined> {
+    this.#isStreaming = true;
     if (this.#isBypassed || (this.#permit && this.#facts.isStream)) return this.#permit;
-    const answer = await this.#call((stub) => stub.acquireStream(this.#facts));
+    const answer = await this.#call((stub, plans) => stub.acquireStream(this.#facts, plans));
     if (answer === undefined || answer instanceof Refusal) return answer;
     if (answer.kind === "refused") return this.#refuse(answer);
     if (answer.kind === "denied") return deniedRefusal(answer);
@@ -113,11 +153,16 @@ export class Admission {
     return this.#facts.user !== undefined && violated !== undefined && violated.every(isPerUser);
   }
 
+  async #askIfDenied(stub: TenantStub, plans: PlansRef): Promise<ByPlans<Denied | undefined>> {
+    const answer = await stub.acquire({ ...this.#facts, calls: [], lane: undefined }, plans);
+    return answer && (answer.kind === "denied" ? answer : undefined);
+  }
+
   async #call<Answer>(
-    ask: (stub: TenantStub) => Promise<Answer>,
+    ask: (stub: TenantStub, plans: PlansRef) => Promise<ByPlans<Answer>>,
   ): Promise<Answer | Refusal | undefined> {
     try {
-      return await ask(tenantObject(this.#exchange.env, this.#facts.tenant));
+      return await askTenant(this.#exchange.env, this.#plans, this.#facts.tenant, ask);
     } catch (error) {
       // Only the object can confirm a key.
       if (this.#facts.keyHash !== undefined) return limiterUnavailable(error);

@@ -3,10 +3,12 @@ import type { Outcome } from "../capacity/terms.ts";
 import { streamFormatOf } from "../http/head.ts";
 import { describeError, Refusal } from "../http/refusal.ts";
 import { toText } from "../streams/bytes.ts";
+import { KEY_INVALID, SUSPENDED } from "../tenant/rpc.ts";
 import { judge } from "../upstream/judge.ts";
 import type { Bill } from "./bill.ts";
 import { tooLarge } from "./body.ts";
 import type { Exchange } from "./exchange.ts";
+import { deniedRefusal } from "./limit-refusal.ts";
 import type { Outbound, Send } from "./outbound.ts";
 
 /** One call to an upstream. There is no outcome if the caller or the app cut it short. */
@@ -20,6 +22,8 @@ const ERROR_BYTES_MAX = 4096;
 
 /** Why a request that was interrupted gets no answer from the upstream. */
 export function interrupted({ interruption, route }: Exchange): Refusal {
+  if (interruption === "revoked") return deniedRefusal(KEY_INVALID);
+  if (interruption === "suspended") return deniedRefusal(SUSPENDED);
   return interruption === "body_too_large" ? tooLarge(route?.bodyBytesMax ?? 0) : TIMED_OUT;
 }
 

@@ -43,7 +43,8 @@ class StreamDelivery {
     });
     this.#watch = new StreamWatch(exchange, spec.format, this.writer);
     exchange.cancellation.onCancel(() => {
-      this.#end(exchange.interruption === "max_duration" ? "max_duration" : "client_left");
+      const { interruption = "client_left" } = exchange;
+      this.#end(interruption === "body_too_large" ? "client_left" : interruption);
     });
   }
 

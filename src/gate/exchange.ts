@@ -14,7 +14,13 @@ import type { Env } from "./env.ts";
 import { Timers } from "./timers.ts";
 
 /** Why a request was cut short. */
-export type Interruption = "client_left" | "max_duration" | "body_too_large";
+export type Interruption =
+  | "client_left"
+  | "max_duration"
+  | "body_too_large"
+  | "stalled"
+  | "revoked"
+  | "suspended";
 
 export type Background = Pick<ExecutionContext, "waitUntil">;
 

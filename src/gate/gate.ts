@@ -76,7 +76,8 @@ async function handle(arrival: OwnRequest, send: Send): Promise<Response> {
     const routed = await chooseRoute(exchange, request, candidates, identify, body);
     if (routed instanceof Refusal) {
       // Under another plan, another route might have taken it.
-      if (candidates.some(({ isByPlan }) => isByPlan)) await confirmPlan(env, exchange.caller);
+      if (candidates.some(({ isByPlan }) => isByPlan))
+        await confirmPlan(env, policy, exchange.caller);
       return answer(routed);
     }
     const passage = { ...routed, exchange, request, body, policy, env, send };

@@ -3,6 +3,8 @@ import type { Outcome, Shed } from "../capacity/terms.ts";
 import { streamFormatOf } from "../http/head.ts";
 import { Refusal } from "../http/refusal.ts";
 import type { CountMeter } from "../limits/limit.ts";
+import { areAllExempt, noteAdmitted, withExemptions } from "../policy/control.ts";
+import { isLlmProtocol } from "../protocols/protocol.ts";
 import type { PermitStub } from "../tenant/rpc.ts";
 import { backoffMs } from "../upstream/backoff.ts";
 import { isSafeToResend } from "../upstream/judge.ts";
@@ -11,7 +13,8 @@ import { attempt, discard, interrupted, type Attempt } from "./attempt.ts";
 import { Bill } from "./bill.ts";
 import { shedRefusal } from "./limit-refusal.ts";
 import { localUpstream } from "./local-upstream.ts";
-import { askOf, factsOf, laneOf, outboundOf, patienceMsOf, type Order } from "./order.ts";
+import { askOf, factsOf, laneOf, patienceMsOf, type Order } from "./order.ts";
+import { outboundOf } from "./rewrite.ts";
 import { Seat } from "./seat.ts";
 import { LegWatch } from "./watch/leg.ts";
 
@@ -43,22 +46,23 @@ export class Leg {
   readonly #admission: Admission | undefined;
   readonly #watch: LegWatch;
   #seat: Seat | undefined;
+  #isExempt = false;
   #shed: Shed | undefined;
   #settled: Promise<void> | undefined;
   #close: () => void = () => {};
 
   constructor(order: Order) {
-    const { exchange, caller, plan, quoted, choice } = order;
+    const { exchange, caller, policy, quoted, choice } = order;
     this.order = order;
     this.bill = new Bill(quoted);
     this.#watch = new LegWatch(order);
     this.#admission =
-      caller && plan && new Admission(exchange, plan, factsOf(order, caller), choice.upstream.name);
+      caller && new Admission(exchange, policy, factsOf(order, caller), choice.upstream.name);
   }
 
   async run(): Promise<LegResult> {
     const { exchange, body, route, choice } = this.order;
-    const refused = await (this.#admission?.acquire() ?? this.#recallShed());
+    const refused = await (this.#admission?.acquire() ?? this.#admitWithoutTenant());
     exchange.decidedAtMs ??= Date.now();
     if (refused instanceof Refusal) return { kind: "declined", answer: refused };
     if (refused) {
@@ -66,6 +70,9 @@ export class Leg {
       this.#watch.shed(refused.code);
       return this.#noPlace(refused);
     }
+    this.#isExempt ||= this.#admission?.isExempt ?? false;
+    // An attempt at a job ends with its job.
+    if (!this.order.isJobRun) this.#admission?.watchForDenial();
     this.#watch.open();
     this.#close = exchange.defer(() => this.#settle());
 
@@ -117,7 +124,10 @@ export class Leg {
         return last ?? this.#noPlace(refused);
       }
 
+      const denial = await this.#admission?.confirm(this.#hasWaited);
       discard(last?.answer);
+      if (denial) return { kind: "final", answer: denial };
+
       const { answer, outcome } = await this.#send();
       const isTimeout = answer instanceof Response && answer.status === 408;
       if (!outcome || (outcome.kind === "served" && !isTimeout)) return { kind: "final", answer };
@@ -131,10 +141,14 @@ export class Leg {
     }
   }
 
+  get #hasWaited(): boolean {
+    return this.attempts > 0 || this.#seat?.hasQueued === true || this.#admission?.delayMs !== 0;
+  }
+
   async #takeSeat(): Promise<Shed | Refusal | undefined> {
-    const { exchange, choice, quoted, trafficClass } = this.order;
+    const { exchange, choice, trafficClass } = this.order;
     // A cancellation must not queue behind the work that it cancels.
-    if (quoted.calls.length === 0 || exchange.interruption) return undefined;
+    if (this.#isExempt || exchange.interruption) return undefined;
     if ((patienceMsOf(this.order) ?? 0) < 0) return TOO_LATE;
     const seat = new Seat(exchange, choice.upstream, askOf(this.order, this.attempts > 0));
     const refused = await seat.take();
@@ -179,13 +193,17 @@ export class Leg {
 
   /** Absent if there is to be no retry. */
   #pauseBeforeRetryMs(answer: Response | Refusal, outcome: Outcome): number | undefined {
-    const { exchange, body, choice, isJobRun } = this.order;
+    const { exchange, route, body, choice, isJobRun } = this.order;
     if (isJobRun || this.attempts > choice.upstream.retries || outcome.kind === "unpaid")
       return undefined;
     const status = answer instanceof Response ? answer.status : undefined;
     const isForbidden =
       answer instanceof Response && answer.headers.get("x-should-retry") === "false";
-    if (isForbidden || !body.canResend || !isSafeToResend(exchange, status)) return undefined;
+    // No LLM provider promises to heed an idempotency key, so a second call may be billed too.
+    const head = isLlmProtocol(route.protocol)
+      ? { method: exchange.method, url: exchange.url, headers: new Headers() }
+      : exchange;
+    if (isForbidden || !body.canResend || !isSafeToResend(head, status)) return undefined;
     const askedMs = outcome.retryAfterMs ?? 0;
     if (askedMs > BACKOFF_MS_MAX) return undefined;
     const pauseMs =
@@ -193,11 +211,16 @@ export class Leg {
     return pauseMs < (patienceMsOf(this.order) ?? Infinity) ? pauseMs : undefined;
   }
 
-  #recallShed(): Shed | undefined {
-    const lane = this.order.quoted.calls.length > 0 ? laneOf(this.order) : undefined;
-    return lane === undefined
-      ? undefined
-      : localUpstream(this.order.choice.upstream).sheds.recall(lane, Date.now());
+  #admitWithoutTenant(): Shed | undefined {
+    const { exchange, choice, quoted } = this.order;
+    const lane = laneOf(this.order);
+    if (lane === undefined) return undefined;
+    const { controls, sheds } = localUpstream(choice.upstream);
+    const calls = withExemptions(quoted.calls, controls, exchange.startedAtMs);
+    this.#isExempt = areAllExempt(calls);
+    const shed = this.#isExempt ? undefined : sheds.recall(lane, Date.now());
+    if (!shed) noteAdmitted(calls, controls);
+    return shed;
   }
 
   #noPlace(refused: Shed | Refusal): LegResult {

@@ -1,5 +1,6 @@
 import { QuotaPressure } from "../capacity/quota.ts";
 import { RetryBudget } from "../capacity/retry-budget.ts";
+import { ControlAllowance } from "../limits/control-allowance.ts";
 import type { Upstream } from "../policy/upstreams.ts";
 import { ShedMemory } from "../upstream/shed-memory.ts";
 
@@ -8,8 +9,9 @@ export interface LocalUpstream {
   /** These two serve an upstream that has no object. */
   readonly retryBudget: RetryBudget;
   readonly pressure: QuotaPressure;
-  /** This serves callers who have no tenant. */
+  /** These two serve callers who have no tenant. */
   readonly sheds: ShedMemory;
+  readonly controls: ControlAllowance;
 }
 
 const known = new WeakMap<Upstream, LocalUpstream>();
@@ -21,6 +23,7 @@ export function localUpstream(upstream: Upstream): LocalUpstream {
       retryBudget: new RetryBudget(),
       pressure: new QuotaPressure(),
       sheds: new ShedMemory(),
+      controls: new ControlAllowance(),
     };
     known.set(upstream, local);
   }

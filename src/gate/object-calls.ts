@@ -1,6 +1,7 @@
 import type { JobsStub } from "../jobs/rpc.ts";
 import { setBounded } from "../limits/bounded-map.ts";
-import type { TenantStub } from "../tenant/rpc.ts";
+import type { PlanCatalog } from "../policy/plan-catalog.ts";
+import { PLANS_UNKNOWN, type ByPlans, type PlansRef, type TenantStub } from "../tenant/rpc.ts";
 import type { Env, ObjectId } from "./env.ts";
 
 export function isOverloaded(error: unknown): boolean {
@@ -42,6 +43,20 @@ export function tenantObject({ TENANT }: Env, tenant: string): TenantStub {
   let id = ids.get(tenant);
   if (!id) setBounded(ids, tenant, (id = TENANT.idFromName(tenant)), IDS_MAX);
   return TENANT.get(id);
+}
+
+/** Has a tenant's object decide by this Worker's plans, and sends them along if the object lacks them. */
+export async function askTenant<Answer>(
+  env: Env,
+  { plansVersion: version, planSource: source }: PlanCatalog,
+  tenant: string,
+  ask: (stub: TenantStub, plans: PlansRef) => Promise<ByPlans<Answer>>,
+): Promise<Answer> {
+  const stub = tenantObject(env, tenant);
+  let answer = await ask(stub, { version });
+  if (answer === PLANS_UNKNOWN) answer = await ask(stub, { version, source });
+  if (answer === PLANS_UNKNOWN) throw new Error("The tenant's object did not take the plans");
+  return answer;
 }
 
 /** Absent where `JOBS` is not bound, which a policy without jobs allows. */

@@ -2,6 +2,7 @@ import type { Quote } from "../budget/quote.ts";
 import type { Ask, TrafficClass } from "../capacity/terms.ts";
 import { clientAddress } from "../identity/address.ts";
 import { anonymousTenant, type Caller } from "../identity/caller.ts";
+import { isControl } from "../policy/control.ts";
 import { reservedBy } from "../policy/demands.ts";
 import type { Call, Circumstances, Facts, Who } from "../policy/facts.ts";
 import type { Plan } from "../policy/plans.ts";
@@ -12,7 +13,7 @@ import type { RequestBody } from "./body.ts";
 import type { Env } from "./env.ts";
 import type { Exchange } from "./exchange.ts";
 import { localUpstream } from "./local-upstream.ts";
-import { buildOutbound, type Outbound, type Send } from "./outbound.ts";
+import type { Send } from "./outbound.ts";
 import type { Routed } from "./routing.ts";
 
 /** The Worker ends a request at `max_duration`. The objects' backstop waits a little longer. */
@@ -117,7 +118,7 @@ export function sizeOf(
   { tokensPerSlot = Infinity }: Upstream,
   quoted: Quote,
 ): Pick<Ask, "requests" | "slots" | "reserve"> {
-  const requests = quoted.calls.length * cost;
+  const requests = Math.max(1, quoted.calls.filter((call) => !isControl(call)).length) * cost;
   const reserve = quoted.terms && reservedBy(quoted);
   return {
     requests,
@@ -142,36 +143,11 @@ export function askOf(order: Order, isRetry: boolean): Ask {
     tenant,
     weight: order.plan?.weight ?? 1,
     className: order.trafficClass?.name,
+    model: quoted.calls[0]?.model,
     ...sizeOf(route, order.choice.upstream, quoted),
     isRetry,
     patienceMs: patienceMsOf(order),
     supersedeKey: maySupersede ? JSON.stringify([tenant, described.user, supersedeKey]) : undefined,
     lifetimeMs: route.durationMsMax + BACKSTOP_GRACE_MS,
-  };
-}
-
-/** The order as the upstream sees it: the caller's request, with the changes that metering or a fallback needs. */
-export function outboundOf(order: Order): Omit<Outbound, "signal"> {
-  const {
-    route,
-    body,
-    described,
-    choice,
-    quoted: { terms },
-  } = order;
-  const outbound = buildOutbound(
-    order,
-    choice.upstream,
-    body.forward(route.bodyBytesMax, choice.upstream.capacity !== undefined),
-  );
-  if (terms?.kind !== "model" || !described.generation) return outbound;
-  const rewritten = described.generation.rewrite(body.jsonText, {
-    model: choice.model,
-    outputCap: terms.outputCapToWrite,
-  });
-  return {
-    ...outbound,
-    path: rewritten.path,
-    body: rewritten.body === undefined ? outbound.body : body.restore(rewritten.body),
   };
 }

@@ -1,6 +1,6 @@
 import { quote } from "../budget/quote.ts";
 import { toHeaderValue } from "../http/head.ts";
-import { describeError, Refusal } from "../http/refusal.ts";
+import { Refusal } from "../http/refusal.ts";
 import type { Call } from "../policy/facts.ts";
 import type { Choice } from "../policy/policy.ts";
 import { isIdempotent, isSafeToResend } from "../upstream/judge.ts";
@@ -8,30 +8,13 @@ import { readWishes, type Wishes } from "../upstream/wishes.ts";
 import { answerRefusal } from "./answer.ts";
 import { discard } from "./attempt.ts";
 import { deliver } from "./deliver.ts";
+import { sendEssential } from "./essential.ts";
 import { Leg, type LegResult } from "./leg.ts";
 import { classOf, patienceMsOf, type Passage } from "./order.ts";
-import { buildOutbound } from "./outbound.ts";
 import { confirmPlan } from "./tenant-memory.ts";
-
-const ESSENTIAL_TIMEOUT_MS = 10_000;
 
 interface Tried extends LegResult {
   readonly leg: Leg;
-}
-
-/** Forwards the cancellations and responses of a batch that was shed. */
-async function sendEssential(passage: Passage): Promise<void> {
-  const { exchange, route, described, send } = passage;
-  if (described.essentialBody === undefined) return;
-  const outbound = buildOutbound(
-    passage,
-    route.upstream,
-    passage.body.restore(described.essentialBody(passage.body.jsonText)),
-  );
-  await send({ ...outbound, signal: AbortSignal.timeout(ESSENTIAL_TIMEOUT_MS) }).then(
-    discard,
-    (error: unknown) => exchange.note({ essential_lost: describeError(error) }),
-  );
 }
 
 export function planLeg(
@@ -108,7 +91,7 @@ export async function pass(passage: Passage): Promise<Response> {
   if (wishes instanceof Refusal) return answerRefusal(exchange, wishes);
   const first = planLeg(passage, wishes, route.choices[0], []);
   if (first instanceof Refusal) {
-    await confirmPlan(passage.env, passage.caller);
+    await confirmPlan(passage.env, passage.policy, passage.caller);
     return answerRefusal(exchange, first);
   }
 
@@ -117,12 +100,8 @@ export async function pass(passage: Passage): Promise<Response> {
     leg: first,
   });
   const { attempts } = exchange;
-  // Only a caller who was shed is known to be welcome.
-  const isShed =
-    answer instanceof Refusal &&
-    answer.isShed &&
-    (answer.status === 429 || !passage.caller?.keyHash);
-  if (attempts === 0 && isShed) await sendEssential(passage);
+  if (attempts === 0 && answer instanceof Refusal && answer.isShed)
+    await sendEssential(first.order);
   exchange.call = leg.order.quoted.calls[0];
   body.release();
   if (attempts > 1) exchange.addedHeaders.set("sluice-attempts", String(attempts));

@@ -2,6 +2,7 @@ import { setBounded } from "../limits/bounded-map.ts";
 import type { Refused } from "../limits/ledger.ts";
 import type { Demand } from "../limits/limit.ts";
 import { RefusalCache, type CallTimes } from "../limits/refusal-cache.ts";
+import { controlCostOf } from "../policy/control.ts";
 import { demandsOf } from "../policy/demands.ts";
 import type { Facts } from "../policy/facts.ts";
 import type { Plan } from "../policy/plans.ts";
@@ -16,7 +17,8 @@ const variances = new Map<string, NonNullable<Plan["varies"]>>();
 function likeness(plan: Plan, facts: Facts): [scope: string, demands: Demand[]] {
   const varies = variances.get(facts.tenant);
   // A refusal says that the object has just confirmed its key, and says nothing of another.
-  if (varies === undefined) return [`${facts.plan} ${facts.key}`, demandsOf(plan, facts)];
+  if (varies === undefined)
+    return [`${facts.plan} ${facts.key} ${controlCostOf(facts.calls)}`, demandsOf(plan, facts)];
   const { route, method, user, key, session, ip, calls, paidCalls, isSubmission } = facts;
   const path = varies === "path" ? facts.path : "";
   return [

@@ -1,6 +1,7 @@
 import { Refusal } from "../http/refusal.ts";
 import type { Caller } from "../identity/caller.ts";
 import type { Access } from "../identity/identify.ts";
+import { isEssential } from "../policy/control.ts";
 import type { Circumstances } from "../policy/facts.ts";
 import type { Policy, Route } from "../policy/policy.ts";
 import { PROTOCOLS } from "../protocols/index.ts";
@@ -78,7 +79,9 @@ export async function chooseRoute(
 
     const described = await describe(exchange, route, body, caller?.user);
     if (described instanceof Refusal) return described;
-    const calls = described.calls.length > 0 ? described.calls : [{}];
+    // Responses and cancellations go wherever the rest of their batch goes.
+    const named = described.calls.filter((call) => !isEssential(call));
+    const calls = named.length > 0 ? named : [{}];
     const matching = calls.filter((call) => route.matchesCall(request, call));
     if (matching.length === 0) continue;
     // Otherwise one call could carry the others past their own route's credentials and limits.

@@ -16,6 +16,7 @@ export class Seat {
   /** Resolves when the object has taken the place back. */
   closed: Promise<void> | undefined;
   waitedMs = 0;
+  hasQueued = false;
   /** Read when the place is given up. */
   closing: () => Closing = () => ({ wasSent: false, used: {}, brokeOff: false });
   /** Gives the place up before the request ends. */
@@ -25,7 +26,6 @@ export class Seat {
   readonly #ask: Ask;
   #ticket: TicketStub | undefined;
   #signal = { refillFactor: 1, atMs: 0 };
-  #hasQueued = false;
 
   constructor(exchange: Exchange, upstream: Upstream, ask: Ask) {
     this.#exchange = exchange;
@@ -57,7 +57,7 @@ export class Seat {
     } catch (error) {
       this.#ticket = undefined;
       // Under `on_error = "admit"`, a restart would otherwise release the whole queue at once.
-      return this.#hasQueued ? limiterUnavailable(error) : withoutLimiter(this.#exchange, error);
+      return this.hasQueued ? limiterUnavailable(error) : withoutLimiter(this.#exchange, error);
     }
   }
 
@@ -94,7 +94,7 @@ export class Seat {
   #await(arrival: Arrival<TicketStub> & Disposable): Verdict | Promise<Verdict | undefined> {
     const exchange = this.#exchange;
     this.#ticket = arrival.ticket;
-    this.#hasQueued = "decided" in arrival;
+    this.hasQueued = "decided" in arrival;
     this.leave = exchange.defer(() => {
       this.closed = this.#ticket?.close(this.closing());
       if (this.closed) exchange.inBackground(this.closed);

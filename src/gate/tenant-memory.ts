@@ -1,6 +1,8 @@
 import { isAnonymous, type Caller } from "../identity/caller.ts";
 import { setBounded } from "../limits/bounded-map.ts";
+import type { PlanCatalog } from "../policy/plan-catalog.ts";
 import type { Env } from "./env.ts";
+import { askTenant } from "./object-calls.ts";
 
 /*
  * What this isolate remembers of tenants' objects. It saves calls, and is never the last word on an
@@ -27,11 +29,15 @@ export function withAssignedPlan(caller: Caller): Caller {
 }
 
 /** Before a refusal that rests on the plan alone, and that the object would so never hear of. */
-export async function confirmPlan(env: Env, caller: Caller | undefined): Promise<void> {
+export async function confirmPlan(
+  env: Env,
+  plans: PlanCatalog,
+  caller: Caller | undefined,
+): Promise<void> {
   if (!caller || isAnonymous(caller.tenant)) return;
-  const assigned = await env.TENANT.getByName(caller.tenant)
-    .assignedPlan()
-    .catch(() => caller.plan);
+  const assigned = await askTenant(env, plans, caller.tenant, (stub, ref) =>
+    stub.assignedPlan(ref),
+  ).catch(() => caller.plan);
   if ((assigned ?? caller.basePlan) === caller.plan) return;
   notePlan(caller.tenant, assigned);
   throw new PlanChanged();

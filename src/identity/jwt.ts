@@ -3,7 +3,7 @@ import { asName, valueAt } from "../http/json.ts";
 import { Refusal } from "../http/refusal.ts";
 import type { JwtConfig } from "../policy/schema.ts";
 import { toBytes } from "../streams/bytes.ts";
-import { isTenantId, MANAGE_SCOPE, NAME_CHARS_MAX, TENANT_ID_RULE } from "./caller.ts";
+import { isTenantId, NAME_CHARS_MAX, TENANT_ID_RULE } from "./caller.ts";
 import { importHmacKey } from "./hmac.ts";
 import { Jwks, KeysUnavailable, REFETCH_INTERVAL_MS, type JwksPorts } from "./jwks.ts";
 
@@ -38,7 +38,7 @@ function readClaim(payload: JWTPayload, names: readonly string[]): string | unde
   return undefined;
 }
 
-function readClaims(payload: JWTPayload, { claims }: JwtConfig): Claims | Refusal {
+function readClaims(payload: JWTPayload, { claims, manager }: JwtConfig): Claims | Refusal {
   const tenantId = readClaim(payload, claims.tenant);
   const user = readClaim(payload, claims.user);
   if (tenantId === undefined) return invalid(`it has no ${claims.tenant.join(" or ")} claim`);
@@ -48,7 +48,7 @@ function readClaims(payload: JWTPayload, { claims }: JwtConfig): Claims | Refusa
   }
   const { scope } = payload;
   const scopes: unknown = typeof scope === "string" ? scope.split(" ") : scope;
-  const isManager = Array.isArray(scopes) && scopes.includes(MANAGE_SCOPE);
+  const isManager = Array.isArray(scopes) && scopes.includes(manager);
   return {
     tenantId,
     user,

@@ -8,6 +8,7 @@ import { watchShadowed } from "../gate/watch/request.ts";
 import { isWebSocketUpgrade } from "../http/head.ts";
 import { Refusal } from "../http/refusal.ts";
 import type { Caller } from "../identity/caller.ts";
+import { isControl } from "../policy/control.ts";
 import type { JobSettings } from "../policy/policy.ts";
 import { DAY_MS } from "../policy/units.ts";
 import { readWishes, type Wishes } from "../upstream/wishes.ts";
@@ -19,9 +20,9 @@ import { viewJob } from "./view.ts";
 const JOBS_PATH = "/_sluice/v1/jobs";
 export const DEADLINE_MS_MAX = 7 * DAY_MS;
 
-/** MCP's cancellations and responses belong to a live session, and are never put off. */
+/** Control messages belong to a live session, and are never put off. */
 export function isJob({ exchange, route, described }: Unsent): boolean {
-  if (!route.jobs || described.calls.length === 0) return false;
+  if (!route.jobs || described.calls.every(isControl)) return false;
   return route.jobs.isAlways || prefersAsync(exchange.headers);
 }
 
@@ -81,6 +82,8 @@ async function store(
 ): Promise<Accepted | Refusal> {
   const body = await passage.body.bytes(Math.min(JOB_BODY_BYTES_MAX, passage.route.bodyBytesMax));
   if (body instanceof Refusal) return body;
+  const denial = await admission.confirm(admission.delayMs > 0);
+  if (denial) return denial;
   const request = { head: storedHead(passage), body };
   const terms = await termsOf(passage, caller, settings, wishes, request);
   const submission = { ...request, terms, counts: admission.jobCounts, pace: paceOf(passage) };
@@ -102,12 +105,12 @@ export async function submitJob(passage: Passage): Promise<Response> {
   const plan = policy.plan(caller.plan);
   const quoted = quote(described, route, plan);
   if (quoted instanceof Refusal)
-    return confirmPlan(env, caller).then(() => answerRefusal(exchange, quoted));
+    return confirmPlan(env, policy, caller).then(() => answerRefusal(exchange, quoted));
   const wishes = checkSubmission(passage, quoted);
   if (wishes instanceof Refusal) return answerRefusal(exchange, wishes);
 
   const facts = { ...baseFactsOf(passage, caller, quoted), isSubmission: true };
-  const admission = new Admission(exchange, plan, facts, route.upstream.name);
+  const admission = new Admission(exchange, policy, facts, route.upstream.name);
   const refused = await admission.acquire();
   exchange.decidedAtMs = Date.now();
   if (admission.delayMs > 0) await exchange.pause(admission.delayMs);

@@ -1,6 +1,5 @@
 import { isWebSocketUpgrade, type Head } from "../http/head.ts";
-import { JSON_DEPTH_MAX } from "../http/json-body.ts";
-import { asName, isRecord, type JsonRecord } from "../http/json.ts";
+import type { JsonRecord } from "../http/json.ts";
 import { Refusal } from "../http/refusal.ts";
 import {
   formatEvent,
@@ -9,16 +8,12 @@ import {
   type Protocol,
   type Voice,
 } from "../protocols/protocol.ts";
-import type { StreamEvent } from "../streams/event.ts";
 import { STREAM_FAILURES, streamFailureStatus } from "../streams/failure.ts";
-import type { Inspector } from "../streams/pipeline.ts";
-import { LOSSLESS } from "../streams/rules.ts";
 import { BodyScanner } from "./body-scanner.ts";
-import { estimateTokens } from "./estimate.ts";
 import type { PromptGrammar } from "./input.ts";
+import { createInspector, type AnswerGrammar } from "./inspector.ts";
 import { replaceQuotaHeaders, type QuotaFields } from "./quota-headers.ts";
-import { CHOICES_MAX, isObjectBody, readModelRequest, type Endpoint } from "./request.ts";
-import { UsageTally, type UsageGrammar } from "./tally.ts";
+import { endpointPattern, isObjectBody, readModelRequest, type Endpoint } from "./request.ts";
 
 /** A refusal or a stream's failure, to be put in a provider's shape. */
 export interface Trouble {
@@ -29,37 +24,17 @@ export interface Trouble {
   readonly fields: JsonRecord;
 }
 
-/** What one event of a stream says. */
-export interface EventReading {
-  readonly usage?: unknown;
-  /** The part that holds newly generated text. */
-  readonly output?: unknown;
-  /** The answer is complete, or has ended on the provider's own error. */
-  readonly isLast?: boolean;
-  /** The choices that it is about. The answer is also complete once each has finished. */
-  readonly choices?: readonly { readonly index: unknown; readonly isFinished: boolean }[];
-  /** It carries nothing but usage. */
-  readonly isUsageOnly?: boolean;
-}
-
 /** All that differs between LLM providers. */
-export interface Dialect {
+export interface Dialect extends AnswerGrammar {
   /** For a POST to this path, if it can be metered. `body` is absent until it has been read. */
   endpointOf(path: string, head: Head, body?: JsonRecord): Endpoint | undefined;
   readonly prompt: PromptGrammar;
-  readonly usage: UsageGrammar;
-  readEvent(json: JsonRecord, event: StreamEvent): EventReading;
   errorBody(trouble: Trouble): JsonRecord;
   /** The name that the provider's SDK wants on an error event. */
   readonly errorEvent?: string;
   readonly requestIdHeader?: string;
   readonly quotaFields?: QuotaFields;
   readonly sseHeartbeat?: string;
-}
-
-/** Matches the end of a path, where it directly follows the API's root. */
-export function endpointPattern(ending: string): RegExp {
-  return new RegExp(`(?:^|/v\\d\\w*|/openai)${ending}$`);
 }
 
 const MODEL_LIST = endpointPattern("/models(?:/[\\w.:@-]+)?");
@@ -69,47 +44,6 @@ const NOT_METERED = new Refusal(
   "no_route",
   "The gateway does not offer this endpoint, as it cannot meter it.",
 );
-const NOT_OUTPUT = new Set(["role", "type", "id", "data", "signature", "thoughtSignature"]);
-const DONE = /^(?:data: ?)?\[DONE\]$/;
-
-function countOutput(output: unknown, depth = 0): number {
-  if (typeof output === "string") return estimateTokens(output);
-  if (typeof output !== "object" || output === null || depth > JSON_DEPTH_MAX) return 0;
-  const parts = Object.entries(output).filter(([key]) => !NOT_OUTPUT.has(key));
-  return parts.reduce((sum, [, part]) => sum + countOutput(part, depth + 1), 0);
-}
-
-function createInspector(dialect: Dialect, hidesUsage: boolean): Inspector {
-  const tally = new UsageTally(dialect.usage);
-  const finished = new Map<number, boolean>();
-  let hasEnded = false;
-  const isComplete = (): boolean =>
-    hasEnded || (finished.size > 0 && [...finished.values()].every(Boolean));
-  /** Whether no output has come since the last usage. */
-  let isUsageCurrent = false;
-  return {
-    inspect(event) {
-      const reading = isRecord(event.json) ? dialect.readEvent(event.json, event) : {};
-      tally.note(reading.usage);
-      const outputTokens = countOutput(reading.output);
-      tally.outputTokensSeen += outputTokens;
-      for (const { index, isFinished } of reading.choices?.slice(0, CHOICES_MAX) ?? []) {
-        const slot = (Number(asName(index)) >>> 0) % CHOICES_MAX;
-        finished.set(slot, isFinished || finished.get(slot) === true);
-      }
-      hasEnded ||= reading.isLast === true || DONE.test(event.data ?? "");
-      if (isRecord(reading.usage)) isUsageCurrent = true;
-      else if (outputTokens > 0) isUsageCurrent = false;
-      return hidesUsage && reading.isUsageOnly ? { kind: "hidden" } : LOSSLESS;
-    },
-    // The SDKs take any clean close for a finished answer. Some servers end on an unfinished [DONE].
-    mayEndOn: (rest) => DONE.test(rest) || (isComplete() && rest === ""),
-    findings() {
-      tally.isFinal = isUsageCurrent && isComplete();
-      return { evidence: tally.evidence() };
-    },
-  };
-}
 
 function createVoice(dialect: Dialect): Voice {
   return {

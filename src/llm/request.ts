@@ -29,6 +29,11 @@ export interface Endpoint {
   readonly prompts?: number;
 }
 
+/** Matches the end of a path, where it directly follows the API's root. */
+export function endpointPattern(ending: string): RegExp {
+  return new RegExp(`(?:^|/v\\d\\w*|/openai)${ending}$`);
+}
+
 const ASK_FOR_USAGE = ["stream_options", "include_usage"];
 
 const at = (body: JsonRecord, path: MemberPath): unknown =>

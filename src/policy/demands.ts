@@ -11,6 +11,7 @@ export function partitionOf({ per }: PlanLimit, who: Who, call: Call): string {
 
 function amountOf(meter: Meter, facts: Facts, call: Call): number | undefined {
   if (meter === "tokens" || meter === "spend") return call.reserve?.[meter];
+  if (call.isExempt) return undefined;
   if (meter === "streams") return facts.isStream ? 1 : undefined;
   if (meter === "jobs") return facts.isSubmission ? 1 : undefined;
   return facts.cost;

@@ -9,6 +9,10 @@ export interface Call {
   readonly work?: "full" | "light" | "none";
   /** What `tokens` and `spend` limits hold for it. Without it, they do not apply. */
   readonly reserve?: Required<Cost>;
+  /** Set on a control message, which starts no work: what it takes of the allowance for those. */
+  readonly controlCost?: number;
+  /** The allowance covers it, so it takes no request, slot or place in a queue. */
+  readonly isExempt?: boolean;
 }
 
 /** What `when` can ask about a request, apart from its calls. */

@@ -4,8 +4,8 @@ import type { StreamOptions } from "../streams/options.ts";
 import { compileCondition, type Condition } from "./condition.ts";
 import type { Circumstances } from "./facts.ts";
 import { APP, appRoute } from "./host.ts";
-import { compilePathPattern, compilePattern } from "./pattern.ts";
-import { compilePlans, type Plan } from "./plans.ts";
+import { compilePathPattern } from "./pattern.ts";
+import { compilePlanCatalog, type PlanCatalog } from "./plan-catalog.ts";
 import { fixedSegments, indexRoutes } from "./route-index.ts";
 import type { PolicyConfig, RouteConfig, StreamConfig } from "./schema.ts";
 import { route as routeSchema } from "./schema/routes.ts";
@@ -55,10 +55,13 @@ export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
   readonly defaultOutputTokens: number;
   readonly enforcesOutput: boolean;
   readonly allowsProviderState: boolean;
+  /** Request fields and hosted tool types that pass though the gateway does not know them. */
+  readonly allowedNames: ReadonlySet<string>;
+  readonly socket: { readonly bufferBytes: number; readonly messageBytesMax: number };
 }
 
 /** A checked policy, compiled once for the hot path. */
-export interface Policy {
+export interface Policy extends PlanCatalog {
   readonly auth: PolicyConfig["auth"];
   readonly jobs: PolicyConfig["jobs"];
   readonly alertWebhook: string | undefined;
@@ -68,7 +71,6 @@ export interface Policy {
   readonly adminToken: string | undefined;
   /** The first signs API keys, and all verify them. */
   readonly keySecrets: readonly string[];
-  readonly planNames: readonly string[];
   /** With every default. It takes work that names no route. */
   readonly defaultRoute: Route;
   /** Whether some of its routes are answered by the app's own handlers. */
@@ -77,10 +79,6 @@ export interface Policy {
   /** Those that a canonical path could match, in order. */
   readonly routesNear: (path: string) => readonly Route[];
   readonly upstreams: ReadonlyMap<string, Upstream>;
-  /** The `[tenants]` table, else the claim if it names a plan, else the default plan. */
-  planNameFor(tenant: string, claimed?: string): string;
-  /** During a deploy, a Worker may name a plan that this policy lacks; it gets the default plan. */
-  plan(name: string): Plan;
 }
 
 const DEFAULT_OUTPUT_TOKENS = 1024;
@@ -165,6 +163,8 @@ function compileRoute(config: RouteConfig, upstreams: ReadonlyMap<string, Upstre
     defaultOutputTokens: config.default_output ?? DEFAULT_OUTPUT_TOKENS,
     enforcesOutput: config.enforce_output ?? false,
     allowsProviderState: config.provider_state ?? false,
+    allowedNames: new Set(config.allow),
+    socket: { bufferBytes: config.socket.buffer, messageBytesMax: config.socket.max_message },
     jobs: compileJobs(config),
     stream: compileStream(stream),
   };
@@ -193,20 +193,14 @@ export function compilePolicy(
 ): Policy {
   const { auth } = config;
   const secret = (name: string): string => (typeof env[name] === "string" ? env[name].trim() : "");
-  const plans = compilePlans(config.plans);
   const upstreams = new Map(
     Object.entries(config.upstreams).map(([name, it]) => [name, compileUpstream(name, it)]),
   );
   const routes = config.routes.map((it) => [it.path, compileRoute(it, upstreams)] as const);
   const defaultRoute = compileDefaultRoute(config, upstreams);
-  const tenants = new Map(Object.entries(config.tenants));
-  const tenantPatterns = [...tenants]
-    .filter(([pattern]) => pattern.includes("*"))
-    .map(([pattern, plan]) => ({ matches: compilePattern(pattern), plan }));
-
-  const plan = (name: string | undefined): Plan =>
-    plans.get(name ?? "") ?? lookUp(plans, auth.default_plan);
+  const { plans, tenants } = config;
   return {
+    ...compilePlanCatalog({ plans, tenants, defaultPlan: auth.default_plan }),
     auth,
     jobs: config.jobs,
     alertWebhook: config.alerts.webhook,
@@ -216,16 +210,10 @@ export function compilePolicy(
       .split(",")
       .map((it) => it.trim())
       .filter(Boolean),
-    planNames: [...plans.keys()],
     defaultRoute,
     hasHost: [...upstreams.values()].some(({ isHost }) => isHost),
     routes: routes.map(([, route]) => route),
     routesNear: indexRoutes(routes),
     upstreams,
-    plan,
-    planNameFor: (tenant, claimed) =>
-      tenants.get(tenant) ??
-      tenantPatterns.find(({ matches }) => matches(tenant))?.plan ??
-      plan(claimed).name,
   };
 }

@@ -19,11 +19,17 @@ export interface Upstream {
   readonly timeoutMs: number;
   readonly forwardAuth: boolean;
   readonly priceOf: (model: string) => Price | undefined;
+  /** The field in which a chat completion's output cap is written. */
+  readonly capField: string;
   readonly retries: number;
   readonly tokensPerSlot: number | undefined;
   /** Absent for an upstream that needs no object. */
   readonly capacity: Capacity | undefined;
 }
+
+/** OpenAI's and Azure's reasoning models refuse `max_tokens`, which is all that many other servers read. */
+const OPENAI_HOSTS =
+  /(?:^|\.)(?:api\.openai\.com|(?:openai|cognitiveservices|services\.ai)\.azure\.(?:com|us|cn))$/;
 
 /** A model's exact name wins, and then the pattern that spells out most of it. */
 function compilePrices(prices: UpstreamConfig["prices"]): Upstream["priceOf"] {
@@ -87,6 +93,9 @@ export function compileUpstream(name: string, config: UpstreamConfig): Upstream 
     timeoutMs: config.timeout,
     forwardAuth: config.forward_auth,
     priceOf: compilePrices(config.prices),
+    capField:
+      config.cap_field ??
+      (OPENAI_HOSTS.test(url?.hostname ?? "") ? "max_completion_tokens" : "max_tokens"),
     retries: config.retries,
     tokensPerSlot: config.tokens_per_slot ?? config.capacity?.tokens_per_slot,
     capacity: compileCapacity(config),

@@ -1,13 +1,21 @@
-import { acceptedStreamFormat, isWebSocketUpgrade, type Head } from "../http/head.ts";
+import {
+  acceptedStreamFormat,
+  declaredLength,
+  isWebSocketUpgrade,
+  type Head,
+} from "../http/head.ts";
 import type { JsonBody } from "../http/json-body.ts";
 import { asName } from "../http/json.ts";
 import { Refusal } from "../http/refusal.ts";
+import { CONTROL_BURST } from "../limits/control-allowance.ts";
 import type { Call } from "../policy/facts.ts";
+import { MIB } from "../policy/units.ts";
 import { describeByHead } from "./http.ts";
 import { createInspector } from "./mcp/inspector.ts";
 import {
   BATCH_MESSAGES_MAX,
   checkMessage,
+  isControlRequest,
   isEssential,
   readMessage,
   workOf,
@@ -26,6 +34,13 @@ function pickFromBatch(positions: readonly number[]): Description["essentialBody
   };
 }
 
+/** A control message costs one for each MiB of its body, but never more than a full allowance. */
+function controlCostOf({ headers }: Head, { abridged }: JsonBody): number {
+  return abridged
+    ? Math.min(Math.ceil((declaredLength(headers) ?? Infinity) / MIB), CONTROL_BURST)
+    : 1;
+}
+
 function describe(head: Head, body: JsonBody | undefined): Description | Refusal {
   const { headers, url } = head;
   if (isWebSocketUpgrade(head)) {
@@ -34,7 +49,11 @@ function describe(head: Head, body: JsonBody | undefined): Description | Refusal
   const inQuery = ["sessionId", "session_id"].flatMap((name) => url.searchParams.getAll(name));
   const [session, other] = new Set([...inQuery, headers.get("mcp-session-id") ?? []].flat());
   if (other !== undefined) return new Refusal("bad_request", "The request names two sessions.");
-  if (!body) return { ...describeByHead(head, voice), calls: [{ work: "none" }], session };
+  if (!body) {
+    const endsSession = head.method === "DELETE" && session !== undefined;
+    const call: Call = { work: "none", controlCost: endsSession ? 1 : undefined };
+    return { ...describeByHead(head, voice), calls: [call], session };
+  }
 
   const isBatch = Array.isArray(body.value);
   const items: unknown[] = isBatch ? body.value : [body.value];
@@ -50,18 +69,21 @@ function describe(head: Head, body: JsonBody | undefined): Description | Refusal
   // In 2024-11-05 the answer comes on the GET stream, and the client ignores the body of a 200.
   const isOldTransport = inQuery.length > 0 && acceptedStreamFormat(head) === undefined;
   const revision = isOldTransport ? undefined : (headers.get("mcp-protocol-version") ?? "");
-  const essential = head.method === "POST" ? messages.filter(isEssential) : [];
+  const isPost = head.method === "POST";
+  const essential = isPost ? messages.filter(isEssential) : [];
+  const controlCost = controlCostOf(head, body);
   const calls = messages
     .filter((message) => !essential.includes(message))
     .map(({ method, name }): Call => ({
       rpc: method,
       work: workOf(method),
       tool: method === "tools/call" ? (asName(name) ?? "") : undefined,
+      controlCost: isPost && isControlRequest(method) ? controlCost : undefined,
     }));
   const has = (method: string): boolean =>
     !isOldTransport && calls.some(({ rpc }) => rpc === method);
   return {
-    calls,
+    calls: [...calls, ...essential.map((): Call => ({ work: "none", controlCost }))],
     session,
     stream: has("tools/call") ? "announced" : has("subscriptions/listen") ? "standing" : "none",
     essentialBody:

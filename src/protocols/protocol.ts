@@ -61,7 +61,7 @@ export interface Generation {
    */
   readonly rewrite: (
     text: string,
-    changes: { model?: string; outputCap?: number },
+    changes: { model?: string; outputCap?: number; capField?: string },
   ) => {
     path: string;
     body?: string;
@@ -75,7 +75,7 @@ export interface BodyWatcher {
 }
 
 export interface Description {
-  /** What the limits count. A request without calls is never shed. */
+  /** What the limits count. */
   readonly calls: readonly Call[];
   readonly session?: string;
   /** A standing stream mostly idles, so it gives its `concurrent` slots back once it is open. */

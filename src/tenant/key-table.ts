@@ -1,4 +1,5 @@
 import { records, type Database } from "../storage/database.ts";
+import { orphansOf } from "./key-lineage.ts";
 
 export const CREATE_KEYS = `
   CREATE TABLE keys (
@@ -20,6 +21,8 @@ export interface KeyRecord {
   readonly createdAtMs: number;
   readonly createdBy: string;
   readonly expiresAtMs?: number;
+  /** The ids of the keys that it came of, nearest first. Set once the key that made it is gone. */
+  readonly ancestors?: readonly string[];
 }
 
 /** A tenant's API keys. Of the key itself, only a hash is kept. */
@@ -53,7 +56,10 @@ export class KeyTable {
   add(key: KeyRecord, hash: string, nowMs: number): boolean {
     const isFull = (): boolean =>
       (this.#database.value<number>("SELECT count(*) FROM keys") ?? 0) >= KEYS_PER_TENANT_MAX;
-    if (isFull()) this.#database.erase("DELETE FROM keys WHERE expires_at_ms <= ?", nowMs);
+    if (isFull()) {
+      const query = "SELECT id FROM keys WHERE expires_at_ms <= ?";
+      this.remove(this.#database.rows<{ id: string }>(query, nowMs).map(({ id }) => id));
+    }
     if (isFull()) return false;
     this.#database.write(
       "INSERT INTO keys VALUES (?, ?, ?, ?)",
@@ -74,7 +80,9 @@ export class KeyTable {
     );
   }
 
-  remove(id: string): void {
-    this.#database.erase("DELETE FROM keys WHERE id = ?", id);
+  remove(ids: readonly string[]): void {
+    if (ids.length === 0) return;
+    for (const orphan of orphansOf(ids, this.list(KEYS_PER_TENANT_MAX))) this.update(orphan);
+    for (const id of ids) this.#database.erase("DELETE FROM keys WHERE id = ?", id);
   }
 }

@@ -52,6 +52,7 @@ export interface OfficeRpc {
   listKeys(limit: number, afterId: string | undefined): KeyRecord[];
   expireKey(id: string, expiresAtMs: number): KeyRecord | Rejected;
   revokeKey(id: string): Rejected | undefined;
+  revokeKeyWithDescendants(id: string): Rejected | undefined;
 
   listStreams(limit: number, afterSequence: number): StreamState[];
   closeStream(id: string): Rejected | undefined;

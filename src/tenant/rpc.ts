@@ -5,6 +5,7 @@ import type { Admitted, Refused } from "../limits/ledger.ts";
 import type { CountMeter } from "../limits/limit.ts";
 import type { Amounts } from "../limits/settlement.ts";
 import type { Facts, Who } from "../policy/facts.ts";
+import type { PlanSource } from "../policy/plan-catalog.ts";
 import type { Plan } from "../policy/plans.ts";
 import type { ProtocolName, StreamContext } from "../protocols/protocol.ts";
 import type { StreamOptions } from "../streams/options.ts";
@@ -53,6 +54,8 @@ export interface Granted<Permit> extends Pick<
   readonly permit?: Permit;
   /** For a submission: the `jobs` limits, which the Jobs object counts. */
   readonly jobCounts?: readonly JobCount[];
+  /** The request holds only control messages that the allowance covers, so it skips the upstream's queue. */
+  readonly isExempt?: boolean;
 }
 
 /** The caller may not ask at all. */
@@ -104,14 +107,31 @@ export interface Entered<Office> {
   readonly office: Office;
 }
 
+/** Names the plans that the calling Worker goes by. Their source comes only when the object has asked for it. */
+export interface PlansRef {
+  readonly version: string;
+  readonly source?: PlanSource;
+}
+
+/** The object does not have the plans of that version. Nothing was decided. */
+export const PLANS_UNKNOWN = false;
+export type ByPlans<Answer> = Answer | typeof PLANS_UNKNOWN;
+
+/** Without `plans`, which a Worker of 0.1 does not send, the object goes by its own policy. */
 export interface TenantRpc<Permit = PermitRpc, Office = OfficeRpc> extends UsageRpc {
-  acquire(facts: Facts): Acquired<Permit> & Asides;
+  /** Without calls, this only says whether the caller is still welcome. */
+  acquire(facts: Facts, plans?: PlansRef): ByPlans<Acquired<Permit> & Asides>;
   /** For a stream that turns up without a permit: takes stream slots only, and always gives a permit. */
-  acquireStream(facts: Facts): Granted<Permit> | Refused | Denied;
-  assignedPlan(): string | undefined;
+  acquireStream(facts: Facts, plans?: PlansRef): ByPlans<Granted<Permit> | Refused | Denied>;
+  assignedPlan(plans?: PlansRef): ByPlans<string | undefined>;
   /** For the gateway's own routes, whose limit it takes one request from. */
-  enter(who: Who, actor: string, purpose: Purpose): Entered<Office> | Refused | Denied;
-  enterAsOperator(tenant: string): Entered<Office>;
+  enter(
+    who: Who,
+    actor: string,
+    purpose: Purpose,
+    plans?: PlansRef,
+  ): ByPlans<Entered<Office> | Refused | Denied>;
+  enterAsOperator(tenant: string, plans?: PlansRef): ByPlans<Entered<Office>>;
 }
 
 /** An interface as its caller sees it. */

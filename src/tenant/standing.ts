@@ -1,6 +1,6 @@
 import type { Who } from "../policy/facts.ts";
+import type { PlanCatalog } from "../policy/plan-catalog.ts";
 import type { Plan } from "../policy/plans.ts";
-import type { Policy } from "../policy/policy.ts";
 import { records, type Database } from "../storage/database.ts";
 import { customize, NO_SETTINGS, type Settings } from "./settings.ts";
 
@@ -13,16 +13,14 @@ const SEEN_PLAN_INTERVAL_MS = 60_000;
 /** A tenant's stored settings, and the plans that follow from them. */
 export class Standing {
   readonly #database: Database;
-  readonly #policy: () => Policy;
   #settings: Settings | undefined;
-  #plans = new Map<Plan, Plan>();
+  #plans = new WeakMap<Plan, Plan>();
   /** The next expiry of an override. */
   #plansUntilMs = -Infinity;
   #seenAtMs = -Infinity;
 
-  constructor(database: Database, policy: () => Policy) {
+  constructor(database: Database) {
     this.#database = database;
-    this.#policy = policy;
   }
 
   get settings(): Settings {
@@ -31,24 +29,24 @@ export class Standing {
   }
 
   /** An assignment lapses while the policy lacks its plan. */
-  get assignedPlan(): string | undefined {
+  assignedPlan({ planNames }: PlanCatalog): string | undefined {
     const { assignedPlan } = this.settings;
-    return assignedPlan !== undefined && this.#policy().planNames.includes(assignedPlan)
+    return assignedPlan !== undefined && planNames.includes(assignedPlan)
       ? assignedPlan
       : undefined;
   }
 
-  planNameOf({ basePlan }: Pick<Who, "basePlan">): string {
-    return this.assignedPlan ?? basePlan;
+  planNameOf(plans: PlanCatalog, { basePlan }: Pick<Who, "basePlan">): string {
+    return this.assignedPlan(plans) ?? basePlan;
   }
 
-  planOf(who: Pick<Who, "basePlan">, nowMs: number): Plan {
+  planOf(plans: PlanCatalog, who: Pick<Who, "basePlan">, nowMs: number): Plan {
     if (nowMs >= this.#plansUntilMs) {
-      this.#plans.clear();
+      this.#plans = new WeakMap();
       const expiries = this.settings.overrides.map(({ expiresAtMs = Infinity }) => expiresAtMs);
       this.#plansUntilMs = Math.min(...expiries.filter((ms) => ms > nowMs));
     }
-    const base = this.#policy().plan(this.planNameOf(who));
+    const base = plans.plan(this.planNameOf(plans, who));
     let plan = this.#plans.get(base);
     if (!plan) this.#plans.set(base, (plan = customize(base, this.settings, nowMs)));
     return plan;
@@ -59,8 +57,8 @@ export class Standing {
     this.reload();
   }
 
-  noteSeenPlan(plan: string, nowMs: number): void {
-    const known = this.settings.seenPlan ?? this.#policy().auth.default_plan;
+  noteSeenPlan({ planSource }: PlanCatalog, plan: string, nowMs: number): void {
+    const known = this.settings.seenPlan ?? planSource.defaultPlan;
     if (plan === known || nowMs - this.#seenAtMs < SEEN_PLAN_INTERVAL_MS) return;
     this.#seenAtMs = nowMs;
     this.save({ ...this.settings, seenPlan: plan });

@@ -145,7 +145,9 @@ describe("a request", () => {
       { jsonrpc: "2.0", method: "notifications/cancelled" },
     ]);
     const init = { method: "POST", headers: await bearer("batch"), body };
-    const answer = openGateway(fetch, { acquire: async () => REFUSED })("/mcp", init);
+    const exempt = { kind: "admitted", readings: [], delayMs: 0, shadowed: [], isExempt: true };
+    const acquire = async ({ calls }) => (calls.length > 1 ? REFUSED : exempt);
+    const answer = openGateway(fetch, { acquire })("/mcp", init);
     const { signal } = await called;
     await expectAfter(10_000, () => signal.aborted);
     expect((await answer).status).toBe(429);

@@ -5,7 +5,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { createSluicegate } from "../../src/sluicegate.ts";
 
 const { gate } = createSluicegate(
-  { auth: { default_plan: "pair" }, plans: { pair: {} } },
+  { auth: { default_plan: "pair" }, plans: { pair: { limits: { rate: { requests: "2/min" } } } } },
   { identify: (c) => ({ tenant: c.req.header("tenant") }) },
 );
 const app = new Hono().use(gate).get("/", (c) => c.text("served"));
@@ -31,6 +31,5 @@ test("a polling loop meets a limit of its own, and hurts neither its traffic nor
     await statusOf("/_sluice/admin/tenants/poller/limits", { authorization: "Bearer operator" }),
   ).toBe(200);
   const traffic = () => statusOf("/", { tenant: "poller" });
-  // The objects go by the policy of the test Worker, whose plan allows two.
   expect([await traffic(), await traffic(), await traffic()]).toEqual([200, 200, 429]);
 }, 60_000);

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { MANAGE_SCOPE } from "../../identity/caller.ts";
 import * as field from "../fields.ts";
 import { rule } from "./shared.ts";
 
@@ -12,6 +13,7 @@ export const jwt = z
       error: "must name the audience of your tokens, or be false if they have none",
     }),
     scopes: field.oneOrMany(z.string().regex(/^[!#-[\]-~]+$/, "is not one OAuth scope")).optional(),
+    manager: field.text.default(MANAGE_SCOPE),
     claims: z
       .strictObject({
         tenant: claim.prefault("tenant_id"),

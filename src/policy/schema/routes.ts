@@ -107,6 +107,12 @@ export const route = z
     on_error: z.enum(["refuse", "admit"]).default("refuse"),
     cors: cors.optional(),
     stream: stream.prefault({}),
+    socket: z
+      .strictObject({
+        buffer: field.bytes("1KiB", "8MiB").prefault("1MiB"),
+        max_message: field.bytes("64B", "8MiB").prefault("1MiB"),
+      })
+      .prefault({}),
     reserve: z
       .strictObject({ tokens: field.wholeNumber(0).optional(), spend: field.money.optional() })
       .optional(),
@@ -121,13 +127,14 @@ export const route = z
     default_output: outputTokens.optional(),
     enforce_output: z.boolean().optional(),
     provider_state: z.boolean().optional(),
+    allow: field.oneOrMany(field.text).optional(),
   })
   .refine(
     (it) =>
       isLlmProtocol(it.protocol) ||
-      (it.default_output ?? it.enforce_output ?? it.provider_state) === undefined,
+      (it.default_output ?? it.enforce_output ?? it.provider_state ?? it.allow) === undefined,
     rule(
-      "has default_output, enforce_output or provider_state, which need an LLM protocol; set one, or remove them",
+      "has default_output, enforce_output, provider_state or allow, which need an LLM protocol; set one, or remove them",
     ),
   )
   .refine(

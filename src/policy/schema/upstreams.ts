@@ -52,6 +52,7 @@ export const upstream = z
     timeout: field.durationMs().prefault("10min"),
     forward_auth: z.boolean().default(false),
     prices: z.record(field.text, price).default({}),
+    cap_field: z.enum(["max_tokens", "max_completion_tokens"]).optional(),
     capacity: capacity.optional(),
     classes: z.record(field.name, trafficClass).default({}),
     breaker: breaker.optional(),

@@ -18,7 +18,7 @@ const NAME_PARAMETERS = new Map([
 ]);
 
 const HOUSEKEEPING =
-  /^(?:initialize|ping|server\/discover|subscriptions\/listen|notifications\/.*|.*\/list)$/;
+  /^(?:initialize|ping|server\/discover|subscriptions\/listen|notifications\/.*|tasks\/(?:get|result|update|cancel)|.*\/list)$/;
 
 export type Id = string | number;
 
@@ -95,7 +95,12 @@ export function isEssential({ json, method, id }: Message): boolean {
   return method === "notifications/cancelled" && id === undefined;
 }
 
-/** A tenant whose budget is spent must still be able to connect, and so learn why its call is refused. */
+/** Refusing a cancellation leaves a task running, and refusing discovery makes a client downgrade. */
+export function isControlRequest(method = ""): boolean {
+  return method === "tasks/cancel" || method === "server/discover";
+}
+
+/** A tenant whose budget is spent must still be able to connect, and to fetch or end what it has paid for. */
 export function workOf(method = ""): Call["work"] {
   if (method === "tools/call") return "full";
   return HOUSEKEEPING.test(method) ? "none" : "light";

@@ -1,0 +1,45 @@
+import { fingerprint } from "./fingerprint.ts";
+import { compilePattern } from "./pattern.ts";
+import { compilePlans, type Plan } from "./plans.ts";
+import type { PolicyConfig } from "./schema.ts";
+
+/** The part of a policy that a tenant's object decides by. It is plain data, so that it can be sent there. */
+export interface PlanSource extends Pick<PolicyConfig, "plans" | "tenants"> {
+  readonly defaultPlan: string | undefined;
+}
+
+/** A policy's plans, and which tenant is on which. */
+export interface PlanCatalog {
+  readonly planSource: PlanSource;
+  /** Equal for equal sources. */
+  readonly plansVersion: string;
+  readonly planNames: readonly string[];
+  /** The `[tenants]` table, else the claim if it names a plan, else the default plan. */
+  planNameFor(tenant: string, claimed?: string): string;
+  /** A key or a job may name a plan that the policy no longer has. It gets the default plan. */
+  plan(name: string): Plan;
+}
+
+export function compilePlanCatalog(planSource: PlanSource): PlanCatalog {
+  const plans = compilePlans(planSource.plans);
+  const tenants = new Map(Object.entries(planSource.tenants));
+  const tenantPatterns = [...tenants]
+    .filter(([pattern]) => pattern.includes("*"))
+    .map(([pattern, plan]) => ({ matches: compilePattern(pattern), plan }));
+
+  const plan = (name = ""): Plan => {
+    const found = plans.get(name) ?? plans.get(planSource.defaultPlan ?? "");
+    if (!found) throw new Error(`The policy has no plan named ${name}, and no default plan`);
+    return found;
+  };
+  return {
+    planSource,
+    plansVersion: fingerprint(planSource),
+    planNames: [...plans.keys()],
+    plan,
+    planNameFor: (tenant, claimed) =>
+      tenants.get(tenant) ??
+      tenantPatterns.find(({ matches }) => matches(tenant))?.plan ??
+      plan(claimed).name,
+  };
+}
