@@ -123,10 +123,10 @@ const ENTRY = `
 const children = [];
 subscribe("child_process", ({ process: child }) => children.push(child));
 
-function workerOptions(folder, bindings, serviceBindings) {
+function workerOptions(name, folder, bindings, serviceBindings) {
   const config = parse(readFileSync("wrangler.toml", "utf8"));
   return {
-    name: "gateway",
+    name,
     modulesRoot: folder,
     modules: [
       { type: "ESModule", path: join(folder, "entry.js"), contents: ENTRY },
@@ -135,9 +135,9 @@ function workerOptions(folder, bindings, serviceBindings) {
     compatibilityDate: config.compatibility_date,
     compatibilityFlags: config.compatibility_flags,
     durableObjects: Object.fromEntries(
-      config.durable_objects.bindings.map(({ name, class_name: className }) => [
-        name,
-        { className, useSQLite: true },
+      config.durable_objects.bindings.map(({ name: binding, class_name: className }) => [
+        binding,
+        { className, useSQLite: true, scriptName: "gateway" },
       ]),
     ),
     bindings,
@@ -149,11 +149,12 @@ function workerOptions(folder, bindings, serviceBindings) {
 /**
  * Runs the bundled Worker in workerd, on a loopback port, with its storage on disk.
  * `workers` are further Miniflare workers, for `serviceBindings` to name. Start one gateway at a time.
+ * Each policy in `fronts` gets one more isolate, which uses the first one's objects, as in a deploy.
  * `app` is the entry file of another Worker to run. Without `policy`, a Worker keeps its own.
  */
 export async function startGateway(
   policy,
-  { secrets = {}, serviceBindings, workers = [], app } = {},
+  { secrets = {}, serviceBindings, workers = [], fronts = [], app } = {},
 ) {
   const storage = mkdtempSync(join(tmpdir(), "sluicegate-storage-"));
   const folder = app ? bundleWorker(app, join(storage, "bundle")) : inject("bundleFolder");
@@ -170,7 +171,18 @@ export async function startGateway(
       cf: false,
       host: "127.0.0.1",
       durableObjectsPersist: storage,
-      workers: [workerOptions(folder, bindings, serviceBindings), ...workers],
+      workers: [
+        workerOptions("gateway", folder, bindings, serviceBindings),
+        ...fronts.map((front, at) =>
+          workerOptions(
+            `front-${at}`,
+            folder,
+            { ...bindings, POLICY: JSON.stringify(front) },
+            serviceBindings,
+          ),
+        ),
+        ...workers,
+      ],
       handleRuntimeStdio(...streams) {
         for (const input of streams) {
           createInterface({ input }).on("line", (line) => gateway.output.push(line));
@@ -179,6 +191,10 @@ export async function startGateway(
     });
     gateway.url = (await miniflare.ready).origin;
     gateway.directUrl = (await miniflare.unsafeGetDirectURL("gateway")).origin;
+    for (const at of fronts.keys()) {
+      const { origin } = await miniflare.unsafeGetDirectURL(`front-${at}`);
+      gateway.fronts[at] = { url: origin, fetch: (path, init) => fetch(origin + path, init) };
+    }
     workerd = children.findLast((child) => child.spawnfile.includes("workerd"));
   }
 
@@ -198,6 +214,7 @@ export async function startGateway(
     url: "",
     /** The same Worker without Miniflare's entry worker, which rewrites encodings and adds the caller's address. */
     directUrl: "",
+    fronts: [],
     /** Every line that workerd printed. */
     output: [],
     logs: () =>
