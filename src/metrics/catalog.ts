@@ -25,6 +25,11 @@ export const ADMISSION = {
     "Requests that a shadow limit would have refused.",
     ["route", "plan", "limit"],
   ),
+  overflows: counter(
+    "partition_overflows_total",
+    "Decisions by a limit's shared count, as it had no room for the caller's own.",
+    ["plan", "limit"],
+  ),
   unlimited: counter(
     "unlimited_requests_total",
     "Requests let through because an object could not be reached.",

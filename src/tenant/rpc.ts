@@ -92,6 +92,8 @@ export type Acquired<Permit> =
 /** What rides back on a decision, as a tenant's object never calls the Monitor. */
 export interface Asides {
   readonly budgets?: readonly BudgetUse[];
+  /** The limits that had no room for the caller's partition, and went by their shared one. */
+  readonly overflowed?: readonly string[];
   /** For how much longer all of the tenant's requests are to be logged. */
   readonly debugForMs?: number;
 }

@@ -70,6 +70,11 @@ export function watchOpen(exchange: Exchange, read: () => Sample[]): () => void 
   });
 }
 
+/** A tenant names its own limits, and must not get to make series. */
+function limitLabel(plan: Plan, name: string): string {
+  return plan.limits.some((it) => it.name === name) ? name : OTHER;
+}
+
 export function watchShadowed(exchange: Exchange, plan: Plan, names: readonly string[]): void {
   if (names.length === 0) return;
   // A fallback asks the same limits again, and a stream that was not announced asks more.
@@ -77,10 +82,15 @@ export function watchShadowed(exchange: Exchange, plan: Plan, names: readonly st
   const all = [...new Set([...known, ...names])];
   exchange.note({ shadow: all });
   for (const name of all.slice(known.length)) {
-    // A tenant names its own limits, and must not get to make series.
-    const limit = plan.limits.some((it) => it.name === name) ? name : OTHER;
+    const limit = limitLabel(plan, name);
     tally.add(ADMISSION.shadowRefusals, [exchange.route?.name ?? "", plan.name, limit]);
   }
+}
+
+export function watchOverflowed(exchange: Exchange, plan: Plan, names?: readonly string[]): void {
+  if (!names) return;
+  exchange.note({ overflow: names });
+  for (const name of names) tally.add(ADMISSION.overflows, [plan.name, limitLabel(plan, name)]);
 }
 
 export function watchBudgets(
