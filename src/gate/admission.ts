@@ -21,7 +21,7 @@ import { deniedRefusal, limiterUnavailable, refusalOf, withoutLimiter } from "./
 import { askTenant } from "./object-calls.ts";
 import { recallRefusal, rememberRefusal } from "./refusal-memory.ts";
 import { noteDebug, notePlan, PlanChanged } from "./tenant-memory.ts";
-import { watchBudgets, watchShadowed } from "./watch/request.ts";
+import { watchBudgets, watchOverflowed, watchShadowed } from "./watch/request.ts";
 
 /** An admission that is older than this is confirmed before its request is sent. */
 const FRESH_MS = 1000;
@@ -64,6 +64,7 @@ export class Admission {
     if (answer === undefined || answer instanceof Refusal) return answer;
     noteDebug(facts.tenant, answer.debugForMs, Date.now());
     watchBudgets(this.#exchange, facts.tenant, answer.budgets);
+    watchOverflowed(this.#exchange, this.#plan, answer.overflowed);
     this.#exchange.isKeyConfirmed = answer.kind !== "denied" || answer.code === "suspended";
     switch (answer.kind) {
       case "admitted":
