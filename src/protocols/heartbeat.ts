@@ -1,0 +1,20 @@
+import type { StreamFormat } from "../http/head.ts";
+import { GeminiHeartbeat } from "./gemini/heartbeat.ts";
+import { PROTOCOLS } from "./index.ts";
+import type { ProtocolName } from "./protocol.ts";
+
+/** Fills the silences of one stream with bytes that its clients pass over. */
+export interface Heartbeat {
+  /** What to write now, between two events. */
+  beat(): string;
+  /** Whole events, as they must be written behind the beats so far. */
+  resume(events: Uint8Array): Uint8Array;
+  /** The stream's last bytes. `lastWords` is an error event, or empty. */
+  end(lastWords: string): string;
+}
+
+export function createHeartbeat(protocol: ProtocolName, format: StreamFormat): Heartbeat {
+  if (protocol === "gemini" && format === "sse") return new GeminiHeartbeat();
+  const beat = format === "sse" ? PROTOCOLS[protocol].sseHeartbeat : " ";
+  return { beat: () => beat, resume: (events) => events, end: (lastWords) => lastWords };
+}
