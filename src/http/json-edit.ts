@@ -54,3 +54,30 @@ function setWithin(text: string, object: Span, path: readonly string[], value: u
 export function setMember(text: string, path: readonly string[], value: unknown): string {
   return setWithin(text, { start: text.indexOf("{"), end: text.lastIndexOf("}") + 1 }, path, value);
 }
+
+/** The value of one member of a valid JSON object, as it is written. */
+export function memberText(text: string, key: string): string | undefined {
+  const member = findMember(text, 0, key);
+  return member && text.slice(member.start, member.end);
+}
+
+/** The items of a valid JSON array that has some, as they are written. */
+export function itemTexts(text: string): string[] {
+  const items: string[] = [];
+  let depth = 0;
+  let start = text.indexOf("[") + 1;
+  for (let at = start; at < text.length; at++) {
+    const char = text[at];
+    if (char === '"') {
+      at = skipString(text, at) - 1;
+    } else if (depth === 0 && (char === "," || char === "]")) {
+      items.push(text.slice(start, at).trim());
+      start = at + 1;
+    } else if (char === "{" || char === "[") {
+      depth++;
+    } else if (char === "}" || char === "]") {
+      depth--;
+    }
+  }
+  return items;
+}

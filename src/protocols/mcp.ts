@@ -5,6 +5,7 @@ import {
   type Head,
 } from "../http/head.ts";
 import type { JsonBody } from "../http/json-body.ts";
+import { itemTexts } from "../http/json-edit.ts";
 import { asName } from "../http/json.ts";
 import { Refusal } from "../http/refusal.ts";
 import { CONTROL_BURST } from "../limits/control-allowance.ts";
@@ -17,20 +18,22 @@ import {
   checkMessage,
   isControlRequest,
   isEssential,
+  readHeader,
   readMessage,
+  readRequest,
   workOf,
-  type Message,
 } from "./mcp/message.ts";
 import { createVoice } from "./mcp/voice.ts";
 import { SSE_HEARTBEAT, type Description, type Protocol } from "./protocol.ts";
 
 const voice = createVoice([], false);
+const TWO_SESSIONS = new Refusal("bad_request", "The request names two sessions.");
 
 /** Reads the batch again, so that a request holds no second copy of it while it waits. */
 function pickFromBatch(positions: readonly number[]): Description["essentialBody"] {
   return (text) => {
-    const items = JSON.parse(text) as unknown[];
-    return JSON.stringify(positions.map((position) => items[position]));
+    const items = itemTexts(text);
+    return `[${positions.map((position) => items[position]).join(",")}]`;
   };
 }
 
@@ -41,30 +44,43 @@ function controlCostOf({ headers }: Head, { abridged }: JsonBody): number {
     : 1;
 }
 
+/** A request without a message: a listener's GET, or the DELETE that ends a session. */
+function describeBodiless(head: Head, session: string | undefined): Description {
+  const description = describeByHead(head, voice);
+  const idlePool = head.headers.has("last-event-id") ? "resumed" : "listener";
+  const call: Call = {
+    work: "none",
+    controlCost: head.method === "DELETE" && session !== undefined ? 1 : undefined,
+    slotPool: description.stream === "standing" ? idlePool : undefined,
+  };
+  return { ...description, calls: [call], session };
+}
+
 function describe(head: Head, body: JsonBody | undefined): Description | Refusal {
   const { headers, url } = head;
   if (isWebSocketUpgrade(head)) {
     return new Refusal("bad_request", "MCP over WebSocket cannot be limited; use Streamable HTTP.");
   }
   const inQuery = ["sessionId", "session_id"].flatMap((name) => url.searchParams.getAll(name));
-  const [session, other] = new Set([...inQuery, headers.get("mcp-session-id") ?? []].flat());
-  if (other !== undefined) return new Refusal("bad_request", "The request names two sessions.");
-  if (!body) {
-    const endsSession = head.method === "DELETE" && session !== undefined;
-    const call: Call = { work: "none", controlCost: endsSession ? 1 : undefined };
-    return { ...describeByHead(head, voice), calls: [call], session };
-  }
+  const inHeader = readHeader(headers, "mcp-session-id");
+  const [session, other] = new Set([...inQuery, inHeader ?? []].flat());
+  const sessionFault = other === undefined ? undefined : TWO_SESSIONS;
+  if (!body) return sessionFault ?? describeBodiless(head, session);
 
   const isBatch = Array.isArray(body.value);
   const items: unknown[] = isBatch ? body.value : [body.value];
   if (items.length === 0 || items.length > BATCH_MESSAGES_MAX) {
     return new Refusal("bad_request", `A batch holds 1 to ${BATCH_MESSAGES_MAX} messages.`);
   }
-  const messages: Message[] = [];
-  for (const message of items.map(readMessage)) {
-    if (message instanceof Refusal) return message;
-    messages.push(message);
-  }
+  const texts = isBatch ? itemTexts(body.text) : [body.text];
+  const requests = texts.map((text, at) => readRequest(items[at], text));
+  const read = items.map((item, at) => readMessage(item, requests[at]));
+  const waiting = requests.filter((request) => request !== undefined);
+  const fault =
+    sessionFault ??
+    read.map((it) => (it instanceof Refusal ? it : checkMessage(it, headers))).find(Boolean);
+  if (fault && waiting.length === 0) return fault;
+  const messages = read.flatMap((message) => (message instanceof Refusal ? [] : message));
 
   // In 2024-11-05 the answer comes on the GET stream, and the client ignores the body of a 200.
   const isOldTransport = inQuery.length > 0 && acceptedStreamFormat(head) === undefined;
@@ -79,19 +95,22 @@ function describe(head: Head, body: JsonBody | undefined): Description | Refusal
       work: workOf(method),
       tool: method === "tools/call" ? (asName(name) ?? "") : undefined,
       controlCost: isPost && isControlRequest(method) ? controlCost : undefined,
+      slotPool: method === "subscriptions/listen" ? "listener" : undefined,
     }));
-  const has = (method: string): boolean =>
-    !isOldTransport && calls.some(({ rpc }) => rpc === method);
+  // A listener gives its `concurrent` slots back early, and must not do so for work beside it.
+  const isListener = calls.length > 0 && calls.every(({ slotPool }) => slotPool);
+  const isAnnounced = calls.some(({ rpc, slotPool }) => rpc === "tools/call" || slotPool);
+  const stream = isListener ? "standing" : isAnnounced ? "announced" : "none";
   return {
     calls: [...calls, ...essential.map((): Call => ({ work: "none", controlCost }))],
     session,
-    stream: has("tools/call") ? "announced" : has("subscriptions/listen") ? "standing" : "none",
+    stream: isOldTransport ? "none" : stream,
     essentialBody:
       calls.length > 0 && essential.length > 0
         ? pickFromBatch(essential.map((message) => messages.indexOf(message)))
         : undefined,
-    voice: createVoice(messages, isBatch, revision),
-    fault: messages.map((message) => checkMessage(message, headers)).find(Boolean),
+    voice: createVoice(waiting, isBatch, revision),
+    fault,
   };
 }
 

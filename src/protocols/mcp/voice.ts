@@ -1,8 +1,8 @@
 import type { JsonRecord } from "../../http/json.ts";
-import { Refusal, type RefusalCode } from "../../http/refusal.ts";
+import type { Refusal, RefusalCode } from "../../http/refusal.ts";
 import { STREAM_FAILURES, streamFailureStatus } from "../../streams/failure.ts";
-import { formatEvent, jsonWording, type Voice } from "../protocol.ts";
-import type { Id, Message } from "./message.ts";
+import type { Voice, Wording } from "../protocol.ts";
+import type { Id, RpcRequest } from "./message.ts";
 
 /** Other refusals use their HTTP status, which lies outside the range that JSON-RPC reserves. */
 const RPC_CODES: Partial<Record<RefusalCode, number>> = {
@@ -11,54 +11,73 @@ const RPC_CODES: Partial<Record<RefusalCode, number>> = {
   header_mismatch: -32020,
 };
 
-function rpcError(id: Id | null, refusal: Refusal, requestId: string): JsonRecord {
+/** A response that answers no request has no id: MCP, unlike plain JSON-RPC, forbids a null one. */
+function writeResponse(request: RpcRequest | undefined, outcome: JsonRecord): string {
+  const id = request ? `"id":${request.idText},` : "";
+  return `{"jsonrpc":"2.0",${id}${JSON.stringify(outcome).slice(1)}`;
+}
+
+function rpcError(refusal: Refusal, requestId: string): JsonRecord {
   const code = RPC_CODES[refusal.code] ?? refusal.status;
-  const error = { code, message: refusal.message, data: refusal.fields(requestId) };
-  return { jsonrpc: "2.0", id, error };
+  return { error: { code, message: refusal.message, data: refusal.fields(requestId) } };
 }
 
 /** As a result, the refusal is shown to the model, which can then wait or do something else. */
-function toolError(id: Id, refusal: Refusal, requestId: string, revision: string): JsonRecord {
+function toolError(refusal: Refusal, requestId: string, revision: string): JsonRecord {
   const result = {
     resultType: revision >= "2026-07-28" ? "complete" : undefined,
     content: [{ type: "text", text: refusal.message }],
     isError: true,
     _meta: { "sluicegate/refusal": refusal.fields(requestId) },
   };
-  return { jsonrpc: "2.0", id, result };
+  return { result };
+}
+
+/** Two large ids may parse to one number. Then both count as unanswered until each has had an answer. */
+function unanswered(requests: readonly RpcRequest[], answered: readonly Id[]): RpcRequest[] {
+  return requests.filter(
+    ({ id }) =>
+      answered.filter((it) => it === id).length < requests.filter((it) => it.id === id).length,
+  );
 }
 
 export function createVoice(
-  messages: readonly Message[],
+  requests: readonly RpcRequest[],
   isBatch: boolean,
   revision?: string,
 ): Voice {
-  // Without their JSON, which a long stream would keep in memory.
-  const requests = messages.flatMap(({ id, method }) => (id === undefined ? [] : [{ id, method }]));
-  const reply = (answers: JsonRecord[]): unknown => (isBatch ? answers : answers[0]);
+  // The official client takes a 200 or a 429 without a result for a server of an older revision.
+  const isProbe = !isBatch && requests[0]?.method === "server/discover";
+  const reply = (outcomeOf: (method?: string) => JsonRecord): Wording => {
+    const responses = requests.map((request) => writeResponse(request, outcomeOf(request.method)));
+    const [first = writeResponse(undefined, outcomeOf())] = responses;
+    const body = isBatch && responses.length > 0 ? `[${responses.join(",")}]` : first;
+    return { contentType: "application/json", body };
+  };
   return {
-    refusal(refusal, requestId) {
-      if (requests.length === 0) return jsonWording(rpcError(null, refusal, requestId));
-      return jsonWording(reply(requests.map(({ id }) => rpcError(id, refusal, requestId))));
-    },
+    refusal: (refusal, requestId) => ({
+      ...reply(() => rpcError(refusal, requestId)),
+      ...(isProbe && refusal.isShed && { status: 503 }),
+    }),
     inBand(refusal, requestId) {
-      if (requests.length === 0 || revision === undefined) return undefined;
-      const answers = requests.map(({ id, method }) =>
+      if (requests.length === 0 || revision === undefined || isProbe) return undefined;
+      return reply((method) =>
         method === "tools/call"
-          ? toolError(id, refusal, requestId, revision)
-          : rpcError(id, refusal, requestId),
+          ? toolError(refusal, requestId, revision)
+          : rpcError(refusal, requestId),
       );
-      return jsonWording(reply(answers));
     },
     streamError({ failure, format, requestId, findings }) {
-      const waiting = requests.map(({ id }) => id).filter((id) => !findings.answered?.includes(id));
+      const waiting = unanswered(requests, findings.answered ?? []);
       const error = {
         code: streamFailureStatus(failure),
         message: STREAM_FAILURES[failure],
         data: { code: failure, request_id: requestId },
       };
-      const ids = waiting.length > 0 ? waiting : [null];
-      return ids.map((id) => formatEvent(format, { jsonrpc: "2.0", id, error })).join("");
+      return (waiting.length > 0 ? waiting : [undefined])
+        .map((request) => writeResponse(request, { error }))
+        .map((json) => (format === "ndjson" ? `${json}\n` : `data: ${json}\n\n`))
+        .join("");
     },
   };
 }
