@@ -9,21 +9,30 @@ import { openRelay } from "../src/tenant/open-relay.ts";
 import type { CloseReason, OpenStream, OpenStreams } from "../src/tenant/open-streams.ts";
 import type { CloseSocket, Denied, PermitRpc, RelaySpec, UpstreamNews } from "../src/tenant/rpc.ts";
 import type { BudgetUse } from "../src/tenant/budget-use.ts";
+import type { UnansweredCalls } from "../src/tenant/unanswered-calls.ts";
 
 export interface Holdings {
   readonly facts: Facts;
   readonly slots: Holding | undefined;
   readonly streams: OpenStreams;
+  readonly unanswered?: UnansweredCalls;
   readonly settlement: Settlement;
   readonly unreserve: () => void;
   /** Why the request would no longer be let in. */
   readonly denial: () => Denied | undefined;
   readonly readBudgets: () => BudgetUse[] | undefined;
   readonly onNews: (news: UpstreamNews) => void;
+  /** The request was refunded whole, as it never reached its upstream. */
+  readonly onUnsent?: () => void;
 }
 
 /** A function that came by RPC is lent for the call only, unless it is duplicated. */
 type Lent<Callback> = Callback & { dup(): Callback & Disposable };
+
+/** In a batch, one answer says nothing of the other calls. */
+function isSingleRpc({ calls }: Facts): boolean {
+  return calls.length === 1 && calls[0]?.rpc !== undefined;
+}
 
 export class Permit extends RpcTarget implements PermitRpc {
   readonly #held: Holdings;
@@ -34,6 +43,9 @@ export class Permit extends RpcTarget implements PermitRpc {
   constructor(held: Holdings) {
     super();
     this.#held = held;
+    const { facts, slots, unanswered } = held;
+    if (slots && unanswered && isSingleRpc(facts))
+      this.#cleanUps.push(unanswered.add(facts.requestId, slots));
   }
 
   release(meter: CountMeter): void {
@@ -41,7 +53,11 @@ export class Permit extends RpcTarget implements PermitRpc {
   }
 
   relay(body: ReadableStream<Uint8Array>, spec: RelaySpec): ReadableStream<Uint8Array> {
-    const relay = (this.#relay = openRelay(body, spec, this.#held.facts.tenant));
+    const { facts, unanswered } = this.#held;
+    const onAnswer = isSingleRpc(facts)
+      ? () => unanswered?.releaseSlots(facts.requestId)
+      : undefined;
+    const relay = (this.#relay = openRelay(body, spec, facts.tenant, onAnswer));
     this.#cleanUps.push(() => relay.close());
     this.#list(
       spec.format,
@@ -74,6 +90,7 @@ export class Permit extends RpcTarget implements PermitRpc {
 
   settle(used: Amounts, news?: UpstreamNews): BudgetUse[] | undefined {
     this.#close(used);
+    if (used.requests === 0) this.#held.onUnsent?.();
     if (news) this.#held.onNews(news);
     return this.#held.readBudgets();
   }

@@ -23,7 +23,7 @@ function planTables({ protocol, provider }: Target): string {
     return `${heading}
 tools   = { requests = "${first}", when = { rpc = "tools/call" } }   ${TRY_IT}
 rate    = { requests = "120/min" }   # every message, the handshake too
-streams = { streams = 10 }           # open at once
+streams = { streams = 10 }           # 10 calls at once, and apart from them 10 idle listeners
 
 ${pro}
 limits.tools = { requests = "10/s" }

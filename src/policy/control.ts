@@ -29,10 +29,17 @@ export function areAllExempt(calls: readonly Call[]): boolean {
   return calls.every(({ isExempt }) => isExempt);
 }
 
+function countEarners(calls: readonly Call[]): number {
+  return calls.filter((call) => call.rpc !== undefined && !isControl(call)).length;
+}
+
 /** Takes the cost of an admitted request's exempt messages, and adds what its other MCP calls earn. */
 export function noteAdmitted(calls: readonly Call[], allowance: ControlAllowance): void {
-  for (const call of calls) {
-    if (call.isExempt) allowance.spend(call.controlCost ?? 0);
-    else if (call.rpc !== undefined && !isControl(call)) allowance.earn(1);
-  }
+  allowance.spend(controlCostOf(calls.filter(({ isExempt }) => isExempt)));
+  allowance.earn(countEarners(calls));
+}
+
+/** A call that never reached its upstream is refunded. If it still earned, a pause would give the allowance away. */
+export function noteUnsent(calls: readonly Call[], allowance: ControlAllowance): void {
+  allowance.earn(-countEarners(calls));
 }

@@ -1,18 +1,22 @@
 import type { Cost } from "../budget/evidence.ts";
-import { WHOLE, type Demand, type Meter } from "../limits/limit.ts";
+import { WHOLE, type Demand } from "../limits/limit.ts";
+import { isControl } from "./control.ts";
 import type { Call, Facts, Who } from "./facts.ts";
 import type { Plan, PlanLimit } from "./plans.ts";
 
 /** Callers who lack a value share the partition that has `null` in its place. */
-export function partitionOf({ per }: PlanLimit, who: Who, call: Call): string {
-  if (per.length === 0) return WHOLE;
-  return JSON.stringify(per.map((by) => (by === "tool" || by === "model" ? call[by] : who[by])));
+export function partitionOf({ per, meter }: PlanLimit, who: Who, call: Call): string {
+  const values = per.map((by) => (by === "tool" || by === "model" ? call[by] : who[by]));
+  if (call.slotPool && (meter === "streams" || meter === "concurrent")) values.push(call.slotPool);
+  return values.length === 0 ? WHOLE : JSON.stringify(values);
 }
 
-function amountOf(meter: Meter, facts: Facts, call: Call): number | undefined {
+function amountOf({ meter, when }: PlanLimit, facts: Facts, call: Call): number | undefined {
   if (meter === "tokens" || meter === "spend") return call.reserve?.[meter];
-  if (call.isExempt) return undefined;
-  if (meter === "streams") return facts.isStream ? 1 : undefined;
+  // A limit that spells out a control message's method is meant for it.
+  if (call.isExempt && !when.rpc?.some((rpc) => rpc === call.rpc)) return undefined;
+  // A server may frame even its brief answer to a control message as a stream.
+  if (meter === "streams") return facts.isStream && !isControl(call) ? 1 : undefined;
   if (meter === "jobs") return facts.isSubmission ? 1 : undefined;
   return facts.cost;
 }
@@ -23,7 +27,7 @@ export function demandsOf(plan: Plan, facts: Facts): Demand<PlanLimit>[] {
   for (const limit of plan.limits) {
     const amounts = new Map<string, number>();
     for (const call of facts.calls) {
-      const amount = amountOf(limit.meter, facts, call);
+      const amount = amountOf(limit, facts, call);
       if (amount === undefined || !limit.applies(facts, call)) continue;
       const partition = partitionOf(limit, facts, call);
       // The calls of a batch share one stream, or one job.

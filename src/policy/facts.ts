@@ -1,5 +1,11 @@
 import type { Cost } from "../budget/evidence.ts";
 
+/**
+ * A `streams` or `concurrent` limit counts each of these apart from calls. A resumed MCP stream
+ * may carry a call's answer or nothing, so it can share with neither calls nor listeners.
+ */
+export const IDLE_SLOT_POOLS = ["listener", "resumed"] as const;
+
 /** One unit of work in a request. A JSON-RPC batch has several. */
 export interface Call {
   readonly rpc?: string;
@@ -13,6 +19,8 @@ export interface Call {
   readonly controlCost?: number;
   /** The allowance covers it, so it takes no request, slot or place in a queue. */
   readonly isExempt?: boolean;
+  /** Set on a stream that mostly idles, and so must not take a slot that work needs. */
+  readonly slotPool?: (typeof IDLE_SLOT_POOLS)[number];
 }
 
 /** What `when` can ask about a request, apart from its calls. */

@@ -1,16 +1,22 @@
 import type { Ledger } from "../limits/ledger.ts";
 import { partitionKey, type Demand } from "../limits/limit.ts";
 import { demandsOf, partitionOf } from "../policy/demands.ts";
-import type { Facts, Who } from "../policy/facts.ts";
+import { IDLE_SLOT_POOLS, type Call, type Facts, type Who } from "../policy/facts.ts";
 import type { Plan, PlanLimit } from "../policy/plans.ts";
 import { splitSubmission } from "./job-counts.ts";
 import type { LimitState, Preview } from "./office-rpc.ts";
 
-function stateOf(ledger: Ledger, demand: Demand<PlanLimit>, nowMs: number): LimitState[] {
+/** With `siblings`, which are other partitions of the same limit, it is that of the one with the least left. */
+function stateOf(
+  ledger: Ledger,
+  demand: Demand<PlanLimit>,
+  nowMs: number,
+  siblings: readonly Demand[] = [],
+): LimitState[] {
   const { limit } = demand;
   const { source = "plan", when, definition, expiresAtMs } = limit;
   const rate = "rate" in limit ? limit.rate : undefined;
-  return ledger.read([demand], nowMs).map((reading) => ({
+  return ledger.read([demand, ...siblings], nowMs).map((reading) => ({
     ...reading,
     source,
     when,
@@ -25,9 +31,15 @@ function stateOf(ledger: Ledger, demand: Demand<PlanLimit>, nowMs: number): Limi
 
 /** Every limit of a plan, as it stands for one caller. */
 export function readLimitStates(ledger: Ledger, plan: Plan, who: Who, nowMs: number): LimitState[] {
-  return plan.limits.flatMap((limit) =>
-    stateOf(ledger, { limit, partition: partitionOf(limit, who, {}), amount: 0 }, nowMs),
-  );
+  return plan.limits.flatMap((limit) => {
+    const demandOf = (call: Call): Demand<PlanLimit> => ({
+      limit,
+      partition: partitionOf(limit, who, call),
+      amount: 0,
+    });
+    const idle = "slots" in limit ? IDLE_SLOT_POOLS.map((slotPool) => demandOf({ slotPool })) : [];
+    return stateOf(ledger, demandOf({}), nowMs, idle);
+  });
 }
 
 /** The limits that a request would meet, and what the ledger would say to it now. */
