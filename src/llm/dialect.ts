@@ -32,6 +32,8 @@ export interface Dialect extends AnswerGrammar {
   errorBody(trouble: Trouble): JsonRecord;
   /** The name that the provider's SDK wants on an error event. */
   readonly errorEvent?: string;
+  /** The end of a failed SSE stream, where one event that holds `body` is not enough. */
+  streamError?(body: JsonRecord, trouble: Trouble): string;
   readonly requestIdHeader?: string;
   readonly quotaFields?: QuotaFields;
   readonly sseHeartbeat?: string;
@@ -70,7 +72,9 @@ function createVoice(dialect: Dialect): Voice {
         requestId,
         fields,
       };
-      return formatEvent(format, dialect.errorBody(trouble), dialect.errorEvent);
+      const body = dialect.errorBody(trouble);
+      const own = format === "sse" ? dialect.streamError?.(body, trouble) : undefined;
+      return own ?? formatEvent(format, body, dialect.errorEvent);
     },
     adjustHeaders: (headers, readings, nowMs) =>
       replaceQuotaHeaders(headers, readings, dialect.quotaFields, nowMs),

@@ -17,6 +17,8 @@ export function isLlmProtocol(name: string): boolean {
 }
 
 export interface Wording {
+  /** In place of the refusal's own, where a client would misread that. */
+  readonly status?: number;
   readonly headers?: Readonly<Record<string, string>>;
   readonly contentType: string;
   readonly body: string;
@@ -85,6 +87,8 @@ export interface Description {
   readonly generation?: Generation;
   /** What in the request names something that is stored at the provider. */
   readonly providerState?: string;
+  /** Set for a GET of the provider's models. Without `model`, it asks for the list. */
+  readonly catalog?: { readonly model?: string };
   readonly voice: Voice;
   /** Why the request cannot be let through, when enough was read to say so in its own voice. */
   readonly fault?: Refusal;
