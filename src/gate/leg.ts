@@ -3,7 +3,7 @@ import type { Outcome, Shed } from "../capacity/terms.ts";
 import { streamFormatOf } from "../http/head.ts";
 import { Refusal } from "../http/refusal.ts";
 import type { CountMeter } from "../limits/limit.ts";
-import { areAllExempt, noteAdmitted, withExemptions } from "../policy/control.ts";
+import { areAllExempt, noteAdmitted, noteUnsent, withExemptions } from "../policy/control.ts";
 import { isLlmProtocol } from "../protocols/protocol.ts";
 import type { PermitStub } from "../tenant/rpc.ts";
 import { backoffMs } from "../upstream/backoff.ts";
@@ -219,8 +219,12 @@ export class Leg {
     const calls = withExemptions(quoted.calls, controls, exchange.startedAtMs);
     this.#isExempt = areAllExempt(calls);
     const shed = this.#isExempt ? undefined : sheds.recall(lane, Date.now());
-    if (!shed) noteAdmitted(calls, controls);
-    return shed;
+    if (shed) return shed;
+    noteAdmitted(calls, controls);
+    exchange.defer(() => {
+      if (this.attempts === 0) noteUnsent(calls, controls);
+    });
+    return undefined;
   }
 
   #noPlace(refused: Shed | Refusal): LegResult {
