@@ -58,7 +58,7 @@ function word({ route, voice, id }: Exchange, refusal: Refusal, isUsersOwn: bool
   const inBand = style === "in-band" && refusal.isShed && voice.inBand?.(refusal, id);
   return inBand
     ? { ...inBand, status: 200 }
-    : { ...voice.refusal(refusal, id), status: refusal.status };
+    : { status: refusal.status, ...voice.refusal(refusal, id) };
 }
 
 /** `isUsersOwn` says that only limits on the one user refused, which a fixed answer requires. */

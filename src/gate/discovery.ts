@@ -1,7 +1,12 @@
 import { acceptedStreamFormat, type Head } from "../http/head.ts";
 import { Refusal } from "../http/refusal.ts";
+import type { Source } from "../http/sources.ts";
+import { credentialSources, INVALID_TOKEN, readCredential } from "../identity/credentials.ts";
+import { NO_CREDENTIALS } from "../identity/identify.ts";
 import type { Policy, Route } from "../policy/policy.ts";
 
+/** The operator's token comes here, whatever the policy says of callers'. */
+const AUTHORIZATION: Source = { kind: "header", name: "authorization" };
 const RESOURCE_METADATA = "/.well-known/oauth-protected-resource";
 const DISCOVERY =
   /^\/\.well-known\/(?:oauth-protected-resource|oauth-authorization-server|openid-configuration)(?:\/|$)|\/\.well-known\/openid-configuration$/;
@@ -15,18 +20,22 @@ export function isDiscovery(head: Head, route: Route): boolean {
 /** Adds the `WWW-Authenticate` header to a 401. */
 export function withChallenge(
   refusal: Refusal,
-  { url }: Head,
+  head: Head,
   policy: Policy,
   route?: Route,
 ): Refusal {
   if (refusal.code !== "unauthorized" || route?.auth) return refusal;
   const { issuer, scopes } = policy.auth.jwt ?? {};
+  const { url } = head;
   const parameters: string[] = [];
   if (route?.protocol === "mcp" && issuer !== undefined) {
     const resource = url.pathname.replace(/\/$/, "");
     parameters.push(`resource_metadata="${url.origin}${RESOURCE_METADATA}${resource}"`);
     if (scopes) parameters.push(`scope="${scopes.join(" ")}"`);
   }
+  const sources = [...credentialSources(policy.auth, route), AUTHORIZATION];
+  if (refusal !== NO_CREDENTIALS && readCredential(sources, head) !== undefined)
+    parameters.push(INVALID_TOKEN);
   const headers = { "www-authenticate": `Bearer ${parameters.join(", ")}` };
   return new Refusal(refusal.code, refusal.message, { headers });
 }

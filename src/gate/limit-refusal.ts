@@ -1,6 +1,7 @@
 import { modelNotPriced, unpricedModel } from "../budget/quote.ts";
 import type { Shed } from "../capacity/terms.ts";
 import { describeError, Refusal, type RefusalCode } from "../http/refusal.ts";
+import { INVALID_TOKEN } from "../identity/credentials.ts";
 import type { Refused } from "../limits/ledger.ts";
 import type { Meter } from "../limits/limit.ts";
 import type { Call } from "../policy/facts.ts";
@@ -59,7 +60,8 @@ export function refusalOf(
 
 export function deniedRefusal({ code, message }: Denied): Refusal {
   return new Refusal(code, message, {
-    headers: code === "unauthorized" ? { "www-authenticate": "Bearer" } : undefined,
+    headers:
+      code === "unauthorized" ? { "www-authenticate": `Bearer ${INVALID_TOKEN}` } : undefined,
   });
 }
 

@@ -1,8 +1,10 @@
 import { acceptOnlyReadable } from "../http/content-coding.ts";
 import { isWebSocketUpgrade, toHeaderValue } from "../http/head.ts";
-import { removeHopByHop } from "../http/hop-by-hop.ts";
+import { isHopByHop, removeHopByHopHeader } from "../http/hop-by-hop.ts";
 import { withoutSources } from "../http/sources.ts";
-import type { Policy } from "../policy/policy.ts";
+import { credentialSources } from "../identity/credentials.ts";
+import { mayReachProvider, searchForProvider } from "../llm/provider-headers.ts";
+import type { Policy, Route } from "../policy/policy.ts";
 import type { Upstream } from "../policy/upstreams.ts";
 import { isLlmProtocol } from "../protocols/protocol.ts";
 import type { Bill } from "./bill.ts";
@@ -12,12 +14,18 @@ import type { Routed } from "./routing.ts";
 /** A request as the upstream may see it: admitted, without credentials, and naming its caller. */
 export interface Outbound {
   readonly upstream: Upstream;
+  readonly route: Route;
+  readonly requestId: string;
   readonly method: string;
+  /** As the client asked. It may hold credentials. */
+  readonly url: URL;
   /** The gateway's own, which a service binding is called with. */
   readonly origin: string;
   readonly path: string;
   readonly search: string;
   readonly headers: Headers;
+  /** The tenant, if its idempotency key must be made its own before it is sent. */
+  readonly keyScope: string | undefined;
   readonly body: BodyInit | null;
   readonly signal: AbortSignal;
 }
@@ -25,22 +33,47 @@ export interface Outbound {
 /** What is sent without a bill is not metered. */
 export type Send = (outbound: Outbound, bill?: Bill) => Promise<Response>;
 
+/** A secret that only proves the gateway to the operator's own origin has no such name. */
+const ACCOUNT_CREDENTIAL =
+  /^authorization$|(?:api|auth|access|subscription|private)[-_]?(?:key|token)$/i;
+/**
+ * The gateway's own, where CGI-style servers read an underscore as a dash. The others follow from
+ * the new address and body, and `Expect` has been answered.
+ */
+const NEVER_FORWARDED = /^(?:sluice[-_]|(?:host|content-length|expect)$)/;
+
+/** The app's own handlers are not one, though they may answer in an LLM's protocol. */
+export function isProvider({ protocol }: Route, { isHost }: Upstream): boolean {
+  return !isHost && isLlmProtocol(protocol);
+}
+
+/** Whether the upstream takes all tenants for one customer. */
+export function sharesAccount(route: Route, upstream: Upstream): boolean {
+  return (
+    (isProvider(route, upstream) && !upstream.forwardAuth) ||
+    upstream.headers.some(([name]) => ACCOUNT_CREDENTIAL.test(name))
+  );
+}
+
 export function buildOutbound(
-  { exchange, policy, route, caller, described }: Routed & { exchange: Exchange; policy: Policy },
+  passage: Routed & { exchange: Exchange; policy: Policy; isJobRun?: boolean },
   upstream: Upstream,
   body: BodyInit | null,
 ): Omit<Outbound, "signal"> {
+  const { exchange, policy, route, caller, described, isJobRun } = passage;
   // The app's handlers keep the credentials that are the app's own, and lose those of the gate.
   const isAppsOwn = upstream.isHost && (caller?.token ?? caller?.key) === undefined;
-  const { headers, search } = withoutSources(isAppsOwn ? [] : policy.auth.from, exchange);
+  const sources = isAppsOwn ? [] : credentialSources(policy.auth, route);
+  const { headers, search: asked } = withoutSources(sources, exchange);
   if (route.auth) headers.delete(route.auth.header);
-  // The app's login may be among them, and a model's provider has no use for any.
-  if (policy.hasHost && !upstream.isHost && isLlmProtocol(route.protocol)) headers.delete("cookie");
-  removeHopByHop(headers);
-  // CGI-style servers read an underscore in a name as a dash.
-  for (const name of exchange.headers.keys()) if (/^sluice[-_]/.test(name)) headers.delete(name);
-  // These follow from the new address and body, and `Expect` has been answered.
-  for (const name of ["host", "content-length", "expect"]) headers.delete(name);
+  const allowed = isProvider(route, upstream) ? route.allowedNames : undefined;
+  let hasIdempotencyKey = false;
+  for (const name of exchange.headers.keys()) {
+    if (isHopByHop(name)) removeHopByHopHeader(headers, name, exchange.headers);
+    else if (NEVER_FORWARDED.test(name) || (allowed && !mayReachProvider(name, allowed)))
+      headers.delete(name);
+    else hasIdempotencyKey ||= name.endsWith("idempotency-key");
+  }
   if (isWebSocketUpgrade(exchange)) headers.set("upgrade", "websocket");
   acceptOnlyReadable(headers);
 
@@ -50,7 +83,19 @@ export function buildOutbound(
   headers.set("x-request-id", exchange.id);
   for (const [name, value] of upstream.headers) headers.set(name, value);
 
-  const { method, url } = exchange;
-  const { path } = described;
-  return { upstream, method, origin: url.origin, path, search, headers, body };
+  // A job's key is the gateway's, and is scoped already.
+  const scopesKey = hasIdempotencyKey && !isJobRun && sharesAccount(route, upstream);
+  return {
+    upstream,
+    route,
+    requestId: exchange.id,
+    method: exchange.method,
+    url: exchange.url,
+    origin: exchange.url.origin,
+    path: described.path,
+    search: allowed ? searchForProvider(asked, allowed) : asked,
+    headers,
+    keyScope: scopesKey ? (caller?.tenant ?? "") : undefined,
+    body,
+  };
 }

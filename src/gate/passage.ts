@@ -1,8 +1,11 @@
 import { quote } from "../budget/quote.ts";
 import { toHeaderValue } from "../http/head.ts";
 import { Refusal } from "../http/refusal.ts";
+import { NAME_CHARS_MAX } from "../identity/caller.ts";
+import { REQUEST_ID_HEADERS } from "../llm/provider-headers.ts";
 import type { Call } from "../policy/facts.ts";
 import type { Choice } from "../policy/policy.ts";
+import { isLlmProtocol } from "../protocols/protocol.ts";
 import { isIdempotent, isSafeToResend } from "../upstream/judge.ts";
 import { readWishes, type Wishes } from "../upstream/wishes.ts";
 import { answerRefusal } from "./answer.ts";
@@ -10,7 +13,9 @@ import { discard } from "./attempt.ts";
 import { deliver } from "./deliver.ts";
 import { sendEssential } from "./essential.ts";
 import { Leg, type LegResult } from "./leg.ts";
+import { sendWithinPlan } from "./model-listing.ts";
 import { classOf, patienceMsOf, type Passage } from "./order.ts";
+import { screenFailure } from "./provider-failure.ts";
 import { confirmPlan } from "./tenant-memory.ts";
 
 interface Tried extends LegResult {
@@ -27,8 +32,10 @@ export function planLeg(
   const plan = caller && policy.plan(caller.plan);
   const quoted = quote(described, route, plan, choice);
   if (quoted instanceof Refusal) return quoted;
+  const send = sendWithinPlan(passage, plan?.models);
+  if (send instanceof Refusal) return send;
   const trafficClass = classOf(passage, plan, choice.upstream, wishes);
-  return new Leg({ ...passage, plan, wishes, choice, quoted, trafficClass, paidCalls });
+  return new Leg({ ...passage, send, plan, wishes, choice, quoted, trafficClass, paidCalls });
 }
 
 function mayFallBack({ exchange, body, described }: Passage, { kind, answer }: LegResult): boolean {
@@ -82,6 +89,17 @@ async function fallBack(passage: Passage, wishes: Wishes, first: Tried): Promise
   return last;
 }
 
+/** The gateway's id takes the place of the upstream's, which is the one that its support asks for. */
+function noteUpstreamRequestId({ exchange, route }: Passage, { headers }: Response): void {
+  for (const name of isLlmProtocol(route.protocol) ? REQUEST_ID_HEADERS : ["x-request-id"]) {
+    const id = headers.get(name)?.slice(0, NAME_CHARS_MAX);
+    if (!id || id === exchange.id) continue;
+    exchange.addedHeaders.set("sluice-upstream-request-id", id);
+    exchange.note({ upstream_request_id: id });
+    return;
+  }
+}
+
 /** Admits a routed request, gets an answer from one of its route's choices, and delivers it. */
 export async function pass(passage: Passage): Promise<Response> {
   const { exchange, route, described, body } = passage;
@@ -111,7 +129,9 @@ export async function pass(passage: Passage): Promise<Response> {
     fallback: exchange.addedHeaders.get("sluice-fallback"),
   });
 
-  const delivered = answer instanceof Refusal ? answer : await deliver(leg, answer);
+  if (answer instanceof Response) noteUpstreamRequestId(passage, answer);
+  const delivered =
+    answer instanceof Refusal ? answer : await deliver(leg, await screenFailure(leg.order, answer));
   // The upstream has done the work, though its answer is refused.
   if (delivered !== answer && delivered instanceof Refusal && !isIdempotent(exchange))
     exchange.addedHeaders.set("x-should-retry", "false");

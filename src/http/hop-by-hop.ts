@@ -10,14 +10,18 @@ const HOP_BY_HOP = new Set([
   "upgrade",
 ]);
 
-/** Removes the headers that describe one connection and not the message (RFC 9110, 7.6.1). */
+/** Whether a header describes one connection and not the message (RFC 9110, 7.6.1). */
+export const isHopByHop = (name: string): boolean => HOP_BY_HOP.has(name);
+
+/** With `Connection` go the headers that it lists in `original`. */
+export function removeHopByHopHeader(headers: Headers, name: string, original = headers): void {
+  const listed =
+    name === "connection" ? original.get(name)?.match(/[\w!#$%&'*+.^`|~-]+/g) : undefined;
+  for (const unwanted of [name, ...(listed ?? [])]) headers.delete(unwanted);
+}
+
 export function removeHopByHop(headers: Headers): Headers {
   // Each call on `Headers` crosses into the runtime, and most messages have none of these.
-  const present = [...headers.keys()].filter((name) => HOP_BY_HOP.has(name));
-  for (const name of present) {
-    const listed =
-      name === "connection" ? headers.get(name)?.match(/[\w!#$%&'*+.^`|~-]+/g) : undefined;
-    for (const unwanted of [name, ...(listed ?? [])]) headers.delete(unwanted);
-  }
+  for (const name of [...headers.keys()].filter(isHopByHop)) removeHopByHopHeader(headers, name);
   return headers;
 }

@@ -27,13 +27,16 @@ function policyItem({ name, meter, limit, periodMs = 0 }: Reading): string {
   return periodMs === 0 ? item : `${item};w=${seconds(periodMs * periods)}`;
 }
 
+/** Draft 12 renamed `r` to `a` and `t` to `w`. A client ignores the pair that it does not know. */
 function stateItem({ name, meter, remaining, refillMs }: Reading): string {
-  const item = `"${name}";r=${inUnits(remaining, meter)}`;
-  return refillMs === undefined ? item : `${item};t=${seconds(refillMs)}`;
+  const available = inUnits(remaining, meter);
+  if (refillMs === undefined) return `"${name}";r=${available};a=${available}`;
+  const window = seconds(refillMs);
+  return `"${name}";r=${available};t=${window};a=${available};w=${window}`;
 }
 
 /**
- * Adds the fields of the IETF RateLimit draft (10) to any that the upstream sent. Shadow limits are
+ * Adds the fields of the IETF RateLimit draft to any that the upstream sent. Shadow limits are
  * left out, as a client would slow down for them.
  */
 export function appendRateLimitFields(headers: Headers, readings: readonly Reading[]): void {

@@ -3,7 +3,7 @@ import { toHeaderValue } from "../http/head.ts";
 /** The longest tenant id, user, tool or other name that a limit can be divided by. */
 export const NAME_CHARS_MAX = 256;
 export const TENANT_ID_RULE = `use 1 to ${NAME_CHARS_MAX} characters and no control characters`;
-/** In a JWT's `scope`, this makes its bearer a manager of the tenant. */
+/** As a JWT's scope or role, this by default makes its bearer a manager of the tenant. */
 export const MANAGE_SCOPE = "sluice:manage";
 
 const ANONYMOUS_PREFIX = "anonymous:";

@@ -13,18 +13,19 @@ import {
   type Caller,
   type Identity,
 } from "./caller.ts";
+import { credentialSources, readCredential } from "./credentials.ts";
 import { digest, isSameSecret } from "./digest.ts";
 import type { JwksPorts } from "./jwks.ts";
 import { createJwtVerifier, type VerifyJwt } from "./jwt.ts";
 import { KEY_PREFIX, KeySigner } from "./keys.ts";
 import { VerifiedCache } from "./verified-cache.ts";
 
-export type Access = Pick<Route, "auth" | "isPublic">;
+export type Access = Pick<Route, "auth" | "isPublic"> & Partial<Pick<Route, "protocol">>;
 
 /** `undefined` leaves the caller to the policy. */
 export type AskHost = () => Promise<Identity | Refusal | undefined>;
 
-const NO_CREDENTIALS = new Refusal("unauthorized", "The request has no credentials.");
+export const NO_CREDENTIALS = new Refusal("unauthorized", "The request has no credentials.");
 
 const tokenIn = (credential: string): string => credential.replace(/^bearer\s+/i, "");
 
@@ -54,7 +55,7 @@ export class Identifier {
       const secret = head.headers.get(access.auth.header);
       if (secret !== null) return this.#bySecret(secret, access.auth);
     } else {
-      const credential = readSources(auth.from, head);
+      const credential = readCredential(credentialSources(auth, access), head);
       const isKey = credential !== undefined && tokenIn(credential).startsWith(KEY_PREFIX);
       const named = askHost && !isKey ? await askHost() : undefined;
       if (named) return named instanceof Refusal ? named : this.byIdentity(named);

@@ -6,6 +6,7 @@ import { toBytes } from "../streams/bytes.ts";
 import { isTenantId, NAME_CHARS_MAX, TENANT_ID_RULE } from "./caller.ts";
 import { importHmacKey } from "./hmac.ts";
 import { Jwks, KeysUnavailable, REFETCH_INTERVAL_MS, type JwksPorts } from "./jwks.ts";
+import { grantsManager } from "./manager.ts";
 
 // The policy picks the list, never the token: a public key must not serve as an HMAC secret.
 const SECRET_ALGORITHMS = ["HS256"];
@@ -38,7 +39,8 @@ function readClaim(payload: JWTPayload, names: readonly string[]): string | unde
   return undefined;
 }
 
-function readClaims(payload: JWTPayload, { claims, manager }: JwtConfig): Claims | Refusal {
+function readClaims(payload: JWTPayload, config: JwtConfig): Claims | Refusal {
+  const { claims } = config;
   const tenantId = readClaim(payload, claims.tenant);
   const user = readClaim(payload, claims.user);
   if (tenantId === undefined) return invalid(`it has no ${claims.tenant.join(" or ")} claim`);
@@ -46,14 +48,11 @@ function readClaims(payload: JWTPayload, { claims, manager }: JwtConfig): Claims
   if (user !== undefined && user.length > NAME_CHARS_MAX) {
     return invalid(`its user is longer than ${NAME_CHARS_MAX} characters`);
   }
-  const { scope } = payload;
-  const scopes: unknown = typeof scope === "string" ? scope.split(" ") : scope;
-  const isManager = Array.isArray(scopes) && scopes.includes(manager);
   return {
     tenantId,
     user,
     plan: readClaim(payload, claims.plan),
-    isManager,
+    isManager: grantsManager(payload, config),
     expiresAtMs: (payload.exp ?? 0) * 1000,
   };
 }

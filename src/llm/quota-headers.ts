@@ -1,7 +1,7 @@
 import type { Reading } from "../limits/limit.ts";
 
 /** These describe the operator's account at the provider, which is none of a tenant's business. */
-const PROVIDER_QUOTA =
+export const PROVIDER_QUOTA =
   /^(?:x-ratelimit-|anthropic-ratelimit-|anthropic-priority-|ratelimit(?:$|-))/;
 
 export type QuotaFields = (reading: Reading, nowMs: number) => Record<string, string | undefined>;

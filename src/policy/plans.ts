@@ -29,6 +29,8 @@ export interface Plan {
   /** Its share of a contended upstream. */
   readonly weight: number;
   readonly className: string | undefined;
+  /** The patterns as written. Absent where every model is allowed. */
+  readonly models: readonly string[] | undefined;
   readonly allowsModel: Matcher;
   readonly outputTokensMax: number | undefined;
   /** Set where a tenant has limits of its own, which may turn on any fact, or even on the path. */
@@ -85,6 +87,7 @@ function compilePlan(name: string, config: PlanConfig): Plan {
     ),
     weight: config.weight ?? 1,
     className: config.class,
+    models: config.models,
     allowsModel: (model) => models?.some((matches) => matches(model)) ?? true,
     outputTokensMax: config.max_output,
   };

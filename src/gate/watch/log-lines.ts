@@ -3,6 +3,7 @@ import { PROGRESS_LINES, REFUSAL_LINES, Sampler, PLAIN_LINES } from "../../telem
 import type { Exchange } from "../exchange.ts";
 import { isDebugged } from "../tenant-memory.ts";
 import { showable } from "./disguise.ts";
+import { loggableReason } from "./reason.ts";
 
 const TRACEPARENT = /^[\da-f]{2}-(?!0{32})([\da-f]{32})-[\da-f]{16}-[\da-f]{2}(?:-|$)/;
 
@@ -58,6 +59,7 @@ export function logEnd(exchange: Exchange): void {
     ...(refusal && {
       limit: refusal.details.violated?.[0],
       retry_after_ms: refusal.details.retryAfterMs,
+      reason: refusal.status === 400 ? loggableReason(refusal.message) : undefined,
       cause: refusal.details.cause,
     }),
   });
