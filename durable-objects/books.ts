@@ -1,13 +1,20 @@
 import { PAUSE_MS } from "../src/limits/account.ts";
-import { Accounts } from "../src/limits/accounts.ts";
+import { Accounts, PARTITIONS_PER_LIMIT_MAX } from "../src/limits/accounts.ts";
 import { Ledger } from "../src/limits/ledger.ts";
 import { WHOLE } from "../src/limits/limit.ts";
+import { storageBytesMax } from "../src/limits/room.ts";
 import { AccountTable } from "./account-table.ts";
+import { COUNTED_ROWS_MAX } from "./partition-counts.ts";
 import type { Schema } from "./schema.ts";
 
-/** An alarm costs a request and a row, so sweeps are neither too eager nor put off for weeks. */
-const SWEEP_DELAY_MS_MIN = 10_000;
-const SWEEP_DELAY_MS_MAX = 24 * 3_600_000;
+export interface Owner {
+  /** The tenant whose limits these are. */
+  readonly name: string;
+  /** Says that the storage stays whatever the limits do, and that an alarm is set for its end. */
+  readonly isKept: () => boolean;
+}
+
+const NO_TENANT: Owner = { name: "", isKept: () => false };
 
 /** A ledger on an object's storage, with the timer that ends leases and the alarm that sweeps. */
 export class Books {
@@ -18,16 +25,19 @@ export class Books {
   #isSweepScheduled = false;
   #isWatchingLeases = false;
 
-  /** `isKept` says that the storage stays whatever the limits do, and that an alarm is set for its end. */
-  constructor(storage: DurableObjectStorage, schema: Schema, isKept: () => boolean = () => false) {
+  constructor(storage: DurableObjectStorage, schema: Schema, { name, isKept }: Owner = NO_TENANT) {
     this.#storage = storage;
-    this.#table = new AccountTable(schema, (partition, fullAtMs) => {
+    this.#table = new AccountTable(storage, schema, (partition, fullAtMs) => {
       // An undivided limit has one row, which is cheaper to write over than to sweep.
       if (partition !== WHOLE || !isKept()) this.#scheduleSweep(fullAtMs);
       // The lease that is being written is not yet known to the accounts.
       queueMicrotask(() => this.#watchLeases());
     });
-    this.#accounts = new Accounts(this.#table);
+    this.#accounts = new Accounts(
+      this.#table,
+      PARTITIONS_PER_LIMIT_MAX,
+      (limit, isNew) => this.#table.bytes < storageBytesMax(name, limit, isNew),
+    );
     this.ledger = new Ledger(this.#accounts);
   }
 
@@ -36,22 +46,33 @@ export class Books {
     this.#isSweepScheduled = false;
     this.#accounts.endPausedLeases(Date.now());
     this.#accounts.sweep(Date.now());
-    this.#scheduleSweep(this.#table.allFullAtMs() ?? Infinity);
-    return this.#table.isEmpty();
+    const { nextSweepAtMs } = this.#table;
+    if (nextSweepAtMs !== undefined) {
+      this.#isSweepScheduled = true;
+      void this.#storage.setAlarm(nextSweepAtMs);
+    }
+    const isEmpty = this.#table.isEmpty();
+    if (isEmpty) this.#table.reload();
+    return isEmpty;
   }
 
   /** Forgets what one limit has spent, or all of them before the storage is deleted with its alarm. */
   forget(limitKey?: string): void {
+    const hasRowsToSweep = limitKey !== undefined && this.#table.count(limitKey) > COUNTED_ROWS_MAX;
     this.#accounts.forget(limitKey);
-    if (limitKey === undefined) this.#isSweepScheduled = false;
+    if (limitKey === undefined) this.#table.reload();
+    if (limitKey === undefined || hasRowsToSweep) this.#isSweepScheduled = false;
+    if (hasRowsToSweep) this.#scheduleSweep(Date.now());
   }
 
+  /** An alarm that is due sooner stays, or a tenant that often wakes would never be swept. */
   #scheduleSweep(fullAtMs: number): void {
     if (this.#isSweepScheduled || fullAtMs === Infinity) return;
     this.#isSweepScheduled = true;
-    const nowMs = Date.now();
-    const delayMs = Math.min(Math.max(fullAtMs - nowMs, SWEEP_DELAY_MS_MIN), SWEEP_DELAY_MS_MAX);
-    void this.#storage.setAlarm(nowMs + delayMs);
+    const dueAtMs = this.#table.sweep.dueAtMs(fullAtMs, Date.now());
+    void this.#storage
+      .getAlarm()
+      .then((atMs) => (dueAtMs < (atMs ?? Infinity) ? this.#storage.setAlarm(dueAtMs) : undefined));
   }
 
   /** The timer runs only while a lease is open, as a pending timer keeps the object billed. */

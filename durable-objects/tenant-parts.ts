@@ -26,7 +26,10 @@ export class TenantParts {
   constructor(ctx: DurableObjectState) {
     const { storage } = ctx;
     this.schema = new Schema(storage, MIGRATIONS, (reason) => ctx.abort(reason));
-    this.books = new Books(storage, this.schema, () => !this.usage.isEmpty);
+    this.books = new Books(storage, this.schema, {
+      name: ctx.id.name ?? "",
+      isKept: () => !this.usage.isEmpty,
+    });
     this.standing = new Standing(this.schema);
     this.keys = new KeyTable(this.schema);
     this.auditLog = new AuditLog(this.schema);

@@ -2,11 +2,12 @@ import { DurableObject } from "cloudflare:workers";
 import { shown } from "../src/budget/money.ts";
 import type { Env } from "../src/gate/env.ts";
 import { isAnonymous, tenantIdOf } from "../src/identity/caller.ts";
+import { setBounded } from "../src/limits/bounded-map.ts";
 import { ControlAllowance } from "../src/limits/control-allowance.ts";
 import type { Refused } from "../src/limits/ledger.ts";
 import { RATE_METERS, type Demand, type Violation } from "../src/limits/limit.ts";
 import { Settlement } from "../src/limits/settlement.ts";
-import { areAllExempt, noteAdmitted, withExemptions } from "../src/policy/control.ts";
+import { areAllExempt, noteAdmitted, noteUnsent, withExemptions } from "../src/policy/control.ts";
 import { demandsOf, reservedBy } from "../src/policy/demands.ts";
 import type { Facts, Who } from "../src/policy/facts.ts";
 import type { PolicyLoader } from "../src/policy/load.ts";
@@ -32,6 +33,7 @@ import {
   type Purpose,
   type TenantRpc,
 } from "../src/tenant/rpc.ts";
+import { UnansweredCalls } from "../src/tenant/unanswered-calls.ts";
 import { ShedMemory } from "../src/upstream/shed-memory.ts";
 import type { UsageBatch, UsageQuery, UsageReading } from "../src/usage/rpc.ts";
 import { Office } from "./office.ts";
@@ -39,6 +41,8 @@ import { Permit } from "./permit.ts";
 import { TenantParts } from "./tenant-parts.ts";
 
 const MANAGERS_RESERVE_PER_SECOND = 10;
+const OVERFLOW_LOG_MS = 60_000;
+const OVERFLOWS_LOGGED_MAX = 256;
 const STILL_WELCOME: Granted<Permit> = { kind: "admitted", readings: [], delayMs: 0, shadowed: [] };
 const RESERVED_METERS = ["tokens", "spend"] as const;
 
@@ -50,7 +54,9 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   readonly #managersReserve = new OwnRouteLimit(MANAGERS_RESERVE_PER_SECOND);
   readonly #sheds = new ShedMemory();
   readonly #controls = new ControlAllowance();
+  readonly #unanswered = new UnansweredCalls();
   readonly #reservations = new Reservations();
+  readonly #overflowLoggedAtMs = new Map<string, number>();
 
   constructor(ctx: DurableObjectState, env: Env) {
     super(ctx, env);
@@ -211,18 +217,20 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
       facts.lane === undefined && !facts.isSubmission ? RESERVED_METERS : RATE_METERS;
     const terms = { lifetimeMs: facts.lifetimeMs, refundable };
     const decision = this.#parts.books.ledger.decide(demands, terms, Date.now());
+    for (const limit of decision.overflowed ?? []) this.#logOverflow(facts.tenant, limit);
     if (decision.kind === "refused") return decision;
-    const { kind, readings, delayMs, shadowed, holding, openCharges } = decision;
-    const granted = { kind, readings, delayMs, shadowed };
+    const { holding, openCharges, ...granted } = decision;
     if (!holding && openCharges.length === 0 && !needsPermit) return granted;
 
     const permit = new Permit({
       facts,
       slots: holding,
       streams: this.#parts.streams,
+      unanswered: this.#unanswered,
+      onUnsent: () => noteUnsent(facts.calls, this.#controls),
       settlement: new Settlement(openCharges, reservedBy(facts)),
       unreserve: this.#reservations.hold(
-        demands.filter(({ limit }) => !shadowed.includes(limit.name)),
+        demands.filter(({ limit }) => !granted.shadowed.includes(limit.name)),
       ),
       denial: () => this.#denial(facts),
       readBudgets: () => this.#readBudgets(facts, demands),
@@ -232,6 +240,14 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
       },
     });
     return { ...granted, permit };
+  }
+
+  /** A request's own line says it too, but may be left out by sampling. */
+  #logOverflow(tenant: string, limit: string): void {
+    const nowMs = Date.now();
+    if (nowMs - (this.#overflowLoggedAtMs.get(limit) ?? -Infinity) < OVERFLOW_LOG_MS) return;
+    setBounded(this.#overflowLoggedAtMs, limit, nowMs, OVERFLOWS_LOGGED_MAX);
+    log("partition_overflow", { tenant, limit });
   }
 
   #slow(demands: readonly Demand[], refillFactor = 1): void {

@@ -1,5 +1,5 @@
 import type { Counter, Rate } from "./algorithms/counter.ts";
-import { changeRate, restoreCounter, takeSnapshot, type Snapshot } from "./algorithms/index.ts";
+import { MultiRateCounter, type MultiRateSnapshot } from "./multi-rate-counter.ts";
 
 const LEASE_MS = 1000;
 const LEASE_SHARE_OF_REMAINING = 0.1;
@@ -14,7 +14,7 @@ interface Lease {
   readonly untilMs: number;
 }
 
-export interface AccountRecord extends Snapshot {
+export interface AccountRecord extends MultiRateSnapshot {
   readonly lease?: Lease;
 }
 
@@ -29,8 +29,8 @@ export type Settle = (used: number, nowMs: number) => void;
  * earlier, the lease would refill and give spend back. A lease is a fraction of what was left, so
  * this never makes debt.
  */
-export function recoverCounter(record: AccountRecord, nowMs: number): Counter {
-  const counter = restoreCounter(record);
+export function recoverCounter(record: AccountRecord, nowMs: number): MultiRateCounter {
+  const counter = new MultiRateCounter(record);
   if (record.lease) {
     counter.advance(Math.min(nowMs, record.lease.untilMs));
     counter.charge(record.lease.amount);
@@ -40,18 +40,17 @@ export function recoverCounter(record: AccountRecord, nowMs: number): Counter {
 
 /** One partition's counter, with the rule that spend is stored before it is granted. */
 export class Account {
-  #counter: Counter;
+  readonly #counter: MultiRateCounter;
   readonly #save: SaveAccount;
   #lease: Lease | undefined;
   #leaseLeft = 0;
   #refundedUnderLease = 0;
-  #openCharges = 0;
   // Sums that fade over a second, so each is about the last second's traffic.
   #recentAmount = 0;
   #recentCharges = 0;
   #lastChargeMs = -Infinity;
 
-  constructor(counter: Counter, save: SaveAccount) {
+  constructor(counter: MultiRateCounter, save: SaveAccount) {
     this.#counter = counter;
     this.#save = save;
   }
@@ -62,27 +61,35 @@ export class Account {
 
   /** Whether storage alone could stand in for this account. */
   get isIdle(): boolean {
-    return !this.hasLease && this.#openCharges === 0;
+    return !this.hasLease && !this.#counter.hasOpenCharges;
   }
 
   /** The counter as of now, under the rate that applies now. */
   counterAt(rate: Rate, nowMs: number): Counter {
-    this.#counter.advance(nowMs);
-    if (this.#counter.rate !== rate) {
-      this.#counter = changeRate(this.#counter, rate);
-      // The lease was sized for the old rate.
-      this.#leaseLeft = 0;
-    }
-    return this.#counter;
+    const counter = this.#counter;
+    counter.advance(nowMs);
+    const before = counter.current;
+    if (before.rate === rate) return before;
+    const { capacity } = before.rate;
+    // Unless it is stored, each restart would carry the spend over anew, and no wait would be true.
+    if (counter.adopt(rate)) this.#write(undefined);
+    // The lease was sized for the old rate.
+    if (counter.current !== before || rate.capacity !== capacity) this.#leaseLeft = 0;
+    return counter.current;
   }
 
-  /** The same for a mere look, which must not move the account to the looker's rate and refill it at that. */
+  /** The same for a mere look, which changes nothing. */
   peekAt(rate: Rate, nowMs: number): Counter {
     this.#counter.advance(nowMs);
-    if (this.#counter.rate === rate) return this.#counter;
-    const copy = restoreCounter(takeSnapshot(this.#counter));
-    copy.slowdown = this.#counter.slowdown;
-    return changeRate(copy, rate);
+    return this.#counter.peek(rate);
+  }
+
+  /** A copy of what is spent, for a partition that starts where this one stands. */
+  copyAt(rate: Rate, nowMs: number): MultiRateCounter {
+    this.#counter.advance(nowMs);
+    const copy = new MultiRateCounter(this.#counter.snapshot());
+    copy.adopt(rate);
+    return copy;
   }
 
   charge(amount: number): void {
@@ -91,15 +98,17 @@ export class Account {
   }
 
   chargeRefundable(amount: number): Settle {
-    const refund = this.#counter.chargeRefundable(amount);
+    const admitter = this.#counter.current;
+    const close = this.#counter.chargeRefundable(amount);
     this.#cover(amount);
-    this.#openCharges++;
     return (used, nowMs) => {
-      this.#openCharges--;
       this.#counter.advance(nowMs);
-      const returned = refund(Math.max(0, amount - used));
-      if (used > amount) this.charge(used - amount);
-      else if (returned > 0) this.#noteRefund(returned);
+      const { returned, added } = close(used);
+      if (returned > 0) this.#noteRefund(returned);
+      if (added === 0) return;
+      // A lease stands for spend under the rate in force.
+      if (admitter === this.#counter.current) this.#cover(added);
+      else this.#write(undefined);
     };
   }
 
@@ -108,7 +117,7 @@ export class Account {
   }
 
   #cover(amount: number): void {
-    const { atMs } = this.#counter;
+    const { atMs } = this.#counter.current;
     const fade = Math.exp((this.#lastChargeMs - atMs) / LEASE_MS);
     this.#recentAmount = this.#recentAmount * fade + amount;
     this.#recentCharges = this.#recentCharges * fade + 1;
@@ -131,7 +140,7 @@ export class Account {
 
   #nextLease(): Lease | undefined {
     if (this.#recentCharges < LEASE_CHARGES_PER_SECOND_MIN) return undefined;
-    const counter = this.#counter;
+    const counter = this.#counter.current;
     const amount = Math.floor(
       Math.min(this.#recentAmount, counter.remaining() * LEASE_SHARE_OF_REMAINING),
     );
@@ -140,8 +149,8 @@ export class Account {
   }
 
   #write(lease: Lease | undefined): void {
-    const record: AccountRecord = { ...takeSnapshot(this.#counter), lease };
-    this.#save(record, recoverCounter(record, Infinity).fullAtMs());
+    const record: AccountRecord = { lease, ...this.#counter.snapshot() };
+    this.#save(record, (lease ? recoverCounter(record, Infinity) : this.#counter).fullAtMs());
     this.#lease = lease;
     this.#leaseLeft = lease?.amount ?? 0;
     this.#refundedUnderLease = 0;

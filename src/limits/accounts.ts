@@ -1,43 +1,61 @@
 import { Account, recoverCounter, type AccountRecord } from "./account.ts";
-import { createCounter, restoreCounter, takeSnapshot } from "./algorithms/index.ts";
+import { createCounter, takeSnapshot } from "./algorithms/index.ts";
+import { setBounded } from "./bounded-map.ts";
 import { limitKey, WHOLE, type Demand, type RateLimit } from "./limit.ts";
+import { MultiRateCounter } from "./multi-rate-counter.ts";
 
-export const PARTITIONS_PER_LIMIT_MAX = 10_000;
+export const PARTITIONS_PER_LIMIT_MAX = 1_000_000;
 const CACHED_ACCOUNTS_MIN = 512;
+/** After a full table's sweep has freed nothing, newcomers do not try again for this long. */
 const SWEEP_INTERVAL_MS = 1000;
-/** The partition that newcomers share while a limit's table is full. */
-const OVERFLOW = "*";
+const SWEEPS_PER_DECISION_MAX = 4;
+/**
+ * The partition that newcomers share while a limit's table is full. It is not "*", which storage may
+ * hold from a table of 10,000: every later newcomer would start with that one's spend.
+ */
+const OVERFLOW = "+";
 
-/** Synchronous, so that deciding and charging need no `await` between them. */
+/** Synchronous, so that deciding and charging need no `await` between them. No call's time grows with the table. */
 export interface AccountStore {
   get(limit: string, partition: string): AccountRecord | undefined;
   put(limit: string, partition: string, record: AccountRecord, fullAtMs: number): void;
   count(limit: string): number;
-  deleteFull(nowMs: number): void;
+  /** Looks at the next batch of rows, of one limit or of all, and deletes those that are full again. */
+  deleteFull(nowMs: number, limit?: string): void;
   deleteLimit(limit: string): void;
 }
+
+/** Whether the storage has room for a new partition of a limit, or for a stored one to grow. */
+export type HasRoom = (limit: RateLimit, isNew: boolean) => boolean;
 
 export interface Claim {
   readonly limit: RateLimit;
   readonly account: Account;
   amount: number;
+  /** For want of room, the count is that of the overflow partition, or starts from it. */
+  readonly isShared: boolean;
 }
 
 /** The table of partitions: bounded in storage, with those in use kept in memory. */
 export class Accounts {
   readonly #store: AccountStore;
   readonly #partitionsMax: number;
+  readonly #hasRoom: HasRoom;
   readonly #cached = new Map<string, Account>();
   readonly #leased = new Set<Account>();
-  readonly #counts = new Map<string, number>();
   /** Accounts of a limit that was reset. A charge that is still open must not write them back. */
   readonly #forgotten = new WeakSet<Account>();
+  readonly #sweptInVainAtMs = new Map<string, number>();
   #cachedMax = CACHED_ACCOUNTS_MIN;
-  #sweptAtMs = -Infinity;
 
-  constructor(store: AccountStore, partitionsMax: number = PARTITIONS_PER_LIMIT_MAX) {
+  constructor(
+    store: AccountStore,
+    partitionsMax: number = PARTITIONS_PER_LIMIT_MAX,
+    hasRoom: HasRoom = () => true,
+  ) {
     this.#store = store;
     this.#partitionsMax = partitionsMax;
+    this.#hasRoom = hasRoom;
   }
 
   get hasLeases(): boolean {
@@ -47,49 +65,22 @@ export class Accounts {
   /** Finds the account for each demand. Demands that meet in one account are added up. */
   claim(demands: readonly Demand<RateLimit>[], nowMs: number): Claim[] {
     if (this.#cached.size > this.#cachedMax) this.#forgetIdle();
-    const claims = new Map<string, Claim>();
-    const newcomers = new Map<string, number>();
-
-    for (const { limit, partition, amount } of demands) {
-      const key = limitKey(limit);
-      let place = partition;
-      let account = this.#find(key, place, nowMs);
-      if (!account && place !== WHOLE) {
-        newcomers.set(key, (newcomers.get(key) ?? 0) + 1);
-        if (this.#count(key) + (newcomers.get(key) ?? 0) > this.#partitionsMax) {
-          if (nowMs - this.#sweptAtMs >= SWEEP_INTERVAL_MS) {
-            // Starts again, as the sweep may take accounts that were already found.
-            this.sweep(nowMs);
-            return this.claim(demands, nowMs);
-          }
-          place = OVERFLOW;
-          account = this.#find(key, place, nowMs);
-        }
-      }
-      const id = `${key} ${place}`;
-      const claim = claims.get(id);
-      if (claim) claim.amount += amount;
-      else claims.set(id, { limit, amount, account: account ?? this.#open(limit, place, nowMs) });
-    }
-    return [...claims.values()];
+    return this.#claim(demands, nowMs, SWEEPS_PER_DECISION_MAX);
   }
 
   endPausedLeases(nowMs: number): void {
     for (const account of this.#leased) account.endLeaseIfPaused(nowMs);
   }
 
-  /** Deletes the partitions that are full again: only those can go without resetting a limit. */
+  /** Deletes a batch of the partitions that are full again: only those can go without resetting a limit. */
   sweep(nowMs: number): void {
     this.#store.deleteFull(nowMs);
-    this.#sweptAtMs = nowMs;
-    this.#counts.clear();
     this.#forgetIdle();
   }
 
   /** Forgets what a limit has spent. Without a key, it forgets all, and leaves the storage to its caller. */
   forget(key?: string): void {
     if (key !== undefined) this.#store.deleteLimit(key);
-    this.#counts.clear();
     for (const [id, account] of this.#cached) {
       if (key !== undefined && !id.startsWith(`${key} `)) continue;
       this.#forgotten.add(account);
@@ -98,14 +89,58 @@ export class Accounts {
     }
   }
 
+  #claim(demands: readonly Demand<RateLimit>[], nowMs: number, sweepsLeft: number): Claim[] {
+    const claims = new Map<string, Claim>();
+    const newcomers = new Map<string, number>();
+
+    for (const { limit, partition, amount } of demands) {
+      const key = limitKey(limit);
+      let place = partition;
+      let account = this.#find(key, place, nowMs);
+      if (!account) newcomers.set(key, (newcomers.get(key) ?? 0) + 1);
+      if (place !== WHOLE && !this.#fits(limit, account ? 0 : (newcomers.get(key) ?? 0))) {
+        // Starts again, as the sweep may take accounts that were already found.
+        if (sweepsLeft > 0 && this.#makeRoom(key, nowMs))
+          return this.#claim(demands, nowMs, sweepsLeft - 1);
+        place = OVERFLOW;
+        account = this.#find(key, place, nowMs);
+      }
+      const id = `${key} ${place}`;
+      const claim = claims.get(id);
+      if (claim) claim.amount += amount;
+      else {
+        const opened = account ?? this.#open(limit, place, nowMs);
+        const isInherited = !account && opened.peekAt(limit.rate, nowMs).spent() > 0;
+        const isShared = place === OVERFLOW || isInherited;
+        claims.set(id, { limit, amount, account: opened, isShared });
+      }
+    }
+    return [...claims.values()];
+  }
+
+  #fits(limit: RateLimit, newcomers: number): boolean {
+    if (newcomers === 0) return this.#hasRoom(limit, false);
+    const partitions = this.#store.count(limitKey(limit)) + newcomers;
+    return partitions <= this.#partitionsMax && this.#hasRoom(limit, true);
+  }
+
+  /** Returns whether any partition went. */
+  #makeRoom(key: string, nowMs: number): boolean {
+    if (nowMs - (this.#sweptInVainAtMs.get(key) ?? -Infinity) < SWEEP_INTERVAL_MS) return false;
+    const before = this.#store.count(key);
+    this.#store.deleteFull(nowMs, key);
+    const hasFreed = this.#store.count(key) < before;
+    if (hasFreed) this.#forgetIdle();
+    else setBounded(this.#sweptInVainAtMs, key, nowMs, CACHED_ACCOUNTS_MIN);
+    return hasFreed;
+  }
+
   #find(key: string, partition: string, nowMs: number): Account | undefined {
     const cached = this.#cached.get(`${key} ${partition}`);
     if (cached) return cached;
     const record = this.#store.get(key, partition);
     if (!record) return undefined;
-    const account: Account = new Account(recoverCounter(record, nowMs), (next, fullAtMs) =>
-      this.#save(account, key, partition, next, fullAtMs),
-    );
+    const account = this.#account(key, partition, recoverCounter(record, nowMs));
     this.#cached.set(`${key} ${partition}`, account);
     return account;
   }
@@ -115,38 +150,21 @@ export class Accounts {
     const key = limitKey(limit);
     // The newcomer may have spent from the shared partition, so it starts where that one stands.
     const shared = partition === WHOLE ? undefined : this.#find(key, OVERFLOW, nowMs);
-    const counter = shared
-      ? restoreCounter(takeSnapshot(shared.peekAt(limit.rate, nowMs)))
-      : createCounter(limit.rate, nowMs);
+    const counter =
+      shared?.copyAt(limit.rate, nowMs) ??
+      new MultiRateCounter(takeSnapshot(createCounter(limit.rate, nowMs)));
+    return this.#account(key, partition, counter);
+  }
 
-    let isNew = true;
+  #account(key: string, partition: string, counter: MultiRateCounter): Account {
     const account: Account = new Account(counter, (record, fullAtMs) => {
-      const count = this.#counts.get(key);
-      if (isNew && count !== undefined) this.#counts.set(key, count + 1);
-      isNew = false;
-      this.#save(account, key, partition, record, fullAtMs);
+      if (this.#forgotten.has(account)) return;
+      this.#store.put(key, partition, record, fullAtMs);
+      this.#cached.set(`${key} ${partition}`, account);
+      if (record.lease) this.#leased.add(account);
+      else this.#leased.delete(account);
     });
     return account;
-  }
-
-  #save(
-    account: Account,
-    key: string,
-    partition: string,
-    record: AccountRecord,
-    fullAtMs: number,
-  ): void {
-    if (this.#forgotten.has(account)) return;
-    this.#store.put(key, partition, record, fullAtMs);
-    this.#cached.set(`${key} ${partition}`, account);
-    if (record.lease) this.#leased.add(account);
-    else this.#leased.delete(account);
-  }
-
-  #count(key: string): number {
-    const count = this.#counts.get(key) ?? this.#store.count(key);
-    this.#counts.set(key, count);
-    return count;
   }
 
   #forgetIdle(): void {

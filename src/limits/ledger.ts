@@ -1,4 +1,5 @@
 import type { Accounts, Claim } from "./accounts.ts";
+import { isBucket } from "./algorithms/index.ts";
 import {
   isCountDemand,
   isRateDemand,
@@ -24,7 +25,12 @@ export interface Terms {
   readonly refundable?: readonly RateMeter[];
 }
 
-export interface Admitted {
+interface Overflowed {
+  /** The limits that went by their shared partition. Absent if none did. */
+  readonly overflowed?: readonly string[];
+}
+
+export interface Admitted extends Overflowed {
   readonly kind: "admitted";
   readonly readings: Reading[];
   /** How long a leaky bucket holds the request back. */
@@ -35,7 +41,7 @@ export interface Admitted {
   readonly openCharges: OpenCharge[];
 }
 
-export interface Refused {
+export interface Refused extends Overflowed {
   readonly kind: "refused";
   readonly readings: Reading[];
   /** The longest wait first. */
@@ -58,7 +64,7 @@ export class Ledger {
     const [longest, ...others] = violationsOf([...waitsMs].filter(([limit]) => !limit.shadow));
     if (longest) {
       const readings = this.#readings(claims, counts, nowMs);
-      return { kind: "refused", readings, violations: [longest, ...others] };
+      return { kind: "refused", readings, violations: [longest, ...others], ...overflowOf(claims) };
     }
 
     // A shadow limit is not charged for what it would refuse, so it stands where it would if enforced.
@@ -73,6 +79,7 @@ export class Ledger {
       shadowed: [...waitsMs.keys()].map(({ name }) => name),
       delayMs,
       openCharges,
+      ...overflowOf(claims),
     };
   }
 
@@ -88,8 +95,7 @@ export class Ledger {
       untilMs: nowMs + SLOWDOWN_MS,
     };
     for (const { limit, account } of this.#accounts.claim(demands.filter(isRateDemand), nowMs)) {
-      if (limit.rate.algorithm.endsWith("-bucket"))
-        account.counterAt(limit.rate, nowMs).slowdown = slowdown;
+      if (isBucket(limit.rate)) account.counterAt(limit.rate, nowMs).slowdown = slowdown;
     }
   }
 
@@ -162,6 +168,12 @@ function violationsOf(waitsMs: readonly [Limit, number][]): Violation[] {
   );
 }
 
+function overflowOf(claims: readonly Claim[]): Overflowed | undefined {
+  if (!claims.some(({ isShared }) => isShared)) return undefined;
+  const names = claims.filter(({ isShared }) => isShared).map(({ limit }) => limit.name);
+  return { overflowed: [...new Set(names)] };
+}
+
 function rateWaitMs({ limit, account, amount }: Claim, nowMs: number): number {
   if (amount === 0) return 0;
   if (amount > limit.rate.capacity) return Infinity;
@@ -194,10 +206,14 @@ function readRate({ limit, account }: Claim, nowMs: number): Reading {
   const { name, meter, shadow, rate } = limit;
   const counter = account.peekAt(rate, nowMs);
   const remaining = counter.remaining();
-  const reading = { name, meter, shadow, limit: rate.amount, remaining };
-  if (rate.algorithm === "balance") return reading;
+  if (rate.algorithm === "balance") return { name, meter, shadow, limit: rate.amount, remaining };
+  // Written out, as spreading one object into a larger one is several times slower.
   return {
-    ...reading,
+    name,
+    meter,
+    shadow,
+    limit: rate.amount,
+    remaining,
     periodMs: rate.period.ms,
     refillMs: remaining < rate.capacity ? counter.waitMs(remaining + 1) : 0,
     refillFactor: counter.slowdown && counter.slowdown.permille / 1000,

@@ -284,3 +284,14 @@ test("an own limit keeps its count through a new amount, and starts afresh under
   await remainingAfter({ requests: "9/total", per: "user" });
   expect(await remainingAfter({ requests: "9/total" })).toBe(9);
 });
+
+test("an own limit keeps its count through another period, and the change back", async () => {
+  const { manager } = await rig.tenant({ plan: "unlimited" });
+  const remainingAfter = async (requests) =>
+    (await manager.api.put("/limits/cap", { requests })).limits[0].remaining;
+  await remainingAfter("5/total");
+  await manager.send("/");
+  await remainingAfter("100000/s");
+  await manager.send("/");
+  expect(await remainingAfter("5/total")).toBe(3);
+});

@@ -40,7 +40,7 @@ export type Refund = (amount: number) => number;
  * `atMs`. A clock that steps back therefore pauses the refill and gives nothing twice.
  */
 export abstract class Counter<State = unknown> {
-  /** May be replaced by a rate with the same algorithm and period. */
+  /** May be replaced by a rate under which spend comes back in the same way. */
   rate: Rate;
   atMs: number;
   /** Only the buckets heed it. A window has no pace to slow. */

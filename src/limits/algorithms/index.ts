@@ -33,15 +33,17 @@ export function restoreCounter({ rate, atMs, state }: Snapshot): Counter {
   return counter;
 }
 
-/** Moves a counter to a changed rate, keeping what was spent. */
-export function changeRate(counter: Counter, rate: Rate): Counter {
-  const { algorithm, period } = counter.rate;
-  const samePeriod = period.ms === rate.period.ms && period.months === rate.period.months;
-  if (algorithm === rate.algorithm && samePeriod) {
-    counter.rate = rate;
-    return counter;
-  }
-  const changed = createCounter(rate, counter.atMs);
-  changed.charge(counter.spent());
-  return changed;
+/** Whether spend comes back in the same way under both, so that one counter serves them. */
+export function countsAlike(a: Rate, b: Rate): boolean {
+  return (
+    a.algorithm === b.algorithm &&
+    a.period.ms === b.period.ms &&
+    a.period.months === b.period.months &&
+    (a.amount === b.amount || !isBucket(a))
+  );
+}
+
+/** A bucket refills at a pace that its amount sets. A window gives back whatever was spent. */
+export function isBucket({ algorithm }: Rate): boolean {
+  return algorithm === "token-bucket" || algorithm === "leaky-bucket";
 }

@@ -1,7 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { PAUSE_MS } from "../../../src/limits/account.ts";
-import { PARTITIONS_PER_LIMIT_MAX } from "../../../src/limits/accounts.ts";
+import { WHOLE } from "../../../src/limits/limit.ts";
+import { storageBytesMax } from "../../../src/limits/room.ts";
 import { countLimit, demand, MINUTE_MS, openLedger, rateLimit } from "../support/ledger.ts";
 
 describe("several limits", () => {
@@ -114,12 +115,51 @@ describe("partitions", () => {
   const ask = (ledger, user, cost = 1) => ledger.admits(demand(limit, cost, user));
 
   test("filling the table resets nobody, and newcomers then share one partition", () => {
-    const ledger = openLedger();
-    const users = Array.from({ length: PARTITIONS_PER_LIMIT_MAX }, (_, index) => `user-${index}`);
+    const ledger = openLedger({ partitionsMax: 600 });
+    const users = Array.from({ length: 600 }, (_, index) => `user-${index}`);
     expect(users.every((user) => ask(ledger, user, 2))).toBe(true);
     expect(["a", "b", "c"].map((user) => ask(ledger, user))).toEqual([true, true, false]);
     expect(users.some((user) => ask(ledger, user))).toBe(false);
-    expect(ledger.store.rows.size).toBe(PARTITIONS_PER_LIMIT_MAX + 1);
+    expect(ledger.store.rows.size).toBe(601);
+  });
+
+  test("a decision names the limit whose shared count it went by, or started from", () => {
+    const ledger = openLedger({ partitionsMax: 2 });
+    const decide = (user, cost = 1) => ledger.decide([demand(limit, cost, user)]);
+    expect([decide("a"), decide("b")].map((it) => it.overflowed)).toEqual([undefined, undefined]);
+    expect(decide("c", 2)).toMatchObject({ kind: "admitted", overflowed: ["rate"] });
+    expect(decide("d")).toMatchObject({ kind: "refused", overflowed: ["rate"] });
+    ledger.nowMs += MINUTE_MS / 2;
+    expect(decide("e")).toMatchObject({ kind: "admitted", overflowed: ["rate"] });
+    expect(ledger.store.get("requests:rate", "e")).toBeDefined();
+  });
+
+  test("the count that newcomers shared in a table of 10,000 holds nobody back", () => {
+    const ledger = openLedger();
+    ask(ledger, "*", 2);
+    ledger.crash();
+    expect([ask(ledger, "a", 2), ask(ledger, "b", 2)]).toEqual([true, true]);
+  });
+
+  test("full storage takes no new partition, and at last lets no stored one grow", () => {
+    let hasRoom = (_isNew) => true;
+    const ledger = openLedger({ hasRoom: (_limit, isNew) => hasRoom(isNew) });
+    const overflows = (user) => "overflowed" in ledger.decide([demand(limit, 1, user)]);
+    ask(ledger, "a");
+    hasRoom = (isNew) => !isNew;
+    expect(["a", "b", WHOLE].map(overflows)).toEqual([false, true, false]);
+    hasRoom = () => false;
+    expect(["a", "b", WHOLE].map(overflows)).toEqual([true, true, false]);
+  });
+
+  test.each([
+    ["acme", undefined, true, 6144],
+    ["acme", "own/rate", true, 2048],
+    ["anonymous:ip:203.0.113.7", undefined, true, 32],
+    ["anonymous:shared", undefined, true, 6144],
+    ["acme", "own/rate", false, 8192],
+  ])("in the storage of %s, account %s, new: %s, has %i MiB", (tenant, account, isNew, mib) => {
+    expect(storageBytesMax(tenant, { ...limit, account }, isNew)).toBe(mib * 1024 * 1024);
   });
 
   test("no crowd, sweep or crash gives a user more than the limit, or outgrows the table", () => {

@@ -47,15 +47,17 @@ class MemoryStore {
     return [...this.rows.values()].filter((row) => row.limit === limit).length;
   }
 
-  deleteFull(nowMs) {
-    for (const [key, row] of this.rows) if (row.fullAtMs <= nowMs) this.rows.delete(key);
+  deleteFull(nowMs, limit) {
+    for (const [key, row] of this.rows) {
+      if (row.fullAtMs <= nowMs && row.limit === (limit ?? row.limit)) this.rows.delete(key);
+    }
   }
 }
 
 /** The real ledger and accounts, on a store and a clock that the test holds. */
-export function openLedger({ partitionsMax, nowMs = START_MS } = {}) {
+export function openLedger({ partitionsMax, hasRoom, nowMs = START_MS } = {}) {
   const store = new MemoryStore();
-  let accounts = new Accounts(store, partitionsMax);
+  let accounts = new Accounts(store, partitionsMax, hasRoom);
   let ledger = new Ledger(accounts);
   return {
     store,
@@ -79,7 +81,7 @@ export function openLedger({ partitionsMax, nowMs = START_MS } = {}) {
       accounts.sweep(this.nowMs);
     },
     crash() {
-      accounts = new Accounts(store, partitionsMax);
+      accounts = new Accounts(store, partitionsMax, hasRoom);
       ledger = new Ledger(accounts);
     },
   };
