@@ -3,14 +3,15 @@ import { declaredLength } from "../http/head.ts";
 import { readJsonBody, type JsonBody } from "../http/json-body.ts";
 import { Refusal } from "../http/refusal.ts";
 import {
-  ByteBudget,
+  ASSURED_BYTES,
+  memoryBudget,
   SHARE_LIFETIME_MS,
-  UNBUDGETED_BYTES,
   type Share,
 } from "../limits/byte-budget.ts";
 import { MIB } from "../policy/units.ts";
 import { Pieces, toBytes } from "../streams/bytes.ts";
 import type { Exchange } from "./exchange.ts";
+import { Upload } from "./upload.ts";
 
 /** The most that is read into memory, whatever `max_body` allows to stream through. */
 export const READ_BYTES_MAX = 32 * MIB;
@@ -18,15 +19,25 @@ export const READ_BYTES_MAX = 32 * MIB;
 export const RESEND_BYTES_MAX = MIB;
 const READ_MS_MAX = SHARE_LIFETIME_MS;
 
-/** The bodies that must be read, of every tenant in this isolate. */
-export const bodyBudget = new ByteBudget(2 * READ_BYTES_MAX);
+/** A refused body can be sent again, and a broken stream cannot, so bodies leave streams some room. */
+const BODY_FULLNESS = 0.95;
+/** Whose share counts a rewrite that would not fit its tenant's half beside the largest body. */
+const NO_TENANT = "\0";
 
-const NO_MEMORY = new Refusal("overloaded", "The gateway has no memory free for this body.", {
-  retryAfterMs: 1000,
-});
+export const NO_MEMORY = new Refusal(
+  "overloaded",
+  "The gateway has no memory free for this body.",
+  {
+    retryAfterMs: 1000,
+  },
+);
 
 export function tooLarge(bytesMax: number): Refusal {
   return new Refusal("body_too_large", `The body is larger than the limit of ${bytesMax} bytes.`);
+}
+
+function growTo(share: Share, bytes: number): boolean {
+  return share.resize(Math.max(bytes, share.bytes), Date.now(), BODY_FULLNESS);
 }
 
 /** Reads a body within its share of the budget, and leaves the rest unread when it must stop. */
@@ -46,9 +57,7 @@ export async function readWithin(
     for (let next = await reader.read(); !next.done; next = await reader.read()) {
       pieces.add(next.value);
       if (pieces.length > bytesMax) return tooLarge(bytesMax);
-      if (pieces.length > UNBUDGETED_BYTES && !share.resize(pieces.length, Date.now())) {
-        return NO_MEMORY;
-      }
+      if (!growTo(share, pieces.length)) return NO_MEMORY;
     }
     return pieces.take();
   }
@@ -63,6 +72,16 @@ export async function readWithin(
   }
 }
 
+export interface Forwarding {
+  readonly bytesMax: number;
+  /** Sent in place of the body. It was made from `jsonText`. */
+  readonly json: string | undefined;
+  /** If not, the body is let go once it is sent. */
+  readonly mayBeResent: boolean;
+  /** How long the caller may pause in a body that streams through. With it, `isUploading` is kept. */
+  readonly stallMs: number | undefined;
+}
+
 /** A request's body. It streams through untouched, unless a fact must be read from it. */
 export class RequestBody {
   /** Whether the upstream is waiting for more from the caller. */
@@ -74,6 +93,10 @@ export class RequestBody {
   #json: JsonBody | Refusal | undefined;
   #abridged: AbridgedJson | undefined;
   #share: Share | undefined;
+  #excessShare: Share | undefined;
+  #upload: Upload | undefined;
+  /** From `forward` until `canResend`, the bytes are kept only in case they are wanted again. */
+  #isSpare = false;
 
   /** `bytesMax` is the most that any route in question allows. */
   constructor(exchange: Exchange, bytesMax: number) {
@@ -124,15 +147,7 @@ export class RequestBody {
 
   /** JSON that was made from this body's, with any long strings back in it. */
   restore(json: string): Uint8Array | ReadableStream {
-    const parts = this.#abridged?.restore(json);
-    if (!parts) return toBytes(json);
-    const { readable, writable } = new FixedLengthStream(
-      parts.reduce((sum, { length }) => sum + length, 0),
-    );
-    // A write fails when the upstream has stopped listening, which the call itself will show.
-    const writer = writable.getWriter();
-    Promise.all([...parts.map((part) => writer.write(part)), writer.close()]).catch(() => {});
-    return readable;
+    return this.#send(this.#partsOf(json));
   }
 
   /** The whole body, if it is no larger than `bytesMax`. */
@@ -142,77 +157,147 @@ export class RequestBody {
     );
   }
 
-  /** Reads a small body into memory, so that it can be sent again. */
+  /** Reads a small body into memory, if there is room, so that it can be sent again. */
   async keepIfSmall(): Promise<Refusal | undefined> {
-    if (this.canResend || (this.#declaredBytes ?? Infinity) > RESEND_BYTES_MAX) return undefined;
+    const length = this.#declaredBytes ?? Infinity;
+    if (this.canResend || length > RESEND_BYTES_MAX || !growTo(this.#openShare(), length))
+      return undefined;
     const bytes = await this.#read();
     return bytes instanceof Refusal ? bytes : undefined;
   }
 
+  /** A yes is a promise: the body is not evicted until it has been sent again. */
   get canResend(): boolean {
+    this.#isSpare = false;
+    this.#share?.setEvictable(undefined);
     return !this.isPresent || this.#bytes !== undefined;
   }
 
-  /**
-   * The body for the upstream. One of unknown length interrupts the request if it grows too large.
-   * With `isTimed`, `isUploading` is kept for a body of any length.
-   */
-  forward(bytesMax: number, isTimed: boolean): Uint8Array | ReadableStream | null {
+  /** The body for the upstream. One that streams through interrupts the request if it stalls or grows too large. */
+  forward(forwarding: Forwarding): Uint8Array | ReadableStream | null {
     const body = this.#exchange.request.body as ReadableStream<Uint8Array> | null;
     const length = this.#declaredBytes;
     if (this.#isForbidden || !body) return null;
-    if (this.#bytes || length === 0) return this.#bytes ?? new Uint8Array();
-    if (length !== undefined && !isTimed) return body;
+    if (this.#bytes) return this.#forwardFromMemory(this.#bytes, forwarding);
+    if (length === 0) return new Uint8Array();
+    if (length !== undefined && forwarding.stallMs === undefined) return body;
 
     const { readable, writable } =
       length === undefined ? new IdentityTransformStream() : new FixedLengthStream(length);
     // A write fails when the upstream has stopped listening, which the call itself will show.
-    this.#pump(body.getReader(), writable.getWriter(), bytesMax).catch(() => {});
+    this.#pump(body.getReader(), writable.getWriter(), forwarding).catch(() => {});
     return readable;
   }
 
-  /** Once the upstream has answered, a long response need not keep the body in memory. */
+  /** The body will not be sent again. What is still on its way stays counted until it has gone. */
   release(): void {
     this.#bytes = this.#json = this.#abridged = undefined;
-    this.#share?.release();
+    if (!this.#upload) this.#shrinkShare();
+  }
+
+  #partsOf(json: string): Uint8Array[] {
+    return this.#abridged?.restore(json) ?? [toBytes(json)];
+  }
+
+  #forwardFromMemory(bytes: Uint8Array, forwarding: Forwarding): Uint8Array | ReadableStream {
+    const { json, mayBeResent } = forwarding;
+    const parts = json === undefined ? [bytes] : this.#partsOf(json);
+    // Without room for a whole copy beside the original, the copy takes its place.
+    const isCopied = json !== undefined && !this.#abridged;
+    const isKept = mayBeResent && (!isCopied || growTo(this.#openShare(), 2 * bytes.length));
+    const sent = this.#send(parts);
+    this.#isSpare = true;
+    if (!isKept) this.release();
+    return sent;
+  }
+
+  #send(parts: readonly Uint8Array[]): Uint8Array | ReadableStream {
+    const [first] = parts;
+    // A stream would take more memory than this.
+    if (first && parts.length === 1 && first.length <= ASSURED_BYTES) return first;
+    this.#upload?.stop();
+    const upload = (this.#upload = new Upload(parts));
+    void upload.ended.then(() => {
+      if (this.#upload !== upload) return;
+      this.#upload = undefined;
+      this.#shrinkShare();
+    });
+    return upload.readable;
+  }
+
+  /** With nothing on its way, the share counts what is kept for another call, if anything. */
+  #shrinkShare(): void {
+    const bytes = this.#bytes;
+    if (!bytes) {
+      this.#share?.release();
+      this.#excessShare?.release();
+      return;
+    }
+    // An abridged body keeps the room for its next rewrite, which could not be refused.
+    if (!this.#abridged) this.#share?.resize(bytes.length, Date.now());
+    if (this.#isSpare) this.#share?.setEvictable(() => this.release());
+  }
+
+  #openShare(): Share {
+    if (this.#share) return this.#share;
+    const exchange = this.#exchange;
+    const share = (this.#share = memoryBudget.share(exchange.tenant ?? ""));
+    exchange.keepRenewing(() => {
+      for (const it of [share, this.#excessShare]) it?.renew(Date.now());
+    });
+    exchange.defer(() => {
+      this.#upload?.stop();
+      this.#upload = undefined;
+      this.release();
+    });
+    return share;
   }
 
   #parse(bytes: Uint8Array): JsonBody | Refusal {
     const json = readJsonBody(bytes, this.#exchange.headers);
     if (json instanceof Refusal) return json;
     this.#abridged = json.abridged;
-    if (bytes.length <= UNBUDGETED_BYTES) return json;
-    // A rewritten copy may join it, less the long strings. The largest body must still fit its tenant's half.
-    const heldBytes = Math.min(bytes.length + (json.abridged ?? bytes).length, READ_BYTES_MAX);
-    return this.#share?.resize(heldBytes, Date.now()) === false ? NO_MEMORY : json;
+    if (!json.abridged) return json;
+    // A rewrite copies all but the long strings, which keep the original in memory meanwhile.
+    const heldBytes = bytes.length + json.abridged.length;
+    this.#excessShare ??= memoryBudget.share(NO_TENANT);
+    const fits =
+      growTo(this.#openShare(), Math.min(heldBytes, READ_BYTES_MAX)) &&
+      growTo(this.#excessShare, Math.max(0, heldBytes - READ_BYTES_MAX));
+    return fits ? json : NO_MEMORY;
   }
 
   async #pump(
     reader: ReadableStreamDefaultReader<Uint8Array>,
     writer: WritableStreamDefaultWriter,
-    bytesMax: number,
+    { bytesMax, stallMs }: Forwarding,
   ): Promise<void> {
+    const exchange = this.#exchange;
+    const onStall = (): void => {
+      // In a conversation both ways, the caller may be waiting for what the upstream says.
+      const isDuplex = exchange.status !== undefined && this.#declaredBytes === undefined;
+      if (!isDuplex) exchange.interrupt("stalled");
+    };
     for (let bytes = 0; ;) {
       this.isUploading = true;
+      const stopTimer = stallMs === undefined ? undefined : exchange.timers.after(stallMs, onStall);
       const next = await reader.read().catch(() => undefined);
+      stopTimer?.();
       this.isUploading = false;
-      if (!next) return this.#exchange.interrupt("client_left");
+      if (!next) return exchange.interrupt("client_left");
       if (next.done) return writer.close();
       bytes += next.value.length;
-      if (bytes > bytesMax) return this.#exchange.interrupt("body_too_large");
+      if (bytes > bytesMax) return exchange.interrupt("body_too_large");
       await writer.write(next.value);
     }
   }
 
   async #read(bytesMax = this.#readBytesMax): Promise<Uint8Array | Refusal> {
-    const { request, tenant = "" } = this.#exchange;
-    const share = (this.#share = bodyBudget.share(tenant));
-    this.#exchange.defer(() => this.release());
-    const body = request.body as ReadableStream<Uint8Array> | null;
-    const bytes = body ? await readWithin(body, bytesMax, share) : new Uint8Array();
-    if (bytes instanceof Refusal) return bytes;
-    if (body) this.#bytes = bytes;
-    if (bytes.length > UNBUDGETED_BYTES) this.#exchange.keepRenewing(() => share.renew(Date.now()));
+    const body = this.#exchange.request.body as ReadableStream<Uint8Array> | null;
+    if (!body) return new Uint8Array();
+    const bytes = await readWithin(body, bytesMax, this.#openShare());
+    if (bytes instanceof Refusal) this.release();
+    else this.#bytes = bytes;
     return bytes;
   }
 }

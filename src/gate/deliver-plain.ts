@@ -2,25 +2,19 @@ import { codingOf } from "../http/content-coding.ts";
 import { BODILESS_STATUSES, declaredLength } from "../http/head.ts";
 import { removeHopByHop } from "../http/hop-by-hop.ts";
 import type { BodyWatcher } from "../protocols/protocol.ts";
+import { bytesOf, piecesOf, type Chunk } from "../streams/bytes.ts";
+import { readInChunks } from "../streams/chunk-reader.ts";
 import { respond } from "./answer.ts";
 import type { Exchange } from "./exchange.ts";
-
-/** Also for a body that the runtime cannot pipe as it is: a clone's, or that of a transform in this Worker. */
-function throughScript(body: ReadableStream<Uint8Array>, watcher?: BodyWatcher): ReadableStream {
-  return body.pipeThrough(
-    new TransformStream<Uint8Array, Uint8Array>({
-      transform(chunk, controller) {
-        watcher?.push(chunk);
-        controller.enqueue(chunk);
-      },
-    }),
-  );
-}
+import { PIECE_BYTES } from "./stream-writer.ts";
 
 /** Reading a body this small costs far less than a pipe, and it has nearly always come with its headers. */
 export const SMALL_BODY_BYTES_MAX = 16 * 1024;
 /** If it has not, the headers go ahead. */
 const SMALL_BODY_WAIT_MS = 100;
+
+/** For the gateway's own replies, which have no route. */
+const STALL_MS_DEFAULT = 30_000;
 
 type Init = Parameters<typeof respond>[2];
 
@@ -54,20 +48,63 @@ function streamOf(whole: Promise<ArrayBuffer>): ReadableStream {
   });
 }
 
-/** Returned as it is, the body would end the request, and free its slots, at the headers. */
-function pipe(
+type BodyReader = Pick<ReadableStreamDefaultReader<Chunk>, "read" | "cancel">;
+
+interface Pumping {
+  readonly length: number | undefined;
+  /** How long a write to the client may block. */
+  readonly stallMs: number;
+  readonly watcher?: BodyWatcher;
+}
+
+/**
+ * Copies a body to the client, and ends the request with it. Returned as it is, the body would free
+ * the slots at the headers, and the runtime's own pipe would not show a client that has stopped reading.
+ */
+function pump(
   exchange: Exchange,
-  body: ReadableStream,
-  length: number | undefined,
+  reader: BodyReader,
+  { length, stallMs, watcher }: Pumping,
 ): ReadableStream {
   const { readable, writable } =
     length === undefined ? new IdentityTransformStream() : new FixedLengthStream(length);
-  exchange.inBackground(
-    body.pipeTo(writable, { signal: exchange.cancellation.signal }).then(
-      () => exchange.finish("ok"),
-      () => exchange.finish(exchange.interruption ?? "upstream_broken"),
-    ),
-  );
+  const writer = writable.getWriter();
+  let bytesRead = 0;
+
+  async function untilTaken(write: Promise<void>): Promise<void> {
+    const stopTimer = exchange.timers.after(stallMs, () => exchange.interrupt("stalled"));
+    await write.catch(() => exchange.interrupt("client_left"));
+    stopTimer();
+  }
+
+  /** False at the end. A function of its own, as a loop that waits would keep its last chunk. */
+  async function copyChunk(): Promise<boolean> {
+    const next = await reader.read();
+    if (next.done) return false;
+    const bytes = bytesOf(next.value);
+    bytesRead += bytes.length;
+    if (bytesRead > (length ?? Infinity)) throw new Error("The body is longer than it declared");
+    watcher?.push(bytes);
+    for (const piece of piecesOf(bytes, PIECE_BYTES)) await untilTaken(writer.write(piece));
+    return exchange.outcome === undefined;
+  }
+
+  async function copyAll(): Promise<void> {
+    while (await copyChunk());
+    if (bytesRead < (length ?? 0)) throw new Error("The body is shorter than it declared");
+    await untilTaken(writer.close());
+    exchange.finish("ok");
+  }
+
+  /** An abort cuts the client's connection, so that a part of the body never looks like all of it. */
+  function breakOff(): void {
+    writer.abort(new Error("The reply broke off")).catch(() => {});
+    reader.cancel().catch(() => {});
+    exchange.finish(exchange.interruption ?? "upstream_broken");
+  }
+
+  exchange.cancellation.onCancel(breakOff);
+  exchange.inBackground(copyAll().catch(breakOff));
   return readable;
 }
 
@@ -86,22 +123,19 @@ export async function deliverPlain(
   const isDecoded = codingOf(headers, exchange) === "decoded";
   if (!isDecoded) init.encodeBody = "manual";
   const length = isDecoded ? undefined : declaredLength(upstream.headers);
+  const stallMs = exchange.route?.stream.stallMs ?? STALL_MS_DEFAULT;
   if (length === undefined) headers.delete("content-length");
   else if (length <= SMALL_BODY_BYTES_MAX) {
     const whole = readWhole(upstream, watcher);
     const bytes = await ifPrompt(exchange, whole);
     return bytes
       ? deliverWhole(exchange, bytes, init)
-      : respond(exchange, pipe(exchange, streamOf(whole), length), init);
+      : respond(exchange, pump(exchange, streamOf(whole).getReader(), { length, stallMs }), init);
   }
 
   const body = upstream.body as ReadableStream<Uint8Array> | null;
   if (!body) return deliverWhole(exchange, null, init);
-  // Only a fetched response has an address, and a 429 has been cloned to find its cause.
-  const isNative = upstream.url !== "" && init.status !== 429 && !watcher;
-  return respond(
-    exchange,
-    pipe(exchange, isNative ? body : throughScript(body, watcher), length),
-    init,
-  );
+  // Only a fetched response has an address, and only its body is sure to be the runtime's own.
+  const reader = upstream.url === "" ? body.getReader() : readInChunks(body);
+  return respond(exchange, pump(exchange, reader, { length, stallMs, watcher }), init);
 }

@@ -1,4 +1,6 @@
 import { removeHopByHop } from "../http/hop-by-hop.ts";
+import { memoryBudget } from "../limits/byte-budget.ts";
+import { SocketSender, type Message, type SocketFailure } from "../streams/socket-sender.ts";
 import type { PermitStub } from "../tenant/rpc.ts";
 import { respond } from "./answer.ts";
 import type { Exchange } from "./exchange.ts";
@@ -8,8 +10,10 @@ const GOING_AWAY = 1001;
 const NO_STATUS = 1005;
 const ABNORMAL = 1006;
 const POLICY_VIOLATION = 1008;
+const MESSAGE_TOO_BIG = 1009;
 const INTERNAL_ERROR = 1011;
 const SERVICE_RESTART = 1012;
+const TRY_AGAIN_LATER = 1013;
 
 /** 1005 and 1006 report how a socket closed, and may not be sent. */
 function close(socket: WebSocket, code: number, reason: string): void {
@@ -28,6 +32,8 @@ export function deliverSocket(
   upstream: WebSocket,
   permit: PermitStub | undefined,
 ): Response {
+  const limits = exchange.route?.socket;
+  if (!limits) throw new Error("A WebSocket was opened without a route");
   const { 0: theirs, 1: client } = new WebSocketPair();
   const delivered = { sentBytes: 0 };
   // As on any stream, an event is what the upstream sends.
@@ -36,23 +42,31 @@ export function deliverSocket(
   exchange.keepRenewing(() => watch.progress({ ...events }));
   const end = (outcome: string, code: number, reason: string): void => {
     for (const socket of [client, upstream]) close(socket, code, reason);
+    if (exchange.outcome !== undefined) return;
     watch.update({ ...events });
     exchange.note({ close_code: code });
     exchange.finish(outcome);
   };
 
+  const fail = (failure: SocketFailure): void =>
+    end(failure, failure === "event_too_large" ? MESSAGE_TOO_BIG : TRY_AGAIN_LATER, failure);
+
   for (const [from, to, fault] of [
     [client, upstream, "client_left"],
     [upstream, client, "upstream_broken"],
   ] as const) {
+    const sender = new SocketSender(to, limits, memoryBudget.share(exchange.tenant ?? ""), fail);
+    exchange.defer(() => sender.close());
+    // Its queue has gone with its connection. A side that only said "close" may still not be reading.
+    to.addEventListener("error", () => sender.release());
+    to.addEventListener("close", ({ code }) => code === ABNORMAL && sender.release());
     from.binaryType = "arraybuffer";
     from.accept();
     from.addEventListener("message", ({ data }) => {
       if (from === upstream) events.eventsIn++;
       if (to.readyState !== WebSocket.OPEN) return;
-      const message = data as string | ArrayBuffer;
-      to.send(message);
-      if (to !== client) return;
+      const message = data as Message;
+      if (!sender.send(message) || to !== client) return;
       events.eventsOut++;
       // Text counts by its characters: encoding it only to measure it would double the work.
       delivered.sentBytes += typeof message === "string" ? message.length : message.byteLength;

@@ -1,10 +1,10 @@
 import { removeHopByHop } from "../http/hop-by-hop.ts";
-import { SHARE_LIFETIME_MS, UNBUDGETED_BYTES, type Share } from "../limits/byte-budget.ts";
-import { PROTOCOLS } from "../protocols/index.ts";
-import { streamBudget } from "../streams/budget.ts";
-import { readInChunks } from "../streams/chunk-reader.ts";
+import { memoryBudget, SHARE_LIFETIME_MS, type Share } from "../limits/byte-budget.ts";
+import { createHeartbeat } from "../protocols/heartbeat.ts";
+import { readInChunks, type ChunkReader } from "../streams/chunk-reader.ts";
 import type { StreamFailure } from "../streams/failure.ts";
 import { FrameReader } from "../streams/frames.ts";
+import { BATCH_BYTES } from "../streams/outbox.ts";
 import type { StreamReport } from "../streams/pipeline.ts";
 import { openRelay } from "../tenant/open-relay.ts";
 import type { PermitStub, RelaySpec } from "../tenant/rpc.ts";
@@ -14,8 +14,6 @@ import type { Exchange } from "./exchange.ts";
 import { StreamWriter } from "./stream-writer.ts";
 import { UpstreamFeed } from "./upstream-feed.ts";
 import { StreamWatch } from "./watch/stream.ts";
-
-const NDJSON_HEARTBEAT = " ";
 
 type Ending = StreamFailure | "ok" | "client_left";
 
@@ -34,9 +32,8 @@ class StreamDelivery {
     this.#bill = bill;
     this.#exchange = exchange;
     this.#spec = spec;
-    this.#share = streamBudget.share(exchange.tenant ?? "");
-    const heartbeat =
-      spec.format === "sse" ? PROTOCOLS[spec.protocol].sseHeartbeat : NDJSON_HEARTBEAT;
+    this.#share = memoryBudget.share(exchange.tenant ?? "");
+    const heartbeat = createHeartbeat(spec.protocol, spec.format);
     this.writer = new StreamWriter(heartbeat, spec.options, {
       onStall: () => this.#end("stalled"),
       onClientLeft: () => this.#end("client_left"),
@@ -54,7 +51,7 @@ class StreamDelivery {
       this.#exchange.defer(() => feed.stop());
       await this.#forward(await this.#relay(feed.readable, permit), feed);
     } finally {
-      // Unless the report came, the relay was lost, though its stream may have ended cleanly.
+      // Unless the report came, the relay was lost.
       this.#end("relay_lost");
     }
   }
@@ -91,18 +88,31 @@ class StreamDelivery {
     const reader = readInChunks(frames);
     this.#exchange.defer(() => void reader.cancel().catch(() => {}));
     const frameReader = new FrameReader();
-    for (let next = await reader.read(); !next.done && !this.#isOver; next = await reader.read()) {
-      for (const frame of frameReader.push(next.value)) {
-        if (frame.kind === "report") {
-          const { report } = frame;
-          return this.#end(report.failure ?? (feed.isBroken ? "upstream_broken" : "ok"), report);
-        }
-        await this.writer.write(frame.bytes);
-      }
+    while (!this.#isOver && (await this.#forwardChunk(reader, frameReader, feed))) {
       if (this.#isOver) return;
-      const budgetedBytes = Math.max(0, frameReader.pendingBytes - UNBUDGETED_BYTES);
+      // A batch of small events must get through when the budget is spent.
+      const budgetedBytes = Math.max(0, frameReader.pendingBytes - BATCH_BYTES);
       if (!this.#share.resize(budgetedBytes, Date.now())) return this.#end("overloaded");
     }
+  }
+
+  /** False at the end. A function of its own, as a loop that waits would keep its last frame. */
+  async #forwardChunk(
+    reader: ChunkReader,
+    frameReader: FrameReader,
+    feed: UpstreamFeed,
+  ): Promise<boolean> {
+    const next = await reader.read();
+    if (next.done || this.#isOver) return false;
+    for (const frame of frameReader.push(next.value)) {
+      if (frame.kind === "report") {
+        const { report } = frame;
+        this.#end(report.failure ?? (feed.isBroken ? "upstream_broken" : "ok"), report);
+        return false;
+      }
+      await this.writer.write(frame.bytes);
+    }
+    return true;
   }
 
   #end(ending: Ending, report?: StreamReport): void {

@@ -10,6 +10,7 @@ import type { Env } from "./env.ts";
 import type { Exchange } from "./exchange.ts";
 import type { Outbound, Send } from "./outbound.ts";
 import { forward, type ProxyEnv } from "./proxy.ts";
+import { knownLength } from "./upload.ts";
 
 export interface GateEnv {
   Bindings: Env;
@@ -58,10 +59,9 @@ export function askOnce(c: Context, identify: Identify): AskHost {
 function requestOf(outbound: Outbound, exchange: Exchange): Request {
   const { origin, path, search, method, headers, body, signal } = outbound;
   headers.set("host", exchange.url.host);
-  const length = declaredLength(exchange.headers);
-  if (body instanceof Uint8Array) headers.set("content-length", String(body.length));
-  else if (length !== undefined && !exchange.request.bodyUsed)
-    headers.set("content-length", String(length));
+  const length =
+    knownLength(body) ?? (exchange.request.bodyUsed ? undefined : declaredLength(exchange.headers));
+  if (length !== undefined) headers.set("content-length", String(length));
   const { cf } = exchange.request;
   return new Request(origin + path + search, { method, headers, body, signal, cf });
 }

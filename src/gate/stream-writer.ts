@@ -1,8 +1,11 @@
+import type { Heartbeat } from "../protocols/heartbeat.ts";
 import { CR, LF, toBytes } from "../streams/bytes.ts";
 import type { StreamOptions } from "../streams/options.ts";
 
 /** A large event is written in pieces, so that a slow client can be told from one that has stopped. */
-const PIECE_BYTES = 64 * 1024;
+export const PIECE_BYTES = 64 * 1024;
+/** An empty view of an event would keep all of it in memory. */
+const NOTHING: Uint8Array = new Uint8Array();
 
 /** A shorter wait is the runtime's own, and says nothing of the client. */
 const BLOCKED_MS_MIN = 50;
@@ -18,10 +21,10 @@ export class StreamWriter {
   /** Of events, without heartbeats. */
   sentBytes = 0;
   readonly #writer: WritableStreamDefaultWriter<Uint8Array>;
-  readonly #heartbeat: string;
+  readonly #heartbeat: Heartbeat;
   readonly #options: StreamOptions;
   readonly #events: WriterEvents;
-  #unsent: Uint8Array = new Uint8Array();
+  #unsent = NOTHING;
   #pendingWrites = 0;
   #lastByte = LF;
   #hasPinged = false;
@@ -31,7 +34,7 @@ export class StreamWriter {
   #isClosed = false;
   #blockedMs = 0;
 
-  constructor(heartbeat: string, options: StreamOptions, events: WriterEvents) {
+  constructor(heartbeat: Heartbeat, options: StreamOptions, events: WriterEvents) {
     const { readable, writable } = new IdentityTransformStream();
     this.readable = readable;
     this.#writer = writable.getWriter();
@@ -56,12 +59,13 @@ export class StreamWriter {
     if (this.#isClosed) return;
     // Behind a heartbeat, the late LF of a CRLF would be a blank line of its own.
     const isStrayLf = this.#lastByte === CR && this.#hasPinged && events[0] === LF;
-    this.#unsent = isStrayLf ? events.subarray(1) : events;
+    this.#unsent = this.#heartbeat.resume(isStrayLf ? events.subarray(1) : events);
     this.#lastByte = events.at(-1) ?? LF;
     this.#hasPinged = false;
     while (this.#unsent.length > 0 && !this.#isClosed) {
       const piece = this.#unsent.subarray(0, PIECE_BYTES);
-      this.#unsent = this.#unsent.subarray(PIECE_BYTES);
+      this.#unsent =
+        this.#unsent.length > PIECE_BYTES ? this.#unsent.subarray(PIECE_BYTES) : NOTHING;
       this.sentBytes += piece.length;
       await this.#send(piece);
     }
@@ -73,14 +77,17 @@ export class StreamWriter {
     clearTimeout(this.#timer);
     // NDJSON's last line may have come without its line feed.
     const isLineOpen = lastWords !== "" && this.#lastByte !== LF && this.#lastByte !== CR;
-    const rest = [this.#unsent, toBytes(isLineOpen ? `\n${lastWords}` : lastWords)].filter(
-      ({ length }) => length > 0,
-    );
+    const rest = [
+      this.#unsent,
+      toBytes((isLineOpen ? "\n" : "") + this.#heartbeat.end(lastWords)),
+    ].filter(({ length }) => length > 0);
+    this.#unsent = NOTHING;
     await Promise.all([...rest.map((bytes) => this.#writer.write(bytes)), this.#writer.close()]);
   }
 
   abort(): Promise<void> {
     this.#isClosed = true;
+    this.#unsent = NOTHING;
     clearTimeout(this.#timer);
     return this.#writer.abort();
   }
@@ -106,7 +113,7 @@ export class StreamWriter {
     // Nothing is pending, so this falls between events. Its failure is how a vanished client shows.
     if (leftMs <= 0) {
       this.#hasPinged = true;
-      void this.#send(toBytes(this.#heartbeat));
+      void this.#send(toBytes(this.#heartbeat.beat()));
     }
     const delayMs = Math.min(leftMs > 0 ? leftMs : Infinity, heartbeatMs, stallMs);
     this.#timer = setTimeout(() => this.#watch(), delayMs);

@@ -1,19 +1,9 @@
-import { Pieces, toBytes } from "../streams/bytes.ts";
+import { bytesOf, Pieces, type Chunk } from "../streams/bytes.ts";
 
 const GATHER_MS = 2;
 const GATHER_BYTES = 32 * 1024;
 /** This many small writes in a row, within that time, make a burst. */
 const BURST_WRITES = 3;
-
-/** A handler in the same Worker can enqueue anything that the runtime would write. */
-type Chunk = ArrayBufferView | ArrayBuffer | string;
-
-function bytesOf(chunk: Chunk): Uint8Array {
-  if (chunk instanceof Uint8Array) return chunk;
-  if (chunk instanceof ArrayBuffer) return new Uint8Array(chunk);
-  if (typeof chunk === "string") return toBytes(chunk);
-  return new Uint8Array(chunk.buffer, chunk.byteOffset, chunk.byteLength);
-}
 
 /**
  * Feeds an upstream's body to the relay, and judges the upstream on the way. The relay could not
@@ -43,11 +33,9 @@ export class UpstreamFeed {
     this.#reader.cancel().catch(() => {});
   }
 
-  /** Not `pipeTo`: after a pipe has failed, the runtime cannot close its destination. */
   async #run(): Promise<void> {
     try {
-      for (let next = await this.#reader.read(); !next.done; next = await this.#reader.read()) {
-        this.#gathered.add(bytesOf(next.value));
+      while (await this.#readChunk()) {
         if (!this.#sending && this.#gathered.length > 0)
           (this.#sending = this.#send()).catch(() => {});
         if (this.#gathered.length < GATHER_BYTES) continue;
@@ -60,6 +48,13 @@ export class UpstreamFeed {
     this.#endGathering?.();
     await this.#sending;
     await this.#writer.close();
+  }
+
+  /** False at the end. A function of its own, as a loop that waits would keep its last chunk. */
+  async #readChunk(): Promise<boolean> {
+    const next = await this.#reader.read();
+    if (!next.done) this.#gathered.add(bytesOf(next.value));
+    return !next.done;
   }
 
   /** Each write is an RPC message. A lone chunk goes at once; a burst of small ones shares a few. */

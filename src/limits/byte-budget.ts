@@ -1,25 +1,47 @@
+import { KIB, MIB } from "../policy/units.ts";
+
 /** A share that is not renewed for this long is presumed abandoned. */
 export const SHARE_LIFETIME_MS = 60_000;
 
-/** What one body or stream may hold whatever the budget says, so that small ones always pass. */
-export const UNBUDGETED_BYTES = 64 * 1024;
+/** A share this small is counted but never refused. Its request's own objects take more. */
+export const ASSURED_BYTES = 8 * KIB;
+
+/** How full a tenant's half, and the whole budget, may be for memory that is only nice to have. */
+const SPARE_FULLNESS = { tenant: 0.25, total: 0.75 };
 
 /** One request's part of a budget. */
 export interface Share {
+  readonly bytes: number;
   /**
-   * Sets the size of the share and renews it. Growing fails, and changes nothing, if it would fill
-   * more than `fullness` of the budget or of the tenant's half.
+   * Sets the size of the share and renews it. Growing fails, and leaves the size as it was, if it
+   * would fill more than `fullness` of the budget or of the tenant's half.
    */
   resize(bytes: number, nowMs: number, fullness?: number): boolean;
+  /** Whether there is room for something that the request could do without, such as reading ahead. */
+  hasSpareRoom(): boolean;
+  /** Lets the budget take the share back when another needs it, and call `onEvict`; `undefined` forbids it. */
+  setEvictable(onEvict: (() => void) | undefined): void;
   renew(nowMs: number): void;
   release(): void;
 }
 
 interface Entry {
   readonly tenant: string;
+  readonly group: string | undefined;
   bytes: number;
   expiresAtMs: number;
+  onEvict?: () => void;
 }
+
+/** What still passes when the budget is spent. */
+export interface Reserve {
+  /** Further memory, for tenants that hold at most `tenantBytesMax` in all. */
+  readonly bytes: number;
+  readonly tenantBytesMax: number;
+  readonly assuredBytes: number;
+}
+
+const NO_RESERVE: Reserve = { bytes: 0, tenantBytesMax: 0, assuredBytes: 0 };
 
 /**
  * Memory that all tenants of an isolate share, and of which one tenant gets at most half.
@@ -27,55 +49,92 @@ interface Entry {
  */
 export class ByteBudget {
   readonly #bytesMax: number;
+  readonly #reserve: Reserve;
   readonly #entries = new Set<Entry>();
   readonly #tenantBytes = new Map<string, number>();
   #bytes = 0;
 
-  constructor(bytesMax: number) {
+  constructor(bytesMax: number, reserve: Reserve = NO_RESERVE) {
     this.#bytesMax = bytesMax;
+    this.#reserve = reserve;
   }
 
   get bytes(): number {
     return this.#bytes;
   }
 
-  share(tenant: string): Share {
-    const entry: Entry = { tenant, bytes: 0, expiresAtMs: 0 };
+  /** `group` names the shares that `reset` drops together. */
+  share(tenant: string, group?: string): Share {
+    const entry: Entry = { tenant, group, bytes: 0, expiresAtMs: 0, onEvict: undefined };
     return {
+      get bytes() {
+        return entry.bytes;
+      },
       resize: (bytes, nowMs, fullness = 1) => {
         entry.expiresAtMs = nowMs + SHARE_LIFETIME_MS;
-        if (!this.#fits(entry, bytes, fullness)) {
-          this.#releaseWhere(({ expiresAtMs }) => expiresAtMs <= nowMs);
-          if (!this.#fits(entry, bytes, fullness)) return false;
-        }
+        if (!this.#fits(entry, bytes, fullness) && !this.#makeRoom(entry, bytes, fullness, nowMs))
+          return false;
         this.#set(entry, bytes);
         return true;
       },
+      hasSpareRoom: () =>
+        this.#bytes < this.#bytesMax * SPARE_FULLNESS.total &&
+        this.#bytesOf(tenant) < (this.#bytesMax / 2) * SPARE_FULLNESS.tenant,
+      setEvictable: (onEvict) => void (entry.onEvict = onEvict),
       renew: (nowMs) => void (entry.expiresAtMs = nowMs + SHARE_LIFETIME_MS),
       release: () => this.#set(entry, 0),
     };
   }
 
-  /** Drops a tenant's shares. Those that are still in use come back with their next resize. */
-  reset(tenant: string): void {
-    this.#releaseWhere((entry) => entry.tenant === tenant);
+  /** Drops a tenant's shares of one group. Those that are still in use come back with their next resize. */
+  reset(tenant: string, group?: string): void {
+    for (const entry of this.#entries)
+      if (entry.tenant === tenant && entry.group === group) this.#set(entry, 0);
+  }
+
+  #bytesOf(tenant: string): number {
+    return this.#tenantBytes.get(tenant) ?? 0;
+  }
+
+  #fitsTenant(entry: Entry, bytes: number, fullness: number): boolean {
+    return this.#bytesOf(entry.tenant) + bytes - entry.bytes <= (this.#bytesMax * fullness) / 2;
   }
 
   #fits(entry: Entry, bytes: number, fullness: number): boolean {
     const growth = bytes - entry.bytes;
-    const room = this.#bytesMax * fullness;
-    const tenantBytes = this.#tenantBytes.get(entry.tenant) ?? 0;
-    return growth <= 0 || (this.#bytes + growth <= room && tenantBytes + growth <= room / 2);
+    const reserve = this.#reserve;
+    if (growth <= 0 || bytes <= reserve.assuredBytes) return true;
+    const isLight = this.#bytesOf(entry.tenant) + growth <= reserve.tenantBytesMax;
+    const room = isLight ? this.#bytesMax + reserve.bytes : this.#bytesMax * fullness;
+    return this.#bytes + growth <= room && this.#fitsTenant(entry, bytes, fullness);
   }
 
-  #releaseWhere(isDead: (entry: Entry) => boolean): void {
-    for (const entry of this.#entries) if (isDead(entry)) this.#set(entry, 0);
+  /** Drops what has expired, and then evicts the oldest shares, the tenant's own first. */
+  #makeRoom(entry: Entry, bytes: number, fullness: number, nowMs: number): boolean {
+    const evictable: Entry[] = [];
+    for (const other of this.#entries) {
+      if (other.expiresAtMs <= nowMs) this.#set(other, 0);
+      else if (other.onEvict && other !== entry) evictable.push(other);
+    }
+    const evictUntilFits = (candidates: readonly Entry[]): boolean => {
+      for (const other of candidates) {
+        if (this.#fits(entry, bytes, fullness)) return true;
+        other.onEvict?.();
+        this.#set(other, 0);
+      }
+      return this.#fits(entry, bytes, fullness);
+    };
+    return (
+      evictUntilFits(evictable.filter(({ tenant }) => tenant === entry.tenant)) ||
+      (this.#fitsTenant(entry, bytes, fullness) &&
+        evictUntilFits(evictable.filter(({ tenant }) => tenant !== entry.tenant)))
+    );
   }
 
   #set(entry: Entry, bytes: number): void {
     const growth = bytes - entry.bytes;
     if (growth === 0) return;
-    const tenantBytes = (this.#tenantBytes.get(entry.tenant) ?? 0) + growth;
+    const tenantBytes = this.#bytesOf(entry.tenant) + growth;
     if (tenantBytes === 0) this.#tenantBytes.delete(entry.tenant);
     else this.#tenantBytes.set(entry.tenant, tenantBytes);
     this.#bytes += growth;
@@ -84,3 +143,8 @@ export class ByteBudget {
     else this.#entries.add(entry);
   }
 }
+
+const RESERVE: Reserve = { bytes: 8 * MIB, tenantBytesMax: MIB, assuredBytes: ASSURED_BYTES };
+
+/** The bodies, stream buffers and socket queues of every tenant in this isolate, which has 128 MB. */
+export const memoryBudget = new ByteBudget(72 * MIB, RESERVE);

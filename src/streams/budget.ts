@@ -1,4 +1,9 @@
-import { ByteBudget } from "../limits/byte-budget.ts";
+import { memoryBudget, type Share } from "../limits/byte-budget.ts";
 
-/** The stream buffers of every tenant in this isolate. */
-export const streamBudget = new ByteBudget(40 * 1024 * 1024);
+const RELAYS = "relays";
+
+/** The relays' part of the isolate's memory. An object that restarts drops these shares, and no others. */
+export const streamBudget = {
+  share: (tenant: string): Share => memoryBudget.share(tenant, RELAYS),
+  reset: (tenant: string): void => memoryBudget.reset(tenant, RELAYS),
+};

@@ -24,26 +24,54 @@ export function concat(parts: readonly Uint8Array[]): Uint8Array {
   return whole;
 }
 
+/** A part of a string keeps all of it in memory, and this copy does not. */
+export const detach = (text: string): string => toText(toBytes(text));
+
+/** Views of `bytes`, in order, of which none is empty or longer than `bytesMax`. */
+export function piecesOf(bytes: Uint8Array, bytesMax: number): Uint8Array[] {
+  const pieces: Uint8Array[] = [];
+  for (let start = 0; start < bytes.length; start += bytesMax)
+    pieces.push(bytes.subarray(start, start + bytesMax));
+  return pieces;
+}
+
+/** A handler in the same Worker can enqueue anything that the runtime would write. */
+export type Chunk = ArrayBufferView | ArrayBuffer | string;
+
+export function bytesOf(chunk: Chunk): Uint8Array {
+  if (chunk instanceof Uint8Array) return chunk;
+  if (chunk instanceof ArrayBuffer) return new Uint8Array(chunk);
+  if (typeof chunk === "string") return toBytes(chunk);
+  return new Uint8Array(chunk.buffer, chunk.byteOffset, chunk.byteLength);
+}
+
 const LOOSE_PARTS_MAX = 256;
+/** A piece keeps the whole buffer that it is a view of, and no budget counts the rest of that. */
+const SLACK_BYTES_MAX = 16 * 1024;
+const MERGED_BYTES_MIN = 4 * 1024;
 
 /** Bytes that arrive in pieces. Tiny pieces are merged, as each costs far more than its length. */
 export class Pieces {
   length = 0;
   #merged: Uint8Array[] = [];
   #loose: Uint8Array[] = [];
+  #slackBytes = 0;
 
   add(piece: Uint8Array): void {
     if (piece.length === 0) return;
     this.length += piece.length;
-    if (this.#loose.push(piece) < LOOSE_PARTS_MAX) return;
-    this.#merged.push(concat(this.#loose));
+    this.#slackBytes += piece.buffer.byteLength - piece.length;
+    if (this.#loose.push(piece) < LOOSE_PARTS_MAX && this.#slackBytes <= SLACK_BYTES_MAX) return;
+    const copy = concat(this.#loose);
     this.#loose = [];
+    this.#slackBytes = 0;
+    (copy.length < MERGED_BYTES_MIN ? this.#loose : this.#merged).push(copy);
   }
 
   /** The same as adding `last` and then taking all. */
   takeWith(last: Uint8Array): Uint8Array {
     if (this.length === 0) return last;
-    this.add(last);
+    this.#loose.push(last);
     return this.take();
   }
 
@@ -52,7 +80,7 @@ export class Pieces {
     const parts = [...this.#merged, ...this.#loose];
     this.#merged = [];
     this.#loose = [];
-    this.length = 0;
+    this.length = this.#slackBytes = 0;
     return parts.length === 1 && parts[0] ? parts[0] : concat(parts);
   }
 }

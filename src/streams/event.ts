@@ -1,6 +1,9 @@
 import type { StreamFormat } from "../http/head.ts";
 import { parseJson } from "../http/json.ts";
-import { concat, CR, LF, toText } from "./bytes.ts";
+import { concat, CR, detach, LF, toText } from "./bytes.ts";
+
+/** A stream remembers its last `retry`, which is a number of milliseconds. */
+const RETRY_CHARS_MAX = 32;
 
 /** A reading of one event. Its bytes are what is sent on; nothing is serialised again. */
 export class StreamEvent {
@@ -25,7 +28,7 @@ export class StreamEvent {
       if (field === "data") this.data = this.data === undefined ? value : `${this.data}\n${value}`;
       else if (field === "event") this.name = value;
       else if (field === "id") this.id = value;
-      else if (field === "retry") this.retry = value;
+      else if (field === "retry") this.retry = detach(value.slice(0, RETRY_CHARS_MAX));
       else if (colon === 0) this.hasComment = true;
     }
   }

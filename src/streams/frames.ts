@@ -2,9 +2,9 @@ import { concat, Pieces, toBytes, toText } from "./bytes.ts";
 import type { StreamReport } from "./pipeline.ts";
 
 /*
- * The wire between the relay and the Worker. RPC cuts chunks anywhere, and the stream of an object
- * that dies can end as if it were complete. So whole events travel in frames, each a kind, a length
- * and a payload, and the last frame is a report.
+ * The wire between the relay and the Worker. RPC cuts chunks anywhere, and an object can die in the
+ * middle of an event, of which the client must get nothing. So whole events travel in frames, each a
+ * kind, a length and a payload, and the last frame is a report.
  */
 const HEADER_BYTES = 5;
 const EVENTS = 0;

@@ -1,3 +1,4 @@
+import { piecesOf } from "./bytes.ts";
 import { eventsFrame } from "./frames.ts";
 
 /** Events share a frame up to this size, so that a burst costs few writes. */
@@ -50,9 +51,7 @@ export class Outbox {
     const sinceMs = this.#batchSinceMs;
     if (sinceMs === undefined) return;
     const frame = eventsFrame(this.#batch);
-    for (let start = 0; start < frame.length; start += WRITE_BYTES_MAX) {
-      this.#writes.push({ bytes: frame.subarray(start, start + WRITE_BYTES_MAX), sinceMs });
-    }
+    for (const bytes of piecesOf(frame, WRITE_BYTES_MAX)) this.#writes.push({ bytes, sinceMs });
     this.#writesBytes += frame.length;
     this.#batch = [];
     this.#batchSinceMs = undefined;

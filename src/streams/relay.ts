@@ -1,5 +1,5 @@
 import type { StreamFormat } from "../http/head.ts";
-import { UNBUDGETED_BYTES, type Share } from "../limits/byte-budget.ts";
+import type { Share } from "../limits/byte-budget.ts";
 import { STREAMS } from "../metrics/catalog.ts";
 import { observe } from "../metrics/metric.ts";
 import { readInChunks, type ChunkReader } from "./chunk-reader.ts";
@@ -8,9 +8,6 @@ import { reportFrame } from "./frames.ts";
 import type { StreamOptions } from "./options.ts";
 import { Outbox } from "./outbox.ts";
 import { Pipeline, type Inspector, type StreamReport } from "./pipeline.ts";
-
-/** Reading ahead of a slow client is optional. It leaves the rest for large events, which are not. */
-const READ_AHEAD_FULLNESS = 0.25;
 
 export interface RelaySetup {
   readonly format: StreamFormat;
@@ -95,13 +92,7 @@ export class Relay {
   }
 
   async #run(): Promise<void> {
-    while (!this.#pipeline.failure && !this.#isClosed) {
-      // Cancelling fails the read that is pending.
-      const next = await this.#reader.read().catch((error: unknown) => {
-        if (!this.#pipeline.failure) throw error;
-      });
-      if (!next || next.done) break;
-      this.#pipeline.push(next.value, this.#readClock());
+    while (!this.#pipeline.failure && !this.#isClosed && (await this.#readChunk())) {
       this.#flush();
       while (this.#writing && !this.#mayReadAhead()) await this.#writing;
       if (!this.#resizeShare()) this.#pipeline.failure ??= "overloaded";
@@ -114,6 +105,19 @@ export class Relay {
     await this.#writer.close();
   }
 
+  /** False at the end. A function of its own, as a loop that waits would keep its last chunk. */
+  async #readChunk(): Promise<boolean> {
+    try {
+      const next = await this.#reader.read();
+      if (!next.done) this.#pipeline.push(next.value, this.#readClock());
+      return !next.done;
+    } catch (error) {
+      // Cancelling fails the read that is pending.
+      if (!this.#pipeline.failure) throw error;
+      return false;
+    }
+  }
+
   #readClock(): number {
     return (this.#nowMs = Date.now());
   }
@@ -121,19 +125,14 @@ export class Relay {
   #mayReadAhead(): boolean {
     const isAccounted = this.#resizeShare();
     if (!isAccounted || this.#outbox.bytes + this.#writingBytes >= this.#bufferBytes) return false;
-    // Asks for one more byte, as the answer to "no growth" is always yes.
-    return this.#resizeShare(READ_AHEAD_FULLNESS, 1);
+    return this.#share.hasSpareRoom();
   }
 
-  #resizeShare(fullness = 1, extraBytes = 0): boolean {
+  #resizeShare(): boolean {
     if (this.#isClosed) return true;
     const { measures } = this.#pipeline;
     measures.bufferPeakBytes = Math.max(measures.bufferPeakBytes, this.#bufferedBytes);
-    const bytes = this.#bufferedBytes + extraBytes;
-    return (
-      this.#share.resize(bytes, Date.now(), fullness) ||
-      (fullness === 1 && bytes <= UNBUDGETED_BYTES)
-    );
+    return this.#share.resize(this.#bufferedBytes, Date.now());
   }
 
   #flush(): void {

@@ -1,4 +1,5 @@
 import { isRecord, valueAt } from "../http/json.ts";
+import { detach } from "./bytes.ts";
 import type { StreamEvent } from "./event.ts";
 import type { ConflationRule } from "./options.ts";
 
@@ -80,12 +81,13 @@ function readTimeMs(json: unknown, pointer: string | undefined): number | undefi
 function asProgress(json: unknown, rule: ConflationRule): Replaceable | undefined {
   const key = rule.key === undefined ? "" : readLabel(json, rule.key);
   if (key === undefined || key.length > KEY_CHARS_MAX) return undefined;
+  const stage = readLabel(json, rule.stage);
   return {
     kind: "progress",
     group: rule.event,
     key,
     percent: readPercent(json, rule),
-    stage: readLabel(json, rule.stage)?.slice(0, KEY_CHARS_MAX),
+    stage: stage && stage.length > KEY_CHARS_MAX ? detach(stage.slice(0, KEY_CHARS_MAX)) : stage,
     bornAtMs: readTimeMs(json, rule.time),
   };
 }

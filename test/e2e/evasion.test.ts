@@ -109,11 +109,12 @@ it("small bodies pass while two tenants hold the whole body budget", async () =>
     await new Promise((written) => request.write(Buffer.alloc(bytes - 50_000), written));
   }
   const caller = await rig.caller();
-  const large = post({ ...toolCall("echo"), padding: "x".repeat(120_000) });
+  const large = post({ ...toolCall("echo"), padding: "x".repeat(6_000_000) });
   // Sockets hold the last megabytes for a moment. A probe in that moment could displace an upload.
   await setTimeout(2000);
   await eventually(async () => (await caller.send("/mcp", large)).status).toBe(503);
-  expect((await caller.send("/mcp", post(toolCall("echo")))).status).toBe(200);
+  const small = post({ ...toolCall("echo"), padding: "x".repeat(120_000) });
+  expect((await caller.send("/mcp", small)).status).toBe(200);
 });
 
 describe("NDJSON", () => {

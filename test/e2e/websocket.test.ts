@@ -6,6 +6,7 @@ import { WebSocket, WebSocketServer } from "ws";
 import { useRig } from "../support/rig.ts";
 import { eventually } from "../support/wire.ts";
 
+const MIB = 1024 * 1024;
 const FREE = { sockets: 1, inflight: 1 };
 
 const rig = useRig(() => ({
@@ -20,6 +21,7 @@ const rig = useRig(() => ({
   },
   routes: [
     { name: "brief", path: "/brief", upstream: "mock", max_duration: "1s" },
+    { name: "tight", path: "/tight", upstream: "mock", socket: { max_message: "1KiB" } },
     { name: "rest", path: "/*", upstream: "mock", cors: { origins: ["https://app.example"] } },
   ],
 }));
@@ -161,6 +163,48 @@ test.each(DIRECTIONS)(
     await eventually(() => caller.remaining()).toMatchObject(FREE);
   },
 );
+
+test.each(DIRECTIONS)("a burst of full-size messages passes from %s to %s", async (from, to) => {
+  const ends = await connect(await rig.caller());
+  const lengths = [];
+  ends[to].on("message", (data) => lengths.push(data.length));
+  const message = randomBytes(MIB);
+  for (let sent = 0; sent < 6; sent++) ends[from].send(message);
+  await eventually(() => lengths).toEqual(Array(6).fill(MIB));
+  expect(ends[to].readyState).toBe(WebSocket.OPEN);
+});
+
+test.each(DIRECTIONS)(
+  "a message above max_message from the %s closes with 1009",
+  async (from, to) => {
+    const caller = await rig.caller();
+    const ends = await connect(caller, "/tight");
+    const received = collect(ends[to]);
+    const fits = "é".repeat(512);
+    for (const message of [fits, `${fits}!`, "late"]) ends[from].send(message);
+    const closes = await Promise.all([once(ends[from], "close"), once(ends[to], "close")]);
+    expect([closes.map(([code]) => code), received]).toEqual([[1009, 1009], [fits]]);
+    await eventually(() => caller.remaining()).toMatchObject(FREE);
+  },
+);
+
+test.each(DIRECTIONS)("a flood from the %s to a paused %s closes with 1013", async (from, to) => {
+  const caller = await rig.caller();
+  const ends = await connect(caller);
+  const closes = [from, to].map((end) => once(ends[end], "close"));
+  ends[to].pause();
+  const message = randomBytes(MIB);
+  let sentBytes = 0;
+  for (; ends[from].readyState === WebSocket.OPEN && sentBytes < 64 * MIB; sentBytes += MIB)
+    await new Promise((written) => ends[from].send(message, () => setImmediate(written)));
+  expect(sentBytes).toBeLessThan(64 * MIB);
+  await eventually(() => caller.remaining()).toMatchObject(FREE);
+  await eventually(caller.logs).toContainEqual(
+    expect.objectContaining({ outcome: "stalled", close_code: 1013 }),
+  );
+  ends[to].resume();
+  expect((await Promise.all(closes)).map(([code]) => code)).toEqual([1013, 1013]);
+});
 
 test("an upstream's refusal to upgrade passes, and holds nothing", async () => {
   const caller = await rig.caller();

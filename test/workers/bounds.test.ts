@@ -3,7 +3,6 @@ import { env } from "cloudflare:workers";
 import { Hono } from "hono";
 import { SignJWT } from "jose";
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
-import { Notifier } from "../../durable-objects/notifier.ts";
 import { Schema } from "../../durable-objects/schema.ts";
 import { CREATE_SENT_ALERTS, SentAlerts } from "../../src/alerts/sent-alerts.ts";
 import { followJob } from "../../src/api/job-events.ts";
@@ -13,11 +12,11 @@ import { StreamWriter } from "../../src/gate/stream-writer.ts";
 import { anonymousTenant } from "../../src/identity/caller.ts";
 import { Backlog } from "../../src/jobs/backlog.ts";
 import { collect } from "../../src/jobs/collect.ts";
-import { CREATE_NOTICES, NoticeTable } from "../../src/jobs/notices.ts";
 import { CREATE_JOB_STORE, JobStore } from "../../src/jobs/store/store.ts";
 import { ByteBudget } from "../../src/limits/byte-budget.ts";
 import { parsePolicy } from "../../src/policy/load.ts";
 import { DAY_MS, KIB, MIB } from "../../src/policy/units.ts";
+import { createHeartbeat } from "../../src/protocols/heartbeat.ts";
 import { http } from "../../src/protocols/http.ts";
 import { createSluicegate } from "../../src/sluicegate.ts";
 import { Relay } from "../../src/streams/relay.ts";
@@ -219,12 +218,21 @@ describe("a retry", () => {
 test("a stream's client may block a write for 30 s", async () => {
   vi.useFakeTimers();
   const onStall = vi.fn();
-  const writer = new StreamWriter(": ping\n", policy.defaultRoute.stream, {
+  const writer = new StreamWriter(createHeartbeat("http", "sse"), policy.defaultRoute.stream, {
     onStall,
     onClientLeft() {},
   });
   void writer.write(Uint8Array.of(10));
   await expectAfter(30_000, () => onStall.mock.calls.length > 0);
+});
+
+test("a plain reply's client may block a write for 30 s", async () => {
+  vi.useFakeTimers();
+  const fetch = vi.fn(async () => new Response("unread"));
+  await openGateway(fetch)("/plain");
+  const [input, init] = fetch.mock.calls[0];
+  await vi.advanceTimersByTimeAsync(0);
+  await expectAfter(30_000, () => (init ?? input).signal.aborted);
 });
 
 test("a manager's changes have 10 calls more, once the own routes' 200 are spent", async () => {
@@ -314,10 +322,10 @@ describe("an isolate's unsent usage", () => {
   });
 });
 
-/** Runs `work` with the tables of jobs, notices and alerts, in the SQLite of a new object. */
+/** Runs `work` with the tables of jobs and alerts, in the SQLite of a new object. */
 const withDatabase = (work) =>
   runInDurableObject(env.RUNNER.getByName(crypto.randomUUID()), (_, { storage }) =>
-    work(new Schema(storage, [`${CREATE_JOB_STORE};${CREATE_NOTICES};${CREATE_SENT_ALERTS}`])),
+    work(new Schema(storage, [`${CREATE_JOB_STORE};${CREATE_SENT_ALERTS}`])),
   );
 
 describe("a tenant's backlog", () => {
@@ -442,48 +450,6 @@ test("a stream of a job's events is given an hour", async () => {
   const answer = await followJob(job, {}, { exchange, policy, principal });
   expect(await new Response(answer.body).text()).toContain("job.canceled");
   expect(limitDuration).toHaveBeenCalledExactlyOnceWith(60 * MINUTE_MS);
-});
-
-describe("a notice", () => {
-  const notice = (id) => ({ id: String(id), route: "plain", body: "{}" });
-  const PORTS = { urlOf: () => "http://receiver.invalid/", key: () => new Uint8Array(32) };
-
-  test("is dropped when 10,000 later ones have been made", () =>
-    withDatabase((database) => {
-      const table = new NoticeTable(database);
-      for (let at = 0; at < 10_000; at++) table.add(notice(at), at);
-      expect(table.nextDueMs()).toBe(0);
-      table.add(notice(10_000), 10_000);
-      expect(table.nextDueMs()).toBe(1);
-    }));
-
-  test("waits while four others are being posted", () =>
-    withDatabase(async (database) => {
-      vi.stubGlobal("fetch", async () => new Response(null));
-      const notifier = new Notifier(database, PORTS);
-      for (let at = 0; at < 5; at++) notifier.add(notice(at));
-      const sendings = [...notifier.sendDue(), ...notifier.sendDue()];
-      expect(sendings).toHaveLength(4);
-      await Promise.all(sendings);
-      expect(await Promise.all(notifier.sendDue())).toHaveLength(1);
-    }));
-
-  test("is tried ten times, for 15 s each", () =>
-    withDatabase(async (database) => {
-      vi.useFakeTimers();
-      const notifier = new Notifier(database, PORTS);
-      notifier.add(notice("a"));
-      for (let tries = 0; tries < 10; tries++) {
-        const { fetch, called } = silentFetch();
-        vi.stubGlobal("fetch", fetch);
-        vi.setSystemTime(notifier.nextDueMs);
-        const [sending] = notifier.sendDue();
-        const { signal } = await called;
-        await expectAfter(15_000, () => signal.aborted);
-        await sending;
-      }
-      expect(notifier.nextDueMs).toBeUndefined();
-    }));
 });
 
 test("the Monitor remembers 100,000 alerts as sent, and then forgets the one that ends soonest", () =>

@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
-import { bodyBudget, readWithin } from "../../../src/gate/body.ts";
+import { readWithin } from "../../../src/gate/body.ts";
 import { withBodyDrained } from "../../../src/gate/drain.ts";
+import { memoryBudget } from "../../../src/limits/byte-budget.ts";
 import { KIB, MIB } from "../../../src/policy/units.ts";
 import { streamBudget } from "../../../src/streams/budget.ts";
 
@@ -28,14 +29,13 @@ function offer(bytes, { ends = true } = {}) {
   return Object.assign(source, { body: new ReadableStream({ pull }, { highWaterMark: 0 }) });
 }
 
-function shareOf(budget, tenant) {
-  const share = budget.share(tenant);
+function shareOf(tenant) {
+  const share = memoryBudget.share(tenant);
   onTestFinished(() => share.release());
   return share;
 }
 
-const read = ({ body }, bytesMax, tenant = "a") =>
-  readWithin(body, bytesMax, shareOf(bodyBudget, tenant));
+const read = ({ body }, bytesMax, tenant = "a") => readWithin(body, bytesMax, shareOf(tenant));
 
 describe("a body that is read", () => {
   test("may have the size of its limit, and not a byte more", async () => {
@@ -58,25 +58,46 @@ describe("a body that is read", () => {
     expect(ended).toHaveBeenCalledWith(expect.objectContaining({ status: 408 }));
   });
 
-  test("may have 64 KiB when the budget is spent, and not a byte more", async () => {
-    for (const tenant of ["b", "c"]) shareOf(bodyBudget, tenant).resize(32 * MIB, Date.now());
-    expect(await read(offer(64 * KIB), MIB)).toHaveLength(64 * KIB);
-    expect(await read(offer(64 * KIB + 1), MIB)).toMatchObject({ code: "overloaded" });
+  test("of 32 MiB fits beside its tenant's streams, and leaves them room to grow", async () => {
+    const stream = shareOf("a");
+    stream.resize(2 * MIB, Date.now());
+    expect(await read(offer(32 * MIB), 32 * MIB)).toHaveLength(32 * MIB);
+    expect(await read(offer(MIB), MIB)).toMatchObject({ code: "overloaded" });
+    expect(stream.resize(3 * MIB, Date.now())).toBe(true);
+  });
+
+  test("may have 8 KiB when its tenant's half is spent, and not a byte more", async () => {
+    shareOf("a").resize(36 * MIB, Date.now());
+    expect(await read(offer(8 * KIB), MIB)).toHaveLength(8 * KIB);
+    expect(await read(offer(8 * KIB + 1), MIB)).toMatchObject({ code: "overloaded" });
   });
 });
 
-test.each([
-  ["bodies", 64, bodyBudget],
-  ["streams", 40, streamBudget],
-])("%s have %i MiB of an isolate, and one tenant's have half", (_, mib, budget) => {
-  const takes = (tenant, bytes) => shareOf(budget, tenant).resize(bytes, 0);
-  const half = (mib / 2) * MIB;
-  expect([takes("a", half), takes("a", 1), takes("b", half), takes("c", 1)]).toEqual([
-    true,
-    false,
-    true,
-    false,
-  ]);
+describe("an isolate's memory", () => {
+  const takes = (tenant, bytes) => shareOf(tenant).resize(bytes, 0);
+
+  test("gives one tenant 36 MiB, and all of them 72", () => {
+    expect([takes("a", 36 * MIB + 1), takes("a", 36 * MIB), takes("b", 35 * MIB)]).toEqual([
+      false,
+      true,
+      true,
+    ]);
+    expect([takes("c", MIB + 1), takes("b", MIB)]).toEqual([false, true]);
+  });
+
+  test("has 8 MiB more for tenants that hold up to 1 MiB", () => {
+    for (const hog of "ab") takes(hog, 36 * MIB);
+    expect([takes("c", MIB), takes("c", 9 * KIB)]).toEqual([true, false]);
+    expect([..."defghij"].map((tenant) => takes(tenant, MIB))).not.toContain(false);
+    expect([takes("k", 9 * KIB), takes("k", 8 * KIB)]).toEqual([false, true]);
+  });
+
+  test("forgets the relays of an object that restarts, and not its tenant's bodies", () => {
+    streamBudget.share("a").resize(MIB, 0);
+    takes("a", 2 * MIB);
+    streamBudget.reset("a");
+    expect(memoryBudget.bytes).toBe(2 * MIB);
+  });
 });
 
 describe("the body of a refused request", () => {

@@ -59,3 +59,27 @@ test("a reset drops one tenant's shares, and a live one comes back", () => {
   live.resize(10, 0);
   expect(budget.bytes).toBe(15);
 });
+
+test("spare room ends at a quarter of a tenant's half, and no one tenant ends it for the others", () => {
+  const hasSpareRoom = (tenant) => budget.share(tenant).hasSpareRoom();
+  take("a", 50);
+  take("b", 12);
+  expect([hasSpareRoom("a"), hasSpareRoom("b")]).toEqual([false, true]);
+  take("b", 1);
+  expect([hasSpareRoom("b"), hasSpareRoom("c")]).toEqual([false, true]);
+  take("c", 12);
+  expect(hasSpareRoom("d")).toBe(false);
+});
+
+test("evictable shares make room as it is needed: the tenant's own first, and then the oldest", () => {
+  const evicted = [];
+  for (const name of ["b1", "b2", "a1", "c1"]) {
+    const share = budget.share(name[0]);
+    share.resize(25, 0);
+    share.setEvictable(() => evicted.push(name));
+  }
+  expect([take("a", 25), evicted.join()]).toEqual([true, "a1"]);
+  expect([take("a", 26), evicted.join()]).toEqual([false, "a1"]);
+  expect([take("a", 25), evicted.join()]).toEqual([true, "a1,b1"]);
+  expect(budget.bytes).toBe(100);
+});
