@@ -1,9 +1,23 @@
 import { DurableObject } from "cloudflare:workers";
 import type { Env } from "../src/gate/env.ts";
 import { Backlog } from "../src/jobs/backlog.ts";
-import { isFinished, type Job, type JobCount, type JobProgress } from "../src/jobs/job.ts";
-import type { RunReport } from "../src/jobs/lifecycle.ts";
-import { CREATE_NOTICES, happenedAtMs, noticeOf } from "../src/jobs/notices.ts";
+import {
+  isFinished,
+  type Job,
+  type JobCount,
+  type JobOrigin,
+  type JobProgress,
+} from "../src/jobs/job.ts";
+import { NOT_STARTED, type RunReport } from "../src/jobs/lifecycle.ts";
+import { ADD_NOTICE_WAITS, CREATE_NOTICES } from "../src/jobs/notice-table.ts";
+import { happenedAtMs, noticeOf } from "../src/jobs/notices.ts";
+import {
+  awaitsReceiver,
+  originOf,
+  routeNamed,
+  settingsOf,
+  type SubmittersPolicy,
+} from "../src/jobs/origin.ts";
 import {
   runnerName,
   type Accepted,
@@ -15,17 +29,24 @@ import {
 } from "../src/jobs/rpc.ts";
 import type { JobFilter } from "../src/jobs/store/job-table.ts";
 import { CREATE_JOB_STORE, JobStore } from "../src/jobs/store/store.ts";
-import { postBacklog, watchChange, watchDelivery } from "../src/jobs/watch.ts";
+import { causeOf, logNotRun, postBacklog, watchChange, watchDelivery } from "../src/jobs/watch.ts";
 import { JOBS } from "../src/metrics/catalog.ts";
 import { BAD_POLICY_WAIT_MS, policyOf, type PolicyLoader } from "../src/policy/load.ts";
+import type { Policy } from "../src/policy/policy.ts";
 import { OBJECT_DELAY_MS, reportSoon } from "../src/telemetry/monitor.ts";
 import { tally } from "../src/telemetry/reporter.ts";
 import { Notifier } from "./notifier.ts";
 import { Schema } from "./schema.ts";
 import { Watchers } from "./watchers.ts";
 
-const MIGRATIONS = [`${CREATE_JOB_STORE};${CREATE_NOTICES}`];
+const MIGRATIONS = [`${CREATE_JOB_STORE};${CREATE_NOTICES}`, ADD_NOTICE_WAITS];
 const PAUSED_KEY = "paused";
+
+interface Parts {
+  readonly policy: Policy;
+  readonly backlog: Backlog;
+  readonly notifier: Notifier;
+}
 
 /** One tenant's jobs: where the backlog waits, and from where its runners are started. */
 export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
@@ -34,12 +55,14 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
   readonly #store = new JobStore(this.#schema);
   readonly #watchers = new Watchers();
   readonly #changes: [before: Job, after: Job][] = [];
-  #parts: { backlog: Backlog; notifier: Notifier } | undefined;
+  readonly #unclaimed: Job[] = [];
+  #parts: Parts | undefined;
   #alarmAtMs = Infinity;
 
   submit(submission: Submission): Accepted | Declined {
     const { id, route } = submission.terms;
-    const reply = this.#act((backlog, nowMs) => backlog.submit(submission, nowMs));
+    const origin = this.#originOf(submission.policy, route);
+    const reply = this.#act((backlog, nowMs) => backlog.submit(submission, nowMs, origin));
     // A repeated idempotency key is answered with the first job.
     if (reply.kind === "accepted" && reply.job.id === id) tally.add(JOBS.accepted, [route]);
     return reply;
@@ -68,8 +91,14 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
     if (this.#store.jobs.nextCheckMs() === undefined) this.#wakeAt(Date.now());
   }
 
-  retry(id: string, counts: readonly JobCount[]): Accepted | Declined | undefined {
-    return this.#act((backlog, nowMs) => backlog.retry(id, counts, nowMs));
+  retry(
+    id: string,
+    counts: readonly JobCount[],
+    policy?: SubmittersPolicy,
+  ): Accepted | Declined | undefined {
+    const job = this.get(id);
+    const origin = job && this.#originOf(policy, job.route);
+    return this.#act((backlog, nowMs) => backlog.retry(id, counts, nowMs, origin));
   }
 
   readChunk(id: string, part: "body" | "result", position: number): Uint8Array | undefined {
@@ -99,7 +128,8 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
   }
 
   claim(run: RunId): Claimed | undefined {
-    return this.#act((backlog, nowMs) => backlog.claim(run, nowMs));
+    const version = this.#load().policy.version();
+    return this.#act((backlog, nowMs) => backlog.claim(run, nowMs, version));
   }
 
   beat(run: RunId, progress?: JobProgress): boolean {
@@ -129,25 +159,29 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
     return this.#schema.deleteAll();
   }
 
+  #originOf(submitters: SubmittersPolicy | undefined, route: string): JobOrigin | undefined {
+    return submitters && originOf(submitters, this.#load().policy, route, Date.now());
+  }
+
   /** Makes a change and all that follows from it in one transaction, and only then tells the world. */
   #act<Result>(change: (backlog: Backlog, nowMs: number) => Result): Result {
     const { backlog, notifier } = this.#load();
     const nowMs = Date.now();
-    this.#changes.length = 0;
+    this.#changes.length = this.#unclaimed.length = 0;
     const result = this.#schema.transact(() => {
       const outcome = change(backlog, nowMs);
       backlog.advance(nowMs);
-      for (const [, after] of this.#changes)
-        if (isFinished(after)) notifier.add(noticeOf(after, nowMs));
+      for (const [, after] of this.#changes) if (isFinished(after)) this.#notify(after, nowMs);
       return outcome;
     });
     for (const [before, after] of this.#changes.splice(0)) {
       this.#follow(before, after);
       watchChange(before, after, nowMs);
     }
+    for (const job of this.#unclaimed.splice(0)) this.ctx.waitUntil(this.#start(job));
     for (const sending of notifier.sendDue())
       this.ctx.waitUntil(sending.then(() => this.#act(() => {})));
-    this.#wakeAt(Math.min(backlog.nextWakeMs() ?? Infinity, notifier.nextDueMs ?? Infinity));
+    this.#wakeAt(Math.min(backlog.nextWakeMs(nowMs) ?? Infinity, notifier.nextDueMs ?? Infinity));
     this.#report(nowMs);
     return result;
   }
@@ -158,19 +192,38 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
     reportSoon(this.env, (work) => this.ctx.waitUntil(work), OBJECT_DELAY_MS);
   }
 
-  /** A call to a runner that fails needs no handling: its silence is noticed. */
+  #notify(job: Job, nowMs: number): void {
+    const { policy, notifier } = this.#load();
+    const notice = noticeOf(job, nowMs);
+    if (awaitsReceiver(job.origin, policy.version())) notifier.addForNextPolicy(notice);
+    else notifier.add(notice);
+  }
+
   #follow(before: Job, after: Job): void {
-    const { tenant, id, run } = after;
-    this.#watchers.wake(id);
-    const isStart = after.run > before.run;
+    this.#watchers.wake(after.id);
+    if (after.run > before.run) return this.ctx.waitUntil(this.#start(after));
     // A runner that is taken for lost may only be slow, and must not go on beside the next.
     const isCutOff =
       before.status === "running" && (after.status === "canceled" || after.losses > before.losses);
-    if (!isStart && !isCutOff) return;
-    const runner = this.env.RUNNER.getByName(runnerName(after));
+    if (!isCutOff) return;
+    // One that this call does not reach stops at its next beat.
     this.ctx.waitUntil(
-      (isStart ? runner.start({ tenant, id, run }) : runner.stop()).catch(() => {}),
+      this.env.RUNNER.getByName(runnerName(after))
+        .stop()
+        .catch(() => {}),
     );
+  }
+
+  async #start({ tenant, id, run }: Job): Promise<void> {
+    const runId = { tenant, id, run };
+    try {
+      await this.env.RUNNER.getByName(runnerName(runId)).start(runId);
+    } catch (error) {
+      // The call may have got through all the same.
+      if (this.#load().backlog.current(runId)?.isClaimed !== false) return;
+      logNotRun(runId, causeOf(error));
+      this.report(runId, NOT_STARTED);
+    }
   }
 
   /** An alarm that comes early only sets the next, which is cheaper than moving it at every change. */
@@ -180,18 +233,19 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
     void this.ctx.storage.setAlarm(atMs);
   }
 
-  #load(): { backlog: Backlog; notifier: Notifier } {
+  #load(): Parts {
     if (this.#parts) return this.#parts;
     const policy = policyOf(this.loadPolicy(this.env));
-    const settings = { storageBytesMax: policy.jobs.storage, retentionMs: policy.jobs.retention };
-    const backlog = new Backlog(this.#store, settings, {
+    const backlog = new Backlog(this.#store, settingsOf(policy), {
       random: Math.random,
       onChange: (before, after) => this.#changes.push([before, after]),
+      onUnclaimed: (job) => this.#unclaimed.push(job),
     });
     backlog.isPaused = this.ctx.storage.kv.get<boolean>(PAUSED_KEY) ?? false;
     const notifier = new Notifier(this.#schema, {
-      urlOf: (route) => policy.routes.find(({ name }) => name === route)?.jobs?.notifyUrl,
-      key: () => policy.webhookKey,
+      urlOf: (route) => routeNamed(policy, route)?.jobs?.notifyUrl,
+      keys: () => policy.webhookKeys,
+      policyVersion: policy.version,
       onDelivered: (notice) =>
         watchDelivery(
           { route: notice.route, finishedAtMs: happenedAtMs(notice) },
@@ -199,6 +253,6 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
           Date.now(),
         ),
     });
-    return (this.#parts = { backlog, notifier });
+    return (this.#parts = { policy, backlog, notifier });
   }
 }

@@ -1,9 +1,12 @@
 import { DurableObject } from "cloudflare:workers";
 import type { Alert } from "../src/alerts/alert.ts";
+import { CREATE_PARKED_ALERTS, ParkedAlerts } from "../src/alerts/parked-alerts.ts";
 import { CREATE_SENT_ALERTS, SentAlerts } from "../src/alerts/sent-alerts.ts";
 import type { Env } from "../src/gate/env.ts";
 import { toTime } from "../src/http/time.ts";
-import { CREATE_NOTICES, subjectOf } from "../src/jobs/notices.ts";
+import { DEPLOY_CHECK_MS } from "../src/jobs/job.ts";
+import { ADD_NOTICE_WAITS, CREATE_NOTICES } from "../src/jobs/notice-table.ts";
+import { subjectOf } from "../src/jobs/notices.ts";
 import type { Registry } from "../src/metrics/registry.ts";
 import { CREATE_METRICS, loadRegistry, saveRegistry } from "../src/metrics/registry-table.ts";
 import type { Report, Snapshot } from "../src/metrics/report.ts";
@@ -20,7 +23,11 @@ import { CREATE_TENANTS, TenantList } from "../src/telemetry/tenant-list.ts";
 import { Notifier } from "./notifier.ts";
 import { Schema } from "./schema.ts";
 
-const MIGRATIONS = [CREATE_TENANTS, [CREATE_METRICS, CREATE_SENT_ALERTS, CREATE_NOTICES].join(";")];
+const MIGRATIONS = [
+  CREATE_TENANTS,
+  [CREATE_METRICS, CREATE_SENT_ALERTS, CREATE_NOTICES].join(";"),
+  `${ADD_NOTICE_WAITS};${CREATE_PARKED_ALERTS}`,
+];
 /** Reports that come closer together than this share one write. */
 const COMMIT_INTERVAL_MS = 100;
 
@@ -30,14 +37,18 @@ export abstract class Monitor extends DurableObject<Env> implements MonitorRpc {
   readonly #schema = new Schema(this.ctx.storage, MIGRATIONS);
   readonly #tenants = new TenantList(this.#schema);
   readonly #sentAlerts = new SentAlerts(this.#schema);
+  readonly #parkedAlerts = new ParkedAlerts(this.#schema);
   readonly #notifier = new Notifier(this.#schema, {
     urlOf: () => this.#policy?.alertWebhook,
-    key: () => this.#policy?.webhookKey,
+    keys: () => this.#policy?.webhookKeys ?? [],
+    policyVersion: () => this.#policy?.version() ?? "",
   });
   readonly #inbox: Report[] = [];
   #registry: Registry | undefined;
   #commit: Promise<void> | undefined;
   #committedAtMs = -Infinity;
+  /** Whether this instance has seen to the alerts that an earlier one left waiting. */
+  #hasResumed = false;
 
   merge(reports: readonly Report[]): Promise<void> {
     this.#inbox.push(...reports);
@@ -89,27 +100,41 @@ export abstract class Monitor extends DurableObject<Env> implements MonitorRpc {
         for (const alert of report.alerts) this.#raise(alert, nowMs);
       }
     });
-    if (reports.some(({ alerts }) => alerts.length > 0)) this.#sendAlerts();
+    if (!this.#hasResumed || reports.some(({ alerts }) => alerts.length > 0)) this.#sendAlerts();
   }
 
   #raise(alert: Alert, nowMs: number): void {
-    if (this.#policy?.alertWebhook === undefined || !this.#sentAlerts.add(alert, nowMs)) return;
+    if (this.#policy?.alertWebhook === undefined) this.#parkedAlerts.add(alert, nowMs);
+    else this.#queue(alert, nowMs, nowMs);
+  }
+
+  #queue(alert: Alert, raisedAtMs: number, nowMs: number): void {
+    if (!this.#sentAlerts.add(alert, nowMs)) return;
     const { type, text, data } = alert;
     const id = `msg_${crypto.randomUUID()}`;
-    const body = JSON.stringify({ type, timestamp: toTime(nowMs), text, data });
+    const body = JSON.stringify({ type, timestamp: toTime(raisedAtMs), text, data });
     this.#notifier.add({ id, route: "", body });
     const { tenant, jobId, upstream, limit } = subjectOf({ body });
     log("alert", { type, event_id: id, job_id: jobId, tenant, upstream, limit });
   }
 
   #sendAlerts(): void {
+    const policy = this.#policy;
+    const nowMs = Date.now();
+    this.#hasResumed = true;
+    if (policy?.alertWebhook !== undefined)
+      this.#schema.transact(() => {
+        for (const { alert, raisedAtMs } of this.#parkedAlerts.takeRecent(nowMs))
+          this.#queue(alert, raisedAtMs, nowMs);
+      });
     // A policy with errors is waited out. Having no address, it would have the alerts thrown away.
-    const canSend = this.#policy !== undefined;
-    for (const sending of canSend ? this.#notifier.sendDue() : [])
+    for (const sending of policy ? this.#notifier.sendDue() : [])
       this.ctx.waitUntil(sending.then(() => this.#sendAlerts()));
-    const { nextDueMs } = this.#notifier;
-    if (nextDueMs !== undefined)
-      void this.ctx.storage.setAlarm(canSend ? nextDueMs : Date.now() + BAD_POLICY_WAIT_MS);
+
+    const checkMs = this.#parkedAlerts.hasRecent(nowMs) ? nowMs + DEPLOY_CHECK_MS : Infinity;
+    const wakeMs = Math.min(this.#notifier.nextDueMs ?? Infinity, checkMs);
+    if (wakeMs < Infinity)
+      void this.ctx.storage.setAlarm(policy ? wakeMs : nowMs + BAD_POLICY_WAIT_MS);
   }
 
   /** Memory never runs ahead of storage, or a counter could be seen to go back. */

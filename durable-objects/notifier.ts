@@ -1,40 +1,48 @@
-import { describeError } from "../src/http/refusal.ts";
+import { DEPLOY_CHECK_MS, DEPLOY_MS_MAX } from "../src/jobs/job.ts";
+import { NoticeTable, type StoredNotice } from "../src/jobs/notice-table.ts";
 import {
   NOTICE_TIMEOUT_MS,
   NOTICE_TRIES_MAX,
-  NoticeTable,
+  nextTryMs,
+  pauseAskedBy,
   signNotice,
   subjectOf,
   type Notice,
 } from "../src/jobs/notices.ts";
+import { causeOf } from "../src/jobs/watch.ts";
 import type { Database } from "../src/storage/database.ts";
 import { log } from "../src/telemetry/log.ts";
 
 /** The platform lets six calls wait for their headers at once. */
 const IN_FLIGHT_MAX = 4;
+/** The most that one turn looks at, so that it stays short. */
+const NOTICES_PER_TURN_MAX = 200;
 
 /** Read at each try, so a changed address or secret holds for the notices that wait too. */
 export interface NotifierPorts {
   urlOf(route: string): string | undefined;
-  key(): Uint8Array | undefined;
+  keys(): readonly Uint8Array[];
+  policyVersion(): string;
   onDelivered?(notice: Notice): void;
 }
 
-/** The first failure is told too, or a wrong address would show only hours later. */
-function logFailure(notice: Notice, cause: string): void {
-  const { id, tries } = notice;
+function logFailure(notice: Notice, cause: string, isLost: boolean): void {
+  const { id } = notice;
   const { type, tenant, jobId } = subjectOf(notice);
   const route = notice.route || undefined;
-  if (tries === 1) log("notice_failed", { id, type, job_id: jobId, tenant, route, cause });
-  if (tries >= NOTICE_TRIES_MAX)
-    log("notice_lost", { id, type, job_id: jobId, tenant, route, cause });
+  if (isLost) log("notice_lost", { id, type, job_id: jobId, tenant, route, cause });
+  else log("notice_failed", { id, type, job_id: jobId, tenant, route, cause });
 }
 
-/** Posts an object's signed notices, beside its work and never in its way. */
+/**
+ * Posts an object's signed notices, beside its work and never in its way. One that has nowhere to go
+ * is parked for as long as a deploy can take, as a new address may be on its way to the object.
+ */
 export class Notifier {
   readonly #table: NoticeTable;
   readonly #ports: NotifierPorts;
   #inFlight = 0;
+  #unparkedFor: string | undefined;
 
   constructor(database: Database, ports: NotifierPorts) {
     this.#table = new NoticeTable(database);
@@ -44,44 +52,94 @@ export class Notifier {
   /** Absent if no notice is waiting. */
   get nextDueMs(): number | undefined {
     const dueMs = this.#table.nextDueMs();
-    return dueMs !== undefined && this.#inFlight >= IN_FLIGHT_MAX
-      ? Date.now() + NOTICE_TIMEOUT_MS
-      : dueMs;
+    if (dueMs === undefined) return undefined;
+    if (this.#inFlight >= IN_FLIGHT_MAX) return Date.now() + NOTICE_TIMEOUT_MS;
+    return this.#table.hasParked() ? Math.min(dueMs, Date.now() + DEPLOY_CHECK_MS) : dueMs;
   }
 
   add(notice: Omit<Notice, "tries">): void {
-    if (this.#ports.urlOf(notice.route) !== undefined) this.#table.add(notice, Date.now());
+    if (this.#ports.urlOf(notice.route) !== undefined) this.#store(notice, Date.now());
+  }
+
+  /** For a notice whose address is in a policy that the object does not have yet. */
+  addForNextPolicy(notice: Omit<Notice, "tries">): void {
+    this.#store(notice, Date.now() + DEPLOY_MS_MAX, this.#ports.policyVersion());
   }
 
   /** One promise for each notice that was begun. */
   sendDue(): Promise<void>[] {
-    return this.#table.take(IN_FLIGHT_MAX - this.#inFlight, Date.now()).map(async (notice) => {
-      this.#inFlight++;
-      const cause = await this.#post(notice).catch((error: unknown) =>
-        describeError(error).replace(/https?:\S*/g, "the address"),
-      );
-      this.#inFlight--;
-      this.#table.settle(notice, cause === undefined, Date.now(), Math.random());
-      if (cause !== undefined) logFailure(notice, cause);
-    });
+    const nowMs = Date.now();
+    const version = this.#ports.policyVersion();
+    if (this.#unparkedFor !== version) this.#table.unpark(version, nowMs);
+    this.#unparkedFor = version;
+
+    const sendings: Promise<void>[] = [];
+    for (let seen = 0; seen < NOTICES_PER_TURN_MAX && this.#inFlight < IN_FLIGHT_MAX; seen++) {
+      const notice = this.#table.firstDue(nowMs);
+      if (!notice) break;
+      const url = this.#ports.urlOf(notice.route);
+      const pause = this.#table.pauseOf(notice.route, version, nowMs);
+      if (url === undefined) this.#parkOrDrop(notice, "The policy has no address for it");
+      else if (pause?.isGone) this.#parkOrDrop(notice, "The receiver answered 410");
+      else if (pause) this.#table.postpone(notice, pause.untilMs);
+      else sendings.push(this.#send({ ...notice, tries: notice.tries + 1 }, url));
+    }
+    return sendings;
   }
 
-  /** Returns why it failed, if it did. */
-  async #post(notice: Notice): Promise<string | undefined> {
-    const url = this.#ports.urlOf(notice.route);
-    const webhookKey = this.#ports.key();
-    if (url === undefined || !webhookKey) return undefined;
-    const headers = await signNotice(notice, webhookKey, Date.now());
+  #store(notice: Omit<Notice, "tries">, dueAtMs: number, parkedUnder?: string): void {
+    for (const lost of this.#table.add(notice, dueAtMs, parkedUnder))
+      logFailure(lost, "Too many later notices were made while it waited", true);
+  }
+
+  #parkOrDrop(notice: StoredNotice, cause: string): void {
+    if (notice.parkedUnder !== null) return this.#drop(notice, cause);
+    this.#table.postpone(notice, Date.now() + DEPLOY_MS_MAX, this.#ports.policyVersion());
+  }
+
+  #drop(notice: Notice, cause: string): void {
+    this.#table.remove(notice);
+    logFailure(notice, cause, true);
+  }
+
+  async #send(notice: Notice, url: string): Promise<void> {
+    // It comes due again unless it is settled, so a crash loses none.
+    this.#table.postpone(notice, Date.now() + 2 * NOTICE_TIMEOUT_MS);
+    this.#inFlight++;
+    const answer = await this.#post(notice, url).catch(causeOf);
+    this.#inFlight--;
+    if (typeof answer === "string") return this.#fail(notice, answer);
+    if (answer.ok) {
+      this.#table.remove(notice);
+      return this.#ports.onDelivered?.(notice);
+    }
+    this.#heed(notice, answer);
+    this.#fail(notice, `The receiver answered ${answer.status}`, answer.status === 410);
+  }
+
+  async #post(notice: Notice, url: string): Promise<Response> {
+    const headers = await signNotice(notice, this.#ports.keys(), Date.now());
     const signal = AbortSignal.timeout(NOTICE_TIMEOUT_MS);
-    const response = await fetch(url, {
-      method: "POST",
-      headers,
-      body: notice.body,
-      redirect: "manual",
-      signal,
-    });
-    await response.body?.cancel();
-    if (response.ok) this.#ports.onDelivered?.(notice);
-    return response.ok ? undefined : `The receiver answered ${response.status}`;
+    const { body } = notice;
+    const answer = await fetch(url, { method: "POST", headers, body, redirect: "manual", signal });
+    await answer.body?.cancel();
+    return answer;
+  }
+
+  /** Of answers that come together, the one that asks for the longest pause holds. */
+  #heed(notice: Notice, answer: Response): void {
+    const [version, nowMs] = [this.#ports.policyVersion(), Date.now()];
+    const asked = pauseAskedBy(answer, nowMs);
+    const known = this.#table.pauseOf(notice.route, version, nowMs);
+    if (asked && !known?.isGone && asked.untilMs > (known?.untilMs ?? nowMs))
+      this.#table.pause(notice, version, asked);
+  }
+
+  #fail(notice: Notice, cause: string, isGone = false): void {
+    // The first failure is told too, or a wrong address would show only hours later.
+    if (notice.tries === 1) logFailure(notice, cause, false);
+    if (notice.tries >= NOTICE_TRIES_MAX) return this.#drop(notice, cause);
+    if (isGone) return this.#parkOrDrop({ ...notice, parkedUnder: null }, cause);
+    this.#table.postpone(notice, nextTryMs(notice, Date.now(), Math.random()));
   }
 }

@@ -1,9 +1,10 @@
 import { DurableObject } from "cloudflare:workers";
 import type { Env } from "../src/gate/env.ts";
 import { streamChunks } from "../src/jobs/chunks.ts";
-import { ATTEMPT_MS_MAX, BEAT_INTERVAL_MS, QUEUE_PATIENCE_MS } from "../src/jobs/job.ts";
+import { ATTEMPT_MS_MAX, BEAT_INTERVAL_MS, QUEUE_PATIENCE_MS, type Job } from "../src/jobs/job.ts";
+import { NOT_STARTED, RUNNER_FAILED, type RunReport } from "../src/jobs/lifecycle.ts";
 import type { Claimed, JobProps, JobsStub, RunId, RunnerRpc } from "../src/jobs/rpc.ts";
-import { log } from "../src/telemetry/log.ts";
+import { causeOf, logNotRun } from "../src/jobs/watch.ts";
 import { Schema } from "./schema.ts";
 
 const MIGRATIONS = [
@@ -12,6 +13,11 @@ const MIGRATIONS = [
 
 interface Loopback {
   default(options: { props: { job: JobProps } }): Fetcher;
+}
+
+/** A quoted string. Release 0.1 sent it bare, and a job's key must never change between attempts. */
+function idempotencyKeyOf({ id, idempotencyKey = id, origin }: Job): string {
+  return origin ? `"${idempotencyKey}"` : idempotencyKey;
 }
 
 /**
@@ -23,6 +29,7 @@ export class Runner extends DurableObject<Env> implements RunnerRpc {
   readonly #attempt = new AbortController();
 
   async start({ tenant, id, run }: RunId): Promise<void> {
+    if (this.#schema.exists) return;
     this.#schema.write("INSERT INTO run VALUES (?, ?, ?)", tenant, id, run);
     await this.ctx.storage.setAlarm(Date.now());
   }
@@ -35,26 +42,40 @@ export class Runner extends DurableObject<Env> implements RunnerRpc {
     const [run] = this.#schema.rows<RunId>("SELECT tenant, id, run FROM run");
     if (run) {
       const jobs = (): JobsStub => this.env.JOBS.getByName(run.tenant);
-      // If the Jobs object cannot be reached, it will notice the silence and start another runner.
-      const claimed = await jobs()
-        .claim(run)
-        .catch(() => undefined);
-      const isReported = claimed && (await this.#run(run, claimed, jobs).catch(() => false));
-      if (isReported === false)
+      const failure = await this.#claimAndRun(run, jobs);
+      // If the Jobs object cannot be reached, it will notice the silence.
+      if (failure)
         await jobs()
-          .report(run, { kind: "lost" })
+          .report(run, failure)
           .catch(() => {});
     }
     await this.#schema.deleteAll();
   }
 
+  /** Returns what the Jobs object must be told, unless the Worker has reported to it. */
+  async #claimAndRun(run: RunId, jobs: () => JobsStub): Promise<RunReport | undefined> {
+    let claimed: Claimed | undefined;
+    try {
+      claimed = await jobs().claim(run);
+      if (!claimed) return undefined;
+      const status = await this.#run(run, claimed, jobs);
+      if (status === 204) return undefined;
+      logNotRun(run, "The Worker answered without reporting an attempt", status);
+    } catch (error) {
+      if (this.#attempt.signal.aborted) return { kind: "lost" };
+      logNotRun(run, causeOf(error));
+    }
+    return claimed ? RUNNER_FAILED : NOT_STARTED;
+  }
+
+  /** Returns the status of the Worker's answer. */
   async #run(
     run: RunId,
     { job, head, deadlineInMs }: Claimed,
     jobs: () => JobsStub,
-  ): Promise<boolean> {
+  ): Promise<number> {
     const headers = new Headers(head.headers);
-    headers.set("idempotency-key", job.idempotencyKey ?? job.id);
+    headers.set("idempotency-key", idempotencyKeyOf(job));
     headers.set("sluice-deadline", `${Math.min(deadlineInMs, QUEUE_PATIENCE_MS)}ms`);
     const hasBody = job.bodyBytes > 0;
     if (hasBody) headers.set("content-length", String(job.bodyBytes));
@@ -82,6 +103,8 @@ export class Runner extends DurableObject<Env> implements RunnerRpc {
           user: job.user,
           route: job.route,
           attempts: job.attempts,
+          trustedPolicies: job.trustedPolicies,
+          callDigest: job.origin?.callDigest,
         },
       };
       const worker = (this.ctx.exports as Loopback).default({ props });
@@ -92,9 +115,7 @@ export class Runner extends DurableObject<Env> implements RunnerRpc {
         signal: this.#attempt.signal,
       });
       await response.body?.cancel();
-      const { status } = response;
-      if (status !== 204) log("job_not_run", { job_id: run.id, tenant: run.tenant, status });
-      return status === 204;
+      return response.status;
     } finally {
       clearInterval(beats);
       clearTimeout(limit);

@@ -4,6 +4,7 @@ import type { Host } from "../../src/policy/host.ts";
 import { type Bindings, findFaults } from "../../src/policy/load.ts";
 import { admitsCallers, secretsIn, textsIn } from "../check/secret-uses.ts";
 import { fail } from "../command.ts";
+import { splitSecrets } from "../../src/policy/webhook-secret.ts";
 import { OWN_SECRETS, PLACEHOLDER } from "../project/dev-secrets.ts";
 import { parseDotenv, type Variables } from "../project/dotenv.ts";
 import { readText } from "../project/files.ts";
@@ -94,9 +95,10 @@ export function findReusedSecrets(
   development: readonly string[],
 ): string[] {
   const guarding = guardingSecrets(written);
-  // KEY_SECRET is a list while it rotates.
-  const isReused = (value: string): boolean =>
-    [value, ...value.split(",")].some((part) => development.includes(part.trim()));
+  // KEY_SECRET and WEBHOOK_SECRET are lists while they rotate, in development too.
+  const partsOf = (value: string): string[] => [value.trim(), ...splitSecrets(value)];
+  const unsafe = new Set([PLACEHOLDER, ...development.flatMap(partsOf)]);
+  const isReused = (value: string): boolean => partsOf(value).some((part) => unsafe.has(part));
   return Object.entries(uploaded)
     .filter(
       ([name, value]) => value === PLACEHOLDER || (guarding.includes(name) && isReused(value)),

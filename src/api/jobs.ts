@@ -4,6 +4,7 @@ import { BODILESS_STATUSES } from "../http/head.ts";
 import { Refusal } from "../http/refusal.ts";
 import { streamChunks } from "../jobs/chunks.ts";
 import { isFinished, JOB_STATUSES, type Job } from "../jobs/job.ts";
+import { describePolicy } from "../jobs/origin.ts";
 import type { JobsStub } from "../jobs/rpc.ts";
 import { acceptedResponse, declinedRefusal } from "../jobs/submit.ts";
 import { jobViewSchema, viewJob } from "../jobs/view.ts";
@@ -79,7 +80,8 @@ const cancel: JobAction = async (job, jobs, input) => {
 };
 
 const retry: JobAction = async (job, jobs, input) => {
-  const reply = await jobs.retry(job.id, await input.office.jobCounts(job.countKeys));
+  const counts = await input.office.jobCounts(job.countKeys);
+  const reply = await jobs.retry(job.id, counts, await describePolicy(input.policy, job));
   if (!reply) return NOT_FOUND;
   if (reply.kind === "declined") return declinedRefusal(reply);
   await auditIfManaged(input, "job.retry", job, reply.job);

@@ -14,21 +14,26 @@ import {
   SILENCE_MS_MAX,
   type Job,
   type JobCount,
+  type JobOrigin,
   type JobProgress,
+  type StorageSettings,
   type StoredHead,
 } from "./job.ts";
 import { Lane } from "./lane.ts";
 import {
   accept,
+  awaitDeploy,
   conclude,
   expire,
   finish,
+  NOT_STARTED,
   revive,
   start,
   supersede,
   type Moment,
   type RunReport,
 } from "./lifecycle.ts";
+import { isTrusted, trustedPolicies } from "./origin.ts";
 import type { Accepted, Claimed, Declined, RunId, Submission } from "./rpc.ts";
 import { RECORD_BYTES, type JobStore } from "./store/store.ts";
 
@@ -40,16 +45,15 @@ const STORAGE_OVERDRAFT = 2;
 /** A limit may be raised or topped up at any time, so a deferred queue asks again this often. */
 const HOLD_MS_MAX = 30_000;
 const ANONYMOUS_STORAGE_BYTES_MAX = 32 * MIB;
-
-export interface BacklogSettings {
-  readonly storageBytesMax: number;
-  readonly retentionMs: number;
-}
+/** So that a long queue does not spend a runner on each of its jobs while it waits for a deploy. */
+const DEPLOY_HOLD_MS = 250;
 
 export interface BacklogPorts {
   random(): number;
   /** A job has changed in a way that others may need to act on. */
   onChange(before: Job, after: Job): void;
+  /** A job's runner has not begun. Its alarm may be late, or the call that starts it may have been lost. */
+  onUnclaimed(job: Job): void;
 }
 
 /** One tenant's jobs, from acceptance to deletion. It has no clock and makes no calls. */
@@ -57,17 +61,17 @@ export class Backlog {
   /** Nothing starts while the tenant is suspended. Deadlines still run. */
   isPaused = false;
   readonly #store: JobStore;
-  readonly #settings: BacklogSettings;
+  readonly #settings: StorageSettings;
   readonly #ports: BacklogPorts;
   readonly #lanes = new Map<string, Lane>();
 
-  constructor(store: JobStore, settings: BacklogSettings, ports: BacklogPorts) {
+  constructor(store: JobStore, settings: StorageSettings, ports: BacklogPorts) {
     this.#store = store;
     this.#settings = settings;
     this.#ports = ports;
   }
 
-  submit(submission: Submission, nowMs: number): Accepted | Declined {
+  submit(submission: Submission, nowMs: number, origin?: JobOrigin): Accepted | Declined {
     const { terms, body, counts } = submission;
     const store = this.#store;
     const first =
@@ -91,7 +95,7 @@ export class Backlog {
         : store.jobs.unfinishedWithSupersedeKey(terms.supersedeKey);
     const replaced = rivals.filter(({ status }) => status === "pending");
     const storageBytesMax = Math.min(
-      this.#settings.storageBytesMax,
+      this.#settingsFor({ origin }).storageBytesMax,
       isAnonymous(terms.tenant) ? ANONYMOUS_STORAGE_BYTES_MAX : Infinity,
     );
     const full = fullCounts(store, counts, replaced);
@@ -103,7 +107,8 @@ export class Backlog {
     if (declined) return declined;
 
     for (const rival of rivals) {
-      if (replaced.includes(rival)) this.#change(rival, supersede(rival, this.#moment(nowMs)));
+      if (replaced.includes(rival))
+        this.#change(rival, supersede(rival, this.#moment(rival, nowMs)));
       else store.replace(rival, { ...rival, isSuperseded: true });
     }
     const stored = {
@@ -111,6 +116,7 @@ export class Backlog {
       countKeys: counts.map(({ key }) => key),
       requestBytes,
       bodyBytes: body.length,
+      origin,
     };
     const job = accept(terms, stored, nowMs);
     store.replace(undefined, job);
@@ -123,7 +129,7 @@ export class Backlog {
     const job = this.#store.jobs.byId(id);
     if (!job || isFinished(job)) return job;
     const attempts = attemptsBegun(job);
-    return this.#change(job, finish({ ...job, attempts }, "canceled", this.#moment(nowMs)));
+    return this.#change(job, finish({ ...job, attempts }, "canceled", this.#moment(job, nowMs)));
   }
 
   /** Deletes a finished job before its retention ends. */
@@ -133,7 +139,12 @@ export class Backlog {
   }
 
   /** `counts` are the plan's limits on unfinished jobs, which a revived one must fit too. */
-  retry(id: string, counts: readonly JobCount[], nowMs: number): Accepted | Declined | undefined {
+  retry(
+    id: string,
+    counts: readonly JobCount[],
+    nowMs: number,
+    origin?: JobOrigin,
+  ): Accepted | Declined | undefined {
     const job = this.#store.jobs.byId(id);
     if (!job) return undefined;
     if (job.status !== "dead") {
@@ -146,24 +157,28 @@ export class Backlog {
     return (
       declineIfFull(fullCounts(this.#store, counts, [])) ?? {
         kind: "accepted",
-        job: this.#change(job, revive(job, nowMs)),
+        job: this.#change(
+          job,
+          revive({ ...job, origin: job.origin && (origin ?? job.origin) }, nowMs),
+        ),
       }
     );
   }
 
   /** The last check before an attempt. A second claim of one run means that its runner was restarted. */
-  claim(run: RunId, nowMs: number): Claimed | undefined {
+  claim(run: RunId, nowMs: number, policyVersion: string): Claimed | undefined {
     const job = this.current(run);
     if (!job) return undefined;
     if (job.isClaimed || nowMs >= job.deadlineAtMs) {
       if (job.isClaimed) this.report(run, { kind: "lost" }, nowMs);
-      else this.#change(job, expire(job, this.#moment(nowMs)));
+      else this.#change(job, expire(job, this.#moment(job, nowMs)));
       return undefined;
     }
 
     const claimed = {
       ...job,
       isClaimed: true,
+      trustedPolicies: trustedPolicies(job.origin, policyVersion, nowMs),
       startedAtMs: nowMs,
       checkAtMs: nowMs + SILENCE_MS_MAX,
     };
@@ -186,6 +201,11 @@ export class Backlog {
   report(run: Pick<RunId, "id" | "run">, report: RunReport, nowMs: number): void {
     const job = this.current(run);
     if (!job) return;
+    if (report.kind === "rejected" && !isTrusted(job.trustedPolicies, report.policyVersion)) {
+      const waiting = awaitDeploy(job, report.error, this.#moment(job, nowMs));
+      this.#change(job, waiting, nowMs + DEPLOY_HOLD_MS);
+      return;
+    }
     const { counts } = this.#store;
     const lane = this.#lane(job.lane);
     // The end of a running job wakes the lane sooner than any guess.
@@ -194,7 +214,7 @@ export class Backlog {
       report.kind === "deferred" && report.isForSlot && others > 0
         ? { ...report, waitMs: 0 }
         : report;
-    const next = conclude(job, told, this.#moment(nowMs), this.#ports.random());
+    const next = conclude(job, told, this.#moment(job, nowMs), this.#ports.random());
     if (told.kind === "deferred") {
       lane.noteDeferral(others, told.waitMs, nowMs);
       this.#change(job, next, nowMs + Math.min(told.waitMs, HOLD_MS_MAX));
@@ -216,8 +236,8 @@ export class Backlog {
   advance(nowMs: number): void {
     const { jobs, counts, queues } = this.#store;
     for (const job of jobs.toCheck(nowMs, CHECKS_PER_TURN_MAX)) {
-      if (job.status === "running") this.report(job, { kind: "lost" }, nowMs);
-      else if (job.status === "pending") this.#change(job, expire(job, this.#moment(nowMs)));
+      if (job.status === "running") this.#checkRunner(job, nowMs);
+      else if (job.status === "pending") this.#change(job, expire(job, this.#moment(job, nowMs)));
       else this.#store.replace(job, undefined);
     }
     for (const lane of counts.keys("pending")) {
@@ -231,16 +251,36 @@ export class Backlog {
   }
 
   /** When `advance` next has something to do. Absent once there is no job. */
-  nextWakeMs(): number | undefined {
+  nextWakeMs(nowMs: number): number | undefined {
     const checkMs = this.#store.jobs.nextCheckMs();
-    const startsMs = this.#store.counts.keys("pending").map((lane) => this.#nextStartMs(lane));
+    // A deploy may raise the storage, and wakes no object.
+    const startsMs = this.#store.counts
+      .keys("pending")
+      .map((lane) => (this.#isOverdrawn(lane) ? nowMs + HOLD_MS_MAX : this.#nextStartMs(lane)));
     return checkMs === undefined ? undefined : Math.min(checkMs, ...startsMs);
+  }
+
+  #checkRunner(job: Job, nowMs: number): void {
+    const { isClaimed, claimByMs = nowMs } = job;
+    if (isClaimed) return this.report(job, { kind: "lost" }, nowMs);
+    if (nowMs >= claimByMs) return this.report(job, NOT_STARTED, nowMs);
+    this.#store.replace(job, { ...job, checkAtMs: Math.min(nowMs + SILENCE_MS_MAX, claimByMs) });
+    this.#ports.onUnclaimed(job);
+  }
+
+  #isOverdrawn(lane: string): boolean {
+    const { counts, jobs, queues } = this.#store;
+    const exceeds = ({ storageBytesMax }: StorageSettings): boolean =>
+      counts.get("bytes") > STORAGE_OVERDRAFT * storageBytesMax;
+    return (
+      exceeds(this.#settings) &&
+      exceeds(this.#settingsFor(jobs.headOf(queues.first(lane)?.key ?? "") ?? {}))
+    );
   }
 
   #nextStartMs(lane: string): number {
     const { counts, queues } = this.#store;
-    if (this.isPaused) return Infinity;
-    if (counts.get("bytes") > STORAGE_OVERDRAFT * this.#settings.storageBytesMax) return Infinity;
+    if (this.isPaused || this.#isOverdrawn(lane)) return Infinity;
     const opensAtMs = this.#lane(lane).opensAtMs(counts.get("running", lane));
     return Math.max(opensAtMs, queues.first(lane)?.dueAtMs ?? Infinity);
   }
@@ -258,7 +298,11 @@ export class Backlog {
     return lane;
   }
 
-  #moment(nowMs: number): Moment {
-    return { nowMs, retentionMs: this.#settings.retentionMs };
+  #settingsFor({ origin }: Pick<Job, "origin">): StorageSettings {
+    return origin?.settings ?? this.#settings;
+  }
+
+  #moment(job: Job, nowMs: number): Moment {
+    return { nowMs, retentionMs: this.#settingsFor(job).retentionMs };
   }
 }

@@ -20,6 +20,12 @@ export const QUEUE_PATIENCE_MS = 60_000;
 export const BEAT_INTERVAL_MS = 5000;
 /** A runner that is silent for this long is taken for dead. */
 export const SILENCE_MS_MAX = 3 * BEAT_INTERVAL_MS;
+/** A runner begins in an alarm, which may ring a minute late. */
+export const START_MS_MAX = 90_000;
+/** How long a policy may take to reach every object. Cloudflare gives a busy one five minutes by default. */
+export const DEPLOY_MS_MAX = 10 * 60_000;
+/** How often an object that waits for a deploy wakes. It takes the new code after 10 idle seconds. */
+export const DEPLOY_CHECK_MS = 15_000;
 
 export interface JobError {
   readonly code: string;
@@ -51,6 +57,27 @@ export interface JobCount {
   readonly max: number;
   readonly shadow: boolean;
   readonly isPerUser?: boolean;
+}
+
+/** The part of the policy's `[jobs]` that a Jobs object goes by. */
+export interface StorageSettings {
+  readonly storageBytesMax: number;
+  readonly retentionMs: number;
+}
+
+/** The policies under which a job was submitted, or last retried. */
+export interface JobOrigin {
+  /** Of the Worker's policy. */
+  readonly policyVersion: string;
+  /** Of the one that the Jobs object had then. */
+  readonly objectVersion: string;
+  readonly atMs: number;
+  /** Of the call that the Worker's policy would make. */
+  readonly callDigest: string | undefined;
+  /** The Worker's, if they were not the object's. */
+  readonly settings: StorageSettings | undefined;
+  /** The Worker's policy sends its notice where the object's did not. */
+  readonly hasOtherReceiver: boolean;
 }
 
 /** What is fixed when a job is accepted. */
@@ -93,10 +120,16 @@ export interface Job extends JobTerms {
   /** Counts every start, deferred ones too. What an earlier run says is ignored. */
   readonly run: number;
   readonly isClaimed: boolean;
+  /** When a runner that has not claimed it is given up. */
+  readonly claimByMs?: number;
+  /** Absent if release 0.1 accepted it. */
+  readonly origin?: JobOrigin;
+  /** The versions of the policy that may end it in this run. Absent if any may. */
+  readonly trustedPolicies?: readonly string[];
   readonly attempts: number;
   /** Attempts that count against `attemptsMax`. */
   readonly failures: number;
-  /** Runs whose runner died. */
+  /** Runs whose runner died, or never began. */
   readonly losses: number;
   readonly createdAtMs: number;
   readonly deadlineAtMs: number;

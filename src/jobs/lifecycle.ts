@@ -2,6 +2,7 @@ import { backoffMs } from "../upstream/backoff.ts";
 import {
   isFinished,
   SILENCE_MS_MAX,
+  START_MS_MAX,
   type Job,
   type JobError,
   type JobResult,
@@ -13,6 +14,8 @@ const BACKOFF_MS_MAX = 5 * 60_000;
 /** A crash is no fault of the job's, unless it keeps happening. */
 export const LOSSES_MAX = 20;
 const LOSS_BACKOFF_MS = 250;
+const DEPLOY_WAIT_MS_MIN = 1000;
+const DEPLOY_WAIT_MS_MAX = 30_000;
 
 /** How a run ended. */
 export type RunReport =
@@ -23,9 +26,10 @@ export type RunReport =
       readonly waitMs: number;
       readonly isForSlot: boolean;
     }
-  /** Admission said never. */
-  | { readonly kind: "rejected"; readonly error: JobError }
-  | { readonly kind: "lost" }
+  /** Admission said never, under the policy of that version. */
+  | { readonly kind: "rejected"; readonly error: JobError; readonly policyVersion?: string }
+  /** Without an `error`, a restart cut it off. */
+  | { readonly kind: "lost"; readonly error?: JobError }
   | {
       /** The upstream was called. */
       readonly kind: "completed" | "failed" | "retry" | "dead";
@@ -44,10 +48,19 @@ const DEADLINE_PASSED = {
   message: "The job could not start before its deadline.",
 };
 const RUNNER_LOST = { code: "runner_lost", message: "The attempt was cut off by a restart." };
+/** The cause is in the log, as it may describe the operator's systems. */
+export const NOT_STARTED: RunReport = {
+  kind: "lost",
+  error: { code: "runner_not_started", message: "The gateway could not begin the attempt." },
+};
+export const RUNNER_FAILED: RunReport = {
+  kind: "lost",
+  error: { code: "runner_failed", message: "The gateway failed while it made the attempt." },
+};
 
 export function accept(
   terms: JobTerms,
-  stored: Pick<Job, "sequence" | "countKeys" | "requestBytes" | "bodyBytes">,
+  stored: Pick<Job, "sequence" | "countKeys" | "requestBytes" | "bodyBytes" | "origin">,
   nowMs: number,
 ): Job {
   const deadlineAtMs = nowMs + terms.lifetimeMs;
@@ -105,6 +118,7 @@ export function start(job: Job, nowMs: number): Job {
     status: "running",
     run,
     isClaimed: false,
+    claimByMs: nowMs + START_MS_MAX,
     refusedUntilMs: undefined,
     progress: undefined,
     result: undefined,
@@ -116,6 +130,18 @@ function requeue(job: Job, dueAtMs: number, moment: Moment): Job {
   if (job.isSuperseded) return supersede(job, moment);
   if (Math.max(dueAtMs, moment.nowMs) >= job.deadlineAtMs) return expire(job, moment);
   return { ...job, status: "pending", dueAtMs, checkAtMs: job.deadlineAtMs };
+}
+
+/** A policy that may be older than the job's has rejected it. It asks again, less often as it ages. */
+export function awaitDeploy(job: Job, rejection: JobError, moment: Moment): Job {
+  const ageMs = moment.nowMs - (job.origin?.atMs ?? job.createdAtMs);
+  const waitMs = Math.min(Math.max(ageMs / 2, DEPLOY_WAIT_MS_MIN), DEPLOY_WAIT_MS_MAX);
+  const lastError = {
+    code: "deploy_pending",
+    message: `The job waits for a deploy to finish. Under another policy: ${rejection.message}`,
+  };
+  const startedAtMs = job.attempts > 0 ? job.startedAtMs : undefined;
+  return requeue({ ...job, startedAtMs, lastError }, moment.nowMs + Math.ceil(waitMs), moment);
 }
 
 /** A dead job gets its attempts and its time again. */
@@ -155,7 +181,7 @@ export function conclude(job: Job, report: RunReport, moment: Moment, random: nu
       ...job,
       losses: job.losses + 1,
       attempts: job.attempts + Number(job.isClaimed),
-      lastError: RUNNER_LOST,
+      lastError: report.error ?? RUNNER_LOST,
     };
     if (lost.losses >= LOSSES_MAX) return finish(lost, "dead", moment);
     // A first loss is most likely a restart, after which there is nothing to wait for.

@@ -1,30 +1,24 @@
 import { toHeaderValue } from "../http/head.ts";
 import { tenantIdOf } from "../identity/caller.ts";
 import { importHmacKey } from "../identity/hmac.ts";
-import type { Database } from "../storage/database.ts";
+import { DAY_MS } from "../policy/units.ts";
 import { toBytes } from "../streams/bytes.ts";
 import { backoffMs } from "../upstream/backoff.ts";
+import { readRetryAfterMs } from "../upstream/judge.ts";
 import type { Job } from "./job.ts";
+import type { ReceiverPause } from "./notice-table.ts";
 import { viewJob } from "./view.ts";
 
-export const CREATE_NOTICES = `
-  CREATE TABLE notices (
-    id TEXT PRIMARY KEY,
-    route TEXT NOT NULL,
-    body TEXT NOT NULL,
-    tries INTEGER NOT NULL,
-    due_at_ms INTEGER NOT NULL
-  );
-  CREATE INDEX notices_by_due ON notices (due_at_ms)`;
-
-/** A notice is dropped once this many later ones have been made. */
-export const NOTICES_MAX = 10_000;
 export const NOTICE_TRIES_MAX = 10;
 export const NOTICE_TIMEOUT_MS = 15_000;
 const BACKOFF_FIRST_MS = 2000;
 const BACKOFF_MS_MAX = 3_600_000;
 /** Steeper than doubling, so that ten tries span hours. */
 const DOUBLINGS_PER_TRY = 2;
+/** The longest that a receiver is left alone, for a 410 or a `Retry-After`. */
+export const RECEIVER_PAUSE_MS_MAX = DAY_MS;
+/** Standard Webhooks asks a sender to slow down at these. */
+const THROTTLING_STATUSES = new Set([429, 502, 504]);
 
 export interface Notice {
   readonly id: string;
@@ -55,71 +49,39 @@ export function subjectOf({ body }: Pick<Notice, "body">): Subject {
   return { type, tenant: tenant && toHeaderValue(tenant), jobId, upstream, limit };
 }
 
-/** Notices that have yet to be delivered. Their address stays in the policy, as it may hold a secret. */
-export class NoticeTable {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
-
-  add({ id, route, body }: Omit<Notice, "tries">, nowMs: number): void {
-    this.#database.write(
-      "INSERT OR IGNORE INTO notices VALUES (?, ?, ?, 0, ?)",
-      id,
-      route,
-      body,
-      nowMs,
-    );
-    this.#database.erase(
-      "DELETE FROM notices WHERE rowid <= (SELECT max(rowid) FROM notices) - ?",
-      NOTICES_MAX,
-    );
-  }
-
-  /** Hands out due notices. Each comes due again unless it is settled, so a crash loses none. */
-  take(count: number, nowMs: number): Notice[] {
-    const query =
-      "SELECT id, route, body, tries + 1 AS tries FROM notices WHERE due_at_ms <= ? ORDER BY due_at_ms LIMIT ?";
-    const notices = this.#database.rows<Notice>(query, nowMs, count);
-    for (const notice of notices) this.#postpone(notice, nowMs + 2 * NOTICE_TIMEOUT_MS);
-    return notices;
-  }
-
-  settle(notice: Notice, isDone: boolean, nowMs: number, random: number): void {
-    if (isDone || notice.tries >= NOTICE_TRIES_MAX)
-      return this.#database.erase("DELETE FROM notices WHERE id = ?", notice.id);
-    const steps = 1 + (notice.tries - 1) * DOUBLINGS_PER_TRY;
-    this.#postpone(notice, nowMs + backoffMs(steps, BACKOFF_FIRST_MS, BACKOFF_MS_MAX, random));
-  }
-
-  nextDueMs(): number | undefined {
-    return this.#database.value("SELECT min(due_at_ms) FROM notices");
-  }
-
-  #postpone({ id, tries }: Notice, dueAtMs: number): void {
-    this.#database.erase(
-      "UPDATE notices SET tries = ?, due_at_ms = ? WHERE id = ?",
-      tries,
-      dueAtMs,
-      id,
-    );
-  }
+export function nextTryMs({ tries }: Notice, nowMs: number, random: number): number {
+  const steps = 1 + (tries - 1) * DOUBLINGS_PER_TRY;
+  return nowMs + backoffMs(steps, BACKOFF_FIRST_MS, BACKOFF_MS_MAX, random);
 }
 
-/** The headers of a Standard Webhooks message. */
+/** What a receiver's refusal of one notice asks of all the others. */
+export function pauseAskedBy(
+  { status, headers }: Response,
+  nowMs: number,
+): ReceiverPause | undefined {
+  if (status === 410) return { untilMs: nowMs + RECEIVER_PAUSE_MS_MAX, isGone: true };
+  const waitMs =
+    readRetryAfterMs(headers, nowMs) ?? (THROTTLING_STATUSES.has(status) ? BACKOFF_FIRST_MS : 0);
+  if (waitMs === 0) return undefined;
+  return { untilMs: nowMs + Math.ceil(Math.min(waitMs, RECEIVER_PAUSE_MS_MAX)), isGone: false };
+}
+
+/** The headers of a Standard Webhooks message, with a signature by each key. */
 export async function signNotice(
   { id, body }: Pick<Notice, "id" | "body">,
-  key: Uint8Array,
+  keys: readonly Uint8Array[],
   nowMs: number,
 ): Promise<Record<string, string>> {
   const timestamp = String(Math.floor(nowMs / 1000));
-  const hmac = await importHmacKey(key);
-  const signature = await crypto.subtle.sign("HMAC", hmac, toBytes(`${id}.${timestamp}.${body}`));
+  const signed = toBytes(`${id}.${timestamp}.${body}`);
+  const signatures = keys.map(async (key) => {
+    const signature = await crypto.subtle.sign("HMAC", await importHmacKey(key), signed);
+    return `v1,${btoa(String.fromCharCode(...new Uint8Array(signature)))}`;
+  });
   return {
     "content-type": "application/json",
     "webhook-id": id,
     "webhook-timestamp": timestamp,
-    "webhook-signature": `v1,${btoa(String.fromCharCode(...new Uint8Array(signature)))}`,
+    "webhook-signature": (await Promise.all(signatures)).join(" "),
   };
 }

@@ -1,6 +1,7 @@
 import type { Remote } from "../tenant/rpc.ts";
 import type { Job, JobCount, JobProgress, JobTerms, StoredHead } from "./job.ts";
 import type { RunReport } from "./lifecycle.ts";
+import type { SubmittersPolicy } from "./origin.ts";
 import type { JobFilter } from "./store/job-table.ts";
 
 export interface Submission {
@@ -10,6 +11,8 @@ export interface Submission {
   readonly counts: readonly JobCount[];
   /** The upstream's `requests` capacity, which bounds the drain before any has been measured. */
   readonly pace?: { readonly burst: number; readonly intervalMs: number };
+  /** During a deploy, a Worker of the release before may not say. */
+  readonly policy?: SubmittersPolicy;
 }
 
 export interface Accepted {
@@ -52,7 +55,11 @@ export interface JobsRpc {
   list(filter: JobFilter): Job[];
   cancel(id: string): Job | undefined;
   purge(id: string): void;
-  retry(id: string, counts: readonly JobCount[]): Accepted | Declined | undefined;
+  retry(
+    id: string,
+    counts: readonly JobCount[],
+    policy?: SubmittersPolicy,
+  ): Accepted | Declined | undefined;
   readChunk(id: string, part: "body" | "result", position: number): Uint8Array | undefined;
   /** The unfinished jobs under each limit's partition. */
   countsOf(keys: readonly string[]): number[];
@@ -69,6 +76,7 @@ export interface JobsRpc {
 }
 
 export interface RunnerRpc {
+  /** It may be called again for the same run. */
   start(run: RunId): Promise<void>;
   stop(): void;
 }
@@ -77,9 +85,11 @@ export type JobsStub = Remote<JobsRpc>;
 export type RunnerStub = Remote<RunnerRpc>;
 
 /** What a runner tells the Worker, in `props`, which no header can imitate. */
-export interface JobProps extends RunId, Pick<JobTerms, "plan" | "key" | "user" | "route"> {
+export interface JobProps
+  extends RunId, Pick<Job, "plan" | "key" | "user" | "route" | "trustedPolicies"> {
   /** Those before this run. During a deploy, a runner of the release before may not say. */
   readonly attempts?: number;
+  readonly callDigest?: string;
 }
 
 export function runnerName({ id, run }: Pick<RunId, "id" | "run">): string {

@@ -7,16 +7,17 @@ import type { Send } from "../gate/outbound.ts";
 import { pass } from "../gate/passage.ts";
 import { underRightPlan, withAssignedPlan } from "../gate/tenant-memory.ts";
 import { Refusal } from "../http/refusal.ts";
-import { isAnonymous, tenantIdOf } from "../identity/caller.ts";
 import type { Circumstances } from "../policy/facts.ts";
 import { canonicalPath } from "../policy/pattern.ts";
 import type { Policy, Route } from "../policy/policy.ts";
 import { collect } from "./collect.ts";
 import { ATTEMPT_MS_MAX, QUEUE_PATIENCE_MS } from "./job.ts";
 import type { RunReport } from "./lifecycle.ts";
+import { basePlanOf, callDigestOf, isTrusted } from "./origin.ts";
 import type { JobProps, JobsStub } from "./rpc.ts";
 import {
   brokenOff,
+  CALL_DIFFERS,
   reportOfAnswer,
   reportOfRefusal,
   RESULT_TOO_LARGE,
@@ -44,9 +45,7 @@ async function answer(
   request: Circumstances,
 ): Promise<Response> {
   const { tenant, user, key } = job;
-  const basePlan = isAnonymous(tenant)
-    ? policy.plan(job.plan).name
-    : policy.planNameFor(tenantIdOf(tenant), job.plan);
+  const basePlan = basePlanOf(policy, job);
   exchange.route = route;
   exchange.tenant = tenant;
   const body = new RequestBody(exchange, route.bodyBytesMax);
@@ -83,6 +82,14 @@ async function attemptJob(run: Run): Promise<RunReport | undefined> {
   const named = policy.routes.find(
     (route) => route.name === job.route && route.matchesHead(request),
   );
+  // An outdated policy might call the wrong upstream, whose answer would be final.
+  const mayCall =
+    isTrusted(job.trustedPolicies, policy.version()) ||
+    (named && job.callDigest === (await callDigestOf(policy, named, job)));
+  if (!mayCall) {
+    exchange.finish("deploy_pending");
+    return CALL_DIFFERS;
+  }
   if (!named) {
     exchange.finish("route_gone");
     return ROUTE_GONE;
@@ -113,13 +120,14 @@ async function attemptJob(run: Run): Promise<RunReport | undefined> {
 
 /** Makes one attempt at a job for its runner, and reports to the Jobs object how it went. */
 export async function runJob(run: Run): Promise<Response> {
-  const { exchange, job, env } = run;
+  const { exchange, job, policy, env } = run;
   exchange.note({ job_id: job.id, job_run: job.run, attempt: (job.attempts ?? 0) + 1 });
   try {
     const report = await attemptJob(run);
     if (report && exchange.interruption !== "client_left") {
+      const told = { ...report, policyVersion: policy.version() };
       // Reporting twice does no harm, and not reporting would have the work done again.
-      const deliver = (): Promise<void> => env.JOBS.getByName(job.tenant).report(job, report);
+      const deliver = (): Promise<void> => env.JOBS.getByName(job.tenant).report(job, told);
       await deliver().catch(deliver);
     }
   } finally {

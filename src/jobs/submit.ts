@@ -13,6 +13,7 @@ import type { JobSettings } from "../policy/policy.ts";
 import { DAY_MS } from "../policy/units.ts";
 import { readWishes, type Wishes } from "../upstream/wishes.ts";
 import { JOB_BODY_BYTES_MAX } from "./job.ts";
+import { describePolicy } from "./origin.ts";
 import type { Accepted, Declined } from "./rpc.ts";
 import { paceOf, prefersAsync, storedHead, termsOf } from "./submission.ts";
 import { viewJob } from "./view.ts";
@@ -86,7 +87,14 @@ async function store(
   if (denial) return denial;
   const request = { head: storedHead(passage), body };
   const terms = await termsOf(passage, caller, settings, wishes, request);
-  const submission = { ...request, terms, counts: admission.jobCounts, pace: paceOf(passage) };
+  const policy = await describePolicy(passage.policy, terms);
+  const submission = {
+    ...request,
+    terms,
+    policy,
+    counts: admission.jobCounts,
+    pace: paceOf(passage),
+  };
   // The reply leaves the object only when its write is durable.
   const reply = await passage.env.JOBS.getByName(caller.tenant)
     .submit(submission)

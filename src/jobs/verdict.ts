@@ -30,6 +30,12 @@ export const ROUTE_GONE: RunReport = {
   error: { code: "route_gone", message: "The job's route is no longer in the policy." },
 };
 
+/** Only a policy that may be out of date says this, so it never ends a job. */
+export const CALL_DIFFERS: RunReport = {
+  kind: "rejected",
+  error: { code: "deploy_pending", message: "The job's route, upstream or plan is different." },
+};
+
 export function brokenOff(code: string): RunReport {
   if (code === "event_too_large") return RESULT_TOO_LARGE;
   return { kind: "retry", error: { code, message: "The upstream's answer broke off." } };

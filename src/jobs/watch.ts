@@ -1,13 +1,24 @@
 import { deadJobAlert } from "../alerts/alert.ts";
+import { describeError } from "../http/refusal.ts";
 import { JOBS } from "../metrics/catalog.ts";
 import { log } from "../telemetry/log.ts";
 import { reporter, tally } from "../telemetry/reporter.ts";
 import { isFinished, type Job } from "./job.ts";
+import type { RunId } from "./rpc.ts";
 import type { JobStore } from "./store/store.ts";
 
 /** A backlog's gauges outlast its object's sleep by this much, and the sleep counts for an hour at most. */
 const GRACE_MS = 60_000;
 const SLEEP_MS_MAX = 3_600_000;
+
+/** An error's message for the log, without any address, which may hold a secret. */
+export function causeOf(error: unknown): string {
+  return describeError(error).replace(/https?:\S*/g, "the address");
+}
+
+export function logNotRun({ id, tenant }: RunId, cause: string, status?: number): void {
+  log("job_not_run", { job_id: id, tenant, status, cause });
+}
 
 /** Logs and counts the end of an attempt, and the end of a job. */
 export function watchChange(before: Job, after: Job, nowMs: number): void {

@@ -3,6 +3,7 @@ import { toNanos } from "../budget/money.ts";
 import type { StreamOptions } from "../streams/options.ts";
 import { compileCondition, type Condition } from "./condition.ts";
 import type { Circumstances } from "./facts.ts";
+import { fingerprint } from "./fingerprint.ts";
 import { APP, appRoute } from "./host.ts";
 import { compilePathPattern } from "./pattern.ts";
 import { compilePlanCatalog, type PlanCatalog } from "./plan-catalog.ts";
@@ -11,7 +12,7 @@ import type { PolicyConfig, RouteConfig, StreamConfig } from "./schema.ts";
 import { route as routeSchema } from "./schema/routes.ts";
 import { upstream as upstreamSchema } from "./schema/upstreams.ts";
 import { compileUpstream, type Upstream } from "./upstreams.ts";
-import { readWebhookKey } from "./webhook-secret.ts";
+import { readWebhookKeys, splitSecrets } from "./webhook-secret.ts";
 
 /** Where a route sends a request: its own upstream, or one of its fallbacks. */
 export interface Choice {
@@ -62,11 +63,13 @@ export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
 
 /** A checked policy, compiled once for the hot path. */
 export interface Policy extends PlanCatalog {
+  /** The same in every isolate that has this policy, with the same secrets in it. */
+  readonly version: () => string;
   readonly auth: PolicyConfig["auth"];
   readonly jobs: PolicyConfig["jobs"];
   readonly alertWebhook: string | undefined;
-  /** What notices are signed with. */
-  readonly webhookKey: Uint8Array | undefined;
+  /** Each of them signs every notice. */
+  readonly webhookKeys: readonly Uint8Array[];
   /** Absent while the operator's routes are off. */
   readonly adminToken: string | undefined;
   /** The first signs API keys, and all verify them. */
@@ -84,6 +87,8 @@ export interface Policy extends PlanCatalog {
 const DEFAULT_OUTPUT_TOKENS = 1024;
 const JOB_ATTEMPTS_DEFAULT = 5;
 const JOB_BACKOFF_MS_DEFAULT = 500;
+/** About 31 bits: enough to tell two deploys apart, and too few to give away the secrets in them. */
+const VERSION_CHARS = 6;
 
 function countStrippedSegments({ strip_prefix: prefix, path }: RouteConfig): number {
   if (prefix === false) return 0;
@@ -199,17 +204,16 @@ export function compilePolicy(
   const routes = config.routes.map((it) => [it.path, compileRoute(it, upstreams)] as const);
   const defaultRoute = compileDefaultRoute(config, upstreams);
   const { plans, tenants } = config;
+  let version: string | undefined;
   return {
     ...compilePlanCatalog({ plans, tenants, defaultPlan: auth.default_plan }),
+    version: () => (version ??= fingerprint(config).slice(-VERSION_CHARS)),
     auth,
     jobs: config.jobs,
     alertWebhook: config.alerts.webhook,
-    webhookKey: readWebhookKey(env.WEBHOOK_SECRET),
+    webhookKeys: readWebhookKeys(env.WEBHOOK_SECRET),
     adminToken: secret("ADMIN_TOKEN") || undefined,
-    keySecrets: secret("KEY_SECRET")
-      .split(",")
-      .map((it) => it.trim())
-      .filter(Boolean),
+    keySecrets: splitSecrets(env.KEY_SECRET),
     defaultRoute,
     hasHost: [...upstreams.values()].some(({ isHost }) => isHost),
     routes: routes.map(([, route]) => route),

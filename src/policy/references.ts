@@ -3,7 +3,7 @@ import type { Host } from "./host.ts";
 import { conditionsOf, dangling, outlineOf, type Outline } from "./outline.ts";
 import { checkRoutes } from "./route-checks.ts";
 import { ONE_ADDRESS } from "./schema/upstreams.ts";
-import { readWebhookKey } from "./webhook-secret.ts";
+import { readWebhookKeys } from "./webhook-secret.ts";
 
 function* checkAuth({ auth, tenants, plans, routes }: Outline, host?: Host): Generator<Fault> {
   const planNames = Object.keys(plans);
@@ -106,9 +106,9 @@ function* checkNotices(
   { routes, alerts }: Outline,
   env: Readonly<Record<string, unknown>>,
 ): Generator<Fault> {
-  if (readWebhookKey(env.WEBHOOK_SECRET)) return;
+  if (readWebhookKeys(env.WEBHOOK_SECRET).length > 0) return;
   const message =
-    'needs the secret WEBHOOK_SECRET to sign with, as text or as whsec_ and base64; run "wrangler secret put WEBHOOK_SECRET"';
+    'needs the secret WEBHOOK_SECRET to sign with, as text or as whsec_ and base64, or several of those with commas between; run "wrangler secret put WEBHOOK_SECRET"';
   for (const [index, { notify }] of routes.entries()) {
     if (notify !== undefined) yield { path: ["routes", index, "notify"], message };
   }

@@ -2,11 +2,23 @@ import { fromBase64, toBytes } from "../streams/bytes.ts";
 
 const BASE64_SECRET = /^whsec_((?:[\da-z+/]{4})*(?:[\da-z+/]{2}(?:==)?|[\da-z+/]{3}=?)?)$/i;
 
-/** The key in `WEBHOOK_SECRET`: base64 behind `whsec_`, as Standard Webhooks writes it, or else plain text. */
-export function readWebhookKey(secret: unknown): Uint8Array | undefined {
-  if (typeof secret !== "string") return undefined;
+/** The parts of a secret that is a list while it rotates. */
+export function splitSecrets(list: unknown): string[] {
+  const parts = typeof list === "string" ? list.split(",") : [];
+  return parts.map((part) => part.trim()).filter(Boolean);
+}
+
+function readKey(secret: string): Uint8Array | undefined {
+  if (!secret.startsWith("whsec_")) return toBytes(secret);
   const base64 = BASE64_SECRET.exec(secret)?.[1];
-  if (base64 === undefined && secret.startsWith("whsec_")) return undefined;
-  const key = base64 === undefined ? toBytes(secret) : fromBase64(base64);
-  return key.length > 0 ? key : undefined;
+  return base64 ? fromBase64(base64) : undefined;
+}
+
+/**
+ * The keys in `WEBHOOK_SECRET`, each base64 behind `whsec_`, as Standard Webhooks writes it, or else
+ * plain text. If one is malformed there are none, so that a rotation cannot half work.
+ */
+export function readWebhookKeys(list: unknown): Uint8Array[] {
+  const keys = splitSecrets(list).map(readKey);
+  return keys.every((key) => key !== undefined) ? keys : [];
 }

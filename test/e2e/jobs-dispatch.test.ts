@@ -10,7 +10,7 @@ const rig = useJobs((url) => ({
   plans: { "one-slot": { limits: { slots: { concurrent: 1 } } } },
   upstreams: {
     other: { url },
-    impatient: { url, timeout: "1s" },
+    impatient: { url, timeout: "500ms" },
     retrying: { url, retries: 3 },
     narrow: { url, capacity: { concurrent: 1 }, classes: { all: classes } },
     split: {
@@ -77,7 +77,7 @@ describe("an attempt", () => {
     expect(outcome(await caller.retry(job.id))).toBe("409 job_conflict");
   });
 
-  test.for([429, 409, 500])(
+  test.concurrent.for([429, 409, 500])(
     "waits for the Retry-After of a %i, and says until when",
     async (status) => {
       const caller = await rig.caller();
@@ -138,6 +138,7 @@ test("a job is dead after five attempts, is listed so, and runs again on request
 
   const [earlier, ...attempts] = caller.calls();
   const key = attempts[0].headers["idempotency-key"];
+  expect(key).toBe(`"${id}"`);
   expect(key).not.toBe(earlier.headers["idempotency-key"]);
   const attempt = { text: "doomed", headers: { "idempotency-key": key, "x-request-id": id } };
   expect(attempts).toMatchObject(Array(7).fill(attempt));
@@ -152,7 +153,7 @@ describe("admission", () => {
     return () => response.end() && live;
   }
 
-  test.for([
+  test.concurrent.for([
     { place: "the tenant's slot", plan: "one-slot", path: "/asked/" },
     { place: "the upstream's slot", plan: "test", path: "/narrow/" },
     { place: "its class's slot", plan: "test", path: "/batch/", jobPath: "/same-class/" },
@@ -228,7 +229,7 @@ describe("a user's ordered jobs", () => {
   test("skip one that was cancelled and one whose deadline has passed", async () => {
     const { caller, unblock } = await blocked();
     const canceled = await caller.submit("/ordered/", "canceled");
-    const late = await caller.submit("/ordered/", "late", { "sluice-deadline": "1s" });
+    const late = await caller.submit("/ordered/", "late", { "sluice-deadline": "300ms" });
     const last = await caller.submit("/ordered/", "last");
     expect((await caller.cancel(canceled)).body.status).toBe("canceled");
     expect(await caller.ended(late)).toMatchObject({

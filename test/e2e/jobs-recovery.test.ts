@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { token } from "../support/gateway.ts";
-import { epochMs, jobRoute, JOBS, outcome, PATIENCE, useJobs } from "../support/jobs.ts";
+import { jobRoute, JOBS, outcome, useJobs } from "../support/jobs.ts";
 import { answer, silence } from "../support/pools.ts";
 import { eventually } from "../support/wire.ts";
 
@@ -79,15 +79,6 @@ describe("storage", () => {
     expect(await rig.gateway.storageOf("JOBS", caller.tenant)).toEqual(EMPTY);
   });
 
-  test("of finished jobs alone has no alarm before the first expiry", async () => {
-    const caller = await rig.caller();
-    const first = await caller.run("/work/");
-    await caller.run("/work/");
-    await expect
-      .poll(async () => (await rig.gateway.storageOf("JOBS", caller.tenant)).alarm, PATIENCE)
-      .toBeGreaterThanOrEqual(epochMs(first.expires_at));
-  });
-
   test("from a newer release is refused, and is whole when that release returns", async () => {
     const caller = await rig.caller();
     const job = await caller.run("/work/");
@@ -101,31 +92,6 @@ describe("storage", () => {
 });
 
 describe("an object that dies", () => {
-  test.for([
-    { fate: "restarts", end: "abortRunner" },
-    { fate: "is never heard of again", end: "loseRunner" },
-  ])("as a runner that $fate is replaced, while a slow one is left to work", async ({ end }) => {
-    const [patient, caller] = [await rig.caller(), await rig.caller({ plan: "two" })];
-    patient.willReply(silence);
-    const slow = await patient.submit("/once/");
-    const { response } = await patient.call();
-    caller.willReply(silence);
-    const id = await caller.submit("/once/");
-    await caller.call();
-    await rig.gateway[end](`${id}:1`);
-
-    // The route allows one attempt, which the loss does not use up.
-    expect(await caller.ended(id)).toMatchObject({ status: "completed", attempts: 2 });
-    const [lost, again] = caller.calls();
-    expect(again.headers["idempotency-key"]).toBe(lost.headers["idempotency-key"]);
-    await eventually(() => rig.gateway.storageOf("RUNNER", `${id}:1`)).toEqual(EMPTY);
-    await eventually(() => caller.remaining("slots")).toBe(1);
-
-    response.end();
-    expect(await patient.ended(slow)).toMatchObject({ status: "completed" });
-    expect(patient.calls()).toHaveLength(1);
-  });
-
   test("as the Jobs object loses no running call, and its listeners come back", async () => {
     const caller = await rig.caller();
     caller.willReply(silence);

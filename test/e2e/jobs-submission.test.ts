@@ -234,6 +234,7 @@ describe("Idempotency-Key", () => {
     const calls = [...ann.calls(), ...namesake.calls()];
     expect(new Set(jobs.map((job) => job.id)).size).toBe(3);
     expect(new Set(calls.map((call) => call.headers["idempotency-key"])).size).toBe(3);
+    for (const { headers } of calls) expect(headers["idempotency-key"]).toMatch(/^"[\w-]+"$/);
   });
 });
 

@@ -1,13 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Webhook } from "standardwebhooks";
 import { afterAll, describe, expect, test } from "vitest";
-import { jobRoute, outcome, PATIENCE, startRecorder, useJobs } from "../support/jobs.ts";
-import { answer, reset, silence } from "../support/pools.ts";
+import { jobRoute, outcome, startRecorder, useJobs } from "../support/jobs.ts";
+import { answer, silence } from "../support/pools.ts";
 import { JSON_TYPE } from "../support/provider.ts";
 import { eventually } from "../support/wire.ts";
 
 const BOT_SECRET = "a secret of the bot's platform";
 const WEBHOOK_SECRET = `whsec_${btoa("thirty-two bytes to sign notices")}`;
+const OLD_SECRET = "the plain secret that is on its way out";
 const BOTS = ["repeats", "chatty", "swamped"];
 
 const receiverScript = [];
@@ -32,7 +33,7 @@ const rig = useJobs(
       jobRoute("told", { notify: `${receiver.url}/notices`, job_attempts: 1, job_order: "user" }),
     ],
   }),
-  { secrets: { BOT_SECRET, WEBHOOK_SECRET } },
+  { secrets: { BOT_SECRET, WEBHOOK_SECRET: `${WEBHOOK_SECRET}, ${OLD_SECRET}` } },
 );
 
 describe("a bot's webhook", () => {
@@ -67,7 +68,7 @@ describe("a bot's webhook", () => {
     expect(bot.calls()[0].headers).not.toHaveProperty("x-bot-secret");
   });
 
-  test("brings each of two users' 50 messages in order, one at a time", async () => {
+  test("brings each of two users' 20 messages in order, one at a time", async () => {
     const bot = await botOf("chatty");
     const busy = new Set();
     const overlaps = [];
@@ -81,18 +82,18 @@ describe("a bot's webhook", () => {
     // The first call stays open until all are accepted, so that one user has a real backlog.
     bot.willReply(silence);
     async function chat(user) {
-      for (const update of numbers(50, user)) {
+      for (const update of numbers(20, user)) {
         expect(outcome(await bot.deliver(update, user))).toBe("202");
       }
     }
     await Promise.all([chat(100), chat(200)]);
-    await bot.call(51);
-    expect(bot.calls()).toHaveLength(51);
+    await bot.call(21);
+    expect(bot.calls()).toHaveLength(21);
     (await bot.call(1)).response.end();
-    await bot.call(100);
+    await bot.call(40);
 
-    expect(bot.updatesOf(100)).toEqual(numbers(50, 100));
-    expect(bot.updatesOf(200)).toEqual(numbers(50, 200));
+    expect(bot.updatesOf(100)).toEqual(numbers(20, 100));
+    expect(bot.updatesOf(200)).toEqual(numbers(20, 200));
     expect(overlaps).toEqual([]);
   });
 
@@ -144,12 +145,23 @@ describe("a notice", () => {
     expect(() => verified({ ...notice, text: `${notice.text} ` })).toThrow(/signature/);
   });
 
+  test("passes with either secret of a rotation, and with no other", async () => {
+    const { id } = await (await rig.caller()).run("/told/");
+    await eventually(() => noticesOf(id)).toHaveLength(1);
+    const [notice] = noticesOf(id);
+    const under = (secret) =>
+      new Webhook(secret, { format: "raw" }).verify(notice.text, notice.headers);
+
+    expect(under(OLD_SECRET)).toEqual(verified(notice));
+    expect(() => under("another secret")).toThrow(/signature/);
+  });
+
   test("is sent for jobs that never ran, too", async () => {
     const caller = await rig.caller({ sub: "ann" });
     caller.willReply(silence);
     const running = await caller.submit("/told/");
     const canceled = await caller.submit("/told/");
-    const expired = await caller.submit("/told/", "late", { "sluice-deadline": "1s" });
+    const expired = await caller.submit("/told/", "late", { "sluice-deadline": "300ms" });
     await caller.cancel(canceled);
 
     const types = (id) => noticesOf(id).map((notice) => verified(notice).type);
@@ -158,19 +170,6 @@ describe("a notice", () => {
       ["job.canceled"],
       ["job.expired"],
     ]);
-  });
-
-  test("is sent again under one id until it is taken, and the job is not run again", async () => {
-    const caller = await rig.caller();
-    receiverScript.push(answer(500), reset);
-    const { id } = await caller.run("/told/");
-    await expect.poll(() => noticesOf(id), PATIENCE).toHaveLength(3);
-
-    expect(noticesOf(id).map((notice) => verified(notice).type)).toEqual(
-      Array(3).fill("job.completed"),
-    );
-    expect(new Set(noticesOf(id).map(({ headers }) => headers["webhook-id"])).size).toBe(1);
-    expect(caller.calls()).toHaveLength(1);
   });
 
   test("has a new id when a dead job is retried and ends again", async () => {

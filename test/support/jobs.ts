@@ -37,14 +37,15 @@ export async function startRecorder(reply) {
 
 /**
  * One gateway and one upstream for a test file. `policy(url)` gives the policy; the upstream `mock`
- * and the default plan `test`, which has `LIMITS`, are filled in.
+ * and the default plan `test`, which has `LIMITS`, are filled in. `options` may be a function of the
+ * whole policy.
  */
 export function useJobs(policy, options) {
   const scripts = new Map();
   const rig = {
-    /** A caller with a JWT, of a tenant of its own unless `tenant` names one. */
-    async caller({ plan = "test", ...claims } = {}) {
-      const caller = await callerOn(rig.gateway, plan, claims);
+    /** A caller with a JWT, of a tenant of its own unless `tenant` names one. `through` may be a front. */
+    async caller({ plan = "test", through = rig.gateway, ...claims } = {}) {
+      const caller = await callerOn(through, plan, claims);
       return withJobs(rig, caller, scriptOf(caller.tenant));
     },
     /** A caller that has no JWT, and that the policy takes for `tenant`. */
@@ -70,13 +71,23 @@ export function useJobs(policy, options) {
       upstreams: { mock: { url, prices: PRICES }, ...upstreams },
       ...rest,
     };
-    rig.gateway = await startGateway(rig.policy, options);
+    rig.gateway = await startGateway(
+      rig.policy,
+      typeof options === "function" ? options(rig.policy) : options,
+    );
   });
   afterAll(async () => {
     rig.upstream.stop();
     await rig.gateway?.stop();
   });
   return rig;
+}
+
+/** An EventSource would wait 3 s before it reconnects. */
+function reconnectingSoon(response) {
+  if (response.status !== 200) return response;
+  const start = (stream) => stream.enqueue(Buffer.from("retry: 50\n\n"));
+  return new Response(response.body.pipeThrough(new TransformStream({ start })), response);
 }
 
 function withJobs(rig, base, script) {
@@ -124,7 +135,9 @@ function withJobs(rig, base, script) {
     listen(id) {
       const source = new EventSource(`${rig.gateway.url}${JOBS}/${id}/events`, {
         fetch: (url, init) =>
-          fetch(url, { ...init, headers: { ...init.headers, ...base.headers } }),
+          fetch(url, { ...init, headers: { ...init.headers, ...base.headers } }).then(
+            reconnectingSoon,
+          ),
       });
       onTestFinished(() => source.close());
       const events = [];

@@ -1,23 +1,34 @@
 import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
-import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { Webhook } from "standardwebhooks";
+import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { Notifier } from "../../durable-objects/notifier.ts";
 import { Schema } from "../../durable-objects/schema.ts";
 import { breakerAlert } from "../../src/alerts/alert.ts";
+import { CREATE_PARKED_ALERTS, ParkedAlerts } from "../../src/alerts/parked-alerts.ts";
 import { namedTenant } from "../../src/identity/caller.ts";
-import { CREATE_NOTICES, noticeOf } from "../../src/jobs/notices.ts";
+import { ADD_NOTICE_WAITS, CREATE_NOTICES } from "../../src/jobs/notice-table.ts";
+import { noticeOf } from "../../src/jobs/notices.ts";
+import { parsePolicy } from "../../src/policy/load.ts";
+import { DAY_MS } from "../../src/policy/units.ts";
 import { isolate } from "../unit/support/reports.ts";
 
 const RECEIVER = "http://receiver.invalid/";
+const NEXT_RECEIVER = "http://next.invalid/";
 const KEY = new Uint8Array(32);
+const MINUTE_MS = 60_000;
+const START_MS = Date.parse("2100-01-01");
 
 let lines;
-let receive;
+let posts;
+let replies;
 beforeEach(() => {
-  lines = [];
-  receive = vi.fn(async () => new Response(null, { status: 503 }));
-  vi.setSystemTime("2100-01-01");
-  vi.stubGlobal("fetch", receive);
+  [lines, posts, replies] = [[], [], []];
+  vi.setSystemTime(START_MS);
+  vi.stubGlobal("fetch", async (url, init) => {
+    posts.push({ url, ...init, id: init.headers["webhook-id"], afterMs: Date.now() - START_MS });
+    return replies.shift()?.(init) ?? new Response(null, { status: 204 });
+  });
   vi.spyOn(console, "log").mockImplementation((line) => lines.push(JSON.parse(line)));
 });
 afterEach(() => {
@@ -26,50 +37,238 @@ afterEach(() => {
   vi.unstubAllGlobals();
 });
 
-test("a notice's first and last failure are logged, with its job and tenant", async () => {
-  const tenant = namedTenant("Київ");
-  const job = { id: "j", tenant, route: "work", status: "completed", revision: 3 };
-  await runInDurableObject(env.RUNNER.getByName(crypto.randomUUID()), async (_, { storage }) => {
-    const database = new Schema(storage, [CREATE_NOTICES]);
-    const notifier = new Notifier(database, { urlOf: () => RECEIVER, key: () => KEY });
-    notifier.add(noticeOf(job, 0));
-    while (notifier.nextDueMs !== undefined) {
-      vi.setSystemTime(notifier.nextDueMs);
-      await Promise.all(notifier.sendDue());
-    }
+const answer = (status, headers) => () => new Response(null, { status, headers });
+const notice = (id, route = "work") => ({ id: String(id), route, body: "{}" });
+const lost = () => lines.filter(({ event }) => event === "notice_lost").map(({ id }) => id);
+
+/** `work` gets a Notifier on new tables, and the policy that it reads. */
+const withNotifier = (work) =>
+  runInDurableObject(env.RUNNER.getByName(crypto.randomUUID()), (_, { storage }) => {
+    const policy = { url: RECEIVER, version: "first" };
+    const ports = {
+      urlOf: () => policy.url,
+      keys: () => [KEY],
+      policyVersion: () => policy.version,
+    };
+    return work(
+      new Notifier(new Schema(storage, [CREATE_NOTICES, ADD_NOTICE_WAITS]), ports),
+      policy,
+    );
   });
 
-  const fields = {
-    time: expect.any(String),
-    id: "msg_j_3",
-    type: "job.completed",
-    job_id: "j",
-    tenant,
-    route: "work",
-    cause: "The receiver answered 503",
-  };
-  expect(lines).toEqual([
-    { event: "notice_failed", ...fields },
-    { event: "notice_lost", ...fields },
-  ]);
+/** Wakes it whenever it asks, until it has nothing left to do before `untilMs`. */
+async function drain(notifier, untilMs = Infinity) {
+  while ((notifier.nextDueMs ?? Infinity) < START_MS + untilMs) {
+    vi.setSystemTime(Math.max(Date.now(), notifier.nextDueMs));
+    await Promise.all(notifier.sendDue());
+  }
+}
+
+describe("a notice", () => {
+  test("has its first and last failure logged, with its job and tenant", () =>
+    withNotifier(async (notifier) => {
+      const tenant = namedTenant("Київ");
+      replies = Array(10).fill(answer(503));
+      notifier.add(
+        noticeOf({ id: "j", tenant, route: "work", status: "completed", revision: 3 }, 0),
+      );
+      await drain(notifier);
+
+      const fields = {
+        time: expect.any(String),
+        id: "msg_j_3",
+        type: "job.completed",
+        job_id: "j",
+        tenant,
+        route: "work",
+        cause: "The receiver answered 503",
+      };
+      expect(lines).toEqual([
+        { event: "notice_failed", ...fields },
+        { event: "notice_lost", ...fields },
+      ]);
+    }));
+
+  test("is sent again under one id until it is taken, signed anew each time", () =>
+    withNotifier(async (notifier) => {
+      replies = [answer(500), () => Promise.reject(new Error("reset"))];
+      notifier.add(notice("a"));
+      await drain(notifier);
+
+      expect(posts.map(({ id }) => id)).toEqual(["a", "a", "a"]);
+      for (const { body, headers, afterMs } of posts) {
+        vi.setSystemTime(START_MS + afterMs);
+        expect(new Webhook(KEY, { format: "raw" }).verify(body, headers)).toEqual({});
+      }
+    }));
+
+  test("is dropped and logged when 10,000 later ones have been made", () =>
+    withNotifier((notifier) => {
+      for (let at = 0; at < 10_000; at++) notifier.add(notice(at));
+      expect(lost()).toEqual([]);
+      notifier.add(notice(10_000));
+      expect(lost()).toEqual(["0"]);
+      return Promise.all(notifier.sendDue()).then(() =>
+        expect(posts.map(({ id }) => id).toSorted()).toEqual(["1", "2", "3", "4"]),
+      );
+    }));
+
+  test("waits while four others are being posted", () =>
+    withNotifier(async (notifier) => {
+      for (let at = 0; at < 5; at++) notifier.add(notice(at));
+      const sendings = [...notifier.sendDue(), ...notifier.sendDue()];
+      expect(sendings).toHaveLength(4);
+      await Promise.all(sendings);
+      expect(await Promise.all(notifier.sendDue())).toHaveLength(1);
+    }));
+
+  test("is tried ten times, for 15 s each", () =>
+    withNotifier(async (notifier) => {
+      const timeout = vi.spyOn(AbortSignal, "timeout").mockReturnValue(AbortSignal.abort());
+      replies = Array(11).fill(({ signal }) => signal.throwIfAborted());
+      notifier.add(notice("a"));
+      await drain(notifier);
+      expect(timeout.mock.calls).toEqual(Array(10).fill([15_000]));
+      expect(notifier.nextDueMs).toBeUndefined();
+    }));
 });
 
-test("an alert that is waiting outlasts a policy with errors", () =>
-  runInDurableObject(env.MONITOR.getByName(crypto.randomUUID()), async (monitor, { storage }) => {
-    async function wakeUnder(parsed) {
-      monitor.loadPolicy = () => parsed;
-      vi.setSystemTime(await storage.getAlarm());
-      monitor.alarm();
-      await scheduler.wait(0);
-    }
-    const sound = { policy: { alertWebhook: RECEIVER, webhookKey: KEY } };
-    monitor.loadPolicy = () => sound;
-    await monitor.merge([isolate()({ alerts: [breakerAlert("llm", 0)] })]);
-    await vi.waitFor(() => expect(lines.at(-1).event).toBe("notice_failed"));
-    expect(lines[0]).toMatchObject({ event: "alert", upstream: "llm" });
+describe("a receiver", () => {
+  const inAnHour = new Date(START_MS + 60 * MINUTE_MS).toUTCString();
 
-    await wakeUnder({ errors: ["a mistake"] });
-    await wakeUnder(sound);
-    await vi.waitFor(() => expect(receive).toHaveBeenCalledTimes(2));
-    await storage.deleteAlarm();
-  }));
+  test.each([
+    [503, "120", 2 * MINUTE_MS],
+    [429, inAnHour, 60 * MINUTE_MS],
+    [503, "999999999999", DAY_MS],
+    [429, "soon", 2000],
+    [502, "", 2000],
+  ])("that answers %i with Retry-After %j gets nothing for %i ms", (status, wait, pauseMs) =>
+    withNotifier(async (notifier) => {
+      replies = [answer(status, { "retry-after": wait })];
+      notifier.add(notice("a"));
+      await drain(notifier, 1);
+      notifier.add(notice("b"));
+      notifier.add(notice("elsewhere", "other"));
+      await drain(notifier);
+
+      const times = posts.map(({ id, afterMs }) => `${id} ${afterMs}`);
+      expect(times.toSorted()).toEqual(["a 0", `a ${pauseMs}`, `b ${pauseMs}`, "elsewhere 0"]);
+    }),
+  );
+
+  test("that answers 410 gets nothing more for a day, and what it misses is logged", () =>
+    withNotifier(async (notifier) => {
+      replies = [answer(410)];
+      notifier.add(notice("a"));
+      await drain(notifier);
+      vi.setSystemTime(START_MS + DAY_MS - 60 * MINUTE_MS);
+      notifier.add(notice("b"));
+      await drain(notifier);
+      vi.setSystemTime(START_MS + DAY_MS);
+      notifier.add(notice("c"));
+      await drain(notifier);
+
+      expect(posts.map(({ id }) => id)).toEqual(["a", "c"]);
+      expect(lost()).toEqual(["a", "b"]);
+    }));
+
+  test("that a deploy replaces leaves what it refused with 410 to the next", () =>
+    withNotifier(async (notifier, policy) => {
+      replies = [answer(410)];
+      notifier.add(notice("a"));
+      await drain(notifier, 5 * MINUTE_MS);
+      Object.assign(policy, { url: NEXT_RECEIVER, version: "second" });
+      await drain(notifier);
+
+      expect(posts).toMatchObject([
+        { url: RECEIVER },
+        { url: NEXT_RECEIVER, afterMs: 5 * MINUTE_MS },
+      ]);
+      expect(lost()).toEqual([]);
+    }));
+
+  test("that never comes has its notice given up after ten minutes", () =>
+    withNotifier(async (notifier, policy) => {
+      policy.url = undefined;
+      notifier.addForNextPolicy(notice("a"));
+      await drain(notifier);
+      expect([posts, lost(), Date.now() - START_MS]).toEqual([[], ["a"], 10 * MINUTE_MS]);
+    }));
+});
+
+describe("an alert", () => {
+  const BROKEN = { errors: ["a mistake"] };
+  const [SILENT, SOUND] = [{}, { webhook: RECEIVER }].map((alerts) =>
+    parsePolicy({ alerts }, { WEBHOOK_SECRET: "a secret" }),
+  );
+
+  const withMonitor = (work) =>
+    runInDurableObject(env.MONITOR.getByName(crypto.randomUUID()), async (monitor, { storage }) => {
+      const report = isolate();
+      await work({
+        storage,
+        raiseUnder(parsed) {
+          monitor.loadPolicy = () => parsed;
+          return monitor.merge([report({ alerts: [breakerAlert("llm", 0)] })]);
+        },
+        async wakeUnder(parsed) {
+          monitor.loadPolicy = () => parsed;
+          vi.setSystemTime(await storage.getAlarm());
+          await storage.deleteAlarm();
+          monitor.alarm();
+          await scheduler.wait(0);
+        },
+      });
+      await storage.deleteAlarm();
+    });
+  const until = (check) => expect.poll(check, { interval: 5 });
+
+  test("that is waiting outlasts a policy with errors", () =>
+    withMonitor(async ({ raiseUnder, wakeUnder }) => {
+      replies = [answer(503)];
+      await raiseUnder(SOUND);
+      await until(() => lines.at(-1).event).toBe("notice_failed");
+      expect(lines[0]).toMatchObject({ event: "alert", upstream: "llm" });
+
+      await wakeUnder(BROKEN);
+      await wakeUnder(SOUND);
+      await until(() => posts).toHaveLength(2);
+    }));
+
+  test.each([
+    ["no webhook", SILENT],
+    ["errors", BROKEN],
+  ])("that meets a policy with %s is sent once when a deploy brings a webhook", (_, before) =>
+    withMonitor(async ({ raiseUnder, wakeUnder }) => {
+      await raiseUnder(before);
+      while (Date.now() < START_MS + 5 * MINUTE_MS) await wakeUnder(before);
+      await wakeUnder(SOUND);
+      await until(() => posts).toHaveLength(1);
+      await raiseUnder(SOUND);
+
+      expect(lines.filter(({ event }) => event === "alert")).toHaveLength(1);
+      expect(Date.parse(JSON.parse(posts[0].body).timestamp)).toBe(START_MS);
+    }),
+  );
+
+  test("that has no webhook is forgotten when 10,000 later ones have come", () =>
+    runInDurableObject(env.RUNNER.getByName(crypto.randomUUID()), (_, { storage }) => {
+      const parked = new ParkedAlerts(new Schema(storage, [CREATE_PARKED_ALERTS]));
+      for (let at = 0; at <= 10_000; at++) parked.add(breakerAlert("llm", at), at);
+      const kept = parked.takeRecent(10_000);
+      expect([kept.length, kept[0].raisedAtMs]).toEqual([10_000, 1]);
+    }));
+
+  test("wakes a Monitor without a webhook for ten minutes only, and can be raised again later", () =>
+    withMonitor(async ({ raiseUnder, wakeUnder, storage }) => {
+      await raiseUnder(SILENT);
+      while (await storage.getAlarm()) await wakeUnder(SILENT);
+      expect(Date.now() - START_MS).toBe(10 * MINUTE_MS);
+      await raiseUnder(SILENT);
+      expect(await storage.getAlarm()).toBeNull();
+
+      await raiseUnder(SOUND);
+      await until(() => posts).toHaveLength(1);
+      expect(Date.parse(JSON.parse(posts[0].body).timestamp)).toBe(Date.now());
+    }));
+});

@@ -108,4 +108,13 @@ describe("secrets", () => {
     );
     expect(names).toEqual(["JWT_SECRET", "KEY_SECRET", "OTHER"]);
   });
+
+  test.each([
+    ["new, dev", ["dev"], 1],
+    ["dev", ["other, dev"], 1],
+    ["new,replace-me", [], 1],
+    ["new, older", ["other, dev"], 0],
+  ])("the list %j is checked part by part against %j", (WEBHOOK_SECRET, development, count) => {
+    expect(findReusedSecrets(POLICY, { WEBHOOK_SECRET }, development)).toHaveLength(count);
+  });
 });
