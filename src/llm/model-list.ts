@@ -11,7 +11,9 @@ const PRIVATE_OWNER = /^(?:org|user)[-_]/;
 
 function idOf(entry: unknown): string {
   const id = isRecord(entry) ? (entry.id ?? entry.name ?? entry.slug) : entry;
-  return (asName(id) ?? "").replace(/^(?:publishers\/[^/]+\/)?models\//, "");
+  return (asName(id) ?? "")
+    .replace(/^(?:publishers\/google\/)?models\//, "")
+    .replace(/^publishers\/([^/]+)\/models\//, "$1/");
 }
 
 /** vLLM gives an adapter a `parent`, Azure a `fine_tune`, and Mistral a `job`. */

@@ -119,11 +119,15 @@ export function mayLeaveProvider(name: string, allowed: Allowed): boolean {
   );
 }
 
-/** The query is written anew, as some servers would find a second parameter behind a semicolon. */
+/** A semicolon is escaped, as some servers would find a second parameter behind it. */
 export function searchForProvider(search: string, allowed: Allowed): string {
   if (search === "") return "";
-  const kept = [...new URLSearchParams(search)].filter(
-    ([name]) => QUERY_PARAMETERS.has(name) || allowed.has(`query:${name}`),
-  );
-  return kept.length > 0 ? `?${new URLSearchParams(kept).toString()}` : "";
+  const kept = search
+    .slice(1)
+    .split("&")
+    .filter((pair) => {
+      const [name = ""] = new URLSearchParams(`&${pair}`).keys();
+      return QUERY_PARAMETERS.has(name) || allowed.has(`query:${name}`);
+    });
+  return kept.length > 0 ? `?${kept.join("&").replaceAll(";", "%3B")}` : "";
 }

@@ -3,6 +3,7 @@ import Anthropic from "@anthropic-ai/sdk";
 import { GoogleGenAI } from "@google/genai";
 import OpenAI from "openai";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
+import { ADMIN_TOKEN } from "../support/api.ts";
 import { callerOn, callerWith } from "../support/caller.ts";
 import { JWT, startGateway } from "../support/gateway.ts";
 import { llmRoutes } from "../support/llm-rig.ts";
@@ -41,19 +42,22 @@ const logOf = ({ headers }) =>
 beforeAll(async () => {
   upstream = await startUpstream((request, response) => reply(request, response));
   const { url } = upstream;
-  gateway = await startGateway({
-    auth: { default_plan: "all", jwt: JWT },
-    plans: { all: {}, small: { models: ["small-*", "ft:small-1:acme:*"] } },
-    upstreams: {
-      mock: { url, headers: { authorization: `Bearer ${OPERATOR_KEY}` } },
-      origin: { url: `${url}/v2`, headers: { "x-origin-secret": "s" } },
+  gateway = await startGateway(
+    {
+      auth: { default_plan: "all", jwt: JWT },
+      plans: { all: {}, small: { models: ["small-*", "ft:small-1:acme:*"] } },
+      upstreams: {
+        mock: { url, headers: { authorization: `Bearer ${OPERATOR_KEY}` } },
+        origin: { url: `${url}/v2`, headers: { "x-origin-secret": "s" } },
+      },
+      routes: [
+        ...llmRoutes("llm", { jobs: true, allow: "header:X-Session-Id" }),
+        { name: "origin", path: "/origin/*", strip_prefix: true, upstream: "origin" },
+        { name: "vendor", path: "/vendor/*", upstream: "mock" },
+      ],
     },
-    routes: [
-      ...llmRoutes("llm", { jobs: true, allow: "header:X-Session-Id" }),
-      { name: "origin", path: "/origin/*", strip_prefix: true, upstream: "origin" },
-      { name: "vendor", path: "/vendor/*", upstream: "mock" },
-    ],
-  });
+    { secrets: { ADMIN_TOKEN } },
+  );
 });
 afterAll(async () => {
   upstream.stop();

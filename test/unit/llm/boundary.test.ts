@@ -75,7 +75,7 @@ describe("a provider's error", () => {
 test("a query keeps only what is listed, and hides nothing behind a semicolon", () => {
   const search = "?alt=sse&%24userProject=p&quotaUser=q&region=eu&beta=true;key=k";
   expect(searchForProvider(search, new Set(["query:region"]))).toBe(
-    "?alt=sse&region=eu&beta=true%3Bkey%3Dk",
+    "?alt=sse&region=eu&beta=true%3Bkey=k",
   );
 });
 
