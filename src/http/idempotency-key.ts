@@ -1,11 +1,13 @@
-import { sha256 } from "hono/utils/crypto";
+import { toBytes } from "../streams/bytes.ts";
 
 const HEADERS = ["idempotency-key", "x-idempotency-key"];
 
 /** A UUID, as some servers take no other key. It is quoted if the caller's was. */
 async function scopedKey(written: string, tenant: string): Promise<string> {
   const quoted = /^"(.*)"$/.exec(written)?.[1];
-  const hex = (await sha256(JSON.stringify([tenant, quoted ?? written]))) ?? "";
+  const scoped = toBytes(JSON.stringify([tenant, quoted ?? written]));
+  const hash = new Uint8Array(await crypto.subtle.digest("SHA-256", scoped));
+  const hex = Array.from(hash, (byte) => byte.toString(16).padStart(2, "0")).join("");
   const uuid = hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, "$1-$2-4$3-8$4-$5");
   return quoted === undefined ? uuid : `"${uuid}"`;
 }
