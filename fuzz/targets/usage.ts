@@ -4,7 +4,7 @@ import { readUsageReport } from "../../src/budget/usage-report.ts";
 import { USAGE_BYTES_MAX } from "../../src/llm/body-scanner.ts";
 import { PROTOCOLS } from "../../src/protocols/index.ts";
 import { isObject, memberAt, readJson } from "../references/json.ts";
-import { inputAndOutput, USAGE_KEYS, type Provider } from "../references/usage.ts";
+import { inputAndOutput, isNative, USAGE_KEYS, type Provider } from "../references/usage.ts";
 import { relayed } from "../relayed.ts";
 import { cut, select, type Target } from "../target.ts";
 
@@ -41,24 +41,20 @@ function checkPlainReply(provider: Provider, bytes: Buffer): void {
   // The scanner goes by keys as providers write them: once, and without escapes.
   const json = bytes.length <= USAGE_BYTES_MAX ? readJson(bytes) : undefined;
   if (!json || !isObject(json.value) || json.hasDuplicateKey || json.text.includes("\\u")) return;
-  const usage = memberAt(json.value, USAGE_KEYS[provider]);
-  if (usage === undefined) assert.equal(evidence.usage, undefined);
-  if (!isObject(usage)) return;
+  const streamed = relayedEvidence(provider, [
+    Buffer.from(`data: ${json.text.replace(/[\r\n]/g, " ")}\n\n`),
+  ]);
+  assert.deepEqual(streamed.usage, evidence.usage);
 
-  const { input = 0, cached = 0, cacheWrite = 0, output = 0 } = evidence.usage ?? {};
+  const usage = memberAt(json.value, USAGE_KEYS[provider]);
+  if (!isObject(usage) || !isNative(provider, usage)) return;
+  const alone = Buffer.from(JSON.stringify({ [USAGE_KEYS[provider]]: usage }));
+  const { input = 0, cached = 0, cacheWrite = 0, output = 0 } = scan(provider, [alone]).usage ?? {};
   // As text, in which -0 is 0.
   assert.equal(
     [input + cached + cacheWrite, output].join(),
     inputAndOutput(provider, usage).join(),
   );
-  const event = JSON.stringify({
-    type: "message_delta",
-    choices: [],
-    [USAGE_KEYS[provider]]: usage,
-  });
-  const streamed = relayedEvidence(provider, [Buffer.from(`data: ${event}\n\n`)]);
-  // As JSON, in which -0 is 0.
-  assert.equal(JSON.stringify(streamed.usage), JSON.stringify(evidence.usage));
 }
 
 function checkStream(provider: Provider, bytes: Buffer): void {
@@ -110,12 +106,15 @@ export const target: Target = {
     `0{"choices":[{"message":{"content":"a \\"usage\\": {}"}}],${CHAT}}`,
     `0{${RESPONSES},"output":[{"arguments":"{}"}]}`,
     `1{"content":[{"text":"Hi"},{"input":{"usage":{}}}],${CLAUDE}}`,
+    `0{"result":{${CHAT}},"tool_usage":{"image_gen":{"input_tokens":"3","output_tokens":7.5}}}`,
+    `0{"choices":[{"index":1,${CHAT}}],"x_groq":{${CHAT}},"timings":{"prompt_n":3,"predicted_n":2}}`,
     `2${GEMINI}`,
     `2[${GEMINI},${GEMINI}]`,
     `3${sse('{"choices":[{"index":0,"delta":{"content":"Hi"},"finish_reason":null}]}', `{"choices":[],${CHAT}}`, "[DONE]")}`,
     `3${sse('{"type":"response.output_text.delta","delta":"Hi"}', `{"type":"response.completed","response":{${RESPONSES}}}`)}`,
     `4${sse(`{"type":"message_start","message":{${CLAUDE}}}`, '{"type":"content_block_delta","delta":{"text":"Hi"}}', '{"type":"message_delta","usage":{"output_tokens":7}}')}`,
     `5${sse(GEMINI)}`,
+    `5data:${GEMINI}\n${GEMINI}`,
     "6tokens=1200, spend=0.03",
     "6Spend = 3e-05; tokens=1,200",
   ],

@@ -14,6 +14,8 @@ export interface Evidence {
   readonly isUsageFinal?: boolean;
   /** An estimate of the output that went by. */
   readonly outputTokensSeen?: number;
+  /** The answer held the provider's error, and no sign of any work. */
+  readonly isErrorOnly?: boolean;
   /** From `Sluice-Usage`. */
   readonly reported?: Cost;
   /** Some figure was negative, absurd or not a number, and was left out. */

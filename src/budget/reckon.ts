@@ -27,8 +27,8 @@ function estimateOutput(quote: ModelQuote, seen: number): number {
 
 function reckonModel(quote: ModelQuote, stage: Stage, evidence: Evidence): Reckoning {
   const { usage = {}, isUsageFinal = false, outputTokensSeen = 0 } = evidence;
-  if (stage !== "working" && usage.input === undefined && usage.output === undefined)
-    return REFUNDED;
+  const hasUsage = usage.input !== undefined || usage.output !== undefined;
+  if (evidence.isErrorOnly || (stage !== "working" && !hasUsage)) return REFUNDED;
 
   const finalOutput = isUsageFinal ? usage.output : undefined;
   // Some servers open a stream with zeros, and count at its end.

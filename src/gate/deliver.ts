@@ -9,22 +9,26 @@ import { deliverStream } from "./deliver-stream.ts";
 import { isDiscovery } from "./discovery.ts";
 import type { Leg } from "./leg.ts";
 import { NO_ROUTE } from "./routing.ts";
+import { sniff } from "./sniff.ts";
 
 function hasBody(response: Response): response is Response & { body: ReadableStream } {
   return response.body !== null;
 }
 
 /** Sends the upstream's answer on, in the way that suits it, holding only the slots that it needs. */
-export async function deliver(leg: Leg, response: Response): Promise<Response | Refusal> {
+export async function deliver(leg: Leg, answer: Response): Promise<Response | Refusal> {
   const { bill, order } = leg;
   const { exchange, route, described } = order;
-  if (response.webSocket) {
+  if (answer.webSocket) {
     const permit = await leg.streamPermit();
     if (permit instanceof Refusal) return permit;
     leg.release("concurrent");
-    return deliverSocket(exchange, response, response.webSocket, permit);
+    return deliverSocket(exchange, answer, answer.webSocket, permit);
   }
-  const format = streamFormatOf(response.headers.get("content-type"));
+  const { response, format } =
+    bill.readsUsage && codingOf(answer.headers, exchange) !== "opaque"
+      ? await sniff(answer, order)
+      : { response: answer, format: streamFormatOf(answer.headers.get("content-type")) };
   // A range may begin and end inside an event.
   if (
     format === undefined ||

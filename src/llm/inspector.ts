@@ -1,33 +1,41 @@
 import { JSON_DEPTH_MAX } from "../http/json-body.ts";
-import { asName, isRecord, type JsonRecord } from "../http/json.ts";
+import { isRecord, parseJson, type JsonRecord } from "../http/json.ts";
+import { toText } from "../streams/bytes.ts";
 import type { StreamEvent } from "../streams/event.ts";
-import type { Inspector } from "../streams/pipeline.ts";
+import type { Findings, Inspector } from "../streams/pipeline.ts";
 import { LOSSLESS } from "../streams/rules.ts";
 import { estimateTokens } from "./estimate.ts";
 import { CHOICES_MAX } from "./request.ts";
 import { UsageTally, type UsageGrammar } from "./tally.ts";
+import { ENVELOPES, slotOf } from "./usage-reports.ts";
 
-/** What one event of a stream says. */
+/** What one event of a stream says, apart from its usage. */
 export interface EventReading {
-  readonly usage?: unknown;
   /** The part that holds newly generated text. */
   readonly output?: unknown;
-  /** The answer is complete, or has ended on the provider's own error. */
+  /** It opens a part of the answer. */
+  readonly beginsPart?: boolean;
+  /** The answer is complete. */
   readonly isLast?: boolean;
+  /** The answer ends on the provider's own error. An `error` member says so in every protocol. */
+  readonly isError?: boolean;
   /** The choices that it is about. The answer is also complete once each has finished. */
   readonly choices?: readonly { readonly index: unknown; readonly isFinished: boolean }[];
   /** It carries nothing but usage. */
   readonly isUsageOnly?: boolean;
 }
 
-/** How one provider's answers show their usage. */
+/** How one provider's answers are to be read. */
 export interface AnswerGrammar {
   readonly usage: UsageGrammar;
-  readEvent(json: JsonRecord, event: StreamEvent): EventReading;
+  /** `type` is the JSON's own, or else the event's name. */
+  readEvent(json: JsonRecord, type: unknown): EventReading;
 }
 
 const NOT_OUTPUT = new Set(["role", "type", "id", "data", "signature", "thoughtSignature"]);
-const DONE = /^(?:data: ?)?\[DONE\]$/;
+const DONE = "[DONE]";
+const DATA_FIELD = /^\s*(?:data:\s*)*/i;
+const OTHER_LINE = /^(?:(?:event|id|retry)?:|\s*$)/;
 
 function countOutput(output: unknown, depth = 0): number {
   if (typeof output === "string") return estimateTokens(output);
@@ -36,34 +44,95 @@ function countOutput(output: unknown, depth = 0): number {
   return parts.reduce((sum, [, part]) => sum + countOutput(part, depth + 1), 0);
 }
 
-export function createInspector(dialect: AnswerGrammar, hidesUsage: boolean): Inspector {
-  const tally = new UsageTally(dialect.usage);
-  const finished = new Map<number, boolean>();
-  let hasEnded = false;
-  const isComplete = (): boolean =>
-    hasEnded || (finished.size > 0 && [...finished.values()].every(Boolean));
-  /** Whether no output has come since the last usage. */
-  let isUsageCurrent = false;
-  return {
-    inspect(event) {
-      const reading = isRecord(event.json) ? dialect.readEvent(event.json, event) : {};
-      tally.note(reading.usage);
-      const outputTokens = countOutput(reading.output);
-      tally.outputTokensSeen += outputTokens;
-      for (const { index, isFinished } of reading.choices?.slice(0, CHOICES_MAX) ?? []) {
-        const slot = (Number(asName(index)) >>> 0) % CHOICES_MAX;
-        finished.set(slot, isFinished || finished.get(slot) === true);
-      }
-      hasEnded ||= reading.isLast === true || DONE.test(event.data ?? "");
-      if (isRecord(reading.usage)) isUsageCurrent = true;
-      else if (outputTokens > 0) isUsageCurrent = false;
-      return hidesUsage && reading.isUsageOnly ? { kind: "hidden" } : LOSSLESS;
-    },
-    // The SDKs take any clean close for a finished answer. Some servers end on an unfinished [DONE].
-    mayEndOn: (rest) => DONE.test(rest) || (isComplete() && rest === ""),
-    findings() {
-      tally.isFinal = isUsageCurrent && isComplete();
-      return { evidence: tally.evidence() };
-    },
-  };
+function parseData(text: string): unknown {
+  const data = text.replace(DATA_FIELD, "").trimEnd();
+  return data === DONE ? DONE : parseJson(data);
+}
+
+/**
+ * The JSON values in an event, with `undefined` for a line that is none. There is one, unless a
+ * server sends a list, JSON without `data:`, or events without a blank line between them.
+ */
+function valuesOf(event: StreamEvent): unknown[] {
+  if (event.json !== undefined) return [event.json].flat();
+  const text = toText(event.bytes);
+  const whole = parseData(text);
+  if (whole !== undefined) return [whole].flat();
+  const lines = text.split(/[\r\n]+/).filter((line) => !OTHER_LINE.test(line));
+  return lines.map(parseData);
+}
+
+/** The answer itself, where a platform has wrapped it. */
+function unwrap(json: JsonRecord): JsonRecord {
+  if (json.type ?? json.choices ?? json.candidates) return json;
+  const wrapped = ENVELOPES.map((key) => json[key]).filter(isRecord);
+  return wrapped.find((it) => it.choices ?? it.candidates) ?? json;
+}
+
+/** Follows an LLM's stream for its usage and its end. */
+class AnswerInspector implements Inspector {
+  readonly #grammar: AnswerGrammar;
+  readonly #hidesUsage: boolean;
+  readonly #tally: UsageTally;
+  readonly #finished = new Map<number, boolean>();
+  #isDone = false;
+  #hasEnded = false;
+  #endsOnUsage = false;
+
+  constructor(grammar: AnswerGrammar, hidesUsage: boolean) {
+    this.#grammar = grammar;
+    this.#hidesUsage = hidesUsage;
+    this.#tally = new UsageTally(grammar.usage);
+  }
+
+  inspect(event: StreamEvent): ReturnType<Inspector["inspect"]> {
+    const values = valuesOf(event);
+    this.#isDone ||= values.includes(DONE);
+    this.#tally.hasError ||= event.name === "error";
+    const readings = values.filter(isRecord).map((json) => this.#read(json, event.name));
+    const isUsageOnly = values.length === 1 && readings[0]?.isUsageOnly === true;
+    return this.#hidesUsage && isUsageOnly ? { kind: "hidden" } : LOSSLESS;
+  }
+
+  isWhole(event: StreamEvent): boolean {
+    const last = valuesOf(event).at(-1);
+    return last === DONE || isRecord(last);
+  }
+
+  /** The SDKs take any clean close for a finished answer, and read nothing behind `[DONE]`. */
+  mayEndOn(rest: string): boolean {
+    return this.#isDone || (this.#isComplete && rest === "");
+  }
+
+  findings(): Findings {
+    return { evidence: this.#tally.evidence(this.#isComplete) };
+  }
+
+  get #isComplete(): boolean {
+    if (this.#isDone || this.#hasEnded || this.#endsOnUsage || this.#tally.hasError) return true;
+    return this.#finished.size > 0 && [...this.#finished.values()].every(Boolean);
+  }
+
+  #read(json: JsonRecord, name: string | undefined): EventReading {
+    const tally = this.#tally;
+    const reading = this.#grammar.readEvent(unwrap(json), json.type ?? name);
+    const outputTokens = countOutput(reading.output);
+    tally.seeOutput(outputTokens);
+    tally.note(json);
+    tally.hasBegun ||= reading.beginsPart === true;
+    tally.hasError ||= reading.isError === true;
+    for (const { index, isFinished } of reading.choices?.slice(0, CHOICES_MAX) ?? []) {
+      const slot = slotOf(index);
+      this.#finished.set(slot, isFinished || this.#finished.get(slot) === true);
+    }
+    this.#hasEnded ||= reading.isLast === true;
+    // Some servers open with such an event too.
+    if (reading.isUsageOnly) this.#endsOnUsage = tally.hasTokens || this.#finished.size > 0;
+    else if (outputTokens > 0) this.#endsOnUsage = false;
+    return reading;
+  }
+}
+
+export function createInspector(grammar: AnswerGrammar, hidesUsage: boolean): Inspector {
+  return new AnswerInspector(grammar, hidesUsage);
 }

@@ -1,72 +1,126 @@
-import { isTokenCount, type Evidence } from "../budget/evidence.ts";
-import type { Tokens } from "../budget/money.ts";
-import { isRecord, valueAt } from "../http/json.ts";
+import type { Evidence } from "../budget/evidence.ts";
+import { totalTokens, type Tokens } from "../budget/money.ts";
+import type { JsonRecord } from "../http/json.ts";
+import { mergeCounts, readCounts, toTokens, type Counts } from "./counts.ts";
+import { findReports } from "./usage-reports.ts";
 
-/** How one provider reports usage. */
+/** How one provider's figures are to be taken. */
 export interface UsageGrammar {
-  /** The member of a plain response that holds it. */
-  readonly key: string;
-  /** `figure` gives the latest good value at a JSON pointer into that member. */
-  read(figure: (pointer: string) => number | undefined, usage: unknown): Partial<Tokens>;
+  /** Whether `input_tokens` leaves out what was read from the cache or written to it. */
+  readonly isCacheApart: boolean;
 }
 
-export function sumKnown(...figures: (number | undefined)[]): number | undefined {
-  const known = figures.filter((figure) => figure !== undefined);
-  return known.length > 0 ? known.reduce((a, b) => a + b) : undefined;
-}
+type Usage = Partial<Tokens>;
 
-/** For providers whose input figure includes the cached tokens, and whose total may hide reasoning. */
-export function fromInclusive(figures: {
-  input?: number;
-  cached?: number;
-  cacheWrite?: number;
-  output?: number;
-  total?: number;
-}): Partial<Tokens> {
-  const { total, output } = figures;
-  const input =
-    figures.input ?? (total === undefined ? undefined : Math.max(0, total - (output ?? 0)));
-  if (input === undefined) return { output };
-  const cached = Math.min(figures.cached ?? 0, input);
-  const cacheWrite = Math.min(figures.cacheWrite ?? 0, input - cached);
+const NO_TOKENS: Tokens = { input: 0, cached: 0, cacheWrite: 0, output: 0 };
+
+function add(a: Usage, b: Usage): Tokens {
+  const sum = (kind: keyof Tokens): number => (a[kind] ?? 0) + (b[kind] ?? 0);
   return {
-    input: input - cached - cacheWrite,
-    cached,
-    cacheWrite,
-    output: total === undefined ? output : Math.max(output ?? 0, total - input),
+    input: sum("input"),
+    cached: sum("cached"),
+    cacheWrite: sum("cacheWrite"),
+    output: sum("output"),
   };
 }
 
-/** Follows the usage of one response. Figures are running totals, so each replaces the last. */
+const inputOf = (usage: Usage): number => totalTokens(add({ ...usage, output: 0 }, {}));
+
+/** `other` supplies the input or the output where `usage` has none. */
+function fillIn(usage: Usage, other: Usage): Usage {
+  const keepsInput = inputOf(usage) > 0 || other.input === undefined;
+  return {
+    ...(keepsInput ? usage : other),
+    output: usage.output || (other.output ?? usage.output),
+  };
+}
+
+/** Follows the usage of one response, through its body or through each of its events. */
 export class UsageTally {
-  outputTokensSeen = 0;
-  isFinal = false;
+  /** The provider has said that the call failed. */
+  hasError = false;
+  /** The provider has begun a part of the answer, though none of it may show. */
+  hasBegun = false;
   readonly #grammar: UsageGrammar;
-  readonly #figures = new Map<string, number>();
-  #usage: Partial<Tokens> | undefined;
+  #answer: Counts = {};
+  #metrics: Counts = {};
+  readonly #choices = new Map<number, Counts>();
+  #extras = NO_TOKENS;
+  #usage: Usage | undefined;
   #hadBadFigure = false;
+  /** An estimate of all the output that went by. */
+  #seenTokens = 0;
+  /** What that was at the last report, and at the last one that raised the output. */
+  #seenAtReport = 0;
+  #seenAtRise = 0;
 
   constructor(grammar: UsageGrammar) {
     this.#grammar = grammar;
   }
 
-  note(usage: unknown): void {
-    if (usage === undefined || usage === null) return;
-    if (!isRecord(usage)) this.#hadBadFigure = true;
-    this.#usage = this.#grammar.read((pointer) => {
-      const value = valueAt(usage, pointer) ?? undefined;
-      if (isTokenCount(value)) this.#figures.set(pointer, value);
-      else if (value !== undefined) this.#hadBadFigure = true;
-      return this.#figures.get(pointer);
-    }, usage);
+  /** Comes before the `note` of the same event. */
+  seeOutput(tokens: number): void {
+    this.#seenTokens += tokens;
   }
 
-  evidence(): Evidence {
+  note(json: JsonRecord): void {
+    const { answer, choices, metrics, extras, hasError } = findReports(json);
+    this.hasError ||= hasError;
+    let hasFigures = false;
+    const merge = (earlier: Counts, report: unknown): Counts => {
+      const counts = readCounts(report, () => (this.#hadBadFigure = true));
+      hasFigures ||= Object.keys(counts).length > 0;
+      return mergeCounts(earlier, counts);
+    };
+    this.#answer = answer.reduce<Counts>(merge, this.#answer);
+    this.#metrics = metrics.reduce<Counts>(merge, this.#metrics);
+    for (const [slot, report] of choices)
+      this.#choices.set(slot, merge(this.#choices.get(slot) ?? {}, report));
+    if (hasFigures) this.#review();
+
+    // Each list of them repeats those before it.
+    const extra = extras.map((it) => this.#toTokens(merge({}, it))).reduce<Tokens>(add, NO_TOKENS);
+    if (totalTokens(extra) > totalTokens(this.#extras)) this.#extras = extra;
+  }
+
+  /** Whether a report has counted anything. */
+  get hasTokens(): boolean {
+    return totalTokens(add(this.#usage ?? {}, this.#extras)) > 0;
+  }
+
+  /** `isComplete` says that the provider has nothing more to send. */
+  evidence(isComplete: boolean): Evidence {
+    const seen = this.#seenTokens;
+    const output = this.#usage?.output ?? 0;
+    const usage =
+      totalTokens(this.#extras) > 0 ? add(this.#usage ?? {}, this.#extras) : this.#usage;
+    // Text may trail the last report. Far more of it shows that the report was an opening one.
+    const isCovered = this.#seenAtReport === seen || 2 * output >= seen;
+    const isUnused = seen === 0 && !this.hasBegun && !this.hasTokens;
     return {
-      usage: this.#usage,
-      isUsageFinal: this.isFinal,
-      outputTokensSeen: Math.ceil(this.outputTokensSeen),
+      usage,
+      isUsageFinal: isComplete && usage !== undefined && isCovered,
+      outputTokensSeen: Math.ceil(this.#seenAtRise > 0 ? output + seen - this.#seenAtRise : seen),
+      isErrorOnly: this.hasError && isUnused,
       hadBadFigure: this.#hadBadFigure,
     };
+  }
+
+  #toTokens(counts: Counts): Usage {
+    return toTokens(counts, this.#grammar.isCacheApart);
+  }
+
+  #review(): void {
+    const choices = [...this.#choices.values()].map((counts) => this.#toTokens(counts));
+    const outputs = choices.flatMap(({ output }) => output ?? []);
+    const ofChoices = {
+      ...choices.reduce(fillIn, {}),
+      output: outputs.length > 0 ? outputs.reduce((a, b) => a + b) : undefined,
+    };
+    const sources = [this.#toTokens(this.#answer), ofChoices, this.#toTokens(this.#metrics)];
+    const usage = sources.reduce(fillIn);
+    if ((usage.output ?? 0) > (this.#usage?.output ?? 0)) this.#seenAtRise = this.#seenTokens;
+    this.#seenAtReport = this.#seenTokens;
+    this.#usage = usage;
   }
 }

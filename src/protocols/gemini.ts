@@ -44,6 +44,4 @@ export const gemini = llmProtocol({
   usage,
   readEvent,
   errorBody,
-  // Its SDK drops any block that does not begin with `data:`, so a comment needs a block of its own.
-  sseHeartbeat: ": ping\n\n",
 });

@@ -28,6 +28,8 @@ export interface Inspector {
   inspect(event: StreamEvent): (Verdict & { readonly bytes?: Uint8Array }) | { kind: "hidden" };
   /** If not, every event in `text` is lossless and tells it nothing. Without this, all concern it. */
   isConcerned?(text: string): boolean;
+  /** Whether a last event that lacks its ending is whole. By default, only NDJSON's can be. */
+  isWhole?(event: StreamEvent): boolean;
   /** Whether the stream is complete if it closes now, on `rest`. By default, that must be empty. */
   mayEndOn?(rest: string): boolean;
   /** A whole event, in a protocol whose clients can take one from the gateway. */
@@ -140,15 +142,20 @@ export class Pipeline {
     const text = this.failure ? "" : toText(rest);
     // NDJSON's last line needs no line feed. Only a number could be cut and still parse.
     const last = this.#format === "ndjson" ? parseJson(text) : undefined;
-    const isWhole = last !== undefined && typeof last !== "number";
+    const isWhole =
+      (last !== undefined && typeof last !== "number") ||
+      (text !== "" && this.#inspector.isWhole?.(readEvent(rest, this.#format)) === true);
     // What is held goes first: behind a line without a line feed, nothing could be told apart.
     this.#throttle.finish(nowMs);
-    if (isWhole) this.#take({ kind: "event", bytes: rest });
+    const isSent = isWhole && this.#take({ kind: "event", bytes: rest }) === "sent";
 
     const unfinished = isWhole ? "" : text.trim();
     const isComplete = this.#inspector.mayEndOn?.(unfinished) ?? unfinished === "";
     if (!isComplete) this.failure ??= "upstream_broken";
     else if (unfinished !== "") this.#output(rest);
+    // The error that follows must be an event of its own.
+    if (!isComplete && isSent && this.#format === "sse")
+      this.#output(toBytes(text.endsWith("\n") ? "\n" : "\n\n"));
   }
 
   report(): StreamReport {

@@ -1,41 +1,23 @@
 import { isRecord, valueAt, type JsonRecord } from "../../http/json.ts";
 import type { EventReading } from "../../llm/inspector.ts";
-import { sumKnown, type UsageGrammar } from "../../llm/tally.ts";
+import type { UsageGrammar } from "../../llm/tally.ts";
 
-const ITERATIONS_MAX = 32;
+export const usage: UsageGrammar = { isCacheApart: true };
 
-/** Here the input figure leaves out what was read from the cache or written to it. */
-export const usage: UsageGrammar = {
-  key: "usage",
-  read(figure, latest) {
-    // Compaction is billed, but left out of the totals.
-    const compactions = Array.from(
-      { length: ITERATIONS_MAX },
-      (_, index) => `/iterations/${index}`,
-    ).filter((root) => valueAt(latest, `${root}/type`) === "compaction");
-    const total = (name: string): number | undefined =>
-      sumKnown(...["", ...compactions].map((root) => figure(`${root}/${name}`)));
-    return {
-      input: total("input_tokens"),
-      cached: total("cache_read_input_tokens"),
-      cacheWrite: total("cache_creation_input_tokens"),
-      output: total("output_tokens"),
-    };
-  },
-};
-
-export function readEvent(json: JsonRecord, { name }: { name: string | undefined }): EventReading {
-  switch (json.type ?? name) {
-    case "message_start":
-      return { usage: valueAt(json, "/message/usage") };
+export function readEvent(json: JsonRecord, type: unknown): EventReading {
+  switch (type) {
+    case "content_block_start":
+      return { beginsPart: true };
     case "content_block_delta":
       return { output: json.delta };
     case "message_delta":
-      return { usage: json.usage, isLast: isRecord(json.usage) };
+      return { isLast: isRecord(json.usage) || Boolean(valueAt(json, "/delta/stop_reason")) };
     case "message_stop":
-    case "error":
       return { isLast: true };
+    // A whole answer, from a server that cannot stream.
+    case "message":
+      return { output: json.content, isLast: true };
     default:
-      return {};
+      return { isError: type === "error" };
   }
 }

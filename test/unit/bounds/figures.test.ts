@@ -91,16 +91,6 @@ test("a cursor may have 4,096 characters, and no more", () => {
   expect(cursors.map((it) => opaqueCursor.safeParse(it).success)).toEqual([true, false, false]);
 });
 
-test("the first 32 iterations in Anthropic's usage are searched for compactions", () => {
-  const inputAt = (length) => {
-    const iterations = Array.from({ length }, () => ({ type: "compaction", input_tokens: 1 }));
-    const scanner = PROTOCOLS.anthropic.createBodyScanner();
-    scanner.push(encode(JSON.stringify({ usage: { input_tokens: 0, iterations } })));
-    return scanner.evidence().usage?.input;
-  };
-  expect([32, 33, 320].map(inputAt)).toEqual([32, 32, 32]);
-});
-
 test.each([
   ["tokens=1000000000", "tokens=1000000001", { tokens: 1e9 }],
   ["spend=4000000", "spend=4000000.00000001", { spend: 4e15 }],
@@ -109,11 +99,11 @@ test.each([
   expect(readUsageReport(outside)).toEqual({ reported: {}, hadBadFigure: true });
 });
 
-test("a plain reply's usage may have 16 KiB, and not a byte more", () => {
+test("a plain reply's usage may have 256 KiB, and not a byte more", () => {
   const inputAt = (bytes) => {
     const scanner = PROTOCOLS.openai.createBodyScanner();
     scanner.push(encode(`{"usage":${'{"prompt_tokens":5'.padEnd(bytes - 1)}}}`));
     return scanner.evidence().usage?.input;
   };
-  expect([16 * 1024, 16 * 1024 + 1].map(inputAt)).toEqual([5, undefined]);
+  expect([256 * 1024, 256 * 1024 + 1].map(inputAt)).toEqual([5, undefined]);
 });
