@@ -56,7 +56,7 @@ async function listInPages(
     const query = new URLSearchParams([...others, ...Object.entries(cursor ?? {})]);
     const headers = new Headers(outbound.headers);
     const response = await send({ ...outbound, headers, search: `?${query.toString()}` });
-    if (response.status !== 200 || exchange.isWithheld) return response;
+    if (!response.ok || exchange.isWithheld) return response;
     const page = await readJson(response, outbound.signal);
     member ??= paging.members.find((name) => name in page);
     if (Array.isArray(page) || member === undefined)
@@ -85,7 +85,7 @@ export function sendWithinPlan(passage: Passage, patterns: ModelPatterns): Send 
   return async (outbound, bill) => {
     if (paging) return listInPages(exchange, outbound, send, paging, patterns);
     const response = await send(outbound, bill);
-    if (response.status !== 200 || exchange.isWithheld) return response;
+    if (!response.ok || exchange.isWithheld) return response;
     const json = await readJson(response, outbound.signal);
     const isList = Array.isArray(json) || Array.isArray(json.data ?? json.models);
     if (model === undefined || isList) return withJson(response, filterList(patterns, json));

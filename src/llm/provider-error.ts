@@ -2,7 +2,7 @@ import { isRecord, parseJson, valueAt } from "../http/json.ts";
 import type { Upstream } from "../policy/upstreams.ts";
 import { toBytes, toText } from "../streams/bytes.ts";
 import type { StreamEvent } from "../streams/event.ts";
-import { isHarmlessRequestHeader } from "./provider-headers.ts";
+import { isKnownRequestHeader } from "./provider-headers.ts";
 
 /* A provider writes its errors for the owner of the account, and a tenant is not that owner. */
 
@@ -49,7 +49,7 @@ const CODE = /^[\w@./-]{1,100}$/;
 /** What the policy sends an upstream that a tenant must not learn, the longest first. */
 export function secretsOf({ headers, origin, basePath }: Upstream): string[] {
   const values = headers
-    .filter(([name]) => !isHarmlessRequestHeader(name.toLowerCase()))
+    .filter(([name]) => !isKnownRequestHeader(name.toLowerCase()))
     .map(([, value]) => value.replace(/^(?:bearer|basic)\s+/i, ""));
   // A gateway's path, or a host at Azure, can hold the account's id.
   const address = origin === undefined ? [] : [new URL(origin).host + basePath];

@@ -3,7 +3,8 @@ import { PROVIDER_QUOTA } from "./quota-headers.ts";
 /*
  * What may cross between a tenant and a provider, besides the bodies. Each provider and gateway has
  * its own headers for choosing a project, a key or a backend, and for naming them in the answer.
- * No list of those could be complete, so these list what is known to do neither.
+ * No list of those could be complete, so a header in a vendor's namespace, or with a word for an
+ * account in its name, passes only if it is known to do neither. An app's own headers pass.
  */
 
 /** Where providers put their id of a call, the most telling first. */
@@ -18,32 +19,50 @@ export const REQUEST_ID_HEADERS = [
   "x-litellm-call-id",
 ];
 
+const VENDORS = `
+  openai anthropic claude goog google gemini vertex firebase ms azure azureai azureml apim ocp aml
+  amz amzn aws bedrock cf cloudflare vercel ai aig oci opc ibm databricks snowflake dashscope
+  openrouter groq mistral cohere together fireworks deepseek xai grok cerebras sambanova pplx msh
+  hf nvcf nvidia baseten modal codex chatgpt portkey helicone litellm bf kong envoy tfy requesty
+  langfuse langsmith bt grpc`;
+/** Whole words of a name. */
+const ACCOUNT_WORDS = `
+  org orgs bill team teams key keys apikey jwt email owner principal model provider backend upstream
+  region cost spend credit credits balance budget quota`;
+/** Anywhere in a name. */
+const ACCOUNT_STEMS = `
+  organi[sz]ation project workspace account billing subscription customer consumer tenant deployment
+  auth token secret credential password signature cookie rate-?limit`;
+/** These ask for another method, address or part than the gateway saw, or tell of the caller's own. */
+const DETOURS = `
+  .*method-override x-http-method x-host .*forwarded.* x-(?:original|rewrite)-ur[il] x-real-ip
+  true-client-ip referer range if-.*`;
+
+const anyOf = (list: string): string => `(?:${list.trim().split(/\s+/).join("|")})`;
+const SUSPECT = new RegExp(
+  [
+    `^(?:x-)?${anyOf(VENDORS)}-`,
+    `(?:^|-)${anyOf(ACCOUNT_WORDS)}(?:-|$)`,
+    anyOf(ACCOUNT_STEMS),
+    `^${anyOf(DETOURS)}$`,
+  ].join("|"),
+);
+
+/** CGI-style servers read an underscore as a dash. */
+const isSuspect = (name: string): boolean => SUSPECT.test(name.replaceAll("_", "-"));
+
+/** What official clients send, and would otherwise be suspect. */
 const REQUEST_HEADERS = new Set([
-  "accept",
-  "accept-encoding",
-  "accept-language",
-  "content-type",
   "idempotency-key",
-  "origin",
-  "user-agent",
-  "traceparent",
-  "tracestate",
+  "x-idempotency-key",
   "openai-beta",
-  "x-client-request-id",
   "anthropic-beta",
   "anthropic-dangerous-direct-browser-access",
   "anthropic-version",
-  "x-app",
   "x-goog-api-client",
-  "x-server-timeout",
-  // Azure's clients.
-  "extra-parameters",
   "x-ms-client-request-id",
   "x-ms-useragent",
-  // OpenRouter's names for the calling app.
-  "http-referer",
   "x-openrouter-title",
-  "x-title",
 ]);
 
 const QUERY_PARAMETERS = new Set([
@@ -68,28 +87,11 @@ const QUERY_PARAMETERS = new Set([
 
 const RESPONSE_HEADERS = new Set([
   ...REQUEST_ID_HEADERS,
-  "allow",
-  "cache-control",
-  "content-encoding",
-  "content-language",
-  "content-length",
-  "content-type",
-  "date",
-  "deprecation",
-  "location",
-  "sunset",
-  "transfer-encoding",
-  "vary",
-  "x-content-type-options",
-  "retry-after",
-  "retry-after-ms",
-  "x-should-retry",
   "openai-model",
   "openai-processing-ms",
   "openai-version",
   "x-gemini-service-tier",
   "x-ms-client-request-id",
-  "sluice-usage",
 ]);
 
 /** A route's `allow`, in which `header:NAME` and `query:NAME` add to these lists. */
@@ -101,17 +103,18 @@ function allowsHeader(allowed: Allowed, name: string): boolean {
 }
 
 /** `name` is in lower case. */
-export function isHarmlessRequestHeader(name: string): boolean {
+export function isKnownRequestHeader(name: string): boolean {
   return REQUEST_HEADERS.has(name) || name.startsWith("x-stainless-");
 }
 
 export function mayReachProvider(name: string, allowed: Allowed): boolean {
-  return isHarmlessRequestHeader(name) || allowsHeader(allowed, name);
+  return isKnownRequestHeader(name) || !isSuspect(name) || allowsHeader(allowed, name);
 }
 
 /** The quota headers get as far as the scheduler, and are then replaced with the tenant's own. */
 export function mayLeaveProvider(name: string, allowed: Allowed): boolean {
   return (
+    !isSuspect(name) ||
     RESPONSE_HEADERS.has(name) ||
     PROVIDER_QUOTA.test(name) ||
     name.startsWith("access-control-") ||

@@ -51,7 +51,7 @@ beforeAll(async () => {
         origin: { url: `${url}/v2`, headers: { "x-origin-secret": "s" } },
       },
       routes: [
-        ...llmRoutes("llm", { jobs: true, allow: "header:X-Session-Id" }),
+        ...llmRoutes("llm", { jobs: true, allow: "header:X-Portkey-Trace-Id" }),
         { name: "origin", path: "/origin/*", strip_prefix: true, upstream: "origin" },
         { name: "vendor", path: "/vendor/*", upstream: "mock" },
       ],
@@ -72,13 +72,18 @@ describe("headers", () => {
       "x-goog-user-project",
       "x-portkey-config",
       "helicone-auth",
-      "nobody-knows-this",
+      "openai-not-yet-invented",
     ].map((name) => [name, "theirs"]),
   );
 
   test("that choose or reveal an account cross in neither direction", async () => {
-    const needed = { "anthropic-beta": "b", "x-stainless-lang": "js", "x-session-id": "s" };
-    answerWith({ id: 1 }, 200, { ...ACCOUNT, "set-cookie": "a=theirs", "x-session-id": "t" });
+    const needed = {
+      "anthropic-beta": "b",
+      "x-stainless-lang": "js",
+      "x-portkey-trace-id": "s",
+      baggage: "a=1",
+    };
+    answerWith({ id: 1 }, 200, { ...ACCOUNT, "set-cookie": "a=theirs", "x-portkey-trace-id": "t" });
     const caller = await callerOn(gateway);
     const sent = post({ ...ACCOUNT, ...needed, cookie: "a=theirs" });
     const { headers, body } = await caller.send(`${CHAT}?api-version=1&project=theirs`, sent);
@@ -88,7 +93,7 @@ describe("headers", () => {
       headers: needed,
     });
     expect(JSON.stringify([lastSeen().headers, headers])).not.toContain("theirs");
-    expect([headers["x-session-id"], body]).toEqual(["t", { id: 1 }]);
+    expect([headers["x-portkey-trace-id"], body]).toEqual(["t", { id: 1 }]);
   });
 
   test("keep the provider's request id, which is logged", async () => {

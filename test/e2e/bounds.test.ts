@@ -18,7 +18,7 @@ const rig = useRig(
       route("plain", { facts: { user: "header:x-user" } }),
       // Its bound is that of any body that is read.
       route("mcp", { protocol: "mcp", max_body: "1GiB" }),
-      route("llm", { protocol: "openai", allow: "header:test-call" }),
+      route("llm", { protocol: "openai" }),
       route("job", { jobs: "always" }),
     ],
   }),

@@ -1,5 +1,4 @@
 import { EventEmitter } from "node:events";
-import { isLlmProtocol } from "../../src/protocols/protocol.ts";
 import { APIS, JSON_TYPE, provide } from "./provider.ts";
 import { useRig } from "./rig.ts";
 
@@ -38,12 +37,6 @@ export function llmRoutes(name, options) {
   }));
 }
 
-/** Lets the header by which the rig knows a call reach the provider. */
-function withCallHeader(route) {
-  if (!isLlmProtocol(route.protocol)) return route;
-  return { ...route, allow: [route.allow ?? [], "header:test-call"].flat() };
-}
-
 /** A rig whose upstream has `PRICES`, whose default plan has `LIMITS`, and whose routes include `llm`. */
 export function useLlmRig(policy) {
   return useRig(async (url) => {
@@ -52,7 +45,7 @@ export function useLlmRig(policy) {
     return {
       plans: { test: { limits: LIMITS }, ...plans },
       upstreams: { mock, ...upstreams },
-      routes: [...llmRoutes("llm"), ...routes].map(withCallHeader),
+      routes: [...llmRoutes("llm"), ...routes],
     };
   });
 }

@@ -6,7 +6,11 @@ import {
   redactErrorEvent,
   withholdAccountError,
 } from "../../../src/llm/provider-error.ts";
-import { searchForProvider } from "../../../src/llm/provider-headers.ts";
+import {
+  mayLeaveProvider,
+  mayReachProvider,
+  searchForProvider,
+} from "../../../src/llm/provider-headers.ts";
 import { toBytes, toText } from "../../../src/streams/bytes.ts";
 import { readEvent } from "../../../src/streams/event.ts";
 
@@ -69,6 +73,28 @@ describe("a provider's error", () => {
     const failed = (id) => ({ response: { output: "org-chart", error: { message: `in ${id}` } } });
     expect(toText(redact(failed("org-acme")))).toBe(event(failed("[redacted]")));
     expect(redact({ delta: "org-acme", error: null })).toBeUndefined();
+  });
+});
+
+describe("a header", () => {
+  const crosses = (name) => [mayReachProvider, mayLeaveProvider].map((may) => may(name, new Set()));
+
+  // prettier-ignore
+  test.for([
+    "openai-project", "openai_organization", "anthropic-user-profile-id", "x-goog-user-project",
+    "x-vertex-ai-llm-request-type", "x-ms-oai-image-generation-deployment", "ocp-apim-subscription-key",
+    "cf-aig-cache-key", "x-litellm-tags", "x-hf-bill-to", "x-acme-org-id", "x-acme-workspace", "api-key",
+    "authorization", "cookie", "set-cookie", "x-http-method-override", "x-forwarded-host", "range",
+  ])("named %s does not cross", (name) => {
+    expect(crosses(name)).toEqual([false, false]);
+  });
+
+  // prettier-ignore
+  test.for([
+    "accept", "content-type", "user-agent", "origin", "traceparent", "baggage", "x-trace-id", "x-app",
+    "x-stainless-timeout", "x-server-timeout", "http-referer", "retry-after-ms", "x-should-retry",
+  ])("named %s crosses", (name) => {
+    expect(crosses(name)).toEqual([true, true]);
   });
 });
 
