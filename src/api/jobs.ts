@@ -1,13 +1,16 @@
 import * as z from "zod";
+import { NO_MEMORY } from "../gate/body.ts";
+import { deliverPlain } from "../gate/deliver-plain.ts";
 import { jobsObject } from "../gate/object-calls.ts";
 import { BODILESS_STATUSES } from "../http/head.ts";
 import { Refusal } from "../http/refusal.ts";
 import { streamChunks } from "../jobs/chunks.ts";
-import { isFinished, JOB_STATUSES, type Job } from "../jobs/job.ts";
+import { CHUNK_BYTES, isFinished, JOB_STATUSES, type Job } from "../jobs/job.ts";
 import { describePolicy } from "../jobs/origin.ts";
 import type { JobsStub } from "../jobs/rpc.ts";
 import { acceptedResponse, declinedRefusal } from "../jobs/submit.ts";
 import { jobViewSchema, viewJob } from "../jobs/view.ts";
+import { memoryBudget } from "../limits/byte-budget.ts";
 import {
   json,
   tenantEndpoint,
@@ -39,19 +42,30 @@ function show(job: Job | undefined): Answer {
   return job ? json(viewJob(job, Date.now()), { headers: pollHeaders(job) }) : NOT_FOUND;
 }
 
-function serveResult(job: Job, jobs: JobsStub): Answer {
+function serveResult(
+  job: Job,
+  jobs: JobsStub,
+  { exchange }: TenantInput,
+): Answer | Promise<Answer> {
   const { result } = job;
   if (!result || !isFinished(job)) {
     return new Refusal("job_conflict", `The job is ${job.status}, and has no result.`, {
       headers: pollHeaders(job),
     });
   }
-  watchDelivery(job, "result", Date.now());
   const { status, contentType = "application/octet-stream", bytes } = result;
-  const body = BODILESS_STATUSES.includes(status)
-    ? null
-    : streamChunks(bytes, (position) => jobs.readChunk(job.id, "result", position));
-  return new Response(body, { status, headers: { ...INERT, "content-type": contentType } });
+  // A reader that pauses keeps one chunk in memory.
+  const share = memoryBudget.share(job.tenant);
+  if (!share.resize(Math.min(bytes, CHUNK_BYTES), Date.now())) return NO_MEMORY;
+  exchange.defer(() => share.release());
+  exchange.keepRenewing(() => share.renew(Date.now()));
+
+  watchDelivery(job, "result", Date.now());
+  const headers = new Headers({ ...INERT, "content-type": contentType });
+  if (BODILESS_STATUSES.includes(status)) return new Response(null, { status, headers });
+  headers.set("content-length", String(bytes));
+  const body = streamChunks(bytes, (position) => jobs.readChunk(job.id, "result", position));
+  return deliverPlain(exchange, new Response(body, { status, headers }));
 }
 
 type JobAction = (

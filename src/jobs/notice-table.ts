@@ -1,5 +1,5 @@
 import type { Database } from "../storage/database.ts";
-import type { Notice } from "./notices.ts";
+import type { Notice, ReceiverPause } from "./notices.ts";
 
 export const CREATE_NOTICES = `
   CREATE TABLE notices (
@@ -27,13 +27,6 @@ export const NOTICES_MAX = 10_000;
 export interface StoredNotice extends Notice {
   /** The version of a policy that had no address for it. It waits for another, until it is due. */
   readonly parkedUnder: string | null;
-}
-
-/** A time in which a route's receiver wants nothing. */
-export interface ReceiverPause {
-  readonly untilMs: number;
-  /** It answered 410. */
-  readonly isGone: boolean;
 }
 
 /** Notices that have yet to be delivered. Their address stays in the policy, as it may hold a secret. */

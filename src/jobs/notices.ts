@@ -6,7 +6,6 @@ import { toBytes } from "../streams/bytes.ts";
 import { backoffMs } from "../upstream/backoff.ts";
 import { readRetryAfterMs } from "../upstream/judge.ts";
 import type { Job } from "./job.ts";
-import type { ReceiverPause } from "./notice-table.ts";
 import { viewJob } from "./view.ts";
 
 export const NOTICE_TRIES_MAX = 10;
@@ -25,6 +24,13 @@ export interface Notice {
   readonly route: string;
   readonly body: string;
   readonly tries: number;
+}
+
+/** A time in which a route's receiver wants nothing. */
+export interface ReceiverPause {
+  readonly untilMs: number;
+  /** It answered 410. */
+  readonly isGone: boolean;
 }
 
 type Subject = Readonly<

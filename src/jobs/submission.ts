@@ -2,6 +2,7 @@ import type { Passage } from "../gate/order.ts";
 import { removeHopByHop } from "../http/hop-by-hop.ts";
 import { withoutSources } from "../http/sources.ts";
 import { isAnonymous, type Caller } from "../identity/caller.ts";
+import { credentialSources } from "../identity/credentials.ts";
 import { digest } from "../identity/digest.ts";
 import type { JobSettings } from "../policy/policy.ts";
 import type { Wishes } from "../upstream/wishes.ts";
@@ -27,9 +28,12 @@ export const prefersAsync = (headers: Headers): boolean =>
   preferences(headers).some((it) => RESPOND_ASYNC.test(it));
 
 export function storedHead({ exchange, policy, route }: Passage): StoredHead {
-  const { from, anonymous_key: anonymousKey } = policy.auth;
+  const { anonymous_key: anonymousKey } = policy.auth;
   const { headers, search } = withoutSources(
-    [...from, ...(Array.isArray(anonymousKey) ? anonymousKey : [])],
+    [
+      ...credentialSources(policy.auth, route),
+      ...(Array.isArray(anonymousKey) ? anonymousKey : []),
+    ],
     exchange,
   );
   for (const name of UNSTORED_HEADERS) headers.delete(name);

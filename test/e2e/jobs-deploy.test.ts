@@ -1,7 +1,7 @@
 // A Worker with a new policy, in front of objects that keep the old one until the restart.
 import { Webhook } from "standardwebhooks";
-import { afterAll, expect, test } from "vitest";
-import { epochMs, jobRoute, startRecorder, useJobs } from "../support/jobs.ts";
+import { expect, test } from "vitest";
+import { epochMs, jobRoute, useJobs, useReceiver } from "../support/jobs.ts";
 import { PRICES } from "../support/llm-rig.ts";
 import { answer, chat, completion } from "../support/pools.ts";
 import { eventually } from "../support/wire.ts";
@@ -9,8 +9,7 @@ import { eventually } from "../support/wire.ts";
 const WEBHOOK_SECRET = `whsec_${btoa("thirty-two bytes to sign notices")}`;
 const WAITING = { attempts: 0, last_error: { code: "deploy_pending" } };
 
-const receiver = await startRecorder(answer(204));
-afterAll(() => receiver.stop());
+const receiver = await useReceiver();
 const notify = (path) => ({ notify: receiver.url + path });
 /** Where each notice and alert about a job has gone, and its type. */
 const postsAbout = (id) =>

@@ -18,6 +18,7 @@ const rig = useJobs(
       jobRoute("work"),
       jobRoute("once", { job_attempts: 1, job_order: "user" }),
       jobRoute("keyed", { upstream: "keyed" }),
+      jobRoute("gemini", { protocol: "gemini" }),
       jobRoute("bot", { auth: { header: "x-bot-secret", secret: "${BOT_SECRET}", tenant: "bot" } }),
     ],
   }),
@@ -56,6 +57,19 @@ describe("storage", () => {
     expect([body, ...secrets].filter(rig.gateway.isOnDisk)).toEqual([body]);
     expect(calls[0].headers["x-upstream-key"]).toBe(UPSTREAM_KEY);
     for (const { response } of calls) response.end();
+  });
+
+  test("holds no credential that a protocol reads from the query", async () => {
+    const tenant = randomUUID();
+    const [jwt, text] = [await token(tenant), randomUUID()];
+    const sender = rig.sender(tenant, { "content-type": "application/json" });
+    sender.willReply(silence);
+    const path = `/gemini/v1beta/models/small-1:generateContent?access_token=${jwt}`;
+    await sender.submit(path, JSON.stringify({ contents: [{ parts: [{ text }] }] }));
+    const { response } = await sender.call();
+
+    expect([text, jwt.split(".")[2]].filter(rig.gateway.isOnDisk)).toEqual([text]);
+    response.end();
   });
 
   test("is gone from a runner whose attempt completed, failed or was cancelled", async () => {

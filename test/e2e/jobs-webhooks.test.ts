@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Webhook } from "standardwebhooks";
-import { afterAll, describe, expect, test } from "vitest";
-import { jobRoute, outcome, startRecorder, useJobs } from "../support/jobs.ts";
+import { describe, expect, test } from "vitest";
+import { jobRoute, outcome, useJobs, useReceiver } from "../support/jobs.ts";
 import { answer, silence } from "../support/pools.ts";
 import { JSON_TYPE } from "../support/provider.ts";
 import { eventually } from "../support/wire.ts";
@@ -11,11 +11,7 @@ const WEBHOOK_SECRET = `whsec_${btoa("thirty-two bytes to sign notices")}`;
 const OLD_SECRET = "the plain secret that is on its way out";
 const BOTS = ["repeats", "chatty", "swamped"];
 
-const receiverScript = [];
-const receiver = await startRecorder((response) =>
-  (receiverScript.shift() ?? answer(204))(response),
-);
-afterAll(() => receiver.stop());
+const receiver = await useReceiver();
 
 const rig = useJobs(
   () => ({
@@ -187,7 +183,7 @@ describe("a notice", () => {
 
   test("that the receiver leaves unanswered holds back no job", async () => {
     const caller = await rig.caller({ sub: "ann" });
-    receiverScript.push(silence);
+    receiver.script.push(silence);
     const { id } = await caller.run("/told/");
     await eventually(() => noticesOf(id)).toHaveLength(1);
 

@@ -1,18 +1,14 @@
 // What test/workers/jobs.test.ts and notifier.test.ts show on a moved clock, here by real alarms.
 import { Webhook } from "standardwebhooks";
-import { afterAll, describe, expect, test } from "vitest";
-import { epochMs, jobRoute, PATIENCE, startRecorder, useJobs } from "../support/jobs.ts";
+import { describe, expect, test } from "vitest";
+import { epochMs, jobRoute, PATIENCE, useJobs, useReceiver } from "../support/jobs.ts";
 import { answer, reset, silence } from "../support/pools.ts";
 import { eventually } from "../support/wire.ts";
 
 const EMPTY = { alarm: null, keys: [], tables: [] };
 const WEBHOOK_SECRET = `whsec_${btoa("thirty-two bytes to sign notices")}`;
 
-const receiverScript = [];
-const receiver = await startRecorder((response) =>
-  (receiverScript.shift() ?? answer(204))(response),
-);
-afterAll(() => receiver.stop());
+const receiver = await useReceiver();
 
 const rig = useJobs(
   () => ({
@@ -70,7 +66,7 @@ describe("a notice", () => {
 
   test("is sent again under one id until it is taken, and the job is not run again", async () => {
     const caller = await rig.caller();
-    receiverScript.push(answer(500), reset);
+    receiver.script.push(answer(500), reset);
     const { id } = await caller.run("/told/");
     await expect.poll(() => noticesOf(id), PATIENCE).toHaveLength(3);
 

@@ -35,6 +35,14 @@ export async function startRecorder(reply) {
   return { ...server, calls };
 }
 
+/** A receiver of notices for a test file. It answers 204 unless a reply is waiting in `script`. */
+export async function useReceiver() {
+  const script = [];
+  const receiver = await startRecorder((response) => (script.shift() ?? answer(204))(response));
+  afterAll(() => receiver.stop());
+  return { ...receiver, script };
+}
+
 /**
  * One gateway and one upstream for a test file. `policy(url)` gives the policy; the upstream `mock`
  * and the default plan `test`, which has `LIMITS`, are filled in. `options` may be a function of the

@@ -1,9 +1,13 @@
 // The Jobs and Runner objects on a clock that the test moves, with the test playing their other ends.
-import { runInDurableObject } from "cloudflare:test";
+import { createExecutionContext, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { jobEndpoints } from "../../src/api/jobs.ts";
+import { Exchange } from "../../src/gate/exchange.ts";
+import { CHUNK_BYTES } from "../../src/jobs/job.ts";
 import { describePolicy } from "../../src/jobs/origin.ts";
 import { ROUTE_GONE } from "../../src/jobs/verdict.ts";
+import { memoryBudget } from "../../src/limits/byte-budget.ts";
 import { parsePolicy } from "../../src/policy/load.ts";
 import { DAY_MS, KIB } from "../../src/policy/units.ts";
 import { reporter } from "../../src/telemetry/reporter.ts";
@@ -91,6 +95,23 @@ test("an object with finished jobs alone sleeps until the first expires", () =>
     expect([await rig.ring(), await rig.ring()]).toEqual([15_000, 7 * DAY_MS]);
     expect(rig.job()).toBeUndefined();
   }));
+
+test("a result that is not read counts against memory, and is cut off after 30 s", async () => {
+  const result = { status: 200, bytes: 4 * CHUNK_BYTES };
+  const jobs = {
+    get: async () => ({ id: "a", tenant: "reader", status: "completed", result }),
+    readChunk: async () => new Uint8Array(CHUNK_BYTES),
+  };
+  const exchange = new Exchange(new Request("http://gateway/"), env, createExecutionContext());
+  const bytesBefore = memoryBudget.bytes;
+  await jobEndpoints()
+    .find(({ path }) => path.endsWith("/result"))
+    .handle({ exchange, env: { JOBS: { getByName: () => jobs } }, principal: {}, params: {} });
+  expect(memoryBudget.bytes - bytesBefore).toBe(CHUNK_BYTES);
+
+  await vi.advanceTimersByTimeAsync(35_000);
+  expect([exchange.outcome, memoryBudget.bytes]).toEqual(["stalled", bytesBefore]);
+});
 
 describe("a runner", () => {
   test("that falls silent is replaced after 15 s, while one that beats is left to work", () =>
