@@ -25,6 +25,11 @@ const LIST_PATH = /\/models\/?$/;
 const MODEL_PATH = /.*?\/models\/(.+)/;
 const NO_SUCH_MODEL = new Refusal("not_found", "The model does not exist, or is not in your plan.");
 
+function catalogIn(path: string): { model?: string } {
+  const written = LIST_PATH.test(path) ? undefined : MODEL_PATH.exec(path)?.[1];
+  return { model: written && tryDecode(written, decodeURIComponent) };
+}
+
 /** What cannot be filtered is not passed on. The caller is told that the upstream failed. */
 async function readJson(response: Response, signal: AbortSignal): Promise<JsonRecord | unknown[]> {
   const { text, isWhole } = await readBodyStart(response, LIST_BYTES_MAX, signal);
@@ -77,8 +82,7 @@ async function listInPages(
 export function sendWithinPlan(passage: Passage, patterns: ModelPatterns): Send | Refusal {
   const { exchange, route, described, send } = passage;
   if (exchange.method !== "GET" || !isLlmProtocol(route.protocol)) return send;
-  const written = LIST_PATH.test(described.path) ? undefined : MODEL_PATH.exec(described.path)?.[1];
-  const model = written && tryDecode(written, decodeURIComponent);
+  const { model } = described.catalog ?? catalogIn(described.path);
   if (model !== undefined && !isShown(patterns, undefined, model)) return NO_SUCH_MODEL;
   const paging = patterns && model === undefined ? PAGING[route.protocol] : undefined;
 

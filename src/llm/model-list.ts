@@ -16,10 +16,11 @@ function idOf(entry: unknown): string {
     .replace(/^publishers\/([^/]+)\/models\//, "$1/");
 }
 
-/** vLLM gives an adapter a `parent`, Azure a `fine_tune`, and Mistral a `job`. */
+/** vLLM gives an adapter a `parent`, Azure a `fine_tune`, Mistral a `job`, and Vertex AI a project's `name`. */
 function isMarkedAsFineTune(entry: unknown): boolean {
   if (!isRecord(entry)) return false;
-  const { parent, fine_tune: fineTune, job, owned_by: owner } = entry;
+  const { name, parent, fine_tune: fineTune, job, owned_by: owner } = entry;
+  if (asName(name)?.startsWith("projects/")) return true;
   return Boolean(parent ?? fineTune ?? job) || PRIVATE_OWNER.test(asName(owner) ?? "");
 }
 

@@ -111,6 +111,7 @@ describe("a model", () => {
     [undefined, { id: "ft:gpt-4o:acme::1" }, false],
     [undefined, { id: "curie:ft-acme-2023" }, false],
     [undefined, { name: "tunedModels/mine" }, false],
+    [undefined, { name: "projects/1/locations/eu/models/7" }, false],
     [undefined, { id: "sql", parent: "llama" }, false],
     [undefined, { id: "mine", owned_by: "org-acme" }, false],
     [["*"], { id: "ft:gpt-4o:acme::1" }, false],
