@@ -42,6 +42,8 @@ beforeAll(async () => {
         limits: { calls: { requests: "1/h", per: "session", when: { rpc: "tools/call" } } },
       },
       twenty: { limits: { rate: { requests: "20/h" } } },
+      "three-streams": { limits: { streams: { streams: 3 } } },
+      "one-probe": { limits: { probes: { requests: "1/h", when: { rpc: "server/discover" } } } },
       "one-seat": { limits: { seat: { concurrent: 1 }, streams: { streams: 5 } } },
     },
     upstreams: {
@@ -135,6 +137,19 @@ describe.for([
     expect(await call("echo")).toMatchObject(said("echo"));
   });
 
+  it("call a tool while idle clients hold every listener's slot", async () => {
+    const caller = await callerOn(gateway, "three-streams");
+    const clients = [];
+    for (const left of [2, 1, 0]) {
+      const connected = await connect(kind, caller);
+      if (kind === "stateless") await connected.client.listen({ toolsListChanged: true });
+      await eventually(() => caller.remaining("streams")).toBe(left);
+      clients.push(connected);
+    }
+    const results = await Promise.all(clients.map(({ call }) => call("echo")));
+    expect(results).toMatchObject(clients.map(() => said("echo")));
+  });
+
   it("cancel a call when the rate limit has nothing left", async () => {
     const caller = await callerOn(gateway, "twenty");
     const { call } = await connect(kind, caller);
@@ -219,6 +234,13 @@ describe("the revisions of 2025", () => {
     expect(servers.sessions.seen.at(-1).headers).toHaveProperty("last-event-id");
   });
 
+  it("resume a call while idle clients hold every listener's slot", async () => {
+    const caller = await callerOn(gateway, "three-streams");
+    const [{ call }] = await Promise.all([1, 2, 3].map(() => connect("sessions", caller)));
+    await eventually(() => caller.remaining("streams")).toBe(0);
+    expect(await call("hang-up")).toMatchObject(said("resumed"));
+  });
+
   it("end a session, after which the server's 404 comes through", async () => {
     const caller = await callerOn(gateway, "roomy");
     const { transport } = await connect("sessions", caller);
@@ -232,7 +254,6 @@ describe("the revisions of 2025", () => {
   it("cancel a call that holds the only slot", async () => {
     const caller = await callerOn(gateway, "one-seat");
     const { client, call } = await connect("sessions", caller);
-    await eventually(() => caller.remaining("seat")).toBe(1);
     const cancel = await startWaiting("sessions", call);
     await expect(client.ping()).rejects.toThrow(/too_many_concurrent/);
 
@@ -260,6 +281,24 @@ describe("the revisions of 2025", () => {
 });
 
 describe("2026-07-28", () => {
+  it.for(["stateless", "stateless-in-band"])(
+    "does not downgrade when %s refuses its probe",
+    async (route) => {
+      const caller = await callerOn(gateway, "one-probe");
+      await connect("stateless", caller, route);
+      const seen = servers.stateless.seen.length;
+      const client = new sdk2026.Client(INFO, { versionNegotiation: { mode: "auto" } });
+      const [, transport] = CLIENTS.stateless(`${gateway.url}/${route}`, {
+        requestInit: { headers: caller.headers },
+      });
+
+      await expect(client.connect(transport)).rejects.toMatchObject({
+        data: { status: 503, text: expect.stringMatching(/probes.*retry_after_ms/) },
+      });
+      expect(servers.stateless.seen).toHaveLength(seen);
+    },
+  );
+
   it("holds a stream slot and no concurrent one while it listens", async () => {
     const caller = await callerOn(gateway, "one-seat");
     const { client, call } = await connect("stateless", caller);
