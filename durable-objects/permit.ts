@@ -15,7 +15,7 @@ export interface Holdings {
   readonly facts: Facts;
   readonly slots: Holding | undefined;
   readonly streams: OpenStreams;
-  readonly unanswered?: UnansweredCalls;
+  readonly unanswered: UnansweredCalls;
   readonly settlement: Settlement;
   readonly unreserve: () => void;
   /** Why the request would no longer be let in. */
@@ -23,7 +23,7 @@ export interface Holdings {
   readonly readBudgets: () => BudgetUse[] | undefined;
   readonly onNews: (news: UpstreamNews) => void;
   /** The request was refunded whole, as it never reached its upstream. */
-  readonly onUnsent?: () => void;
+  readonly onUnsent: () => void;
 }
 
 /** A function that came by RPC is lent for the call only, unless it is duplicated. */
@@ -44,8 +44,7 @@ export class Permit extends RpcTarget implements PermitRpc {
     super();
     this.#held = held;
     const { facts, slots, unanswered } = held;
-    if (slots && unanswered && isSingleRpc(facts))
-      this.#cleanUps.push(unanswered.add(facts.requestId, slots));
+    if (slots && isSingleRpc(facts)) this.#cleanUps.push(unanswered.add(facts.requestId, slots));
   }
 
   release(meter: CountMeter): void {
@@ -55,7 +54,7 @@ export class Permit extends RpcTarget implements PermitRpc {
   relay(body: ReadableStream<Uint8Array>, spec: RelaySpec): ReadableStream<Uint8Array> {
     const { facts, unanswered } = this.#held;
     const onAnswer = isSingleRpc(facts)
-      ? () => unanswered?.releaseSlots(facts.requestId)
+      ? () => unanswered.releaseSlots(facts.requestId)
       : undefined;
     const relay = (this.#relay = openRelay(body, spec, facts.tenant, onAnswer));
     this.#cleanUps.push(() => relay.close());
@@ -90,7 +89,7 @@ export class Permit extends RpcTarget implements PermitRpc {
 
   settle(used: Amounts, news?: UpstreamNews): BudgetUse[] | undefined {
     this.#close(used);
-    if (used.requests === 0) this.#held.onUnsent?.();
+    if (used.requests === 0) this.#held.onUnsent();
     if (news) this.#held.onNews(news);
     return this.#held.readBudgets();
   }

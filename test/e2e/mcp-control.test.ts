@@ -91,7 +91,9 @@ it("a paused upstream gets only the allowance, to which the calls that it shed a
 });
 
 it("callers without a tenant share one allowance", async () => {
-  await expectFloodToPass(CONTROL_BURST, callerWith(gateway), "/paused");
+  const visitor = callerWith(gateway);
+  expect((await visitor.rpc("/paused", Array(5).fill(PING))).status).toBe(503);
+  await expectFloodToPass(CONTROL_BURST, visitor, "/paused");
 });
 
 it("refused batches carry no more cancellations than the allowance", async () => {

@@ -126,16 +126,16 @@ describe("limits", () => {
     },
   );
 
-  it("forget no tool's spend when 10,000 others fill the table", async () => {
+  it("forget no tool's spend when 10,000 others have been called", async () => {
     const caller = await callerOn(gateway, "each-tool");
     const statusOf = async (message) => (await caller.rpc("/mcp", message)).status;
     const batchOf = (batch) =>
       Array.from({ length: 100 }, (_, id) => toolCall(`${batch}-${id}`, id));
     for (let batch = 0; batch < 100; batch++) expect(await statusOf(batchOf(batch))).toBe(200);
 
-    // Newcomers now share one bucket.
     expect(await statusOf(toolCall("newcomer"))).toBe(200);
-    expect(await statusOf(toolCall("another newcomer"))).toBe(429);
+    expect(await statusOf(toolCall("another newcomer"))).toBe(200);
+    expect(await statusOf(toolCall("newcomer"))).toBe(429);
     expect(await statusOf(toolCall("0-0"))).toBe(429);
     expect(await statusOf(toolCall("99-99"))).toBe(429);
   });
