@@ -8,6 +8,8 @@ import type { Plan, PlanLimit } from "./plans.ts";
 export function partitionOf({ per, meter }: PlanLimit, who: Who, call: Call): string {
   const values = per.map((by) => (by === "tool" || by === "model" ? call[by] : who[by]));
   if (call.slotPool && (meter === "streams" || meter === "concurrent")) values.push(call.slotPool);
+  // A server may answer a cancellation with a brief stream, just when calls hold every slot.
+  if (meter === "streams" && call.rpc !== undefined && isControl(call)) values.push("control");
   return values.length === 0 ? WHOLE : JSON.stringify(values);
 }
 
@@ -15,8 +17,7 @@ function amountOf({ meter, when }: PlanLimit, facts: Facts, call: Call): number 
   if (meter === "tokens" || meter === "spend") return call.reserve?.[meter];
   // A limit that spells out a control message's method is meant for it.
   if (call.isExempt && !when.rpc?.some((rpc) => rpc === call.rpc)) return undefined;
-  // A server may frame even its brief answer to a control message as a stream.
-  if (meter === "streams") return facts.isStream && !isControl(call) ? 1 : undefined;
+  if (meter === "streams") return facts.isStream ? 1 : undefined;
   if (meter === "jobs") return facts.isSubmission ? 1 : undefined;
   return facts.cost;
 }

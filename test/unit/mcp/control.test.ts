@@ -106,8 +106,14 @@ describe("what a message asks of the limits", () => {
     expect(namesFor(exempt(rpc("tasks/cancel")))).toEqual(["cancels"]);
   });
 
-  test("is a request and a slot beyond the allowance, but never a stream", () => {
-    expect(namesFor(callsOf(CANCEL))).toEqual(["rate", "seats"]);
+  test("is what a call asks, beyond the allowance", () => {
+    expect(demandsFor(callsOf(CANCEL))).toEqual(demandsFor(callsOf(CALL)));
+  });
+
+  test("is a stream that calls cannot crowd out, for the answer to tasks/cancel", () => {
+    const [cancel, call] = [rpc("tasks/cancel"), CALL].map((it) => demandsFor(callsOf(it)).at(-1));
+    expect(cancel.limit.name).toBe("streams");
+    expect(cancel.partition).not.toBe(call.partition);
   });
 
   test("is one rate, but slots of their own for calls, listeners and resumed streams", () => {
