@@ -270,6 +270,23 @@ describe("credentials", () => {
     expect(JSON.stringify(await logOf(answer))).not.toContain(token);
   });
 
+  test("in the query are no part of a stored job", async () => {
+    answerWith({});
+    const { tenant, ...first } = await callerOn(gateway);
+    const second = await callerOn(gateway, undefined, { tenant, jti: "another" });
+    const init = generate({ prefer: "respond-async", "idempotency-key": "once" });
+    const submit = (caller) => callerWith(gateway).send(`${GENERATE}?key=${tokenOf(caller)}`, init);
+    // A key that was stored with another address would be refused.
+    const { body } = await submit(first);
+    expect(await submit(second)).toMatchObject({ status: 202, body: { id: body.id } });
+    await expect
+      .poll(async () => (await first.send(`/_sluice/v1/jobs/${body.id}`)).body.status, {
+        timeout: 10_000,
+      })
+      .toBe("completed");
+    expect(lastSeen().url).toBe("/v1beta/models/small-1:generateContent");
+  });
+
   test("are not in an http route's ?key=", async () => {
     answerWith({});
     const caller = await callerOn(gateway);

@@ -10,7 +10,7 @@ const BOUND_WORKER = `export default {
   async fetch(request) {
     const { pathname, search } = new URL(request.url);
     if (pathname === "/throw") throw new Error("thrown by a test");
-    if (pathname === "/redirect") return new Response(null, { status: 302, headers: { location: "/bound/moved" } });
+    if (pathname === "/redirect") return new Response(null, { status: 302, headers: { location: "/moved" } });
     if (pathname === "/mirror") return new Response(request.body, { headers: { "content-type": request.headers.get("content-type") } });
     const seen = { method: request.method, path: pathname + search, headers: Object.fromEntries(request.headers), body: await request.text() };
     return Response.json(seen, { status: 201, headers: [["set-cookie", "a=1"], ["set-cookie", "b=2"]] });
@@ -494,7 +494,7 @@ describe("a service binding", () => {
     const caller = await rig.caller();
     expect(await caller.send("/bound/redirect")).toMatchObject({
       status: 302,
-      headers: { location: "/moved" },
+      headers: { location: "/bound/moved" },
     });
   });
 
