@@ -1,12 +1,14 @@
 import assert from "node:assert/strict";
 import type { Evidence } from "../../src/budget/evidence.ts";
 import { readUsageReport } from "../../src/budget/usage-report.ts";
-import { USAGE_BYTES_MAX } from "../../src/llm/body-scanner.ts";
 import { PROTOCOLS } from "../../src/protocols/index.ts";
 import { isObject, memberAt, readJson } from "../references/json.ts";
 import { inputAndOutput, isNative, USAGE_KEYS, type Provider } from "../references/usage.ts";
 import { relayed } from "../relayed.ts";
 import { cut, select, type Target } from "../target.ts";
+
+/** A longer body is only scanned, as it can be nested too deeply for the reference. */
+const COMPARED_BYTES_MAX = 2048;
 
 function scan(provider: Provider, chunks: readonly Uint8Array[]): Evidence {
   const scanner = PROTOCOLS[provider].createBodyScanner?.();
@@ -39,7 +41,7 @@ function checkPlainReply(provider: Provider, bytes: Buffer): void {
   checkFigures(evidence);
 
   // The scanner goes by keys as providers write them: once, and without escapes.
-  const json = bytes.length <= USAGE_BYTES_MAX ? readJson(bytes) : undefined;
+  const json = bytes.length <= COMPARED_BYTES_MAX ? readJson(bytes) : undefined;
   if (!json || !isObject(json.value) || json.hasDuplicateKey || json.text.includes("\\u")) return;
   const streamed = relayedEvidence(provider, [
     Buffer.from(`data: ${json.text.replace(/[\r\n]/g, " ")}\n\n`),

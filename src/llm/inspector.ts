@@ -1,10 +1,11 @@
 import { JSON_DEPTH_MAX } from "../http/json-body.ts";
 import { isRecord, parseJson, type JsonRecord } from "../http/json.ts";
 import { toText } from "../streams/bytes.ts";
-import type { StreamEvent } from "../streams/event.ts";
+import { readEvent, type StreamEvent } from "../streams/event.ts";
 import type { Findings, Inspector } from "../streams/pipeline.ts";
 import { LOSSLESS } from "../streams/rules.ts";
 import { estimateTokens } from "./estimate.ts";
+import { redactErrorEvent } from "./provider-error.ts";
 import { CHOICES_MAX } from "./request.ts";
 import { UsageTally, type UsageGrammar } from "./tally.ts";
 import { ENVELOPES, slotOf } from "./usage-reports.ts";
@@ -91,7 +92,11 @@ class AnswerInspector implements Inspector {
     this.#tally.hasError ||= event.name === "error";
     const readings = values.filter(isRecord).map((json) => this.#read(json, event.name));
     const isUsageOnly = values.length === 1 && readings[0]?.isUsageOnly === true;
-    return this.#hidesUsage && isUsageOnly ? { kind: "hidden" } : LOSSLESS;
+    if (this.#hidesUsage && isUsageOnly) return { kind: "hidden" };
+    // Google sends an error in the middle of a stream as bare JSON.
+    const isBare = event.data === undefined;
+    const bytes = redactErrorEvent(isBare ? readEvent(event.bytes, "ndjson") : event);
+    return bytes ? { ...LOSSLESS, bytes } : LOSSLESS;
   }
 
   isWhole(event: StreamEvent): boolean {

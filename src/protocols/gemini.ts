@@ -2,6 +2,7 @@ import type { JsonRecord } from "../http/json.ts";
 import { llmProtocol, type Trouble } from "../llm/dialect.ts";
 import { endpointOf, prompt } from "./gemini/request.ts";
 import { readEvent, usage } from "./gemini/usage.ts";
+import { formatEvent } from "./protocol.ts";
 
 const STATUSES = new Map([
   [401, "UNAUTHENTICATED"],
@@ -44,4 +45,6 @@ export const gemini = llmProtocol({
   usage,
   readEvent,
   errorBody,
+  // Google's client for Java raises only on the event, and those for Go and .NET only on the bare line.
+  streamError: (body) => formatEvent("sse", body) + formatEvent("ndjson", body),
 });

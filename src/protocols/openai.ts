@@ -1,6 +1,7 @@
 import { llmProtocol, type Trouble } from "../llm/dialect.ts";
 import { endpointOf, prompt } from "./openai/request.ts";
 import { readEvent, usage } from "./openai/usage.ts";
+import { formatEvent } from "./protocol.ts";
 
 function errorType({ status, code }: Trouble): string {
   if (code === "balance_exhausted") return "insufficient_quota";
@@ -17,6 +18,9 @@ export const openai = llmProtocol({
   errorBody: (trouble) => ({
     error: { message: trouble.message, type: errorType(trouble), param: null, ...trouble.fields },
   }),
+  // Most clients raise on `error`. Those that go by the Responses API's types need its own members.
+  streamError: (body, { code, message }) =>
+    formatEvent("sse", { ...body, type: "error", code, message, param: null, sequence_number: 0 }),
   quotaFields: ({ meter, limit, remaining, fullMs }) => ({
     [`x-ratelimit-limit-${meter}`]: String(limit),
     [`x-ratelimit-remaining-${meter}`]: String(remaining),

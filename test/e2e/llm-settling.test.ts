@@ -1,6 +1,6 @@
 import { createGzip, gunzipSync, gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
-import { parseSse, sse, withoutPings } from "../support/events.ts";
+import { NDJSON, parseSse, SSE, sse, withoutPings } from "../support/events.ts";
 import {
   ask,
   charged,
@@ -131,8 +131,61 @@ describe("reported usage", () => {
   });
 });
 
+describe("a content type that does not fit the body", () => {
+  const events = streamOf(chat, { usage: USAGE });
+  const whole = JSON.stringify(chat.answer({ text: "Hi", usage: USAGE }), null, 1);
+  const lines = events.replaceAll("data: ", "").replace("[DONE]\n\n", "");
+
+  test.for([
+    [undefined, true, events, streamOf(chat, {})],
+    ["application/json", true, events, streamOf(chat, {})],
+    [NDJSON, true, events, streamOf(chat, {})],
+    ["application/json", true, lines, lines],
+    ["application/json", false, events, events],
+    ["application/json", true, whole, whole],
+    [SSE, true, whole, whole],
+    [SSE, false, whole, whole],
+    [NDJSON, true, whole, whole],
+  ])("%s, with stream %s, changes no charge (%#)", async ([type, stream, sent, received]) => {
+    const caller = await rig.caller();
+    const { client, response } = await caller.call(...ask("chat", { stream }));
+    response.writeHead(200, type && { "content-type": type }).write(sent.slice(0, 3));
+    response.end(sent.slice(3));
+    expect((await client.finished()).text).toBe(received);
+    await settled(caller, { tokens: 12, usage: "reported" });
+  });
+
+  test("a silent stream without one gets its heartbeats", async () => {
+    const caller = await rig.caller();
+    const fields = { stream: true, route: "beating" };
+    const { client, response } = await caller.call(...ask("chat", fields));
+    response.flushHeaders();
+    await eventually(() => client.text()).toContain(": ping");
+    response.end(events);
+    await settled(caller, { tokens: 12, usage: "reported" });
+  });
+
+  test("an error's JSON under a stream's type arrives as it is", async () => {
+    const caller = await rig.caller();
+    const { client, response } = await caller.call(...ask("gemini", { stream: true }));
+    const text = JSON.stringify({ error: { code: 400, message: "No" } }, null, 1);
+    response.writeHead(400, { "content-type": SSE }).end(text);
+    expect(await client.finished()).toMatchObject({ status: 400, text });
+    await settled(caller, { usage: "refunded" });
+  });
+});
+
 describe("refunds", () => {
   const REFUNDED = { tokens: 0, spend: 0, requests: 1 };
+
+  test("a stream that holds only an error costs only the request, and names no account", async () => {
+    const caller = await rig.caller();
+    const { client, response } = await caller.call(...ask("responses", { stream: true }));
+    const error = (id) => sse("error", { type: "error", error: { message: `Busy in ${id}` } });
+    startStream(response).end(error("org-A1b2c3"));
+    expect((await client.finished()).text).toBe(error("[redacted]"));
+    await settled(caller, { tokens: 0, usage: "refunded" });
+  });
 
   test.for([302, 400, 429, 500])("a %i without usage costs only the request", async (status) => {
     const caller = await rig.caller();
@@ -183,7 +236,11 @@ describe("usage that never arrives", () => {
     const api = APIS[name];
     const sent = api.opening({ usage: { input: 100 } }) + WORDS.map(api.delta).join("");
     startStream(ends.response).write(sent);
-    const received = () => withoutPings(ends.client.text()).replaceAll(/(?<=^|\n\n)\n+/g, "");
+    // Gemini's heartbeats are the start of a data line, and spaces.
+    const received = () =>
+      withoutPings(ends.client.text())
+        .replaceAll(/^data: +/gm, "data: ")
+        .replace(/data: $/, "");
     await eventually(received).toBe(sent);
     return { caller, ...ends, after: () => received().slice(sent.length) };
   }
@@ -304,6 +361,20 @@ describe("usage that never arrives", () => {
 });
 
 describe("delivery", () => {
+  test("a Gemini stream's heartbeats are inside data lines, and its error is bare too", async () => {
+    const caller = await rig.caller();
+    const fields = { stream: true, route: "beating" };
+    const { client, response } = await caller.call(...ask("gemini", fields));
+    startStream(response);
+    await eventually(() => client.text()).toMatch(/^data: {2,}$/);
+    response.write(gemini.delta("a").replaceAll("\n", "\r\n"));
+    await eventually(() => client.text()).toMatch(/\ndata: +$/);
+    response.end();
+    expect((await client.finished()).text).toMatch(
+      /^data: +\{"candidates".*\r\n\r\ndata: +(\{"error".*)\r\n\r\n\1\r\n$/,
+    );
+  });
+
   test.for(NAMES)("each event leaves as soon as it is whole, unchanged (%s)", async (name) => {
     const caller = await rig.caller();
     const extra = name === "gemini" ? {} : ASKS_FOR_USAGE;
