@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { JSON_DEPTH_MAX, readJsonBody, type JsonBody } from "../../src/http/json-body.ts";
 import { setMember } from "../../src/http/json-edit.ts";
 import { Refusal } from "../../src/http/refusal.ts";
+import { SIZES } from "../../src/llm/compatible.ts";
 import { PROTOCOLS } from "../../src/protocols/index.ts";
 import type { Description, Generation, ProtocolName } from "../../src/protocols/protocol.ts";
 import {
@@ -26,16 +27,17 @@ const GEMINI_CAPS = ["generationConfig", "generation_config"].flatMap((it) => [
   `${it}.maxOutputTokens`,
   `${it}.max_output_tokens`,
 ]);
+const SHARED_CAPS = SIZES.otherCaps.map((path) => path.join("."));
 const ENDPOINTS: readonly Endpoint[] = [
   { protocol: "mcp", path: "/mcp" },
   {
     protocol: "openai",
     path: "/v1/chat/completions",
-    caps: ["max_tokens", "max_completion_tokens"],
+    caps: SHARED_CAPS,
   },
-  { protocol: "openai", path: "/v1/responses", caps: ["max_output_tokens"] },
-  { protocol: "openai", path: "/v1/completions", caps: ["max_tokens"] },
-  { protocol: "anthropic", path: "/v1/messages", caps: ["max_tokens"] },
+  { protocol: "openai", path: "/v1/responses", caps: SHARED_CAPS },
+  { protocol: "openai", path: "/v1/completions", caps: SHARED_CAPS },
+  { protocol: "anthropic", path: "/v1/messages", caps: SHARED_CAPS },
   { protocol: "gemini", path: "/v1beta/models/m:generateContent", caps: GEMINI_CAPS },
 ];
 const LOWERED_CAP = 7;

@@ -4,6 +4,7 @@ import type { Plan } from "../policy/plans.ts";
 import type { Choice, Route } from "../policy/policy.ts";
 import type { Description, Generation } from "../protocols/protocol.ts";
 import type { Cost } from "./evidence.ts";
+import { refuseFindings, refuseModel } from "./findings.ts";
 import { costNanos, totalTokens, type Price } from "./money.ts";
 
 export interface ModelQuote {
@@ -37,7 +38,7 @@ function quoteModel(
   plan: Plan | undefined,
   choice: Choice,
 ): ModelQuote {
-  const { inputTokens, outputCap: asked, choices } = generation;
+  const { inputTokens, outputCap: asked, takesCap, choices } = generation;
   const price = choice.upstream.priceOf(choice.model ?? generation.model);
   const caps = [plan?.outputTokensMax, choice.outputTokensMax].filter((cap) => cap !== undefined);
   const allowed = caps.length > 0 ? Math.min(...caps) : undefined;
@@ -48,9 +49,9 @@ function quoteModel(
     price,
     inputTokens,
     outputTokens: reserved * choices,
-    isOutputCapped: cap === reserved,
+    isOutputCapped: cap === reserved && (takesCap || choices === 0),
     runsInBackground: generation.runsInBackground ?? false,
-    outputCapToWrite: choices > 0 && cap !== asked ? cap : undefined,
+    outputCapToWrite: takesCap && cap !== asked ? cap : undefined,
   };
 }
 
@@ -83,20 +84,17 @@ export function quote(
   plan: Plan | undefined,
   choice: Choice = route.choices[0],
 ): Quote | Refusal {
-  const { generation, providerState } = request;
+  const { generation, findings = [] } = request;
   const { model: replacement } = choice;
   const calls =
     generation && replacement
       ? request.calls.map((call) => ({ ...call, model: replacement }))
       : request.calls;
   for (const { model } of calls) {
-    if (model === undefined || !plan || plan.allowsModel(model)) continue;
-    const message = `The plan "${plan.name}" does not include the model ${JSON.stringify(model)}.`;
-    return new Refusal("model_not_allowed", message);
-  }
-  if (providerState !== undefined && !route.allowsProviderState) {
-    const reason = "relies on state at the provider, which all tenants would share";
-    return new Refusal("provider_state", `${providerState} ${reason}. Send the content itself.`);
+    if (model === undefined) continue;
+    const refusal =
+      refuseModel(model, plan) ?? refuseFindings(findings, { model, route, plan, choice });
+    if (refusal) return refusal;
   }
 
   if (!generation)

@@ -10,10 +10,10 @@ import {
 } from "../protocols/protocol.ts";
 import { STREAM_FAILURES, streamFailureStatus } from "../streams/failure.ts";
 import { BodyScanner } from "./body-scanner.ts";
-import type { PromptGrammar } from "./input.ts";
+import type { RequestGrammar } from "./grammar.ts";
 import { createInspector, type AnswerGrammar } from "./inspector.ts";
 import { replaceQuotaHeaders, type QuotaFields } from "./quota-headers.ts";
-import { endpointPattern, isObjectBody, readModelRequest, type Endpoint } from "./request.ts";
+import { isObjectBody, readModelRequest, type Endpoint } from "./request.ts";
 
 /** A refusal or a stream's failure, to be put in a provider's shape. */
 export interface Trouble {
@@ -28,7 +28,7 @@ export interface Trouble {
 export interface Dialect extends AnswerGrammar {
   /** For a POST to this path, if it can be metered. `body` is absent until it has been read. */
   endpointOf(path: string, head: Head, body?: JsonRecord): Endpoint | undefined;
-  readonly prompt: PromptGrammar;
+  readonly prompt: RequestGrammar;
   errorBody(trouble: Trouble): JsonRecord;
   /** The name that the provider's SDK wants on an error event. */
   readonly errorEvent?: string;
@@ -39,7 +39,6 @@ export interface Dialect extends AnswerGrammar {
   readonly sseHeartbeat?: string;
 }
 
-const MODEL_LIST = endpointPattern("/models(?:/[\\w.:@-]+)?");
 /** A server could end the path at one of these, before the part that was matched. */
 const PATH_CUT = /;|%(?:3b|3f|23|00)/i;
 const NOT_METERED = new Refusal(
@@ -95,9 +94,9 @@ export function llmProtocol(dialect: Dialect): Protocol {
     needsBody: (head, _, path) => endpointOf(head, path) !== undefined,
     describe(head, body, path) {
       if (isWebSocketUpgrade(head)) return NOT_METERED;
-      if (head.method === "GET" && MODEL_LIST.test(path) && !PATH_CUT.test(path)) {
-        return { calls: [{}], stream: "none", voice };
-      }
+      const catalog =
+        head.method === "GET" && !PATH_CUT.test(path) && dialect.prompt.catalogOf(path);
+      if (catalog) return { calls: [{}], stream: "none", catalog, voice };
       const endpoint = endpointOf(head, path, isObjectBody(body) ? body.value : undefined);
       if (!endpoint) return NOT_METERED;
       if (!isObjectBody(body)) return new Refusal("bad_request", "The body must be a JSON object.");

@@ -43,6 +43,30 @@ export interface Voice {
   adjustHeaders?(headers: Headers, readings: readonly Reading[], nowMs: number): void;
 }
 
+/**
+ * - `state` names something stored at the provider.
+ * - `model` is a second language model, and `imageModel` the one behind an image tool.
+ * - `price` changes what the call costs, and `cap` how much it may write.
+ * - `unmetered` would hide a part of that cost, and `unknown` could do any of these.
+ */
+export type FindingKind =
+  | "state"
+  | "model"
+  | "imageModel"
+  | "price"
+  | "cap"
+  | "unmetered"
+  | "unknown";
+
+/** Something in an LLM request that is not known to be harmless. */
+export interface Finding {
+  readonly kind: FindingKind;
+  /** The field or the type of tool, as the request spells it. */
+  readonly name: string;
+  /** The id, model or setting that it gives, if that is one short text or a number. */
+  readonly value?: string;
+}
+
 /** A request for a model's work. */
 export interface Generation {
   readonly model: string;
@@ -50,6 +74,8 @@ export interface Generation {
   readonly inputTokens: number;
   /** For each choice, if the request names one. */
   readonly outputCap: number | undefined;
+  /** False where the endpoint has no field for one, as for compaction. */
+  readonly takesCap: boolean;
   /** 0 where there is no output, as for embeddings. */
   readonly choices: number;
   /** What the request sets aside for thinking, which its cap must exceed. */
@@ -85,8 +111,7 @@ export interface Description {
   /** The part of the body that must reach the upstream even if the rest is shed. */
   readonly essentialBody?: (text: string) => string;
   readonly generation?: Generation;
-  /** What in the request names something that is stored at the provider. */
-  readonly providerState?: string;
+  readonly findings?: readonly Finding[];
   /** Set for a GET of the provider's models. Without `model`, it asks for the list. */
   readonly catalog?: { readonly model?: string };
   readonly voice: Voice;

@@ -31,7 +31,7 @@ describe("Put a budget on an LLM API", () => {
     const { received } = await chat(caller, { model: "big-1" });
     expect(received).toMatchObject({
       authorization: "Bearer LLM_KEY",
-      max_completion_tokens: 1024,
+      max_tokens: 1024,
     });
     // 600 tokens at 2.5 a million, 400 at 0.25 and 200 at 10.
     await expect.poll(() => caller.remaining("monthly")).toBe(49.9964);

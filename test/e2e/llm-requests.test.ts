@@ -6,13 +6,23 @@ import {
   converse,
   LIMITS,
   llmRoutes,
+  PRICES,
   refused,
   useLlmRig,
 } from "../support/llm-rig.ts";
 import { APIS, sendJson, startStream, streamOf } from "../support/provider.ts";
 import { eventually } from "../support/wire.ts";
 
-const rig = useLlmRig(() => ({
+const rig = useLlmRig((url) => ({
+  upstreams: {
+    mock: {
+      url,
+      prices: PRICES,
+      headers: { authorization: "Bearer operator-key" },
+      cap_field: "max_completion_tokens",
+    },
+    compatible: { url, prices: PRICES },
+  },
   plans: {
     capped: { limits: LIMITS, models: ["small-*", "big-1"], max_output: 200 },
     heir: { extends: "capped" },
@@ -31,6 +41,7 @@ const rig = useLlmRig(() => ({
   routes: [
     ...llmRoutes("enforced", { enforce_output: true, default_output: 300 }),
     ...llmRoutes("stateful", { provider_state: true }),
+    ...llmRoutes("compatible", { upstream: "compatible", allow: "my_option" }),
   ],
 }));
 
@@ -64,7 +75,6 @@ describe("bad input", () => {
       ["an empty body", { body: "" }, "broken_json"],
       ["a body that is not an object", { body: "[]" }, "bad_request"],
       ["a negative cap", { cap: -1 }, "bad_request"],
-      ["a cap of zero", { cap: 0 }, "bad_request"],
       ["a fractional cap", { cap: 1.5 }, "bad_request"],
       ["a cap above ten million", { cap: 10_000_001 }, "bad_request"],
       ["a cap that is a word", { cap: "many" }, "bad_request"],
@@ -78,6 +88,8 @@ describe("bad input", () => {
     ["no model", "anthropic", { model: undefined }],
     ["an empty model", "chat", { model: "" }],
     ["a model that is not text", "chat", { model: 4 }],
+    ...["chat", "responses", "gemini"].map((name) => ["a cap of zero", name, { cap: 0 }]),
+    ...NAMES.map((name) => ["an unknown field", name, { extra: { my_option: "x" } }]),
     ["a bad cap beside a good one", "chat", { extra: { max_tokens: -1 } }],
     ["a negative number of choices", "chat", { extra: { n: -1 } }],
     ["129 choices", "chat", { cap: 1, extra: { n: 129 } }],
@@ -130,6 +142,22 @@ describe.for(NAMES)("the output cap of %s", (name) => {
   });
 });
 
+test("a compatible server gets the cap as max_tokens, and the fields that its route allows", async () => {
+  const fields = { route: "compatible", extra: { my_option: "x" } };
+  const { forwarded } = await converse(await rig.caller({ plan: "capped" }), "chat", USAGE, fields);
+  expect(forwarded).toMatchObject({ max_tokens: 200, max_completion_tokens: 200, my_option: "x" });
+});
+
+test.for([
+  ["anthropic", { cap: 0 }],
+  ["responses", { cap: undefined, path: "/v1/responses/compact" }],
+])("%s with %j is sent as it is, and charged", async ([name, fields]) => {
+  const caller = await rig.caller({ plan: "capped" });
+  const { forwarded } = await converse(caller, name, USAGE, fields);
+  expect(forwarded).toEqual(JSON.parse(ask(name, fields)[1].body));
+  await eventually(() => charged(caller)).toMatchObject({ tokens: 12 });
+});
+
 describe("forwarding", () => {
   // Parsing and writing this again would change its spacing, escapes, numbers and key order.
   const odd = (members) =>
@@ -144,10 +172,12 @@ describe("forwarding", () => {
   }
 
   test.for(NAMES)("a request reaches the provider byte for byte (%s)", async (name) => {
-    const path = `${APIS[name].path({ model: "big-1" })}?a=%20b`;
+    const path = `${APIS[name].path({ model: "big-1" })}?api-version=%20b`;
     const headers = { "anthropic-beta": "one,two" };
-    expect(await forwarded(name, { body: odd(""), path, headers })).toMatchObject({
-      body: odd(""),
+    const forGemini = odd("").replace("metadata", "labels").replace("messages", "contents");
+    const body = name === "gemini" ? forGemini : odd("");
+    expect(await forwarded(name, { body, path, headers })).toMatchObject({
+      body,
       url: path,
       headers: { ...headers, authorization: "Bearer operator-key" },
     });

@@ -1,26 +1,24 @@
-import { asName, valueAt, type JsonRecord } from "../../http/json.ts";
-import { firstSet, type Media, type PromptGrammar } from "../../llm/input.ts";
-import { endpointPattern, type Endpoint } from "../../llm/request.ts";
+import { SIZES } from "../../llm/compatible.ts";
+import { endpointPattern, modelInPath, SEGMENT, VERTEX_LOCATION } from "../../llm/paths.ts";
+import type { Endpoint } from "../../llm/request.ts";
 
-const PATH = endpointPattern("/messages(/count_tokens)?");
+/** A cap of 0 warms the cache. */
+const MESSAGES: Endpoint = {
+  kind: "generate",
+  sizes: { ...SIZES, caps: [["max_tokens"]], allowsZero: true },
+};
+
+const VERTEX = `${VERTEX_LOCATION}/publishers/anthropic/models/(${SEGMENT})(:rawPredict|:streamRawPredict)`;
+const PATH = endpointPattern(`(?:/messages(/count_tokens)?|${VERTEX})`);
 
 export function endpointOf(path: string): Endpoint | undefined {
   const match = PATH.exec(path);
   if (!match) return undefined;
-  return match[1] ? { kind: "count" } : { kind: "generate", caps: [["max_tokens"]] };
+  const [, counts, segment, method = ""] = match;
+  if (counts !== undefined || segment === "count-tokens") return { kind: "count" };
+  if (segment === undefined) return MESSAGES;
+  const inPath = modelInPath(path, segment, method);
+  return inPath && { ...MESSAGES, inPath };
 }
 
-function mediaOf(part: JsonRecord): Media | undefined {
-  if (part.type === "image") return "image";
-  const isText = ["text", "content"].includes(asName(valueAt(part, "/source/type")) ?? "");
-  return part.type === "document" && !isText ? "file" : undefined;
-}
-
-const FREE_FORM = new Set(["input_schema", "input_examples", "input", "schema", "metadata"]);
-
-export const prompt: PromptGrammar = {
-  members: ["system", "messages", "tools", "output_format", "output_config"],
-  freeForm: FREE_FORM,
-  mediaOf,
-  stateIn: (part) => firstSet(part, ["file_id", "container"]),
-};
+export { request as prompt } from "./fields.ts";

@@ -1,14 +1,8 @@
 import type { Head } from "../../http/head.ts";
-import { asName, isRecord, type JsonRecord } from "../../http/json.ts";
-import { firstSet, type Media, type PromptGrammar } from "../../llm/input.ts";
-import { endpointPattern, type Endpoint } from "../../llm/request.ts";
-
-/** The API takes every name in camelCase and in snake_case. */
-function spellings(...names: string[]): string[] {
-  const toSnakeCase = (name: string): string =>
-    name.replace(/[A-Z]/g, (it) => `_${it.toLowerCase()}`);
-  return [...new Set(names.flatMap((name) => [name, toSnakeCase(name)]))];
-}
+import { isRecord, type JsonRecord } from "../../http/json.ts";
+import type { MemberPath } from "../../llm/caps.ts";
+import type { Endpoint } from "../../llm/request.ts";
+import { callOf, modelOfResource } from "./paths.ts";
 
 const KINDS = new Map<string, Endpoint["kind"]>([
   ["generateContent", "generate"],
@@ -16,80 +10,52 @@ const KINDS = new Map<string, Endpoint["kind"]>([
   ["embedContent", "embed"],
   ["batchEmbedContents", "embed"],
   ["countTokens", "count"],
+  ["computeTokens", "count"],
 ]);
 
-/** The optional parts are Vertex AI's. */
-const PATH = endpointPattern(
-  "(?:/projects/[\\w.-]+/locations/[\\w-]+)?(?:/publishers/google)?/models/([\\w.@-]+):(\\w+)",
-);
+/** Google's generated clients ask for `$alt=json;enum-encoding=int`. */
+const FORMAT = /^(json|sse)(?:;enum-encoding=int)?$/;
 
 /** Google's APIs can be asked for another format or for some fields only, which would hide the usage. */
 function reshapesAnswer({ url, headers }: Head): boolean {
   const isHarmless = ([name, value]: [string, string]): boolean =>
-    name === "alt" ? ["sse", "json"].includes(value) : !/^\$|^(?:fields|callback)$/.test(name);
+    /^\$?alt$/.test(name)
+      ? FORMAT.test(value)
+      : /^\$(?:prettyPrint|\.xgafv)$/.test(name) || !/^\$|^(?:fields|callback)$/.test(name);
   return headers.has("x-goog-fieldmask") || ![...url.searchParams].every(isHarmless);
 }
 
-export function endpointOf(path: string, head: Head, body?: JsonRecord): Endpoint | undefined {
-  const [, model = "", method = ""] = PATH.exec(path) ?? [];
-  const kind = KINDS.get(method);
-  if (!kind || reshapesAnswer(head)) return undefined;
-  // A cap is written into the configuration that the request already has.
-  const configs = spellings("generationConfig").toSorted(
-    (a, b) => Number(isRecord(body?.[b])) - Number(isRecord(body?.[a])),
-  );
-  const setting = (name: string): string[][] =>
-    configs.flatMap((config) => spellings(name).map((key) => [config, key]));
-  const withModel = (other: string): string =>
-    `${path.slice(0, -`${model}:${method}`.length)}${encodeURIComponent(other)}:${method}`;
+const CONFIGS = ["generationConfig", "generation_config"];
+const CAPS = ["maxOutputTokens", "max_output_tokens"];
+
+/** Of two spellings of one field, a server may keep either, and so drop the cap. */
+function findTwoSpellings(body: JsonRecord, config: unknown): string | undefined {
+  const isTwice = (record: unknown, keys: string[]): boolean =>
+    isRecord(record) && keys.every((key) => key in record);
+  const keys = isTwice(body, CONFIGS) ? CONFIGS : isTwice(config, CAPS) ? CAPS : undefined;
+  return keys && `Send either ${keys.join(" or ")}, not both.`;
+}
+
+export function endpointOf(path: string, head: Head, body: JsonRecord = {}): Endpoint | undefined {
+  const call = callOf(path);
+  const kind = KINDS.get(call?.method ?? "");
+  if (!call || !kind || reshapesAnswer(head)) return undefined;
+  const { inPath, method, isVertex } = call;
+  // A cap is written under the spellings that the request already uses.
+  const config = CONFIGS.find((key) => key in body) ?? "generationConfig";
+  const settings = body[config];
+  const cap = CAPS.find((key) => isRecord(settings) && key in settings) ?? "maxOutputTokens";
+  const choices = ["candidateCount", "candidate_count"].map((key): MemberPath => [config, key]);
+  const format = head.url.searchParams.get("alt") ?? head.url.searchParams.get("$alt");
   return {
     kind,
-    inPath: { model, withModel },
-    caps: setting("maxOutputTokens"),
-    choices: setting("candidateCount"),
-    isStream: method === "streamGenerateContent" && head.url.searchParams.get("alt") === "sse",
+    inPath,
+    sizes: kind === "generate" ? { caps: [[config, cap]], choices } : undefined,
+    isStream: method === "streamGenerateContent" && format?.startsWith("sse") === true,
+    ignoresReasoning: isVertex || inPath.model.startsWith("gemini-2"),
+    repeatsModel: (name) => modelOfResource(name) === inPath.model,
+    ambiguity: findTwoSpellings(body, settings),
   };
 }
 
-function mediaOf(part: JsonRecord): Media | undefined {
-  const attachment = part.inlineData ?? part.inline_data ?? part.fileData ?? part.file_data;
-  if (!isRecord(attachment)) return undefined;
-  const type = asName(attachment.mimeType ?? attachment.mime_type) ?? "";
-  return type.startsWith("image/") ? "image" : type.startsWith("audio/") ? "audio" : "file";
-}
-
-const STATE_KEYS = spellings("cachedContent", "fileSearch", "retrieval");
-const PUBLIC_VIDEO = /^https:\/\/(?:(?:www\.|m\.)?youtube\.com|youtu\.be)\//;
-
-function stateIn(part: JsonRecord): string | undefined {
-  const hasStoredFile = [part.fileUri, part.file_uri].some(
-    (uri) => typeof uri === "string" && !PUBLIC_VIDEO.test(uri),
-  );
-  return hasStoredFile ? "fileUri" : firstSet(part, STATE_KEYS);
-}
-
-const FREE_FORM = new Set(
-  spellings(
-    "args",
-    "response",
-    "parameters",
-    "parametersJsonSchema",
-    "responseSchema",
-    "responseJsonSchema",
-    "labels",
-  ),
-);
-
-export const prompt: PromptGrammar = {
-  members: spellings(
-    "contents",
-    "content",
-    "requests",
-    "systemInstruction",
-    "tools",
-    "generationConfig",
-  ),
-  freeForm: FREE_FORM,
-  mediaOf,
-  stateIn,
-};
+export { request as prompt } from "./fields.ts";

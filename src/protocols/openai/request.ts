@@ -1,14 +1,15 @@
-import { valueAt, type JsonRecord } from "../../http/json.ts";
-import { firstSet, type Media, type PromptGrammar } from "../../llm/input.ts";
-import { endpointPattern, type Endpoint } from "../../llm/request.ts";
+import type { JsonRecord } from "../../http/json.ts";
+import { SIZES } from "../../llm/compatible.ts";
+import { endpointPattern, modelInPath, SEGMENT, VERTEX_LOCATION } from "../../llm/paths.ts";
+import type { Endpoint } from "../../llm/request.ts";
 
 const ENDPOINTS = new Map<string, Endpoint>([
   [
     "chat/completions",
     {
       kind: "generate",
-      caps: [["max_completion_tokens"], ["max_tokens"]],
-      choices: [["n"]],
+      // A server that does not go by `max_tokens` refuses it. Many ignore `max_completion_tokens`.
+      sizes: { ...SIZES, caps: [["max_tokens"]], usesCapField: true },
       mustAskForUsage: true,
     },
   ],
@@ -16,97 +17,31 @@ const ENDPOINTS = new Map<string, Endpoint>([
     "completions",
     {
       kind: "generate",
-      caps: [["max_tokens"]],
-      choices: [["n"], ["best_of"]],
+      sizes: { ...SIZES, caps: [["max_tokens"]], allowsZero: true },
       mustAskForUsage: true,
     },
   ],
-  ["responses", { kind: "generate", caps: [["max_output_tokens"]] }],
+  ["responses", { kind: "generate", sizes: { ...SIZES, caps: [["max_output_tokens"]] } }],
+  ["responses/compact", { kind: "generate" }],
   ["responses/input_tokens", { kind: "count" }],
   ["embeddings", { kind: "embed" }],
 ]);
 
-const PATH = endpointPattern(`(?:/deployments/([\\w.-]+))?/(${[...ENDPOINTS.keys()].join("|")})`);
+const AZURE = `/deployments/(${SEGMENT})|/models`;
+const VERTEX = `${VERTEX_LOCATION}/endpoints/(?:openapi|(${SEGMENT}))`;
+const PATH = endpointPattern(`(?:${AZURE}|${VERTEX})?/(${[...ENDPOINTS.keys()].join("|")})`);
 
 export function endpointOf(path: string, _: unknown, body?: JsonRecord): Endpoint | undefined {
-  const [, deployment, name = ""] = PATH.exec(path) ?? [];
+  const [, deployment, vertexEndpoint, name = ""] = PATH.exec(path) ?? [];
   const endpoint = ENDPOINTS.get(name);
-  if (!endpoint) return undefined;
+  const segment = deployment ?? vertexEndpoint;
+  const inPath = segment === undefined ? undefined : modelInPath(path, segment, `/${name}`);
+  if (!endpoint || (segment !== undefined && !inPath)) return undefined;
   // A list of numbers is one prompt, given as token ids.
   const prompts = Array.isArray(body?.prompt)
     ? body.prompt.filter((it) => typeof it !== "number").length
     : 0;
-  const withModel = (model: string): string =>
-    `${path.slice(0, -`${deployment}/${name}`.length)}${encodeURIComponent(model)}/${name}`;
-  return {
-    ...endpoint,
-    prompts: Math.max(1, prompts),
-    inPath: deployment === undefined ? undefined : { model: deployment, withModel },
-  };
+  return { ...endpoint, prompts: Math.max(1, prompts), inPath };
 }
 
-const MEDIA = new Map<unknown, Media>([
-  ["image_url", "image"],
-  ["input_image", "image"],
-  ["computer_screenshot", "image"],
-  ["image_generation_call", "image"],
-  ["input_audio", "audio"],
-  ["audio_url", "audio"],
-  ["file", "file"],
-  ["input_file", "file"],
-  ["video_url", "file"],
-]);
-
-const STATE_KEYS = [
-  "previous_response_id",
-  "conversation",
-  "background",
-  "file_id",
-  "file_ids",
-  "vector_store_ids",
-  "container_id",
-  "skill_id",
-];
-
-function stateIn(part: JsonRecord): string | undefined {
-  // As a setting of image generation, `background` is a word.
-  const key = firstSet(
-    part,
-    STATE_KEYS.filter((it) => it !== "background" || part.type !== "image_generation"),
-  );
-  if (key !== undefined) return key;
-  const isBareId =
-    "id" in part && Object.keys(part).every((it) => it === "id" || part[it] === null);
-  if (part.type === "item_reference" || isBareId) return "An item given by its id";
-  if (part.type === "reasoning" && !part.encrypted_content && !valueAt(part, "/content/0"))
-    return "A reasoning item without encrypted_content";
-  if (typeof part.container === "string") return "container";
-  return valueAt(part, "/prompt/id") === undefined ? undefined : "prompt.id";
-}
-
-const FREE_FORM = new Set([
-  "parameters",
-  "schema",
-  "metadata",
-  "variables",
-  "headers",
-  "logit_bias",
-]);
-
-export const prompt: PromptGrammar = {
-  members: [
-    "messages",
-    "input",
-    "instructions",
-    "prompt",
-    "suffix",
-    "tools",
-    "functions",
-    "response_format",
-    "text",
-    "prediction",
-  ],
-  freeForm: FREE_FORM,
-  mediaOf: ({ type }) => MEDIA.get(type),
-  stateIn,
-};
+export { request as prompt } from "./fields.ts";
