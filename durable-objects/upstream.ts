@@ -37,6 +37,13 @@ const WITHDRAWN: Shed = {
   isRepeatable: false,
 };
 
+interface InForce {
+  readonly scheduler: Scheduler;
+  /** The capacity before the operator's changes, and the same as text, to compare a caller's with. */
+  readonly inPolicy: Capacity;
+  readonly version: string;
+}
+
 function audited({ isPaused, capacity, isOverridden, breaker }: UpstreamState): object {
   return { paused: isPaused, capacity, overridden: isOverridden, breaker };
 }
@@ -47,12 +54,12 @@ export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc
   readonly #schema = new Schema(this.ctx.storage, MIGRATIONS, (reason) => this.ctx.abort(reason));
   readonly #books = new Books(this.ctx.storage, this.#schema);
   readonly #audit = new AuditLog(this.#schema);
-  #scheduler: Scheduler | undefined;
+  #inForce: InForce | undefined;
   #timer: ReturnType<typeof setTimeout> | null = null;
   #wakeMs: number | undefined;
 
-  acquire(upstream: string, ask: Ask): Arrival<RemoteTicket> {
-    const scheduler = this.#schedulerOf(upstream);
+  acquire(upstream: string, ask: Ask, callers?: Capacity): Arrival<RemoteTicket> {
+    const { scheduler } = this.#adopt(upstream, callers);
     const decision = Promise.withResolvers<Verdict>();
     const now: { verdict?: Verdict } = {};
     const place = scheduler.arrive(ask, Date.now(), (verdict) => {
@@ -63,7 +70,7 @@ export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc
     if (now.verdict?.kind === "shed") return { verdict: now.verdict };
 
     const ticket = new RemoteTicket(place, {
-      refillFactor: () => scheduler.refillFactor(ask.tenant, Date.now()),
+      refillFactor: () => scheduler.refillFactor(ask, Date.now()),
       onChange: () => this.#scheduleWake(),
       onClose: () => decision.resolve(WITHDRAWN),
     });
@@ -72,10 +79,9 @@ export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc
       : { ticket, decided: () => decision.promise };
   }
 
-  inspect(upstream: string): UpstreamState {
+  inspect(upstream: string, callers?: Capacity): UpstreamState {
     const { isPaused, capacity } = this.#steering;
-    const scheduler = this.#schedulerOf(upstream);
-    const inPolicy = this.#capacityInPolicy(upstream);
+    const { scheduler, inPolicy } = this.#adopt(upstream, callers);
     const status = { ...scheduler.status(Date.now()), isPaused };
     return {
       ...status,
@@ -85,7 +91,8 @@ export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc
     };
   }
 
-  steer(upstream: string, change: SteeringChange): UpstreamState {
+  steer(upstream: string, change: SteeringChange, callers?: Capacity): UpstreamState {
+    const { scheduler, inPolicy } = this.#adopt(upstream, callers);
     const before = this.inspect(upstream);
     const old = this.#steering;
     const next = applyChange(old, change);
@@ -93,12 +100,10 @@ export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc
     if (!isResized && next.isPaused === old.isPaused && !change.resetsBreaker) return before;
 
     const nowMs = Date.now();
-    const scheduler = this.#schedulerOf(upstream);
     this.#schema.put(STEERING_KEY, next);
     // Halted meanwhile, so that no waiter is granted under half of the change.
     scheduler.setHalted(true, nowMs);
-    if (isResized)
-      scheduler.resize(steeredCapacity(this.#capacityInPolicy(upstream), next.capacity), nowMs);
+    if (isResized) scheduler.resize(steeredCapacity(inPolicy, next.capacity), nowMs);
     if (change.resetsBreaker) scheduler.resetBreaker(nowMs);
     scheduler.setHalted(next.isPaused, nowMs);
     this.#scheduleWake();
@@ -121,24 +126,39 @@ export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc
     return this.ctx.storage.kv.get<Steering>(STEERING_KEY) ?? UNSTEERED;
   }
 
-  #capacityInPolicy(upstream: string): Capacity {
+  #ownCapacity(upstream: string): Capacity {
     const capacity = policyOf(this.loadPolicy(this.env)).upstreams.get(upstream)?.capacity;
-    // During a deploy, a new Worker can meet an object that still has the old policy.
     if (!capacity) throw new Error(`The policy gives the upstream ${upstream} no capacity`);
     return capacity;
   }
 
-  #schedulerOf(upstream: string): Scheduler {
-    if (this.#scheduler) return this.#scheduler;
+  /**
+   * Puts the caller's capacity in force. The object cannot tell which of two policies is the newer,
+   * so it follows each caller, with one scheduler that keeps its slots and queues throughout.
+   */
+  #adopt(upstream: string, callers: Capacity | undefined): InForce {
+    const before = this.#inForce;
+    const inPolicy = callers ?? before?.inPolicy ?? this.#ownCapacity(upstream);
+    const version = JSON.stringify(inPolicy);
+    if (before?.version === version) return before;
+
     const { capacity, isPaused } = this.#steering;
-    this.#scheduler = new Scheduler(steeredCapacity(this.#capacityInPolicy(upstream), capacity), {
+    const steered = steeredCapacity(inPolicy, capacity);
+    const scheduler = before?.scheduler ?? this.#openScheduler(upstream, steered);
+    this.#inForce = { scheduler, inPolicy, version };
+    if (before) scheduler.resize(steered, Date.now(), true);
+    else scheduler.setHalted(isPaused, Date.now());
+    this.#scheduleWake();
+    return this.#inForce;
+  }
+
+  #openScheduler(upstream: string, capacity: Capacity): Scheduler {
+    return new Scheduler(capacity, {
       ledger: this.#books.ledger,
       random: Math.random,
       savedBreaker: this.ctx.storage.kv.get<BreakerState>(BREAKER_KEY),
       saveBreaker: (state) => this.#saveBreaker(upstream, state),
     });
-    this.#scheduler.setHalted(isPaused, Date.now());
-    return this.#scheduler;
   }
 
   /** A probe that fails opens the breaker again, which is no news. */
@@ -154,7 +174,7 @@ export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc
 
   /** There is a timer only while something waits. */
   #scheduleWake(): void {
-    const wakeMs = this.#scheduler?.nextWakeMs;
+    const wakeMs = this.#inForce?.scheduler.nextWakeMs;
     if (wakeMs === this.#wakeMs) return;
     clearTimeout(this.#timer);
     this.#wakeMs = wakeMs;
@@ -162,7 +182,7 @@ export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc
     this.#timer = setTimeout(
       () => {
         this.#wakeMs = undefined;
-        this.#scheduler?.tick(Date.now());
+        this.#inForce?.scheduler.tick(Date.now());
         this.#scheduleWake();
       },
       Math.max(1, wakeMs - Date.now()),

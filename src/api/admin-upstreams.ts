@@ -112,7 +112,8 @@ export const adminUpstreamEndpoints = (): Endpoint[] => [
       const views = [...policy.upstreams].map(async ([name, upstream]) =>
         viewUpstream(
           upstream,
-          upstream.capacity && (await inTime(env.UPSTREAM.getByName(name).inspect(name))),
+          upstream.capacity &&
+            (await inTime(env.UPSTREAM.getByName(name).inspect(name, upstream.capacity))),
         ),
       );
       return json({ upstreams: await Promise.all(views) });
@@ -139,7 +140,10 @@ export const adminUpstreamEndpoints = (): Endpoint[] => [
       const fault = checkChange(capacity, change);
       if (fault) return badFields([fault]);
       return json(
-        viewUpstream(upstream, await input.env.UPSTREAM.getByName(name).steer(name, change)),
+        viewUpstream(
+          upstream,
+          await input.env.UPSTREAM.getByName(name).steer(name, change, capacity),
+        ),
       );
     },
   }),

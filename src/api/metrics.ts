@@ -13,7 +13,7 @@ async function gaugesOf(upstream: Upstream, isBusy: boolean, env: Env): Promise<
   const { name, capacity } = upstream;
   if (!capacity) return [scaleSample(name, UNMANAGED)];
   if (!isBusy) return [scaleSample(name, IDLE)];
-  return inTime(env.UPSTREAM.getByName(name).inspect(name)).then(
+  return inTime(env.UPSTREAM.getByName(name).inspect(name, capacity)).then(
     (state) => upstreamSamples(upstream, state),
     () => [],
   );

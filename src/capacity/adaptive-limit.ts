@@ -1,5 +1,3 @@
-import { LatencyTrend } from "./latency-trend.ts";
-
 const REFUSAL_CUT = 0.75;
 const LATENCY_CUT = 0.85;
 /** Slowness alone never takes the limit below this. */
@@ -10,81 +8,66 @@ const GROWTH_INTERVAL_MS = 1000;
 const RETEST_INTERVAL_MS = 5000;
 const FORGET_AFTER_IDLE_MS = 60_000;
 
+/** A call that has been answered. */
+export interface Sample {
+  readonly slots: number;
+  /** The governor's epoch when it was granted, and the epoch that a cut now would begin. */
+  readonly epoch: number;
+  readonly nextEpoch: number;
+  readonly ceiling: number;
+}
+
 /** Additive increase and multiplicative decrease, between one slot and the ceiling. */
 export class AdaptiveLimit {
-  #ceiling: number;
-  readonly #latency = new LatencyTrend();
-  #limit: number;
+  /** Infinite unless it is cut. A new ceiling leaves it alone, as it makes the upstream no healthier. */
+  limit = Infinity;
   #epoch = 0;
   #tooMuch = Infinity;
   #servedSlots = 0;
   #changedAtMs = -Infinity;
   #activeAtMs = -Infinity;
 
-  constructor(ceiling: number) {
-    this.#ceiling = ceiling;
-    this.#limit = ceiling;
+  /** A call that began before a cut says nothing about the limit after it. */
+  counts({ epoch }: Sample): boolean {
+    return epoch >= this.#epoch;
   }
 
-  get limit(): number {
-    return this.#limit;
+  noteRefusal(call: Sample, nowMs: number): void {
+    if (this.counts(call)) this.#cut(call, REFUSAL_CUT, 1, nowMs);
   }
 
-  /** Rises with each cut. Calls that began before a cut say nothing about the limit after it. */
-  get epoch(): number {
-    return this.#epoch;
+  noteSlowness(call: Sample, nowMs: number): void {
+    if (this.counts(call) && Math.min(this.limit, call.ceiling) > LATENCY_LIMIT_MIN)
+      this.#cut(call, LATENCY_CUT, LATENCY_LIMIT_MIN, nowMs);
   }
 
-  noteRefusal(nowMs: number): void {
-    this.#cut(REFUSAL_CUT, 1, nowMs);
-  }
-
-  noteSuccess(
-    call: { slots: number; firstByteMs?: number; isLoaded: boolean },
-    nowMs: number,
-  ): void {
-    const hasSlowed = call.firstByteMs !== undefined && this.#latency.note(call.firstByteMs);
-    if (hasSlowed && call.isLoaded && this.#limit > LATENCY_LIMIT_MIN) {
-      this.#cut(LATENCY_CUT, LATENCY_LIMIT_MIN, nowMs);
-    } else {
-      this.#grow(call.slots, nowMs);
-    }
+  /** One step up for a whole round of successes. */
+  noteSuccess(call: Sample, nowMs: number): void {
+    this.#activeAtMs = nowMs;
+    if (this.limit >= call.ceiling || !this.counts(call)) return;
+    this.#servedSlots += call.slots;
+    if (this.#servedSlots < this.limit) return;
+    const next = this.limit + Math.ceil(this.limit * GROWTH_SHARE);
+    const isRetest = this.limit < this.#tooMuch && next >= this.#tooMuch;
+    const intervalMs = isRetest ? RETEST_INTERVAL_MS : GROWTH_INTERVAL_MS;
+    if (nowMs - this.#changedAtMs >= intervalMs)
+      this.#change(next < call.ceiling ? next : Infinity, nowMs);
   }
 
   /** Without traffic nothing would ever raise the limit again. */
   forgetIfIdle(slotsInUse: number, nowMs: number): void {
     if (slotsInUse > 0) this.#activeAtMs = nowMs;
-    else if (nowMs - this.#activeAtMs >= FORGET_AFTER_IDLE_MS) this.reset();
+    else if (nowMs - this.#activeAtMs >= FORGET_AFTER_IDLE_MS) this.limit = Infinity;
   }
 
-  /** A limit that was cut stays cut: a new ceiling does not make the upstream any healthier. */
-  resize(ceiling: number): void {
-    this.#limit = this.#limit < this.#ceiling ? Math.min(this.#limit, ceiling) : ceiling;
-    this.#ceiling = ceiling;
-  }
-
-  reset(): void {
-    this.#limit = this.#ceiling;
-  }
-
-  #cut(factor: number, floor: number, nowMs: number): void {
-    this.#tooMuch = this.#limit;
-    this.#epoch++;
-    this.#change(Math.max(floor, Math.floor(this.#limit * factor)), nowMs);
-  }
-
-  /** One step for a whole round of successes. */
-  #grow(slots: number, nowMs: number): void {
-    this.#servedSlots += slots;
-    if (this.#limit >= this.#ceiling || this.#servedSlots < this.#limit) return;
-    const next = this.#limit + Math.ceil(this.#limit * GROWTH_SHARE);
-    const isRetest = this.#limit < this.#tooMuch && next >= this.#tooMuch;
-    const intervalMs = isRetest ? RETEST_INTERVAL_MS : GROWTH_INTERVAL_MS;
-    if (nowMs - this.#changedAtMs >= intervalMs) this.#change(next, nowMs);
+  #cut({ ceiling, nextEpoch }: Sample, factor: number, floor: number, nowMs: number): void {
+    this.#tooMuch = Math.min(this.limit, ceiling);
+    this.#epoch = nextEpoch;
+    this.#change(Math.max(floor, Math.floor(this.#tooMuch * factor)), nowMs);
   }
 
   #change(limit: number, nowMs: number): void {
-    this.#limit = Math.min(this.#ceiling, limit);
+    this.limit = limit;
     this.#servedSlots = 0;
     this.#changedAtMs = this.#activeAtMs = nowMs;
   }

@@ -1,11 +1,11 @@
 import type { Settlement } from "../limits/settlement.ts";
-import type { Pass } from "./breaker.ts";
+import type { Pass } from "./circuit.ts";
 import type { Ask, Outcome, Verdict } from "./terms.ts";
 
 /** What a granted bid holds until it is closed. */
 export interface Run {
   readonly pass: Pass;
-  /** Of the adaptive limit, at the grant. */
+  /** The governor's, at the grant. */
   readonly epoch: number;
   readonly settlement: Settlement;
   outcome?: Outcome;

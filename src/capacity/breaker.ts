@@ -1,134 +1,193 @@
-import { FailureStreak } from "./failure-streak.ts";
-import type { Capacity, Outcome } from "./terms.ts";
+import { setBounded } from "../limits/bounded-map.ts";
+import {
+  Circuit,
+  type CircuitChange,
+  type CircuitPhase,
+  type Finding,
+  type Pass,
+} from "./circuit.ts";
+import { HELD_TENANTS_MAX, QUORUM } from "./quorum.ts";
+import type { BreakerSettings, Outcome } from "./terms.ts";
 
-/** Nobody knows when a probe will be answered, so this is a pace for asking again. */
-export const PROBE_RETRY_MS = 1000;
+/** For this long, a tenant's success vouches for the upstream, unless that tenant fails too. */
+const WITNESS_MS = 60_000;
+const WITNESSES_MAX = 16;
+/** The most tenants that are stored with the state, or remembered for a failed probe. */
+const SUSPECTS_MAX = 16;
 
 /** What survives a restart. A probe in flight does not: the next caller makes another. */
 export type BreakerState =
   | { readonly phase: "closed" }
-  | { readonly phase: "open"; readonly probeAtMs: number };
+  | {
+      readonly phase: "open";
+      readonly probeAtMs: number;
+      /** It is open for these tenants only. */
+      readonly tenants?: readonly string[];
+    };
 
-export type BreakerPhase = BreakerState["phase"] | "probing";
-export type BreakerChange = "opened" | "closed" | undefined;
-
-/** Ties a call to the state that let it through, so that a late answer cannot undo a newer one. */
-export interface Pass {
-  readonly tenant: string;
-  readonly generation: number;
+/** What a call has done to the circuit of all tenants, and to that of its own. */
+export interface BreakerChange {
+  readonly shared?: CircuitChange;
+  readonly own?: CircuitChange;
 }
 
-/** Stops calls to a failing upstream. Without settings it never opens. */
+/** How long a tenant must stay away, and whether that is for its own failures alone. */
+export interface Lockout {
+  readonly waitMs: number;
+  readonly isOwn: boolean;
+}
+
+/**
+ * Stops calls to a failing upstream. A tenant's failures open a circuit of its own, and those of a
+ * quorum of tenants the circuit that all share.
+ */
 export class Breaker {
-  readonly #settings: Capacity["breaker"];
+  /** Without them it lets every call through, and learns nothing. */
+  settings: BreakerSettings | undefined;
   readonly #save: (state: BreakerState) => void;
-  readonly #answers: FailureStreak;
-  // Apart from the answers, as each answer that breaks off began as a success.
-  readonly #endings: FailureStreak;
-  #state: BreakerState;
-  #generation = 0;
-  #probe: { readonly pass: Pass; readonly untilMs: number } | undefined;
-  #failedProber: { readonly tenant: string; hasRivals: boolean } | undefined;
+  readonly #shared = new Circuit(QUORUM);
+  readonly #byTenant = new Map<string, Circuit>();
+  readonly #servedAtMs = new Map<string, number>();
+  /**
+   * Tenants whose own circuit opened while nobody else was being served. For all that is known the
+   * upstream is then down, which is how a gateway with one or two tenants hears of an outage.
+   */
+  readonly #unvouched = new Map<string, Circuit>();
+  /** Tenants whose probe of the shared circuit has failed, and whether another has asked since. */
+  readonly #failedProbers = new Set<string>();
+  #hasFreshProber = false;
+  #nextSerial = 0;
 
   constructor(
-    settings: Capacity["breaker"],
+    settings: BreakerSettings | undefined,
     saved: BreakerState | undefined,
     save: (state: BreakerState) => void,
   ) {
-    this.#settings = settings;
+    this.settings = settings;
     this.#save = save;
-    this.#state = settings && saved ? saved : { phase: "closed" };
-    this.#answers = new FailureStreak(settings?.failures ?? 0);
-    this.#endings = new FailureStreak(settings?.failures ?? 0);
-  }
-
-  get phase(): BreakerPhase {
-    return this.#probe ? "probing" : this.#state.phase;
-  }
-
-  get #cooldownMs(): number {
-    return this.#settings?.cooldownMs ?? 0;
-  }
-
-  /** How long the tenant must stay away. At 0, unless the breaker is closed, its call is the probe. */
-  waitMs(tenant: string, nowMs: number): number {
-    if (this.#state.phase === "closed") return 0;
-    if (this.#probe) return Math.max(0, Math.min(PROBE_RETRY_MS, this.#probe.untilMs - nowMs));
-    // The cooldown was shortened, or the clock has stepped back.
-    if (this.#state.probeAtMs > nowMs + this.#cooldownMs) {
-      this.#state = { phase: "open", probeAtMs: nowMs + this.#cooldownMs };
+    if (saved?.phase !== "open") return;
+    if (!saved.tenants) this.#shared.probeAtMs = saved.probeAtMs;
+    for (const tenant of saved.tenants ?? []) {
+      const circuit = new Circuit(1, saved.probeAtMs);
+      this.#byTenant.set(tenant, circuit);
+      this.#unvouched.set(tenant, circuit);
     }
-    return Math.max(0, this.#state.probeAtMs + this.#yieldMs(tenant) - nowMs);
   }
 
-  /** A probe that is not answered within a cooldown no longer holds up the next. */
+  /** The upstream's health, as the operator is told it. */
+  get phase(): CircuitPhase {
+    if (!this.settings) return "closed";
+    if (this.#shared.phase !== "closed" || this.#unvouched.size === 0) return this.#shared.phase;
+    const circuits = [...this.#unvouched.values()];
+    return circuits.some(({ phase }) => phase === "probing") ? "probing" : "open";
+  }
+
+  /** Whether the tenant's next call probes an upstream that seems to be down. */
+  isDownFor(tenant: string): boolean {
+    if (!this.settings) return false;
+    return this.#shared.phase !== "closed" || this.#unvouched.has(tenant);
+  }
+
+  /** Absent if the tenant may call. */
+  lockoutOf(tenant: string, nowMs: number): Lockout | undefined {
+    const { settings } = this;
+    if (!settings) return undefined;
+    const ownMs = this.#byTenant.get(tenant)?.waitMs(settings, nowMs) ?? 0;
+    const yieldMs = this.#yields(tenant) ? settings.cooldownMs : 0;
+    const waitMs = Math.max(ownMs, this.#shared.waitMs(settings, nowMs, yieldMs));
+    return waitMs > 0 ? { waitMs, isOwn: this.#shared.phase === "closed" } : undefined;
+  }
+
   letThrough(tenant: string, nowMs: number): Pass {
-    const pass = { tenant, generation: this.#generation };
-    if (this.#state.phase === "open") this.#probe = { pass, untilMs: nowMs + this.#cooldownMs };
+    const pass = { tenant, serial: this.#nextSerial++ };
+    if (!this.settings) return pass;
+    this.#shared.letThrough(pass, this.settings, nowMs);
+    this.#byTenant.get(tenant)?.letThrough(pass, this.settings, nowMs);
     return pass;
   }
 
-  noteAnswer(pass: Pass, kind: Outcome["kind"], nowMs: number): BreakerChange {
-    if (!this.#counts(pass)) return undefined;
-    if (kind === "unpaid") return this.abandon(pass);
-    const hasFailed = kind === "failed" || kind === "overloaded";
-    if (this.#state.phase === "closed") return this.#note(this.#answers, pass, hasFailed, nowMs);
+  isProbing(tenant: string): boolean {
+    return this.#byTenant.get(tenant)?.phase === "probing";
+  }
 
-    this.#failedProber = hasFailed ? { tenant: pass.tenant, hasRivals: false } : undefined;
-    if (hasFailed) return this.#open(nowMs);
-    this.#enter({ phase: "closed" });
-    this.#answers.noteSuccess(pass.tenant, nowMs);
-    return "closed";
+  noteAnswer(pass: Pass, kind: Outcome["kind"], nowMs: number): BreakerChange {
+    if (kind === "unpaid") return this.abandon(pass);
+    return this.#note(pass, "answer", kind === "failed" || kind === "overloaded", nowMs);
   }
 
   /** For an answer that began well. */
   noteEnding(pass: Pass, brokeOff: boolean, nowMs: number): BreakerChange {
-    if (!this.#counts(pass) || this.#state.phase === "open") return undefined;
-    return this.#note(this.#endings, pass, brokeOff, nowMs);
+    return this.#note(pass, "ending", brokeOff, nowMs);
   }
 
-  /** The call has shown nothing. If it was the probe, the next caller may make another. */
-  abandon(pass: Pass): undefined {
-    if (this.#probe?.pass === pass) this.#probe = undefined;
+  /** The call has shown nothing. If it was a probe, the next caller may make another. */
+  abandon(pass: Pass): BreakerChange {
+    this.#shared.abandon(pass);
+    this.#byTenant.get(pass.tenant)?.abandon(pass);
+    return {};
   }
 
-  /** Closes it without a probe. Failures so far, and of calls still in flight, are forgotten. */
-  reset(): BreakerChange {
-    const wasOpen = this.#state.phase === "open";
-    this.#failedProber = undefined;
-    this.#enter({ phase: "closed" });
-    return wasOpen ? "closed" : undefined;
+  /** Closes every circuit without a probe. Returns whether the upstream had seemed to be down. */
+  reset(): boolean {
+    const wasOpen = this.phase !== "closed";
+    this.#shared.enter(undefined, this.#nextSerial);
+    for (const table of [this.#byTenant, this.#unvouched, this.#failedProbers]) table.clear();
+    this.#saveState();
+    return wasOpen;
   }
 
-  #counts({ generation }: Pass): boolean {
-    return this.#settings !== undefined && generation === this.#generation;
+  #note(pass: Pass, stage: Finding["stage"], hasFailed: boolean, nowMs: number): BreakerChange {
+    const { settings } = this;
+    if (!settings || !this.#shared.counts(pass)) return this.abandon(pass);
+    const { tenant } = pass;
+    const circuit = this.#byTenant.get(tenant) ?? (hasFailed ? new Circuit(1) : undefined);
+    if (circuit && hasFailed) setBounded(this.#byTenant, tenant, circuit, HELD_TENANTS_MAX);
+
+    const finding = { pass, stage, hasFailed, nextSerial: this.#nextSerial };
+    const isFresh = circuit?.counts(pass) ?? true;
+    if (this.#shared.phase !== "closed" && stage === "answer") this.#noteProber(tenant, hasFailed);
+    const own = circuit?.note(finding, settings, nowMs);
+    const shared = this.#shared.note(finding, settings, nowMs);
+
+    const suspectsBefore = this.#unvouched.size;
+    if (hasFailed) {
+      this.#servedAtMs.delete(tenant);
+    } else if (isFresh && stage === "answer") {
+      setBounded(this.#servedAtMs, tenant, nowMs, WITNESSES_MAX);
+      if (suspectsBefore > 0) this.#unvouched.clear();
+    }
+    const isUnvouched = circuit && own === "opened" && !this.#hasWitness(nowMs);
+    if (isUnvouched) setBounded(this.#unvouched, tenant, circuit, SUSPECTS_MAX);
+    if (shared || isUnvouched || this.#unvouched.size !== suspectsBefore) this.#saveState();
+    return { shared, own };
   }
 
-  /** One busy tenant whose own calls fail would otherwise take every probe. */
-  #yieldMs(tenant: string): number {
-    const prober = this.#failedProber;
-    if (!prober) return 0;
-    prober.hasRivals ||= prober.tenant !== tenant;
-    const yields = prober.tenant === tenant && prober.hasRivals;
-    return yields ? this.#cooldownMs : 0;
+  #hasWitness(nowMs: number): boolean {
+    return [...this.#servedAtMs.values()].some((atMs) => nowMs - atMs < WITNESS_MS);
   }
 
-  #note(streak: FailureStreak, { tenant }: Pass, hasFailed: boolean, nowMs: number): BreakerChange {
-    if (!hasFailed) streak.noteSuccess(tenant, nowMs);
-    return hasFailed && streak.noteFailure(tenant, nowMs) ? this.#open(nowMs) : undefined;
+  /** Tenants take turns at probing, or busy ones whose own calls fail would take every probe. */
+  #yields(tenant: string): boolean {
+    if (this.#failedProbers.has(tenant)) return this.#hasFreshProber;
+    this.#hasFreshProber = true;
+    return false;
   }
 
-  #open(nowMs: number): BreakerChange {
-    this.#enter({ phase: "open", probeAtMs: nowMs + this.#cooldownMs });
-    return "opened";
+  #noteProber(tenant: string, hasFailed: boolean): void {
+    const probers = this.#failedProbers;
+    if (!hasFailed || probers.has(tenant) || probers.size >= SUSPECTS_MAX) probers.clear();
+    if (hasFailed) probers.add(tenant);
+    this.#hasFreshProber = false;
   }
 
-  #enter(state: BreakerState): void {
-    this.#state = state;
-    this.#generation++;
-    this.#probe = undefined;
-    this.#answers.clear();
-    this.#endings.clear();
-    this.#save(state);
+  #saveState(): void {
+    const { probeAtMs } = this.#shared;
+    if (probeAtMs !== undefined) return this.#save({ phase: "open", probeAtMs });
+    if (this.#unvouched.size === 0) return this.#save({ phase: "closed" });
+    this.#save({
+      phase: "open",
+      probeAtMs: Math.max(...[...this.#unvouched.values()].map((it) => it.probeAtMs ?? 0)),
+      tenants: [...this.#unvouched.keys()],
+    });
   }
 }

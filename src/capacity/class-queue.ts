@@ -5,7 +5,7 @@ import { RETRY_CLASS, type TrafficClass } from "./terms.ts";
 
 /** The waiters of one class: first attempts, and below them retries. */
 export class ClassQueue {
-  readonly terms: TrafficClass;
+  terms: TrafficClass;
   drain: DrainRate;
   readonly #upper = new FairQueue<Bid>();
   readonly #lower = new FairQueue<Bid>();
@@ -32,6 +32,16 @@ export class ClassQueue {
   /** How fast the queue moved under another capacity predicts nothing. */
   forgetPace(slots: number | undefined): void {
     this.drain = new DrainRate(slots ?? 0);
+  }
+
+  holdWhile(mustWait: (bid: Bid) => boolean): void {
+    this.#upper.holdWhile(mustWait);
+    this.#lower.holdWhile(mustWait);
+  }
+
+  resumeUnless(mustWait: (bid: Bid) => boolean): void {
+    this.#upper.resumeUnless(mustWait);
+    this.#lower.resumeUnless(mustWait);
   }
 
   add(bid: Bid): void {

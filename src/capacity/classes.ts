@@ -40,7 +40,9 @@ export interface Choice {
 
 /** Every waiter of an upstream, and whose turn it is. Classes take turns as tenants do within one. */
 export class Classes {
-  readonly queues: readonly ClassQueue[];
+  /** Those of the capacity, and then any that it has dropped while they were in use. */
+  queues: readonly ClassQueue[] = [];
+  #offered: readonly TrafficClass[] = [];
   readonly #pool: SlotPool;
   readonly #standings = new Map<string, Standing>();
   readonly #waiters = new Set<Bid>();
@@ -48,14 +50,38 @@ export class Classes {
   readonly #byDeadline = new Heap<Bid>((a, b) => a.deadlineMs - b.deadlineMs);
   #virtualTime = 0;
 
-  constructor({ classes, slots }: Capacity, pool: SlotPool) {
+  constructor(capacity: Capacity, pool: SlotPool) {
     this.#pool = pool;
-    this.queues = (classes.length > 0 ? classes : [UNQUEUED]).map(
-      (terms) => new ClassQueue(terms, slots),
+    this.resize(capacity);
+  }
+
+  /** A class that is dropped keeps its waiters and calls, but takes no more and reserves nothing. */
+  resize({ classes, slots }: Capacity): void {
+    this.#offered = classes.length > 0 ? classes : [UNQUEUED];
+    const dropped = this.queues
+      .filter((queue) => !this.#isOffered(queue) && this.#isInUse(queue))
+      .map(({ terms }) => ({ ...terms, reservedSlots: 0, lends: true }));
+    const before = new Map(this.#standings);
+    this.#standings.clear();
+    this.queues = [...this.#offered, ...dropped].map((terms) => {
+      const standing = before.get(terms.name) ?? {
+        queue: new ClassQueue(terms, slots),
+        startTag: 0,
+        passedOver: 0,
+        passedByWork: 0,
+      };
+      standing.queue.terms = terms;
+      this.#standings.set(terms.name, standing);
+      return standing.queue;
+    });
+  }
+
+  /** The queues that the operator is shown. */
+  get listed(): ClassQueue[] {
+    return this.queues.filter(
+      (queue) =>
+        queue.terms.name !== UNQUEUED.name && (this.#isOffered(queue) || this.#isInUse(queue)),
     );
-    for (const queue of this.queues) {
-      this.#standings.set(queue.terms.name, { queue, startTag: 0, passedOver: 0, passedByWork: 0 });
-    }
   }
 
   get waiters(): ReadonlySet<Bid> {
@@ -67,15 +93,16 @@ export class Classes {
     return this.#byDeadline.first;
   }
 
-  /** During a deploy an ask may name a class that is gone. It then takes the lightest. */
+  /** An ask that names a class that is gone takes the lightest. */
   classOf({ className, isRetry }: Ask): TrafficClass {
+    const offered = (name: string): TrafficClass | undefined =>
+      this.#offered.find((terms) => terms.name === name);
     const named =
-      (isRetry ? this.#standings.get(RETRY_CLASS) : undefined) ??
-      this.#standings.get(className ?? UNQUEUED.name);
-    if (named) return named.queue.terms;
+      (isRetry ? offered(RETRY_CLASS) : undefined) ?? offered(className ?? UNQUEUED.name);
+    if (named) return named;
     const rank = ({ name, weight }: TrafficClass): number =>
       name === RETRY_CLASS ? Infinity : weight;
-    return this.queues.map(({ terms }) => terms).reduce((a, b) => (rank(b) < rank(a) ? b : a));
+    return this.#offered.reduce((a, b) => (rank(b) < rank(a) ? b : a));
   }
 
   queueOf(bid: Bid): ClassQueue {
@@ -145,6 +172,14 @@ export class Classes {
     }
     chosen.standing.queue.serve(chosen.bid, nowMs);
     this.remove(chosen.bid);
+  }
+
+  #isOffered({ terms }: ClassQueue): boolean {
+    return this.#offered.some(({ name }) => name === terms.name);
+  }
+
+  #isInUse({ terms, length }: ClassQueue): boolean {
+    return length > 0 || this.#pool.usedBy(terms.name) > 0;
   }
 
   #beginTurn(standing: Standing): void {

@@ -33,6 +33,7 @@ const serialOf = (link: Link<Queued> | undefined): number => link?.item.serial ?
  * Self-clocked fair queueing (Golestani, 1994) among tenants. Virtual time is the tag last served,
  * and a tenant that turns up starts from there, so idling earns nothing and needs no record.
  * Unlike in the paper, only a lane's oldest waiter has a tag: one that leaves costs its tenant nothing.
+ * A lane can be held. It then takes no turns, and counts for nothing in the others' waits.
  */
 export class FairQueue<Item extends Queued> {
   readonly #lanes = new Map<string, Lane<Item>>();
@@ -43,7 +44,9 @@ export class FairQueue<Item extends Queued> {
   readonly #byLength = new Heap<Lane<Item>>(
     (a, b) => b.length - a.length || serialOf(b.newest) - serialOf(a.newest),
   );
+  readonly #held = new Set<Lane<Item>>();
   #virtualTime = 0;
+  /** These two leave out the lanes that are held. */
   #work = 0;
   #weight = 0;
 
@@ -69,10 +72,32 @@ export class FairQueue<Item extends Queued> {
     return this.#links.keys();
   }
 
-  /** At most how much of the present work is served until the tenant's lane is empty. */
+  /** Holds each lane whose turn it is, until there is one whose oldest waiter may go. */
+  holdWhile(mustWait: (item: Item) => boolean): void {
+    for (;;) {
+      const lane = this.#byTurn.first;
+      if (!lane?.oldest || !mustWait(lane.oldest.item)) return;
+      this.#withdraw(lane);
+      this.#held.add(lane);
+    }
+  }
+
+  /** Lets go of each held lane whose oldest waiter may now go. */
+  resumeUnless(mustWait: (item: Item) => boolean): void {
+    for (const lane of this.#held) {
+      if (!lane.oldest || mustWait(lane.oldest.item)) continue;
+      this.#held.delete(lane);
+      this.#work += lane.work;
+      this.#weight += lane.weight;
+      this.#schedule(lane, lane.oldest.item);
+    }
+  }
+
+  /** At most how much of the present work is served until the tenant's lane is empty, or a held lane's own. */
   workThrough(tenant: string): number {
     const lane = this.#lanes.get(tenant);
-    return lane ? Math.min(this.#work, (lane.work / lane.weight) * this.#weight) : 0;
+    if (!lane || this.#held.has(lane)) return lane?.work ?? 0;
+    return Math.min(this.#work, (lane.work / lane.weight) * this.#weight);
   }
 
   add(item: Item): void {
@@ -114,19 +139,28 @@ export class FairQueue<Item extends Queued> {
   #resize(lane: Lane<Item>, item: Item, change: 1 | -1): void {
     lane.length += change;
     lane.work += change * item.work;
-    this.#work += change * item.work;
+    const isHeld = this.#held.has(lane);
+    if (!isHeld) this.#work += change * item.work;
     if (!lane.oldest) return this.#closeLane(lane, item.ask.tenant);
-    const dueTag = lane.startTag + lane.oldest.item.work / lane.weight;
-    lane.finishTag = Math.max(this.#virtualTime, dueTag);
-    this.#byTurn.set(lane);
+    if (!isHeld) this.#schedule(lane, lane.oldest.item);
     this.#byLength.set(lane);
+  }
+
+  #schedule(lane: Lane<Item>, oldest: Item): void {
+    lane.finishTag = Math.max(this.#virtualTime, lane.startTag + oldest.work / lane.weight);
+    this.#byTurn.set(lane);
+  }
+
+  #withdraw(lane: Lane<Item>): void {
+    this.#byTurn.delete(lane);
+    this.#work -= lane.work;
+    this.#weight -= lane.weight;
   }
 
   #closeLane(lane: Lane<Item>, tenant: string): void {
     this.#lanes.delete(tenant);
-    this.#byTurn.delete(lane);
     this.#byLength.delete(lane);
-    this.#weight -= lane.weight;
+    if (!this.#held.delete(lane)) this.#withdraw(lane);
     // Rounding errors end with the backlog.
     if (this.#lanes.size === 0) this.#virtualTime = this.#work = this.#weight = 0;
   }

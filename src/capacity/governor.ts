@@ -1,85 +1,159 @@
-import { AdaptiveLimit } from "./adaptive-limit.ts";
-import { Distress } from "./distress.ts";
-import { Ramp } from "./ramp.ts";
+import { setBounded } from "../limits/bounded-map.ts";
+import type { Sample } from "./adaptive-limit.ts";
+import { LatencyTrend } from "./latency-trend.ts";
+import { HELD_TENANTS_MAX, QUORUM } from "./quorum.ts";
+import { RecentNames } from "./recent-names.ts";
 import type { SlotPool } from "./slot-pool.ts";
 import type { Ask, Capacity, Outcome } from "./terms.ts";
+import { Throttle } from "./throttle.ts";
 
-/** One answer's `Retry-After` holds up every tenant, so it is believed only this far. */
-export const PAUSE_MS_MAX = 5000;
-/** With less of the limit in use, trouble is unlikely to be of the gateway's making. */
+/** With less of the limit in use, slowness is unlikely to be of the gateway's making. */
 const LOADED_SHARE = 0.5;
+const RECENT_MS = 60_000;
 
-/** How much of its ceiling an upstream is given now: the adaptive limit, the ramp and the pause. */
+/**
+ * How much of its ceiling an upstream is given now. A 429, a 503 or a time-out throttles the tenant
+ * that met it, and everyone once a quorum of tenants has.
+ */
 export class Governor {
   readonly #pool: SlotPool;
-  #adaptive: AdaptiveLimit | undefined;
-  readonly #ramp: Ramp;
-  readonly #distress = new Distress();
+  readonly #shared = new Throttle();
+  readonly #byTenant = new Map<string, Throttle>();
+  readonly #latency = new LatencyTrend();
+  /** The tenants that were refused since the last success, each with the model that it asked for. */
+  readonly #refused = new Map<string, string | undefined>();
+  readonly #askers = new RecentNames(RECENT_MS);
+  readonly #servedModels = new RecentNames(RECENT_MS);
+  #adapts = false;
   #pauses = false;
-  #pausedUntilMs = -Infinity;
+  #epoch = 0;
 
   constructor(capacity: Capacity, pool: SlotPool) {
     this.#pool = pool;
-    this.#ramp = new Ramp(pool.ceiling);
     this.resize(capacity);
   }
 
   resize({ isAdaptive, slots, rates, classes }: Capacity): void {
-    if (isAdaptive && slots !== undefined)
-      (this.#adaptive ??= new AdaptiveLimit(slots)).resize(slots);
-    else this.#adaptive = undefined;
-    this.#ramp.ceiling = slots ?? Infinity;
+    this.#adapts = isAdaptive && slots !== undefined;
     // An upstream with only a breaker has asked for no pacing, so its 429s just pass.
     this.#pauses = isAdaptive && (slots !== undefined || rates.length + classes.length > 0);
   }
 
+  /** Rises whenever a limit may have been cut. */
   get epoch(): number {
-    return this.#adaptive?.epoch ?? 0;
+    return this.#epoch;
   }
 
+  /** For all calls together. A lone tenant's limit is the upstream's, so that its classes share it out. */
   limit(nowMs: number): number {
-    return Math.min(this.#adaptive?.limit ?? Infinity, this.#ramp.limit(nowMs));
+    const shared = this.#limitOf(this.#shared, nowMs);
+    const lone = this.#loneTenant(nowMs);
+    return lone === undefined ? shared : Math.min(shared, this.#tenantsLimit(lone, nowMs));
   }
 
-  pauseMs(nowMs: number): number {
-    // The bound holds though the clock steps back.
-    this.#pausedUntilMs = Math.min(this.#pausedUntilMs, nowMs + PAUSE_MS_MAX);
-    return Math.max(0, this.#pausedUntilMs - nowMs);
+  /** For one tenant's calls, where `limit` does not already see to that. */
+  ownLimit(tenant: string, nowMs: number): number {
+    if (!this.#byTenant.has(tenant) || tenant === this.#loneTenant(nowMs)) return Infinity;
+    const limit = this.#tenantsLimit(tenant, nowMs);
+    return limit < this.#pool.ceiling ? limit : Infinity;
   }
 
-  /** When time alone will next let more through. */
-  nextChangeMs(nowMs: number): number {
-    return this.pauseMs(nowMs) > 0 ? this.#pausedUntilMs : this.#ramp.nextStepMs(nowMs);
+  pauseMs({ tenant, model }: Ask, nowMs: number): number {
+    if (!this.#pauses) return 0;
+    const ownMs = this.#byTenant.get(tenant)?.pauseMs(model, nowMs) ?? 0;
+    return Math.max(ownMs, this.#shared.pauseMs(model, nowMs));
+  }
+
+  /** When a ramp will next let more through: everyone's, or also this tenant's. */
+  nextStepMs(nowMs: number, tenant = this.#loneTenant(nowMs)): number {
+    const own = tenant === undefined ? undefined : this.#byTenant.get(tenant);
+    return Math.min(this.#shared.ramp.nextStepMs(nowMs), own?.ramp.nextStepMs(nowMs) ?? Infinity);
   }
 
   advance(nowMs: number): void {
-    this.#adaptive?.forgetIfIdle(this.#pool.used, nowMs);
+    this.#shared.adaptive.forgetIfIdle(this.#pool.used, nowMs);
   }
 
-  /** The ramp finds the limit afresh, so what the outage taught is dropped. */
-  startRamp(nowMs: number): void {
-    this.#adaptive?.reset();
-    this.#ramp.start(this.#pool.used, nowMs);
+  noteArrival(tenant: string, nowMs: number): void {
+    this.#askers.note(tenant, nowMs);
+  }
+
+  /** After a circuit has closed: that of the tenant, or without one that of all. */
+  startRamp(nowMs: number, tenant?: string): void {
+    if (tenant !== undefined)
+      return this.#throttleOf(tenant).startRamp(this.#pool.usedByTenant(tenant), nowMs);
+    this.#byTenant.clear();
+    this.#shared.startRamp(this.#pool.used, nowMs);
   }
 
   /** `epoch` is the one in which the call was granted. */
-  note({ tenant, slots }: Ask, outcome: Outcome, epoch: number, nowMs: number): void {
+  note(ask: Ask, outcome: Outcome, epoch: number, nowMs: number): void {
     const { kind, firstByteMs, retryAfterMs } = outcome;
-    const adaptive = epoch === this.epoch ? this.#adaptive : undefined;
-    const isLoaded = this.#pool.used >= this.limit(nowMs) * LOADED_SHARE;
-    if (kind === "served") {
-      this.#distress.noteSuccess(tenant);
-      this.#ramp.noteSuccess(slots);
-      adaptive?.noteSuccess({ slots, firstByteMs, isLoaded }, nowMs);
-    } else if (kind === "throttled" || kind === "overloaded") {
-      if (!this.#distress.noteRefusal(tenant, isLoaded, nowMs)) return;
-      adaptive?.noteRefusal(nowMs);
-      if (this.#pauses && retryAfterMs) this.#pause(retryAfterMs, nowMs);
+    const { ceiling } = this.#pool;
+    const call = { slots: ask.slots, epoch, nextEpoch: this.#epoch + 1, ceiling };
+    if (kind === "throttled" || kind === "overloaded")
+      return this.#noteRefusal(ask, call, retryAfterMs, nowMs);
+    if (kind !== "served") return;
+
+    if (this.#refused.size > 0) this.#refused.clear();
+    if (ask.model !== undefined) this.#servedModels.note(ask.model, nowMs);
+    if (this.#adapts && firstByteMs !== undefined)
+      this.#noteLatency(ask.tenant, call, firstByteMs, nowMs);
+    for (const throttle of [this.#shared, this.#byTenant.get(ask.tenant)]) {
+      throttle?.ramp.noteSuccess(ask.slots);
+      throttle?.adaptive.noteSuccess(call, nowMs);
     }
   }
 
-  #pause(askedMs: number, nowMs: number): void {
-    const untilMs = nowMs + Math.min(Math.ceil(askedMs), PAUSE_MS_MAX);
-    this.#pausedUntilMs = Math.max(this.#pausedUntilMs, untilMs);
+  #noteRefusal(ask: Ask, call: Sample, askedMs: number | undefined, nowMs: number): void {
+    if (!this.#pauses) return;
+    const { tenant, model } = ask;
+    this.#epoch++;
+    const own = this.#throttleOf(tenant);
+    if (this.#adapts) own.adaptive.noteRefusal(call, nowMs);
+    if (askedMs) own.pause(model, askedMs, nowMs);
+
+    this.#refused.set(tenant, model);
+    if (this.#refused.size < QUORUM) return;
+    // Providers limit each model apart, so refusals for one say nothing of another.
+    const common = [...this.#refused.values()].every((it) => it === model) ? model : undefined;
+    this.#refused.clear();
+    if (askedMs) this.#shared.pause(common, askedMs, nowMs);
+    const othersServe = common !== undefined && this.#servedModels.hasOtherThan(common, nowMs);
+    if (this.#adapts && !othersServe) this.#shared.adaptive.noteRefusal(call, nowMs);
+  }
+
+  #noteLatency(tenant: string, call: Sample, firstByteMs: number, nowMs: number): void {
+    const throttles = [this.#shared, this.#byTenant.get(tenant)];
+    if (throttles.some((it) => it?.adaptive.counts(call) === false)) return;
+    const slowed = this.#latency.note(tenant, firstByteMs);
+    if (slowed.length === 0 || this.#pool.used < this.limit(nowMs) * LOADED_SHARE) return;
+    this.#epoch++;
+    const blamed =
+      slowed.length >= QUORUM ? [this.#shared] : slowed.map((it) => this.#throttleOf(it));
+    for (const { adaptive } of blamed) adaptive.noteSlowness(call, nowMs);
+  }
+
+  #loneTenant(nowMs: number): string | undefined {
+    const tenant = this.#askers.latest;
+    if (tenant === undefined || this.#askers.hasOtherThan(tenant, nowMs)) return undefined;
+    return this.#pool.usedByTenant(tenant) === this.#pool.used ? tenant : undefined;
+  }
+
+  #tenantsLimit(tenant: string, nowMs: number): number {
+    const own = this.#byTenant.get(tenant);
+    own?.adaptive.forgetIfIdle(this.#pool.usedByTenant(tenant), nowMs);
+    return own ? this.#limitOf(own, nowMs) : Infinity;
+  }
+
+  #limitOf({ adaptive, ramp }: Throttle, nowMs: number): number {
+    const ramped = ramp.limit(this.#pool.ceiling, nowMs);
+    return this.#adapts ? Math.min(adaptive.limit, ramped) : ramped;
+  }
+
+  #throttleOf(tenant: string): Throttle {
+    const throttle = this.#byTenant.get(tenant) ?? new Throttle();
+    setBounded(this.#byTenant, tenant, throttle, HELD_TENANTS_MAX);
+    return throttle;
   }
 }

@@ -12,17 +12,20 @@ const BASELINE_WINDOWS = 10;
  * cannot drag, and asks more of an upstream whose times are widely spread.
  */
 export class LatencyTrend {
-  #window: number[] = [];
+  #window: { readonly tenant: string; readonly log: number }[] = [];
   #baseline = 0;
   #windows = 0;
   #risenWindows = 0;
 
-  /** Returns true when this sample completes the evidence of a rise. */
-  note(firstByteMs: number): boolean {
-    const logs = this.#window;
-    if (logs.push(Math.log(Math.max(0, firstByteMs) + JITTER_MS)) < WINDOW_SAMPLES) return false;
+  /** When this sample completes the evidence of a rise, returns the tenants whose calls have slowed. */
+  note(tenant: string, firstByteMs: number): string[] {
+    const samples = this.#window;
+    samples.push({ tenant, log: Math.log(Math.max(0, firstByteMs) + JITTER_MS) });
+    if (samples.length < WINDOW_SAMPLES) return [];
     this.#window = [];
 
+    const baseline = this.#baseline;
+    const logs = samples.map(({ log }) => log);
     const mean = average(logs);
     const standardError = Math.sqrt(average(logs.map((log) => (log - mean) ** 2)) / logs.length);
     const margin = Math.max(Math.log(RISE_RATIO), RISE_STANDARD_ERRORS * standardError);
@@ -31,7 +34,11 @@ export class LatencyTrend {
     this.#windows++;
     const span = hasRisen ? BASELINE_WINDOWS : Math.min(this.#windows, BASELINE_WINDOWS);
     this.#baseline += (mean - this.#baseline) / span;
-    return this.#risenWindows >= RISEN_WINDOWS_MIN;
+    if (this.#risenWindows < RISEN_WINDOWS_MIN) return [];
+    const meanOf = (name: string): number =>
+      average(samples.filter((it) => it.tenant === name).map(({ log }) => log));
+    const tenants = new Set(samples.map((it) => it.tenant));
+    return [...tenants].filter((name) => meanOf(name) - baseline > Math.log(RISE_RATIO));
   }
 }
 

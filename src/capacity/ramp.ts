@@ -7,12 +7,7 @@ const UNBOUNDED_RAMP_MS = 2000;
  * it, which doubles the load every round trip. It doubles by the clock too, so it cannot get stuck.
  */
 export class Ramp {
-  ceiling: number;
   #climb: { readonly fromMs: number; readonly baseSlots: number; earnedSlots: number } | undefined;
-
-  constructor(ceiling: number) {
-    this.ceiling = ceiling;
-  }
 
   /** `baseSlots` are in use already, and may be held by calls that hang. */
   start(baseSlots: number, nowMs: number): void {
@@ -23,15 +18,14 @@ export class Ramp {
     if (this.#climb) this.#climb.earnedSlots += slots;
   }
 
-  limit(nowMs: number): number {
-    if (!this.#climb) return this.ceiling;
+  limit(ceiling: number, nowMs: number): number {
+    if (!this.#climb) return ceiling;
     const { fromMs, baseSlots, earnedSlots } = this.#climb;
     const elapsedMs = Math.max(0, nowMs - fromMs);
     const limit = baseSlots + Math.max(1, earnedSlots) * 2 ** Math.floor(elapsedMs / DOUBLING_MS);
-    const isOver =
-      this.ceiling === Infinity ? elapsedMs >= UNBOUNDED_RAMP_MS : limit >= this.ceiling;
+    const isOver = ceiling === Infinity ? elapsedMs >= UNBOUNDED_RAMP_MS : limit >= ceiling;
     if (isOver) this.#climb = undefined;
-    return isOver ? this.ceiling : limit;
+    return isOver ? ceiling : limit;
   }
 
   nextStepMs(nowMs: number): number {

@@ -75,6 +75,6 @@ export class Rates {
   #noteReadings(readings: readonly Reading[], nowMs: number): void {
     if (readings.length === 0) return;
     const fractions = readings.map(({ limit, remaining }) => 1 - (remaining / limit || 0));
-    this.#quota.noteQuotaUsed(Math.max(...fractions), nowMs, "capacity");
+    this.#quota.noteCapacityUsed(Math.max(...fractions), nowMs);
   }
 }

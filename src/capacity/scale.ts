@@ -39,7 +39,8 @@ function bottleneck({ isPaused, breaker, signs, quotaUsed }: ScaleEvidence): Sca
   if (isPaused) return scale("hold", "paused", "The operator has paused the upstream.");
   if (breaker !== "closed")
     return scale("hold", "breaker", "The upstream is failing, and its breaker is open.");
-  if (signs.has("throttled")) return scale("hold", "throttled", "The provider is answering 429.");
+  if (signs.has("throttled"))
+    return scale("hold", "throttled", "The provider is answering 429, or refusing the account.");
   return quotaUsed >= PRESSURE_FROM || signs.has("rateSpent")
     ? scale("hold", "quota", "The provider's quota or the upstream's rate is nearly used up.")
     : undefined;

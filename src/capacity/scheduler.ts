@@ -1,13 +1,8 @@
 import type { Ledger, Refused } from "../limits/ledger.ts";
 import { Settlement } from "../limits/settlement.ts";
 import type { Bid } from "./bid.ts";
-import {
-  Breaker,
-  PROBE_RETRY_MS,
-  type BreakerChange,
-  type BreakerPhase,
-  type BreakerState,
-} from "./breaker.ts";
+import { Breaker, type BreakerChange, type BreakerState } from "./breaker.ts";
+import { PROBE_RETRY_MS, type CircuitPhase } from "./circuit.ts";
 import { Classes } from "./classes.ts";
 import { QuotaPressure } from "./quota.ts";
 import { Rates } from "./rates.ts";
@@ -57,7 +52,7 @@ export interface SchedulerStatus {
   /** Absent while nothing limits the slots. */
   readonly limit: number | undefined;
   readonly classes: readonly ClassStatus[];
-  readonly breaker: BreakerPhase;
+  readonly breaker: CircuitPhase;
   readonly quotaUsed: number;
 }
 
@@ -68,7 +63,6 @@ export interface SchedulerStatus {
 export class Scheduler {
   readonly signs = new Signs();
   readonly #ports: SchedulerPorts;
-  readonly #hasClasses: boolean;
   readonly #pool: SlotPool;
   readonly #classes: Classes;
   readonly #governor: Governor;
@@ -85,8 +79,7 @@ export class Scheduler {
 
   constructor(capacity: Capacity, ports: SchedulerPorts) {
     this.#ports = ports;
-    this.#hasClasses = capacity.classes.length > 0;
-    this.#pool = new SlotPool(capacity.slots, capacity.classes);
+    this.#pool = new SlotPool(capacity);
     this.#classes = new Classes(capacity, this.#pool);
     this.#governor = new Governor(capacity, this.#pool);
     this.#rates = new Rates(capacity, ports.ledger, this.#quota);
@@ -105,6 +98,7 @@ export class Scheduler {
   arrive(ask: Ask, nowMs: number, onVerdict: (verdict: Verdict) => void): Ticket {
     const { name, waitMsMax } = this.#classes.classOf(ask);
     this.signs.note("arrival", nowMs);
+    this.#governor.noteArrival(ask.tenant, nowMs);
     const bid: Bid = {
       ask,
       className: name,
@@ -135,25 +129,36 @@ export class Scheduler {
   }
 
   /**
-   * Takes new rates and slots; the classes and the breaker stay as they were. Calls in flight keep
-   * their slots and charges. A waiter that could now never run is shed, or it would block the rest.
+   * Takes a new capacity. Calls in flight keep their slots and charges, waiters their places, and the
+   * breaker and the limits what they have learnt, so two capacities can take turns during a deploy.
+   * A waiter that could now never run is shed, or it would block the rest. `mayReturn` says that the
+   * capacity which let it in may come back, so that its refusal is not final.
    */
-  resize(capacity: Capacity, nowMs: number): void {
+  resize(capacity: Capacity, nowMs: number, mayReturn = false): void {
     this.#step(nowMs, () => {
-      this.#pool.ceiling = capacity.slots ?? Infinity;
+      this.#pool.resize(capacity);
+      this.#classes.resize(capacity);
       this.#governor.resize(capacity);
       this.#rates.resize(capacity, nowMs);
+      this.#breaker.settings = capacity.breaker;
       for (const queue of this.#classes.queues) queue.forgetPace(capacity.slots);
-      for (const waiter of this.#classes.waiters) this.#shedIfOversized(waiter);
+      for (const waiter of this.#classes.waiters) {
+        const exceeded = this.#exceededBy(waiter);
+        if (exceeded.length === 0) continue;
+        if (mayReturn) this.#crowdOut(waiter, "resized", false, nowMs);
+        else this.#shed(waiter, neverFits(exceeded));
+      }
     });
   }
 
   resetBreaker(nowMs: number): void {
-    this.#step(nowMs, () => this.#follow(this.#breaker.reset(), nowMs));
+    this.#step(nowMs, () => {
+      if (this.#breaker.reset()) this.#governor.startRamp(nowMs);
+    });
   }
 
-  refillFactor(tenant: string, nowMs: number): number {
-    return this.#quota.refillFactor(tenant, nowMs);
+  refillFactor({ tenant, model }: Ask, nowMs: number): number {
+    return this.#quota.refillFactor(tenant, nowMs, model);
   }
 
   /** Grants and sheds nothing. */
@@ -164,7 +169,7 @@ export class Scheduler {
     return {
       slotsInUse: this.#pool.used,
       limit: limit === Infinity ? undefined : limit,
-      classes: (this.#hasClasses ? this.#classes.queues : []).map((queue) => ({
+      classes: this.#classes.listed.map((queue) => ({
         name: queue.terms.name,
         slotsInUse: this.#pool.usedBy(queue.terms.name),
         length: queue.length,
@@ -180,19 +185,14 @@ export class Scheduler {
     this.#expire(nowMs);
     change();
     this.#dispatch(nowMs);
-    const isPaused = this.#isPaused(nowMs);
-    for (const { drain, length } of this.#classes.queues) {
-      drain.setBusy(length > 0 && !isPaused, nowMs);
+    for (const { drain, next } of this.#classes.queues) {
+      drain.setBusy(next !== undefined && !this.#isHalted, nowMs);
     }
     for (const [bid, verdict] of this.#verdicts.splice(0)) {
       const { onVerdict } = bid;
       bid.onVerdict = undefined;
       onVerdict?.(verdict);
     }
-  }
-
-  #isPaused(nowMs: number): boolean {
-    return this.#isHalted || this.#governor.pauseMs(nowMs) > 0;
   }
 
   #expire(nowMs: number): void {
@@ -205,20 +205,21 @@ export class Scheduler {
     }
   }
 
-  #shedIfOversized(bid: Bid): boolean {
-    const exceeded = this.#rates.exceededBy(bid.ask);
-    if (bid.ask.slots > this.#pool.reachOf(bid.className)) exceeded.push("concurrent");
-    if (exceeded.length > 0) this.#shed(bid, neverFits(exceeded));
-    return exceeded.length > 0;
+  /** The names of what could not hold the bid even on an idle upstream. */
+  #exceededBy({ ask, className }: Bid): string[] {
+    const exceeded = this.#rates.exceededBy(ask);
+    if (ask.slots > this.#pool.reachOf(className)) exceeded.push("concurrent");
+    return exceeded;
   }
 
   #admit(bid: Bid, nowMs: number): void {
     const { ask } = bid;
-    if (this.#shedIfOversized(bid)) return;
+    const exceeded = this.#exceededBy(bid);
+    if (exceeded.length > 0) return this.#shed(bid, neverFits(exceeded));
     if ((ask.patienceMs ?? 0) < 0) return this.#crowdOut(bid, "timedOut", false, nowMs);
 
-    const openMs = this.#breaker.waitMs(ask.tenant, nowMs);
-    if (openMs > 0) return this.#shed(bid, circuitOpen(openMs, true));
+    const lockout = this.#breaker.lockoutOf(ask.tenant, nowMs);
+    if (lockout) return this.#shed(bid, circuitOpen(lockout, true));
 
     const rival = this.#classes.rivalOf(ask);
     if (rival) this.#shed(rival, SUPERSEDED);
@@ -226,7 +227,7 @@ export class Scheduler {
     if (ask.isRetry && !this.#retries.takeRetry(nowMs, ask.tenant)) {
       return this.#crowdOut(bid, "retriesSpent", false, nowMs);
     }
-    if (this.#breaker.phase !== "closed") return this.#probe(bid, nowMs);
+    if (this.#breaker.isDownFor(ask.tenant)) return this.#probe(bid, nowMs);
 
     this.#classes.add(bid);
     this.#dispatch(nowMs);
@@ -238,7 +239,7 @@ export class Scheduler {
     const { ask } = bid;
     if (this.#isHalted) return this.#crowdOut(bid, "paused", true, nowMs);
     if (!this.#pool.fitsCeiling(ask.slots)) {
-      return this.#shed(bid, circuitOpen(PROBE_RETRY_MS, false));
+      return this.#shed(bid, circuitOpen({ waitMs: PROBE_RETRY_MS, isOwn: false }, false));
     }
     const charge = this.#rates.charge(ask, nowMs);
     if (charge instanceof Settlement) this.#grant(bid, charge, nowMs);
@@ -250,12 +251,13 @@ export class Scheduler {
     const { ask } = bid;
     const queue = this.#classes.queueOf(bid);
     const { queueMax, waitMsMax } = queue.terms;
-    const pauseMs = this.#governor.pauseMs(nowMs);
+    const pauseMs = this.#governor.pauseMs(ask, nowMs);
     const predictMs = (): number => pauseMs + (queue.predictWaitMs(bid, nowMs) ?? 0);
 
     if (queueMax === 0) {
-      const isRepeatable = this.#isPaused(nowMs) || ask.slots <= 1;
-      return this.#crowdOut(bid, pauseMs > 0 ? "paused" : "full", isRepeatable, nowMs);
+      if (pauseMs > 0) return this.#crowdOut(bid, "paused", true, nowMs);
+      const why = this.#isOverOwnLimit(bid, nowMs) ? "throttled" : "full";
+      return this.#crowdOut(bid, why, this.#isHalted || ask.slots <= 1, nowMs);
     }
     if (nowMs + predictMs() >= bid.deadlineMs) {
       // What is left without this ask would stand before one of any size.
@@ -269,10 +271,13 @@ export class Scheduler {
 
   #dispatch(nowMs: number): void {
     const limit = this.#governor.limit(nowMs);
-    this.#unblockedAtMs = this.#governor.nextChangeMs(nowMs);
-    if (this.#isPaused(nowMs)) return;
+    this.#unblockedAtMs = this.#governor.nextStepMs(nowMs);
+    if (this.#isHalted || this.#classes.waiters.size === 0) return;
+    const mustWait = (bid: Bid): boolean => this.#isThrottled(bid, nowMs);
     let isTurnHeld = false;
+    for (const queue of this.#classes.queues) queue.resumeUnless(mustWait);
     for (;;) {
+      for (const queue of this.#classes.queues) queue.holdWhile(mustWait);
       const choice = this.#classes.choose(limit, isTurnHeld);
       if (!choice) return;
       const { bid } = choice.chosen;
@@ -285,6 +290,21 @@ export class Scheduler {
         isTurnHeld = true;
       }
     }
+  }
+
+  /** Whether a pause or its tenant's own limit keeps a waiter back. Others then go past it. */
+  #isThrottled(bid: Bid, nowMs: number): boolean {
+    const pauseMs = this.#governor.pauseMs(bid.ask, nowMs);
+    if (pauseMs === 0 && !this.#isOverOwnLimit(bid, nowMs)) return false;
+    const freeAtMs =
+      pauseMs > 0 ? nowMs + pauseMs : this.#governor.nextStepMs(nowMs, bid.ask.tenant);
+    this.#unblockedAtMs = Math.min(this.#unblockedAtMs, freeAtMs);
+    return true;
+  }
+
+  #isOverOwnLimit(bid: Bid, nowMs: number): boolean {
+    const limit = this.#governor.ownLimit(bid.ask.tenant, nowMs);
+    return limit < Infinity && !this.#pool.fitsTenant(bid, this.#classes.queueOf(bid).terms, limit);
   }
 
   /** Returns whether the waiter stays. It keeps its turn, or small asks would take each refill. */
@@ -308,11 +328,12 @@ export class Scheduler {
     const pass = this.#breaker.letThrough(tenant, nowMs);
     bid.run = { pass, settlement, epoch: this.#governor.epoch };
     this.#pool.take(bid, nowMs);
-    if (!isRetry) this.#retries.noteFirstAttempt(nowMs);
-    this.#quota.noteUse(tenant, bid.work, nowMs);
+    if (!isRetry) this.#retries.noteFirstAttempt(nowMs, tenant);
+    this.#quota.noteUse(bid.ask, bid.work, nowMs);
     const waitedMs = Math.max(0, nowMs - bid.arrivedAtMs);
-    const refillFactor = this.#quota.refillFactor(tenant, nowMs);
-    this.#verdicts.push([bid, { kind: "granted", waitedMs, refillFactor }]);
+    const slowdown = this.#quota.slowdownOf(bid.ask, nowMs);
+    this.#verdicts.push([bid, { kind: "granted", waitedMs, ...slowdown }]);
+    if (this.#breaker.isProbing(tenant)) this.#shedLockedOut(nowMs);
   }
 
   #crowdOut(bid: Bid, why: Crowding, isRepeatable: boolean, nowMs: number): void {
@@ -323,8 +344,9 @@ export class Scheduler {
     if (why === "full" || why === "queueFull" || why === "tooSlow")
       this.signs.note("crowded", nowMs);
     const drainMs = this.#classes.queueOf(bid).predictDrainMs(nowMs);
-    const waitMs = this.#governor.pauseMs(nowMs) + jitteredWaitMs(drainMs, random);
-    this.#shed(bid, crowdedOut(why, waitMs, speaksForOthers));
+    const pauseMs = this.#governor.pauseMs(bid.ask, nowMs);
+    const shed = crowdedOut(why, pauseMs + jitteredWaitMs(drainMs, random), speaksForOthers);
+    this.#shed(bid, pauseMs > 0 ? { ...shed, model: bid.ask.model } : shed);
   }
 
   #shed(bid: Bid, shed: Shed): void {
@@ -337,8 +359,8 @@ export class Scheduler {
     run.outcome = outcome;
     if (outcome.kind === "throttled" || outcome.kind === "unpaid")
       this.signs.note("throttled", nowMs);
-    if (outcome.quotaUsed !== undefined) this.#quota.noteQuotaUsed(outcome.quotaUsed, nowMs);
-    this.#follow(this.#breaker.noteAnswer(run.pass, outcome.kind, nowMs), nowMs);
+    this.#quota.noteHeaders(ask, outcome, nowMs);
+    this.#follow(ask, this.#breaker.noteAnswer(run.pass, outcome.kind, nowMs), nowMs);
     this.#governor.note(ask, outcome, run.epoch, nowMs);
   }
 
@@ -350,19 +372,24 @@ export class Scheduler {
     this.#pool.release(bid);
     this.#rates.settle(ask, run.settlement, closing, nowMs);
     if (run.outcome?.kind === "served") {
-      this.#follow(this.#breaker.noteEnding(run.pass, closing.brokeOff, nowMs), nowMs);
+      this.#follow(ask, this.#breaker.noteEnding(run.pass, closing.brokeOff, nowMs), nowMs);
     } else if (!run.outcome && closing.brokeOff) {
-      this.#follow(this.#breaker.noteAnswer(run.pass, "failed", nowMs), nowMs);
+      this.#follow(ask, this.#breaker.noteAnswer(run.pass, "failed", nowMs), nowMs);
     } else {
       this.#breaker.abandon(run.pass);
     }
   }
 
-  #follow(change: BreakerChange, nowMs: number): void {
-    if (change === "closed") this.#governor.startRamp(nowMs);
-    if (change !== "opened") return;
+  #follow({ tenant }: Ask, { shared, own }: BreakerChange, nowMs: number): void {
+    if (shared === "closed") this.#governor.startRamp(nowMs);
+    else if (own === "closed") this.#governor.startRamp(nowMs, tenant);
+    if (shared === "opened" || own === "opened") this.#shedLockedOut(nowMs);
+  }
+
+  #shedLockedOut(nowMs: number): void {
     for (const waiter of this.#classes.waiters) {
-      this.#shed(waiter, circuitOpen(this.#breaker.waitMs(waiter.ask.tenant, nowMs), true));
+      const lockout = this.#breaker.lockoutOf(waiter.ask.tenant, nowMs);
+      if (lockout) this.#shed(waiter, circuitOpen(lockout, true));
     }
   }
 }

@@ -1,4 +1,5 @@
 import type { Refused } from "../limits/ledger.ts";
+import type { Lockout } from "./breaker.ts";
 import type { Shed } from "./terms.ts";
 
 /** The pace for asking again while no drain rate is known. */
@@ -15,6 +16,11 @@ const CROWDING = {
   queueFull: ["overloaded", "The upstream's queue is full."],
   tooSlow: ["overloaded", "The wait for the upstream would be longer than this request may wait."],
   paused: ["overloaded", "The upstream has asked for a pause."],
+  throttled: [
+    "overloaded",
+    "The upstream has refused this tenant's calls, so it gets fewer at once.",
+  ],
+  resized: ["overloaded", "The upstream's capacity changed while the request waited."],
   retriesSpent: ["overloaded", "The upstream's budget for retries is spent."],
   timedOut: ["queue_timeout", "The request waited for the upstream as long as it may."],
 } as const;
@@ -47,8 +53,10 @@ export function halted(why: Crowding, random: number, isRepeatable: boolean): Sh
   return { ...crowdedOut(why, retryAfterMs, isRepeatable), reason };
 }
 
-export function circuitOpen(retryAfterMs: number, isRepeatable: boolean): Shed {
-  const reason = "The upstream is failing, so calls to it are held off.";
+export function circuitOpen({ waitMs: retryAfterMs, isOwn }: Lockout, isRepeatable: boolean): Shed {
+  const reason = isOwn
+    ? "This tenant's calls to the upstream are failing, so they are held off."
+    : "The upstream is failing, so calls to it are held off.";
   return { kind: "shed", code: "circuit_open", reason, retryAfterMs, isRepeatable };
 }
 

@@ -1,6 +1,6 @@
 import type { Bid } from "./bid.ts";
 import { Heap } from "./heap.ts";
-import type { TrafficClass } from "./terms.ts";
+import type { Capacity, TrafficClass } from "./terms.ts";
 
 interface Hold {
   readonly bid: Bid;
@@ -13,15 +13,20 @@ interface Hold {
  */
 export class SlotPool {
   /** Lowering it frees nothing: calls in flight keep their slots, and no more fit until they end. */
-  ceiling: number;
-  readonly #unlent: readonly TrafficClass[];
+  ceiling = Infinity;
+  #unlent: readonly TrafficClass[] = [];
   readonly #holds = new Map<Bid, Hold>();
   readonly #byLifetime = new Heap<Hold>((a, b) => a.untilMs - b.untilMs);
   readonly #usedByClass = new Map<string, number>();
+  readonly #usedByTenant = new Map<string, number>();
   #used = 0;
 
-  constructor(ceiling: number | undefined, classes: readonly TrafficClass[]) {
-    this.ceiling = ceiling ?? Infinity;
+  constructor(capacity: Capacity) {
+    this.resize(capacity);
+  }
+
+  resize({ slots, classes }: Capacity): void {
+    this.ceiling = slots ?? Infinity;
     this.#unlent = classes.filter(({ lends, reservedSlots }) => !lends && reservedSlots > 0);
   }
 
@@ -35,6 +40,16 @@ export class SlotPool {
 
   usedBy(className: string): number {
     return this.#usedByClass.get(className) ?? 0;
+  }
+
+  usedByTenant(tenant: string): number {
+    return this.#usedByTenant.get(tenant) ?? 0;
+  }
+
+  /** Whether the bid's tenant stays within a limit of its own, or the bid within its class's part of that. */
+  fitsTenant({ ask }: Bid, terms: TrafficClass, limit: number): boolean {
+    const fits = this.usedByTenant(ask.tenant) + Math.min(ask.slots, limit) <= limit;
+    return fits || ask.slots <= this.idleReserved(terms, limit);
   }
 
   /** The most that a class could hold, were nothing else running. */
@@ -66,7 +81,7 @@ export class SlotPool {
     const hold = { bid, untilMs: nowMs + bid.ask.lifetimeMs };
     this.#holds.set(bid, hold);
     this.#byLifetime.set(hold);
-    this.#count(bid.className, bid.ask.slots);
+    this.#count(bid, bid.ask.slots);
   }
 
   /** Frees its slots once, however often it is asked. */
@@ -75,7 +90,7 @@ export class SlotPool {
     if (!hold) return;
     this.#holds.delete(bid);
     this.#byLifetime.delete(hold);
-    this.#count(bid.className, -bid.ask.slots);
+    this.#count(bid, -bid.ask.slots);
   }
 
   releaseOverdue(nowMs: number): void {
@@ -95,8 +110,11 @@ export class SlotPool {
     return keptBack < limit ? 1 : 0;
   }
 
-  #count(className: string, slots: number): void {
+  #count({ className, ask: { tenant } }: Bid, slots: number): void {
     this.#used += slots;
     this.#usedByClass.set(className, this.usedBy(className) + slots);
+    const tenantsSlots = this.usedByTenant(tenant) + slots;
+    if (tenantsSlots > 0) this.#usedByTenant.set(tenant, tenantsSlots);
+    else this.#usedByTenant.delete(tenant);
   }
 }

@@ -14,7 +14,12 @@ export interface TrafficClass {
   readonly lends: boolean;
 }
 
-/** What one upstream can take from all tenants together. */
+export interface BreakerSettings {
+  readonly failures: number;
+  readonly cooldownMs: number;
+}
+
+/** What one upstream can take from all tenants together. Workers send it to the upstream's object. */
 export interface Capacity {
   readonly rates: readonly RateLimit[];
   /** The ceiling on calls in flight. */
@@ -24,7 +29,7 @@ export interface Capacity {
   readonly refunds: boolean;
   /** Without any, nothing waits. */
   readonly classes: readonly TrafficClass[];
-  readonly breaker: { readonly failures: number; readonly cooldownMs: number } | undefined;
+  readonly breaker: BreakerSettings | undefined;
 }
 
 /** One attempt's request for a place. Times are durations, as the Worker's clock is not the object's. */
@@ -48,11 +53,17 @@ export interface Ask {
   readonly lifetimeMs: number;
 }
 
-export interface Grant {
+/** What a tenant's refill should be, for its calls to one model. */
+export interface Slowdown {
+  /** It is multiplied by this: 1, or less while the quota is short. */
+  readonly refillFactor: number;
+  /** For how long, if not for `SLOWDOWN_MS`. */
+  readonly slowdownMs?: number;
+}
+
+export interface Grant extends Slowdown {
   readonly kind: "granted";
   readonly waitedMs: number;
-  /** What this tenant's refill should be multiplied by: 1, or less while the quota is short. */
-  readonly refillFactor: number;
 }
 
 export interface Shed {
@@ -69,18 +80,28 @@ export interface Shed {
   readonly retryAfterMs: number | undefined;
   /** Whether the tenant's next ask in this class would fare the same, whatever its size or patience. */
   readonly isRepeatable: boolean;
+  /** It is repeatable for this model only. */
+  readonly model?: string;
   /** The capacity rates that refused. */
   readonly violated?: readonly string[];
 }
 
 export type Verdict = Grant | Shed;
 
+/** One of a provider's quotas, as its headers describe it. */
+export interface Quota {
+  /** From 0 to 1. */
+  readonly used: number;
+  readonly resetMs?: number;
+}
+
 /** How the upstream met an attempt. One whose caller left before the answer has no outcome. */
 export interface Outcome {
   /**
-   * - `served`: any answer below 500 other than a 429.
+   * - `served`: any answer below 500 that is none of these.
    * - `throttled`: a 429 that waiting can cure. It cuts concurrency.
-   * - `unpaid`: a 429 about billing. It says nothing of load or health.
+   * - `unpaid`: a 429 about billing, or an LLM provider's refusal of the operator's account.
+   *   It says nothing of load or health.
    * - `overloaded`: 503, 529 or a time-out. It cuts concurrency, and is a failure.
    * - `failed`: another 5xx, or a reset.
    */
@@ -90,6 +111,8 @@ export interface Outcome {
   readonly retryAfterMs?: number;
   /** The fullest of the provider's quotas, from 0 to 1, if its headers say. */
   readonly quotaUsed?: number;
+  /** All of them, the fullest first. */
+  readonly quotas?: readonly Quota[];
 }
 
 /** How an attempt ended. */

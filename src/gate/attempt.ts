@@ -2,14 +2,17 @@ import { readUsageReport, USAGE_HEADER } from "../budget/usage-report.ts";
 import type { Outcome } from "../capacity/terms.ts";
 import { streamFormatOf } from "../http/head.ts";
 import { describeError, Refusal } from "../http/refusal.ts";
+import type { Upstream } from "../policy/upstreams.ts";
 import { toText } from "../streams/bytes.ts";
 import { KEY_INVALID, SUSPENDED } from "../tenant/rpc.ts";
+import { mayBlameAccount } from "../upstream/account-errors.ts";
+import { refusalOfEdgeError, timedOut, unreachable } from "../upstream/edge-errors.ts";
 import { judge } from "../upstream/judge.ts";
 import type { Bill } from "./bill.ts";
 import { tooLarge } from "./body.ts";
 import type { Exchange } from "./exchange.ts";
 import { deniedRefusal } from "./limit-refusal.ts";
-import type { Outbound, Send } from "./outbound.ts";
+import { isProvider, sharesAccount, type Outbound, type Send } from "./outbound.ts";
 
 /** One call to an upstream. There is no outcome if the caller or the app cut it short. */
 export interface Attempt {
@@ -17,13 +20,25 @@ export interface Attempt {
   readonly outcome: Outcome | undefined;
 }
 
-const TIMED_OUT = new Refusal("upstream_timeout", "The upstream did not answer in time.");
+const TIMED_OUT = timedOut();
+const UPLOAD_STALLED = new Refusal(
+  "body_timeout",
+  "The body paused for longer than the route's stall.",
+);
 const ERROR_BYTES_MAX = 4096;
+
+const lastOutcomes = new WeakMap<Exchange, Outcome>();
+
+/** How the upstream met the request's last answered attempt, judged before its answer was screened. */
+export function lastOutcomeOf(exchange: Exchange): Outcome | undefined {
+  return lastOutcomes.get(exchange);
+}
 
 /** Why a request that was interrupted gets no answer from the upstream. */
 export function interrupted({ interruption, route }: Exchange): Refusal {
   if (interruption === "revoked") return deniedRefusal(KEY_INVALID);
   if (interruption === "suspended") return deniedRefusal(SUSPENDED);
+  if (interruption === "stalled") return UPLOAD_STALLED;
   return interruption === "body_too_large" ? tooLarge(route?.bodyBytesMax ?? 0) : TIMED_OUT;
 }
 
@@ -42,11 +57,28 @@ async function peek(response: Response): Promise<string> {
   return text;
 }
 
+/** Whether the call goes to an LLM provider on the operator's account, and not with the caller's token. */
+function isOperatorsCall({ route, caller }: Exchange, upstream: Upstream): boolean {
+  if (!route || (upstream.forwardAuth && caller?.token)) return false;
+  return isProvider(route, upstream) && sharesAccount(route, upstream);
+}
+
+/** Cloudflare's error page, in place of an origin's answer, is the same as no answer. */
+function unanswered(response: Response, bill: Bill): Attempt | undefined {
+  const answer = refusalOfEdgeError(response.status);
+  if (!answer) return undefined;
+  discard(response);
+  if (answer.code === "upstream_timeout") return { answer, outcome: { kind: "overloaded" } };
+  bill.stage = "failed";
+  return { answer, outcome: { kind: "failed" } };
+}
+
 async function answered(
+  exchange: Exchange,
+  upstream: Upstream,
   response: Response,
   bill: Bill,
   sentAtMs: number,
-  needsCause: boolean,
 ): Promise<Attempt> {
   const { status, headers } = response;
   if ((status < 200 && !response.webSocket) || status > 599) {
@@ -59,8 +91,15 @@ async function answered(
   // A model's plain answer comes when all of it is written, which says nothing about load.
   const isTimely = !bill.readsUsage || streamFormatOf(headers.get("content-type")) !== undefined;
   const firstByteMs = isTimely && status < 300 ? Date.now() - sentAtMs : undefined;
-  const bodyStart = status === 429 && needsCause ? await peek(response) : "";
-  return { answer: response, outcome: { ...judge(response, bodyStart, Date.now()), firstByteMs } };
+  const isOperators = status >= 400 && isOperatorsCall(exchange, upstream);
+  const isHeeded =
+    upstream.capacity !== undefined || upstream.retries > 0 || exchange.route?.jobs !== undefined;
+  const needsCause =
+    (status === 429 && isHeeded) || (isOperators && (status === 503 || mayBlameAccount(status)));
+  const bodyStart = needsCause ? await peek(response) : "";
+  const outcome = { ...judge(response, bodyStart, Date.now(), isOperators), firstByteMs };
+  lastOutcomes.set(exchange, outcome);
+  return { answer: response, outcome };
 }
 
 /** Sends a request once, within the upstream's `timeout`, and keeps its bill up to date. */
@@ -70,28 +109,29 @@ export async function attempt(
   send: Send,
   bill: Bill,
 ): Promise<Attempt> {
-  const { timeoutMs, capacity, retries } = outbound.upstream;
+  const { upstream } = outbound;
   // Its own, so that a time-out leaves the request free to try again.
   const call = new AbortController();
   exchange.cancellation.onCancel(() => call.abort());
-  const stopTimer = exchange.timers.after(timeoutMs, () => call.abort());
+  const stopTimer = exchange.timers.after(upstream.timeoutMs, () => call.abort());
   const sentAtMs = Date.now();
   try {
     bill.stage = "working";
     const response = await send({ ...outbound, signal: call.signal }, bill);
-    return await answered(response, bill, sentAtMs, capacity !== undefined || retries > 0);
+    const isFromOrigin = upstream.origin !== undefined && !exchange.isWithheld;
+    const failure = isFromOrigin ? unanswered(response, bill) : undefined;
+    return failure ?? (await answered(exchange, upstream, response, bill, sentAtMs));
   } catch (error) {
     // After a time-out, or when the caller has left, the upstream may well be at work.
-    if (!call.signal.aborted || exchange.interruption === "body_too_large") bill.stage = "failed";
+    const isBodyCut =
+      exchange.interruption === "body_too_large" || exchange.interruption === "stalled";
+    if (!call.signal.aborted || isBodyCut) bill.stage = "failed";
     if (exchange.interruption) return { answer: interrupted(exchange), outcome: undefined };
     if (call.signal.aborted) return { answer: TIMED_OUT, outcome: { kind: "overloaded" } };
     call.abort();
     // The runtime's message may quote the address, and so the caller's query.
     const cause = describeError(error).replace(/\?\S*/g, "");
-    const answer = new Refusal("upstream_unreachable", "The upstream could not be reached.", {
-      cause,
-    });
-    return { answer, outcome: { kind: "failed" } };
+    return { answer: unreachable({ cause }), outcome: { kind: "failed" } };
   } finally {
     stopTimer();
   }

@@ -1,6 +1,6 @@
 import { PRESSURE_FROM } from "../capacity/quota.ts";
 import { crowdedOut } from "../capacity/sheds.ts";
-import type { Ask, Closing, Outcome, Shed, Verdict } from "../capacity/terms.ts";
+import type { Ask, Closing, Outcome, Shed, Slowdown, Verdict } from "../capacity/terms.ts";
 import type { Refusal } from "../http/refusal.ts";
 import { SLOWDOWN_MS } from "../limits/ledger.ts";
 import type { Upstream } from "../policy/upstreams.ts";
@@ -25,7 +25,7 @@ export class Seat {
   readonly #upstream: Upstream;
   readonly #ask: Ask;
   #ticket: TicketStub | undefined;
-  #signal = { refillFactor: 1, atMs: 0 };
+  #slowed = { refillFactor: 1, untilMs: 0 };
 
   constructor(exchange: Exchange, upstream: Upstream, ask: Ask) {
     this.#exchange = exchange;
@@ -33,13 +33,14 @@ export class Seat {
     this.#ask = ask;
   }
 
-  /** What the tenant's refill should be multiplied by, unless that news has gone stale. */
-  get refillFactor(): number {
-    return Date.now() - this.#signal.atMs < SLOWDOWN_MS ? this.#signal.refillFactor : 1;
+  /** What the tenant's refill should be, unless that news has gone stale. */
+  get slowdown(): Slowdown {
+    const slowdownMs = this.#slowed.untilMs - Date.now();
+    return { refillFactor: slowdownMs > 0 ? this.#slowed.refillFactor : 1, slowdownMs };
   }
 
-  set refillFactor(refillFactor: number) {
-    this.#signal = { refillFactor, atMs: Date.now() };
+  get refillFactor(): number {
+    return this.slowdown.refillFactor;
   }
 
   /** Waits for the place. Returns why there is none, if so. */
@@ -48,10 +49,10 @@ export class Seat {
     if (!capacity) return this.#takeLocally();
     try {
       const verdict = await this.#await(
-        await this.#exchange.env.UPSTREAM.getByName(name).acquire(name, this.#ask),
+        await this.#exchange.env.UPSTREAM.getByName(name).acquire(name, this.#ask, capacity),
       );
       if (verdict?.kind !== "granted") return verdict;
-      this.refillFactor = verdict.refillFactor;
+      this.#slow(verdict);
       this.waitedMs = verdict.waitedMs;
       return undefined;
     } catch (error) {
@@ -62,18 +63,18 @@ export class Seat {
   }
 
   async report(outcome: Outcome): Promise<void> {
-    const { quotaUsed = 0 } = outcome;
+    const [fullest] = outcome.quotas ?? [];
     if (this.#ticket) {
-      const reply = this.#ticket.report(outcome).catch(() => this.refillFactor);
+      const reply = this.#ticket.report(outcome).catch(() => this.slowdown.refillFactor);
       // An answer that cannot change the refill is not worth waiting for.
-      if (quotaUsed > PRESSURE_FROM) this.refillFactor = await reply;
-      else this.#exchange.inBackground(reply);
-    } else if (outcome.quotaUsed !== undefined) {
+      if (!fullest || fullest.used <= PRESSURE_FROM) return this.#exchange.inBackground(reply);
+      this.#slow({ refillFactor: await reply, slowdownMs: fullest.resetMs });
+    } else if (fullest) {
       const { pressure } = localUpstream(this.#upstream);
-      const { tenant, requests, reserve } = this.#ask;
-      pressure.noteUse(tenant, reserve?.tokens ?? requests, Date.now());
-      pressure.noteQuotaUsed(quotaUsed, Date.now());
-      this.refillFactor = pressure.refillFactor(tenant, Date.now());
+      const ask = this.#ask;
+      pressure.noteHeaders(ask, outcome, Date.now());
+      pressure.noteUse(ask, ask.reserve?.tokens ?? ask.requests, Date.now());
+      this.#slow(pressure.slowdownOf(ask, Date.now()));
     }
   }
 
@@ -81,12 +82,17 @@ export class Seat {
     if (this.#ticket) this.#exchange.inBackground(this.#ticket.releaseSlots());
   }
 
+  #slow({ refillFactor, slowdownMs = SLOWDOWN_MS }: Slowdown): void {
+    const untilMs = Date.now() + Math.ceil(Math.min(slowdownMs, SLOWDOWN_MS));
+    this.#slowed = { refillFactor, untilMs };
+  }
+
   #takeLocally(): Shed | undefined {
     if (this.#upstream.retries === 0) return undefined;
     const { retryBudget } = localUpstream(this.#upstream);
     if (this.#ask.isRetry)
       return retryBudget.takeRetry(Date.now(), this.#ask.tenant) ? undefined : RETRIES_SPENT;
-    retryBudget.noteFirstAttempt(Date.now());
+    retryBudget.noteFirstAttempt(Date.now(), this.#ask.tenant);
     return undefined;
   }
 

@@ -45,6 +45,8 @@ export interface RefusalDetails {
   readonly headers?: Readonly<Record<string, string>>;
   /** For the log only: it may describe the operator's systems. */
   readonly cause?: string;
+  /** It is certain that the upstream did not get the request. */
+  readonly wasNeverSent?: boolean;
 }
 
 /** An answer that the gateway gives in place of the upstream's. Each protocol words it its own way. */

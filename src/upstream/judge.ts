@@ -1,10 +1,11 @@
 import type { Outcome } from "../capacity/terms.ts";
 import type { Head } from "../http/head.ts";
-import { quotaUsed } from "./quota-headers.ts";
+import { Refusal } from "../http/refusal.ts";
+import { isAboutBilling, isAccountError } from "./account-errors.ts";
+import { readQuotas } from "./quota-headers.ts";
 
-/** OpenAI's and Anthropic's codes for a 429 that no wait cures. */
-const BILLING =
-  /"(?:insufficient_quota|credit_balance_exhausted|(?:organization|project)_spend_limit_exceeded|organization_usage_limit_exceeded|enforced_spend_limit_reached)"/;
+/** Google gives its wait in the body, in a `google.rpc.RetryInfo`. */
+const RETRY_DELAY = /"retryDelay"\s*:\s*"(\d+(?:\.\d+)?)s"/;
 const IDEMPOTENT_METHODS = new Set(["GET", "HEAD", "OPTIONS", "PUT", "DELETE"]);
 /** These say that the work was not done. */
 const NOT_DONE_STATUSES = new Set([408, 429, 503, 529]);
@@ -19,21 +20,45 @@ export function readRetryAfterMs(headers: Headers, nowMs: number): number | unde
   return Number.isNaN(waitMs) ? undefined : Math.max(0, waitMs);
 }
 
-function kindOf(status: number, bodyStart: string): Outcome["kind"] {
-  if (status === 429) return BILLING.test(bodyStart) ? "unpaid" : "throttled";
+function readRetryDelayMs(bodyStart: string): number | undefined {
+  const [, seconds] = RETRY_DELAY.exec(bodyStart) ?? [];
+  return seconds === undefined ? undefined : Math.ceil(Number(seconds) * 1000);
+}
+
+function kindOf(status: number, bodyStart: string, isOperators: boolean): Outcome["kind"] {
+  if (isOperators && isAccountError(status, bodyStart)) return "unpaid";
+  if (status === 429) return isAboutBilling(bodyStart) ? "unpaid" : "throttled";
   if (status === 503 || status === 529) return "overloaded";
   return status >= 500 ? "failed" : "served";
 }
 
-/** What an answer says about the upstream. `bodyStart` is needed of a 429 only. */
-export function judge({ status, headers }: Response, bodyStart: string, nowMs: number): Outcome {
-  const kind = kindOf(status, bodyStart);
+/**
+ * What an answer says about the upstream. `bodyStart` is needed of a 400, 403, 429 or 503 only.
+ * `isOperators` says that the call went to an LLM provider on the operator's account.
+ */
+export function judge(
+  { status, headers }: Response,
+  bodyStart: string,
+  nowMs: number,
+  isOperators = false,
+): Outcome {
+  const kind = kindOf(status, bodyStart, isOperators);
   const asksToWait = kind === "throttled" || kind === "overloaded";
+  const quotas = readQuotas(headers, nowMs);
   return {
     kind,
-    retryAfterMs: asksToWait ? readRetryAfterMs(headers, nowMs) : undefined,
-    quotaUsed: quotaUsed(headers),
+    retryAfterMs: asksToWait
+      ? (readRetryAfterMs(headers, nowMs) ?? readRetryDelayMs(bodyStart))
+      : undefined,
+    ...(quotas[0] && { quotaUsed: quotas[0].used, quotas }),
   };
+}
+
+/** Whether the request that met this answer can be sent again without its work being done twice. */
+export function canRepeat(head: Head, answer: Response | Refusal): boolean {
+  const isUndone =
+    answer instanceof Refusal ? answer.details.wasNeverSent : NOT_DONE_STATUSES.has(answer.status);
+  return isUndone === true || isIdempotent(head);
 }
 
 /** Whether the request can be sent again without its work being done twice. `status` is absent if no answer came. */

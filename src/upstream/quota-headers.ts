@@ -1,22 +1,45 @@
-const pairs = (names: string[], format: (part: string, name: string) => string): string[][] =>
-  names.map((name) => [format("limit", name), format("remaining", name)]);
+import type { Quota } from "../capacity/terms.ts";
 
-/** Each is the header of a limit, and that of what remains of it. */
-const QUOTAS = [
-  ...pairs(["requests", "tokens", "project-tokens"], (part, name) => `x-ratelimit-${part}-${name}`),
-  ...pairs(
-    ["requests", "tokens", "input-tokens", "output-tokens"],
-    (part, name) => `anthropic-ratelimit-${name}-${part}`,
+type HeaderOf = (part: "limit" | "remaining" | "reset") => string;
+
+const QUOTAS: readonly HeaderOf[] = [
+  ...["requests", "tokens", "project-tokens"].map(
+    (name) => (part: string) => `x-ratelimit-${part}-${name}`,
+  ),
+  ...["requests", "tokens", "input-tokens", "output-tokens"].map(
+    (name) => (part: string) => `anthropic-ratelimit-${name}-${part}`,
   ),
 ];
 
-/** The fullest of the quotas that a provider's headers describe, from 0 to 1. */
-export function quotaUsed(headers: Headers): number | undefined {
-  let fullest: number | undefined;
-  for (const [limitName = "", remainingName = ""] of QUOTAS) {
-    const limit = Number(headers.get(limitName));
-    const remaining = limit > 0 ? Number.parseFloat(headers.get(remainingName) ?? "") : Number.NaN;
-    if (remaining >= 0) fullest = Math.max(fullest ?? 0, 1 - remaining / limit);
+const UNITS_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const DURATION_PART = /(\d+(?:\.\d+)?)(ms|[smhd])/g;
+/** A bare number of seconds above this is a Unix time. */
+const UNIX_SECONDS_MIN = 1e9;
+
+/** OpenAI writes a duration such as `6m0s`, Anthropic a date, and compatible servers bare seconds. */
+function readResetMs(written: string, nowMs: number): number | undefined {
+  if (written === "") return undefined;
+  if (written.replace(DURATION_PART, "") === "") {
+    return [...written.matchAll(DURATION_PART)].reduce(
+      (sum, [, amount, unit = ""]) => sum + Number(amount) * (UNITS_MS[unit] ?? 0),
+      0,
+    );
   }
-  return fullest;
+  const seconds = Number(written);
+  if (seconds < UNIX_SECONDS_MIN) return seconds < 0 ? undefined : seconds * 1000;
+  const resetMs = (Number.isNaN(seconds) ? Date.parse(written) : seconds * 1000) - nowMs;
+  return Number.isNaN(resetMs) ? undefined : Math.max(0, resetMs);
+}
+
+/** The quotas that a provider's headers describe, the fullest first. */
+export function readQuotas(headers: Headers, nowMs: number): Quota[] {
+  const quotas: Quota[] = [];
+  for (const headerOf of QUOTAS) {
+    const limit = Number(headers.get(headerOf("limit")));
+    const remaining = limit > 0 ? Number.parseFloat(headers.get(headerOf("remaining")) ?? "") : -1;
+    if (!(remaining >= 0)) continue;
+    const resetMs = readResetMs(headers.get(headerOf("reset")) ?? "", nowMs);
+    quotas.push({ used: Math.max(0, 1 - remaining / limit), resetMs });
+  }
+  return quotas.toSorted((a, b) => b.used - a.used);
 }

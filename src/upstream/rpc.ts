@@ -1,6 +1,6 @@
 import type { Scale } from "../capacity/scale.ts";
 import type { SchedulerStatus } from "../capacity/scheduler.ts";
-import type { Ask, Closing, Outcome, Verdict } from "../capacity/terms.ts";
+import type { Ask, Capacity, Closing, Outcome, Verdict } from "../capacity/terms.ts";
 import type { AuditEntry } from "../storage/audit-log.ts";
 import type { Remote } from "../tenant/rpc.ts";
 import type { SteeringChange, WrittenCapacity } from "./steering.ts";
@@ -30,18 +30,26 @@ export interface UpstreamState extends SchedulerStatus {
   readonly scale?: Scale;
 }
 
+/**
+ * `inPolicy` is the capacity in the calling Worker's policy, which during a deploy is not the
+ * object's own. A call without it goes by the capacity that is in force.
+ */
 export interface SteeringRpc {
-  inspect(upstream: string): UpstreamState;
+  inspect(upstream: string, inPolicy?: Capacity): UpstreamState;
   /** Reads, merges and stores with no `await` between, so that simultaneous changes are all kept. */
-  steer(upstream: string, change: SteeringChange): UpstreamState;
+  steer(upstream: string, change: SteeringChange, inPolicy?: Capacity): UpstreamState;
   listAudit(limit: number, beforeId?: number): AuditEntry[];
 }
 
 export interface UpstreamRpc<Ticket = TicketRpc> extends SteeringRpc {
-  acquire(upstream: string, ask: Ask): Arrival<Ticket>;
+  acquire(upstream: string, ask: Ask, inPolicy?: Capacity): Arrival<Ticket>;
 }
 
 export type TicketStub = Remote<TicketRpc>;
 export interface UpstreamStub extends Remote<SteeringRpc> {
-  acquire(upstream: string, ask: Ask): Promise<Arrival<TicketStub> & Disposable>;
+  acquire(
+    upstream: string,
+    ask: Ask,
+    inPolicy?: Capacity,
+  ): Promise<Arrival<TicketStub> & Disposable>;
 }

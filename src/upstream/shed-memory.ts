@@ -29,9 +29,11 @@ export class ShedMemory {
     this.#lanes.set(lane, { shed, atMs: nowMs, hasScout: false, replacements: 0 });
   }
 
-  recall(lane: string, nowMs: number, supersedes = false): Shed | undefined {
+  recall(lane: string, nowMs: number, supersedes = false, model?: string): Shed | undefined {
     const entry = this.#lanes.get(lane);
     if (!entry) return undefined;
+    const pausedModel = entry.shed.model;
+    if (model !== undefined && pausedModel !== undefined && model !== pausedModel) return undefined;
     const ageMs = nowMs - entry.atMs;
     const waitMs = (entry.shed.retryAfterMs ?? 0) - ageMs;
     if (ageMs < 0 || ageMs >= REPEAT_MS_MAX || waitMs <= 0) {

@@ -1,6 +1,6 @@
 import { SignJWT } from "jose";
 import { describe, expect, test, vi } from "vitest";
-import { FailureStreak } from "../../../src/capacity/failure-streak.ts";
+import { Breaker } from "../../../src/capacity/breaker.ts";
 import { RetryBudget } from "../../../src/capacity/retry-budget.ts";
 import { tenantObject } from "../../../src/gate/object-calls.ts";
 import { notePlan, withAssignedPlan } from "../../../src/gate/tenant-memory.ts";
@@ -31,23 +31,23 @@ test.each([
   [15, false],
   [16, true],
 ])("after %i later successes, a breaker has forgotten a tenant's: %s", (others, isForgotten) => {
-  const streak = new FailureStreak(100);
-  for (const tenant of ["witness", ...names(others)]) streak.noteSuccess(tenant, 0);
-  for (const tenant of names(others)) streak.noteFailure(tenant, 0);
-  // While a witness is known, one tenant's failures count for half of the threshold at most.
-  const opens = Array.from({ length: 100 }, () => streak.noteFailure("t0", 0)).at(-1);
-  expect(opens).toBe(isForgotten);
+  const breaker = new Breaker({ failures: 100, cooldownMs: 1000 }, undefined, () => {});
+  const meet = (tenant, kind) => breaker.noteAnswer(breaker.letThrough(tenant, 0), kind, 0);
+  for (const tenant of ["witness", ...names(others)]) meet(tenant, "served");
+  for (const tenant of names(others)) meet(tenant, "failed");
+  // A 429 ends the shared streak. While a witness is known, one tenant's failures are not reported.
+  meet("t0", "throttled");
+  for (let count = 0; count < 100; count++) meet("t0", "failed");
+  expect(breaker.phase).toBe(isForgotten ? "open" : "closed");
 });
 
 test.each([
-  [63, false],
-  [64, true],
-])("after %i other tenants' retries, one's own are forgotten: %s", (others, isForgotten) => {
+  [255, false],
+  [256, true],
+])("after %i other tenants' calls, one's retries are forgotten: %s", (others, isForgotten) => {
   const budget = new RetryBudget();
-  for (let attempts = 0; attempts < 2000; attempts++) budget.noteFirstAttempt(0);
-  budget.takeRetry(0, "t0");
   while (budget.takeRetry(0, "greedy"));
-  for (const tenant of names(others)) budget.takeRetry(0, tenant);
+  for (const tenant of names(others)) budget.noteFirstAttempt(0, tenant);
   expect(budget.takeRetry(0, "greedy")).toBe(isForgotten);
 });
 

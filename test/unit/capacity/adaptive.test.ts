@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { seededRandom } from "../../../simulation/random.ts";
-import { PAUSE_MS_MAX } from "../../../src/capacity/governor.ts";
+import { PAUSE_MS_MAX } from "../../../src/capacity/throttle.ts";
 import { openScheduler, trafficClass } from "../support/scheduler.ts";
 
 const openAdaptive = (slots, terms) => openScheduler({ slots, isAdaptive: true, ...terms });
@@ -54,28 +54,6 @@ describe("the adaptive limit", () => {
     rig.askMany(30);
     expect(rig.running.size).toBe(21);
     expect(rig.ask({ className: "ops" }).state).toBe("granted");
-  });
-
-  test("heeds one tenant's refusals only once while others succeed, until they meet one too", () => {
-    const rig = openAdaptive(20);
-    rig.ask({ tenant: "bad" }).end("overloaded");
-    for (let count = 0; count < 10; count++) {
-      expect(rig.ask().end().state).toBe("granted");
-      rig.ask({ tenant: "bad" }).end("throttled", { retryAfterMs: 5000 });
-    }
-    expect(rig.status().limit).toBe(15);
-    rig.ask().end("throttled");
-    expect(rig.status().limit).toBe(11);
-  });
-
-  test("heeds a tenant that fills the slots and is served between its refusals", () => {
-    const rig = openAdaptive(20);
-    rig.ask().end("throttled");
-    rig.ask({ tenant: "quiet" }).end();
-    const [served, refused] = rig.askMany(15);
-    served.end();
-    refused.end("throttled");
-    expect(rig.status().limit).toBe(11);
   });
 
   test("is forgotten after an idle minute", () => {

@@ -10,7 +10,7 @@ function fail(rig, count, fields) {
 
 function openTripped(terms) {
   const rig = openScheduler({ breaker, ...terms });
-  fail(rig, 3);
+  for (const tenant of ["a", "b", "c"]) fail(rig, 1, { tenant });
   return rig;
 }
 
@@ -43,12 +43,12 @@ describe("opening", () => {
     expect(rig.status().breaker).toBe("open");
   });
 
-  test("is not caused by one tenant while another succeeds, until that one fails too", () => {
+  test("is not reported for one tenant while another succeeds, until that one fails too", () => {
     const rig = openScheduler({ breaker });
     rig.ask({ tenant: "good" }).end();
-    fail(rig, 50, { tenant: "bad" });
+    fail(rig, 3, { tenant: "bad" });
     expect(rig.status().breaker).toBe("closed");
-    fail(rig, 1, { tenant: "good" });
+    fail(rig, 3, { tenant: "good" });
     expect(rig.status().breaker).toBe("open");
   });
 
@@ -133,6 +133,19 @@ describe("probing", () => {
     rig.granted.at(-1).end();
     fail(rig, 10);
     expect(rig.status().breaker).toBe("closed");
+  });
+
+  test("three tenants whose probes fail leave one to a fourth", () => {
+    const rig = openTripped();
+    const probers = [];
+    while (rig.status().breaker !== "closed" && probers.length < 10) {
+      rig.ask({ tenant: "good" });
+      rig.pass(COOLDOWN_MS);
+      for (const tenant of ["a", "b", "c", "good"]) rig.ask({ tenant });
+      const [probe] = rig.running;
+      probers.push(probe.end(probe.ask.tenant === "good" ? "served" : "failed").ask.tenant);
+    }
+    expect(probers).toEqual(["a", "b", "c", "good"]);
   });
 
   test("after it closes, a backlog is let in by doubling", () => {

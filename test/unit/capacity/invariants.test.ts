@@ -24,6 +24,7 @@ function capacityOf(terms, spare) {
 const asks = fc.record({
   tenant: fc.constantFrom("a", "b", "c"),
   className: fc.constantFrom("c0", "c1", "c2"),
+  model: fc.constantFrom("m", "m", "n", undefined),
   weight: upTo(1, 3),
   slots: fc.constantFrom(1, 1, 1, 2, 3),
   isRetry: fc.constantFrom(false, false, false, true),

@@ -2,9 +2,9 @@ import { expect, test } from "vitest";
 import { RetryBudget } from "../../../src/capacity/retry-budget.ts";
 import { openScheduler, statesOf } from "../support/scheduler.ts";
 
-function takeAll(budget, nowMs) {
+function takeAll(budget, nowMs, tenant = "a") {
   let taken = 0;
-  while (budget.takeRetry(nowMs)) taken++;
+  while (budget.takeRetry(nowMs, tenant)) taken++;
   return taken;
 }
 
@@ -12,27 +12,40 @@ test("when every call wants retries, they are a tenth of the traffic", () => {
   const budget = new RetryBudget();
   let retries = 0;
   for (let call = 0; call < 5000; call++) {
-    budget.noteFirstAttempt(call * 20);
+    budget.noteFirstAttempt(call * 20, "a");
     retries += takeAll(budget, call * 20);
   }
   expect(retries).toBeGreaterThan(480);
   expect(retries).toBeLessThanOrEqual(500);
 });
 
-test("a tenant whose every call fails leaves retries for another", () => {
+test("two tenants whose every call fails take none of another's retries", () => {
   const budget = new RetryBudget();
   const rare = [];
   for (let nowMs = 100; nowMs <= 60_000; nowMs += 100) {
-    budget.noteFirstAttempt(nowMs);
-    budget.takeRetry(nowMs, "failing");
-    if (nowMs % 5000 === 0) rare.push(budget.takeRetry(nowMs, "rare"));
+    for (const tenant of ["failing", "failing too"]) {
+      budget.noteFirstAttempt(nowMs, tenant);
+      takeAll(budget, nowMs, tenant);
+    }
+    if (nowMs % 6000 === 0) rare.push(budget.takeRetry(nowMs, "rare"));
   }
-  expect(rare.slice(1)).not.toContain(false);
+  expect(rare).toEqual(Array(10).fill(true));
+});
+
+test("many small tenants together retry about a tenth of their traffic", () => {
+  const budget = new RetryBudget();
+  let retries = 0;
+  for (let call = 0; call < 5000; call++) {
+    budget.noteFirstAttempt(call * 20, `t${call % 200}`);
+    retries += Number(budget.takeRetry(call * 20, `t${call % 200}`));
+  }
+  expect(retries).toBeGreaterThan(450);
+  expect(retries).toBeLessThan(550);
 });
 
 test("old traffic earns nothing, and a clock that steps back gives nothing twice", () => {
   const budget = new RetryBudget();
-  for (let call = 0; call < 1000; call++) budget.noteFirstAttempt(0);
+  for (let call = 0; call < 1000; call++) budget.noteFirstAttempt(0, "a");
   expect(takeAll(budget, 120_000)).toBe(3);
   expect(takeAll(budget, 110_000) + takeAll(budget, 120_000)).toBe(0);
 });

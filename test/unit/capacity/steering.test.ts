@@ -116,11 +116,11 @@ describe("a change of capacity", () => {
 
 test("a reset closes the breaker for good, and earlier calls cannot open it again", () => {
   const rig = openScheduler(BREAKER);
-  const calls = ["a", "b", "c", "d"].map((tenant) => rig.ask({ tenant }));
-  for (const call of calls.slice(0, 2)) call.end("failed");
+  const calls = [..."abcdef"].map((tenant) => rig.ask({ tenant }));
+  for (const call of calls.slice(0, 3)) call.end("failed");
   expect(rig.status().breaker).toBe("open");
   rig.scheduler.resetBreaker(rig.books.nowMs);
-  for (const call of calls.slice(2)) call.end("failed");
+  for (const call of calls.slice(3)) call.end("failed");
   expect(rig.saved.at(-1)).toEqual({ phase: "closed" });
   expect(rig.ask().state).toBe("granted");
 });

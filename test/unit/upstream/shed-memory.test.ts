@@ -32,3 +32,10 @@ test("a refusal is not repeated past its wait, or if it concerned one request", 
   expect(remembering(shed({ retryAfterMs: 40 }))(40)).toBeUndefined();
   expect(remembering(shed({ isRepeatable: false }))(0)).toBeUndefined();
 });
+
+test("a pause of one model is not repeated for another", () => {
+  const memory = new ShedMemory();
+  memory.remember("llm/chat", shed({ model: "big" }), 0);
+  expect(memory.recall("llm/chat", 1, false, "small")).toBeUndefined();
+  expect(memory.recall("llm/chat", 1, false, "big")).toMatchObject({ retryAfterMs: 4999 });
+});
