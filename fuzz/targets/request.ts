@@ -109,7 +109,9 @@ function checkGeneration(
 ): void {
   const capOf = (body: unknown): number | undefined => {
     const written = caps.flatMap((cap) => memberAt(body, ...cap.split(".")) ?? []);
-    return written.length > 0 ? Math.max(...written.map(Number)) : undefined;
+    const floors =
+      protocol === "gemini" ? [] : SIZES.floors.map((it) => memberAt(body, ...it) ?? 0);
+    return written.length > 0 ? Math.max(...[...written, ...floors].map(Number)) : undefined;
   };
   const { model, inputTokens, outputCap, choices, thinkingTokens } = generation;
   assert.equal(outputCap, capOf(value));
@@ -165,7 +167,7 @@ export const target: Target = {
     ..."error ping resources/read uri subscriptions/listen models max_completion_tokens background previous_response_id".split(
       " ",
     ),
-    ..."item_reference container image input_audio metadata generation_config mime_type cachedContent args \\n \\u6c34 \\\\".split(
+    ..."n_predict min_tokens tools item_reference container image input_audio metadata generation_config mime_type cachedContent args \\n \\u6c34 \\\\".split(
       " ",
     ),
   ],

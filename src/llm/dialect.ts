@@ -36,7 +36,6 @@ export interface Dialect extends AnswerGrammar {
   streamError?(body: JsonRecord, trouble: Trouble): string;
   readonly requestIdHeader?: string;
   readonly quotaFields?: QuotaFields;
-  readonly sseHeartbeat?: string;
 }
 
 /** A server could end the path at one of these, before the part that was matched. */
@@ -90,7 +89,7 @@ export function llmProtocol(dialect: Dialect): Protocol {
 
   return {
     voice,
-    sseHeartbeat: dialect.sseHeartbeat ?? SSE_HEARTBEAT,
+    sseHeartbeat: SSE_HEARTBEAT,
     needsBody: (head, _, path) => endpointOf(head, path) !== undefined,
     describe(head, body, path) {
       if (isWebSocketUpgrade(head)) return NOT_METERED;
