@@ -35,6 +35,7 @@ import {
 } from "../src/tenant/rpc.ts";
 import { UnansweredCalls } from "../src/tenant/unanswered-calls.ts";
 import { ShedMemory } from "../src/upstream/shed-memory.ts";
+import { Slowdowns } from "../src/upstream/slowdowns.ts";
 import type { UsageBatch, UsageQuery, UsageReading } from "../src/usage/rpc.ts";
 import { Office } from "./office.ts";
 import { Permit } from "./permit.ts";
@@ -53,6 +54,7 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   readonly #ownRouteLimit = new OwnRouteLimit();
   readonly #managersReserve = new OwnRouteLimit(MANAGERS_RESERVE_PER_SECOND);
   readonly #sheds = new ShedMemory();
+  readonly #slowdowns = new Slowdowns();
   readonly #controls = new ControlAllowance();
   readonly #unanswered = new UnansweredCalls();
   readonly #reservations = new Reservations();
@@ -174,13 +176,13 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     const shed =
       facts.lane === undefined || isExempt
         ? undefined
-        : this.#sheds.recall(facts.lane, nowMs, facts.supersedes);
+        : this.#sheds.recall(facts.lane, nowMs, facts.supersedes, facts.calls[0]?.model);
     if (shed) return shed;
 
     const plan = standing.planOf(plans, facts, nowMs);
     const demands = demandsOf(plan, facts);
     const submission = facts.isSubmission ? splitSubmission(demands) : undefined;
-    this.#slow(demands, facts.refillFactor);
+    this.#pace(facts, demands, facts.refillFactor);
     const decision = this.#decide(facts, submission?.now ?? demands, facts.lane !== undefined);
     if (decision.kind === "refused") {
       const budgets = this.#readBudgets(facts, demands, decision.violations);
@@ -234,9 +236,11 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
       ),
       denial: () => this.#denial(facts),
       readBudgets: () => this.#readBudgets(facts, demands),
-      onNews: ({ shed, refillFactor }) => {
+      onNews: ({ shed, ...slowdown }) => {
         if (shed && facts.lane !== undefined) this.#sheds.remember(facts.lane, shed, Date.now());
-        this.#slow(demands, refillFactor);
+        if (slowdown.refillFactor >= 1) return;
+        this.#slowdowns.note(facts.calls[0]?.model, slowdown, Date.now());
+        this.#pace(facts, demands);
       },
     });
     return { ...granted, permit };
@@ -250,7 +254,10 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     log("partition_overflow", { tenant, limit });
   }
 
-  #slow(demands: readonly Demand[], refillFactor = 1): void {
-    if (refillFactor < 1) this.#parts.books.ledger.slow(demands, refillFactor, Date.now());
+  /** Sets the buckets that a call meets to the refill that its own model's quota allows. */
+  #pace({ calls }: Facts, demands: readonly Demand[], callersFactor?: number): void {
+    const nowMs = Date.now();
+    const pace = this.#slowdowns.paceOf(calls[0]?.model, nowMs, callersFactor);
+    if (pace) this.#parts.books.ledger.slow(demands, pace.refillFactor, nowMs, pace.slowdownMs);
   }
 }

@@ -7,7 +7,7 @@ import { areAllExempt, noteAdmitted, noteUnsent, withExemptions } from "../polic
 import { isLlmProtocol } from "../protocols/protocol.ts";
 import type { PermitStub } from "../tenant/rpc.ts";
 import { backoffMs } from "../upstream/backoff.ts";
-import { isSafeToResend } from "../upstream/judge.ts";
+import { canRepeat } from "../upstream/judge.ts";
 import { Admission } from "./admission.ts";
 import { attempt, discard, interrupted, type Attempt } from "./attempt.ts";
 import { Bill } from "./bill.ts";
@@ -186,8 +186,7 @@ export class Leg {
     const isCallersDelay =
       outcome?.kind === "overloaded" && answer instanceof Refusal && body.isUploading;
     if (outcome && !isCallersDelay) await seat?.report(outcome);
-    if (isStream && seat && seat.refillFactor < 1)
-      this.#admission?.tell({ refillFactor: seat.refillFactor });
+    if (isStream && seat && seat.slowdown.refillFactor < 1) this.#admission?.tell(seat.slowdown);
     return result;
   }
 
@@ -196,14 +195,13 @@ export class Leg {
     const { exchange, route, body, choice, isJobRun } = this.order;
     if (isJobRun || this.attempts > choice.upstream.retries || outcome.kind === "unpaid")
       return undefined;
-    const status = answer instanceof Response ? answer.status : undefined;
     const isForbidden =
       answer instanceof Response && answer.headers.get("x-should-retry") === "false";
     // No LLM provider promises to heed an idempotency key, so a second call may be billed too.
     const head = isLlmProtocol(route.protocol)
       ? { method: exchange.method, url: exchange.url, headers: new Headers() }
       : exchange;
-    if (isForbidden || !body.canResend || !isSafeToResend(head, status)) return undefined;
+    if (isForbidden || !body.canResend || !canRepeat(head, answer)) return undefined;
     const askedMs = outcome.retryAfterMs ?? 0;
     if (askedMs > BACKOFF_MS_MAX) return undefined;
     const pauseMs =
@@ -218,7 +216,8 @@ export class Leg {
     const { controls, sheds } = localUpstream(choice.upstream);
     const calls = withExemptions(quoted.calls, controls, exchange.startedAtMs);
     this.#isExempt = areAllExempt(calls);
-    const shed = this.#isExempt ? undefined : sheds.recall(lane, Date.now());
+    const model = quoted.calls[0]?.model;
+    const shed = this.#isExempt ? undefined : sheds.recall(lane, Date.now(), false, model);
     if (shed) return shed;
     noteAdmitted(calls, controls);
     exchange.defer(() => {
@@ -249,7 +248,7 @@ export class Leg {
     exchange.cost = this.bill.cost();
     const used = { ...exchange.cost, requests: this.attempts === 0 ? 0 : undefined };
     const shed = this.#shed;
-    const news = { shed, refillFactor: this.#seat?.refillFactor ?? 1 };
+    const news = { shed, refillFactor: 1, ...this.#seat?.slowdown };
     if (this.#admission && (this.isAwaited || this.#admission.needsSettling(used, news))) {
       exchange.inBackground((this.#settled = this.#admission.settle(used, news)));
     }

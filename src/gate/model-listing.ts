@@ -1,4 +1,3 @@
-import { tryDecode } from "hono/utils/url";
 import { readBodyStart, withBody } from "../http/body-start.ts";
 import { isRecord, parseJson, type JsonRecord } from "../http/json.ts";
 import { Refusal } from "../http/refusal.ts";
@@ -12,7 +11,6 @@ import {
   type Paging,
 } from "../llm/model-list.ts";
 import { MIB } from "../policy/units.ts";
-import { isLlmProtocol } from "../protocols/protocol.ts";
 import { toBytes } from "../streams/bytes.ts";
 import type { Exchange } from "./exchange.ts";
 import type { Passage } from "./order.ts";
@@ -21,14 +19,7 @@ import type { Outbound, Send } from "./outbound.ts";
 export const LIST_BYTES_MAX = 4 * MIB;
 export const LIST_PAGES_MAX = 20;
 
-const LIST_PATH = /\/models\/?$/;
-const MODEL_PATH = /.*?\/models\/(.+)/;
 const NO_SUCH_MODEL = new Refusal("not_found", "The model does not exist, or is not in your plan.");
-
-function catalogIn(path: string): { model?: string } {
-  const written = LIST_PATH.test(path) ? undefined : MODEL_PATH.exec(path)?.[1];
-  return { model: written && tryDecode(written, decodeURIComponent) };
-}
 
 /** What cannot be filtered is not passed on. The caller is told that the upstream failed. */
 async function readJson(response: Response, signal: AbortSignal): Promise<JsonRecord | unknown[]> {
@@ -81,8 +72,8 @@ async function listInPages(
 /** The passage's `send`, which on a request for models answers with those of the plan alone. */
 export function sendWithinPlan(passage: Passage, patterns: ModelPatterns): Send | Refusal {
   const { exchange, route, described, send } = passage;
-  if (exchange.method !== "GET" || !isLlmProtocol(route.protocol)) return send;
-  const { model } = described.catalog ?? catalogIn(described.path);
+  if (!described.catalog) return send;
+  const { model } = described.catalog;
   if (model !== undefined && !isShown(patterns, undefined, model)) return NO_SUCH_MODEL;
   const paging = patterns && model === undefined ? PAGING[route.protocol] : undefined;
 

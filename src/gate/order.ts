@@ -101,6 +101,7 @@ export function baseFactsOf(
 export function factsOf(order: Order, caller: Caller): Facts {
   const { upstream } = order.choice;
   const base = baseFactsOf(order, caller, order.quoted);
+  const model = base.calls[0]?.model;
   return {
     ...base,
     paidCalls: order.isJobRun ? [...order.described.calls, ...order.paidCalls] : order.paidCalls,
@@ -108,7 +109,7 @@ export function factsOf(order: Order, caller: Caller): Facts {
     lane: laneOf(order),
     refillFactor: upstream.capacity
       ? 1
-      : localUpstream(upstream).pressure.refillFactor(caller.tenant, Date.now()),
+      : localUpstream(upstream).pressure.refillFactor(caller.tenant, Date.now(), model),
     lifetimeMs: base.lifetimeMs + (order.trafficClass?.waitMsMax ?? 0),
   };
 }

@@ -6,7 +6,7 @@ import { REQUEST_ID_HEADERS } from "../llm/provider-headers.ts";
 import type { Call } from "../policy/facts.ts";
 import type { Choice } from "../policy/policy.ts";
 import { isLlmProtocol } from "../protocols/protocol.ts";
-import { isIdempotent, isSafeToResend } from "../upstream/judge.ts";
+import { canRepeat, isIdempotent } from "../upstream/judge.ts";
 import { readWishes, type Wishes } from "../upstream/wishes.ts";
 import { answerRefusal } from "./answer.ts";
 import { discard } from "./attempt.ts";
@@ -40,9 +40,8 @@ export function planLeg(
 
 function mayFallBack({ exchange, body, described }: Passage, { kind, answer }: LegResult): boolean {
   if (kind !== "failed") return kind === "shed";
-  const status = answer instanceof Response ? answer.status : undefined;
   // A model's answer has no effect but its cost, so another may always be asked.
-  return body.canResend && (described.generation !== undefined || isSafeToResend(exchange, status));
+  return body.canResend && (described.generation !== undefined || canRepeat(exchange, answer));
 }
 
 function describeFallback({ upstream, model, outputTokensMax }: Choice, first: Choice): string {

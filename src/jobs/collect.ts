@@ -3,12 +3,11 @@ import { parseJson } from "../http/json.ts";
 import type { Route } from "../policy/policy.ts";
 import { PROTOCOLS } from "../protocols/index.ts";
 import { UNPREFIXED } from "../protocols/protocol.ts";
-import { Pieces, toText } from "../streams/bytes.ts";
+import { Pieces } from "../streams/bytes.ts";
 import { readEvent } from "../streams/event.ts";
 import { Framer } from "../streams/framing.ts";
 import { CHUNK_BYTES, JOB_BODY_BYTES_MAX, type JobProgress, type JobResult } from "./job.ts";
 
-const BODY_START_BYTES = 4096;
 /** Each note of progress is a subrequest, of which an attempt has few. After these, they are paced. */
 const UNPACED_NOTES_MAX = 300;
 const NOTE_INTERVAL_MS = 2000;
@@ -20,7 +19,7 @@ export interface ResultSink {
 }
 
 export type Collected =
-  | { readonly kind: "whole"; readonly result: JobResult; readonly bodyStart: string }
+  | { readonly kind: "whole"; readonly result: JobResult }
   | { readonly kind: "too-large" | "broken" | "unwanted" };
 
 /** Gives the latest progress in each piece of a stream, by the route's own rules. */
@@ -59,7 +58,6 @@ export async function collect(
   const progressIn = progressReader(route, headers);
   const pending = new Pieces();
   const reader = (body as ReadableStream<Uint8Array> | null)?.getReader();
-  let bodyStart = "";
   let bytes = 0;
   let position = 0;
   let notes = 0;
@@ -69,7 +67,6 @@ export async function collect(
     const next = await reader.read().catch(() => undefined);
     if (!next) return { kind: "broken" };
     if (next.done) break;
-    if (bytes < BODY_START_BYTES) bodyStart += toText(next.value.subarray(0, BODY_START_BYTES));
     bytes += next.value.length;
     if (bytes > JOB_BODY_BYTES_MAX) return { kind: "too-large" };
 
@@ -92,7 +89,6 @@ export async function collect(
     return { kind: "unwanted" };
   return {
     kind: "whole",
-    bodyStart,
     result: { status, contentType: headers.get("content-type")?.slice(0, 256), bytes },
   };
 }

@@ -1,4 +1,5 @@
 import { answerRefusal } from "../gate/answer.ts";
+import { lastOutcomeOf } from "../gate/attempt.ts";
 import { RequestBody } from "../gate/body.ts";
 import { describe } from "../gate/describe.ts";
 import type { Env } from "../gate/env.ts";
@@ -115,7 +116,7 @@ async function attemptJob(run: Run): Promise<RunReport | undefined> {
   await ended;
   if (collected.kind !== "whole" || exchange.outcome !== "ok")
     return brokenOff(exchange.outcome ?? "upstream_broken");
-  return reportOfAnswer(response, collected.result, collected.bodyStart, Date.now());
+  return reportOfAnswer(response, collected.result, lastOutcomeOf(exchange), Date.now());
 }
 
 /** Makes one attempt at a job for its runner, and reports to the Jobs object how it went. */

@@ -1,6 +1,7 @@
+import type { Outcome } from "../capacity/terms.ts";
 import type { Refusal } from "../http/refusal.ts";
 import type { Reading } from "../limits/limit.ts";
-import { judge, readRetryAfterMs } from "../upstream/judge.ts";
+import { readRetryAfterMs } from "../upstream/judge.ts";
 import { JOB_BODY_BYTES_MAX, type JobResult } from "./job.ts";
 import type { RunReport } from "./lifecycle.ts";
 
@@ -70,17 +71,15 @@ export function reportOfRefusal(
 export function reportOfAnswer(
   response: Response,
   result: JobResult,
-  bodyStart: string,
+  outcome: Outcome | undefined,
   nowMs: number,
 ): RunReport {
   const { status } = result;
   if (status < 300) return { kind: "completed", result };
   const error = { code: "upstream_status", message: `The upstream answered ${status}.` };
+  // No wait pays a bill or mends a key, but the job can be retried once somebody has.
+  if (outcome?.kind === "unpaid") return { kind: "dead", error, result };
   if (status < 500 && !PASSING_STATUSES.has(status)) return { kind: "failed", error, result };
-  const { kind } = judge(response, bodyStart, nowMs);
-  const retryAfterMs = readRetryAfterMs(response.headers, nowMs);
-  // No wait pays a bill, but the job can be retried once somebody has.
-  return kind === "unpaid"
-    ? { kind: "dead", error, result }
-    : { kind: "retry", error, result, retryAfterMs };
+  const retryAfterMs = outcome?.retryAfterMs ?? readRetryAfterMs(response.headers, nowMs);
+  return { kind: "retry", error, result, retryAfterMs };
 }

@@ -64,6 +64,11 @@ export class Account {
     return !this.hasLease && !this.#counter.hasOpenCharges;
   }
 
+  /** Refills at full speed, also for the time since the counter was last read. */
+  endSlowdown(): void {
+    this.#counter.current.slowdown = undefined;
+  }
+
   /** The counter as of now, under the rate that applies now. */
   counterAt(rate: Rate, nowMs: number): Counter {
     const counter = this.#counter;

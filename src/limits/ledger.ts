@@ -88,14 +88,15 @@ export class Ledger {
     return violationsOf([...this.#assess(demands, nowMs).waitsMs]);
   }
 
-  /** Slows the refill of the buckets among `demands`, until the signal lapses. */
-  slow(demands: readonly Demand[], factor: number, nowMs: number): void {
+  /** Slows the refill of the buckets among `demands`, for `forMs`. A factor of 1 ends that. */
+  slow(demands: readonly Demand[], factor: number, nowMs: number, forMs = SLOWDOWN_MS): void {
     const slowdown = {
       permille: Math.max(1, Math.round(factor * 1000)),
-      untilMs: nowMs + SLOWDOWN_MS,
+      untilMs: nowMs + forMs,
     };
     for (const { limit, account } of this.#accounts.claim(demands.filter(isRateDemand), nowMs)) {
-      if (isBucket(limit.rate)) account.counterAt(limit.rate, nowMs).slowdown = slowdown;
+      if (factor >= 1) account.endSlowdown();
+      else if (isBucket(limit.rate)) account.counterAt(limit.rate, nowMs).slowdown = slowdown;
     }
   }
 

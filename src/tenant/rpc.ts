@@ -1,4 +1,4 @@
-import type { Shed } from "../capacity/terms.ts";
+import type { Shed, Slowdown } from "../capacity/terms.ts";
 import type { StreamFormat } from "../http/head.ts";
 import type { JobCount } from "../jobs/job.ts";
 import type { Admitted, Refused } from "../limits/ledger.ts";
@@ -23,9 +23,8 @@ export interface RelaySpec {
 }
 
 /** What a request has learnt from its upstream that bears on the tenant's next ones. */
-export interface UpstreamNews {
+export interface UpstreamNews extends Slowdown {
   readonly shed?: Shed;
-  readonly refillFactor: number;
 }
 
 export type CloseSocket = (reason: CloseReason) => void | Promise<void>;

@@ -40,7 +40,7 @@ test("a job that was replaced while it waited for admission does not come back",
 
 test("a 409 is tried again no sooner than its Retry-After", () => {
   const response = new Response(null, { status: 409, headers: { "retry-after": "60" } });
-  const report = reportOfAnswer(response, { status: 409, bytes: 0 }, "", 0);
+  const report = reportOfAnswer(response, { status: 409, bytes: 0 }, undefined, 0);
   expect(conclude(running(), report, moment, 0).dueAtMs).toBe(1000 + 60_000 + 250);
 });
 
