@@ -133,8 +133,9 @@ export class Ledger {
   #readings(claims: Claim[], counts: Demand<CountLimit>[], nowMs: number): Reading[] {
     const lowest = new Map<string, Reading>();
     const note = (limit: Limit, reading: Reading): void => {
-      const known = lowest.get(limitKey(limit));
-      if (!known || reading.remaining < known.remaining) lowest.set(limitKey(limit), reading);
+      const key = limitKey(limit);
+      const known = lowest.get(key);
+      if (!known || reading.remaining < known.remaining) lowest.set(key, reading);
     };
     for (const claim of claims) note(claim.limit, readRate(claim, nowMs));
     for (const demand of counts) {

@@ -84,7 +84,12 @@ export function partitionKey({ limit, partition }: Omit<Demand, "amount">): stri
   return `${limitKey(limit)} ${partition}`;
 }
 
-/** Spend follows a limit's name and meter, through any change of amount or plan. */
-export function limitKey({ name, meter, account = name }: Limit): string {
-  return `${meter}:${account}`;
+/** A decision looks each key up several times, and a string that is built anew is hashed anew. */
+const limitKeys = new WeakMap<Limit, string>();
+
+/** Spend follows a limit's name and meter, through any change of rate or plan. */
+export function limitKey(limit: Limit): string {
+  let key = limitKeys.get(limit);
+  if (key === undefined) limitKeys.set(limit, (key = `${limit.meter}:${limit.account ?? limit.name}`));
+  return key;
 }

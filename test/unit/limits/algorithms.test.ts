@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { assert, describe, expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { PAUSE_MS } from "../../../src/limits/account.ts";
 import { ALGORITHM_NAMES } from "../../../src/limits/algorithms/counter.ts";
 import { demand, MINUTE_MS, openLedger, rateLimit, START_MS } from "../support/ledger.ts";
@@ -25,6 +25,14 @@ const limits = (algorithm) =>
       }),
     );
 
+/** The steps check some millions of things, and `expect` would take most of their time. */
+function must(holds, what, actual, expected) {
+  if (!holds) throw new Error(`${what}: ${actual}, against ${expected}`);
+}
+const atMost = (actual, bound, what) => must(actual <= bound, what, actual, bound);
+const atLeast = (actual, bound, what) => must(actual >= bound, what, actual, bound);
+const equal = (actual, expected, what) => must(actual === expected, what, actual, expected);
+
 /** A ledger beside the history of what it granted. Every step compares the two. */
 class Trial {
   ledger = openLedger();
@@ -34,6 +42,8 @@ class Trial {
   /** What was granted, and the leases that were open at a crash. */
   grantedOrLost = [];
   open = [];
+  /** The bounds, until the history or the time changes. */
+  known;
 
   constructor(limit) {
     this.limit = limit;
@@ -44,22 +54,23 @@ class Trial {
   /** The two differ only by lost leases, and by the sixtieth that a sliding window may be late. */
   bounds() {
     const { rate, latestMs } = this;
-    return {
+    return (this.known ??= {
       least: naiveRemaining(rate, this.grantedOrLost, latestMs, rate.period.ms / 60),
       most: naiveRemaining(rate, this.granted, latestMs),
-    };
+    });
   }
 
   check() {
     const { least, most } = this.bounds();
     const remaining = this.ledger.remaining(this.limit);
-    assert.isAtMost(remaining, most, "more than the limit is left");
-    assert.isAtLeast(remaining, least, "spend was invented");
+    atMost(remaining, most, "more than the limit is left");
+    atLeast(remaining, least, "spend was invented");
   }
 
   move(ms) {
     this.ledger.nowMs += ms;
     this.latestMs = Math.max(this.latestMs, this.ledger.nowMs);
+    this.known = undefined;
     this.check();
   }
 
@@ -67,6 +78,7 @@ class Trial {
     const charge = { atMs: this.latestMs, amount };
     this.granted.push(charge);
     this.grantedOrLost.push(charge);
+    this.known = undefined;
     return charge;
   }
 
@@ -80,14 +92,14 @@ class Trial {
 
     if (decision.kind === "refused") {
       const { waitMs } = decision.violations[0];
-      assert.equal(waitMs === Infinity, cost > rate.capacity, "whether waiting cannot help");
-      assert(waitMs === Infinity || needed > least, "refused within the limit");
-      assert.equal(ledger.store.writes, writes, "rows written by a refusal");
+      equal(waitMs === Infinity, cost > rate.capacity, "whether waiting cannot help");
+      must(waitMs === Infinity || needed > least, "refused within the limit", needed, least);
+      equal(ledger.store.writes, writes, "rows written by a refusal");
       return waitMs;
     }
-    assert(needed <= most && cost <= rate.capacity, "admitted beyond the limit");
-    assert.isAtLeast(decision.delayMs, naiveDelayMs(rate, this.granted, latestMs));
-    assert.isAtMost(decision.delayMs, naiveDelayMs(rate, this.grantedOrLost, latestMs));
+    must(needed <= most && cost <= rate.capacity, "admitted beyond the limit", needed, most);
+    atLeast(decision.delayMs, naiveDelayMs(rate, this.granted, latestMs), "too short a delay");
+    atMost(decision.delayMs, naiveDelayMs(rate, this.grantedOrLost, latestMs), "too long a delay");
     const charge = this.record(cost);
     for (const { settle } of decision.openCharges) this.open.push({ charge, settle });
     return 0;
@@ -107,6 +119,7 @@ class Trial {
     settle(used, this.ledger.nowMs);
     if (used > charge.amount) this.record(used - charge.amount);
     else charge.amount = used;
+    this.known = undefined;
   }
 
   retry(wanted) {
@@ -114,9 +127,9 @@ class Trial {
     const waitMs = this.request(cost);
     if (waitMs === 0) return;
     this.move(waitMs - 1);
-    assert.equal(this.request(cost), 1, "the wait a millisecond early");
+    equal(this.request(cost), 1, "the wait a millisecond early");
     this.move(1);
-    assert.equal(this.request(cost), 0, "the wait after waiting");
+    equal(this.request(cost), 0, "the wait after waiting");
   }
 
   /** A restart forgets how far the clock had got, so it comes when the clock has caught up. */
@@ -124,9 +137,10 @@ class Trial {
     this.ledger.nowMs = this.latestMs += downMs;
     const { lease } = this.ledger.store.get("requests:rate", "");
     if (lease) {
-      assert.isAtMost(lease.amount, naiveRemaining(this.rate, [], this.latestMs) / 10);
+      atMost(lease.amount, naiveRemaining(this.rate, [], this.latestMs) / 10, "the lease");
       this.grantedOrLost.push({ atMs: this.latestMs, amount: lease.amount });
     }
+    this.known = undefined;
     this.ledger.crash();
     this.open = [];
   }
@@ -163,7 +177,8 @@ function play(limit, steps) {
   const trial = new Trial(limit);
   for (const [name, argument] of steps) {
     trial[name](argument);
-    trial.check();
+    // These two end in a check of their own.
+    if (name !== "move" && name !== "traffic") trial.check();
   }
   return trial;
 }

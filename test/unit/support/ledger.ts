@@ -6,12 +6,12 @@ export const START_MS = Date.UTC(2030, 0, 1);
 export const MINUTE_MS = 60_000;
 
 export function rateLimit(name, amount, periodMs, { shadow = false, ...rate } = {}) {
-  const defaults = { algorithm: "token-bucket", capacity: amount, delayMsMax: 0 };
+  const period = { ms: periodMs };
   return {
     name,
     meter: "requests",
     shadow,
-    rate: { ...defaults, amount, period: { ms: periodMs }, ...rate },
+    rate: { algorithm: "token-bucket", capacity: amount, delayMsMax: 0, amount, period, ...rate },
   };
 }
 

@@ -3,7 +3,12 @@
  * share no code with the product. A refund is an edit to the history.
  */
 
-const total = (charges) => charges.reduce((sum, { amount }) => sum + amount, 0);
+/** The sum of the charges that were made at `fromMs` or later. */
+function totalFrom(charges, fromMs) {
+  let sum = 0;
+  for (const { atMs, amount } of charges) if (atMs >= fromMs) sum += amount;
+  return sum;
+}
 
 /** The work left in a queue that serves the charges at the rate, in 1/amount of a millisecond. */
 function backlog({ amount, period }, charges, nowMs) {
@@ -19,9 +24,9 @@ export function naiveSpent(rate, charges, nowMs, lateMs = 0) {
   const { ms } = rate.period;
   switch (rate.algorithm) {
     case "fixed-window":
-      return total(charges.filter(({ atMs }) => atMs - (atMs % ms) === nowMs - (nowMs % ms)));
+      return totalFrom(charges, nowMs - (nowMs % ms));
     case "sliding-window":
-      return total(charges.filter(({ atMs }) => nowMs - atMs < ms + lateMs));
+      return totalFrom(charges, nowMs + 1 - Math.ceil(ms + lateMs));
     default:
       return Math.ceil(backlog(rate, charges, nowMs) / ms);
   }
@@ -32,9 +37,9 @@ export function naiveRemaining(rate, charges, nowMs, lateMs = 0) {
     return Math.max(0, rate.capacity - naiveSpent(rate, charges, nowMs, lateMs));
   }
   const queued = backlog(rate, charges, nowMs);
-  let joined = 0;
-  while (queued + joined * rate.period.ms <= rate.delayMsMax * rate.amount) joined++;
-  return joined;
+  const room = rate.delayMsMax * rate.amount - queued;
+  // The last to join finds the room all but gone.
+  return room < 0 ? 0 : Math.floor(room / rate.period.ms) + 1;
 }
 
 export function naiveDelayMs(rate, charges, nowMs) {
