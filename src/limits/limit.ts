@@ -90,6 +90,7 @@ const limitKeys = new WeakMap<Limit, string>();
 /** Spend follows a limit's name and meter, through any change of rate or plan. */
 export function limitKey(limit: Limit): string {
   let key = limitKeys.get(limit);
-  if (key === undefined) limitKeys.set(limit, (key = `${limit.meter}:${limit.account ?? limit.name}`));
+  if (key === undefined)
+    limitKeys.set(limit, (key = `${limit.meter}:${limit.account ?? limit.name}`));
   return key;
 }

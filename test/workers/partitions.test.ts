@@ -1,10 +1,14 @@
 import { runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
-import { env } from "cloudflare:workers";
+import { env, exports } from "cloudflare:workers";
+import { SignJWT } from "jose";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { SWEPT_ROWS_MAX } from "../../durable-objects/account-table.ts";
 import { COUNTED_ROWS_MAX } from "../../durable-objects/partition-counts.ts";
 import { PARTITIONS_PER_LIMIT_MAX } from "../../src/limits/accounts.ts";
 import { VISITOR_BYTES_MAX } from "../../src/limits/room.ts";
+import { ADMISSION } from "../../src/metrics/catalog.ts";
+import { tally } from "../../src/telemetry/reporter.ts";
+import { SECRET } from "./worker.ts";
 
 const MINUTE_MS = 60_000;
 const COUNT_KEY = "partitions requests:rate";
@@ -95,6 +99,23 @@ test("beyond a million, newcomers share a count, which is reported and logged on
   ]);
   pass(MINUTE_MS);
   expect(await tenant.acquire("b")).not.toHaveProperty("overflowed");
+});
+
+test("the Worker counts an overflow, and names the limit in the request's line", async () => {
+  await crowded(300, { tenant: "throng", count: PARTITIONS_PER_LIMIT_MAX });
+  const log = vi.spyOn(console, "log").mockImplementation(() => {});
+  const add = vi.spyOn(tally, "add");
+  const token = await new SignJWT({ tenant_id: "throng", plan: "users", sub: "ann" })
+    .setProtectedHeader({ alg: "HS256" })
+    .setExpirationTime("1h")
+    .sign(new TextEncoder().encode(SECRET));
+  const headers = { authorization: `Bearer ${token}` };
+  const response = await exports.default.fetch("https://gateway.example.com/strict/a", { headers });
+  expect(await response.text()).toBe("served");
+  expect(add).toHaveBeenCalledWith(ADMISSION.overflows, ["users", "rate"]);
+  await expect
+    .poll(() => log.mock.calls.map(([line]) => JSON.parse(line)))
+    .toContainEqual(expect.objectContaining({ event: "request", overflow: ["rate"] }));
 });
 
 test("a sweep takes a batch an alarm, goes on after a restart, and leaves nothing", async () => {
