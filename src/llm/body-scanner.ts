@@ -1,7 +1,7 @@
 import type { Evidence } from "../budget/evidence.ts";
 import { parseJson, type JsonRecord } from "../http/json.ts";
 import { Pieces, toBytes, toText } from "../streams/bytes.ts";
-import { CHOICES_MAX } from "./request.ts";
+import { CHOICES_MAX } from "./caps.ts";
 import { UsageTally, type UsageGrammar } from "./tally.ts";
 import { REPORTS_SHAPE, type Shape } from "./usage-reports.ts";
 

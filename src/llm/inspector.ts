@@ -6,7 +6,7 @@ import type { Findings, Inspector } from "../streams/pipeline.ts";
 import { LOSSLESS } from "../streams/rules.ts";
 import { estimateTokens } from "./estimate.ts";
 import { redactErrorEvent } from "./provider-error.ts";
-import { CHOICES_MAX } from "./request.ts";
+import { CHOICES_MAX } from "./caps.ts";
 import { UsageTally, type UsageGrammar } from "./tally.ts";
 import { ENVELOPES, slotOf } from "./usage-reports.ts";
 

@@ -1,5 +1,5 @@
 import { asName, isRecord, valueAt, type JsonRecord } from "../http/json.ts";
-import { CHOICES_MAX } from "./request.ts";
+import { CHOICES_MAX } from "./caps.ts";
 
 /** The members that events, and some platforms' own APIs, wrap an answer in. */
 export const ENVELOPES = ["response", "message", "delta", "result", "data"];

@@ -1,5 +1,4 @@
 import { concat, toBytes, toText } from "../../streams/bytes.ts";
-import type { Heartbeat } from "../heartbeat.ts";
 
 const DATA = "data: ";
 /** Blank lines and comments, and the field name if a data line follows them. */
@@ -15,7 +14,7 @@ const NO_TEXT = '{"candidates":[{"content":{"role":"model","parts":[{"text":""}]
  * between events. All of them skip spaces before an event's JSON. So the first beat writes the next
  * event's `data: ` ahead of time, and further beats add spaces.
  */
-export class GeminiHeartbeat implements Heartbeat {
+export class GeminiHeartbeat {
   #isLineOpen = false;
   #hasFinished = false;
   /** The client for Go joins two events if one ends in CRLF and the next in LF. */

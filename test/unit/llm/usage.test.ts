@@ -26,7 +26,7 @@ function streamed(protocol, text, format = "sse") {
   return { ...charge(report.evidence), failure: report.failure, text: output.toString() };
 }
 
-const events = (...all) => all.map(data).join("");
+const events = (all) => all.map(data).join("");
 const say = (content, more) => ({ choices: [{ index: 0, delta: { content } }], ...more });
 const stop = (more) => ({ choices: [{ index: 0, delta: {}, finish_reason: "stop" }], ...more });
 const chat = (input, output, more) => ({
@@ -72,7 +72,7 @@ test.for([
 ])("usage is read %s, from a body and from an event (%s)", ([, protocol, json, kinds]) => {
   const expected = { kinds, tokens: kinds.reduce((a, b) => a + b), basis: "reported" };
   expect(plain(protocol, JSON.stringify(json, null, 2))).toEqual(expected);
-  expect(streamed(protocol, events(json, json) + DONE)).toMatchObject(expected);
+  expect(streamed(protocol, events([json, json]) + DONE)).toMatchObject(expected);
 });
 
 // prettier-ignore
@@ -89,7 +89,7 @@ test.for([
   ["a report without thoughts", "gemini", [{ usageMetadata: { promptTokenCount: 70, thoughtsTokenCount: 30 } }, { candidates: [{ finishReason: "STOP" }], usageMetadata: { candidatesTokenCount: 5 } }], [70, 0, 0, 35]],
 ])("a report stands when it is followed by %s (%s)", ([, protocol, all, kinds]) => {
   const expected = { kinds, basis: "reported" };
-  expect(streamed(protocol, events(...all))).toMatchObject({ ...expected, failure: undefined });
+  expect(streamed(protocol, events(all))).toMatchObject({ ...expected, failure: undefined });
   expect(plain(protocol, JSON.stringify(all))).toMatchObject(expected);
 });
 
@@ -129,7 +129,7 @@ describe("framing", () => {
   });
 
   test("an opening report does not end a stream", () => {
-    const text = events({ choices: [], usage: chat(70, 0) }, say("Hi"));
+    const text = events([{ choices: [], usage: chat(70, 0) }, say("Hi")]);
     expect(streamed("openai", text).failure).toBe("upstream_broken");
   });
 });
@@ -147,7 +147,7 @@ describe("errors under a 200", () => {
     ["anthropic", [{ type: "ping" }, { type: "error", error }]],
     ["gemini", [{ error }]],
   ])("cost nothing alone (%s, %j)", ([protocol, all]) => {
-    expect(streamed(protocol, events(...all))).toMatchObject({ ...FREE, failure: undefined });
+    expect(streamed(protocol, events(all))).toMatchObject({ ...FREE, failure: undefined });
     expect(plain(protocol, JSON.stringify(all.at(-1)))).toMatchObject(FREE);
   });
 
@@ -155,18 +155,18 @@ describe("errors under a 200", () => {
     ["text", [say("Hi"), { error }]],
     ["hidden work", [created, { type: "response.output_item.added" }, { type: "error" }]],
   ])("do not make %s free", ([, all]) => {
-    expect(streamed("openai", events(...all)).tokens).toBeGreaterThanOrEqual(QUOTE.inputTokens);
+    expect(streamed("openai", events(all)).tokens).toBeGreaterThanOrEqual(QUOTE.inputTokens);
   });
 });
 
 test("a stream that is cut short costs its last report, and an estimate of what followed", () => {
   const reported = say("word ".repeat(100), { usage: chat(70, 40) });
-  expect(streamed("openai", events(reported)).tokens).toBe(110);
-  expect(streamed("openai", events(reported, say("word"))).tokens).toBe(112);
+  expect(streamed("openai", events([reported])).tokens).toBe(110);
+  expect(streamed("openai", events([reported, say("word")])).tokens).toBe(112);
 });
 
 test("an opening report does not stand for a long answer", () => {
   const text = { type: "content_block_delta", delta: { text: "word ".repeat(100) } };
-  const { tokens, basis } = streamed("anthropic", events(start(claude(70, 1)), text, end()));
+  const { tokens, basis } = streamed("anthropic", events([start(claude(70, 1)), text, end()]));
   expect([tokens > 160, basis]).toEqual([true, "estimated"]);
 });
