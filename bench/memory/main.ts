@@ -1,14 +1,16 @@
-// `npm run bench:memory`: what large request bodies take of an isolate's 128 MB.
+// `npm run bench:memory`: what large request bodies, and a full memory budget, take of an isolate's 128 MB.
 import * as z from "zod";
 import { exitWhenInterrupted, fail, readOptions } from "../../scripts/lib/command.ts";
 import { MIB } from "../../src/policy/units.ts";
 import { describeMachine } from "../report.ts";
 import { markdownTable } from "../table.ts";
 import { flood, type Measurement } from "./flood.ts";
+import { fillBudget } from "./full.ts";
 import { bundleGateway } from "./isolate.ts";
 import { SCENARIOS, type Scenario } from "./scenarios.ts";
 
-const ISOLATE_BYTES_MAX = 128e6;
+/** The rest of the isolate's 128 MB is for the body that is being parsed, and for garbage. */
+const HELD_BYTES_MAX = 100e6;
 
 const options = readOptions(
   {
@@ -53,7 +55,7 @@ const rows: string[][] = [];
 let overruns = 0;
 for (const scenario of chosen) {
   const measured = await flood(bundleFolder, scenario);
-  if (measured.heldBytes > ISOLATE_BYTES_MAX) overruns++;
+  if (measured.heldBytes > HELD_BYTES_MAX) overruns++;
   rows.push(toRow(scenario, measured));
   console.error(`${rows.length} of ${chosen.length}: ${rows.at(-1)?.join("; ")}`);
 }
@@ -69,5 +71,10 @@ const header = [
   "Held, MB",
 ];
 console.log(`${describeMachine()}\n\n${markdownTable(header, rows)}\n`);
-if (overruns > 0) fail(`${overruns} scenarios held more than 128 MB.`);
+
+const steps = await fillBudget(bundleFolder);
+overruns += steps.filter(({ heldBytes }) => heldBytes > HELD_BYTES_MAX).length;
+const stepRows = steps.map(({ name, heldBytes }) => [name, inMb(heldBytes)]);
+console.log(`${markdownTable(["Added", "Held, MB"], stepRows)}\n`);
+if (overruns > 0) fail(`${overruns} scenarios held more than ${inMb(HELD_BYTES_MAX)} MB.`);
 process.exit(0);

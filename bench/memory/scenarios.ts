@@ -80,12 +80,13 @@ export function memoryPolicy(upstreamUrl: string): PolicyInput {
     routes: [
       { name: "llm", path: "/v1/*", upstream: "held", protocol: "openai" },
       { name: "mcp", path: "/mcp", upstream: "held", protocol: "mcp" },
+      { name: "events", path: "/events", upstream: "held" },
       { name: "job", path: "/job", upstream: "held", jobs: "always" },
     ],
   };
 }
 
-const LONE = { filling: "ASCII", size: 1, isChunked: false, bodies: 1, tenants: 1 } as const;
+export const LONE = { filling: "ASCII", size: 1, isChunked: false, bodies: 1, tenants: 1 } as const;
 const CROWD = { ...LONE, bodies: 50, tenants: 50 };
 const WORST = { ...LONE, filling: "8 MiB in short strings", bodies: 2, tenants: 2 } as const;
 

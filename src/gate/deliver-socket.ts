@@ -1,6 +1,6 @@
 import { removeHopByHop } from "../http/hop-by-hop.ts";
 import { memoryBudget } from "../limits/byte-budget.ts";
-import { SocketSender, type Message, type SocketFailure } from "../streams/socket-sender.ts";
+import { SocketSender, type Message } from "../streams/socket-sender.ts";
 import type { PermitStub } from "../tenant/rpc.ts";
 import { respond } from "./answer.ts";
 import type { Exchange } from "./exchange.ts";
@@ -32,30 +32,36 @@ export function deliverSocket(
   upstream: WebSocket,
   permit: PermitStub | undefined,
 ): Response {
-  const limits = exchange.route?.socket;
-  if (!limits) throw new Error("A WebSocket was opened without a route");
+  const { route, tenant = "" } = exchange;
+  if (!route) throw new Error("A WebSocket was opened without a route");
   const { 0: theirs, 1: client } = new WebSocketPair();
   const delivered = { sentBytes: 0 };
   // As on any stream, an event is what the upstream sends.
   const events = { eventsIn: 0, eventsOut: 0 };
   const watch = new StreamWatch(exchange, "websocket", delivered);
   exchange.keepRenewing(() => watch.progress({ ...events }));
-  const end = (outcome: string, code: number, reason: string): void => {
+  const end = (outcome: string, code: number, reason: string, lingerMs = 0): void => {
     for (const socket of [client, upstream]) close(socket, code, reason);
     if (exchange.outcome !== undefined) return;
     watch.update({ ...events });
     exchange.note({ close_code: code });
-    exchange.finish(outcome);
+    exchange.finish(outcome, lingerMs);
   };
-
-  const fail = (failure: SocketFailure): void =>
-    end(failure, failure === "event_too_large" ? MESSAGE_TOO_BIG : TRY_AGAIN_LATER, failure);
 
   for (const [from, to, fault] of [
     [client, upstream, "client_left"],
     [upstream, client, "upstream_broken"],
   ] as const) {
-    const sender = new SocketSender(to, limits, memoryBudget.share(exchange.tenant ?? ""), fail);
+    const sender = new SocketSender(to, route.socket, memoryBudget.share(tenant), (failure) => {
+      // The close waits behind what a slow upstream has yet to read.
+      const lingerMs = to === upstream && failure === "stalled" ? route.stream.stallMs : 0;
+      end(
+        failure,
+        failure === "event_too_large" ? MESSAGE_TOO_BIG : TRY_AGAIN_LATER,
+        failure,
+        lingerMs,
+      );
+    });
     exchange.defer(() => sender.close());
     // Its queue has gone with its connection. A side that only said "close" may still not be reading.
     to.addEventListener("error", () => sender.release());
