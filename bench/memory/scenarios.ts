@@ -78,7 +78,13 @@ export function memoryPolicy(upstreamUrl: string): PolicyInput {
     plans: { roomy: { limits: { rate: { requests: "1000/s" } } } },
     upstreams: { held: { url: upstreamUrl } },
     routes: [
-      { name: "llm", path: "/v1/*", upstream: "held", protocol: "openai" },
+      {
+        name: "llm",
+        path: "/v1/*",
+        upstream: "held",
+        protocol: "openai",
+        allow: ["header:body-serial"],
+      },
       { name: "mcp", path: "/mcp", upstream: "held", protocol: "mcp" },
       { name: "events", path: "/events", upstream: "held" },
       { name: "job", path: "/job", upstream: "held", jobs: "always" },

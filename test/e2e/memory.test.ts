@@ -8,6 +8,7 @@ import { eventually } from "../support/wire.ts";
 
 const MIB = 1024 * 1024;
 const stream = { stall: "500ms" };
+const llm = { protocol: "openai", strip_prefix: true, allow: ["header:test-call"] };
 
 const rig = useRig((url) => ({
   plans: { test: { limits: { inflight: { concurrent: 100 } } } },
@@ -18,13 +19,12 @@ const rig = useRig((url) => ({
   routes: [
     { name: "narrow", path: "/narrow", upstream: "narrow", stream },
     { name: "brief", path: "/brief", upstream: "mock", max_duration: "500ms" },
-    { name: "once", path: "/once/*", upstream: "mock", protocol: "openai", strip_prefix: true },
+    { name: "once", path: "/once/*", upstream: "mock", ...llm },
     {
       name: "twice",
       path: "/twice/*",
       upstream: "retried",
-      protocol: "openai",
-      strip_prefix: true,
+      ...llm,
     },
     { name: "rest", path: "/*", upstream: "mock", stream },
   ],
