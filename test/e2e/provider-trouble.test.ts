@@ -73,11 +73,12 @@ for (const [kind, capacity] of Object.entries({ with: { concurrent: 5 }, without
         "x-ratelimit-remaining-requests": 0,
         "x-ratelimit-reset-requests": "6h0m0s",
       });
-      pool.willReply(spent);
-      await pool.send(caller, chat());
-      await eventually(async () => (await caller.send("/_sluice/v1/limits")).text).toContain(
-        "refill_factor",
-      );
+      pool.reply = spent;
+      await eventually(async () => {
+        await pool.send(caller, chat());
+        return (await caller.send("/_sluice/v1/limits")).text;
+      }).toContain("refill_factor");
+      pool.reply = answer(200);
       for (let sent = 0; sent < 6; sent++) {
         await sleep(25);
         expect(await pool.verdict(caller, chat({ model: "small-1" }))).toBe("200");
