@@ -39,10 +39,6 @@ export class Seat {
     return { refillFactor: slowdownMs > 0 ? this.#slowed.refillFactor : 1, slowdownMs };
   }
 
-  get refillFactor(): number {
-    return this.slowdown.refillFactor;
-  }
-
   /** Waits for the place. Returns why there is none, if so. */
   async take(): Promise<Shed | Refusal | undefined> {
     const { name, capacity } = this.#upstream;

@@ -61,11 +61,6 @@ export function canRepeat(head: Head, answer: Response | Refusal): boolean {
   return isUndone === true || isIdempotent(head);
 }
 
-/** Whether the request can be sent again without its work being done twice. `status` is absent if no answer came. */
-export function isSafeToResend(head: Head, status: number | undefined): boolean {
-  return (status !== undefined && NOT_DONE_STATUSES.has(status)) || isIdempotent(head);
-}
-
 export function isIdempotent({ method, headers }: Omit<Head, "url">): boolean {
   return IDEMPOTENT_METHODS.has(method) || headers.has("idempotency-key");
 }
