@@ -252,16 +252,18 @@ describe("adaptive concurrency", () => {
   });
 
   poolTest(
-    "an upstream's Retry-After pauses dispatch for every tenant",
+    "an upstream's Retry-After pauses dispatch for the tenant that met it only",
     { capacity: { concurrent: 1 }, classes: { all: {} } },
     async (pool, caller) => {
-      const held = await pool.hold(await rig.caller());
-      const waiter = await pool.enqueue(caller);
+      const held = await pool.hold(caller);
+      const waiter = await pool.enqueue(caller, { label: "paused" });
+      await pool.enqueue(await rig.caller(), { label: "other" });
       const refusedMs = performance.now();
       await held.finish(answer(429, { "retry-after": "1" }));
 
       expect(verdictOf(await waiter.finished())).toBe("200");
-      expect(pool.calls[1].atMs - refusedMs).toBeGreaterThan(950);
+      expect(pool.labels()).toEqual(["", "other", "paused"]);
+      expect(pool.calls[2].atMs - refusedMs).toBeGreaterThan(950);
     },
   );
 

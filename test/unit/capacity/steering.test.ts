@@ -116,7 +116,7 @@ describe("a change of capacity", () => {
 
 test("a reset closes the breaker for good, and earlier calls cannot open it again", () => {
   const rig = openScheduler(BREAKER);
-  const calls = [..."abcdef"].map((tenant) => rig.ask({ tenant }));
+  const calls = ["a", "b", "c", "d", "e", "f"].map((tenant) => rig.ask({ tenant }));
   for (const call of calls.slice(0, 3)) call.end("failed");
   expect(rig.status().breaker).toBe("open");
   rig.scheduler.resetBreaker(rig.books.nowMs);
