@@ -1,5 +1,6 @@
 import { removeHopByHop } from "../http/hop-by-hop.ts";
 import { memoryBudget } from "../limits/byte-budget.ts";
+import { MIB } from "../policy/units.ts";
 import { SocketSender, type Message } from "../streams/socket-sender.ts";
 import type { PermitStub } from "../tenant/rpc.ts";
 import { respond } from "./answer.ts";
@@ -14,6 +15,13 @@ const MESSAGE_TOO_BIG = 1009;
 const INTERNAL_ERROR = 1011;
 const SERVICE_RESTART = 1012;
 const TRY_AGAIN_LATER = 1013;
+
+/** What a side may still send after the close, as it was on its way. */
+const LATE_BYTES_MAX = 16 * MIB;
+
+/** Text counts by its characters: encoding it only to measure it would double the work. */
+const lengthOf = (message: Message): number =>
+  typeof message === "string" ? message.length : message.byteLength;
 
 /** 1005 and 1006 report how a socket closed, and may not be sent. */
 function close(socket: WebSocket, code: number, reason: string): void {
@@ -66,16 +74,19 @@ export function deliverSocket(
     // Its queue has gone with its connection. A side that only said "close" may still not be reading.
     to.addEventListener("error", () => sender.release());
     to.addEventListener("close", ({ code }) => code === ABNORMAL && sender.release());
+    let lateBytes = 0;
     from.binaryType = "arraybuffer";
     from.accept();
     from.addEventListener("message", ({ data }) => {
-      if (from === upstream) events.eventsIn++;
-      if (to.readyState !== WebSocket.OPEN) return;
       const message = data as Message;
-      if (!sender.send(message) || to !== client) return;
+      if (exchange.outcome !== undefined) lateBytes += lengthOf(message);
+      // Only a listener that throws makes the runtime stop reading, and drop the connection.
+      if (lateBytes > LATE_BYTES_MAX)
+        throw new Error("A WebSocket went on sending after its close");
+      if (from === upstream) events.eventsIn++;
+      if (to.readyState !== WebSocket.OPEN || !sender.send(message) || to !== client) return;
       events.eventsOut++;
-      // Text counts by its characters: encoding it only to measure it would double the work.
-      delivered.sentBytes += typeof message === "string" ? message.length : message.byteLength;
+      delivered.sentBytes += lengthOf(message);
     });
     from.addEventListener("close", ({ code, reason }) => {
       if (code === ABNORMAL) end(fault, code, fault);

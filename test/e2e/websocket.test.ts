@@ -206,6 +206,16 @@ test.each(DIRECTIONS)("a flood from the %s to a paused %s closes with 1013", asy
   expect((await Promise.all(closes)).map(([code]) => code)).toEqual([1013, 1013]);
 });
 
+test("a client that ignores the close and sends on is cut off", async () => {
+  const { client } = await connect(await rig.caller(), "/tight");
+  client.on("error", () => {}).pause();
+  const message = randomBytes(MIB);
+  let sentBytes = 0;
+  const send = () => new Promise((written) => client.send(message, written));
+  while (sentBytes < 64 * MIB && !(await send())) sentBytes += MIB;
+  expect(sentBytes).toBeLessThan(64 * MIB);
+});
+
 test("an upstream's refusal to upgrade passes, and holds nothing", async () => {
   const caller = await rig.caller();
   expect(await refusedUpgrade(caller, "/forbidden")).toEqual({ status: 403, text: "not you" });

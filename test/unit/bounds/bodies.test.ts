@@ -88,7 +88,7 @@ describe("an isolate's memory", () => {
   test("has 8 MiB more for tenants that hold up to 1 MiB", () => {
     for (const hog of "ab") takes(hog, 36 * MIB);
     expect([takes("c", MIB), takes("c", 9 * KIB)]).toEqual([true, false]);
-    expect([..."defghij"].map((tenant) => takes(tenant, MIB))).not.toContain(false);
+    expect(Array.from("defghij", (tenant) => takes(tenant, MIB))).not.toContain(false);
     expect([takes("k", 9 * KIB), takes("k", 8 * KIB)]).toEqual([false, true]);
   });
 
