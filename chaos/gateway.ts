@@ -9,11 +9,9 @@ import { Inspector } from "../bench/harness/inspector.ts";
 import { temporaryFolder } from "../scripts/lib/command.ts";
 import { LOOPBACK } from "../scripts/lib/loopback.ts";
 import { ORDER_HEADER, type Order } from "./orders.ts";
-import { lookUntil } from "./patience.ts";
-import { SECRETS } from "./policy.ts";
+import { ISOLATES, SECRETS, type Isolate } from "./policy.ts";
 
-const WORKER_NAME = "gateway";
-const ORDER_PATIENCE_MS = 30_000;
+const [HOME] = ISOLATES;
 
 // Miniflare does not tell which process it started.
 let latestChild: ChildProcess | undefined;
@@ -27,7 +25,7 @@ process.prependListener("exit", () => latestChild?.kill("SIGKILL"));
 interface Running {
   readonly miniflare: Miniflare;
   readonly workerd: ChildProcess | undefined;
-  readonly url: string;
+  readonly urls: Readonly<Record<Isolate, string>>;
 }
 
 export interface GatewayOptions {
@@ -36,41 +34,53 @@ export interface GatewayOptions {
   readonly onOutput: (line: string) => void;
 }
 
-/** The Worker in workerd, on storage that outlives each process. */
+async function byIsolate<Value>(
+  valueOf: (isolate: Isolate) => Promise<Value>,
+): Promise<Record<Isolate, Value>> {
+  const entries = ISOLATES.map(async (isolate) => [isolate, await valueOf(isolate)]);
+  return Object.fromEntries(await Promise.all(entries)) as Record<Isolate, Value>;
+}
+
+/** The Worker in several isolates of one workerd, on storage that outlives each process. */
 export class Gateway {
   readonly #options: GatewayOptions;
   readonly #workerOptions = workerOptionsOf(GATEWAY);
   readonly #storage = temporaryFolder();
   #running: Promise<Running>;
-  #inspector: Inspector | undefined;
+  readonly #inspectors: Partial<Record<Isolate, Inspector>> = {};
+  #turn = 0;
 
   constructor(policy: object, options: GatewayOptions) {
     this.#options = options;
     this.#running = this.#start(policy);
   }
 
-  /** Leads straight into the Worker, once there is one. It changes with each restart. */
-  async url(): Promise<string> {
-    return (await this.#running).url;
+  /** They take turns, so one caller's requests meet all of them. */
+  nextIsolate(): Isolate {
+    return ISOLATES[this.#turn++ % ISOLATES.length] as Isolate;
   }
 
-  /** Asks again if need be: a workerd that got no CPU for a while drops the connections it has not read. */
-  async order<Answer>(order: Order): Promise<Answer> {
+  /** Leads straight into the Worker, once there is one. It changes with each restart. */
+  async url(isolate: Isolate = this.nextIsolate()): Promise<string> {
+    return (await this.#running).urls[isolate];
+  }
+
+  /** A fault must be ordered in the isolate that has the objects. */
+  async order<Answer>(order: Order, isolate: Isolate = HOME): Promise<Answer> {
     const headers = { [ORDER_HEADER]: JSON.stringify(order) };
-    const send = async (): Promise<Response | undefined> =>
-      fetch(await this.url(), { headers }).catch(() => undefined);
-    const response = await lookUntil(send, Boolean, ORDER_PATIENCE_MS);
-    if (!response) throw new Error(`The gateway does not answer the order ${order.kind}`);
+    const response = await fetch(await this.url(isolate), { headers });
     return response.json() as Promise<Answer>;
   }
 
-  /** The isolate's heap and buffers, after a full collection. */
-  async liveBytes(): Promise<number> {
+  /** Each isolate's heap and buffers, after a full collection. */
+  async liveBytes(): Promise<Record<Isolate, number>> {
     const { miniflare } = await this.#running;
-    const address = new URL(WORKER_NAME, await miniflare.getInspectorURL());
-    this.#inspector ??= await Inspector.connect(address);
-    const { heapBytes, bufferBytes } = await this.#inspector.liveMemory();
-    return heapBytes + bufferBytes;
+    return byIsolate(async (isolate) => {
+      const address = new URL(isolate, await miniflare.getInspectorURL());
+      const inspector = (this.#inspectors[isolate] ??= await Inspector.connect(address));
+      const { heapBytes, bufferBytes } = await inspector.liveMemory();
+      return heapBytes + bufferBytes;
+    });
   }
 
   async killAndRestart(policy: object): Promise<void> {
@@ -85,25 +95,32 @@ export class Gateway {
 
   async #start(policy: object): Promise<Running> {
     const { script, isInspected, onOutput } = this.#options;
+    const objects = Object.entries(this.#workerOptions.durableObjects as Record<string, object>);
     const miniflare = new Miniflare({
-      ...this.#workerOptions,
-      ...(isInspected && { inspectorPort: 0, unsafeInspectorProxy: true }),
-      name: WORKER_NAME,
-      modules: [{ type: "ESModule", path: "index.js", contents: script }],
-      bindings: { ...SECRETS, POLICY: JSON.stringify(policy) },
+      ...(isInspected && { inspectorPort: 0 }),
       cf: false,
       host: LOOPBACK,
       durableObjectsPersist: this.#storage,
-      unsafeDirectSockets: [{ host: LOOPBACK }],
+      workers: ISOLATES.map((name) => ({
+        ...this.#workerOptions,
+        name,
+        modules: [{ type: "ESModule", path: "index.js", contents: script }],
+        bindings: { ...SECRETS, POLICY: JSON.stringify(policy) },
+        durableObjects: Object.fromEntries(
+          objects.map(([binding, object]) => [binding, { ...object, scriptName: HOME }]),
+        ),
+        unsafeDirectSockets: [{ host: LOOPBACK }],
+        unsafeInspectorProxy: isInspected,
+      })),
       handleRuntimeStdio(...streams: Readable[]) {
         for (const input of streams) createInterface({ input }).on("line", onOutput);
       },
     });
-    const { origin: url } = await miniflare.unsafeGetDirectURL();
+    const urls = await byIsolate(async (name) => (await miniflare.unsafeGetDirectURL(name)).origin);
     const workerd = latestChild;
     workerd?.once("exit", (code, signal) => {
       if (!workerd.killed) console.error(`workerd ended by itself (${signal ?? code}). See --log.`);
     });
-    return { miniflare, workerd, url };
+    return { miniflare, workerd, urls };
   }
 }

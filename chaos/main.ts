@@ -6,7 +6,7 @@ import { formatCount, formatSecondsSince } from "../scripts/lib/format.ts";
 import { checkPromise, PROMISES } from "./checks/index.ts";
 import { describeFault, describeFindings, describeRun, formatMebibytes } from "./report.ts";
 import { runChaos } from "./run.ts";
-import { SABOTAGES } from "./sabotage.ts";
+import { SABOTAGE_NAMES, SABOTAGES } from "./sabotage.ts";
 
 const SOAK_MINUTES = 10;
 
@@ -16,12 +16,16 @@ const options = readOptions(
     seed: count.default(1),
     requests: count.positive().default(10_000),
     faults: count.default(30),
-    break: z.enum(PROMISES).optional(),
+    break: z
+      .string()
+      .transform((names) => names.split(","))
+      .pipe(z.array(z.enum(SABOTAGE_NAMES)))
+      .default([]),
     soak: flag,
     minutes: z.coerce.number().positive().optional(),
     log: z.string().optional(),
   },
-  `npm run chaos -- [--seed 1] [--requests 10000] [--faults 30] [--minutes N] [--soak] [--log FILE] [--break ${PROMISES.join("|")}]`,
+  `npm run chaos -- [--seed 1] [--requests 10000] [--faults 30] [--minutes N] [--soak] [--log FILE] [--break ${SABOTAGE_NAMES.join("|")}[,...]]`,
 );
 exitWhenInterrupted();
 
@@ -37,17 +41,19 @@ function openLog(path: string): (line: string) => void {
 
 const startMs = performance.now();
 const log = options.log === undefined ? () => {} : openLog(options.log);
-const sabotage = options.break && SABOTAGES[options.break];
-if (sabotage) console.log(`Broken on purpose: ${sabotage.effect}.`);
+const sabotages = options.break.map((name) => SABOTAGES[name]);
+for (const { effect } of sabotages) console.log(`Broken on purpose: ${effect}.`);
 
 const record = await runChaos({
   ...options,
-  sabotage,
+  sabotages,
   isSoak: options.soak,
   trafficMsMax: (options.minutes ?? (options.soak ? SOAK_MINUTES : Infinity)) * 60_000,
   onOutput: (line) => log(`${new Date().toISOString()} ${line}`),
   onRest({ calls, faults, liveBytes }) {
-    const heap = liveBytes.slice(-1).map((bytes) => `, heap ${formatMebibytes(bytes)}`);
+    const heap = liveBytes
+      .slice(-1)
+      .map((bytes) => `, heaps ${Object.values(bytes).map(formatMebibytes).join(", ")}`);
     const done = `${formatCount(calls.length)} requests, ${faults.length} faults`;
     console.log(`${formatSecondsSince(startMs)}: ${done}${heap.join("")}`);
   },
@@ -63,5 +69,6 @@ console.log(
 );
 const unjudged = PROMISES.filter((promise) => verdicts.get(promise)?.tallies.size === 0);
 if (unjudged.length > 0) console.log(`The run was too short to judge: ${unjudged.join(", ")}.`);
-if (options.break && !broken.includes(options.break)) console.log("The sabotage was not caught.");
+for (const { promise, effect } of sabotages)
+  if (!broken.includes(promise)) console.log(`Not caught: ${effect}.`);
 process.exitCode = broken.length > 0 ? 1 : 0;

@@ -1,11 +1,24 @@
 // The policy of a run. Its figures are plain numbers, so that the checks need no product code to read them.
 import { randomUUID } from "node:crypto";
 
-export const SECRETS = { JWT_SECRET: randomUUID(), ADMIN_TOKEN: randomUUID() };
+export const SECRETS = {
+  JWT_SECRET: randomUUID(),
+  ADMIN_TOKEN: randomUUID(),
+  KEY_SECRET: randomUUID(),
+};
+
+/** The Worker that has the objects, and further ones that are bound to them. */
+export const ISOLATES = ["gateway", "front-1", "front-2"] as const;
+export type Isolate = (typeof ISOLATES)[number];
+
+/** Tells the upstream which call a request is. */
+export const CALL_HEADER = "x-call";
 
 export const BODY_BYTES_MAX = 64 * 1024;
 export const EVENT_BYTES_MAX = 48 * 1024;
 export const PROGRESS_BYTES_MAX = 1024;
+export const MESSAGE_BYTES_MAX = 32 * 1024;
+const SOCKET_BUFFER_BYTES = 256 * 1024;
 export const QUEUE_MAX = 16;
 /** Both the wait for an upstream's headers and that for a client who has stopped reading. */
 export const TIMEOUT_MS = 3000;
@@ -40,7 +53,7 @@ export const USER_RATE: Rate = { algorithm: "token-bucket", amount: 9, periodMs:
 export const TOKEN_RATE: Rate = { algorithm: "token-bucket", amount: 200, periodMs: 20_000 };
 export const SCARCE_RATE: Rate = { algorithm: "token-bucket", amount: 1, periodMs: 5000 };
 export const NARROW_RATE: Rate = { algorithm: "token-bucket", amount: 2, periodMs: 4000 };
-export const SLOTS = { inflight: 3, viewers: 1, backlog: 2, running: 1, pool: 3, works: 8 };
+export const SLOTS = { inflight: 3, viewers: 2, backlog: 2, running: 1, pool: 3, works: 8 };
 
 export const ROUTES = {
   plain: { upstream: "open" },
@@ -51,7 +64,10 @@ export const ROUTES = {
   events: { upstream: "open" },
   lines: { upstream: "pool" },
   mcp: { upstream: "open", protocol: "mcp" },
-  chat: { upstream: "pool", protocol: "openai" },
+  chat: { upstream: "pool", protocol: "openai", allow: `header:${CALL_HEADER}` },
+  download: { upstream: "pool" },
+  socket: { upstream: "open" },
+  held: { upstream: "held" },
   job: { upstream: "works", jobs: true, job_attempts: 3, job_backoff: "50ms" },
 } as const;
 export type RouteName = keyof typeof ROUTES;
@@ -99,7 +115,7 @@ export function policyFor(upstreamUrl: string, scale: number): object {
   ]);
   return {
     auth: { default_plan: "busy-token-bucket", jwt: { secret: "${JWT_SECRET}", audience: false } },
-    plans: Object.fromEntries(plans),
+    plans: { ...Object.fromEntries(plans), keyed: { limits: { viewers: { streams: 8 } } } },
     upstreams: Object.fromEntries([
       upstream("open"),
       upstream("pool", {
@@ -110,6 +126,10 @@ export function policyFor(upstreamUrl: string, scale: number): object {
         capacity: { requests: `${NARROW_RATE.amount * scale}/${NARROW_RATE.periodMs}ms` },
         breaker: { failures: 3, cooldown: "300ms" },
         retries: 1,
+      }),
+      upstream("held", {
+        capacity: { concurrent: 1, adaptive: false },
+        classes: { live: { queue: QUEUE_MAX, wait: "20s" } },
       }),
       upstream("works", {
         capacity: { concurrent: SLOTS.works * scale, adaptive: false },
@@ -122,6 +142,7 @@ export function policyFor(upstreamUrl: string, scale: number): object {
       path: `/${name}/*`,
       strip_prefix: true,
       max_body: BODY_BYTES_MAX,
+      socket: { buffer: SOCKET_BUFFER_BYTES, max_message: MESSAGE_BYTES_MAX },
       stream: {
         interval: "50ms",
         heartbeat: "200ms",

@@ -1,18 +1,19 @@
 // What the clients and the upstream saw, on one clock. The checks read this and nothing else.
 import type { StorageFault, Target } from "./orders.ts";
-import type { Algorithm, RouteName } from "./policy.ts";
+import type { Algorithm, Isolate, RouteName } from "./policy.ts";
 
 export interface Tenant {
   readonly name: string;
   /**
    * A `busy` tenant asks for more than it may, and its clients and upstream misbehave. A `lone` one
    * waits as it is told. A `quiet` one keeps well within its limits, and no fault is aimed at it.
+   * A `keyed` one revokes keys that are in use.
    */
-  readonly role: "busy" | "lone" | "quiet";
+  readonly role: "busy" | "lone" | "quiet" | "keyed";
   readonly algorithm: Algorithm;
 }
 
-export type ClientManner = "well" | "reset" | "close" | "pause" | "trickle" | "oversize";
+export type ClientManner = "well" | "reset" | "close" | "pause" | "trickle" | "oversize" | "flood";
 
 export type UpstreamManner =
   | "well"
@@ -26,11 +27,46 @@ export type UpstreamManner =
   | "short"
   | "long"
   | "huge event"
-  | "flood";
+  | "flood"
+  | "pause"
+  | "endless";
+
+export type Side = "client" | "upstream";
 
 export interface Span {
   readonly startMs: number;
   readonly endMs: number;
+}
+
+/** What one end of a WebSocket did and saw. */
+export interface SocketEnd {
+  sentMessages: number;
+  sentBytes: number;
+  isDoneSending?: boolean;
+  receivedMessages: number;
+  largestMessageBytes: number;
+  /** What was wrong with the first message that was not the one due. */
+  flaw?: string;
+  /** What it did that ends the socket. The time is taken before that. */
+  act?: "close" | "vanish" | "oversize" | "flood";
+  actedAtMs?: number;
+  closeCode?: number;
+  closedAtMs?: number;
+}
+
+export interface ApiKey {
+  readonly id: string;
+  readonly secret: string;
+  readonly tenant: Tenant;
+  readonly user: string;
+  /** From the first request to revoke it until an answer, which may be never. */
+  revocation?: Span;
+}
+
+/** How things stood when a client that had stopped reading a flood read on. */
+export interface Stall {
+  readonly slotsHeld: number;
+  readonly isUpstreamClosed: boolean;
 }
 
 /** One arrival of a call at the upstream. */
@@ -46,6 +82,7 @@ export interface Visit {
   isClosed: boolean;
   bodyBytes: number;
   writtenBytes: number;
+  socket?: SocketEnd;
 }
 
 /** How a stream that arrived compares with the one that was sent. */
@@ -58,11 +95,21 @@ export interface StreamComparison {
   readonly largestProgressBytes: number;
 }
 
+/** How a plain reply that arrived compares with the one that the upstream meant to send. */
+export interface ReplyComparison {
+  /** As far as it came. */
+  readonly isUnchanged: boolean;
+  readonly isComplete: boolean;
+}
+
 export interface Call {
   readonly id: number;
   readonly seed: number;
   readonly tenant: Tenant;
   readonly user: string;
+  readonly isolate: Isolate;
+  /** It is sent in place of a token. */
+  readonly apiKey?: ApiKey;
   readonly route: RouteName;
   readonly isStream: boolean;
   readonly client: ClientManner;
@@ -77,7 +124,6 @@ export interface Call {
   /** `left` is the client's doing, and `overdue` its last resort. */
   ending?: "whole" | "broken" | "left" | "overdue";
   connectionError?: string;
-  isOnKeptConnection?: boolean;
   status?: number;
   code?: string;
   retryAfterMs?: number;
@@ -85,9 +131,10 @@ export interface Call {
   /** The tenant and call that a plain answer says it was made for. */
   mark?: string;
   stream?: StreamComparison;
+  reply?: ReplyComparison;
+  socket?: SocketEnd;
+  stall?: Stall;
   jobId?: string;
-  /** What the upstream had written when a paused client read on. */
-  readAheadBytes?: number;
 }
 
 export interface Job {
@@ -150,6 +197,7 @@ export interface Rest {
 export class RunRecord {
   readonly calls: Call[] = [];
   readonly jobs = new Map<string, Job>();
+  readonly keys: ApiKey[] = [];
   readonly rounds: Round[] = [];
   readonly edits: Edit[] = [];
   readonly scales: Setting[] = [];
@@ -157,8 +205,8 @@ export class RunRecord {
   readonly peeks: Peek[] = [];
   readonly rests: Rest[] = [];
   readonly queueLengths: number[] = [];
-  /** Of a soak only: the isolate's memory at each rest, and whether a timer was pending at the end. */
-  readonly liveBytes: number[] = [];
+  /** Of a soak only: each isolate's memory at each rest, and whether a timer was pending at the end. */
+  readonly liveBytes: Record<Isolate, number>[] = [];
   hasTimersLeft: boolean | undefined;
 
   /** The faults during `span` that hit the whole process, or one of `targets`. */
@@ -175,6 +223,10 @@ export class RunRecord {
 export const spanOf = (call: Call): Span => ({ startMs: call.sentAtMs, endMs: call.endedAtMs });
 
 export const objectOf = ({ name }: Tenant): Target => ({ binding: "TENANT", name });
+
+/** Whether its key may have been revoked before it ended. */
+export const meetsRevocation = ({ apiKey, endedAtMs }: Call): boolean =>
+  endedAtMs >= (apiKey?.revocation?.startMs ?? Infinity);
 
 export const markOf = (call: Call): string => `${call.tenant.name}/${(call.original ?? call).id}`;
 

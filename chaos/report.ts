@@ -1,7 +1,6 @@
 import { markdownTable } from "../bench/table.ts";
 import { formatCount } from "../scripts/lib/format.ts";
 import { groupBy, sumOf, timeOf, type Findings } from "./checks/findings.ts";
-import { lateCalls } from "./checks/tenants.ts";
 import type { PromiseName } from "./checks/index.ts";
 import type { Fault, RunRecord } from "./record.ts";
 
@@ -34,17 +33,16 @@ export function describeRun(record: RunRecord): string {
     manner === "well" ? undefined : manner;
   return [
     counted("Requests", calls, ({ route }) => route),
+    counted("Isolates", calls, ({ isolate }) => isolate),
     counted("Answers", calls, ({ code, status }) => code ?? status ?? "none"),
     counted("Stream errors", calls, ({ stream }) => stream?.errorCode),
+    counted("Sockets, by the client's close code", calls, ({ socket }) => socket?.closeCode),
+    counted("Readers that stayed paused", calls, ({ stall, route }) => stall && route),
+    counted("API keys", record.keys, ({ revocation }) => (revocation ? "revoked" : "live")),
     counted("Jobs", jobs.values(), ({ status }) => status),
     counted("Limit edits", edits, ({ limit }) => limit),
     counted("Faults", faults, ({ kind }) => kind),
     counted("Objects hit", faults, ({ target }) => target?.binding),
-    counted(
-      "Calls put down to a slow machine",
-      lateCalls(record),
-      ({ code }) => code ?? "unanswered",
-    ),
     counted("Clients that misbehaved", calls, ({ client }) => unlessWell(client)),
     counted(
       "Upstream answers that did",

@@ -1,18 +1,21 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { bundleWorker } from "./bundle.ts";
+import { sumOf } from "./checks/findings.ts";
 import { Dice } from "./dice.ts";
 import { Faults } from "./faults.ts";
 import { Gateway } from "./gateway.ts";
 import { JOB_PATIENCE_MS, lookUntil, SLOT_PATIENCE_MS } from "./patience.ts";
-import { ALGORITHMS, policyFor, SCALES, SECRETS, type Algorithm } from "./policy.ts";
+import { ALGORITHMS, ISOLATES, policyFor, SCALES, type Algorithm } from "./policy.ts";
 import { RunRecord, type Tenant } from "./record.ts";
 import type { Sabotage } from "./sabotage.ts";
 import { BusyTenant } from "./traffic/busy.ts";
-import { ask, Client, type Stage } from "./traffic/client.ts";
+import { Client, type Stage } from "./traffic/client.ts";
+import { revokeInUse } from "./traffic/keys.ts";
+import { inUseAt, Operator, waitingAt } from "./traffic/operator.ts";
 import { callAlone, callQuietly } from "./traffic/polite.ts";
 import { startUpstream } from "./upstream/server.ts";
 
-const TENANTS = { busy: 16, lone: 4, quiet: 2 };
+const TENANTS = { busy: 16, lone: 4, quiet: 2, keyed: 1 };
 /** Busy tenants take turns, so that each reaches its limits even on a slow machine. */
 const ROUNDS_AT_ONCE = 6;
 /** After this long, all traffic stops, and whatever the tenants share must come to rest. */
@@ -32,22 +35,10 @@ export interface RunOptions {
   readonly trafficMsMax: number;
   /** Goes on for all of that time, in one process, and watches its heap and timers. */
   readonly isSoak: boolean;
-  readonly sabotage?: Sabotage;
+  readonly sabotages?: readonly Sabotage[];
   readonly onOutput: (line: string) => void;
   readonly onRest: (record: RunRecord) => void;
 }
-
-interface UpstreamView {
-  readonly name: string;
-  readonly slots?: { readonly in_use: number };
-  readonly queues?: readonly { readonly length: number }[];
-}
-
-const waitingAt = ({ queues = [] }: UpstreamView): number =>
-  queues.reduce((sum, { length }) => sum + length, 0);
-
-const inUseAt = (upstream: UpstreamView): number =>
-  (upstream.slots?.in_use ?? 0) + waitingAt(upstream);
 
 class Run {
   readonly #stage: Stage;
@@ -57,6 +48,7 @@ class Run {
   /** Those at whom a fault may be aimed just now. */
   readonly #calling: Set<Tenant>;
   readonly #polite: (() => Promise<void>)[];
+  readonly #operator: Operator;
   readonly #faults: Faults;
   readonly #startMs = Date.now();
   /** Leaked slots stay taken, and every further round would only wait for them. */
@@ -70,14 +62,17 @@ class Run {
         return new Client(stage, { name: `${role}-${at}`, role, algorithm }, new Dice(dice.seed()));
       });
     const [busy, lone, quiet] = [clientsOf("busy"), clientsOf("lone"), clientsOf("quiet")];
+    const keyed = clientsOf("keyed");
     this.#stage = stage;
+    this.#operator = new Operator(stage.gateway);
     this.#options = options;
-    this.#busy = busy.map((client) => new BusyTenant(client));
+    this.#busy = busy.map((client, at) => new BusyTenant(client, at));
     this.#waiting = [...this.#busy];
-    this.#calling = new Set(lone.slice(0, 1).map(({ tenant }) => tenant));
+    this.#calling = new Set([...lone.slice(0, 1), ...keyed].map(({ tenant }) => tenant));
     this.#polite = [
       ...lone.map((client) => () => callAlone(client)),
       ...quiet.map((client) => () => callQuietly(client)),
+      ...keyed.map((client) => () => revokeInUse(client, this.#operator)),
     ];
     this.#faults = new Faults(stage, dice, {
       upstreamUrl,
@@ -92,7 +87,7 @@ class Run {
     await Promise.all(this.#busy.map((tenant) => tenant.prepare()));
     while (!this.#isOver()) {
       await this.#playAct();
-      await this.#restUpstreams(["pool", "narrow"]);
+      await this.#restUpstreams(["pool", "narrow", "held"]);
       if (isSoak) record.liveBytes.push(await gateway.liveBytes());
       this.#options.onRest(record);
     }
@@ -121,7 +116,7 @@ class Run {
         await (isDue ? this.#faults.injectNext() : sleep(FAULT_POLL_MS));
       },
       async () => {
-        const pool = (await this.#readUpstreams())?.find(({ name }) => name === "pool");
+        const pool = await this.#operator.readUpstream("pool");
         if (pool) queueLengths.push(waitingAt(pool));
         await sleep(QUEUE_SAMPLE_MS);
       },
@@ -141,16 +136,6 @@ class Run {
     this.#waiting.push(busy);
   }
 
-  async #readUpstreams(): Promise<UpstreamView[] | undefined> {
-    const { body } = await ask<{ upstreams?: UpstreamView[] }>(
-      this.#stage.gateway,
-      SECRETS.ADMIN_TOKEN,
-      "GET",
-      "/admin/upstreams",
-    );
-    return body?.upstreams;
-  }
-
   /** By the gateway's account, and by the connections that the upstream itself still has. */
   async #restUpstreams(names: readonly string[]): Promise<void> {
     const { calls, rests } = this.#stage.record;
@@ -158,8 +143,8 @@ class Run {
       void rests.push({ name, inUse: await lookUntil(count, (it) => it === 0, SLOT_PATIENCE_MS) });
     for (const name of names) {
       await rest(`the upstream ${name}`, async () => {
-        const upstream = (await this.#readUpstreams())?.find((it) => it.name === name);
-        return upstream?.queues ? inUseAt(upstream) : NaN;
+        const upstream = await this.#operator.readUpstream(name);
+        return upstream ? inUseAt(upstream) : NaN;
       });
     }
     const visits = calls
@@ -182,7 +167,11 @@ class Run {
   }
 
   #hasTimersLeft(): Promise<boolean> {
-    const count = (): Promise<number> => this.#stage.gateway.order({ kind: "count timers" });
+    const { gateway } = this.#stage;
+    const count = async (): Promise<number> => {
+      const counts = ISOLATES.map((it) => gateway.order<number>({ kind: "count timers" }, it));
+      return sumOf(await Promise.all(counts), Number);
+    };
     const isAnyPending = async (): Promise<boolean> => {
       const before = await count();
       await sleep(TIMER_WATCH_MS);
@@ -194,8 +183,8 @@ class Run {
 
 /** Drives traffic and faults through a gateway of its own, and returns what was seen. */
 export async function runChaos(options: RunOptions): Promise<RunRecord> {
-  const { sabotage, isSoak, onOutput } = options;
-  const script = await bundleWorker(sabotage);
+  const { sabotages = [], isSoak, onOutput } = options;
+  const script = await bundleWorker(sabotages);
   const record = new RunRecord();
   const upstream = await startUpstream(record);
   const policy = policyFor(upstream.url, SCALES[0]);

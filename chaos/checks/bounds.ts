@@ -1,4 +1,11 @@
-import { BODY_BYTES_MAX, EVENT_BYTES_MAX, PROGRESS_BYTES_MAX, QUEUE_MAX } from "../policy.ts";
+import {
+  BODY_BYTES_MAX,
+  EVENT_BYTES_MAX,
+  ISOLATES,
+  MESSAGE_BYTES_MAX,
+  PROGRESS_BYTES_MAX,
+  QUEUE_MAX,
+} from "../policy.ts";
 import type { Call, RunRecord } from "../record.ts";
 import { FLOOD_BYTES } from "../upstream/script.ts";
 import { describeCall, sumOf, type Findings } from "./findings.ts";
@@ -14,7 +21,7 @@ function checkCall(call: Call, findings: Findings): void {
     findings.measure(check, bytes, bytesMax, () => `${describeCall(call)}: ${bytes} bytes`);
 
   findings.expect("Every call ends", call.ending !== "overdue", () => describeCall(call));
-  if (call.client === "oversize") {
+  if (call.client === "oversize" && call.route !== "socket") {
     const passedBytes = Math.max(0, ...call.visits.map(({ bodyBytes }) => bodyBytes));
     within("The upstream gets `max_body` at most", passedBytes, BODY_BYTES_MAX);
     findings.expect("A larger body is refused", (call.status ?? 413) >= 400, () =>
@@ -29,11 +36,21 @@ function checkCall(call: Call, findings: Findings): void {
       PROGRESS_BYTES_MAX,
     );
   }
-  if (call.readAheadBytes !== undefined)
-    within("A paused client stops a flood", call.readAheadBytes, READ_AHEAD_BYTES_MAX);
+  const [visit] = call.visits;
+  if (call.stall && visit && !call.socket)
+    within("A paused client stops a flood", visit.writtenBytes, READ_AHEAD_BYTES_MAX);
+  for (const [side, end] of [
+    ["client", call.socket],
+    ["upstream", visit?.socket],
+  ] as const) {
+    if (!end) continue;
+    within("No message above `max_message`", end.largestMessageBytes, MESSAGE_BYTES_MAX);
+    if (call[side] === "flood")
+      within(`A socket that the ${side} floods is closed`, end.sentBytes, READ_AHEAD_BYTES_MAX);
+  }
 }
 
-function checkHeap(liveBytes: readonly number[], findings: Findings): void {
+function checkHeap(isolate: string, liveBytes: readonly number[], findings: Findings): void {
   for (const bytes of liveBytes)
     findings.measure("The heap fits an isolate", bytes, ISOLATE_BYTES_MAX, () => `${bytes} bytes`);
   const third = Math.floor(liveBytes.length / 3);
@@ -41,7 +58,7 @@ function checkHeap(liveBytes: readonly number[], findings: Findings): void {
   const growthBytes = (sumOf(last, Number) - sumOf(middle, Number)) / third;
   findings.expect("The heap is flat", third > 0 && growthBytes <= HEAP_GROWTH_BYTES_MAX, () =>
     third > 0
-      ? `It grew by ${Math.round(growthBytes)} bytes`
+      ? `That of ${isolate} grew by ${Math.round(growthBytes)} bytes`
       : "The soak had too few rests to tell",
   );
 }
@@ -50,5 +67,11 @@ export function checkBounds(record: RunRecord, findings: Findings): void {
   for (const call of record.calls) checkCall(call, findings);
   for (const length of record.queueLengths)
     findings.measure("A queue keeps to its length", length, QUEUE_MAX, () => `${length} waited`);
-  if (record.liveBytes.length > 0) checkHeap(record.liveBytes, findings);
+  if (record.liveBytes.length === 0) return;
+  for (const isolate of ISOLATES)
+    checkHeap(
+      isolate,
+      record.liveBytes.map((bytes) => bytes[isolate]),
+      findings,
+    );
 }

@@ -50,6 +50,8 @@ export function mostCharge(record: RunRecord, call: Call, meter: Meter): number 
 }
 
 /** A refusal that comes after the tenant's own limits, so that the charge has to be given back. */
-export function mayBeRefunded({ status, route, code }: Call): boolean {
-  return status === 503 || code === "too_many_jobs" || route === "spared" || route === "job";
+export function mayBeRefunded({ status, route, code, apiKey, sentAtMs }: Call): boolean {
+  const wasTurnedBack =
+    status === 503 || (status === 401 && (apiKey?.revocation?.endMs ?? 0) >= sentAtMs);
+  return wasTurnedBack || code === "too_many_jobs" || route === "spared" || route === "job";
 }

@@ -37,10 +37,11 @@ export function describeCall(call: Call): string {
     status ?? "no answer",
     code,
     stream?.errorCode,
+    call.socket?.closeCode,
     ending,
     call.connectionError,
   ].filter(Boolean);
-  return `call ${id} of ${tenant.name} to /${route} from ${timeOf(call.sentAtMs)} for ${call.endedAtMs - call.sentAtMs} ms (client: ${client}; upstream: ${upstream}; ${outcome.join(", ")})`;
+  return `call ${id} of ${tenant.name} to ${call.isolate}/${route} from ${timeOf(call.sentAtMs)} for ${call.endedAtMs - call.sentAtMs} ms (client: ${client}; upstream: ${upstream}; ${outcome.join(", ")})`;
 }
 
 /** `Map.groupBy`, which Node 20 lacks. */

@@ -2,6 +2,7 @@ import type { RunRecord } from "../record.ts";
 import { checkBounds } from "./bounds.ts";
 import { Findings } from "./findings.ts";
 import { checkJobs } from "./jobs.ts";
+import { checkKeys } from "./keys.ts";
 import { checkLimits } from "./limits.ts";
 import { checkRefusals } from "./refusals.ts";
 import { checkSlots } from "./slots.ts";
@@ -9,7 +10,7 @@ import { checkStreams } from "./streams.ts";
 import { checkTenants } from "./tenants.ts";
 import { checkWaits } from "./waits.ts";
 
-/** In the order of docs/guarantees.md. */
+/** In the order of docs/guarantees.md, where `keys` is "When a change holds". */
 const CHECKS = {
   limits: checkLimits,
   refusals: checkRefusals,
@@ -19,6 +20,7 @@ const CHECKS = {
   bounds: checkBounds,
   jobs: checkJobs,
   tenants: checkTenants,
+  keys: checkKeys,
 };
 
 export type PromiseName = keyof typeof CHECKS;

@@ -2,11 +2,10 @@ import { isFinal, markOf, type Job, type RunRecord } from "../record.ts";
 import { describeCall, type Findings } from "./findings.ts";
 
 /** Whether what happened to the job can have led to its state. */
-function isDeserved({ call, status, errorCode, canceledAtMs, resultMark }: Job): boolean {
+function isDeserved({ call, status, canceledAtMs, resultMark }: Job): boolean {
   const { visits } = call;
   if (status === "canceled") return canceledAtMs !== undefined;
-  // On a busy machine, a time-out can beat a good upstream.
-  if (status === "dead") return call.upstream !== "well" || errorCode === "upstream_timeout";
+  if (status === "dead") return call.upstream !== "well";
   const isOwnResult = resultMark === markOf(call) || call.upstream === "rubbish";
   return status === "completed" && isOwnResult && visits.some(({ doneAtMs }) => doneAtMs);
 }

@@ -39,7 +39,13 @@ const grantOf = (call: Call, meter: Meter = "requests"): Grant => ({
 /** From the upstream's first sight of a call until the first thing that lets the gateway end it. */
 function holdOf(record: RunRecord, call: Call, visit: Visit, ...keepers: Target[]): Hold {
   const askedAtMs = call.sentAtMs;
-  const endMs = Math.min(visit.doneAtMs ?? Infinity, call.endedAtMs, askedAtMs + TIMEOUT_MS);
+  const causesMs = [
+    visit.doneAtMs,
+    visit.socket?.actedAtMs,
+    call.socket?.actedAtMs,
+    call.apiKey?.revocation?.startMs,
+  ].filter((atMs) => atMs !== undefined);
+  const endMs = Math.min(...causesMs, call.endedAtMs, askedAtMs + TIMEOUT_MS);
   // A restarted object forgets the slots of the requests that are open.
   const restarts = record.faultsDuring(
     { startMs: askedAtMs, endMs },
@@ -103,15 +109,15 @@ class LimitCheck {
           const hold = holdOf(this.#record, call, call.visits[0] as Visit);
           return { ...hold, startMs: fromMs?.(call) ?? hold.startMs };
         });
-    // A standing stream gives its `concurrent` slot back as it opens.
-    const inFlight = holdsOf(({ route }) => route !== "events");
+    // A standing stream or a socket gives its `concurrent` slot back as it opens.
+    const inFlight = holdsOf(({ route }) => route !== "events" && route !== "socket");
     const streams = holdsOf(
-      ({ stream }) => stream !== undefined,
+      ({ stream, socket }) => (stream ?? socket) !== undefined,
       (call) => call.answeredAtMs ?? Infinity,
     );
     const ownSlots = this.#edits(tenant, "own-slots");
     this.#slots("Calls in flight", tenant.name, inFlight, SLOTS.inflight);
-    this.#slots("Open streams", tenant.name, streams, SLOTS.viewers);
+    this.#slots("Open streams and sockets", tenant.name, streams, SLOTS.viewers);
     this.#judge(
       "Calls in flight, under an edited limit",
       tenant.name,

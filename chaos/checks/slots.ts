@@ -1,7 +1,18 @@
 import type { RunRecord } from "../record.ts";
-import { timeOf, type Findings } from "./findings.ts";
+import { describeCall, timeOf, type Findings } from "./findings.ts";
 
-export function checkSlots({ rounds, rests, hasTimersLeft }: RunRecord, findings: Findings): void {
+export function checkSlots(record: RunRecord, findings: Findings): void {
+  const { calls, rounds, rests, hasTimersLeft } = record;
+  for (const call of calls) {
+    const { stall, stream, socket } = call;
+    if (!stall) continue;
+    findings.expect(
+      `A ${socket ? "socket" : stream ? "stream" : "plain reply"} that is left unread is let go`,
+      stall.slotsHeld === 0 && stall.isUpstreamClosed,
+      () =>
+        `${describeCall(call)} left ${stall.slotsHeld} slots held, and its upstream ${stall.isUpstreamClosed ? "closed" : "open"}`,
+    );
+  }
   for (const { tenant, after } of rounds) {
     findings.expect(
       "A tenant's slots are free after its round",

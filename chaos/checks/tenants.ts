@@ -1,15 +1,17 @@
 import type { Target } from "../orders.ts";
-import { ROUTES, TIMEOUT_MS } from "../policy.ts";
-import { markOf, objectOf, spanOf, type Call, type RunRecord } from "../record.ts";
-import { isAdmitted } from "./charges.ts";
+import { ROUTES } from "../policy.ts";
+import { markOf, meetsRevocation, objectOf, spanOf, type Call, type RunRecord } from "../record.ts";
+import { CLOSE_CODES } from "../sockets/conversation.ts";
 import { describeCall, groupBy, type Findings } from "./findings.ts";
 
 /** Refusals of a tenant that asks for too much, or of an upstream that all of them fill. */
 const LIMIT_CODES =
   /^(?:rate_limited|too_many_\w+|balance_exhausted|overloaded|queue_timeout|circuit_open)$/;
 
-const isServed = ({ status = 0, stream, ending }: Call): boolean =>
-  status >= 200 && status < 300 && ending === "whole" && !stream?.errorCode;
+function isServed({ status = 0, stream, socket, ending }: Call): boolean {
+  if (socket) return Object.values(CLOSE_CODES).includes(socket.closeCode ?? 0);
+  return status >= 200 && status < 300 && ending === "whole" && !stream?.errorCode;
+}
 
 function isHitByFault(record: RunRecord, call: Call): boolean {
   const targets: Target[] = [
@@ -20,25 +22,13 @@ function isHitByFault(record: RunRecord, call: Call): boolean {
   return record.faultsDuring(spanOf(call), ...targets).length > 0;
 }
 
-/** On a busy machine, a time-out can beat a good upstream, or close a connection that is still unread. */
-function isLate(call: Call): boolean {
-  const { code, status, isOnKeptConnection, sentAtMs, endedAtMs } = call;
-  const isSlow = endedAtMs - sentAtMs >= TIMEOUT_MS;
-  if (status === undefined) return !isAdmitted(call) && (isSlow || isOnKeptConnection === true);
-  return code === "upstream_timeout" && isSlow;
-}
-
 function isOwedAnswer(record: RunRecord, call: Call): boolean {
-  return call.client === "well" && call.upstream === "well" && !isHitByFault(record, call);
-}
-
-/** The calls that are not judged for being late. The report shows them, as many would mean a fault. */
-export function lateCalls(record: RunRecord): Call[] {
-  return record.calls.filter((call) => isLate(call) && isOwedAnswer(record, call));
+  const isWellMade = call.client === "well" && call.upstream === "well" && !meetsRevocation(call);
+  return isWellMade && !isHitByFault(record, call);
 }
 
 function checkHarm(record: RunRecord, call: Call, findings: Findings): void {
-  if (!isOwedAnswer(record, call) || isLate(call)) return;
+  if (!isOwedAnswer(record, call)) return;
   const describe = (): string => describeCall(call);
   if (call.tenant.role === "quiet")
     findings.expect("A quiet tenant is always served", isServed(call), describe);

@@ -2,16 +2,20 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Dice } from "../dice.ts";
 import { lookUntil, SLOT_PATIENCE_MS } from "../patience.ts";
 import { LIVE_ROUTES, ODOMETER } from "../policy.ts";
-import type { Call, Edit, Reading, Tenant } from "../record.ts";
+import type { ApiKey, Call, Edit, Reading, Tenant } from "../record.ts";
 import type { Client } from "./client.ts";
 import { JobOwner } from "./job-owner.ts";
-import { anyWish } from "./wishes.ts";
+import { makeKey, revoke } from "./keys.ts";
+import { anyWish, STALLS } from "./wishes.ts";
 
 const CALLS_PER_CALLER = 6;
 /** Of rounds. More callers then ask for what is scarce, as fast as they are refused. */
 const FLOODED_SHARE = 0.5;
 const CALLS_PER_FLOOD = 240;
 const FLOODERS = 12;
+/** Of calls: those with the round's key, which is revoked on the way, and those with an earlier round's. */
+const KEY_SHARES = { current: 0.2, earlier: 0.05 };
+const KEY_LIFE_MS_MAX = 1500;
 
 interface LimitView {
   readonly name: string;
@@ -29,8 +33,12 @@ export class BusyTenant {
   readonly #client: Client;
   #reading: Reading | undefined;
   #allowance = 0;
+  #turn: number;
+  readonly #keys: ApiKey[] = [];
 
-  constructor(client: Client) {
+  /** Tenants begin at different turns, so that even a short run has every kind of stall. */
+  constructor(client: Client, firstTurn: number) {
+    this.#turn = firstTurn;
     this.#client = client;
     this.tenant = client.tenant;
     this.jobs = new JobOwner(client);
@@ -46,15 +54,20 @@ export class BusyTenant {
   async playRound(): Promise<boolean> {
     const { dice, record, tenant } = this.#client;
     const callers = Array.from({ length: dice.between(2, 6) }, () => new Dice(dice.seed()));
-    const [calls, flood] = await Promise.all([
-      Promise.all(callers.map((own) => this.#keepCalling(own))),
+    const key = await makeKey(this.#client);
+    const work = Promise.all([
+      Promise.all(callers.map((own) => this.#keepCalling(own, key))),
       this.#flood(dice.chance(FLOODED_SHARE) ? CALLS_PER_FLOOD : 0),
       sleep(dice.between(0, 300)).then(() => this.#editLimits()),
+      sleep(dice.between(0, KEY_LIFE_MS_MAX)).then(() => key && revoke(this.#client, key)),
       this.jobs.peek(),
     ]);
+    const [[mixed, flood], stalled] = await Promise.all([work, this.#stall(work)]);
+    const calls = [...mixed.flat(), ...flood, ...stalled];
+    if (key) this.#keys.push(key);
     const before = this.#reading;
     const after = (this.#reading = await this.readAtRest());
-    if (before) record.rounds.push({ tenant, calls: [...calls.flat(), ...flood], before, after });
+    if (before) record.rounds.push({ tenant, calls, before, after });
     await this.jobs.poll();
     return after.slotsHeld === 0;
   }
@@ -70,15 +83,28 @@ export class BusyTenant {
     return reading;
   }
 
-  async #keepCalling(dice: Dice): Promise<Call[]> {
+  async #keepCalling(dice: Dice, key: ApiKey | undefined): Promise<Call[]> {
     const calls: Call[] = [];
     for (let made = 0; made < CALLS_PER_CALLER; made++) {
-      const [wish, seed] = [anyWish(dice), dice.seed()];
+      const [wish, seed] = [{ ...anyWish(dice), apiKey: this.#pickKey(dice, key) }, dice.seed()];
       if (wish.route === "job") calls.push(...(await this.jobs.submit(wish, seed)));
       else calls.push(await this.#client.call(wish, seed));
       await sleep(dice.between(0, 60));
     }
     return calls;
+  }
+
+  #pickKey(dice: Dice, current: ApiKey | undefined): ApiKey | undefined {
+    if (dice.chance(KEY_SHARES.earlier)) return dice.pick(this.#keys);
+    return dice.chance(KEY_SHARES.current) ? current : undefined;
+  }
+
+  /** In half of the rounds. A client stays paused until the other `work` is done and the slots are free. */
+  async #stall(work: Promise<unknown>): Promise<Call[]> {
+    const wish = STALLS[this.#turn++ % (2 * STALLS.length)];
+    const untilRest = (): Promise<number> =>
+      work.then(async () => (await this.readAtRest()).slotsHeld);
+    return wish ? [await this.#client.call({ ...wish, untilRest })] : [];
   }
 
   async #flood(length: number): Promise<Call[]> {

@@ -4,9 +4,11 @@ import { text } from "node:stream/consumers";
 import { SignJWT } from "jose";
 import type { Dice } from "../dice.ts";
 import type { Gateway } from "../gateway.ts";
+import { lookUntil, OVERDUE_MS, SLOT_PATIENCE_MS } from "../patience.ts";
 import { SECRETS } from "../policy.ts";
 import type { Call, RunRecord, Tenant } from "../record.ts";
-import { agent, OVERDUE_MS, perform } from "./wire.ts";
+import { dial } from "../sockets/dial.ts";
+import { agent, perform } from "./wire.ts";
 
 export const USERS = ["ann", "bob"] as const;
 
@@ -22,7 +24,20 @@ export interface Reply<Body> {
 }
 
 export type Wish = Pick<Call, "route"> &
-  Partial<Pick<Call, "user" | "isStream" | "client" | "upstream" | "key" | "original">>;
+  Partial<
+    Pick<Call, "user" | "isStream" | "client" | "upstream" | "key" | "original" | "apiKey">
+  > & {
+    /** For a client that stops reading a flood: waits for the tenant's slots, and counts those still held. */
+    readonly untilRest?: () => Promise<number>;
+  };
+
+/** The gateway alone must end the call, while its client reads nothing. */
+async function stall(call: Call, untilRest: Wish["untilRest"]): Promise<void> {
+  const slotsHeld = (await untilRest?.()) ?? NaN;
+  const isClosed = (): boolean => call.visits.every((visit) => visit.isClosed);
+  const patienceMs = slotsHeld === 0 ? SLOT_PATIENCE_MS : 0;
+  call.stall = { slotsHeld, isUpstreamClosed: await lookUntil(isClosed, Boolean, patienceMs) };
+}
 
 /** Calls one of the gateway's own routes. */
 export async function ask<Body>(
@@ -66,10 +81,11 @@ export class Client {
     this.#gateway = gateway;
   }
 
-  async call(wish: Wish, seed: number = this.dice.seed()): Promise<Call> {
-    const { user = USERS[0] } = wish;
-    const token = await this.#tokenOf(user);
-    const url = await this.#gateway.url();
+  async call({ untilRest, ...wish }: Wish, seed: number = this.dice.seed()): Promise<Call> {
+    const user = wish.apiKey?.user ?? wish.user ?? USERS[0];
+    const token = wish.apiKey?.secret ?? (await this.#tokenOf(user));
+    const isolate = this.#gateway.nextIsolate();
+    const url = await this.#gateway.url(isolate);
     const call: Call = {
       isStream: false,
       client: "well",
@@ -78,13 +94,17 @@ export class Client {
       id: this.record.calls.length,
       tenant: this.tenant,
       user,
+      isolate,
       seed,
       visits: [],
       sentAtMs: Infinity,
       endedAtMs: Infinity,
     };
     this.record.calls.push(call);
-    await perform(call, url, token);
+    let stalled: Promise<void> | undefined;
+    const stayPaused = (): Promise<void> => (stalled = stall(call, untilRest));
+    await (call.route === "socket" ? dial : perform)(call, { url, token, stayPaused });
+    await stalled;
     return call;
   }
 
@@ -95,7 +115,7 @@ export class Client {
   #tokenOf(user: string): Promise<string> {
     const { name, role, algorithm } = this.tenant;
     // A quiet tenant has the busy ones' plan, so whatever is wrongly shared by plan reaches it.
-    const plan = `${role === "lone" ? "lone" : "busy"}-${algorithm}`;
+    const plan = role === "keyed" ? role : `${role === "lone" ? "lone" : "busy"}-${algorithm}`;
     const token =
       this.#tokens.get(user) ??
       new SignJWT({ tenant_id: name, sub: user, plan, scope: "sluice:manage" })

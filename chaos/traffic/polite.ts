@@ -7,6 +7,7 @@ const QUIET_WISHES: readonly Wish[] = [
   { route: "plain" },
   { route: "pooled" },
   { route: "mcp" },
+  { route: "socket" },
   { route: "events", isStream: true },
 ];
 

@@ -1,18 +1,25 @@
 import { Agent, request, type ClientRequest, type IncomingMessage } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
+import { compareReply } from "../checks/compare-reply.ts";
 import { compareStream } from "../checks/compare-stream.ts";
 import { Dice } from "../dice.ts";
-import { BODY_BYTES_MAX, OUTPUT_TOKENS_MAX, TIMEOUT_MS } from "../policy.ts";
+import { OVERDUE_MS } from "../patience.ts";
+import { BODY_BYTES_MAX, CALL_HEADER, OUTPUT_TOKENS_MAX } from "../policy.ts";
 import type { Call } from "../record.ts";
-import { asksForUsage, scriptOf } from "../upstream/script.ts";
-import { CALL_HEADER } from "../upstream/server.ts";
+import { asksForUsage, replyOf, scriptOf } from "../upstream/script.ts";
 
-/** Far above any queue's wait and any time-out of the policy. */
-export const OVERDUE_MS = 60_000;
 const TRICKLE_PIECES = 4;
 
 /** It drops an idle connection before workerd does, or a request could meet one that is closing. */
 export const agent = new Agent({ keepAlive: true, timeout: 1000 });
+
+/** What a call needs in order to be made. */
+export interface Line {
+  readonly url: string;
+  readonly token: string;
+  /** Resolves when a client that has stopped reading a flood is to read on. */
+  readonly stayPaused: () => Promise<void>;
+}
 
 interface Message {
   readonly method: string;
@@ -73,54 +80,61 @@ async function upload(
   outgoing.end();
 }
 
-async function download(
-  call: Call,
-  incoming: IncomingMessage,
-  onChunk: (chunk: Buffer) => void,
-): Promise<void> {
+export function headersOf(call: Call, token: string): Record<string, string> {
+  return {
+    authorization: `Bearer ${token}`,
+    "sluice-tenant": "somebody-else",
+    [CALL_HEADER]: String((call.original ?? call).id),
+  };
+}
+
+export function noteHead(call: Call, incoming: IncomingMessage): void {
   call.answeredAtMs = Date.now();
   call.status = incoming.statusCode;
   const figure = (name: string): number | undefined =>
     name in incoming.headers ? Number(incoming.headers[name]) : undefined;
   call.retryAfterMs = figure("retry-after-ms");
   call.retryAfterSeconds = figure("retry-after");
-  if (call.client === "pause") {
-    const isFlooded = call.upstream === "flood" && call.status === 200;
-    await sleep(isFlooded ? 1.5 * TIMEOUT_MS : 200);
-    if (isFlooded) call.readAheadBytes = call.visits[0]?.writtenBytes;
-  }
+}
+
+async function download(
+  call: Call,
+  incoming: IncomingMessage,
+  { stayPaused }: Line,
+  onChunk: (chunk: Buffer) => void,
+): Promise<void> {
+  noteHead(call, incoming);
+  if (call.client === "pause")
+    await (call.upstream === "flood" && call.status === 200 ? stayPaused() : sleep(200));
   for await (const chunk of incoming) onChunk(chunk as Buffer);
 }
 
-function noteBody(call: Call, text: string): void {
+export function noteBody(call: Call, text: string): void {
   const member = (name: string): string | undefined =>
     new RegExp(`"${name}":"([^"]+)"`).exec(text)?.[1];
   if (call.status === 202) call.jobId = member("id");
   else if (call.status !== 200) call.code = member("code");
-  else if (!call.isStream) call.mark = member("mark");
-  else {
+  else if (!call.isStream) {
+    const visit = call.visits.at(-1);
+    call.mark = member("mark");
+    call.reply = compareReply(visit ? replyOf(call, visit) : [], text);
+  } else {
     const format = call.route === "lines" ? "ndjson" : "sse";
     call.stream = compareStream(scriptOf(call), text, format, call.ending === "whole");
   }
 }
 
 /** Makes the call in its client's manner, and notes on it what came back. */
-export async function perform(call: Call, gatewayUrl: string, token: string): Promise<void> {
+export async function perform(call: Call, line: Line): Promise<void> {
   const dice = new Dice(call.seed + 2);
   const { method, path, headers, json } = messageOf(call);
   const chunks: Buffer[] = [];
   const timers: NodeJS.Timeout[] = [];
   call.sentAtMs = Date.now();
-  const outgoing = request(gatewayUrl + path, {
+  const outgoing = request(line.url + path, {
     method,
     agent: call.client === "well" ? agent : false,
-    headers: {
-      ...headers,
-      authorization: `Bearer ${token}`,
-      "content-type": "application/json",
-      "sluice-tenant": "somebody-else",
-      [CALL_HEADER]: (call.original ?? call).id,
-    },
+    headers: { ...headers, ...headersOf(call, line.token), "content-type": "application/json" },
   });
 
   call.ending = await new Promise((end) => {
@@ -138,7 +152,7 @@ export async function perform(call: Call, gatewayUrl: string, token: string): Pr
         // A flood that never stalled can take a slow machine minutes to read.
         if (call.upstream === "flood") overdue.refresh();
       };
-      download(call, incoming, onChunk).then(
+      download(call, incoming, line, onChunk).then(
         () => end("whole"),
         () => end("broken"),
       );
@@ -146,7 +160,6 @@ export async function perform(call: Call, gatewayUrl: string, token: string): Pr
     void upload(call, outgoing, json ? JSON.stringify(json) : "", dice);
   });
   call.endedAtMs = Date.now();
-  call.isOnKeptConnection = outgoing.reusedSocket;
   timers.forEach(clearTimeout);
   if (call.ending === "left" && call.client === "reset") outgoing.socket?.resetAndDestroy();
   if (call.ending !== "whole") outgoing.destroy();

@@ -12,10 +12,11 @@ const ROUTE_WEIGHTS: Partial<Record<RouteName, number>> = {
   lines: 4,
   mcp: 10,
   chat: 12,
+  socket: 16,
   job: 6,
 };
 
-const CLIENT_WEIGHTS: Record<ClientManner, number> = {
+const CLIENT_WEIGHTS: Partial<Record<ClientManner, number>> = {
   well: 86,
   reset: 5,
   close: 3,
@@ -38,15 +39,37 @@ const UPSTREAM_WEIGHTS = {
 };
 const STREAM_WEIGHTS = { ...UPSTREAM_WEIGHTS, cut: 8, "huge event": 4 };
 
-/** Of `events` calls. Each moves megabytes. */
-const FLOOD_SHARE = 0.01;
+/** On a WebSocket, `cut` drops the connection, and `short` closes without hearing the client out. */
+const SOCKET_WEIGHTS = {
+  client: { well: 60, reset: 15, close: 10, pause: 8, oversize: 7 },
+  upstream: {
+    well: 60,
+    hang: 0.5,
+    reset: 2,
+    "429": 2,
+    cut: 12,
+    short: 10,
+    pause: 8,
+    "huge event": 7,
+  },
+};
+
+/** Floods to a reader that has stopped reading. Each moves megabytes. */
+export const STALLS: readonly Wish[] = [
+  { route: "download", client: "pause", upstream: "flood" },
+  { route: "socket", client: "pause", upstream: "flood" },
+  { route: "events", isStream: true, client: "pause", upstream: "flood" },
+  { route: "socket", client: "flood", upstream: "pause" },
+];
 
 /** A busy tenant's next call: any route, and now and then a client or an upstream that misbehaves. */
 export function anyWish(dice: Dice): Wish {
   const route = dice.weighted(ROUTE_WEIGHTS);
   const user = dice.chance(0.7) ? USERS[0] : USERS[1];
-  if (route === "events" && dice.chance(FLOOD_SHARE))
-    return { route, user, isStream: true, client: "pause", upstream: "flood" };
+  if (route === "socket") {
+    const { client, upstream } = SOCKET_WEIGHTS;
+    return { route, user, client: dice.weighted(client), upstream: dice.weighted(upstream) };
+  }
 
   const mayStream = route === "mcp" || route === "chat";
   const isStream = route === "events" || route === "lines" || (mayStream && dice.chance(0.6));

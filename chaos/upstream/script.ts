@@ -1,7 +1,7 @@
 // What the upstream says to a call. It follows from the call alone, so the client can tell what was sent.
 import { Dice } from "../dice.ts";
 import { EVENT_BYTES_MAX, OUTPUT_TOKENS_MAX, PROGRESS_BYTES_MAX } from "../policy.ts";
-import type { Call } from "../record.ts";
+import type { Call, Visit } from "../record.ts";
 
 export const FLOOD_BYTES = 64 * 1024 * 1024;
 const FLOOD_EVENT_BYTES = 32 * 1024;
@@ -40,6 +40,12 @@ export function rubbish(dice: Dice): string {
   return `?${String.fromCharCode(...codes).replace(/[\r\n]/g, "?")}`;
 }
 
+function floodOf<Part>(partOf: (text: string) => Part): Part[] {
+  const filler = "x".repeat(FLOOD_EVENT_BYTES);
+  const length = FLOOD_BYTES / FLOOD_EVENT_BYTES;
+  return Array.from({ length }, (_, at) => partOf(`${at} ${filler}`));
+}
+
 interface Dialect {
   readonly lossless: (text: string) => object;
   readonly progress?: (key: string, percent: number, note: string) => object;
@@ -64,6 +70,20 @@ const MCP: Dialect = {
 
 const CHAT: Dialect = { lossless: (content) => ({ choices: [{ index: 0, delta: { content } }] }) };
 
+/** The body of a plain answer, in the parts in which it is written. */
+export function replyOf(call: Call, { manner, tenant }: Visit): string[] {
+  const dice = new Dice(call.seed);
+  if (manner === "flood") return floodOf((text) => text);
+  if (manner === "rubbish") return [rubbish(dice)];
+  const text = JSON.stringify({
+    mark: `${tenant}/${call.id}`,
+    padding: "x".repeat(dice.chance(0.05) ? 40_000 : 20),
+    ...(call.route === "chat" && { choices: [], usage: usageOf(call) }),
+    ...(call.route === "mcp" && { jsonrpc: "2.0", id: 1, result: {} }),
+  });
+  return dice.chance(0.5) ? [text] : [text.slice(0, -10), text.slice(-10)];
+}
+
 export function scriptOf(call: Call): ScriptedEvent[] {
   const dice = new Dice(call.seed);
   const { lossless, progress, end } =
@@ -72,11 +92,7 @@ export function scriptOf(call: Call): ScriptedEvent[] {
     call.route === "lines" ? `${data}\n` : `data: ${data}\n\n`;
   const event = (json: object): string => framed(bytesOf(json));
 
-  if (call.upstream === "flood") {
-    const filler = "x".repeat(FLOOD_EVENT_BYTES);
-    const length = FLOOD_BYTES / FLOOD_EVENT_BYTES;
-    return Array.from({ length }, (_, at) => ({ text: framed(`${at} ${filler}`) }));
-  }
+  if (call.upstream === "flood") return floodOf((text) => ({ text: framed(text) }));
 
   const keys = call.route === "mcp" ? ["a"] : ["a", "b"];
   const events = Array.from({ length: dice.between(3, 40) }, (_, at): ScriptedEvent => {

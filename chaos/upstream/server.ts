@@ -2,11 +2,13 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { listenOnLoopback } from "../../scripts/lib/loopback.ts";
+import { sumOf } from "../checks/findings.ts";
 import { Dice } from "../dice.ts";
+import { CALL_HEADER } from "../policy.ts";
 import type { Call, RunRecord, Visit } from "../record.ts";
-import { rubbish, scriptOf, usageOf } from "./script.ts";
+import { accept } from "../sockets/accept.ts";
+import { replyOf, rubbish, scriptOf } from "./script.ts";
 
-export const CALL_HEADER = "x-call";
 const FREEZE_MS = 1000;
 
 /** One answer of the upstream, in the manner that its call asks for. */
@@ -38,15 +40,16 @@ class Answer {
 
     const [type, parts] = this.#call.isStream ? this.#stream() : this.#plain();
     if (manner === "short" || manner === "long") return this.#lie(type, parts.join(""));
-    const isSized = parts.length === 1 && this.#dice.chance(0.7);
+    const isSized = !this.#call.isStream && this.#dice.chance(0.6);
     this.#response.writeHead(200, {
       "content-type": type,
-      ...(isSized && { "content-length": parts.join("").length }),
+      ...(isSized && { "content-length": sumOf(parts, ({ length }) => length) }),
     });
     if (manner === "cut" || manner === "freeze") return this.#breakOff(parts);
     // The gateway gives up on such an event, at a moment that the upstream cannot know.
     if (manner === "huge event") this.#noteDone();
     await this.#write(parts.slice(0, -1));
+    if (manner === "endless") return;
     this.#noteDone();
     this.#response.end(parts.at(-1) ?? "", "latin1");
   }
@@ -57,15 +60,7 @@ class Answer {
   }
 
   #plain(): [type: string, parts: string[]] {
-    const call = this.#call;
-    const answer = {
-      mark: `${this.#visit.tenant}/${call.id}`,
-      padding: "x".repeat(this.#dice.chance(0.05) ? 40_000 : 20),
-      ...(call.route === "chat" && { choices: [], usage: usageOf(call) }),
-      ...(call.route === "mcp" && { jsonrpc: "2.0", id: 1, result: {} }),
-    };
-    const text = this.#visit.manner === "rubbish" ? rubbish(this.#dice) : JSON.stringify(answer);
-    return ["application/json", [text]];
+    return ["application/json", replyOf(this.#call, this.#visit)];
   }
 
   /** In pieces that have nothing to do with the events' edges. */
@@ -124,7 +119,7 @@ class Answer {
   }
 }
 
-function receive(call: Call, request: IncomingMessage, response: ServerResponse): void {
+function noteVisit(call: Call, request: IncomingMessage): Visit {
   const header = (name: string): string | undefined => request.headersDistinct[name]?.join();
   // Most calls are answered well at the second try. The others' jobs end up dead.
   const isMended = call.visits.length > 0 && call.seed % 4 > 0 && !call.isStream;
@@ -140,6 +135,11 @@ function receive(call: Call, request: IncomingMessage, response: ServerResponse)
     writtenBytes: 0,
   };
   call.visits.push(visit);
+  return visit;
+}
+
+function receive(call: Call, request: IncomingMessage, response: ServerResponse): void {
+  const visit = noteVisit(call, request);
   const answer = new Answer(call, visit, response);
   request.on("data", (chunk: Buffer) => (visit.bodyBytes += chunk.length));
   request.on("end", () => void answer.give());
@@ -147,10 +147,17 @@ function receive(call: Call, request: IncomingMessage, response: ServerResponse)
 
 /** Stands in for every upstream, and adds what it sees to the record. */
 export async function startUpstream(record: RunRecord): Promise<{ url: string; stop(): void }> {
+  const callOf = ({ headers }: IncomingMessage): Call | undefined =>
+    record.calls[Number(headers[CALL_HEADER])];
   const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
-    const call = record.calls[Number(request.headers[CALL_HEADER])];
+    const call = callOf(request);
     if (call) receive(call, request, response);
     else response.writeHead(404).end();
+  });
+  server.on("upgrade", (request) => {
+    const call = callOf(request);
+    if (call) void accept(call, noteVisit(call, request), request);
+    else request.socket.destroy();
   });
   const url = await listenOnLoopback(server, 0);
   return { url, stop: () => server.close().closeAllConnections() };

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { checkPromise, PROMISES } from "../../chaos/checks/index.ts";
+import { ISOLATES } from "../../chaos/policy.ts";
 import { runChaos } from "../../chaos/run.ts";
 
 // Its length is in calls and faults, so a busy machine takes longer and judges no less.
@@ -20,6 +21,10 @@ test(
     expect(new Set(record.faults.map(({ kind }) => kind))).toEqual(
       new Set(["SIGKILL", "abort", "refused writes", "lost writes", "changed policy"]),
     );
+    expect(new Set(record.calls.map(({ isolate }) => isolate))).toEqual(new Set(ISOLATES));
+    expect(record.calls.some(({ socket }) => socket?.receivedMessages)).toBe(true);
+    expect(record.calls.some(({ stall }) => stall)).toBe(true);
+    expect(record.calls.some(({ route, status }) => route === "held" && status === 401)).toBe(true);
     for (const promise of PROMISES) {
       const { breaches, tallies } = checkPromise(promise, record);
       expect.soft(breaches, promise).toEqual([]);

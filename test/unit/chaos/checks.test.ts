@@ -1,10 +1,15 @@
 import { describe, expect, test } from "vitest";
 import { checkPromise, PROMISES } from "../../../chaos/checks/index.ts";
-import { BODY_BYTES_MAX, EVENT_BYTES_MAX, QUEUE_MAX } from "../../../chaos/policy.ts";
+import {
+  BODY_BYTES_MAX,
+  EVENT_BYTES_MAX,
+  MESSAGE_BYTES_MAX,
+  QUEUE_MAX,
+} from "../../../chaos/policy.ts";
 import { RunRecord } from "../../../chaos/record.ts";
 
 const tenantOf = (role) => ({ name: role, role, algorithm: "token-bucket" });
-const [BUSY, LONE, QUIET] = ["busy", "lone", "quiet"].map(tenantOf);
+const [BUSY, LONE, QUIET, KEYED] = ["busy", "lone", "quiet", "keyed"].map(tenantOf);
 const MIB = 2 ** 20;
 
 /** A small run in which every promise holds. */
@@ -74,6 +79,47 @@ function soundRun() {
   const refused = refuse(LONE, 1000);
   const retry = serve(LONE, 2220);
   const quiet = serve(QUIET, 1000);
+  const talk = (sentAtMs) => {
+    const end = {
+      sentMessages: 2,
+      sentBytes: 9,
+      receivedMessages: 2,
+      largestMessageBytes: 5,
+      closeCode: 4001,
+    };
+    const socket = { ...end, act: "close", actedAtMs: sentAtMs + 28 };
+    const call = serve(BUSY, sentAtMs, { route: "socket", status: 101, mark: undefined, socket });
+    Object.assign(call.visits[0], { doneAtMs: undefined, socket: end });
+    return { call, client: socket, upstream: end };
+  };
+  const socket = talk(20_000);
+  const download = serve(BUSY, 21_000, {
+    route: "download",
+    client: "pause",
+    upstream: "flood",
+    ending: "broken",
+    reply: { isUnchanged: true, isComplete: false },
+    stall: { slotsHeld: 0, isUpstreamClosed: true },
+  });
+  download.visits[0].writtenBytes = 8 * MIB;
+
+  const apiKey = { tenant: KEYED, revocation: { startMs: 2000, endMs: 2010 } };
+  const denied = { apiKey, status: 401, code: "unauthorized" };
+  const keyed = {
+    apiKey,
+    early: serve(KEYED, 1000, { apiKey }),
+    racing: serve(KEYED, 2009, { apiKey }),
+    queued: add(KEYED, 1995, { ...denied, route: "held" }),
+    standing: serve(KEYED, 1975, {
+      apiKey,
+      route: "events",
+      upstream: "endless",
+      isStream: true,
+      stream: { ...stream, isComplete: false, errorCode: "revoked" },
+    }),
+    late: add(KEYED, 4000, denied),
+  };
+  record.keys.push(apiKey);
   record.rounds.push(round);
   record.jobs.set(job.id, job);
   record.scales.push({ amount: 1, startMs: 0, endMs: 0 });
@@ -85,7 +131,22 @@ function soundRun() {
       startMs: atMs,
       endMs: atMs,
     });
-  return { record, plain, streamed, round, job, refused, retry, quiet, serve, abort };
+  return {
+    record,
+    plain,
+    streamed,
+    round,
+    job,
+    refused,
+    retry,
+    quiet,
+    socket,
+    download,
+    keyed,
+    serve,
+    talk,
+    abort,
+  };
 }
 
 function brokenBy(spoil) {
@@ -106,6 +167,11 @@ const refuseAgain = ({ retry, refused }) =>
 const failQuiet = ({ quiet }) =>
   Object.assign(quiet, { status: 503, code: "limiter_unavailable", visits: [], mark: undefined });
 const overlap = ({ serve }) => [serve(BUSY, 5000), serve(BUSY, 5008)];
+const closeBoth = ({ client, upstream }, closeCode, act) => {
+  Object.assign(client, { closeCode, act });
+  upstream.closeCode = closeCode;
+};
+const heaps = (mebibytes) => ({ gateway: MIB, "front-1": MIB, "front-2": mebibytes * MIB });
 
 test("a sound run breaks nothing, and gives every promise something to judge", () => {
   expect(brokenBy(() => {})).toEqual([]);
@@ -150,8 +216,73 @@ test.each([
     ],
   ],
   ["bounds", "a long queue", ({ record }) => record.queueLengths.push(QUEUE_MAX + 1)],
-  ["bounds", "a flood that is read on", ({ streamed }) => (streamed.readAheadBytes = 64 * MIB)],
-  ["bounds", "a growing heap", ({ record }) => record.liveBytes.push(9 * MIB, 11 * MIB, 13 * MIB)],
+  [
+    "bounds",
+    "a flood that is read on",
+    ({ download }) => (download.visits[0].writtenBytes = 64 * MIB),
+  ],
+  [
+    "bounds",
+    "a growing heap in any isolate",
+    ({ record }) => record.liveBytes.push(...[9, 11, 13].map(heaps)),
+  ],
+  ["limits", "a socket beyond the stream slots", ({ talk }) => [talk(20_002), talk(20_004)]],
+  ["slots", "a slot that a paused reader keeps", ({ download }) => download.stall.slotsHeld++],
+  [
+    "slots",
+    "an upstream that it keeps",
+    ({ download }) => (download.stall.isUpstreamClosed = false),
+  ],
+  ["streams", "a cut reply that looks whole", ({ download }) => (download.ending = "whole")],
+  ["streams", "a changed reply", ({ download }) => (download.reply.isUnchanged = false)],
+  ["streams", "a wrong message to the client", ({ socket }) => (socket.client.flaw = "swapped")],
+  ["streams", "one to the upstream", ({ socket }) => (socket.upstream.flaw = "swapped")],
+  ["streams", "a message that nobody sent", ({ socket }) => socket.client.receivedMessages++],
+  [
+    "streams",
+    "a close that overtakes a message",
+    ({ socket }) => socket.upstream.receivedMessages--,
+  ],
+  [
+    "streams",
+    "a socket that ends with no code",
+    ({ socket }) => (socket.upstream.closeCode = 1006),
+  ],
+  ["streams", "a code without its cause", ({ socket }) => (socket.upstream.closeCode = 1013)],
+  [
+    "bounds",
+    "a large message",
+    ({ socket }) => (socket.client.largestMessageBytes = MESSAGE_BYTES_MAX + 1),
+  ],
+  [
+    "bounds",
+    "a socket's flood that is read on",
+    ({ socket }) => [(socket.call.client = "flood"), (socket.client.sentBytes = 64 * MIB)],
+  ],
+  [
+    "keys",
+    "a revoked key's call at the upstream",
+    ({ keyed }) => (keyed.late.visits = keyed.early.visits),
+  ],
+  ["keys", "a revoked key that is not told so", ({ keyed }) => (keyed.late.status = 429)],
+  ["keys", "a queued call that is sent", ({ keyed }) => (keyed.queued.visits = keyed.early.visits)],
+  ["keys", "a call that is sent long after", ({ keyed }) => (keyed.racing.visits[0].atMs = 6000)],
+  ["keys", "a stream that outlives its key", ({ keyed }) => (keyed.standing.endedAtMs = 12_000)],
+  [
+    "keys",
+    "a revocation that is never answered",
+    ({ keyed }) => (keyed.apiKey.revocation.endMs = Infinity),
+  ],
+  [
+    "keys",
+    "a live key that is refused",
+    ({ keyed, abort }) => [abort(KEYED, 1010), (keyed.early.status = 401)],
+  ],
+  [
+    "tenants",
+    "a time-out before a good upstream",
+    ({ quiet }) => Object.assign(quiet, { status: 504, code: "upstream_timeout", endedAtMs: 5000 }),
+  ],
   ["jobs", "a job that never ends", ({ job }) => (job.status = "running")],
   ["jobs", "a job that vanishes", ({ job }) => delete job.listedStatus],
   ["jobs", "a wrong result", ({ job }) => (job.resultMark = "busy/99")],
@@ -174,6 +305,18 @@ describe("a stated exception excuses", () => {
     [
       "a lease that a crash cost",
       ({ round, abort }) => [abort(BUSY, 1500), (round.after.requests += 3)],
+    ],
+    [
+      "a socket's 1012 after a restart",
+      (run) => [closeBoth(run.socket, 1012), run.abort(BUSY, 20_010)],
+    ],
+    [
+      "the messages behind one that is too large",
+      ({ socket }) => [
+        closeBoth(socket, 1009, "oversize"),
+        (socket.call.client = "oversize"),
+        socket.upstream.receivedMessages--,
+      ],
     ],
     ["a crash during a wait", (run) => [refuseAgain(run), run.abort(LONE, 1500)]],
     ["a failure of the tenant's own object", (run) => [failQuiet(run), run.abort(QUIET, 1010)]],

@@ -1,16 +1,23 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { PROMISES } from "../../../chaos/checks/index.ts";
-import { SABOTAGES, sabotagedSource } from "../../../chaos/sabotage.ts";
+import { SABOTAGE_NAMES, sabotaged, SABOTAGES } from "../../../chaos/sabotage.ts";
 
-test.each(PROMISES)("the sabotage of %s still applies", (promise) => {
-  const sabotage = SABOTAGES[promise];
-  expect(sabotagedSource(sabotage)).not.toBe(readFileSync(sabotage.file, "utf8"));
+const sourceOf = ({ file }) => readFileSync(file, "utf8");
+
+test.each(SABOTAGE_NAMES)("the sabotage %s still applies", (name) => {
+  const source = sourceOf(SABOTAGES[name]);
+  expect(sabotaged(source, SABOTAGES[name])).not.toBe(source);
+});
+
+test("every promise has a sabotage of its own name", () => {
+  expect(PROMISES.map((promise) => SABOTAGES[promise]?.promise)).toEqual(PROMISES);
 });
 
 test.each([
   ["is gone", "no such code", /0 times, not once/],
   ["is ambiguous", "nowMs", /\d\d times, not once/],
 ])("a sabotage whose snippet %s fails loudly", (_title, snippet, message) => {
-  expect(() => sabotagedSource({ ...SABOTAGES.limits, snippet })).toThrow(message);
+  const { limits } = SABOTAGES;
+  expect(() => sabotaged(sourceOf(limits), { ...limits, snippet })).toThrow(message);
 });

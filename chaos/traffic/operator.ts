@@ -1,0 +1,41 @@
+import type { Gateway } from "../gateway.ts";
+import { lookUntil, SLOT_PATIENCE_MS } from "../patience.ts";
+import { SECRETS } from "../policy.ts";
+import { ask, type Reply } from "./client.ts";
+
+interface UpstreamView {
+  readonly name: string;
+  readonly slots?: { readonly in_use: number };
+  readonly queues?: readonly { readonly length: number }[];
+}
+
+export const waitingAt = ({ queues = [] }: UpstreamView): number =>
+  queues.reduce((sum, { length }) => sum + length, 0);
+
+export const inUseAt = (upstream: UpstreamView): number =>
+  (upstream.slots?.in_use ?? 0) + waitingAt(upstream);
+
+/** Watches and steers the upstreams, through the operator's routes. */
+export class Operator {
+  readonly #gateway: Gateway;
+
+  constructor(gateway: Gateway) {
+    this.#gateway = gateway;
+  }
+
+  /** Absent while its object cannot be reached. */
+  async readUpstream(name: string): Promise<UpstreamView | undefined> {
+    const { body } = await this.#ask<{ upstreams?: UpstreamView[] }>("GET", "");
+    return body?.upstreams?.find((it) => it.name === name && it.queues);
+  }
+
+  async setPaused(name: string, paused: boolean): Promise<void> {
+    const patch = (): Promise<Reply<unknown>> => this.#ask("PATCH", `/${name}`, { paused });
+    const { status } = await lookUntil(patch, (it) => it.status === 200, SLOT_PATIENCE_MS);
+    if (status !== 200) throw new Error(`The upstream ${name} cannot be steered: ${status}`);
+  }
+
+  #ask<Body>(method: string, path: string, json?: object): Promise<Reply<Body>> {
+    return ask(this.#gateway, SECRETS.ADMIN_TOKEN, method, `/admin/upstreams${path}`, json);
+  }
+}
