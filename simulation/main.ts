@@ -6,7 +6,7 @@ import { SCENARIOS } from "./scenarios/index.ts";
 import { drawTable } from "./table.ts";
 
 const MANUAL_SEED = 1;
-const CHARTS = new URL("../docs/charts/", import.meta.url);
+const CHARTS = new URL("../docs/internals/charts/", import.meta.url);
 
 const seed = Number(process.env.SEED ?? MANUAL_SEED);
 if (!Number.isInteger(seed) || seed < 0 || seed >= 2 ** 31) {
@@ -23,4 +23,6 @@ for (const scenario of SCENARIOS) {
     writeFileSync(new URL(`${scenario.name}.svg`, CHARTS), drawChart(scenario, scheduler, fifo));
   }
 }
-console.log(`Seed ${seed}.${seed === MANUAL_SEED ? " The charts are in docs/charts/." : ""}`);
+console.log(
+  `Seed ${seed}.${seed === MANUAL_SEED ? " The charts are in docs/internals/charts/." : ""}`,
+);

@@ -1,4 +1,4 @@
-// The spellings of docs/policy.md, each as one pattern. Undefined stands for a refusal.
+// The spellings of docs/reference/policy.md, each as one pattern. Undefined stands for a refusal.
 const NUMBER = String.raw`\d+(?:_\d+)*(?:\.\d+)?`;
 const DAY_MS = 86_400_000n;
 const MONTH_MS = 30n * DAY_MS;

@@ -8,16 +8,20 @@ import { chat as chatRequest } from "../support/pools.ts";
 import { eventually } from "../support/wire.ts";
 
 describe("Put a budget on an LLM API", () => {
-  const guide = useGuide("docs/budgets.md", "Write the policy", async (request, response) => {
-    const received = { authorization: request.headers.authorization, ...(await json(request)) };
-    const usage = {
-      prompt_tokens: Number(request.headers["test-input"] ?? 1000),
-      prompt_tokens_details: { cached_tokens: 400 },
-      completion_tokens: 200,
-    };
-    response.setHeader("content-type", "application/json");
-    response.end(JSON.stringify({ received, usage }));
-  });
+  const guide = useGuide(
+    "docs/guides/llm-budgets.md",
+    "Write the policy",
+    async (request, response) => {
+      const received = { authorization: request.headers.authorization, ...(await json(request)) };
+      const usage = {
+        prompt_tokens: Number(request.headers["test-input"] ?? 1000),
+        prompt_tokens_details: { cached_tokens: 400 },
+        completion_tokens: 200,
+      };
+      response.setHeader("content-type", "application/json");
+      response.end(JSON.stringify({ received, usage }));
+    },
+  );
 
   function chat(caller, request, headers) {
     const apiKey = caller.headers.authorization.replace("Bearer ", "");
@@ -68,7 +72,7 @@ describe("Put a budget on an LLM API", () => {
 });
 
 describe("Put a budget on an upstream that states its own costs", () => {
-  const guide = useGuide("docs/budgets.md", "Other upstreams", (request, response) => {
+  const guide = useGuide("docs/guides/llm-budgets.md", "Other upstreams", (request, response) => {
     const report = request.headers["test-report"];
     response.writeHead(200, report ? { "sluice-usage": report } : {}).end();
   });
@@ -84,9 +88,13 @@ describe("Put a budget on an upstream that states its own costs", () => {
 
 describe("Survive an overload", () => {
   let reply;
-  const guide = useGuide("docs/overload.md", "Write the policy", async (request, response) => {
-    reply(response, await json(request));
-  });
+  const guide = useGuide(
+    "docs/guides/overload.md",
+    "Write the policy",
+    async (request, response) => {
+      reply(response, await json(request));
+    },
+  );
 
   function send(caller, headers) {
     const { path, ...init } = chatRequest({ headers });
@@ -129,7 +137,7 @@ describe("Survive an overload", () => {
 
 describe("Run long work as a job", () => {
   let reply;
-  const guide = useGuide("docs/jobs.md", "Write the policy", async (request, response) => {
+  const guide = useGuide("docs/guides/jobs.md", "Write the policy", async (request, response) => {
     reply(response, await json(request));
   });
 
@@ -171,7 +179,7 @@ describe("Run long work as a job", () => {
 
 describe("Put a bot's webhook behind the gate", () => {
   const updates = [];
-  const guide = useGuide("docs/webhooks.md", "Write the policy", async (request, response) => {
+  const guide = useGuide("docs/guides/jobs.md", "Write the policy", async (request, response) => {
     updates.push({ ...request.headers, ...(await json(request)) });
     response.end();
   });

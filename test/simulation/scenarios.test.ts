@@ -19,8 +19,8 @@ describe.each(SCENARIOS.map((scenario) => [scenario.title, scenario]))("%s", (_t
 
   test("the manual has the table and the chart that `npm run simulate` makes", () => {
     const results = [scenario.run(openScheduler, 1), scenario.run(openFifo, 1)];
-    expect(readFileSync("docs/scheduler.md", "utf8")).toContain(drawTable(...results));
-    expect(readFileSync(`docs/charts/${scenario.name}.svg`, "utf8")).toBe(
+    expect(readFileSync("docs/internals/scheduler.md", "utf8")).toContain(drawTable(...results));
+    expect(readFileSync(`docs/internals/charts/${scenario.name}.svg`, "utf8")).toBe(
       drawChart(scenario, ...results),
     );
   });

@@ -148,7 +148,10 @@ describe("every command", () => {
         stdout: "",
         stderr: expect.stringMatching(/'--nope'.*Usage:/s),
       });
-      const manual = readFileSync(name === "tail" ? "docs/logs.md" : "docs/cli.md", "utf8");
+      const manual = readFileSync(
+        name === "tail" ? "docs/reference/logs.md" : "docs/reference/cli.md",
+        "utf8",
+      );
       for (const option of captures(help.stdout, /^ {2}(--[\w-]+)/gm))
         expect(manual).toContain(`\`${option}`);
     },
@@ -516,7 +519,7 @@ describe("deploy", PATIENCE, () => {
   test("takes the guide's settings: a dry run of staging asks nothing of Cloudflare", async () => {
     const { folder } = await newProject("guided");
     const [domain, staging, limits] = captures(
-      readFileSync("docs/deploy.md", "utf8"),
+      readFileSync("docs/operations/deploy.md", "utf8"),
       /^```ini\n(.*?)^```/gms,
     );
     edit(folder, "wrangler.toml", (text) => [domain, text, staging, limits].join("\n"));

@@ -19,7 +19,7 @@ import { startUpstream } from "../support/upstream.ts";
 const PATIENCE = { timeout: 30_000 };
 
 describe("Put limits inside a Hono app", () => {
-  const page = readFileSync("docs/middleware.md", "utf8");
+  const page = readFileSync("docs/guides/middleware.md", "utf8");
   const samplesIn = (text) => captures(text, /^```ts\n(.*?)^```/gms);
   const config = parseConfig(captures(page, /^```ini\n(.*?)^```/gms)[0]);
   const LEFT_OUT = `
@@ -155,7 +155,7 @@ describe("Put limits inside a Hono app", () => {
 });
 
 test("Put limits in front of an MCP server: a model reads its refusal, and keeps its other tools", async () => {
-  const [toml] = policiesIn(readFileSync("docs/mcp.md", "utf8"));
+  const [toml] = policiesIn(readFileSync("docs/guides/mcp.md", "utf8"));
   const policy = parse(toml);
   const tools = await startSessionServer();
   policy.upstreams.tools.url = tools.url;

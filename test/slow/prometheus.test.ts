@@ -104,7 +104,7 @@ describe.skipIf(missing)("with a real Prometheus", () => {
     ["mock", "steady traffic", 0.5],
   ])("the manual's KEDA query for %s, which has %s, gives %d", async (upstream, _state, factor) => {
     const [query] = captures(
-      readFileSync("docs/alerts.md", "utf8"),
+      readFileSync("docs/operations/monitoring.md", "utf8"),
       /query: >-\n(.*?)\n *threshold/gs,
     );
     const ask = () => prometheus.query(query.replaceAll('"tools"', `"${upstream}"`));

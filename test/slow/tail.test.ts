@@ -71,7 +71,7 @@ afterEach(async () => {
 afterAll(() => rmSync(folder, { recursive: true, force: true, maxRetries: 3 }));
 
 test("Find out why a request was refused: each command prints what the guide shows", async () => {
-  const page = readFileSync("docs/why-refused.md", "utf8");
+  const page = readFileSync("docs/operations/troubleshooting.md", "utf8");
   const [start, variables, ...steps] = [
     ...page.matchAll(/^```sh\n([^`]*)```\n(?:\n```\w+\n([^`]*)```)?/gm),
   ];

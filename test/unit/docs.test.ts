@@ -79,7 +79,9 @@ describe("the policies", () => {
 
   test("are found wherever they stand", () => {
     const pagesOf = (found) => found.map(({ page }) => page);
-    expect(pagesOf(inPages)).toEqual(expect.arrayContaining(["README.md", "docs/policy.md"]));
+    expect(pagesOf(inPages)).toEqual(
+      expect.arrayContaining(["README.md", "docs/reference/policy.md"]),
+    );
     const typed = PAGES.flatMap((page) =>
       captures(read(page), /(createSluicegate)(?:<.*>)?\(\s*\{/g).map(() => page),
     );
@@ -91,7 +93,7 @@ describe("the policies", () => {
 });
 
 describe("the policy reference", () => {
-  const page = read("docs/policy.md");
+  const page = read("docs/reference/policy.md");
   const entries = policyEntries();
   const wordsOf = (table) =>
     entries
@@ -122,7 +124,7 @@ test.each([
   ["Stream errors", Object.keys(STREAM_FAILURES).map((code) => `\`${code}\``)],
   ["Job errors", jobCodes().map((code) => `\`${code}\``)],
 ])("%s: the reference has exactly the gateway's codes, with cause and cure", (heading, codes) => {
-  const table = section(read("docs/errors.md"), heading);
+  const table = section(read("docs/reference/http.md"), heading);
   const rows = captures(table, /^\| ((?:\d{3} \| )?`\w+`) \| [^|]+ \| [^|]+ \|$/gm);
   expect(codes).not.toHaveLength(0);
   expect(rows.toSorted()).toEqual(codes.toSorted());

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { PLAIN_LINES, PROGRESS_LINES, REFUSAL_LINES } from "../../src/telemetry/sampler.ts";
 import { captures, section } from "../support/pages.ts";
 
-const PAGE = readFileSync("docs/logs.md", "utf8");
+const PAGE = readFileSync("docs/reference/logs.md", "utf8");
 // Fields are named where they are logged, and so can be listed only from the source.
 const SOURCE = ["src", "durable-objects"]
   .flatMap((folder) =>

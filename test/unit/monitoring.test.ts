@@ -7,7 +7,7 @@ const read = (file) => readFileSync(file, "utf8");
 const RULE_TESTS = read("monitoring/rules.test.yml");
 
 test("the reference has exactly the gateway's metrics, each with its type and labels", () => {
-  const reference = section(read("docs/metrics.md"), "Reference");
+  const reference = section(read("docs/reference/metrics.md"), "Reference");
   const rows = [...reference.matchAll(/^\| `(sluice_\w+)` \| (\w+) \|(.*?)\| \w/gm)];
   expect(rows.map(([, name, type, labels]) => [name, type, captures(labels, /`(\w+)`/g)])).toEqual(
     METRICS.map(({ name, type, labels }) => [name, type, labels]),
@@ -35,7 +35,7 @@ describe("the alert rules", () => {
   const alerts = rules.map((rule) => [rule.split("\n")[0], rule]);
 
   test("are those that the manual lists", () => {
-    const listed = captures(read("docs/alerts.md"), /^\| `(Sluice\w+)`/gm);
+    const listed = captures(read("docs/operations/monitoring.md"), /^\| `(Sluice\w+)`/gm);
     expect(listed).toContain("SluiceBreakerOpen");
     expect(alerts.map(([name]) => name)).toEqual(listed);
   });

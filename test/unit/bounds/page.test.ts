@@ -5,7 +5,7 @@ import { captures } from "../../support/pages.ts";
 
 const read = (file) => readFileSync(file, "utf8");
 
-const [TABLES] = read("docs/bounds.md").split("\n## Memory");
+const [TABLES] = read("docs/reference/limits.md").split("\n## Memory");
 const ROWS = captures(TABLES, /^\| (.*) \|$/gm)
   .map((row) => row.split(" | "))
   .filter((cells) => cells.at(-1) !== "Test");
@@ -26,7 +26,7 @@ test("every name on the page is declared in the source, or is a key of the polic
     .map(read);
   const known = [
     ...captures(source.join("\n"), /^(?:export )?(?:const|class) (\w+)/gm),
-    ...captures(read("docs/policy.md"), /^\| `(\w+)`/gm),
+    ...captures(read("docs/reference/policy.md"), /^\| `(\w+)`/gm),
   ];
   const names = ROWS.flatMap(([name]) => captures(name, /`(?:jobs\.)?(\w+)`/g));
   expect(names.filter((name) => !known.includes(name))).toEqual([]);
