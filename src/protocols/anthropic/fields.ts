@@ -33,7 +33,7 @@ const fields = new Map<string, Rule>([
   ...COMPATIBLE_FIELDS,
   ...each(
     "harmless",
-    `anthropic_beta anthropic_version betas billing_policy diagnostics model resumption
+    `anthropic_beta anthropic_version betas billing_policy diagnostics model resumption safeguards
     server_timeout_minutes stop_sequences stream temperature thinking tool_choice top_k top_p`,
   ),
   ...each("freeForm", "metadata"),
@@ -45,7 +45,10 @@ const fields = new Map<string, Rule>([
 
 const members = new Map<string, Rule>([
   ...COMPATIBLE_MEMBERS,
-  ...each("freeForm", "configs input input_examples input_schema schema trigger"),
+  ...each(
+    "freeForm",
+    "classifier_context configs input input_examples input_schema schema trigger",
+  ),
   ...each("state", "file_id previous_message_id"),
   ...each("price", "speed ttl"),
   // A `fallback` block only records which models answered an earlier turn.

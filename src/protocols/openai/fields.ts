@@ -37,7 +37,7 @@ const fields = new Map<string, Rule>([
     safety_identifier seed stop store stream stream_options temperature tool_choice top_logprobs
     top_p truncation verbosity`,
   ),
-  ...each("freeForm", "logit_bias metadata"),
+  ...each("freeForm", "client_metadata logit_bias metadata"),
   ...each(
     "price",
     `audio context_management max_tool_calls modalities multi_agent prompt_cache_options
@@ -106,8 +106,8 @@ const members = new Map<string, Rule>([
   ),
   ...each(
     "state",
-    `cached_content collection_ids container_id file_id file_ids knowledge_id project_connection_id
-    skill_id tunnel_id vector_store_ids`,
+    `cached_content collection_ids comparison_response_id container_id file_id file_ids knowledge_id
+    project_connection_id skill_id tunnel_id vector_store_ids`,
   ),
   ...each(storedIfId, "audio voice"),
   ...each(dataOrAddress, "audio_url document_url file_url image_url video_url"),

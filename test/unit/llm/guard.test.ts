@@ -58,6 +58,7 @@ test.each([
   ["responses", "cntr_1", { tools: [{ type: "code_interpreter", container: "cntr_1" }] }],
   ["responses", "tun_1", { tools: [{ type: "mcp", tunnel_id: "tun_1" }] }],
   ["responses", "resp_1", { input: "Hi", request_id: "resp_1" }],
+  ["responses", "resp_1", { prompt_cache_options: { comparison_response_id: "resp_1" } }],
   ["compact", "resp_1", { previous_response_id: "resp_1" }],
   ["chat", "audio_1", { messages: [{ role: "assistant", audio: { id: "audio_1" } }] }],
   ["chat", "voice_1", { audio: { format: "mp3", voice: { id: "voice_1" } } }],
@@ -104,6 +105,9 @@ test.each([
   ["responses", { input: [{ type: "tool_search_call", id: "1", arguments: own }] }],
   ["responses", { input: [{ type: "reasoning", id: "rs_1", encrypted_content: "AA" }] }],
   ["responses", { tools: [{ type: "function", name: "f", output_schema: schema }], text: { format: { schema } } }],
+  // Codex CLI and Claude Code send these, though the SDKs' types lack them.
+  ["responses", { client_metadata: { "x-codex-installation-id": "1", model: "dear" } }],
+  ["anthropic", { safeguards: [{ type: "dangerous_tool_use", classifier_context: own }] }],
   ["anthropic", { thread: { type: "create" }, resumption: { type: "enabled" }, diagnostics: { previous_message_id: null } }],
   ["anthropic", { container: { skills: [{ type: "anthropic", skill_id: "pptx" }] } }],
   ["anthropic", said({ type: "fallback", from: { model: "dear" }, to: { model: "cheap" } }, "assistant")],
