@@ -30,6 +30,15 @@ export interface Upstream {
 /** OpenAI's and Azure's reasoning models refuse `max_tokens`, which is all that many other servers read. */
 const OPENAI_HOSTS =
   /(?:^|\.)(?:api\.openai\.com|(?:openai|cognitiveservices|services\.ai)\.azure\.(?:com|us|cn))$/;
+/** Gateways that hand a request to them as it is, by host and path. */
+const OPENAI_RELAYS =
+  /^(?:gateway\.ai\.cloudflare\.com\/v1\/[^/]+\/[^/]+\/(?:azure-)?openai|oai\.helicone\.ai)(?:\/|$)/;
+
+function capFieldAt(url: URL | undefined): string {
+  const isOpenAi =
+    url && (OPENAI_HOSTS.test(url.hostname) || OPENAI_RELAYS.test(url.hostname + url.pathname));
+  return isOpenAi ? "max_completion_tokens" : "max_tokens";
+}
 
 /** A model's exact name wins, and then the pattern that spells out most of it. */
 function compilePrices(prices: UpstreamConfig["prices"]): Upstream["priceOf"] {
@@ -93,9 +102,7 @@ export function compileUpstream(name: string, config: UpstreamConfig): Upstream 
     timeoutMs: config.timeout,
     forwardAuth: config.forward_auth,
     priceOf: compilePrices(config.prices),
-    capField:
-      config.cap_field ??
-      (OPENAI_HOSTS.test(url?.hostname ?? "") ? "max_completion_tokens" : "max_tokens"),
+    capField: config.cap_field ?? capFieldAt(url),
     retries: config.retries,
     tokensPerSlot: config.tokens_per_slot ?? config.capacity?.tokens_per_slot,
     capacity: compileCapacity(config),

@@ -52,3 +52,24 @@ test.each([
 ])("%s refuses %j, which a server could read as more", (name, body) => {
   expect(describeCall(name, body).code).toBe("bad_request");
 });
+
+test.each([
+  ["https://eu.api.openai.com", NEWER],
+  ["https://acme.openai.azure.com", NEWER],
+  ["https://gateway.ai.cloudflare.com/v1/account/main/openai", NEWER],
+  ["https://gateway.ai.cloudflare.com/v1/account/main/azure-openai/acme", NEWER],
+  ["https://oai.helicone.ai", NEWER],
+  ["https://gateway.ai.cloudflare.com/v1/account/openai/deepseek", "max_tokens"],
+  ["https://api.deepseek.com", "max_tokens"],
+])("the upstream at %s gets its cap as %s", (url, field) => {
+  const { routes } = parseWith(`
+[upstreams.llm]
+url = "${url}"
+[[routes]]
+name = "llm"
+path = "/llm/*"
+upstream = "llm"
+protocol = "openai"
+`).policy;
+  expect(routes.find(({ name }) => name === "llm").choices[0].upstream.capField).toBe(field);
+});
