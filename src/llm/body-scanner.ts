@@ -1,9 +1,8 @@
 import type { Evidence } from "../budget/evidence.ts";
 import { parseJson, type JsonRecord } from "../http/json.ts";
 import { Pieces, toBytes, toText } from "../streams/bytes.ts";
-import { CHOICES_MAX } from "./caps.ts";
 import { UsageTally, type UsageGrammar } from "./tally.ts";
-import { REPORTS_SHAPE, type Shape } from "./usage-reports.ts";
+import { LIST_ITEMS_MAX, REPORTS_SHAPE, type Shape } from "./usage-reports.ts";
 
 /** What is kept of one JSON value. That is room for about 800 of Anthropic's iterations. */
 export const USAGE_BYTES_MAX = 256 * 1024;
@@ -154,7 +153,7 @@ export class BodyScanner {
     if (
       !owner ||
       typeof shape !== "object" ||
-      (Array.isArray(owner) && owner.length >= CHOICES_MAX)
+      (Array.isArray(owner) && owner.length >= LIST_ITEMS_MAX)
     ) {
       this.#innerDepth++;
       return;

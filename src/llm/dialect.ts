@@ -1,13 +1,7 @@
 import { isWebSocketUpgrade, type Head } from "../http/head.ts";
 import type { JsonRecord } from "../http/json.ts";
 import { Refusal } from "../http/refusal.ts";
-import {
-  formatEvent,
-  jsonWording,
-  SSE_HEARTBEAT,
-  type Protocol,
-  type Voice,
-} from "../protocols/protocol.ts";
+import { formatEvent, jsonWording, type Protocol, type Voice } from "../protocols/protocol.ts";
 import { STREAM_FAILURES, streamFailureStatus } from "../streams/failure.ts";
 import { BodyScanner } from "./body-scanner.ts";
 import type { RequestGrammar } from "./grammar.ts";
@@ -28,7 +22,7 @@ export interface Trouble {
 export interface Dialect extends AnswerGrammar {
   /** For a POST to this path, if it can be metered. `body` is absent until it has been read. */
   endpointOf(path: string, head: Head, body?: JsonRecord): Endpoint | undefined;
-  readonly prompt: RequestGrammar;
+  readonly request: RequestGrammar;
   errorBody(trouble: Trouble): JsonRecord;
   /** The name that the provider's SDK wants on an error event. */
   readonly errorEvent?: string;
@@ -89,17 +83,16 @@ export function llmProtocol(dialect: Dialect): Protocol {
 
   return {
     voice,
-    sseHeartbeat: SSE_HEARTBEAT,
     needsBody: (head, _, path) => endpointOf(head, path) !== undefined,
     describe(head, body, path) {
       if (isWebSocketUpgrade(head)) return NOT_METERED;
       const catalog =
-        head.method === "GET" && !PATH_CUT.test(path) && dialect.prompt.catalogOf(path);
+        head.method === "GET" && !PATH_CUT.test(path) && dialect.request.catalogOf(path);
       if (catalog) return { calls: [{}], stream: "none", catalog, voice };
       const endpoint = endpointOf(head, path, isObjectBody(body) ? body.value : undefined);
       if (!endpoint) return NOT_METERED;
       if (!isObjectBody(body)) return new Refusal("bad_request", "The body must be a JSON object.");
-      const request = readModelRequest(body, path, endpoint, dialect.prompt);
+      const request = readModelRequest(body, path, endpoint, dialect.request);
       return request instanceof Refusal ? request : { ...request, voice };
     },
     createInspector: (_, { hidesUsage = false }) => createInspector(dialect, hidesUsage),

@@ -10,8 +10,6 @@ import { inspectRequest } from "./guard.ts";
 import { estimateInput } from "./input.ts";
 import type { ModelInPath } from "./paths.ts";
 
-export { CHOICES_MAX } from "./caps.ts";
-
 /** Where one endpoint keeps what the gateway must know. */
 export interface Endpoint {
   /** `count` only counts tokens, which is free. `embed` has no output. */

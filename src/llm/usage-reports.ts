@@ -9,6 +9,8 @@ const USAGE_KEYS = ["usageMetadata", "usage_metadata", "usage"];
 const METRICS_KEYS = ["timings", "amazon-bedrock-invocationMetrics"];
 /** These iterations of an Anthropic answer are in its totals. Compaction and advisors are not. */
 const COUNTED_ITERATIONS = new Set<unknown>(["message", "fallback_message"]);
+/** The longest list in an answer that counts: Vertex AI embeds this many texts in one call. */
+export const LIST_ITEMS_MAX = 250;
 
 /** The members of a JSON value that matter. `true` keeps a member whole, and `*` is any item of a list. */
 export interface Shape {
@@ -22,6 +24,7 @@ const ANSWER: Shape = {
   ...all([...USAGE_KEYS, ...METRICS_KEYS], true),
   ...all(["tool_usage", "prompt_eval_count", "eval_count", "error"], true),
   x_groq: { usage: true },
+  predictions: { "*": { embeddings: { statistics: true } } },
   meta: { billed_units: true },
   choices: { "*": { index: true, usage: true, delta: { usage: true } } },
 };
@@ -51,11 +54,20 @@ const isPresent = (value: unknown): boolean => value !== undefined && value !== 
 const recordsOf = (list: unknown): JsonRecord[] =>
   Array.isArray(list) ? list.filter(isRecord) : [];
 
+/** Vertex AI counts each text that it embeds, and gives no total. */
+function embeddedTokens({ predictions }: JsonRecord): number {
+  return recordsOf(predictions)
+    .map((prediction) => Number(asName(valueAt(prediction, "/embeddings/statistics/token_count"))))
+    .reduce((sum, count) => sum + (count > 0 ? count : 0), 0);
+}
+
 function addReports(reports: Reports, answer: JsonRecord): void {
   const { x_groq: groq, meta, tool_usage: tools, usage, prompt_eval_count, eval_count } = answer;
   const whole = [isRecord(groq) ? groq.usage : undefined, ...USAGE_KEYS.map((key) => answer[key])];
   reports.answer.push(...whole.filter(isPresent));
   if (isRecord(meta) && isRecord(meta.billed_units)) reports.answer.push(meta.billed_units);
+  const embedded = embeddedTokens(answer);
+  if (embedded > 0) reports.answer.push({ prompt_tokens: embedded, total_tokens: embedded });
   if (isPresent(prompt_eval_count ?? eval_count))
     reports.metrics.push({ prompt_eval_count, eval_count });
   reports.metrics.push(...METRICS_KEYS.map((key) => answer[key]).filter(isRecord));

@@ -1,5 +1,6 @@
 import { llmProtocol } from "../llm/dialect.ts";
-import { endpointOf, prompt } from "./anthropic/request.ts";
+import { request } from "./anthropic/fields.ts";
+import { endpointOf } from "./anthropic/request.ts";
 import { readEvent, usage } from "./anthropic/usage.ts";
 
 const ERROR_TYPES = new Map([
@@ -15,7 +16,7 @@ const ERROR_TYPES = new Map([
 /** Anthropic's Messages API. */
 export const anthropic = llmProtocol({
   endpointOf,
-  prompt,
+  request,
   usage,
   readEvent,
   errorBody({ status, message, requestId, fields }) {

@@ -1,6 +1,7 @@
 import type { JsonRecord } from "../http/json.ts";
 import { llmProtocol, type Trouble } from "../llm/dialect.ts";
-import { endpointOf, prompt } from "./gemini/request.ts";
+import { request } from "./gemini/fields.ts";
+import { endpointOf } from "./gemini/request.ts";
 import { readEvent, usage } from "./gemini/usage.ts";
 import { formatEvent } from "./protocol.ts";
 
@@ -41,7 +42,7 @@ function errorBody({
 /** Google's Gemini API, also under Vertex AI's paths. */
 export const gemini = llmProtocol({
   endpointOf,
-  prompt,
+  request,
   usage,
   readEvent,
   errorBody,

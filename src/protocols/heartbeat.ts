@@ -1,7 +1,9 @@
 import type { StreamFormat } from "../http/head.ts";
 import { GeminiHeartbeat } from "./gemini/heartbeat.ts";
-import { PROTOCOLS } from "./index.ts";
 import type { ProtocolName } from "./protocol.ts";
+
+/** A comment line, with no blank line behind it. */
+const SSE_HEARTBEAT = ": ping\n";
 
 /** Fills the silences of one stream with bytes that its clients pass over. */
 export interface Heartbeat {
@@ -15,6 +17,6 @@ export interface Heartbeat {
 
 export function createHeartbeat(protocol: ProtocolName, format: StreamFormat): Heartbeat {
   if (protocol === "gemini" && format === "sse") return new GeminiHeartbeat();
-  const beat = format === "sse" ? PROTOCOLS[protocol].sseHeartbeat : " ";
+  const beat = format === "sse" ? SSE_HEARTBEAT : " ";
   return { beat: () => beat, resume: (events) => events, end: (lastWords) => lastWords };
 }

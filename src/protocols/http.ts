@@ -11,7 +11,6 @@ import { classify, concernsOf, SHARED_RULES, type LowPriorityRule } from "../str
 import type { Notice } from "../streams/throttle.ts";
 import {
   formatEvent,
-  SSE_HEARTBEAT,
   type Description,
   type Protocol,
   type Voice,
@@ -93,7 +92,6 @@ export function describeByHead(head: Head, base: Voice): Description {
 
 export const http: Protocol = {
   voice,
-  sseHeartbeat: SSE_HEARTBEAT,
   needsBody: () => false,
   describe: (head) => describeByHead(head, voice),
   createInspector(routeRules) {

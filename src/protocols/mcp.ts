@@ -24,7 +24,7 @@ import {
   workOf,
 } from "./mcp/message.ts";
 import { createVoice } from "./mcp/voice.ts";
-import { SSE_HEARTBEAT, type Description, type Protocol } from "./protocol.ts";
+import type { Description, Protocol } from "./protocol.ts";
 
 const voice = createVoice([], false);
 const TWO_SESSIONS = new Refusal("bad_request", "The request names two sessions.");
@@ -116,7 +116,6 @@ function describe(head: Head, body: JsonBody | undefined): Description | Refusal
 
 export const mcp: Protocol = {
   voice,
-  sseHeartbeat: SSE_HEARTBEAT,
   needsBody: ({ method }, hasBody) => method === "POST" || hasBody,
   describe,
   createInspector,

@@ -1,5 +1,6 @@
 import { llmProtocol, type Trouble } from "../llm/dialect.ts";
-import { endpointOf, prompt } from "./openai/request.ts";
+import { request } from "./openai/fields.ts";
+import { endpointOf } from "./openai/request.ts";
 import { readEvent, usage } from "./openai/usage.ts";
 import { formatEvent } from "./protocol.ts";
 
@@ -12,7 +13,7 @@ function errorType({ status, code }: Trouble): string {
 /** OpenAI's API, Azure's deployment paths, and the servers that copy them. */
 export const openai = llmProtocol({
   endpointOf,
-  prompt,
+  request,
   usage,
   readEvent,
   errorBody: (trouble) => ({

@@ -132,13 +132,9 @@ export interface StreamContext {
 /** For a stream whose addresses need no rewriting. */
 export const UNPREFIXED: StreamContext = { upstreamPath: "/", addedPrefix: "", strippedPrefix: "" };
 
-/** A comment line, with no blank line behind it. */
-export const SSE_HEARTBEAT = ": ping\n";
-
 export interface Protocol {
   /** For a request that has not been described. */
   readonly voice: Voice;
-  readonly sseHeartbeat: string;
   /** `path` is the request's, less the prefix that the route strips. */
   needsBody(head: Head, hasBody: boolean, path: string): boolean;
   describe(head: Head, body: JsonBody | undefined, path: string): Description | Refusal;

@@ -20,5 +20,3 @@ export function endpointOf(path: string): Endpoint | undefined {
   const inPath = modelInPath(path, segment, method);
   return inPath && { ...MESSAGES, inPath };
 }
-
-export { request as prompt } from "./fields.ts";

@@ -11,7 +11,9 @@ import {
 } from "../../llm/grammar.ts";
 import { catalogOf } from "./paths.ts";
 
-const PROMPT = words("contents content requests systemInstruction tools generationConfig");
+const PROMPT = words(
+  "contents content instances requests systemInstruction tools generationConfig",
+);
 
 /** These hold wherever they stand, as a request to count tokens may wrap a whole other request. */
 const ANYWHERE: [string, Rule][] = [
@@ -26,8 +28,8 @@ const fields = new Map<string, Rule>([
   ...ANYWHERE,
   ...each(
     "harmless",
-    `autoTruncate embedContentConfig generateContentRequest instances model outputDimensionality
-    safetySettings store taskType title toolConfig`,
+    `autoTruncate embedContentConfig generateContentRequest model outputDimensionality
+    parameters safetySettings store taskType title toolConfig`,
   ),
 ]);
 

@@ -13,6 +13,9 @@ const KINDS = new Map<string, Endpoint["kind"]>([
   ["computeTokens", "count"],
 ]);
 
+/** Vertex AI embeds text through `:predict`. Its other models answer there without counting tokens. */
+const TEXT_EMBEDDER = /^(?:gemini-|text-?|text-multilingual-)embedding-[\w.@-]+$/;
+
 /** Google's generated clients ask for `$alt=json;enum-encoding=int`. */
 const FORMAT = /^(json|sse)(?:;enum-encoding=int)?$/;
 
@@ -38,7 +41,8 @@ function findTwoSpellings(body: JsonRecord, config: unknown): string | undefined
 
 export function endpointOf(path: string, head: Head, body: JsonRecord = {}): Endpoint | undefined {
   const call = callOf(path);
-  const kind = KINDS.get(call?.method ?? "");
+  const embedsText = call?.method === "predict" && TEXT_EMBEDDER.test(call.inPath.model);
+  const kind = embedsText ? "embed" : KINDS.get(call?.method ?? "");
   if (!call || !kind || reshapesAnswer(head)) return undefined;
   const { inPath, method, isVertex } = call;
   // A cap is written under the spellings that the request already uses.
@@ -57,5 +61,3 @@ export function endpointOf(path: string, head: Head, body: JsonRecord = {}): End
     ambiguity: findTwoSpellings(body, settings),
   };
 }
-
-export { request as prompt } from "./fields.ts";

@@ -43,5 +43,3 @@ export function endpointOf(path: string, _: unknown, body?: JsonRecord): Endpoin
     : 0;
   return { ...endpoint, prompts: Math.max(1, prompts), inPath };
 }
-
-export { request as prompt } from "./fields.ts";

@@ -1,4 +1,5 @@
-import { expect, test } from "vitest";
+import { GoogleGenAI } from "@google/genai";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { createHeartbeat } from "../../../src/protocols/heartbeat.ts";
 
 const BEAT = Symbol("beat");
@@ -15,7 +16,26 @@ function written(steps, lastWords = "") {
   return parts.join("") + heartbeat.end(lastWords);
 }
 
+const piece = (text, finishReason) =>
+  `data: ${JSON.stringify({ candidates: [{ content: { parts: [{ text }] }, finishReason }] })}\r\n\r\n`;
+
+test("Google's client reads all of a stream with heartbeats at every gap", async () => {
+  const body = written([BEAT, BEAT, piece("a"), BEAT, piece("b", "STOP"), BEAT, BEAT]);
+  const bytes = Array.from(Buffer.from(body), (byte) => Uint8Array.of(byte));
+  const mock = vi
+    .spyOn(globalThis, "fetch")
+    .mockResolvedValue(new Response(ReadableStream.from(bytes)));
+  onTestFinished(() => mock.mockRestore());
+  const httpOptions = { baseUrl: "http://127.0.0.1" };
+  const { models } = new GoogleGenAI({ apiKey: "k", vertexai: false, httpOptions });
+  const texts = [];
+  for await (const { text } of await models.generateContentStream({ model: "m", contents: "Hi" }))
+    texts.push(text);
+  expect(texts).toEqual(["a", "b"]);
+});
+
 test.for([
+  ["nothing, if none falls", [": idle\n\n", TEXT, "\n", LAST], `: idle\n\n${TEXT}\n${LAST}`],
   ["nothing, if one falls before each event", [BEAT, TEXT, BEAT, LAST], TEXT + LAST],
   ["spaces before the JSON", [TEXT, BEAT, BEAT, BEAT, LAST], TEXT + LAST.replace(" ", "   ")],
   ["no comment to a data line", [BEAT, ": idle\n\n", "\r\n", LAST], LAST],

@@ -52,8 +52,25 @@ test.each([
   ["gemini", "/v1beta/models/small%2Fx:generateContent", {}],
   ["gemini", "/v1beta/models/m:generateContent?$alt=proto", {}],
   ["gemini", "/v1beta/models/m:generateContent?$fields=candidates", {}],
+  ["gemini", `${VERTEX}/publishers/google/models/imagen-4.0:predict`, {}],
+  ["gemini", `${VERTEX}/publishers/google/models/multimodalembedding@001:predict`, {}],
+  ["gemini", `${VERTEX}/endpoints/text-embedding-005:predict`, {}],
   ["gemini", "/v1beta/models/veo/operations/1"],
   ["gemini", "/v1beta/tunedModels/t:getIamPolicy"],
 ])("%s does not offer %s", (protocol, path, ...body) => {
   expect(describeAt(protocol, path, ...body).code).toBe("no_route");
 });
+
+test.each(["gemini-embedding-001", "text-embedding-005", "text-multilingual-embedding-002"])(
+  "Vertex AI's :predict embeds with %s",
+  (model) => {
+    const { generation, findings } = describeAt(
+      "gemini",
+      `${VERTEX}/publishers/google/models/${model}:predict`,
+      { instances: [{ content: "word ".repeat(500) }], parameters: { autoTruncate: false } },
+    );
+    expect(findings).toEqual([]);
+    expect(generation).toMatchObject({ model, choices: 0, takesCap: false });
+    expect(generation.inputTokens).toBeGreaterThan(450);
+  },
+);

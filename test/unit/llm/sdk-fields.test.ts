@@ -99,8 +99,6 @@ test("every field that Google's SDK writes, for the Gemini API or Vertex AI, is 
     return [...writes].map(([, name]) => name);
   });
   expect(names).toContain("modelArmorConfig");
-  // `_url` is the path, and `parameters` goes to `:predict`, which is not offered.
-  expect(new Set(names.filter((name) => !gemini.fields.has(name)))).toEqual(
-    new Set(["_url", "parameters"]),
-  );
+  // `_url` is the path.
+  expect(new Set(names.filter((name) => !gemini.fields.has(name)))).toEqual(new Set(["_url"]));
 });

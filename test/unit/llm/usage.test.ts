@@ -170,3 +170,13 @@ test("an opening report does not stand for a long answer", () => {
   const { tokens, basis } = streamed("anthropic", events([start(claude(70, 1)), text, end()]));
   expect([tokens > 160, basis]).toEqual([true, "estimated"]);
 });
+
+test("each text of Vertex AI's largest batch of embeddings is charged", () => {
+  const embeddings = { statistics: { truncated: false, token_count: 4 }, values: [0.5, -0.25] };
+  const predictions = Array.from({ length: 250 }, () => ({ embeddings }));
+  expect(plain("gemini", JSON.stringify({ predictions }))).toEqual({
+    tokens: 1000,
+    basis: "reported",
+    kinds: [1000, 0, 0, 0],
+  });
+});
