@@ -4,6 +4,7 @@ import { defineConfig, type Plugin } from "vitest/config";
 
 // Miniflare would otherwise try to download sample `request.cf` data.
 process.env.CLOUDFLARE_CF_FETCH_ENABLED = "false";
+process.env.WRANGLER_LOG = "warn";
 
 // As in tsconfig.json, the package's own name means its source.
 const resolve = {
@@ -32,12 +33,12 @@ const project = (name: string, settings: object, plugins: Plugin[] = []) => ({
 export default defineConfig({
   test: {
     // The end-to-end tests mostly wait, so even two cores can run several files.
-    maxWorkers: Math.max(3, availableParallelism() - 1),
+    maxWorkers: Math.max(5, availableParallelism() - 1),
     silent: "passed-only",
     projects: [
       project("unit", { setupFiles: "test/unit/support/seed.ts", testTimeout: 60_000 }),
       project("simulation", { testTimeout: 60_000 }),
-      project("workers", { testTimeout: 30_000 }, [
+      project("workers", { include: ["test/workers/all.ts"], testTimeout: 30_000 }, [
         cloudflareTest({
           main: "test/workers/worker.ts",
           wrangler: { configPath: "wrangler.toml" },

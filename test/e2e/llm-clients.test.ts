@@ -29,7 +29,7 @@ beforeAll(async () => {
     auth: { default_plan: "roomy", jwt: JWT },
     plans: {
       roomy: { limits: LIMITS },
-      paced: { limits: { pace: { tokens: "250/s", burst: 750 } } },
+      paced: { limits: { pace: { tokens: "500/s", burst: 750 } } },
       monthly: { limits: { monthly: { tokens: "1000/month" } } },
       prepaid: { limits: { prepaid: { tokens: "1000/total" } } },
     },

@@ -377,7 +377,7 @@ describe("delivery", () => {
 
   test.for(NAMES)("each event leaves as soon as it is whole, unchanged (%s)", async (name) => {
     const caller = await rig.caller();
-    const extra = name === "gemini" ? {} : ASKS_FOR_USAGE;
+    const extra = name === "gemini" || name === "anthropic" ? {} : ASKS_FOR_USAGE;
     const { client, response } = await caller.call(...ask(name, { stream: true, extra }));
     startStream(response);
     let sent = "";

@@ -1,6 +1,6 @@
 import { subscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
-import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -119,6 +119,10 @@ const ENTRY = `
     },
   };`;
 
+// Every tenant is a new database file. Syncing those to a disk would take half of the tests' time,
+// and a file in memory outlives a killed process just as well.
+const STORAGE_ROOT = existsSync("/dev/shm") ? "/dev/shm" : tmpdir();
+
 // Miniflare does not expose its workerd process, and crash tests must kill exactly that one.
 const children = [];
 subscribe("child_process", ({ process: child }) => children.push(child));
@@ -147,7 +151,7 @@ function workerOptions(name, folder, bindings, serviceBindings) {
 }
 
 /**
- * Runs the bundled Worker in workerd, on a loopback port, with its storage on disk.
+ * Runs the bundled Worker in workerd, on a loopback port, with its storage in files.
  * `workers` are further Miniflare workers, for `serviceBindings` to name. Start one gateway at a time.
  * Each policy in `fronts` gets one more isolate, which uses the first one's objects, as in a deploy.
  * `app` is the entry file of another Worker to run. Without `policy`, a Worker keeps its own.
@@ -156,7 +160,7 @@ export async function startGateway(
   policy,
   { secrets = {}, serviceBindings, workers = [], fronts = [], app } = {},
 ) {
-  const storage = mkdtempSync(join(tmpdir(), "sluicegate-storage-"));
+  const storage = mkdtempSync(join(STORAGE_ROOT, "sluicegate-storage-"));
   const folder = app ? bundleWorker(app, join(storage, "bundle")) : inject("bundleFolder");
   let miniflare;
   let workerd;

@@ -129,6 +129,7 @@ function hearOf(tenant, requests, bindings, work) {
 }
 
 test("an isolate reports all its tenants in one call, unasked", async () => {
+  reporter.acknowledge(reporter.take(Date.now()));
   const merge = vi.fn(async () => {});
   const bindings = { MONITOR: { getByName: () => ({ merge }) } };
   const work = [];

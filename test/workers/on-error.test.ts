@@ -1,4 +1,4 @@
-import { createExecutionContext, waitOnExecutionContext } from "cloudflare:test";
+import { createExecutionContext } from "cloudflare:test";
 import { SignJWT } from "jose";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import app, { SECRET } from "./worker.ts";
@@ -23,10 +23,14 @@ async function call(path, error, { secret = SECRET, answer = () => new Response(
   const ANSWER = vi.fn(answer);
   const headers = secret ? { authorization: `Bearer ${await sign(secret)}` } : {};
 
-  const context = createExecutionContext();
-  const response = await app.request(path, { headers }, { TENANT, ANSWER }, context);
+  const response = await app.request(
+    path,
+    { headers },
+    { TENANT, ANSWER },
+    createExecutionContext(),
+  );
   const body = new TextDecoder().decode(await response.arrayBuffer());
-  await waitOnExecutionContext(context);
+  await vi.waitFor(() => expect(log.mock.calls.join()).toContain('"event":"request"'));
   return {
     status: response.status,
     retryAfter: response.headers.get("retry-after"),

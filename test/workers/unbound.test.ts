@@ -1,4 +1,4 @@
-import { createExecutionContext, waitOnExecutionContext } from "cloudflare:test";
+import { createExecutionContext } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { expect, onTestFinished, test, vi } from "vitest";
 import app from "./worker.ts";
@@ -12,7 +12,6 @@ async function asOperator(method, path, body, bindings = BINDINGS) {
   const init = { method, headers, body: JSON.stringify(body) };
   const response = await app.request(`/_sluice/admin${path}`, init, bindings, context);
   const text = await response.text();
-  await waitOnExecutionContext(context);
   return [response.status, text && JSON.parse(text)];
 }
 
