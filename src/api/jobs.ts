@@ -5,7 +5,7 @@ import { jobsObject } from "../gate/object-calls.ts";
 import { BODILESS_STATUSES } from "../http/head.ts";
 import { Refusal } from "../http/refusal.ts";
 import { streamChunks } from "../jobs/chunks.ts";
-import { CHUNK_BYTES, isFinished, JOB_STATUSES, type Job } from "../jobs/job.ts";
+import { CHUNK_BYTES, isFinished, isOwnedBy, JOB_STATUSES, type Job } from "../jobs/job.ts";
 import { describePolicy } from "../jobs/origin.ts";
 import type { JobsStub } from "../jobs/rpc.ts";
 import { acceptedResponse, declinedRefusal } from "../jobs/submit.ts";
@@ -17,6 +17,7 @@ import {
   type Answer,
   type Contract,
   type Endpoint,
+  type Principal,
   type TenantInput,
 } from "./endpoint.ts";
 import { followJob } from "./job-events.ts";
@@ -102,6 +103,10 @@ const retry: JobAction = async (job, jobs, input) => {
   return acceptedResponse(reply);
 };
 
+function mayRead(principal: Principal, job: Job): boolean {
+  return principal.isManager || isOwnedBy(job, principal);
+}
+
 /** Somebody else's job is as absent as one that never was. */
 function onJob(contract: Contract, act: JobAction): Endpoint {
   return tenantEndpoint({
@@ -109,10 +114,10 @@ function onJob(contract: Contract, act: JobAction): Endpoint {
     path: `/v1/jobs/{id}${contract.path}`,
     access: "owner",
     async handle(input) {
-      const { tenant, user, isManager } = input.principal;
-      const jobs = jobsObject(input.env, tenant);
+      const { principal } = input;
+      const jobs = jobsObject(input.env, principal.tenant);
       const job = await jobs?.get(input.params.id ?? "");
-      return jobs && job && (isManager || job.owner === user) ? act(job, jobs, input) : NOT_FOUND;
+      return jobs && job && mayRead(principal, job) ? act(job, jobs, input) : NOT_FOUND;
     },
   });
 }
@@ -133,20 +138,20 @@ export const jobEndpoints = (): Endpoint[] => [
     replies: {
       200: z.object({ jobs: z.array(jobViewSchema), next_cursor: z.string().optional() }),
     },
-    async handle({
-      env,
-      principal: { tenant, user = "", isManager },
-      query: { cursor, limit, ...filter },
-    }) {
+    async handle({ env, principal, query: { cursor, limit, ...filter } }) {
+      const { tenant, user = "", key = "", isManager } = principal;
       const owner = isManager ? undefined : user;
       const found = await jobsObject(env, tenant)?.list({
         ...filter,
         owner,
+        key: owner === "" ? key : undefined,
         before: cursor,
         limit: limit + 1,
       });
       const { items, next_cursor } = page(found ?? [], limit, ({ sequence }) => sequence);
-      return json({ jobs: items.map((job) => viewJob(job, Date.now())), next_cursor });
+      // During a deploy, the object may not filter by key yet.
+      const own = items.filter((job) => mayRead(principal, job));
+      return json({ jobs: own.map((job) => viewJob(job, Date.now())), next_cursor });
     },
   }),
   onJob({ method: "GET", path: "", summary: "One job", replies: { 200: jobViewSchema } }, show),

@@ -72,12 +72,9 @@ export class Backlog {
   }
 
   submit(submission: Submission, nowMs: number, origin?: JobOrigin): Accepted | Declined {
-    const { terms, body, counts } = submission;
+    const { terms, body, counts, keysIdempotencyKey } = submission;
     const store = this.#store;
-    const first =
-      terms.idempotencyKey === undefined
-        ? undefined
-        : store.jobs.byIdempotencyKey(terms.idempotencyKey);
+    const first = this.#firstOf(submission);
     if (first?.fingerprint === terms.fingerprint) return { kind: "accepted", job: first };
     if (first) {
       return {
@@ -118,7 +115,8 @@ export class Backlog {
       bodyBytes: body.length,
       origin,
     };
-    const job = accept(terms, stored, nowMs);
+    const idempotencyKey = keysIdempotencyKey ?? terms.idempotencyKey;
+    const job = accept({ ...terms, idempotencyKey }, stored, nowMs);
     store.replace(undefined, job);
     store.chunks.put(job.sequence, "head", 0, head);
     store.chunks.putAll(job.sequence, "body", body);
@@ -258,6 +256,15 @@ export class Backlog {
       .keys("pending")
       .map((lane) => (this.#isOverdrawn(lane) ? nowMs + HOLD_MS_MAX : this.#nextStartMs(lane)));
     return checkMs === undefined ? undefined : Math.min(checkMs, ...startsMs);
+  }
+
+  /** The job that the submission repeats. */
+  #firstOf({ terms, keysIdempotencyKey }: Submission): Job | undefined {
+    if (terms.idempotencyKey === undefined) return undefined;
+    const { jobs } = this.#store;
+    const first = jobs.byIdempotencyKey(terms.idempotencyKey);
+    if (keysIdempotencyKey === undefined || first?.key === terms.key) return first;
+    return jobs.byIdempotencyKey(keysIdempotencyKey);
   }
 
   #checkRunner(job: Job, nowMs: number): void {

@@ -102,10 +102,15 @@ export interface JobTerms {
   readonly attemptsMax: number;
   readonly backoffMs: number;
   readonly lifetimeMs: number;
-  /** Scoped to the tenant and user. */
+  /** Scoped to the tenant and its owner. */
   readonly idempotencyKey: string | undefined;
   readonly fingerprint: string;
   readonly supersedeKey: string | undefined;
+}
+
+/** A job without a verified user is its key's, and without a key that of all callers who have no user. */
+export function isOwnedBy(job: JobTerms, { user, key }: { user?: string; key?: string }): boolean {
+  return job.owner === user && (user !== undefined || job.key === undefined || job.key === key);
 }
 
 export interface Job extends JobTerms {

@@ -6,6 +6,11 @@ import type { JobFilter } from "./store/job-table.ts";
 
 export interface Submission {
   readonly terms: JobTerms;
+  /**
+   * For a job that an API key owns: the idempotency key, scoped to that key too. It is stored in
+   * place of the one in `terms`, under which release 0.1 stored such a job.
+   */
+  readonly keysIdempotencyKey?: string;
   readonly head: StoredHead;
   readonly body: Uint8Array;
   readonly counts: readonly JobCount[];

@@ -6,7 +6,7 @@ import { credentialSources } from "../identity/credentials.ts";
 import { digest } from "../identity/digest.ts";
 import type { JobSettings } from "../policy/policy.ts";
 import type { Wishes } from "../upstream/wishes.ts";
-import type { JobTerms, StoredHead } from "./job.ts";
+import type { StoredHead } from "./job.ts";
 import type { Submission } from "./rpc.ts";
 
 /* What is kept of a request that becomes a job. */
@@ -53,7 +53,7 @@ export async function termsOf(
   settings: JobSettings,
   wishes: Wishes,
   request: Pick<Submission, "head" | "body">,
-): Promise<JobTerms> {
+): Promise<Pick<Submission, "terms" | "keysIdempotencyKey">> {
   const { exchange, route, described, policy } = passage;
   const { tenant, basePlan: plan, user: owner } = caller;
   const {
@@ -62,6 +62,7 @@ export async function termsOf(
   } = described;
   const scoped = (...parts: unknown[]): Promise<string> =>
     digest(JSON.stringify([tenant, owner, user, ...parts]));
+  const owningKey = owner === undefined && caller.key !== undefined ? [{ key: caller.key }] : [];
   // A key that the route reads from the request is the sender's own numbering, which two senders may share.
   const given = exchange.headers.get("idempotency-key")?.replace(/^"(.*)"$/, "$1");
   const key =
@@ -70,7 +71,7 @@ export async function termsOf(
       : [route.name, described.idempotencyKey];
   const { method, url } = request.head;
   const { pathname, search } = new URL(url);
-  return {
+  const terms = {
     id: exchange.id,
     tenant,
     plan,
@@ -92,8 +93,13 @@ export async function termsOf(
     fingerprint: await digest(`${method} ${pathname}${search} ${await digest(request.body)}`),
     // Strangers can share an anonymous tenant, and must not cancel each other's jobs.
     supersedeKey:
-      wishes.supersedeKey && !isAnonymous(tenant) ? await scoped(wishes.supersedeKey) : undefined,
+      wishes.supersedeKey && !isAnonymous(tenant)
+        ? await scoped(wishes.supersedeKey, ...owningKey)
+        : undefined,
   };
+  const keysIdempotencyKey =
+    key && owningKey.length > 0 ? await scoped(...key, ...owningKey) : undefined;
+  return { terms, keysIdempotencyKey };
 }
 
 export function paceOf({ route }: Passage): Submission["pace"] {

@@ -86,11 +86,12 @@ async function store(
   const denial = await admission.confirm(admission.delayMs > 0);
   if (denial) return denial;
   const request = { head: storedHead(passage), body };
-  const terms = await termsOf(passage, caller, settings, wishes, request);
+  const { terms, keysIdempotencyKey } = await termsOf(passage, caller, settings, wishes, request);
   const policy = await describePolicy(passage.policy, terms);
   const submission = {
     ...request,
     terms,
+    keysIdempotencyKey,
     policy,
     counts: admission.jobCounts,
     pace: paceOf(passage),

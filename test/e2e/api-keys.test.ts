@@ -81,6 +81,24 @@ describe("a new key", () => {
     expect(await bob.api.outcome("GET", `/jobs/${id}`)).toBe("404 not_found");
   });
 
+  test("owns its own jobs and idempotency keys if it has no user", async () => {
+    const tenant = await rig.tenant();
+    const [one, other, token] = [await tenant.key(), await tenant.key(), await tenant.user()];
+    const submit = (caller) => caller.submit("/work/", "same", { "idempotency-key": "1" });
+    const [shared, first, second] = [await submit(token), await submit(one), await submit(other)];
+    expect(new Set([shared, first, second]).size).toBe(3);
+    expect(await submit(one)).toBe(first);
+    expect(await one.listed("limit=2")).toEqual([first, shared]);
+    expect(await token.listed()).toEqual([shared]);
+    expect(await tenant.manager.listed()).toEqual([second, first, shared]);
+    const read = (caller) => caller.api.outcome("GET", `/jobs/${first}`);
+    expect(await Promise.all([one, other, token].map(read))).toEqual([
+      "200",
+      "404 not_found",
+      "404 not_found",
+    ]);
+  });
+
   test("leaves no part of its secret on disk, in the logs or in the audit log", async () => {
     const tenant = await rig.tenant();
     const holder = await tenant.key({ name: `name-of-${tenant.id}`, manage: true });

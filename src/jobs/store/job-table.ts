@@ -25,6 +25,8 @@ export const CREATE_JOBS = `
 export interface JobFilter {
   /** Empty for the jobs that no verified user made. Absent for everyone's. */
   readonly owner?: string;
+  /** Leaves out the jobs that any other API key made. */
+  readonly key?: string;
   readonly status?: JobStatus;
   readonly route?: string;
   /** A sequence number. */
@@ -114,11 +116,14 @@ export class JobTable {
   }
 
   /** Newest first. */
-  list({ owner, status, route, before = Number.MAX_SAFE_INTEGER, limit }: JobFilter): Job[] {
-    const given = Object.entries({ owner, status, route }).filter(
-      ([, value]) => value !== undefined,
-    );
-    const conditions = given.map(([column]) => `${column} = ? AND `).join("");
+  list({ owner, key, status, route, before = Number.MAX_SAFE_INTEGER, limit }: JobFilter): Job[] {
+    const given = Object.entries({
+      "owner = ?": owner,
+      "ifnull(json_extract(record, '$.key'), '') IN ('', ?)": key,
+      "status = ?": status,
+      "route = ?": route,
+    }).filter(([, value]) => value !== undefined);
+    const conditions = given.map(([condition]) => `${condition} AND `).join("");
     const values = given.map(([, value]) => value);
     return this.#select(
       `${conditions}sequence < ? ORDER BY sequence DESC LIMIT ?`,
