@@ -23,7 +23,7 @@ export interface Attempt {
 const TIMED_OUT = timedOut();
 const UPLOAD_STALLED = new Refusal(
   "body_timeout",
-  "The body paused for longer than the route's stall.",
+  "The body came more slowly than the route's stall allows.",
 );
 const ERROR_BYTES_MAX = 4096;
 

@@ -11,6 +11,7 @@ import {
 import { MIB } from "../policy/units.ts";
 import { Pieces, toBytes } from "../streams/bytes.ts";
 import type { Exchange } from "./exchange.ts";
+import { PIECE_BYTES } from "./stream-writer.ts";
 import { Upload } from "./upload.ts";
 
 /** The most that is read into memory, whatever `max_body` allows to stream through. */
@@ -78,7 +79,7 @@ export interface Forwarding {
   readonly json: string | undefined;
   /** If not, the body is let go once it is sent. */
   readonly mayBeResent: boolean;
-  /** How long the caller may pause in a body that streams through. With it, `isUploading` is kept. */
+  /** How long the caller may take over each piece of a body that streams through. With it, `isUploading` is kept. */
   readonly stallMs: number | undefined;
 }
 
@@ -278,11 +279,19 @@ export class RequestBody {
       const isDuplex = exchange.status !== undefined && this.#declaredBytes === undefined;
       if (!isDuplex) exchange.interrupt("stalled");
     };
+    // The waits for one piece add up, or a byte now and then would keep the slot.
+    let piece = { endBytes: PIECE_BYTES, waitedMs: 0 };
     for (let bytes = 0; ;) {
+      if (bytes >= piece.endBytes) piece = { endBytes: bytes + PIECE_BYTES, waitedMs: 0 };
       this.isUploading = true;
-      const stopTimer = stallMs === undefined ? undefined : exchange.timers.after(stallMs, onStall);
+      const askedAtMs = Date.now();
+      const stopTimer =
+        stallMs === undefined
+          ? undefined
+          : exchange.timers.after(Math.max(0, stallMs - piece.waitedMs), onStall);
       const next = await reader.read().catch(() => undefined);
       stopTimer?.();
+      piece.waitedMs += Date.now() - askedAtMs;
       this.isUploading = false;
       if (!next) return exchange.interrupt("client_left");
       if (next.done) return writer.close();

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { buffer, text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { flood } from "../support/events.ts";
 import { useRig } from "../support/rig.ts";
 import { eventually } from "../support/wire.ts";
@@ -65,6 +65,18 @@ describe("a client that stalls", () => {
       expect((await client.head).statusCode).toBe(408);
     },
   );
+
+  test("by trickling an upload loses the slot", async () => {
+    const caller = await rig.caller();
+    const { headers, arrival } = caller.expectCall();
+    const client = caller.start("/narrow", { method: "POST", headers, body: null });
+    const drip = setInterval(() => client.request.write("x"), 50);
+    onTestFinished(() => clearInterval(drip));
+    const { response } = await arrival;
+    await eventually(() => response.destroyed).toBe(true);
+    await eventually(neighboursStatus).toBe(200);
+    expect((await client.head).statusCode).toBe(408);
+  });
 
   test("is not confused with a quiet upstream, or with a pause in a conversation both ways", async () => {
     const caller = await rig.caller();
