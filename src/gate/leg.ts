@@ -127,6 +127,7 @@ export class Leg {
       const denial = await this.#admission?.confirm(this.#hasWaited);
       discard(last?.answer);
       if (denial) return { kind: "final", answer: denial };
+      if (exchange.interruption) return { kind: "final", answer: interrupted(exchange) };
 
       const { answer, outcome } = await this.#send();
       const isTimeout = answer instanceof Response && answer.status === 408;
