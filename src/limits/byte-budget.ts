@@ -35,7 +35,7 @@ interface Entry {
 
 /** What still passes when the budget is spent. */
 export interface Reserve {
-  /** Further memory, for tenants that hold at most `tenantBytesMax` in all. */
+  /** Further memory, for tenants that hold at most `tenantBytesMax` in all, or no more than they leave of it. */
   readonly bytes: number;
   readonly tenantBytesMax: number;
   readonly assuredBytes: number;
@@ -104,8 +104,11 @@ export class ByteBudget {
     const growth = bytes - entry.bytes;
     const reserve = this.#reserve;
     if (growth <= 0 || bytes <= reserve.assuredBytes) return true;
-    const isLight = this.#bytesOf(entry.tenant) + growth <= reserve.tenantBytesMax;
-    const room = isLight ? this.#bytesMax + reserve.bytes : this.#bytesMax * fullness;
+    const allBytes = this.#bytesMax + reserve.bytes;
+    const leftBytes = Math.min(reserve.bytes, allBytes - this.#bytes - growth);
+    const isLight =
+      this.#bytesOf(entry.tenant) + growth <= Math.max(reserve.tenantBytesMax, leftBytes);
+    const room = isLight ? allBytes : this.#bytesMax * fullness;
     return this.#bytes + growth <= room && this.#fitsTenant(entry, bytes, fullness);
   }
 

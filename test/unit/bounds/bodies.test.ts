@@ -82,13 +82,19 @@ describe("an isolate's memory", () => {
       true,
       true,
     ]);
-    expect([takes("c", MIB + 1), takes("b", MIB)]).toEqual([false, true]);
+    expect([takes("c", 5 * MIB), takes("b", MIB)]).toEqual([false, true]);
+  });
+
+  test("leaves a third tenant 4 MiB, and a fourth 2", () => {
+    for (const hog of "ab") takes(hog, 36 * MIB);
+    expect([takes("c", 4 * MIB + 1), takes("c", 4 * MIB)]).toEqual([false, true]);
+    expect([takes("d", 2 * MIB + 1), takes("d", 2 * MIB)]).toEqual([false, true]);
   });
 
   test("has 8 MiB more for tenants that hold up to 1 MiB", () => {
     for (const hog of "ab") takes(hog, 36 * MIB);
-    expect([takes("c", MIB), takes("c", 9 * KIB)]).toEqual([true, false]);
-    expect(Array.from("defghij", (tenant) => takes(tenant, MIB))).not.toContain(false);
+    expect(Array.from("cdefghi", (tenant) => takes(tenant, MIB))).not.toContain(false);
+    expect([takes("c", 9 * KIB), takes("j", MIB)]).toEqual([false, true]);
     expect([takes("k", 9 * KIB), takes("k", 8 * KIB)]).toEqual([false, true]);
   });
 
