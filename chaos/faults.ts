@@ -65,7 +65,7 @@ export class Faults {
     const binding = this.#dice.weighted(BINDING_WEIGHTS);
     if (binding === "RUNNER" || binding === "MONITOR") return { binding };
     const tenants = [...this.#options.victims].map(({ name }) => name);
-    const names = binding === "UPSTREAM" ? ["pool", "narrow", "works", "held"] : tenants;
+    const names = binding === "UPSTREAM" ? ["pool", "narrow", "works", "held", "brittle"] : tenants;
     return { binding, name: this.#dice.pick(names) };
   }
 }

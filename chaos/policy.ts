@@ -68,6 +68,7 @@ export const ROUTES = {
   download: { upstream: "pool" },
   socket: { upstream: "open" },
   held: { upstream: "held" },
+  brittle: { upstream: "brittle" },
   job: { upstream: "works", jobs: true, job_attempts: 3, job_backoff: "50ms" },
 } as const;
 export type RouteName = keyof typeof ROUTES;
@@ -130,6 +131,11 @@ export function policyFor(upstreamUrl: string, scale: number): object {
       upstream("held", {
         capacity: { concurrent: 1, adaptive: false },
         classes: { live: { queue: QUEUE_MAX, wait: "20s" } },
+      }),
+      upstream("brittle", {
+        capacity: { concurrent: 8 },
+        classes: { live: { queue: QUEUE_MAX, wait: "20s" } },
+        breaker: { failures: 3, cooldown: "2s" },
       }),
       upstream("works", {
         capacity: { concurrent: SLOTS.works * scale, adaptive: false },

@@ -7,9 +7,10 @@ export interface Tenant {
   /**
    * A `busy` tenant asks for more than it may, and its clients and upstream misbehave. A `lone` one
    * waits as it is told. A `quiet` one keeps well within its limits, and no fault is aimed at it.
-   * A `keyed` one revokes keys that are in use.
+   * A `keyed` one revokes keys that are in use. A `failing` one meets only failures, at an
+   * upstream that the quiet ones use too.
    */
-  readonly role: "busy" | "lone" | "quiet" | "keyed";
+  readonly role: "busy" | "lone" | "quiet" | "keyed" | "failing";
   readonly algorithm: Algorithm;
 }
 
@@ -157,7 +158,7 @@ export interface Reading extends Span {
   readonly slotsHeld: number;
 }
 
-/** Some calls of one tenant, between two moments at which it had none open. */
+/** Some calls of one tenant, or none, between two moments at which it had none open. */
 export interface Round {
   readonly tenant: Tenant;
   readonly calls: readonly Call[];

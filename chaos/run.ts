@@ -12,10 +12,11 @@ import { BusyTenant } from "./traffic/busy.ts";
 import { Client, type Stage } from "./traffic/client.ts";
 import { revokeInUse } from "./traffic/keys.ts";
 import { inUseAt, Operator, waitingAt } from "./traffic/operator.ts";
-import { callAlone, callQuietly } from "./traffic/polite.ts";
+import { callAlone, callInVain, callQuietly } from "./traffic/polite.ts";
 import { startUpstream } from "./upstream/server.ts";
 
-const TENANTS = { busy: 16, lone: 4, quiet: 2, keyed: 1 };
+/** A third that only fails would rightly open the breaker for all. */
+const TENANTS = { busy: 16, lone: 4, quiet: 2, keyed: 1, failing: 2 };
 /** Busy tenants take turns, so that each reaches its limits even on a slow machine. */
 const ROUNDS_AT_ONCE = 6;
 /** After this long, all traffic stops, and whatever the tenants share must come to rest. */
@@ -72,6 +73,7 @@ class Run {
     this.#polite = [
       ...lone.map((client) => () => callAlone(client)),
       ...quiet.map((client) => () => callQuietly(client)),
+      ...clientsOf("failing").map((client) => () => callInVain(client)),
       ...keyed.map((client) => () => revokeInUse(client, this.#operator)),
     ];
     this.#faults = new Faults(stage, dice, {
@@ -87,7 +89,7 @@ class Run {
     await Promise.all(this.#busy.map((tenant) => tenant.prepare()));
     while (!this.#isOver()) {
       await this.#playAct();
-      await this.#restUpstreams(["pool", "narrow", "held"]);
+      await this.#restUpstreams(["pool", "narrow", "held", "brittle"]);
       if (isSoak) record.liveBytes.push(await gateway.liveBytes());
       this.#options.onRest(record);
     }

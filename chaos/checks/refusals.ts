@@ -48,7 +48,9 @@ export function checkRefusals(record: RunRecord, findings: Findings): void {
         const check =
           faults.length > 0
             ? `Across a fault, ${meter} cost one lease more at most`
-            : `Only admitted calls cost ${meter}`;
+            : calls.length > 0
+              ? `Only admitted calls cost ${meter}`
+              : "An idle tenant is charged nothing";
         findings.measure(
           check,
           charged,

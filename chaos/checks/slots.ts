@@ -15,7 +15,7 @@ export function checkSlots(record: RunRecord, findings: Findings): void {
   }
   for (const { tenant, after } of rounds) {
     findings.expect(
-      "A tenant's slots are free after its round",
+      "A tenant's slots are free between its rounds",
       after.slotsHeld === 0,
       () => `${tenant.name} still held ${after.slotsHeld} at ${timeOf(after.endMs)}`,
     );

@@ -52,7 +52,9 @@ export class BusyTenant {
 
   /** Returns whether the slots came back. */
   async playRound(): Promise<boolean> {
-    const { dice, record, tenant } = this.#client;
+    const { dice } = this.#client;
+    // The wait for its turn is judged apart, or a fault during it would excuse a lease in the round.
+    await this.#account([]);
     const callers = Array.from({ length: dice.between(2, 6) }, () => new Dice(dice.seed()));
     const key = await makeKey(this.#client);
     const work = Promise.all([
@@ -63,11 +65,8 @@ export class BusyTenant {
       this.jobs.peek(),
     ]);
     const [[mixed, flood], stalled] = await Promise.all([work, this.#stall(work)]);
-    const calls = [...mixed.flat(), ...flood, ...stalled];
     if (key) this.#keys.push(key);
-    const before = this.#reading;
-    const after = (this.#reading = await this.readAtRest());
-    if (before) record.rounds.push({ tenant, calls, before, after });
+    const after = await this.#account([...mixed.flat(), ...flood, ...stalled]);
     await this.jobs.poll();
     return after.slotsHeld === 0;
   }
@@ -81,6 +80,15 @@ export class BusyTenant {
     );
     if (!reading) throw new Error(`The limits of ${this.#client.tenant.name} cannot be read`);
     return reading;
+  }
+
+  /** Records the calls since the last reading, with a new one. */
+  async #account(calls: readonly Call[]): Promise<Reading> {
+    const { record, tenant } = this.#client;
+    const before = this.#reading;
+    const after = (this.#reading = await this.readAtRest());
+    if (before) record.rounds.push({ tenant, calls, before, after });
+    return after;
   }
 
   async #keepCalling(dice: Dice, key: ApiKey | undefined): Promise<Call[]> {

@@ -3,11 +3,13 @@ import type { Client, Wish } from "./client.ts";
 
 /** A quiet tenant's pace keeps it within all of its limits. */
 const QUIET_PAUSE_MS = 600;
+const FAILING_PAUSE_MS = 250;
 const QUIET_WISHES: readonly Wish[] = [
   { route: "plain" },
   { route: "pooled" },
   { route: "mcp" },
   { route: "socket" },
+  { route: "brittle" },
   { route: "events", isStream: true },
 ];
 
@@ -25,4 +27,10 @@ export async function callAlone(client: Client): Promise<void> {
 export async function callQuietly(client: Client): Promise<void> {
   await client.call(client.dice.pick(QUIET_WISHES));
   await sleep(QUIET_PAUSE_MS);
+}
+
+/** Keeps its breaker open, which must hold back nobody else. */
+export async function callInVain(client: Client): Promise<void> {
+  await client.call({ route: "brittle", upstream: client.dice.pick(["reset", "reset", "429"]) });
+  await sleep(FAILING_PAUSE_MS);
 }

@@ -10,7 +10,7 @@ test(
   async () => {
     const record = await runChaos({
       seed: 1,
-      requests: 1000,
+      requests: 3000,
       faults: 6,
       trafficMsMax: Infinity,
       isSoak: false,
