@@ -179,7 +179,7 @@ describe("Run long work as a job", () => {
 
 describe("Put a bot's webhook behind the gate", () => {
   const updates = [];
-  const guide = useGuide("docs/guides/jobs.md", "Write the policy", async (request, response) => {
+  const guide = useGuide("docs/guides/jobs.md", "Webhooks", async (request, response) => {
     updates.push({ ...request.headers, ...(await json(request)) });
     response.end();
   });
