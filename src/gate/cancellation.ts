@@ -18,6 +18,12 @@ export class Cancellation {
     else this.#listeners.push(listener);
   }
 
+  /** Those who listen so far will hear of it that much later. */
+  delayListeners(delayMs: number): void {
+    for (const listener of this.#listeners.splice(0))
+      this.onCancel(() => void setTimeout(listener, delayMs));
+  }
+
   cancel(): void {
     this.isCanceled = true;
     for (const listener of this.#listeners.splice(0)) listener();

@@ -48,28 +48,21 @@ export function deliverSocket(
   const events = { eventsIn: 0, eventsOut: 0 };
   const watch = new StreamWatch(exchange, "websocket", delivered);
   exchange.keepRenewing(() => watch.progress({ ...events }));
-  const end = (outcome: string, code: number, reason: string, lingerMs = 0): void => {
+  const end = (outcome: string, code: number, reason: string): void => {
     for (const socket of [client, upstream]) close(socket, code, reason);
     if (exchange.outcome !== undefined) return;
     watch.update({ ...events });
     exchange.note({ close_code: code });
-    exchange.finish(outcome, lingerMs);
+    exchange.finish(outcome);
   };
 
   for (const [from, to, fault] of [
     [client, upstream, "client_left"],
     [upstream, client, "upstream_broken"],
   ] as const) {
-    const sender = new SocketSender(to, route.socket, memoryBudget.share(tenant), (failure) => {
-      // The close waits behind what a slow upstream has yet to read.
-      const lingerMs = to === upstream && failure === "stalled" ? route.stream.stallMs : 0;
-      end(
-        failure,
-        failure === "event_too_large" ? MESSAGE_TOO_BIG : TRY_AGAIN_LATER,
-        failure,
-        lingerMs,
-      );
-    });
+    const sender = new SocketSender(to, route.socket, memoryBudget.share(tenant), (failure) =>
+      end(failure, failure === "event_too_large" ? MESSAGE_TOO_BIG : TRY_AGAIN_LATER, failure),
+    );
     exchange.defer(() => sender.close());
     // Its queue has gone with its connection. A side that only said "close" may still not be reading.
     to.addEventListener("error", () => sender.release());
@@ -94,6 +87,8 @@ export function deliverSocket(
     });
     from.addEventListener("error", () => end(fault, INTERNAL_ERROR, fault));
   }
+  // Aborting the upstream's call cuts its connection, and loses a close that it has yet to read.
+  exchange.cancellation.delayListeners(route.stream.stallMs);
   exchange.cancellation.onCancel(() => {
     const reason = exchange.interruption ?? "client_left";
     end(reason, GOING_AWAY, reason);

@@ -165,16 +165,14 @@ export class Exchange implements Head {
     Object.assign(this.notes, fields);
   }
 
-  /** Frees what the request holds. Only the first ending counts. The upstream's connection is cut after `lingerMs`. */
-  finish(outcome: string, lingerMs = 0): void {
+  /** Frees what the request holds. Only the first ending counts. */
+  finish(outcome: string): void {
     if (this.#isFinished) return;
     this.outcome = outcome;
     this.timers.stop();
     for (const cleanUp of this.#cleanUps.splice(0).reverse()) cleanUp();
     // A deadline is set when the upstream is called, so there may be a connection to close.
-    if (!this.#hasDeadline || outcome === "ok") return;
-    if (lingerMs > 0) setTimeout(() => this.cancellation.cancel(), lingerMs);
-    else this.cancellation.cancel();
+    if (this.#hasDeadline && outcome !== "ok") this.cancellation.cancel();
   }
 
   /** Lets go of the upstream now, and finishes once a last question has been answered. */

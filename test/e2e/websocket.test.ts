@@ -222,10 +222,11 @@ test("an upstream's refusal to upgrade passes, and holds nothing", async () => {
   await eventually(() => caller.remaining()).toMatchObject(FREE);
 });
 
-test("max_duration closes both ends", async () => {
+test("max_duration closes both ends with 1001", async () => {
   const caller = await rig.caller();
   const { client, upstream } = await connect(caller, "/brief");
-  await Promise.all([once(client, "close"), once(upstream, "close")]);
+  const closes = await Promise.all([once(client, "close"), once(upstream, "close")]);
+  expect(closes.map(([code]) => code)).toEqual([1001, 1001]);
   await eventually(() => caller.remaining()).toMatchObject(FREE);
   await eventually(caller.logs).toContainEqual(
     expect.objectContaining({ status: 101, outcome: "max_duration" }),
