@@ -51,7 +51,7 @@ test.each([
     `init's for ${name}`,
     policyTemplate(aimAt("http://a.test", name), "s"),
   ]),
-  ...readdirSync("docs", { recursive: true })
+  ...readdirSync("docs", { recursive: true, encoding: "utf8" })
     .filter((name) => name.endsWith(".md"))
     .flatMap((name) => policiesIn(read(`docs/${name}`)).map((toml) => [`one in ${name}`, toml])),
 ])("accepts %s", (_name, toml) => {
