@@ -38,12 +38,20 @@ export default defineConfig({
     projects: [
       project("unit", { setupFiles: "test/unit/support/seed.ts", testTimeout: 60_000 }),
       project("simulation", { testTimeout: 60_000 }),
-      project("workers", { include: ["test/workers/all.ts"], testTimeout: 30_000 }, [
-        cloudflareTest({
-          main: "test/workers/worker.ts",
-          wrangler: { configPath: "wrangler.toml" },
-        }),
-      ]),
+      project(
+        "workers",
+        {
+          include: ["test/workers/all.ts"],
+          globalSetup: "test/support/quiet-runtime.ts",
+          testTimeout: 30_000,
+        },
+        [
+          cloudflareTest({
+            main: "test/workers/worker.ts",
+            wrangler: { configPath: "wrangler.toml" },
+          }),
+        ],
+      ),
       project("e2e", endToEnd),
       project("release", { testTimeout: 120_000, hookTimeout: 120_000 }),
       project("slow", endToEnd),
