@@ -24,7 +24,7 @@ describe.each(SCENARIOS.map((scenario) => [scenario.title, scenario]))("%s", (_t
   });
 
   test("the manual has the table and the chart that `npm run simulate` makes", () => {
-    expect(readFileSync("docs/internals/scheduler.md", "utf8")).toContain(
+    expect(readFileSync("docs/internals/performance.md", "utf8")).toContain(
       drawTable(scheduled, plain),
     );
     expect(readFileSync(`docs/internals/charts/${scenario.name}.svg`, "utf8")).toBe(

@@ -160,7 +160,7 @@ describe("the links", () => {
 
   test("of the index lead to every page of the manual", () => {
     const listed = linksIn("docs/README.md").map((link) => join("docs", link.split("#")[0]));
-    const manual = PAGES.filter((page) => dirname(page) === "docs" && page !== "docs/README.md");
+    const manual = PAGES.filter((page) => page.startsWith("docs/") && page !== "docs/README.md");
     expect(manual.filter((page) => !listed.includes(page))).toEqual([]);
   });
 });
