@@ -122,7 +122,7 @@ describe("the policy reference", () => {
 test.each([
   ["Refusals", refusalCodes().map(({ code, status }) => `${status} | \`${code}\``)],
   ["Stream errors", Object.keys(STREAM_FAILURES).map((code) => `\`${code}\``)],
-  ["Job errors", jobCodes().map((code) => `\`${code}\``)],
+  ["Job errors", [...new Set(jobCodes())].map((code) => `\`${code}\``)],
 ])("%s: the reference has exactly the gateway's codes, with cause and cure", (heading, codes) => {
   const table = section(read("docs/reference/http.md"), heading);
   const rows = captures(table, /^\| ((?:\d{3} \| )?`\w+`) \| [^|]+ \| [^|]+ \|$/gm);
