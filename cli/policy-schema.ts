@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { isRecord } from "../src/http/json.ts";
+import { isRecord } from "../src/lib/util/json.ts";
 import { policySchema } from "../src/policy/schema.ts";
 import { DESCRIPTIONS } from "./policy-descriptions.ts";
 

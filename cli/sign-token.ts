@@ -1,5 +1,5 @@
-import { type JWTPayload, SignJWT } from "jose";
-import { MANAGE_SCOPE } from "../src/identity/caller.ts";
+import { SignJWT, type JWTPayload } from "jose";
+import { MANAGE_SCOPE } from "../src/lib/util/names.ts";
 import type { Policy } from "../src/policy/policy.ts";
 import { fail } from "./command.ts";
 

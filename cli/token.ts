@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { isTenantId, TENANT_ID_RULE } from "../src/identity/caller.ts";
-import { listChoices } from "../src/policy/fault.ts";
+import { isTenantId, TENANT_ID_RULE } from "../src/lib/util/names.ts";
+import { listChoices } from "../src/policy/issue.ts";
 import { fail, flag, readOptions, word } from "./command.ts";
 import { loadLocalPolicy, requirePolicy } from "./project/local-policy.ts";
 import { signToken } from "./sign-token.ts";

@@ -1,23 +1,33 @@
 import { DurableObject } from "cloudflare:workers";
-import type { Env } from "../src/gate/env.ts";
-import { Backlog } from "../src/jobs/backlog.ts";
+import { JOBS } from "../src/core/metrics/catalog.ts";
+import { BAD_POLICY_WAIT_MS, policyOf, type PolicyLoader } from "../src/policy/load.ts";
+import type { Policy } from "../src/policy/policy.ts";
+import type { Env } from "../src/runtime/env.ts";
+import {
+  causeOf,
+  logNotRun,
+  postBacklog,
+  recordJobChange,
+  recordJobDelivery,
+} from "../src/runtime/job-metrics.ts";
+import { OBJECT_DELAY_MS, reportSoon } from "../src/runtime/monitor.ts";
+import { metrics } from "../src/runtime/reporter.ts";
+import { Backlog } from "../src/state/jobs/backlog.ts";
 import {
   isFinished,
   type Job,
   type JobCount,
   type JobOrigin,
   type JobProgress,
-} from "../src/jobs/job.ts";
-import { NOT_STARTED, type RunReport } from "../src/jobs/lifecycle.ts";
-import { ADD_NOTICE_WAITS, CREATE_NOTICES } from "../src/jobs/notice-table.ts";
-import { happenedAtMs, noticeOf } from "../src/jobs/notices.ts";
+} from "../src/state/jobs/job.ts";
+import { NOT_STARTED, type RunReport } from "../src/state/jobs/lifecycle.ts";
 import {
   awaitsReceiver,
   originOf,
   routeNamed,
   settingsOf,
   type SubmittersPolicy,
-} from "../src/jobs/origin.ts";
+} from "../src/state/jobs/origin.ts";
 import {
   runnerName,
   type Accepted,
@@ -26,15 +36,11 @@ import {
   type JobsRpc,
   type RunId,
   type Submission,
-} from "../src/jobs/rpc.ts";
-import type { JobFilter } from "../src/jobs/store/job-table.ts";
-import { CREATE_JOB_STORE, JobStore } from "../src/jobs/store/store.ts";
-import { causeOf, logNotRun, postBacklog, watchChange, watchDelivery } from "../src/jobs/watch.ts";
-import { JOBS } from "../src/metrics/catalog.ts";
-import { BAD_POLICY_WAIT_MS, policyOf, type PolicyLoader } from "../src/policy/load.ts";
-import type { Policy } from "../src/policy/policy.ts";
-import { OBJECT_DELAY_MS, reportSoon } from "../src/telemetry/monitor.ts";
-import { tally } from "../src/telemetry/reporter.ts";
+} from "../src/state/jobs/rpc.ts";
+import type { JobFilter } from "../src/state/jobs/store/job-table.ts";
+import { CREATE_JOB_STORE, JobStore } from "../src/state/jobs/store/store.ts";
+import { happenedAtMs, webhookEventOf } from "../src/state/jobs/webhook-events.ts";
+import { ADD_NOTICE_WAITS, CREATE_NOTICES } from "../src/state/jobs/webhook-table.ts";
 import { Notifier } from "./notifier.ts";
 import { Schema } from "./schema.ts";
 import { Watchers } from "./watchers.ts";
@@ -64,7 +70,7 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
     const origin = this.#originOf(submission.policy, route);
     const reply = this.#act((backlog, nowMs) => backlog.submit(submission, nowMs, origin));
     // A repeated idempotency key is answered with the first job.
-    if (reply.kind === "accepted" && reply.job.id === id) tally.add(JOBS.accepted, [route]);
+    if (reply.kind === "accepted" && reply.job.id === id) metrics.add(JOBS.accepted, [route]);
     return reply;
   }
 
@@ -176,7 +182,7 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
     });
     for (const [before, after] of this.#changes.splice(0)) {
       this.#follow(before, after);
-      watchChange(before, after, nowMs);
+      recordJobChange(before, after, nowMs);
     }
     for (const job of this.#unclaimed.splice(0)) this.ctx.waitUntil(this.#start(job));
     for (const sending of notifier.sendDue())
@@ -194,7 +200,7 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
 
   #notify(job: Job, nowMs: number): void {
     const { policy, notifier } = this.#load();
-    const notice = noticeOf(job, nowMs);
+    const notice = webhookEventOf(job, nowMs);
     if (awaitsReceiver(job.origin, policy.version())) notifier.addForNextPolicy(notice);
     else notifier.add(notice);
   }
@@ -247,7 +253,7 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
       keys: () => policy.webhookKeys,
       policyVersion: policy.version,
       onDelivered: (notice) =>
-        watchDelivery(
+        recordJobDelivery(
           { route: notice.route, finishedAtMs: happenedAtMs(notice) },
           "notice",
           Date.now(),

@@ -1,25 +1,25 @@
 import { DurableObject } from "cloudflare:workers";
-import type { Alert } from "../src/alerts/alert.ts";
-import { CREATE_PARKED_ALERTS, ParkedAlerts } from "../src/alerts/parked-alerts.ts";
-import { CREATE_SENT_ALERTS, SentAlerts } from "../src/alerts/sent-alerts.ts";
-import type { Env } from "../src/gate/env.ts";
-import { toTime } from "../src/http/time.ts";
-import { DEPLOY_CHECK_MS } from "../src/jobs/job.ts";
-import { ADD_NOTICE_WAITS, CREATE_NOTICES } from "../src/jobs/notice-table.ts";
-import { subjectOf } from "../src/jobs/notices.ts";
-import type { Registry } from "../src/metrics/registry.ts";
-import { CREATE_METRICS, loadRegistry, saveRegistry } from "../src/metrics/registry-table.ts";
-import type { Report, Snapshot } from "../src/metrics/report.ts";
+import { log } from "../src/lib/util/log.ts";
+import { toTime } from "../src/lib/util/time.ts";
 import { BAD_POLICY_WAIT_MS, type PolicyLoader } from "../src/policy/load.ts";
 import type { Policy } from "../src/policy/policy.ts";
-import { log } from "../src/telemetry/log.ts";
+import type { Env } from "../src/runtime/env.ts";
+import { DEPLOY_CHECK_MS } from "../src/state/jobs/job.ts";
+import { subjectOf } from "../src/state/jobs/webhook-events.ts";
+import { ADD_NOTICE_WAITS, CREATE_NOTICES } from "../src/state/jobs/webhook-table.ts";
+import type { Alert } from "../src/state/monitor/alert.ts";
+import { CREATE_PARKED_ALERTS, ParkedAlerts } from "../src/state/monitor/parked-alerts.ts";
+import { CREATE_METRICS, loadRegistry, saveRegistry } from "../src/state/monitor/registry-table.ts";
+import type { Registry } from "../src/state/monitor/registry.ts";
+import type { Report, Snapshot } from "../src/state/monitor/report.ts";
 import type {
   ListedTenant,
   MonitorRpc,
   TenantNote,
   TenantQuery,
-} from "../src/telemetry/monitor-rpc.ts";
-import { CREATE_TENANTS, TenantList } from "../src/telemetry/tenant-list.ts";
+} from "../src/state/monitor/rpc.ts";
+import { CREATE_SENT_ALERTS, SentAlerts } from "../src/state/monitor/sent-alerts.ts";
+import { CREATE_TENANTS, TenantList } from "../src/state/monitor/tenant-list.ts";
 import { Notifier } from "./notifier.ts";
 import { Schema } from "./schema.ts";
 

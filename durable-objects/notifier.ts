@@ -1,17 +1,17 @@
-import { DEPLOY_CHECK_MS, DEPLOY_MS_MAX } from "../src/jobs/job.ts";
-import { NoticeTable, type StoredNotice } from "../src/jobs/notice-table.ts";
+import { log } from "../src/lib/util/log.ts";
+import { causeOf } from "../src/runtime/job-metrics.ts";
+import { DEPLOY_CHECK_MS, DEPLOY_MS_MAX } from "../src/state/jobs/job.ts";
 import {
+  nextTryMs,
   NOTICE_TIMEOUT_MS,
   NOTICE_TRIES_MAX,
-  nextTryMs,
   pauseAskedBy,
-  signNotice,
+  signWebhookEvent,
   subjectOf,
-  type Notice,
-} from "../src/jobs/notices.ts";
-import { causeOf } from "../src/jobs/watch.ts";
-import type { Database } from "../src/storage/database.ts";
-import { log } from "../src/telemetry/log.ts";
+  type WebhookEvent,
+} from "../src/state/jobs/webhook-events.ts";
+import { WebhookTable, type StoredWebhookEvent } from "../src/state/jobs/webhook-table.ts";
+import type { Database } from "../src/state/storage/database.ts";
 
 /** The platform lets six calls wait for their headers at once. */
 const IN_FLIGHT_MAX = 4;
@@ -23,10 +23,10 @@ export interface NotifierPorts {
   urlOf(route: string): string | undefined;
   keys(): readonly Uint8Array[];
   policyVersion(): string;
-  onDelivered?(notice: Notice): void;
+  onDelivered?(notice: WebhookEvent): void;
 }
 
-function logFailure(notice: Notice, cause: string, isLost: boolean): void {
+function logFailure(notice: WebhookEvent, cause: string, isLost: boolean): void {
   const { id } = notice;
   const { type, tenant, jobId } = subjectOf(notice);
   const route = notice.route || undefined;
@@ -39,13 +39,13 @@ function logFailure(notice: Notice, cause: string, isLost: boolean): void {
  * is parked for as long as a deploy can take, as a new address may be on its way to the object.
  */
 export class Notifier {
-  readonly #table: NoticeTable;
+  readonly #table: WebhookTable;
   readonly #ports: NotifierPorts;
   #inFlight = 0;
   #unparkedFor: string | undefined;
 
   constructor(database: Database, ports: NotifierPorts) {
-    this.#table = new NoticeTable(database);
+    this.#table = new WebhookTable(database);
     this.#ports = ports;
   }
 
@@ -57,12 +57,12 @@ export class Notifier {
     return this.#table.hasParked() ? Math.min(dueMs, Date.now() + DEPLOY_CHECK_MS) : dueMs;
   }
 
-  add(notice: Omit<Notice, "tries">): void {
+  add(notice: Omit<WebhookEvent, "tries">): void {
     if (this.#ports.urlOf(notice.route) !== undefined) this.#store(notice, Date.now());
   }
 
   /** For a notice whose address is in a policy that the object does not have yet. */
-  addForNextPolicy(notice: Omit<Notice, "tries">): void {
+  addForNextPolicy(notice: Omit<WebhookEvent, "tries">): void {
     this.#store(notice, Date.now() + DEPLOY_MS_MAX, this.#ports.policyVersion());
   }
 
@@ -87,22 +87,22 @@ export class Notifier {
     return sendings;
   }
 
-  #store(notice: Omit<Notice, "tries">, dueAtMs: number, parkedUnder?: string): void {
+  #store(notice: Omit<WebhookEvent, "tries">, dueAtMs: number, parkedUnder?: string): void {
     for (const lost of this.#table.add(notice, dueAtMs, parkedUnder))
       logFailure(lost, "Too many later notices were made while it waited", true);
   }
 
-  #parkOrDrop(notice: StoredNotice, cause: string): void {
+  #parkOrDrop(notice: StoredWebhookEvent, cause: string): void {
     if (notice.parkedUnder !== null) return this.#drop(notice, cause);
     this.#table.postpone(notice, Date.now() + DEPLOY_MS_MAX, this.#ports.policyVersion());
   }
 
-  #drop(notice: Notice, cause: string): void {
+  #drop(notice: WebhookEvent, cause: string): void {
     this.#table.remove(notice);
     logFailure(notice, cause, true);
   }
 
-  async #send(notice: Notice, url: string): Promise<void> {
+  async #send(notice: WebhookEvent, url: string): Promise<void> {
     // It comes due again unless it is settled, so a crash loses none.
     this.#table.postpone(notice, Date.now() + 2 * NOTICE_TIMEOUT_MS);
     this.#inFlight++;
@@ -117,8 +117,8 @@ export class Notifier {
     this.#fail(notice, `The receiver answered ${answer.status}`, answer.status === 410);
   }
 
-  async #post(notice: Notice, url: string): Promise<Response> {
-    const headers = await signNotice(notice, this.#ports.keys(), Date.now());
+  async #post(notice: WebhookEvent, url: string): Promise<Response> {
+    const headers = await signWebhookEvent(notice, this.#ports.keys(), Date.now());
     const signal = AbortSignal.timeout(NOTICE_TIMEOUT_MS);
     const { body } = notice;
     const answer = await fetch(url, { method: "POST", headers, body, redirect: "manual", signal });
@@ -127,7 +127,7 @@ export class Notifier {
   }
 
   /** Of answers that come together, the one that asks for the longest pause holds. */
-  #heed(notice: Notice, answer: Response): void {
+  #heed(notice: WebhookEvent, answer: Response): void {
     const [version, nowMs] = [this.#ports.policyVersion(), Date.now()];
     const asked = pauseAskedBy(answer, nowMs);
     const known = this.#table.pauseOf(notice.route, version, nowMs);
@@ -135,7 +135,7 @@ export class Notifier {
       this.#table.pause(notice, version, asked);
   }
 
-  #fail(notice: Notice, cause: string, isGone = false): void {
+  #fail(notice: WebhookEvent, cause: string, isGone = false): void {
     // The first failure is told too, or a wrong address would show only hours later.
     if (notice.tries === 1) logFailure(notice, cause, false);
     if (notice.tries >= NOTICE_TRIES_MAX) return this.#drop(notice, cause);

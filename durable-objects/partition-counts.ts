@@ -1,4 +1,4 @@
-import { setBounded } from "../src/limits/bounded-map.ts";
+import { setBounded } from "../src/lib/util/bounded-map.ts";
 import type { Schema } from "./schema.ts";
 
 /** Up to here, counting the rows at each wake costs less than a row written for each newcomer. */

@@ -1,19 +1,25 @@
 import { RpcTarget } from "cloudflare:workers";
-import type { CountMeter } from "../src/limits/limit.ts";
-import type { Amounts, Settlement } from "../src/limits/settlement.ts";
-import type { Holding } from "../src/limits/slots.ts";
-import type { Facts } from "../src/policy/facts.ts";
-import type { StreamReport } from "../src/streams/pipeline.ts";
-import type { Relay } from "../src/streams/relay.ts";
-import { openRelay } from "../src/tenant/open-relay.ts";
-import type { CloseReason, OpenStream, OpenStreams } from "../src/tenant/open-streams.ts";
-import type { CloseSocket, Denied, PermitRpc, RelaySpec, UpstreamNews } from "../src/tenant/rpc.ts";
-import type { BudgetUse } from "../src/tenant/budget-use.ts";
-import type { UnansweredCalls } from "../src/tenant/unanswered-calls.ts";
+import type { Descriptor } from "../src/core/limits/descriptor.ts";
+import type { CountMeter } from "../src/core/limits/limit.ts";
+import type { Amounts, Settlement } from "../src/core/limits/settlement.ts";
+import type { SlotHold } from "../src/core/limits/slots.ts";
+import type { StreamReport } from "../src/core/streams/pipeline.ts";
+import type { Relay } from "../src/core/streams/relay.ts";
+import type { BudgetUse } from "../src/state/tenant/budget-use.ts";
+import { openRelay } from "../src/state/tenant/open-relay.ts";
+import type { CloseReason, OpenStream, OpenStreams } from "../src/state/tenant/open-streams.ts";
+import type {
+  CloseSocket,
+  Denied,
+  PermitRpc,
+  RelaySpec,
+  UpstreamFeedback,
+} from "../src/state/tenant/rpc.ts";
+import type { UnansweredCalls } from "../src/state/tenant/unanswered-calls.ts";
 
 export interface Holdings {
-  readonly facts: Facts;
-  readonly slots: Holding | undefined;
+  readonly descriptor: Descriptor;
+  readonly slots: SlotHold | undefined;
   readonly streams: OpenStreams;
   readonly unanswered: UnansweredCalls;
   readonly settlement: Settlement;
@@ -21,7 +27,7 @@ export interface Holdings {
   /** Why the request would no longer be let in. */
   readonly denial: () => Denied | undefined;
   readonly readBudgets: () => BudgetUse[] | undefined;
-  readonly onNews: (news: UpstreamNews) => void;
+  readonly onFeedback: (feedback: UpstreamFeedback) => void;
   /** The request was refunded whole, as it never reached its upstream. */
   readonly onUnsent: () => void;
 }
@@ -30,7 +36,7 @@ export interface Holdings {
 type Lent<Callback> = Callback & { dup(): Callback & Disposable };
 
 /** In a batch, one answer says nothing of the other calls. */
-function isSingleRpc({ calls }: Facts): boolean {
+function isSingleRpc({ calls }: Descriptor): boolean {
   return calls.length === 1 && calls[0]?.rpc !== undefined;
 }
 
@@ -43,8 +49,9 @@ export class Permit extends RpcTarget implements PermitRpc {
   constructor(held: Holdings) {
     super();
     this.#held = held;
-    const { facts, slots, unanswered } = held;
-    if (slots && isSingleRpc(facts)) this.#cleanUps.push(unanswered.add(facts.requestId, slots));
+    const { descriptor, slots, unanswered } = held;
+    if (slots && isSingleRpc(descriptor))
+      this.#cleanUps.push(unanswered.add(descriptor.requestId, slots));
   }
 
   release(meter: CountMeter): void {
@@ -52,11 +59,11 @@ export class Permit extends RpcTarget implements PermitRpc {
   }
 
   relay(body: ReadableStream<Uint8Array>, spec: RelaySpec): ReadableStream<Uint8Array> {
-    const { facts, unanswered } = this.#held;
-    const onAnswer = isSingleRpc(facts)
-      ? () => unanswered.releaseSlots(facts.requestId)
+    const { descriptor, unanswered } = this.#held;
+    const onAnswer = isSingleRpc(descriptor)
+      ? () => unanswered.releaseSlots(descriptor.requestId)
       : undefined;
-    const relay = (this.#relay = openRelay(body, spec, facts.tenant, onAnswer));
+    const relay = (this.#relay = openRelay(body, spec, descriptor.tenant, onAnswer));
     this.#cleanUps.push(() => relay.close());
     this.#list(
       spec.format,
@@ -76,8 +83,8 @@ export class Permit extends RpcTarget implements PermitRpc {
     );
   }
 
-  renew(news?: UpstreamNews): StreamReport | undefined {
-    if (news) this.#held.onNews(news);
+  renew(feedback?: UpstreamFeedback): StreamReport | undefined {
+    if (feedback) this.#held.onFeedback(feedback);
     this.#closeIfDenied();
     return this.#relay?.renew();
   }
@@ -87,10 +94,10 @@ export class Permit extends RpcTarget implements PermitRpc {
     return this.#relay?.report();
   }
 
-  settle(used: Amounts, news?: UpstreamNews): BudgetUse[] | undefined {
+  settle(used: Amounts, feedback?: UpstreamFeedback): BudgetUse[] | undefined {
     this.#close(used);
     if (used.requests === 0) this.#held.onUnsent();
-    if (news) this.#held.onNews(news);
+    if (feedback) this.#held.onFeedback(feedback);
     return this.#held.readBudgets();
   }
 
@@ -107,7 +114,7 @@ export class Permit extends RpcTarget implements PermitRpc {
 
   #list(kind: OpenStream["kind"], figures: OpenStream["figures"], end: OpenStream["close"]): void {
     const {
-      facts: { requestId: id, route, user, key },
+      descriptor: { requestId: id, route, user, key },
       streams,
       slots,
     } = this.#held;

@@ -1,10 +1,15 @@
 import { DurableObject } from "cloudflare:workers";
-import type { Env } from "../src/gate/env.ts";
-import { streamChunks } from "../src/jobs/chunks.ts";
-import { ATTEMPT_MS_MAX, BEAT_INTERVAL_MS, QUEUE_PATIENCE_MS, type Job } from "../src/jobs/job.ts";
-import { NOT_STARTED, RUNNER_FAILED, type RunReport } from "../src/jobs/lifecycle.ts";
-import type { Claimed, JobProps, JobsStub, RunId, RunnerRpc } from "../src/jobs/rpc.ts";
-import { causeOf, logNotRun } from "../src/jobs/watch.ts";
+import type { Env } from "../src/runtime/env.ts";
+import { causeOf, logNotRun } from "../src/runtime/job-metrics.ts";
+import { streamChunks } from "../src/state/jobs/chunks.ts";
+import {
+  ATTEMPT_MS_MAX,
+  HEARTBEAT_INTERVAL_MS,
+  QUEUE_WAIT_MS_MAX,
+  type Job,
+} from "../src/state/jobs/job.ts";
+import { NOT_STARTED, RUNNER_FAILED, type RunReport } from "../src/state/jobs/lifecycle.ts";
+import type { Claimed, JobProps, JobsStub, RunId, RunnerRpc } from "../src/state/jobs/rpc.ts";
 import { Schema } from "./schema.ts";
 
 const MIGRATIONS = [
@@ -76,7 +81,7 @@ export class Runner extends DurableObject<Env> implements RunnerRpc {
   ): Promise<number> {
     const headers = new Headers(head.headers);
     headers.set("idempotency-key", idempotencyKeyOf(job));
-    headers.set("sluice-deadline", `${Math.min(deadlineInMs, QUEUE_PATIENCE_MS)}ms`);
+    headers.set("sluice-deadline", `${Math.min(deadlineInMs, QUEUE_WAIT_MS_MAX)}ms`);
     const hasBody = job.bodyBytes > 0;
     if (hasBody) headers.set("content-length", String(job.bodyBytes));
     const body = hasBody
@@ -91,7 +96,7 @@ export class Runner extends DurableObject<Env> implements RunnerRpc {
       )
         this.stop();
     };
-    const beats = setInterval(() => void beat(), BEAT_INTERVAL_MS);
+    const beats = setInterval(() => void beat(), HEARTBEAT_INTERVAL_MS);
     const limit = setTimeout(() => this.stop(), ATTEMPT_MS_MAX);
     try {
       // Through the Worker's own door: its permits are then disposed of when this call ends.

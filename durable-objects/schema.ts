@@ -1,5 +1,5 @@
-import { describeError } from "../src/http/refusal.ts";
-import type { Database, SqlValue } from "../src/storage/database.ts";
+import { describeError } from "../src/lib/http/refusal.ts";
+import type { Database, SqlValue } from "../src/state/storage/database.ts";
 
 const VERSION_KEY = "schema_version";
 

@@ -1,45 +1,55 @@
 import { DurableObject } from "cloudflare:workers";
-import { shown } from "../src/budget/money.ts";
-import type { Env } from "../src/gate/env.ts";
-import { isAnonymous, tenantIdOf } from "../src/identity/caller.ts";
-import { setBounded } from "../src/limits/bounded-map.ts";
-import { ControlAllowance } from "../src/limits/control-allowance.ts";
-import type { Refused } from "../src/limits/ledger.ts";
-import { RATE_METERS, type Demand, type Violation } from "../src/limits/limit.ts";
-import { Settlement } from "../src/limits/settlement.ts";
-import { areAllExempt, noteAdmitted, noteUnsent, withExemptions } from "../src/policy/control.ts";
-import { demandsOf, reservedBy } from "../src/policy/demands.ts";
-import type { Facts, Who } from "../src/policy/facts.ts";
+import { shown } from "../src/core/cost/money.ts";
+import { ControlAllowance } from "../src/core/limits/control-allowance.ts";
+import {
+  areAllExempt,
+  noteAdmitted,
+  noteUnsent,
+  withExemptions,
+} from "../src/core/limits/control.ts";
+import type { Descriptor, Subject } from "../src/core/limits/descriptor.ts";
+import type { Refused } from "../src/core/limits/limit-checker.ts";
+import { RATE_METERS, type LimitCost, type Violation } from "../src/core/limits/limit.ts";
+import { Settlement } from "../src/core/limits/settlement.ts";
+import { ShedCache } from "../src/core/scheduler/shed-cache.ts";
+import { Slowdowns } from "../src/core/scheduler/slowdowns.ts";
+import { streamBudget } from "../src/core/streams/budget.ts";
+import { setBounded } from "../src/lib/util/bounded-map.ts";
+import { log } from "../src/lib/util/log.ts";
+import { isAnonymous, tenantIdOf } from "../src/lib/util/names.ts";
+import { limitCostsOf, reservedBy } from "../src/policy/limit-costs.ts";
 import type { PolicyLoader } from "../src/policy/load.ts";
 import type { PlanCatalog } from "../src/policy/plan-catalog.ts";
-import { OPERATOR } from "../src/storage/audit-log.ts";
-import { streamBudget } from "../src/streams/budget.ts";
-import { log } from "../src/telemetry/log.ts";
-import { isBudget, readBudgets, Reservations, type BudgetUse } from "../src/tenant/budget-use.ts";
-import { callersPlans } from "../src/tenant/callers-plans.ts";
-import { splitSubmission } from "../src/tenant/job-counts.ts";
-import { OwnRouteLimit } from "../src/tenant/own-route-limit.ts";
+import type { Env } from "../src/runtime/env.ts";
+import { OPERATOR } from "../src/state/storage/audit-log.ts";
+import {
+  isBudget,
+  readBudgets,
+  Reservations,
+  type BudgetUse,
+} from "../src/state/tenant/budget-use.ts";
+import { callersPlans } from "../src/state/tenant/callers-plans.ts";
+import { splitSubmission } from "../src/state/tenant/job-counts.ts";
+import { ManagementApiLimit } from "../src/state/tenant/own-route-limit.ts";
 import {
   KEY_INVALID,
   PLANS_UNKNOWN,
   SUSPENDED,
   type Acquired,
-  type Asides,
   type ByPlans,
+  type DecisionMetadata,
   type Denied,
   type Entered,
   type Granted,
   type PlansRef,
   type Purpose,
   type TenantRpc,
-} from "../src/tenant/rpc.ts";
-import { UnansweredCalls } from "../src/tenant/unanswered-calls.ts";
-import { ShedMemory } from "../src/upstream/shed-memory.ts";
-import { Slowdowns } from "../src/upstream/slowdowns.ts";
-import type { UsageBatch, UsageQuery, UsageReading } from "../src/usage/rpc.ts";
-import { Office } from "./office.ts";
+} from "../src/state/tenant/rpc.ts";
+import { UnansweredCalls } from "../src/state/tenant/unanswered-calls.ts";
+import type { UsageBatch, UsageQuery, UsageReading } from "../src/state/usage/rpc.ts";
 import { Permit } from "./permit.ts";
-import { TenantParts } from "./tenant-parts.ts";
+import { TenantAdmin } from "./tenant-admin.ts";
+import { TenantState } from "./tenant-state.ts";
 
 const MANAGERS_RESERVE_PER_SECOND = 10;
 const OVERFLOW_LOG_MS = 60_000;
@@ -50,10 +60,10 @@ const RESERVED_METERS = ["tokens", "spend"] as const;
 /** One tenant's limits and streams. No decision has an `await` in it, so none can interleave. */
 export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   protected abstract readonly loadPolicy: PolicyLoader;
-  readonly #parts = new TenantParts(this.ctx);
-  readonly #ownRouteLimit = new OwnRouteLimit();
-  readonly #managersReserve = new OwnRouteLimit(MANAGERS_RESERVE_PER_SECOND);
-  readonly #sheds = new ShedMemory();
+  readonly #parts = new TenantState(this.ctx);
+  readonly #apiLimit = new ManagementApiLimit();
+  readonly #managersReserve = new ManagementApiLimit(MANAGERS_RESERVE_PER_SECOND);
+  readonly #sheds = new ShedCache();
   readonly #slowdowns = new Slowdowns();
   readonly #controls = new ControlAllowance();
   readonly #unanswered = new UnansweredCalls();
@@ -66,14 +76,14 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     if (ctx.id.name !== undefined) streamBudget.reset(ctx.id.name);
   }
 
-  acquire(facts: Facts, ref?: PlansRef): ByPlans<Acquired<Permit> & Asides> {
-    if (facts.calls.length === 0) return this.#denial(facts) ?? STILL_WELCOME;
+  acquire(descriptor: Descriptor, ref?: PlansRef): ByPlans<Acquired<Permit> & DecisionMetadata> {
+    if (descriptor.calls.length === 0) return this.#denial(descriptor) ?? STILL_WELCOME;
     const plans = this.#plans(ref);
     if (!plans) return PLANS_UNKNOWN;
-    const answer = this.#denial(facts) ?? this.#admit(plans, facts);
-    const debugForMs = (this.#parts.standing.settings.debugUntilMs ?? 0) - Date.now();
+    const answer = this.#denial(descriptor) ?? this.#admit(plans, descriptor);
+    const debugForMs = (this.#parts.settingsStore.settings.debugUntilMs ?? 0) - Date.now();
     if (debugForMs <= 0) return answer;
-    const { requestId, tenant, loggedUser: user = facts.user, route, plan } = facts;
+    const { requestId, tenant, loggedUser: user = descriptor.user, route, plan } = descriptor;
     const readings = "readings" in answer ? answer.readings : [];
     const limits = readings.map(({ name, meter, remaining }) => ({
       name,
@@ -91,43 +101,49 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     return { ...answer, debugForMs };
   }
 
-  acquireStream(facts: Facts, ref?: PlansRef): ByPlans<Granted<Permit> | Refused | Denied> {
+  acquireStream(
+    descriptor: Descriptor,
+    ref?: PlansRef,
+  ): ByPlans<Granted<Permit> | Refused | Denied> {
     const plans = this.#plans(ref);
     if (!plans) return PLANS_UNKNOWN;
-    const plan = this.#parts.standing.planOf(plans, facts, Date.now());
-    const demands = demandsOf(plan, { ...facts, isStream: true }).filter(
+    const plan = this.#parts.settingsStore.planOf(plans, descriptor, Date.now());
+    const limitCosts = limitCostsOf(plan, { ...descriptor, isStream: true }).filter(
       ({ limit }) => limit.meter === "streams",
     );
-    return this.#denial(facts) ?? this.#decide(facts, demands, true);
+    return this.#denial(descriptor) ?? this.#decide(descriptor, limitCosts, true);
   }
 
   assignedPlan(ref?: PlansRef): ByPlans<string | undefined> {
     const plans = this.#plans(ref);
-    return plans ? this.#parts.standing.assignedPlan(plans) : PLANS_UNKNOWN;
+    return plans ? this.#parts.settingsStore.assignedPlan(plans) : PLANS_UNKNOWN;
   }
 
   enter(
-    who: Who,
+    subject: Subject,
     actor: string,
     purpose: Purpose,
     ref?: PlansRef,
-  ): ByPlans<Entered<Office> | Refused | Denied> {
+  ): ByPlans<Entered<TenantAdmin> | Refused | Denied> {
     const plans = this.#plans(ref);
     if (!plans) return PLANS_UNKNOWN;
-    const denial = this.#denial(who);
+    const denial = this.#denial(subject);
     // A suspended tenant may still look, and so learn why it is refused.
     if (denial && !(denial === SUSPENDED && purpose === "read")) return denial;
-    const refused = this.#ownRouteLimit.take(Date.now());
+    const refused = this.#apiLimit.take(Date.now());
     // A caller who uses up the limit must not keep a manager from revoking its key.
     const isLetIn = !refused || (purpose === "manage" && !this.#managersReserve.take(Date.now()));
-    return isLetIn ? this.#openOffice(plans, who, actor) : refused;
+    return isLetIn ? this.#openAdmin(plans, subject, actor) : refused;
   }
 
-  enterAsOperator(tenant: string, ref?: PlansRef): ByPlans<Entered<Office>> {
+  enterAsOperator(tenant: string, ref?: PlansRef): ByPlans<Entered<TenantAdmin>> {
     const plans = this.#plans(ref);
     if (!plans) return PLANS_UNKNOWN;
-    const basePlan = plans.planNameFor(tenantIdOf(tenant), this.#parts.standing.settings.seenPlan);
-    return this.#openOffice(plans, { tenant, plan: basePlan, basePlan }, OPERATOR);
+    const basePlan = plans.planNameFor(
+      tenantIdOf(tenant),
+      this.#parts.settingsStore.settings.seenPlan,
+    );
+    return this.#openAdmin(plans, { tenant, plan: basePlan, basePlan }, OPERATOR);
   }
 
   recordUsage(batch: UsageBatch): Promise<void> {
@@ -146,54 +162,64 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     return callersPlans(this.loadPolicy(this.env), ref);
   }
 
-  #openOffice(plans: PlanCatalog, who: Who, actor: string): Entered<Office> {
-    const { standing } = this.#parts;
-    const office = new Office(this.#parts, plans, who, actor);
+  #openAdmin(plans: PlanCatalog, subject: Subject, actor: string): Entered<TenantAdmin> {
+    const { settingsStore } = this.#parts;
+    const admin = new TenantAdmin(this.#parts, plans, subject, actor);
     return {
       kind: "entered",
-      plan: standing.planNameOf(plans, who),
-      basePlan: who.basePlan,
-      assignedPlan: standing.assignedPlan(plans),
-      office,
+      plan: settingsStore.planNameOf(plans, subject),
+      basePlan: subject.basePlan,
+      assignedPlan: settingsStore.assignedPlan(plans),
+      office: admin,
     };
   }
 
-  #denial({ key, keyHash }: Who): Denied | undefined {
-    const { keys, standing } = this.#parts;
+  #denial({ key, keyHash }: Subject): Denied | undefined {
+    const { keys, settingsStore } = this.#parts;
     // A job keeps its key's id, for `per`, but not its hash: it was accepted while the key stood.
     if (key !== undefined && keyHash !== undefined && !keys.confirms(key, keyHash, Date.now()))
       return KEY_INVALID;
-    return standing.settings.isSuspended ? SUSPENDED : undefined;
+    return settingsStore.settings.isSuspended ? SUSPENDED : undefined;
   }
 
-  #admit(plans: PlanCatalog, asked: Facts): Acquired<Permit> & Asides {
-    const { standing } = this.#parts;
+  #admit(plans: PlanCatalog, asked: Descriptor): Acquired<Permit> & DecisionMetadata {
+    const { settingsStore } = this.#parts;
     const nowMs = Date.now();
-    if (standing.planNameOf(plans, asked) !== asked.plan)
-      return { kind: "reassigned", assignedPlan: standing.assignedPlan(plans) };
-    const facts = { ...asked, calls: withExemptions(asked.calls, this.#controls, nowMs) };
-    const isExempt = areAllExempt(facts.calls);
+    if (settingsStore.planNameOf(plans, asked) !== asked.plan)
+      return { kind: "reassigned", assignedPlan: settingsStore.assignedPlan(plans) };
+    const descriptor = { ...asked, calls: withExemptions(asked.calls, this.#controls, nowMs) };
+    const isExempt = areAllExempt(descriptor.calls);
     const shed =
-      facts.lane === undefined || isExempt
+      descriptor.lane === undefined || isExempt
         ? undefined
-        : this.#sheds.recall(facts.lane, nowMs, facts.supersedes, facts.calls[0]?.model);
+        : this.#sheds.recall(
+            descriptor.lane,
+            nowMs,
+            descriptor.supersedes,
+            descriptor.calls[0]?.model,
+          );
     if (shed) return shed;
 
-    const plan = standing.planOf(plans, facts, nowMs);
-    const demands = demandsOf(plan, facts);
-    const submission = facts.isSubmission ? splitSubmission(demands) : undefined;
-    this.#pace(facts, demands, facts.refillFactor);
-    const decision = this.#decide(facts, submission?.now ?? demands, facts.lane !== undefined);
+    const plan = settingsStore.planOf(plans, descriptor, nowMs);
+    const limitCosts = limitCostsOf(plan, descriptor);
+    const submission = descriptor.isSubmission ? splitSubmission(limitCosts) : undefined;
+    this.#pace(descriptor, limitCosts, descriptor.refillFactor);
+    const decision = this.#decide(
+      descriptor,
+      submission?.now ?? limitCosts,
+      descriptor.lane !== undefined,
+    );
     if (decision.kind === "refused") {
-      const budgets = this.#readBudgets(facts, demands, decision.violations);
+      const budgets = this.#readBudgets(descriptor, limitCosts, decision.violations);
       return { ...decision, varies: plan.varies, budgets };
     }
-    if (!isAnonymous(facts.tenant)) standing.noteSeenPlan(plans, facts.basePlan, nowMs);
-    noteAdmitted(facts.calls, this.#controls);
+    if (!isAnonymous(descriptor.tenant))
+      settingsStore.noteSeenPlan(plans, descriptor.basePlan, nowMs);
+    noteAdmitted(descriptor.calls, this.#controls);
     // Tokens and spend are only reserved so far, and are read when the request settles.
     const budgets = this.#readBudgets(
-      facts,
-      demands.filter(
+      descriptor,
+      limitCosts.filter(
         ({ limit }) => limit.meter === "requests" || decision.shadowed.includes(limit.name),
       ),
     );
@@ -203,44 +229,55 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   }
 
   #readBudgets(
-    { tenant }: Facts,
-    demands: readonly Demand[],
+    { tenant }: Descriptor,
+    limitCosts: readonly LimitCost[],
     violations: readonly Violation[] = [],
   ): BudgetUse[] | undefined {
-    const budgets = demands.filter(isBudget);
+    const budgets = limitCosts.filter(isBudget);
     return budgets.length === 0 || isAnonymous(tenant)
       ? undefined
-      : readBudgets(this.#parts.books.ledger, this.#reservations, budgets, violations, Date.now());
+      : readBudgets(
+          this.#parts.durableLimits.limitChecker,
+          this.#reservations,
+          budgets,
+          violations,
+          Date.now(),
+        );
   }
 
-  #decide(facts: Facts, demands: Demand[], needsPermit: boolean): Granted<Permit> | Refused {
+  #decide(
+    descriptor: Descriptor,
+    limitCosts: LimitCost[],
+    needsPermit: boolean,
+  ): Granted<Permit> | Refused {
     // Another object may yet refuse the request, which is then refunded whole.
     const refundable =
-      facts.lane === undefined && !facts.isSubmission ? RESERVED_METERS : RATE_METERS;
-    const terms = { lifetimeMs: facts.lifetimeMs, refundable };
-    const decision = this.#parts.books.ledger.decide(demands, terms, Date.now());
-    for (const limit of decision.overflowed ?? []) this.#logOverflow(facts.tenant, limit);
+      descriptor.lane === undefined && !descriptor.isSubmission ? RESERVED_METERS : RATE_METERS;
+    const terms = { lifetimeMs: descriptor.lifetimeMs, refundable };
+    const decision = this.#parts.durableLimits.limitChecker.decide(limitCosts, terms, Date.now());
+    for (const limit of decision.overflowed ?? []) this.#logOverflow(descriptor.tenant, limit);
     if (decision.kind === "refused") return decision;
     const { holding, openCharges, ...granted } = decision;
     if (!holding && openCharges.length === 0 && !needsPermit) return granted;
 
     const permit = new Permit({
-      facts,
+      descriptor,
       slots: holding,
       streams: this.#parts.streams,
       unanswered: this.#unanswered,
-      onUnsent: () => noteUnsent(facts.calls, this.#controls),
-      settlement: new Settlement(openCharges, reservedBy(facts)),
+      onUnsent: () => noteUnsent(descriptor.calls, this.#controls),
+      settlement: new Settlement(openCharges, reservedBy(descriptor)),
       unreserve: this.#reservations.hold(
-        demands.filter(({ limit }) => !granted.shadowed.includes(limit.name)),
+        limitCosts.filter(({ limit }) => !granted.shadowed.includes(limit.name)),
       ),
-      denial: () => this.#denial(facts),
-      readBudgets: () => this.#readBudgets(facts, demands),
-      onNews: ({ shed, ...slowdown }) => {
-        if (shed && facts.lane !== undefined) this.#sheds.remember(facts.lane, shed, Date.now());
+      denial: () => this.#denial(descriptor),
+      readBudgets: () => this.#readBudgets(descriptor, limitCosts),
+      onFeedback: ({ shed, ...slowdown }) => {
+        if (shed && descriptor.lane !== undefined)
+          this.#sheds.remember(descriptor.lane, shed, Date.now());
         if (slowdown.refillFactor >= 1) return;
-        this.#slowdowns.note(facts.calls[0]?.model, slowdown, Date.now());
-        this.#pace(facts, demands);
+        this.#slowdowns.note(descriptor.calls[0]?.model, slowdown, Date.now());
+        this.#pace(descriptor, limitCosts);
       },
     });
     return { ...granted, permit };
@@ -255,9 +292,15 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   }
 
   /** Sets the buckets that a call meets to the refill that its own model's quota allows. */
-  #pace({ calls }: Facts, demands: readonly Demand[], callersFactor?: number): void {
+  #pace({ calls }: Descriptor, limitCosts: readonly LimitCost[], callersFactor?: number): void {
     const nowMs = Date.now();
     const pace = this.#slowdowns.paceOf(calls[0]?.model, nowMs, callersFactor);
-    if (pace) this.#parts.books.ledger.slow(demands, pace.refillFactor, nowMs, pace.slowdownMs);
+    if (pace)
+      this.#parts.durableLimits.limitChecker.slow(
+        limitCosts,
+        pace.refillFactor,
+        nowMs,
+        pace.slowdownMs,
+      );
   }
 }

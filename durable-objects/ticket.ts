@@ -1,7 +1,7 @@
 import { RpcTarget } from "cloudflare:workers";
-import type { Ticket } from "../src/capacity/scheduler.ts";
-import type { Closing, Outcome } from "../src/capacity/terms.ts";
-import type { TicketRpc } from "../src/upstream/rpc.ts";
+import type { Ticket } from "../src/core/scheduler/scheduler.ts";
+import type { Closing, Outcome } from "../src/core/scheduler/types.ts";
+import type { TicketRpc } from "../src/state/upstream/rpc.ts";
 
 export interface TicketHost {
   refillFactor(): number;

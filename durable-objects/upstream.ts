@@ -1,26 +1,31 @@
 import { DurableObject } from "cloudflare:workers";
-import { breakerAlert } from "../src/alerts/alert.ts";
-import type { BreakerState } from "../src/capacity/breaker.ts";
-import { judgeScale } from "../src/capacity/scale.ts";
-import { Scheduler } from "../src/capacity/scheduler.ts";
-import type { Ask, Capacity, Shed, Verdict } from "../src/capacity/terms.ts";
-import type { Env } from "../src/gate/env.ts";
+import type { BreakerState } from "../src/core/scheduler/breaker.ts";
+import { judgeScale } from "../src/core/scheduler/scale.ts";
+import { Scheduler } from "../src/core/scheduler/scheduler.ts";
+import type { Capacity, Shed, SlotRequest, Verdict } from "../src/core/scheduler/types.ts";
+import { log } from "../src/lib/util/log.ts";
 import { policyOf, type PolicyLoader } from "../src/policy/load.ts";
-import { AuditLog, CREATE_AUDIT, OPERATOR, type AuditEntry } from "../src/storage/audit-log.ts";
-import { log } from "../src/telemetry/log.ts";
-import { OBJECT_DELAY_MS, reportSoon } from "../src/telemetry/monitor.ts";
-import { reporter } from "../src/telemetry/reporter.ts";
-import type { Arrival, UpstreamRpc, UpstreamState } from "../src/upstream/rpc.ts";
+import type { Env } from "../src/runtime/env.ts";
+import { OBJECT_DELAY_MS, reportSoon } from "../src/runtime/monitor.ts";
+import { reporter } from "../src/runtime/reporter.ts";
+import { breakerAlert } from "../src/state/monitor/alert.ts";
+import {
+  AuditLog,
+  CREATE_AUDIT,
+  OPERATOR,
+  type AuditEntry,
+} from "../src/state/storage/audit-log.ts";
 import {
   applyChange,
-  steeredCapacity,
-  UNSTEERED,
+  NO_OVERRIDES,
+  overriddenCapacity,
   writeCapacity,
-  type Steering,
-  type SteeringChange,
-} from "../src/upstream/steering.ts";
-import { CREATE_ACCOUNTS } from "./account-table.ts";
-import { Books } from "./books.ts";
+  type OverridesChange,
+  type UpstreamOverrides,
+} from "../src/state/upstream/overrides.ts";
+import type { Arrival, UpstreamRpc, UpstreamState } from "../src/state/upstream/rpc.ts";
+import { CREATE_ACCOUNTS } from "./counter-table.ts";
+import { DurableLimits } from "./durable-limits.ts";
 import { Schema } from "./schema.ts";
 import { RemoteTicket } from "./ticket.ts";
 
@@ -52,13 +57,13 @@ function audited({ isPaused, capacity, isOverridden, breaker }: UpstreamState): 
 export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc {
   protected abstract readonly loadPolicy: PolicyLoader;
   readonly #schema = new Schema(this.ctx.storage, MIGRATIONS, (reason) => this.ctx.abort(reason));
-  readonly #books = new Books(this.ctx.storage, this.#schema);
+  readonly #durableLimits = new DurableLimits(this.ctx.storage, this.#schema);
   readonly #audit = new AuditLog(this.#schema);
   #inForce: InForce | undefined;
   #timer: ReturnType<typeof setTimeout> | null = null;
   #wakeMs: number | undefined;
 
-  acquire(upstream: string, ask: Ask, callers?: Capacity): Arrival<RemoteTicket> {
+  acquire(upstream: string, ask: SlotRequest, callers?: Capacity): Arrival<RemoteTicket> {
     const { scheduler } = this.#adopt(upstream, callers);
     const decision = Promise.withResolvers<Verdict>();
     const now: { verdict?: Verdict } = {};
@@ -91,7 +96,7 @@ export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc
     };
   }
 
-  steer(upstream: string, change: SteeringChange, callers?: Capacity): UpstreamState {
+  steer(upstream: string, change: OverridesChange, callers?: Capacity): UpstreamState {
     const { scheduler, inPolicy } = this.#adopt(upstream, callers);
     const before = this.inspect(upstream);
     const old = this.#steering;
@@ -103,7 +108,7 @@ export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc
     this.#schema.put(STEERING_KEY, next);
     // Halted meanwhile, so that no waiter is granted under half of the change.
     scheduler.setHalted(true, nowMs);
-    if (isResized) scheduler.resize(steeredCapacity(inPolicy, next.capacity), nowMs);
+    if (isResized) scheduler.resize(overriddenCapacity(inPolicy, next.capacity), nowMs);
     if (change.resetsBreaker) scheduler.resetBreaker(nowMs);
     scheduler.setHalted(next.isPaused, nowMs);
     this.#scheduleWake();
@@ -119,11 +124,11 @@ export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc
   }
 
   override alarm(): void {
-    this.#books.sweep();
+    this.#durableLimits.sweep();
   }
 
-  get #steering(): Steering {
-    return this.ctx.storage.kv.get<Steering>(STEERING_KEY) ?? UNSTEERED;
+  get #steering(): UpstreamOverrides {
+    return this.ctx.storage.kv.get<UpstreamOverrides>(STEERING_KEY) ?? NO_OVERRIDES;
   }
 
   #ownCapacity(upstream: string): Capacity {
@@ -143,7 +148,7 @@ export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc
     if (before?.version === version) return before;
 
     const { capacity, isPaused } = this.#steering;
-    const steered = steeredCapacity(inPolicy, capacity);
+    const steered = overriddenCapacity(inPolicy, capacity);
     const scheduler = before?.scheduler ?? this.#openScheduler(upstream, steered);
     this.#inForce = { scheduler, inPolicy, version };
     if (before) scheduler.resize(steered, Date.now(), true);
@@ -154,7 +159,7 @@ export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc
 
   #openScheduler(upstream: string, capacity: Capacity): Scheduler {
     return new Scheduler(capacity, {
-      ledger: this.#books.ledger,
+      limitChecker: this.#durableLimits.limitChecker,
       random: Math.random,
       savedBreaker: this.ctx.storage.kv.get<BreakerState>(BREAKER_KEY),
       saveBreaker: (state) => this.#saveBreaker(upstream, state),

@@ -1,8 +1,8 @@
-import type { StreamFormat } from "../src/http/head.ts";
-import { PROTOCOLS } from "../src/protocols/index.ts";
-import type { ProtocolName } from "../src/protocols/protocol.ts";
-import type { StreamOptions } from "../src/streams/options.ts";
-import { Pipeline, type StreamReport } from "../src/streams/pipeline.ts";
+import { PROTOCOLS } from "../src/core/protocols/index.ts";
+import type { ProtocolName } from "../src/core/protocols/protocol.ts";
+import type { StreamOptions } from "../src/core/streams/options.ts";
+import { Pipeline, type StreamReport } from "../src/core/streams/pipeline.ts";
+import type { StreamFormat } from "../src/lib/http/head.ts";
 
 export interface Stream {
   readonly protocol: ProtocolName;

@@ -1,4 +1,4 @@
-import { Heap } from "../src/capacity/heap.ts";
+import { Heap } from "../src/lib/util/heap.ts";
 
 interface Timer {
   readonly atMs: number;

@@ -1,7 +1,7 @@
-import { Scheduler } from "../src/capacity/scheduler.ts";
-import type { Ask, Capacity, Outcome } from "../src/capacity/terms.ts";
-import { Accounts, type AccountStore } from "../src/limits/accounts.ts";
-import { Ledger } from "../src/limits/ledger.ts";
+import { CounterCache, type CounterStore } from "../src/core/limits/counter-cache.ts";
+import { LimitChecker } from "../src/core/limits/limit-checker.ts";
+import { Scheduler } from "../src/core/scheduler/scheduler.ts";
+import type { Capacity, Outcome, SlotRequest } from "../src/core/scheduler/types.ts";
 import type { Clock } from "./clock.ts";
 import type { Random } from "./random.ts";
 
@@ -11,14 +11,14 @@ type Send = (finish: (outcome: Outcome) => void) => void;
 /** What stands between the callers and the provider. */
 export interface Gate {
   /** `send` is never called for an ask that is shed. */
-  enter(ask: Ask, send: Send): void;
+  enter(ask: SlotRequest, send: Send): void;
   readonly waiting: number;
 }
 
 export type OpenGate = (capacity: Capacity, clock: Clock, random: Random) => Gate;
 
 /** Nothing restarts in a simulation, so the accounts' memory is enough. */
-const NO_STORE: AccountStore = {
+const NO_STORE: CounterStore = {
   get: () => undefined,
   put() {},
   count: () => 0,
@@ -28,8 +28,8 @@ const NO_STORE: AccountStore = {
 
 /** The real scheduler, woken only when it asks to be. */
 export const openScheduler: OpenGate = (capacity, clock, random) => {
-  const ledger = new Ledger(new Accounts(NO_STORE));
-  const ports = { ledger, random, savedBreaker: undefined, saveBreaker() {} };
+  const limitChecker = new LimitChecker(new CounterCache(NO_STORE));
+  const ports = { limitChecker, random, savedBreaker: undefined, saveBreaker() {} };
   const scheduler = new Scheduler(capacity, ports);
   let cancelWake: (() => void) | undefined;
 

@@ -1,4 +1,4 @@
-import type { Outcome } from "../src/capacity/terms.ts";
+import type { Outcome } from "../src/core/scheduler/types.ts";
 import type { Clock } from "./clock.ts";
 import type { Random } from "./random.ts";
 

@@ -1,4 +1,4 @@
-import type { Ask, Capacity, Outcome, TrafficClass } from "../src/capacity/terms.ts";
+import type { Capacity, Outcome, SlotRequest, TrafficClass } from "../src/core/scheduler/types.ts";
 import { Clock } from "./clock.ts";
 import type { OpenGate } from "./gates.ts";
 import { Provider, PROVIDER_SLOTS, type Behaviour } from "./provider.ts";
@@ -121,7 +121,7 @@ function capacityOf({ classes = [STANDARD_CLASS], breaker }: World): Capacity {
   return { rates: [], slots: PROVIDER_SLOTS, isAdaptive: true, refunds: true, classes, breaker };
 }
 
-function askOf({ tenant, className = STANDARD_CLASS.name }: Flow, isRetry: boolean): Ask {
+function askOf({ tenant, className = STANDARD_CLASS.name }: Flow, isRetry: boolean): SlotRequest {
   return {
     tenant,
     className,

@@ -5,23 +5,24 @@ import { Monitor } from "../durable-objects/monitor.ts";
 import { Runner } from "../durable-objects/runner.ts";
 import { Tenant } from "../durable-objects/tenant.ts";
 import { Upstream } from "../durable-objects/upstream.ts";
-import type { ConsolePage } from "./api/endpoint.ts";
-import { acquire, type Permit } from "./gate/acquire.ts";
-import type { Decision } from "./gate/decision.ts";
-import { withObjectsChecked, type Env } from "./gate/env.ts";
-import { createGate } from "./gate/gate.ts";
-import type { Named } from "./gate/host.ts";
-import type { Work } from "./gate/work.ts";
+import { acquire, type Permit } from "./gateway/acquire.ts";
+import type { Decision } from "./gateway/admission/decision.ts";
+import type { ConsolePage } from "./gateway/api/endpoint.ts";
+import { createGate } from "./gateway/gate.ts";
+import type { Named } from "./gateway/host.ts";
+import type { Work } from "./gateway/routing/work.ts";
 import { createPolicyLoader, policyOf } from "./policy/load.ts";
 import type { PolicyInput } from "./policy/schema.ts";
+import { withObjectsChecked, type Env } from "./runtime/env.ts";
 
-export type { Permit } from "./gate/acquire.ts";
-export type { Decision, Usage } from "./gate/decision.ts";
-export { isJobRun } from "./gate/host.ts";
-export { proxy } from "./gate/proxy.ts";
-export type { Work } from "./gate/work.ts";
-export { RefusalError, type RefusalCode } from "./http/refusal.ts";
-export type { Identity } from "./identity/caller.ts";
+export type { Permit } from "./gateway/acquire.ts";
+export type { Decision } from "./gateway/admission/decision.ts";
+export type { Usage } from "./core/cost/usage-report.ts";
+export { isJobRun } from "./gateway/host.ts";
+export { proxy } from "./gateway/proxy/proxy.ts";
+export type { Work } from "./gateway/routing/work.ts";
+export { RefusalError, type RefusalCode } from "./lib/http/refusal.ts";
+export type { Identity } from "./auth/caller.ts";
 export type { PolicyInput as Policy } from "./policy/schema.ts";
 
 declare module "hono" {

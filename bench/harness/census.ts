@@ -2,10 +2,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Settings } from "../parts/part.ts";
 import { bundle, COUNTED_GATEWAY, COUNTED_PEER, type Program } from "./bundle.ts";
-import { type Counts, COUNTS_PATH } from "./counts.ts";
+import { COUNTS_PATH, type Counts } from "./counts.ts";
 import { losslessEvent } from "./events.ts";
 import { drive, sendOne } from "./load.ts";
-import { type Runtime, startRuntime } from "./runtime.ts";
+import { startRuntime, type Runtime } from "./runtime.ts";
 import { Stage } from "./stage.ts";
 import { StreamStage } from "./stream-stage.ts";
 
@@ -14,7 +14,7 @@ export interface Counted extends Counts {
   readonly units: number;
 }
 
-export interface Census {
+export interface GaugeSet {
   readonly hot: Counted;
   readonly flood: Counted;
   readonly first: Counted;
@@ -22,7 +22,7 @@ export interface Census {
   readonly streamHour: Counted;
 }
 
-export type Censuses = Record<"gateway" | "peer", Census>;
+export type Censuses = Record<"gateway" | "peer", GaugeSet>;
 
 const HOUR_MS = 3_600_000;
 const EVENT_GAP_MS = 1000;
@@ -64,7 +64,7 @@ async function countLoad(
 async function countSparse(
   program: Program,
   settings: Settings,
-): Promise<Pick<Census, "first" | "lone">> {
+): Promise<Pick<GaugeSet, "first" | "lone">> {
   const stage = await Stage.start();
   await using runtime = await startRuntime(program, stage.setup.vars);
   async function countOne(tenant: string): Promise<Counted> {
@@ -102,7 +102,7 @@ async function countStream(program: Program, settings: Settings): Promise<Counte
   return counts;
 }
 
-async function countAll(program: Program, settings: Settings): Promise<Census> {
+async function countAll(program: Program, settings: Settings): Promise<GaugeSet> {
   const [hot, flood, sparse, streamHour] = await Promise.all([
     countLoad(program, "proxied", settings),
     countLoad(program, "refused", settings),

@@ -1,5 +1,5 @@
 import { connect, type Socket } from "node:net";
-import { type ResponseListener, ResponseReader } from "./response-reader.ts";
+import { ResponseReader, type ResponseListener } from "./response-reader.ts";
 
 /** The text of a GET, or with a `json` body of a POST. */
 export function requestText(

@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import { openConnection, requestText, statusOf } from "./client.ts";
-import { type PlainUpstream, UPSTREAM_BODY } from "./upstream.ts";
+import { UPSTREAM_BODY, type PlainUpstream } from "./upstream.ts";
 
 /** What every answer must be. */
 export interface Expected {

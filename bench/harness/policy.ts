@@ -1,5 +1,5 @@
 import { throwawayPolicy } from "../../scripts/lib/local-policy.ts";
-import { type Identity, signToken } from "../../scripts/lib/tokens.ts";
+import { signToken, type Identity } from "../../scripts/lib/tokens.ts";
 import type { PolicyInput } from "../../src/policy/schema.ts";
 
 export const STREAMS_MAX = 10_000;

@@ -5,7 +5,7 @@ import type { Readable } from "node:stream";
 import { Miniflare } from "miniflare";
 import { temporaryFolder } from "../../scripts/lib/command.ts";
 import { LOOPBACK } from "../../scripts/lib/loopback.ts";
-import { bundle, type Program, workerOptionsOf } from "./bundle.ts";
+import { bundle, workerOptionsOf, type Program } from "./bundle.ts";
 import { Inspector } from "./inspector.ts";
 
 const WORKER_NAME = "measured";

@@ -1,7 +1,7 @@
-import { VERIFIED_MAX } from "../../src/identity/verified-cache.ts";
+import { VERIFIED_MAX } from "../../src/auth/verified-cache.ts";
 import { ANSWERS, sendOne, type Traffic } from "./load.ts";
-import { type Setup, setUp } from "./policy.ts";
-import { type PlainUpstream, startPlainUpstream } from "./upstream.ts";
+import { setUp, type Setup } from "./policy.ts";
+import { startPlainUpstream, type PlainUpstream } from "./upstream.ts";
 
 /** A plain upstream, and the kinds of traffic that reach it through the Worker at `url`. */
 export class Stage {

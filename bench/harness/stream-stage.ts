@@ -2,7 +2,7 @@ import { EventEmitter, once } from "node:events";
 import { createServer, type Socket } from "node:net";
 import { listenOnLoopback } from "../../scripts/lib/loopback.ts";
 import { openConnection, requestText, statusOf } from "./client.ts";
-import { type Setup, setUp } from "./policy.ts";
+import { setUp, type Setup } from "./policy.ts";
 
 const HEAD =
   "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\nconnection: close\r\n\r\n";
@@ -31,7 +31,7 @@ export class Stream {
   readonly client: Socket;
   /** When the client last got any bytes. */
   heardAtMs = 0;
-  readonly #news = new EventEmitter();
+  readonly #feedback = new EventEmitter();
   #upstream: Socket | undefined;
   #received = "";
   #isOver = false;
@@ -45,12 +45,12 @@ export class Stream {
       onBody: (piece) => {
         this.heardAtMs = performance.now();
         this.#received += piece;
-        this.#news.emit("news");
+        this.#feedback.emit("news");
       },
       onEnd: () => this.client.destroy(),
       onClose: () => {
         this.#isOver = true;
-        this.#news.emit("news");
+        this.#feedback.emit("news");
       },
     });
     this.client.write(request);
@@ -71,7 +71,7 @@ export class Stream {
     const sentAtMs = performance.now();
     this.#upstream?.write(wire);
     while (!this.#isOver && !this.#hasReceived(text.length))
-      await once(this.#news, "news", { signal });
+      await once(this.#feedback, "news", { signal });
 
     const received = this.#received;
     this.#received = "";
@@ -83,7 +83,7 @@ export class Stream {
   async end(): Promise<void> {
     this.#upstream?.end(LAST_CHUNK);
     const signal = AbortSignal.timeout(WAIT_MS_MAX);
-    while (!this.#isOver) await once(this.#news, "news", { signal });
+    while (!this.#isOver) await once(this.#feedback, "news", { signal });
     if (this.#hasReceived(1)) throw new Error(`A stream ended badly:\n${this.#received}`);
   }
 

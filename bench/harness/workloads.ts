@@ -1,17 +1,17 @@
 // The gateway's pure code, set up at a given size. Each step checks its own result.
 import { ok } from "node:assert/strict";
 import { throwawayPolicy } from "../../scripts/lib/local-policy.ts";
-import { Scheduler, type Ticket } from "../../src/capacity/scheduler.ts";
-import type { Capacity } from "../../src/capacity/terms.ts";
-import type { AccountRecord } from "../../src/limits/account.ts";
-import { Accounts } from "../../src/limits/accounts.ts";
-import { Ledger } from "../../src/limits/ledger.ts";
-import { demandsOf } from "../../src/policy/demands.ts";
-import type { Facts } from "../../src/policy/facts.ts";
+import { CounterCache } from "../../src/core/limits/counter-cache.ts";
+import type { Descriptor } from "../../src/core/limits/descriptor.ts";
+import { LimitChecker } from "../../src/core/limits/limit-checker.ts";
+import type { CounterRecord } from "../../src/core/limits/stored-counter.ts";
+import { PROTOCOLS } from "../../src/core/protocols/index.ts";
+import { Scheduler, type Ticket } from "../../src/core/scheduler/scheduler.ts";
+import type { Capacity } from "../../src/core/scheduler/types.ts";
+import { Pipeline } from "../../src/core/streams/pipeline.ts";
+import { limitCostsOf } from "../../src/policy/limit-costs.ts";
 import type { Policy } from "../../src/policy/policy.ts";
 import type { PolicyInput } from "../../src/policy/schema.ts";
-import { PROTOCOLS } from "../../src/protocols/index.ts";
-import { Pipeline } from "../../src/streams/pipeline.ts";
 import { losslessEvent } from "./events.ts";
 
 /** Does one piece of work, and returns how many decisions or bytes that was. */
@@ -46,10 +46,10 @@ function inRotation<Item>(items: readonly Item[], serial: number): Item {
 }
 
 /** A map stands in for the table. It holds one limit, and is never full enough to be swept. */
-function openLedger(): Ledger {
-  const rows = new Map<string, AccountRecord>();
-  return new Ledger(
-    new Accounts({
+function openLimitChecker(): LimitChecker {
+  const rows = new Map<string, CounterRecord>();
+  return new LimitChecker(
+    new CounterCache({
       get: (_limit, partition) => rows.get(partition),
       put: (_limit, partition, record) => void rows.set(partition, record),
       count: () => rows.size,
@@ -61,14 +61,14 @@ function openLedger(): Ledger {
 
 function admit(
   policy: Policy,
-  ledger: Ledger,
+  limitChecker: LimitChecker,
   tenant: string,
   user: string,
   nowMs: number,
 ): number {
   const plan = policy.planNameFor(tenant);
   const request = { route: "any", path: "/", method: "GET", requestId: "", calls: [{}], cost: 1 };
-  const facts: Facts = {
+  const facts: Descriptor = {
     tenant,
     user,
     plan,
@@ -77,7 +77,7 @@ function admit(
     lifetimeMs: HOUR_MS,
     ...request,
   };
-  const decision = ledger.decide(demandsOf(policy.plan(plan), facts), facts, nowMs);
+  const decision = limitChecker.decide(limitCostsOf(policy.plan(plan), facts), facts, nowMs);
   ok(decision.kind === "admitted");
   decision.holding?.release();
   return 1;
@@ -85,20 +85,27 @@ function admit(
 
 /** Each tenant is in the policy's table, and has a ledger of its own. */
 export function decideForTenants(count: number): Step {
-  const tenants = names("tenant", count).map((name) => ({ name, ledger: openLedger() }));
+  const tenants = names("tenant", count).map((name) => ({
+    name,
+    limitChecker: openLimitChecker(),
+  }));
   const policy = policyWith({
     tenants: Object.fromEntries(tenants.map(({ name }) => [name, "any"])),
   });
   return (serial) => {
-    const { name, ledger } = inRotation(tenants, serial);
-    return admit(policy, ledger, name, "user", START_MS + serial / 100);
+    const { name, limitChecker } = inRotation(tenants, serial);
+    return admit(policy, limitChecker, name, "user", START_MS + serial / 100);
   };
 }
 
 export function decideForPartitions(count: number): Step {
-  const [policy, ledger, users] = [policyWith({}, "user"), openLedger(), names("user", count)];
+  const [policy, limitChecker, users] = [
+    policyWith({}, "user"),
+    openLimitChecker(),
+    names("user", count),
+  ];
   return (serial) =>
-    admit(policy, ledger, "tenant", inRotation(users, serial), START_MS + serial / 100);
+    admit(policy, limitChecker, "tenant", inRotation(users, serial), START_MS + serial / 100);
 }
 
 export function findRoute(count: number): Step {
@@ -135,7 +142,7 @@ export function turnQueue(waiters: number, tenantCount: number): Step {
     classes: [queue],
   };
   const ports = {
-    ledger: openLedger(),
+    limitChecker: openLimitChecker(),
     random: Math.random,
     savedBreaker: undefined,
     saveBreaker() {},

@@ -4,7 +4,7 @@ import { exitWhenInterrupted, fail, readOptions } from "../../scripts/lib/comman
 import { formatCount } from "../../scripts/lib/format.ts";
 import { describeMachine, summarise } from "../report.ts";
 import { markdownTable } from "../table.ts";
-import { type Cost, startBacklog } from "./backlog.ts";
+import { startBacklog, type Cost } from "./backlog.ts";
 
 type Round = Record<"short" | "long", Cost>;
 

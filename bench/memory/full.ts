@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { throwawayPolicy } from "../../scripts/lib/local-policy.ts";
 import { listenOnLoopback } from "../../scripts/lib/loopback.ts";
 import { signToken } from "../../scripts/lib/tokens.ts";
-import { KIB, MIB } from "../../src/policy/units.ts";
+import { KIB, MIB } from "../../src/lib/util/units.ts";
 import { startIsolate } from "./isolate.ts";
 import { bodyOf, LONE, memoryPolicy, pathOf } from "./scenarios.ts";
 

@@ -1,7 +1,7 @@
 // `npm run bench:memory`: what large request bodies, and a full memory budget, take of an isolate's 128 MB.
 import * as z from "zod";
 import { exitWhenInterrupted, fail, readOptions } from "../../scripts/lib/command.ts";
-import { MIB } from "../../src/policy/units.ts";
+import { MIB } from "../../src/lib/util/units.ts";
 import { describeMachine } from "../report.ts";
 import { markdownTable } from "../table.ts";
 import { flood, type Measurement } from "./flood.ts";

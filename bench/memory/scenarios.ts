@@ -1,6 +1,6 @@
-import { ABRIDGED_JSON_BYTES_MAX } from "../../src/http/json-body.ts";
+import { ABRIDGED_JSON_BYTES_MAX } from "../../src/lib/http/json-body.ts";
+import { KIB, MIB } from "../../src/lib/util/units.ts";
 import type { PolicyInput } from "../../src/policy/schema.ts";
-import { KIB, MIB } from "../../src/policy/units.ts";
 
 export interface RouteKind {
   readonly path: string;

@@ -1,5 +1,5 @@
 import { formatCount } from "../../scripts/lib/format.ts";
-import { type Census, type Counted, takeCensus } from "../harness/census.ts";
+import { takeCensus, type Counted, type GaugeSet } from "../harness/census.ts";
 import { total } from "../harness/counts.ts";
 import { markdownTable } from "../table.ts";
 import type { Findings, Settings } from "./part.ts";
@@ -9,7 +9,7 @@ const DOLLARS = { call: 0.15 / 1e6, row: 1 / 1e6, gigabyteSecond: 12.5 / 1e6 };
 /** An active object is billed for this much, whatever it uses. */
 const OBJECT_GIGABYTES = 0.128;
 
-const LINES: [title: string, traffic: keyof Census, units: number][] = [
+const LINES: [title: string, traffic: keyof GaugeSet, units: number][] = [
   ["A million requests of a hot tenant", "hot", 1e6],
   ["A million refusals in a flood", "flood", 1e6],
   ["A million lone requests", "lone", 1e6],

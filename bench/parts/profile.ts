@@ -3,7 +3,7 @@ import type { Profiler } from "node:inspector";
 import { formatCount } from "../../scripts/lib/format.ts";
 import { bundle, GATEWAY, type Program } from "../harness/bundle.ts";
 import { drive } from "../harness/load.ts";
-import { type Runtime, startRuntime } from "../harness/runtime.ts";
+import { startRuntime, type Runtime } from "../harness/runtime.ts";
 import { Stage } from "../harness/stage.ts";
 import { StreamStage } from "../harness/stream-stage.ts";
 import { markdownTable } from "../table.ts";

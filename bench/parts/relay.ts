@@ -2,7 +2,7 @@ import { formatCount } from "../../scripts/lib/format.ts";
 import { GATEWAY, PIPE } from "../harness/bundle.ts";
 import { losslessEvent } from "../harness/events.ts";
 import { shuffledRounds } from "../harness/rounds.ts";
-import { type Runtime, startRuntime } from "../harness/runtime.ts";
+import { startRuntime, type Runtime } from "../harness/runtime.ts";
 import { chunked, StreamStage } from "../harness/stream-stage.ts";
 import { median, summarise, withDecimals } from "../report.ts";
 import { markdownTable } from "../table.ts";

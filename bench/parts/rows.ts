@@ -1,5 +1,5 @@
 import { formatCount } from "../../scripts/lib/format.ts";
-import { type Census, type Counted, takeCensus } from "../harness/census.ts";
+import { takeCensus, type Counted, type GaugeSet } from "../harness/census.ts";
 import { total } from "../harness/counts.ts";
 import { markdownTable } from "../table.ts";
 import type { Findings, Settings, Verdict } from "./part.ts";
@@ -9,7 +9,7 @@ const TITLES = {
   flood: "A refused flood",
   lone: "A lone request",
   first: "A tenant's first request",
-} satisfies Partial<Record<keyof Census, string>>;
+} satisfies Partial<Record<keyof GaugeSet, string>>;
 
 function itemise(byName: Record<string, number>): string {
   const items = Object.entries(byName)

@@ -5,8 +5,8 @@ import {
   decideForTenants,
   findRoute,
   relayEvents,
-  type Step,
   turnQueue,
+  type Step,
 } from "../harness/workloads.ts";
 import { median, summarise, withDecimals } from "../report.ts";
 import { markdownTable } from "../table.ts";

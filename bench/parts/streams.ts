@@ -4,8 +4,8 @@ import { formatCount } from "../../scripts/lib/format.ts";
 import { GATEWAY, PIPE } from "../harness/bundle.ts";
 import { losslessEvent } from "../harness/events.ts";
 import type { Memory } from "../harness/inspector.ts";
-import { type Runtime, startRuntime } from "../harness/runtime.ts";
-import { type Stream, StreamStage } from "../harness/stream-stage.ts";
+import { startRuntime, type Runtime } from "../harness/runtime.ts";
+import { StreamStage, type Stream } from "../harness/stream-stage.ts";
 import { markdownTable } from "../table.ts";
 import type { Findings, Settings } from "./part.ts";
 

@@ -1,8 +1,8 @@
 // Counts what a Worker's objects would be billed for.
 // Local workerd runs a Worker and its objects in one isolate, so they share this module.
-import { AsyncLocalStorage } from "node:async_hooks";
 import { DurableObject, RpcTarget } from "cloudflare:workers";
-import { type Counts, COUNTS_PATH } from "../harness/counts.ts";
+import { AsyncLocalStorage } from "node:async_hooks";
+import { COUNTS_PATH, type Counts } from "../harness/counts.ts";
 
 type Method = (...values: unknown[]) => unknown;
 

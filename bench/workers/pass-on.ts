@@ -1,5 +1,5 @@
-import { forward } from "../../src/gate/proxy.ts";
-import { type Bindings, createPolicyLoader } from "../../src/policy/load.ts";
+import { forward } from "../../src/gateway/proxy/proxy.ts";
+import { createPolicyLoader, type Bindings } from "../../src/policy/load.ts";
 
 const loadPolicy = createPolicyLoader({});
 

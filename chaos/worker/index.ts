@@ -1,7 +1,7 @@
 // The shipped Worker, with the platform's faults at the end of a header.
 // Local workerd runs the first Worker and its objects in one isolate, so they share this module.
-import type { Env } from "../../src/gate/env.ts";
 import gateway, * as shipped from "../../src/index.ts";
+import type { Env } from "../../src/runtime/env.ts";
 import { ORDER_HEADER, type Binding, type Order, type StorageFault } from "../orders.ts";
 import { watchTimers } from "./timers.ts";
 

@@ -1,7 +1,7 @@
-import { fromNanos } from "../../src/budget/money.ts";
-import type { Period, Rate } from "../../src/limits/algorithms/counter.ts";
-import type { CountMeter, Limit, RateMeter } from "../../src/limits/limit.ts";
-import { listChoices } from "../../src/policy/fault.ts";
+import { fromNanos } from "../../src/core/cost/money.ts";
+import type { Period, Rate } from "../../src/core/limits/algorithms/counter.ts";
+import type { CountMeter, Limit, RateMeter } from "../../src/core/limits/limit.ts";
+import { listChoices } from "../../src/policy/issue.ts";
 import type { PlanLimit } from "../../src/policy/plans.ts";
 import { parseDurationMs } from "../../src/policy/units.ts";
 import { countOf, listAll } from "../words.ts";

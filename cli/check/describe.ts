@@ -1,6 +1,6 @@
-import { listChoices } from "../../src/policy/fault.ts";
+import { listChoices } from "../../src/policy/issue.ts";
 import type { Plan } from "../../src/policy/plans.ts";
-import type { Choice, Route } from "../../src/policy/policy.ts";
+import type { Route, Target } from "../../src/policy/policy.ts";
 import type { PolicyInput } from "../../src/policy/schema.ts";
 import type { Upstream } from "../../src/policy/upstreams.ts";
 import { countOf, indent, listAll } from "../words.ts";
@@ -69,7 +69,7 @@ function describeCallers({ policy, isMiddleware }: Checked, route: Route): strin
   return `Callers need ${listChoices(credentials)}.`;
 }
 
-function describeFallback({ upstream, model, outputTokensMax }: Choice): string {
+function describeFallback({ upstream, model, outputTokensMax }: Target): string {
   return present([
     model && `model ${model} on`,
     `upstream ${upstream.name}`,

@@ -1,5 +1,5 @@
 import { parse as parseToml, TomlError } from "smol-toml";
-import { type Fault, formatFault } from "../../src/policy/fault.ts";
+import { formatIssue, type Issue } from "../../src/policy/issue.ts";
 import { fail } from "../command.ts";
 import { readPolicyText } from "../project/local-policy.ts";
 import { wantsColour } from "../tail/options.ts";
@@ -15,7 +15,7 @@ export interface PolicyDocument {
   readonly name: string;
   readonly written: object;
   /** Absent where the policy is not in a file of its own. */
-  readonly positionOf?: (path: Fault["path"]) => Position;
+  readonly positionOf?: (path: Issue["path"]) => Position;
 }
 
 /** `policy.toml:3:1: error: …`, which editors and terminals turn into a link. */
@@ -38,16 +38,16 @@ export function readDocument(file: string): PolicyDocument {
 }
 
 /** One line for each fault, in the order of the file. */
-export function placeFaults(
+export function placeIssues(
   { name, positionOf }: PolicyDocument,
   severity: Severity,
-  faults: readonly Fault[],
+  issues: readonly Issue[],
 ): string[] {
-  if (!positionOf) return faults.map((fault) => formatFinding(name, severity, formatFault(fault)));
-  return faults
-    .map((fault) => ({ fault, ...positionOf(fault.path) }))
+  if (!positionOf) return issues.map((issue) => formatFinding(name, severity, formatIssue(issue)));
+  return issues
+    .map((issue) => ({ issue, ...positionOf(issue.path) }))
     .toSorted((a, b) => a.line - b.line || a.column - b.column)
-    .map(({ fault, line, column }) =>
-      formatFinding(`${name}:${line}:${column}`, severity, formatFault(fault)),
+    .map(({ issue, line, column }) =>
+      formatFinding(`${name}:${line}:${column}`, severity, formatIssue(issue)),
     );
 }

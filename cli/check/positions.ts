@@ -1,5 +1,5 @@
 import { parse as parseToml } from "smol-toml";
-import type { Path } from "../../src/policy/fault.ts";
+import type { Path } from "../../src/policy/issue.ts";
 
 /** Both count from 1. */
 export interface Position {

@@ -1,5 +1,5 @@
-import type { Fault } from "../../src/policy/fault.ts";
-import { type Bindings, findFaults, parsePolicy } from "../../src/policy/load.ts";
+import type { Issue } from "../../src/policy/issue.ts";
+import { findIssues, parsePolicy, type Bindings } from "../../src/policy/load.ts";
 import { fail, flag, readOptions, word } from "../command.ts";
 import { PLACEHOLDER, SECRETS_FILE } from "../project/dev-secrets.ts";
 import { hostOf, POLICY_FILE, requirePolicy } from "../project/local-policy.ts";
@@ -7,9 +7,9 @@ import { localBindings, workerOf } from "../project/worker.ts";
 import { escapeInvisible } from "../tail/text.ts";
 import { countOf } from "../words.ts";
 import { describePolicy } from "./describe.ts";
-import { formatFinding, placeFaults, readDocument } from "./document.ts";
+import { formatFinding, placeIssues, readDocument } from "./document.ts";
 import { secretsIn, textsIn } from "./secret-uses.ts";
-import { findSetupFaults } from "./setup.ts";
+import { findSetupIssues } from "./setup.ts";
 import { findWarnings } from "./warnings.ts";
 
 const USAGE = `sluicegate check [file] [options]
@@ -23,7 +23,7 @@ plan and route does, and warns of likely mistakes. It exits with 1 if there is a
 
 const OPTIONS = { file: word, env: word, middleware: flag, strict: flag };
 
-function findLocalWarnings(written: object, bindings: Bindings): Fault[] {
+function findLocalWarnings(written: object, bindings: Bindings): Issue[] {
   const unfilled = textsIn(written).flatMap(({ path, text }) =>
     secretsIn(text)
       .filter((name) => bindings[name] === PLACEHOLDER)
@@ -48,7 +48,7 @@ export function runCheck(args: string[]): number {
   const bindings = localBindings(worker);
   const host = hostOf(isMiddleware);
 
-  const errors = placeFaults(document, "error", findFaults(written, bindings, host));
+  const errors = placeIssues(document, "error", findIssues(written, bindings, host));
   if (errors.length > 0)
     fail([...errors, `${file} has ${countOf(errors.length, "error")}.`].join("\n"));
 
@@ -58,12 +58,12 @@ export function runCheck(args: string[]): number {
     isMiddleware,
   };
   const warnings = [
-    ...placeFaults(document, "warning", [
+    ...placeIssues(document, "warning", [
       ...findWarnings(checked),
       ...findLocalWarnings(written, bindings),
     ]),
-    ...findSetupFaults(worker).map((fault) =>
-      formatFinding(`${worker.configFile}`, "warning", fault),
+    ...findSetupIssues(worker).map((issue) =>
+      formatFinding(`${worker.configFile}`, "warning", issue),
     ),
   ];
   console.log(describePolicy(checked).map(escapeInvisible).join("\n"));

@@ -1,5 +1,5 @@
-import { isRecord } from "../../src/http/json.ts";
-import { formatPath, type Path } from "../../src/policy/fault.ts";
+import { isRecord } from "../../src/lib/util/json.ts";
+import { formatPath, type Path } from "../../src/policy/issue.ts";
 import { substituteSecrets } from "../../src/policy/secrets.ts";
 
 const SECRET_HEADER = /authorization|cookie|key|token|secret|password/i;

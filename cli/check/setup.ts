@@ -2,7 +2,7 @@ import { OBJECTS, SIGNAL_FLAG, type Worker } from "../project/worker.ts";
 import { listAll } from "../words.ts";
 
 /** What wrangler's configuration lacks for the gate to work, each with its remedy. */
-export function findSetupFaults({
+export function findSetupIssues({
   configFile,
   env,
   missingObjects,

@@ -1,10 +1,10 @@
-import { capacityOf } from "../../src/limits/limit.ts";
-import type { Fault, Path } from "../../src/policy/fault.ts";
-import { compilePattern } from "../../src/policy/pattern.ts";
+import { capacityOf } from "../../src/core/limits/limit.ts";
+import { isLlmProtocol } from "../../src/core/protocols/protocol.ts";
+import { compilePattern } from "../../src/lib/util/pattern.ts";
+import type { Issue, Path } from "../../src/policy/issue.ts";
 import type { Plan, PlanLimit } from "../../src/policy/plans.ts";
 import type { Policy, Route } from "../../src/policy/policy.ts";
 import type { PolicyInput } from "../../src/policy/schema.ts";
-import { isLlmProtocol } from "../../src/protocols/protocol.ts";
 import { listAll } from "../words.ts";
 import { isInTheClear, textsIn } from "./secret-uses.ts";
 
@@ -78,7 +78,7 @@ function namePlans(plans: readonly Plan[]): string {
   return `${plans.length === 1 ? "plan" : "plans"} ${listAll(plans.map(({ name }) => name))}`;
 }
 
-function* checkBudgets(checked: Checked, route: Route, index: number): Generator<Fault> {
+function* checkBudgets(checked: Checked, route: Route, index: number): Generator<Issue> {
   if (!isLlmProtocol(route.protocol)) return;
   const plans = plansOn(checked, route, index);
   const budgetsOf = (plan: Plan): PlanLimit[] =>
@@ -99,7 +99,7 @@ function* checkBudgets(checked: Checked, route: Route, index: number): Generator
   }
 }
 
-function* checkRoutes(checked: Checked): Generator<Fault> {
+function* checkRoutes(checked: Checked): Generator<Issue> {
   const { auth, routes } = checked.policy;
   if (routes.length === 0) {
     yield {
@@ -120,7 +120,7 @@ function* checkRoutes(checked: Checked): Generator<Fault> {
   }
 }
 
-function* checkLimits(checked: Checked, plan: Plan): Generator<Fault> {
+function* checkLimits(checked: Checked, plan: Plan): Generator<Issue> {
   const { written, policy } = checked;
   const own = written.plans?.[plan.name]?.limits ?? {};
   // An inherited limit is reported where it is written, and may be meant for an heir.
@@ -147,7 +147,7 @@ function* checkLimits(checked: Checked, plan: Plan): Generator<Fault> {
   }
 }
 
-function* checkPlans(checked: Checked): Generator<Fault> {
+function* checkPlans(checked: Checked): Generator<Issue> {
   const { written, policy } = checked;
   const inUse = new Set(plansInUse(checked).map(({ name }) => name));
   for (const plan of policy.planNames.map((name) => policy.plan(name))) {
@@ -168,7 +168,7 @@ function* checkPlans(checked: Checked): Generator<Fault> {
   }
 }
 
-function* checkUpstreams({ written, policy }: Checked): Generator<Fault> {
+function* checkUpstreams({ written, policy }: Checked): Generator<Issue> {
   const used = policy.routes.flatMap(({ choices }) => choices.map(({ upstream }) => upstream.name));
   for (const name of Object.keys(written.upstreams ?? {})) {
     if (used.includes(name)) continue;
@@ -177,7 +177,7 @@ function* checkUpstreams({ written, policy }: Checked): Generator<Fault> {
   }
 }
 
-function* checkSecrets({ written, policy }: Checked): Generator<Fault> {
+function* checkSecrets({ written, policy }: Checked): Generator<Issue> {
   for (const { path } of textsIn(written).filter(isInTheClear)) {
     const message =
       'is a secret in the clear; write "${NAME}" here, and keep the value in a secret';
@@ -190,7 +190,7 @@ function* checkSecrets({ written, policy }: Checked): Generator<Fault> {
 }
 
 /** What is valid, and yet probably not meant. */
-export function findWarnings(checked: Checked): Fault[] {
+export function findWarnings(checked: Checked): Issue[] {
   return [checkRoutes, checkPlans, checkUpstreams, checkSecrets].flatMap((check) => [
     ...check(checked),
   ]);

@@ -1,5 +1,5 @@
 import { BlockList, isIP } from "node:net";
-import { type Fault, formatPath } from "../../src/policy/fault.ts";
+import { formatPath, type Issue } from "../../src/policy/issue.ts";
 import type { Bindings } from "../../src/policy/load.ts";
 import { substituteSecrets } from "../../src/policy/secrets.ts";
 import { textsIn } from "../check/secret-uses.ts";
@@ -33,7 +33,7 @@ function findAddresses(
   known: Bindings,
   test: (host: string) => boolean,
   message: string,
-): Fault[] {
+): Issue[] {
   return textsIn(written).flatMap(({ path, text }) => {
     if (!FETCHED.test(formatPath(path))) return [];
     const host = URL.parse(String(substituteSecrets(text, known).value))?.hostname ?? "$";
@@ -42,13 +42,13 @@ function findAddresses(
   });
 }
 
-export function findLocalAddresses(written: object, known: Bindings): Fault[] {
+export function findLocalAddresses(written: object, known: Bindings): Issue[] {
   const message =
     "is a demo or local address, which a deployed Worker cannot reach; use the public one";
   return findAddresses(written, known, isLocal, message);
 }
 
-export function findExampleAddresses(written: object, known: Bindings): Fault[] {
+export function findExampleAddresses(written: object, known: Bindings): Issue[] {
   const message = "is an address kept for examples; use your own";
   return findAddresses(written, known, (host) => EXAMPLE_NAME.test(host), message);
 }

@@ -2,11 +2,11 @@ import { join, relative } from "node:path";
 import { parsePolicy } from "../../src/policy/load.ts";
 import {
   formatFinding,
-  placeFaults,
-  type PolicyDocument,
+  placeIssues,
   readDocument,
+  type PolicyDocument,
 } from "../check/document.ts";
-import { findSetupFaults } from "../check/setup.ts";
+import { findSetupIssues } from "../check/setup.ts";
 import { findWarnings } from "../check/warnings.ts";
 import { fail } from "../command.ts";
 import { readDevSecrets } from "../project/dev-secrets.ts";
@@ -15,16 +15,16 @@ import { hostOf, POLICY_FILE, readPolicyVariable } from "../project/local-policy
 import { chooseEnv, findConfig, readWorker, type Worker } from "../project/worker.ts";
 import { countOf, indent, shellWord } from "../words.ts";
 import { findExampleAddresses, findLocalAddresses } from "./addresses.ts";
-import { type DeployOptions, readDeployOptions } from "./options.ts";
+import { readDeployOptions, type DeployOptions } from "./options.ts";
 import {
-  findCertainFaults,
+  findCertainIssues,
   findReusedSecrets,
   findSecretsInVariables,
   findWrittenSecrets,
   neededSecrets,
   readSecretsFile,
-  type Release,
   supposedBindings,
+  type Release,
 } from "./secrets.ts";
 import { deploy, findWrangler, listSecrets } from "./wrangler.ts";
 
@@ -77,13 +77,13 @@ function findErrors(deployment: Deployment): string[] {
     Object.values(readDevSecrets(worker.folder, env)),
   );
   return [
-    ...placeFaults(document, "error", [
-      ...findCertainFaults(deployment),
+    ...placeIssues(document, "error", [
+      ...findCertainIssues(deployment),
       ...findLocalAddresses(written, known),
       ...findWrittenSecrets(written),
     ]),
     ...errorsIn(configFile, [
-      ...findSetupFaults(worker),
+      ...findSetupIssues(worker),
       ...findSecretsInVariables(written, worker.vars),
     ]),
     ...errorsIn("--var", findSecretsInVariables(written, options.vars)),
@@ -98,8 +98,8 @@ function warn(deployment: Deployment): void {
     "policy" in parsed
       ? findWarnings({ written, policy: parsed.policy, isMiddleware: options.isMiddleware })
       : [{ path: [], message: "has a rate or a name in a secret, so it was checked only in part" }];
-  const faults = [...warnings, ...findExampleAddresses(written, known)];
-  for (const line of placeFaults(document, "warning", faults)) console.error(line);
+  const issues = [...warnings, ...findExampleAddresses(written, known)];
+  for (const line of placeIssues(document, "warning", issues)) console.error(line);
 }
 
 function putCommand({ options }: Deployment, name: string): string {

@@ -1,10 +1,10 @@
 import * as z from "zod";
-import { type Fault, formatPath } from "../../src/policy/fault.ts";
 import type { Host } from "../../src/policy/host.ts";
-import { type Bindings, findFaults } from "../../src/policy/load.ts";
+import { formatPath, type Issue } from "../../src/policy/issue.ts";
+import { findIssues, type Bindings } from "../../src/policy/load.ts";
+import { splitSecrets } from "../../src/policy/webhook-secret.ts";
 import { admitsCallers, secretsIn, textsIn } from "../check/secret-uses.ts";
 import { fail } from "../command.ts";
-import { splitSecrets } from "../../src/policy/webhook-secret.ts";
 import { OWN_SECRETS, PLACEHOLDER } from "../project/dev-secrets.ts";
 import { parseDotenv, type Variables } from "../project/dotenv.ts";
 import { readText } from "../project/files.ts";
@@ -42,12 +42,12 @@ export function supposedBindings({ written, known }: Release): Bindings {
 }
 
 /** The policy's faults, apart from those that a stand-in may have caused. */
-export function findCertainFaults(release: Release): Fault[] {
+export function findCertainIssues(release: Release): Issue[] {
   const { written, known, host } = release;
   const unread = textsIn(written)
     .filter(({ text }) => secretsIn(text).some((name) => !(name in known)))
     .map(({ path }) => formatPath(path));
-  return findFaults(written, supposedBindings(release), host).filter(
+  return findIssues(written, supposedBindings(release), host).filter(
     // Faults of spelling quote the value. A key that is unknown is so whatever it holds.
     ({ path, message }) => !unread.includes(formatPath(path)) || message.includes("known key"),
   );
@@ -57,9 +57,9 @@ export function findCertainFaults(release: Release): Fault[] {
 export function neededSecrets(release: Release): string[] {
   const { written, known, host } = release;
   const supposed = supposedBindings(release);
-  const countFaults = (bindings: Bindings): number => findFaults(written, bindings, host).length;
+  const countIssues = (bindings: Bindings): number => findIssues(written, bindings, host).length;
   const own = OWN_SECRETS.filter(
-    (name) => countFaults({ ...supposed, [name]: undefined }) > countFaults(supposed),
+    (name) => countIssues({ ...supposed, [name]: undefined }) > countIssues(supposed),
   );
   return [...new Set([...referencedSecrets(written), ...own])].filter((name) => !(name in known));
 }
@@ -70,7 +70,7 @@ function guardingSecrets(written: object): string[] {
   return [...OWN_SECRETS, ...admitting.flatMap(({ text }) => secretsIn(text))];
 }
 
-export function findWrittenSecrets(written: object): Fault[] {
+export function findWrittenSecrets(written: object): Issue[] {
   const message =
     'is a development secret, as it stands in the policy; write "${NAME}", and set a new value with "wrangler secret put NAME"';
   return textsIn(written)

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { findSetupFaults } from "../check/setup.ts";
 import { secretsIn } from "../check/secret-uses.ts";
+import { findSetupIssues } from "../check/setup.ts";
 import { PLACEHOLDER, randomSecret, readDevSecrets, SECRETS_FILE } from "../project/dev-secrets.ts";
 import { readText } from "../project/files.ts";
 import { POLICY_FILE } from "../project/local-policy.ts";
@@ -58,10 +58,10 @@ function* checkKeptFiles({ dir, written, isAimed }: Outcome): Generator<string> 
   }
   const config = CONFIG_FILES.map((name) => join(dir, name)).find((file) => existsSync(file));
   const read = config && readConfig(config);
-  const faults = typeof read === "string" ? [read] : findSetupFaults(readWorker(config, dir));
-  if (faults.length > 0) {
+  const issues = typeof read === "string" ? [read] : findSetupIssues(readWorker(config, dir));
+  if (issues.length > 0) {
     const advice = "Run `sluicegate init` in an empty folder for a whole one to copy from.";
-    yield [`wrangler uses ${config}, which is not set up for the gate. ${advice}`, ...faults].join(
+    yield [`wrangler uses ${config}, which is not set up for the gate. ${advice}`, ...issues].join(
       "\n  ",
     );
   }

@@ -1,4 +1,4 @@
-import { compilePattern } from "../../src/policy/pattern.ts";
+import { compilePattern } from "../../src/lib/util/pattern.ts";
 
 /**
  * Whether a `.gitignore` covers a file beside it. Git cannot be asked, as the folder may not be

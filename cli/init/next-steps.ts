@@ -2,10 +2,10 @@ import {
   findInstalled,
   INSTALL_WRANGLER,
   isAtLeast,
-  type Manifest,
   readManifest,
   runsOnNode,
   WRANGLER_VERSION,
+  type Manifest,
 } from "../project/packages.ts";
 import { indent, shellWord } from "../words.ts";
 import { CALLS_PER_MINUTE } from "./policy-template.ts";

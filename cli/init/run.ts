@@ -1,10 +1,10 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import * as z from "zod";
-import { listChoices } from "../../src/policy/fault.ts";
+import { PROTOCOL_NAMES } from "../../src/core/protocols/protocol.ts";
+import { listChoices } from "../../src/policy/issue.ts";
 import { parsePolicy } from "../../src/policy/load.ts";
 import { upstream as upstreamSchema } from "../../src/policy/schema/upstreams.ts";
-import { PROTOCOL_NAMES } from "../../src/protocols/protocol.ts";
 import { fail, readOptions, word } from "../command.ts";
 import { SECRETS_FILE } from "../project/dev-secrets.ts";
 import { parseDotenv } from "../project/dotenv.ts";

@@ -1,7 +1,7 @@
 import { dirname, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { foldersUpFrom } from "../project/files.ts";
-import { findInstalled, type Manifest, readManifest } from "../project/packages.ts";
+import { findInstalled, readManifest, type Manifest } from "../project/packages.ts";
 
 const PACKAGE = "sluicegate";
 /** A URL, or GitHub's `owner/name`. A version range or an `npm:` alias would mean the registry. */

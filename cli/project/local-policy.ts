@@ -1,9 +1,9 @@
 import type { Host } from "../../src/policy/host.ts";
-import { type Parsed, parsePolicy } from "../../src/policy/load.ts";
+import { parsePolicy, type Parsed } from "../../src/policy/load.ts";
 import type { Policy } from "../../src/policy/policy.ts";
 import { fail } from "../command.ts";
 import { readText } from "./files.ts";
-import { localBindings, type Worker, workerOf } from "./worker.ts";
+import { localBindings, workerOf, type Worker } from "./worker.ts";
 
 export const POLICY_FILE = "policy.toml";
 

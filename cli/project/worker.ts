@@ -2,7 +2,7 @@ import { dirname, relative, resolve } from "node:path";
 import { parse as parseToml, TomlError } from "smol-toml";
 import * as z from "zod";
 import { parseExplained } from "../../src/policy/explain.ts";
-import { formatFault, listChoices } from "../../src/policy/fault.ts";
+import { formatIssue, listChoices } from "../../src/policy/issue.ts";
 import type { Bindings } from "../../src/policy/load.ts";
 import { fail } from "../command.ts";
 import { readDevSecrets } from "./dev-secrets.ts";
@@ -59,8 +59,8 @@ export function readConfig(file: string): z.output<typeof configSchema> | string
   if (text === undefined) return `There is no ${file}. Check the path.`;
   try {
     const written = file.endsWith(".toml") ? parseToml(text) : parseJsonc(text);
-    const { value, faults } = parseExplained(configSchema, written);
-    return value ?? faults.map((fault) => `${file}: ${formatFault(fault)}`).join("\n");
+    const { value, issues } = parseExplained(configSchema, written);
+    return value ?? issues.map((issue) => `${file}: ${formatIssue(issue)}`).join("\n");
   } catch (error) {
     // Both parsers quote the text, which may hold a secret.
     if (!(error instanceof TomlError)) return `${file} is not valid JSON. Repair it.`;

@@ -1,4 +1,4 @@
-import { namedTenant } from "../../src/identity/caller.ts";
+import { namedTenant } from "../../src/auth/caller.ts";
 import { isPlatformEvent, type LogEvent } from "./event.ts";
 
 type Test = (event: LogEvent, wanted: string) => boolean;

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { signToken } from "../../scripts/lib/tokens.ts";
 import type { Policy } from "../../src/policy/policy.ts";
-import { type Habit, HABITS } from "./habits.ts";
+import { HABITS, type Habit } from "./habits.ts";
 
 const TIDE_MS = 7 * 60_000;
 const OPEN_CALLS_MAX = 16;

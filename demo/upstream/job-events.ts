@@ -1,5 +1,5 @@
-import { streamSSE } from "hono/streaming";
 import type { Context } from "hono";
+import { streamSSE } from "hono/streaming";
 import * as z from "zod";
 import { pacedSteps, workSchema } from "./work.ts";
 

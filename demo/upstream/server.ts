@@ -1,6 +1,6 @@
+import { createServer } from "node:http";
 import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
-import { createServer } from "node:http";
 import { listenOnLoopback } from "../../scripts/lib/loopback.ts";
 import { echo } from "./echo.ts";
 import { flaky } from "./flaky.ts";

@@ -1,5 +1,5 @@
-import type { Handler } from "hono";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Handler } from "hono";
 import * as z from "zod";
 
 export const SLOW_CALL_MS = 100;

@@ -1,8 +1,8 @@
 // A stand-in for an OpenAI-compatible server. No model is behind it: whatever it is asked, it
 // repeats one sentence, and it calls each word a token.
+import { randomUUID } from "node:crypto";
 import type { Context } from "hono";
 import { streamSSE } from "hono/streaming";
-import { randomUUID } from "node:crypto";
 import * as z from "zod";
 import { pacedSteps } from "./work.ts";
 

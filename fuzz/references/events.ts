@@ -1,5 +1,5 @@
 // Event streams as a client reads them: whole, as text, and with none of the gateway's code.
-import type { StreamFormat } from "../../src/http/head.ts";
+import type { StreamFormat } from "../../src/lib/http/head.ts";
 
 export interface ReferenceEvent {
   name?: string;

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import type { StreamFormat } from "../../src/http/head.ts";
-import { readEvent } from "../../src/streams/event.ts";
-import { eventsFrame, FrameReader, reportFrame } from "../../src/streams/frames.ts";
-import { Framer } from "../../src/streams/framing.ts";
+import { readEvent } from "../../src/core/streams/event.ts";
+import { eventsFrame, FrameReader, reportFrame } from "../../src/core/streams/frames.ts";
+import { Framer } from "../../src/core/streams/framing.ts";
+import type { StreamFormat } from "../../src/lib/http/head.ts";
 import { eventsOf, sseLines, withoutBom, type ReferenceEvent } from "../references/events.ts";
 import { relayed, type Relayed, type Stream } from "../relayed.ts";
 import { cut, select, type Target } from "../target.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { AbridgedJson } from "../../src/http/abridged-json.ts";
-import { parseJson } from "../../src/http/json.ts";
+import { AbridgedJson } from "../../src/lib/http/abridged-json.ts";
+import { parseJson } from "../../src/lib/util/json.ts";
 import { readJson } from "../references/json.ts";
 
 /** More than one of the pieces in which a long string is read. */

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { canonicalPath, compilePathPattern } from "../../src/policy/pattern.ts";
+import { canonicalPath, compilePathPattern } from "../../src/lib/util/pattern.ts";
 import { indexRoutes } from "../../src/policy/route-index.ts";
 
 const PATTERNS_MAX = 20;

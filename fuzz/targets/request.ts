@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
-import { JSON_DEPTH_MAX, readJsonBody, type JsonBody } from "../../src/http/json-body.ts";
-import { setMember } from "../../src/http/json-edit.ts";
-import { Refusal } from "../../src/http/refusal.ts";
-import { SIZES } from "../../src/llm/compatible.ts";
-import { PROTOCOLS } from "../../src/protocols/index.ts";
-import type { Description, Generation, ProtocolName } from "../../src/protocols/protocol.ts";
+import { PROTOCOLS } from "../../src/core/protocols/index.ts";
+import { SIZES } from "../../src/core/protocols/llm/compatible.ts";
+import type { Description, Generation, ProtocolName } from "../../src/core/protocols/protocol.ts";
+import { JSON_DEPTH_MAX, readJsonBody, type JsonBody } from "../../src/lib/http/json-body.ts";
+import { setMember } from "../../src/lib/http/json-edit.ts";
+import { Refusal } from "../../src/lib/http/refusal.ts";
 import {
   isObject,
   memberAt,
@@ -12,9 +12,9 @@ import {
   withMember,
   type ReferenceJson,
 } from "../references/json.ts";
+import { select, type Target } from "../target.ts";
 import { checkLongString } from "./long-string.ts";
 import { checkPaths } from "./paths.ts";
-import { select, type Target } from "../target.ts";
 
 interface Endpoint {
   readonly protocol: ProtocolName;
@@ -82,7 +82,7 @@ function checkEdit({ text, value }: JsonBody): void {
 }
 
 /** Every message that makes the server work is counted, and a refusal answers every request. */
-function checkMcp({ value }: JsonBody, { calls, voice, fault }: Description): void {
+function checkMcp({ value }: JsonBody, { calls, errorFormat, fault }: Description): void {
   if (fault) return;
   const messages = [value].flat();
   const all = (...path: string[]): unknown[] => messages.map((it) => memberAt(it, ...path));
@@ -96,7 +96,7 @@ function checkMcp({ value }: JsonBody, { calls, voice, fault }: Description): vo
   );
 
   const ids = all("id").filter((id, at) => id !== undefined && all("method")[at] !== undefined);
-  const answers = [JSON.parse(voice.refusal(REFUSAL, "r").body) as unknown].flat();
+  const answers = [JSON.parse(errorFormat.refusal(REFUSAL, "r").body) as unknown].flat();
   if (ids.length > 0)
     assert.equal(JSON.stringify(answers.map((it) => memberAt(it, "id"))), JSON.stringify(ids));
 }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import type { Evidence } from "../../src/budget/evidence.ts";
-import { readUsageReport } from "../../src/budget/usage-report.ts";
-import { PROTOCOLS } from "../../src/protocols/index.ts";
+import type { ObservedUsage } from "../../src/core/cost/observed-usage.ts";
+import { readUsageReport } from "../../src/core/cost/usage-report.ts";
+import { PROTOCOLS } from "../../src/core/protocols/index.ts";
 import { isObject, memberAt, readJson } from "../references/json.ts";
 import { inputAndOutput, isNative, USAGE_KEYS, type Provider } from "../references/usage.ts";
 import { relayed } from "../relayed.ts";
@@ -10,19 +10,22 @@ import { cut, select, type Target } from "../target.ts";
 /** A longer body is only scanned, as it can be nested too deeply for the reference. */
 const COMPARED_BYTES_MAX = 2048;
 
-function scan(provider: Provider, chunks: readonly Uint8Array[]): Evidence {
+function scan(provider: Provider, chunks: readonly Uint8Array[]): ObservedUsage {
   const scanner = PROTOCOLS[provider].createBodyScanner?.();
   assert.ok(scanner);
   for (const chunk of chunks) scanner.push(chunk);
   return scanner.evidence();
 }
 
-function relayedEvidence(protocol: Provider | "http", chunks: readonly Uint8Array[]): Evidence {
+function relayedEvidence(
+  protocol: Provider | "http",
+  chunks: readonly Uint8Array[],
+): ObservedUsage {
   return relayed({ protocol, format: "sse" }, chunks).report.evidence ?? {};
 }
 
 /** A figure that is negative, fractional or not a number would spoil a tenant's counts for good. */
-function checkFigures({ usage, reported, outputTokensSeen }: Evidence): void {
+function checkFigures({ usage, reported, outputTokensSeen }: ObservedUsage): void {
   for (const figure of Object.values<number | undefined>({
     ...usage,
     ...reported,

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { type AddressInfo, createServer, type Server } from "node:net";
+import { createServer, type AddressInfo, type Server } from "node:net";
 
 export const LOOPBACK = "127.0.0.1";
 

@@ -1,5 +1,5 @@
-import { backoffMs } from "../upstream/backoff.ts";
-import { isIdempotent } from "../upstream/judge.ts";
+import { isIdempotent } from "../core/scheduler/classify-response.ts";
+import { backoffMs } from "../lib/util/backoff.ts";
 import { askedWaitMs, mayRepeat } from "./repeat.ts";
 import { sleep } from "./sleep.ts";
 

@@ -1,6 +1,6 @@
 import type { Job } from "./job-events.ts";
 
-interface Circumstances extends ErrorOptions {
+interface RequestMatch extends ErrorOptions {
   readonly address?: string;
   readonly job?: Job;
   readonly response?: Response;
@@ -16,7 +16,7 @@ export class JobError extends Error {
   /** The answer that was not the expected one, still unread. */
   readonly response: Response | undefined;
 
-  constructor(message: string, { address, job, response, ...options }: Circumstances) {
+  constructor(message: string, { address, job, response, ...options }: RequestMatch) {
     super(message, options);
     this.address = address;
     this.job = job;

@@ -1,7 +1,7 @@
-import { streamFormatOf } from "../http/head.ts";
-import type { JobView } from "../jobs/view.ts";
-import { readEvent, type StreamEvent } from "../streams/event.ts";
-import { Framer } from "../streams/framing.ts";
+import { readEvent, type StreamEvent } from "../core/streams/event.ts";
+import { Framer } from "../core/streams/framing.ts";
+import { streamFormatOf } from "../lib/http/head.ts";
+import type { JobView } from "../state/jobs/view.ts";
 import type { Fetch } from "./fetch.ts";
 
 /** Six heartbeats at their default pace. A dead connection, or a proxy that buffers, gives no other sign. */

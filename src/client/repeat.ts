@@ -1,6 +1,6 @@
-import { mediaType } from "../http/head.ts";
-import { valueAt } from "../http/json.ts";
-import { readRetryAfterMs } from "../upstream/judge.ts";
+import { readRetryAfterMs } from "../core/scheduler/classify-response.ts";
+import { mediaType } from "../lib/http/head.ts";
+import { valueAt } from "../lib/util/json.ts";
 
 /** These may pass, but do not say whether the work was done. */
 const UNCERTAIN_STATUSES = new Set([408, 502, 503, 504, 529]);

@@ -1,14 +1,14 @@
-import type { Call, Circumstances } from "./facts.ts";
-import { compilePathPattern, compilePattern, type Matcher } from "./pattern.ts";
+import type { Call, RequestMatch } from "../core/limits/descriptor.ts";
+import { compilePathPattern, compilePattern, type Matcher } from "../lib/util/pattern.ts";
 
-type When = Partial<Record<keyof Circumstances | "rpc" | "tool" | "model", readonly string[]>>;
-export type Condition = (request: Circumstances, call: Call) => boolean;
+type When = Partial<Record<keyof RequestMatch | "rpc" | "tool" | "model", readonly string[]>>;
+export type Condition = (request: RequestMatch, call: Call) => boolean;
 
 export function compileCondition(when: When): Condition {
   const tests: Condition[] = [];
   const add = (
     patterns: readonly string[] | undefined,
-    read: (request: Circumstances, call: Call) => string | undefined,
+    read: (request: RequestMatch, call: Call) => string | undefined,
     compile: (pattern: string) => Matcher = compilePattern,
   ): void => {
     if (!patterns) return;

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { listChoices, type Fault, type Path } from "./fault.ts";
+import { listChoices, type Issue, type Path } from "./issue.ts";
 
-type Issue = z.core.$ZodIssue;
+type ZodIssue = z.core.$ZodIssue;
 
 const KINDS: Readonly<Record<string, string>> = {
   string: "text in quotes",
@@ -33,7 +33,7 @@ function defaultMessage(issue: z.core.$ZodRawIssue): string | undefined {
 }
 
 /** Whether a union's option failed because the value is of another kind altogether. */
-function isOtherKind(issues: readonly Issue[], input: unknown): boolean {
+function isOtherKind(issues: readonly ZodIssue[], input: unknown): boolean {
   return issues.every((issue) => {
     if (issue.path.length > 0) return false;
     if (issue.code === "invalid_union") return issue.errors.every((o) => isOtherKind(o, input));
@@ -42,20 +42,20 @@ function isOtherKind(issues: readonly Issue[], input: unknown): boolean {
   });
 }
 
-function toFaults(issue: Issue, parent: Path): Fault[] {
+function toIssues(issue: ZodIssue, parent: Path): Issue[] {
   const path = [...parent, ...issue.path];
   switch (issue.code) {
     case "unrecognized_keys":
       return issue.keys.map((key) => ({ path: [...path, key], message: issue.message }));
     case "invalid_key":
-      return issue.issues.flatMap((inner) => toFaults(inner, path));
+      return issue.issues.flatMap((inner) => toIssues(inner, path));
     case "invalid_union": {
       if (issue.message !== "" && issue.message !== "Invalid input")
         return [{ path, message: issue.message }];
       if (issue.input === undefined) return [{ path, message: "is missing; give it a value" }];
       const meant = issue.errors.find((option) => !isOtherKind(option, issue.input));
-      if (meant) return meant.flatMap((inner) => toFaults(inner, path));
-      const options = issue.errors.flat().flatMap((inner) => toFaults(inner, path));
+      if (meant) return meant.flatMap((inner) => toIssues(inner, path));
+      const options = issue.errors.flat().flatMap((inner) => toIssues(inner, path));
       const messages = [...new Set(options.map(({ message }) => message))];
       // One option's message may already speak for the others.
       const whole = messages.find((one) => messages.every((other) => one.startsWith(other)));
@@ -70,8 +70,8 @@ function toFaults(issue: Issue, parent: Path): Fault[] {
 export function parseExplained<Schema extends z.ZodType>(
   schema: Schema,
   input: unknown,
-): { value?: z.output<Schema>; faults: Fault[] } {
+): { value?: z.output<Schema>; issues: Issue[] } {
   const result = schema.safeParse(input, { error: defaultMessage, reportInput: true });
-  if (result.success) return { value: result.data, faults: [] };
-  return { faults: result.error.issues.flatMap((issue) => toFaults(issue, [])) };
+  if (result.success) return { value: result.data, issues: [] };
+  return { issues: result.error.issues.flatMap((issue) => toIssues(issue, [])) };
 }

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { MONEY_MAX } from "../budget/money.ts";
-import { JSON_POINTER } from "../http/json.ts";
-import type { Source } from "../http/sources.ts";
+import { MONEY_MAX } from "../core/cost/money.ts";
+import type { Source } from "../lib/http/sources.ts";
+import { JSON_POINTER } from "../lib/util/json.ts";
 import { parseBytes, parseDurationMs, parseRate, parseSpendRate, UnitError } from "./units.ts";
 
 export const NAME = /^[a-z\d][\w.-]{0,63}$/i;

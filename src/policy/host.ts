@@ -1,4 +1,4 @@
-import { isRecord } from "../http/json.ts";
+import { isRecord } from "../lib/util/json.ts";
 
 /** The app that the gate is middleware in. A front door has none. */
 export interface Host {

@@ -1,7 +1,7 @@
 import { parse as parseToml, TomlError } from "smol-toml";
 import { parseExplained } from "./explain.ts";
-import { formatFault, formatPath, type Fault } from "./fault.ts";
 import { withHostDefaults, type Host } from "./host.ts";
+import { formatIssue, formatPath, type Issue } from "./issue.ts";
 import { compilePolicy, type Policy } from "./policy.ts";
 import { checkReferences } from "./references.ts";
 import { policySchema, type PolicyConfig, type PolicyInput } from "./schema.ts";
@@ -16,28 +16,28 @@ function examine(
   input: unknown,
   env: Bindings,
   host?: Host,
-): { config?: PolicyConfig; faults: Fault[] } {
+): { config?: PolicyConfig; issues: Issue[] } {
   const filled = substituteSecrets(host ? withHostDefaults(input) : input, env);
-  const { value: config, faults } = parseExplained(policySchema, filled.value);
+  const { value: config, issues } = parseExplained(policySchema, filled.value);
   // A value whose secret is missing would only be reported a second time, as malformed.
-  const reported = new Set(filled.faults.map(({ path }) => formatPath(path)));
-  const others = [...faults, ...checkReferences(filled.value, env, host)].filter(
+  const reported = new Set(filled.issues.map(({ path }) => formatPath(path)));
+  const others = [...issues, ...checkReferences(filled.value, env, host)].filter(
     ({ path }) => !reported.has(formatPath(path)),
   );
-  const redact = ({ path, message }: Fault): Fault => ({ path, message: filled.redact(message) });
-  return { config, faults: [...filled.faults, ...others].map(redact) };
+  const redact = ({ path, message }: Issue): Issue => ({ path, message: filled.redact(message) });
+  return { config, issues: [...filled.issues, ...others].map(redact) };
 }
 
 function check(input: unknown, env: Bindings, host?: Host): Parsed {
-  const { config, faults } = examine(input, env, host);
-  return config && faults.length === 0
+  const { config, issues } = examine(input, env, host);
+  return config && issues.length === 0
     ? { policy: compilePolicy(config, env) }
-    : { errors: faults.map(formatFault) };
+    : { errors: issues.map(formatIssue) };
 }
 
 /** What is wrong with a policy, by path. Throws for text that is not TOML. */
-export function findFaults(source: string | object, env: Bindings, host?: Host): Fault[] {
-  return examine(typeof source === "string" ? parseToml(source) : source, env, host).faults;
+export function findIssues(source: string | object, env: Bindings, host?: Host): Issue[] {
+  return examine(typeof source === "string" ? parseToml(source) : source, env, host).issues;
 }
 
 /** Checks and compiles a policy, given as TOML text or as an object. Reports every error at once. */

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { isRecord } from "../http/json.ts";
-import { listChoices, type Fault, type Path } from "./fault.ts";
-import { compilePattern } from "./pattern.ts";
+import { isRecord } from "../lib/util/json.ts";
+import { compilePattern } from "../lib/util/pattern.ts";
+import { listChoices, type Issue, type Path } from "./issue.ts";
 
 /* A view of the policy that no input can fail, so that its checks report beside the schema's. */
 
@@ -71,7 +71,7 @@ export function* dangling(
   pattern: string | undefined,
   kind: string,
   known: string[],
-): Generator<Fault> {
+): Generator<Issue> {
   if (pattern === undefined || known.some(compilePattern(pattern))) return;
   const fix = known.length > 0 ? `use ${listChoices(known)}, or define it` : "define it";
   yield { path, message: `${JSON.stringify(pattern)} names no ${kind}; ${fix}` };

@@ -1,5 +1,5 @@
-import { fingerprint } from "./fingerprint.ts";
-import { compilePattern } from "./pattern.ts";
+import { fingerprint } from "../lib/util/fingerprint.ts";
+import { compilePattern } from "../lib/util/pattern.ts";
 import { compilePlans, type Plan } from "./plans.ts";
 import type { PolicyConfig } from "./schema.ts";
 

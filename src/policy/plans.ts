@@ -1,10 +1,10 @@
-import { toNanos } from "../budget/money.ts";
-import type { Rate } from "../limits/algorithms/counter.ts";
-import { COUNT_METERS, RATE_METERS, type Limit } from "../limits/limit.ts";
+import { toNanos } from "../core/cost/money.ts";
+import type { Rate } from "../core/limits/algorithms/counter.ts";
+import { COUNT_METERS, RATE_METERS, type Limit } from "../core/limits/limit.ts";
+import { compilePattern, type Matcher } from "../lib/util/pattern.ts";
+import { DAY_MS } from "../lib/util/units.ts";
 import { compileCondition, type Condition } from "./condition.ts";
-import { compilePattern, type Matcher } from "./pattern.ts";
 import type { LimitConfig, PolicyConfig } from "./schema.ts";
-import { DAY_MS } from "./units.ts";
 
 const LEAKY_DELAY_MS_DEFAULT = 10_000;
 

@@ -1,11 +1,11 @@
-import type { Cost } from "../budget/evidence.ts";
-import { toNanos } from "../budget/money.ts";
-import type { StreamOptions } from "../streams/options.ts";
+import { toNanos } from "../core/cost/money.ts";
+import type { Cost } from "../core/cost/observed-usage.ts";
+import type { RequestMatch } from "../core/limits/descriptor.ts";
+import type { StreamOptions } from "../core/streams/options.ts";
+import { fingerprint } from "../lib/util/fingerprint.ts";
+import { compilePathPattern } from "../lib/util/pattern.ts";
 import { compileCondition, type Condition } from "./condition.ts";
-import type { Circumstances } from "./facts.ts";
-import { fingerprint } from "./fingerprint.ts";
 import { APP, appRoute } from "./host.ts";
-import { compilePathPattern } from "./pattern.ts";
 import { compilePlanCatalog, type PlanCatalog } from "./plan-catalog.ts";
 import { fixedSegments, indexRoutes } from "./route-index.ts";
 import type { PolicyConfig, RouteConfig, StreamConfig } from "./schema.ts";
@@ -15,7 +15,7 @@ import { compileUpstream, type Upstream } from "./upstreams.ts";
 import { readWebhookKeys, splitSecrets } from "./webhook-secret.ts";
 
 /** Where a route sends a request: its own upstream, or one of its fallbacks. */
-export interface Choice {
+export interface Target {
   readonly upstream: Upstream;
   readonly model?: string;
   readonly outputTokensMax?: number;
@@ -35,10 +35,10 @@ type AsWritten = "name" | "protocol" | "auth" | "facts" | "cost" | "refusal" | "
 export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
   readonly upstream: Upstream;
   /** That upstream first, and then the fallbacks. */
-  readonly choices: readonly [Choice, ...Choice[]];
+  readonly choices: readonly [Target, ...Target[]];
   readonly className: string | undefined;
   /** The three stages of matching, from what is known first to what costs most to learn. */
-  readonly matchesHead: (request: Circumstances) => boolean;
+  readonly matchesHead: (request: RequestMatch) => boolean;
   readonly matchesPlan: Condition;
   readonly matchesCall: Condition;
   readonly isByPlan: boolean;

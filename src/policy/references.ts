@@ -1,11 +1,11 @@
-import type { Fault } from "./fault.ts";
 import type { Host } from "./host.ts";
+import type { Issue } from "./issue.ts";
 import { conditionsOf, dangling, outlineOf, type Outline } from "./outline.ts";
 import { checkRoutes } from "./route-checks.ts";
 import { ONE_ADDRESS } from "./schema/upstreams.ts";
 import { readWebhookKeys } from "./webhook-secret.ts";
 
-function* checkAuth({ auth, tenants, plans, routes }: Outline, host?: Host): Generator<Fault> {
+function* checkAuth({ auth, tenants, plans, routes }: Outline, host?: Host): Generator<Issue> {
   const planNames = Object.keys(plans);
   yield* dangling(["auth", "default_plan"], auth.default_plan, "plan", planNames);
   yield* dangling(["auth", "anonymous"], auth.anonymous, "plan", planNames);
@@ -33,7 +33,7 @@ function ancestors(plans: Outline["plans"], start: string): string[] {
   return chain;
 }
 
-function* checkPlans({ plans, routes }: Outline): Generator<Fault> {
+function* checkPlans({ plans, routes }: Outline): Generator<Issue> {
   const known = { plan: Object.keys(plans), route: routes.flatMap((route) => route.name ?? []) };
   for (const [planName, plan] of Object.entries(plans)) {
     const chain = ancestors(plans, planName);
@@ -58,7 +58,7 @@ function* checkPlans({ plans, routes }: Outline): Generator<Fault> {
   }
 }
 
-function* checkClasses({ plans, upstreams, routes }: Outline): Generator<Fault> {
+function* checkClasses({ plans, upstreams, routes }: Outline): Generator<Issue> {
   const classesOf = (upstream: string): string[] => Object.keys(upstreams[upstream]?.classes ?? {});
   for (const [upstream, { capacity, classes }] of Object.entries(upstreams)) {
     const reserved = Object.values(classes).reduce((sum, it) => sum + (it.reserved ?? 0), 0);
@@ -83,7 +83,7 @@ function* checkClasses({ plans, upstreams, routes }: Outline): Generator<Fault> 
   }
 }
 
-function* checkJobs({ auth, upstreams, routes }: Outline): Generator<Fault> {
+function* checkJobs({ auth, upstreams, routes }: Outline): Generator<Issue> {
   for (const [index, route] of routes.entries()) {
     const path = ["routes", index, "jobs"];
     const forwarding = [route, ...route.fallback].find(
@@ -105,7 +105,7 @@ function* checkJobs({ auth, upstreams, routes }: Outline): Generator<Fault> {
 function* checkNotices(
   { routes, alerts }: Outline,
   env: Readonly<Record<string, unknown>>,
-): Generator<Fault> {
+): Generator<Issue> {
   if (readWebhookKeys(env.WEBHOOK_SECRET).length > 0) return;
   const message =
     'needs the secret WEBHOOK_SECRET to sign with, as text or as whsec_ and base64, or several of those with commas between; run "wrangler secret put WEBHOOK_SECRET"';
@@ -119,7 +119,7 @@ function* checkAddresses(
   { upstreams }: Outline,
   env: Readonly<Record<string, unknown>>,
   host?: Host,
-): Generator<Fault> {
+): Generator<Issue> {
   for (const [upstream, { url, service, retries }] of Object.entries(upstreams)) {
     const isHost = (url ?? service) === undefined;
     if (isHost && !host) yield { path: ["upstreams", upstream], message: ONE_ADDRESS };
@@ -138,7 +138,7 @@ export function checkReferences(
   input: unknown,
   env: Readonly<Record<string, unknown>>,
   host?: Host,
-): Fault[] {
+): Issue[] {
   const outline = outlineOf(input);
   const hasKeys = Boolean(env.KEY_SECRET) && outline.auth.default_plan !== undefined;
   return [

@@ -1,6 +1,6 @@
-import type { Fault, Path } from "./fault.ts";
+import { canonicalPath, compilePathPattern, compilePattern } from "../lib/util/pattern.ts";
+import type { Issue, Path } from "./issue.ts";
 import { dangling, type Outline } from "./outline.ts";
-import { canonicalPath, compilePathPattern, compilePattern } from "./pattern.ts";
 
 type RouteOutline = Outline["routes"][number];
 
@@ -22,7 +22,7 @@ function isKnownOn({ protocol = "http", facts }: RouteOutline, fact: string): bo
 export function* checkRoutes(
   { auth, plans, upstreams, routes }: Outline,
   hasOtherCallers: boolean,
-): Generator<Fault> {
+): Generator<Issue> {
   for (const [index, route] of routes.entries()) {
     const at = (...keys: string[]): Path => ["routes", index, ...keys];
     const earlier = routes.slice(0, index);

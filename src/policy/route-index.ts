@@ -1,4 +1,4 @@
-import { canonicalPath } from "./pattern.ts";
+import { canonicalPath } from "../lib/util/pattern.ts";
 
 interface Node<Route> {
   /** Those whose fixed segments lead here or to a node above, in the policy's order. */

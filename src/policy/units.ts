@@ -1,5 +1,6 @@
-import { MONEY_MAX, NANOS_PER_UNIT } from "../budget/money.ts";
-import type { Period } from "../limits/algorithms/counter.ts";
+import { MONEY_MAX, NANOS_PER_UNIT } from "../core/cost/money.ts";
+import type { Period } from "../core/limits/algorithms/counter.ts";
+import { DAY_MS, KIB, MIB } from "../lib/util/units.ts";
 
 /** Its message says what is wrong with a quantity and how to write it. */
 export class UnitError extends Error {}
@@ -7,11 +8,8 @@ export class UnitError extends Error {}
 const SECOND_MS = 1000;
 const MINUTE_MS = 60 * SECOND_MS;
 const HOUR_MS = 60 * MINUTE_MS;
-export const DAY_MS = 24 * HOUR_MS;
 const MONTH_MS = 30 * DAY_MS;
 const PERIOD_MS_MAX = 120 * MONTH_MS;
-export const KIB = 1024;
-export const MIB = 1024 * KIB;
 
 function table(rows: [spellings: string, value: number][]): Map<string, number> {
   return new Map(rows.flatMap(([words, value]) => words.split(" ").map((word) => [word, value])));

@@ -1,8 +1,8 @@
-import { toNanos, type Price } from "../budget/money.ts";
-import type { Capacity } from "../capacity/terms.ts";
-import type { Rate } from "../limits/algorithms/counter.ts";
-import { RATE_METERS, type RateLimit, type RateMeter } from "../limits/limit.ts";
-import { compilePattern } from "./pattern.ts";
+import { toNanos, type Price } from "../core/cost/money.ts";
+import type { Rate } from "../core/limits/algorithms/counter.ts";
+import { RATE_METERS, type RateLimit, type RateMeter } from "../core/limits/limit.ts";
+import type { Capacity } from "../core/scheduler/types.ts";
+import { compilePattern } from "../lib/util/pattern.ts";
 import { compileRate } from "./plans.ts";
 import type { UpstreamConfig } from "./schema.ts";
 

@@ -1,4 +1,4 @@
-import { fromBase64, toBytes } from "../streams/bytes.ts";
+import { fromBase64, toBytes } from "../lib/util/bytes.ts";
 
 const BASE64_SECRET = /^whsec_((?:[\da-z+/]{4})*(?:[\da-z+/]{2}(?:==)?|[\da-z+/]{3}=?)?)$/i;
 

@@ -1,6 +1,6 @@
-import { fromNanos } from "../budget/money.ts";
-import type { Period } from "../limits/algorithms/counter.ts";
-import type { RateLimit } from "../limits/limit.ts";
+import { fromNanos } from "../core/cost/money.ts";
+import type { Period } from "../core/limits/algorithms/counter.ts";
+import type { RateLimit } from "../core/limits/limit.ts";
 import { parseDurationMs } from "./units.ts";
 
 const PLAIN_COUNT_MAX = 10_000;

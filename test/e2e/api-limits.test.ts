@@ -38,9 +38,9 @@ describe("the listing", () => {
     const ann = await tenant.user("ann");
     await ann.status("/");
 
-    const { limits, ...who } = await ann.api.get("/limits");
+    const { limits, ...subject } = await ann.api.get("/limits");
     const named = Object.fromEntries(limits.map((limit) => [limit.name, limit]));
-    expect(who).toEqual({
+    expect(subject).toEqual({
       tenant: tenant.id,
       plan: "small",
       user: "ann",

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { GROUPS_MAX } from "../../src/usage/groups.ts";
+import { GROUPS_MAX } from "../../src/state/usage/groups.ts";
 import { HOSTILE_NAMES, useApi } from "../support/api.ts";
 import { tally, toolCall } from "../support/caller.ts";
 import { ask, llmRoutes } from "../support/llm-rig.ts";

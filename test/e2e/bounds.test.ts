@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { Readable } from "node:stream";
 import { text as readText } from "node:stream/consumers";
 import { describe, expect, test, vi } from "vitest";
-import { DAY_MS, KIB, MIB } from "../../src/policy/units.ts";
+import { DAY_MS, KIB, MIB } from "../../src/lib/util/units.ts";
 import { ADMIN_TOKEN, credentials, KEY_SECRET, MANAGER } from "../support/api.ts";
 import { useRig } from "../support/rig.ts";
 import { eventually } from "../support/wire.ts";

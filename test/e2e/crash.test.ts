@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, it } from "vitest";
-import { JWT, startGateway } from "../support/gateway.ts";
 import { callerOn, tally } from "../support/caller.ts";
+import { JWT, startGateway } from "../support/gateway.ts";
 import { startUpstream } from "../support/upstream.ts";
 import { eventually } from "../support/wire.ts";
 

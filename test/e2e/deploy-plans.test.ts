@@ -15,7 +15,7 @@ beforeAll(async () => {
     plans: Object.fromEntries(
       Object.entries(amounts).map(([name, amount]) => [
         name,
-        { limits: { rate: { requests: `${amount}/h` } } },
+        { limits: { rate: { requests: `${Number(amount)}/h` } } },
       ]),
     ),
     upstreams: { mock: { url: upstream.url } },

@@ -1,7 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
-import { SSE } from "../support/events.ts";
 import { MCP_HEADERS, toolCall } from "../support/caller.ts";
+import { SSE } from "../support/events.ts";
 import { useRig } from "../support/rig.ts";
 import { dial, eventually } from "../support/wire.ts";
 

@@ -1,8 +1,8 @@
 import { text } from "node:stream/consumers";
-import { SignJWT, UnsecuredJWT, decodeJwt } from "jose";
+import { decodeJwt, SignJWT, UnsecuredJWT } from "jose";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
-import { JWT, JWT_SECRET, startGateway, token } from "../support/gateway.ts";
 import { callerOn, callerWith } from "../support/caller.ts";
+import { JWT, JWT_SECRET, startGateway, token } from "../support/gateway.ts";
 import { startUpstream } from "../support/upstream.ts";
 
 const BOT_SECRET = "what the bot sends with each message";

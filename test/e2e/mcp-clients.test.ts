@@ -3,15 +3,15 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
-import { JWT, startGateway } from "../support/gateway.ts";
 import { callerOn, toolCall } from "../support/caller.ts";
+import { JWT, startGateway } from "../support/gateway.ts";
 import {
   INFO,
-  STEPS,
   said,
   startSessionServer,
   startSseServer,
   startStatelessServer,
+  STEPS,
 } from "../support/mcp-servers.ts";
 import { eventually } from "../support/wire.ts";
 

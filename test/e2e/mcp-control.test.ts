@@ -1,8 +1,8 @@
 import { json } from "node:stream/consumers";
 import { afterAll, beforeAll, beforeEach, expect, it, onTestFinished } from "vitest";
-import { CONTROL_BURST } from "../../src/limits/control-allowance.ts";
+import { CONTROL_BURST } from "../../src/core/limits/control-allowance.ts";
 import { ADMIN_TOKEN } from "../support/api.ts";
-import { MCP_HEADERS, callerOn, callerWith, toolCall } from "../support/caller.ts";
+import { callerOn, callerWith, MCP_HEADERS, toolCall } from "../support/caller.ts";
 import { JWT, startGateway } from "../support/gateway.ts";
 import { startUpstream } from "../support/upstream.ts";
 import { dial, eventually } from "../support/wire.ts";

@@ -1,8 +1,8 @@
 import { text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from "vitest";
+import { callerOn, callerWith, MCP_HEADERS, toolCall } from "../support/caller.ts";
 import { JWT, startGateway } from "../support/gateway.ts";
-import { MCP_HEADERS, callerOn, callerWith, toolCall } from "../support/caller.ts";
 import { startUpstream } from "../support/upstream.ts";
 import { dial, eventually } from "../support/wire.ts";
 

@@ -3,8 +3,8 @@ import { ClientCredentialsProvider } from "@modelcontextprotocol/sdk/client/auth
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
-import { JWT, startGateway, token } from "../support/gateway.ts";
 import { callerWith, toolCall } from "../support/caller.ts";
+import { JWT, startGateway, token } from "../support/gateway.ts";
 import { INFO, said, startSessionServer } from "../support/mcp-servers.ts";
 import { startUpstream } from "../support/upstream.ts";
 

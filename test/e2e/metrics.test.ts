@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test } from "vitest";
-import { expose } from "../../src/metrics/exposition.ts";
+import { expose } from "../../src/core/metrics/exposition.ts";
 import { ADMIN_TOKEN, credentials, HOSTILE_NAMES, useApi } from "../support/api.ts";
 import { callerWith, tally } from "../support/caller.ts";
 import { NDJSON, ndjson, parseSse, sse, SSE } from "../support/events.ts";

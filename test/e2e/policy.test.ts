@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
-import { JWT, startGateway } from "../support/gateway.ts";
 import { callerOn, callerWith } from "../support/caller.ts";
+import { JWT, startGateway } from "../support/gateway.ts";
 import { startUpstream } from "../support/upstream.ts";
 
 let gateway;

@@ -4,8 +4,8 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { EventSource } from "eventsource";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
-import { JWT, startGateway } from "../support/gateway.ts";
 import { callerOn } from "../support/caller.ts";
+import { JWT, startGateway } from "../support/gateway.ts";
 import { startUpstream } from "../support/upstream.ts";
 import { dial, eventually } from "../support/wire.ts";
 

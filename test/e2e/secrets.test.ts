@@ -229,10 +229,12 @@ test("no event or message shows, even of a stream that breaks", async () => {
 
 test("a session, a user or a visitor from a cookie or a query shows only as a digest", async () => {
   const caller = await watched({ plan: "single" });
-  const [who, sid, visitor] = ["who", "sid", "visitor"].map((name) => `${name}=${marked(name)}`);
+  const [subject, sid, visitor] = ["who", "sid", "visitor"].map(
+    (name) => `${name}=${marked(name)}`,
+  );
   const answers = [
-    await caller.send("/facts/", { headers: { cookie: `${who}; ${sid}` } }),
-    await caller.send(`/facts/?${who}&${sid}`),
+    await caller.send("/facts/", { headers: { cookie: `${subject}; ${sid}` } }),
+    await caller.send(`/facts/?${subject}&${sid}`),
     await caller.send("/facts/", { headers: { "x-sid": marked("header") } }),
     await caller.rpc("/facts/", { sid: marked("body") }),
     await callerWith(rig.gateway, { cookie: visitor }).send("/facts/"),

@@ -33,7 +33,7 @@ const entry = JSON.stringify(resolve(checkout, "src/index.ts"));
 writeFileSync(app, readFileSync(WORKER, "utf8").replace('"../../src/index.ts"', entry));
 
 // Metrics and alerts came together.
-const hasMetrics = existsSync(join(checkout, "src/metrics"));
+const hasMetrics = existsSync(join(checkout, "src/state/monitor"));
 const policy = hasMetrics ? { ...POLICY, alerts: ALERTS } : POLICY;
 
 const upstream = await startUpstream(answerBadly);

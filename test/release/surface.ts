@@ -6,9 +6,9 @@ import { promisify } from "node:util";
 import { buildSync } from "esbuild";
 import { API, SymbolFlags } from "typescript/async";
 import manifest from "../../package.json" with { type: "json" };
-import { allEndpoints } from "../../src/api/endpoints.ts";
-import { METRICS } from "../../src/metrics/catalog.ts";
-import { STREAM_FAILURES } from "../../src/streams/failure.ts";
+import { allEndpoints } from "../../src/gateway/api/endpoints.ts";
+import { METRICS } from "../../src/core/metrics/catalog.ts";
+import { STREAM_FAILURES } from "../../src/core/streams/failure.ts";
 import { captures } from "../support/pages.ts";
 import { jobCodes, policyEntries, refusalCodes } from "../support/vocabulary.ts";
 

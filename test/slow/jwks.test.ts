@@ -1,7 +1,7 @@
-import { SignJWT, decodeJwt, exportJWK, exportSPKI, generateKeyPair } from "jose";
+import { decodeJwt, exportJWK, exportSPKI, generateKeyPair, SignJWT } from "jose";
 import { afterAll, beforeAll, expect, it } from "vitest";
-import { JWT, startGateway, token } from "../support/gateway.ts";
 import { callerWith, tally } from "../support/caller.ts";
+import { JWT, startGateway, token } from "../support/gateway.ts";
 import { startUpstream } from "../support/upstream.ts";
 
 const REFETCH_GAP_MS = 5000;

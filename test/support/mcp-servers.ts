@@ -4,7 +4,7 @@ import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { EmptyResultSchema } from "@modelcontextprotocol/sdk/types.js";
-import { McpServer as McpServer2026, createMcpHandler } from "@modelcontextprotocol/server";
+import { createMcpHandler, McpServer as McpServer2026 } from "@modelcontextprotocol/server";
 import { startUpstream } from "./upstream.ts";
 
 export const INFO = { name: "test", version: "1.0.0" };

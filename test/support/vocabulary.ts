@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import * as z from "zod";
-import { Refusal } from "../../src/http/refusal.ts";
+import { Refusal } from "../../src/lib/http/refusal.ts";
 import { policySchema } from "../../src/policy/schema.ts";
 import { captures } from "./pages.ts";
 
@@ -29,11 +29,14 @@ export const policyEntries = () => [
 // These codes are types and literals, and so can be listed only from the source.
 
 export const refusalCodes = () =>
-  captures(read("src/http/refusal.ts"), /^ {2}(\w+): \d{3},$/gm).map((code) => ({
+  captures(read("src/lib/http/refusal.ts"), /^ {2}(\w+): \d{3},$/gm).map((code) => ({
     code,
     status: new Refusal(code, "").status,
   }));
 
 /** Those that a job's `last_error` has beside the codes of refusals and streams. */
 export const jobCodes = () =>
-  captures(read("src/jobs/verdict.ts") + read("src/jobs/lifecycle.ts"), /\bcode: "(\w+)"/g);
+  captures(
+    read("src/gateway/jobs/run-report.ts") + read("src/state/jobs/lifecycle.ts"),
+    /\bcode: "(\w+)"/g,
+  );

@@ -2,8 +2,8 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { runInThisContext } from "node:vm";
 import { describe, expect, test } from "vitest";
+import { STREAM_FAILURES } from "../../src/core/streams/failure.ts";
 import { parsePolicy } from "../../src/policy/load.ts";
-import { STREAM_FAILURES } from "../../src/streams/failure.ts";
 import { captures, secretsOf, section } from "../support/pages.ts";
 import { jobCodes, policyEntries, refusalCodes } from "../support/vocabulary.ts";
 
@@ -167,6 +167,6 @@ describe("the links", () => {
 
 test("every file that CONTRIBUTING.md names exists", () => {
   const paths = captures(withoutFences(read("CONTRIBUTING.md")), /`(\w[\w-]*\/[\w./-]*)`/g);
-  expect(paths).toContain("src/gate/gate.ts");
+  expect(paths).toContain("src/gateway/gate.ts");
   expect(paths.filter((path) => !existsSync(path))).toEqual([]);
 });

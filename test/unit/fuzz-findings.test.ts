@@ -1,8 +1,8 @@
 import { runInNewContext } from "node:vm";
 import { describe, expect, test } from "vitest";
-import { readUsageReport } from "../../src/budget/usage-report.ts";
-import { readJsonBody } from "../../src/http/json-body.ts";
-import { PROTOCOLS } from "../../src/protocols/index.ts";
+import { readUsageReport } from "../../src/core/cost/usage-report.ts";
+import { PROTOCOLS } from "../../src/core/protocols/index.ts";
+import { readJsonBody } from "../../src/lib/http/json-body.ts";
 import { encode, openPipeline } from "./support/streams.ts";
 
 /** `String` and `Number` throw on it. */
@@ -51,7 +51,7 @@ describe("a request is described with an object without a text", () => {
 
   test("as a tool's name, which is refused", () => {
     const json = '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":?}}';
-    expect(describeBody("mcp", "/", json).fault.status).toBe(400);
+    expect(describeBody("mcp", "/", json).issue.status).toBe(400);
   });
 
   test.each([

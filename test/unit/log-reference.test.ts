@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { PLAIN_LINES, PROGRESS_LINES, REFUSAL_LINES } from "../../src/telemetry/sampler.ts";
+import { PLAIN_LINES, PROGRESS_LINES, REFUSAL_LINES } from "../../src/runtime/sampler.ts";
 import { captures, section } from "../support/pages.ts";
 
 const PAGE = readFileSync("docs/reference/logs.md", "utf8");

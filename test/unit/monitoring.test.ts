@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { METRICS } from "../../src/metrics/catalog.ts";
+import { METRICS } from "../../src/core/metrics/catalog.ts";
 import { captures, section } from "../support/pages.ts";
 
 const read = (file) => readFileSync(file, "utf8");

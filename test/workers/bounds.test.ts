@@ -4,24 +4,24 @@ import { Hono } from "hono";
 import { SignJWT } from "jose";
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Schema } from "../../durable-objects/schema.ts";
-import { CREATE_SENT_ALERTS, SentAlerts } from "../../src/alerts/sent-alerts.ts";
-import { followJob } from "../../src/api/job-events.ts";
-import { Exchange } from "../../src/gate/exchange.ts";
-import { proxy } from "../../src/gate/proxy.ts";
-import { StreamWriter } from "../../src/gate/stream-writer.ts";
-import { anonymousTenant } from "../../src/identity/caller.ts";
-import { Backlog } from "../../src/jobs/backlog.ts";
-import { collect } from "../../src/jobs/collect.ts";
-import { CREATE_JOB_STORE, JobStore } from "../../src/jobs/store/store.ts";
-import { ByteBudget } from "../../src/limits/byte-budget.ts";
+import { createHeartbeat } from "../../src/core/protocols/heartbeat.ts";
+import { http } from "../../src/core/protocols/http.ts";
+import { Relay } from "../../src/core/streams/relay.ts";
+import { followJob } from "../../src/gateway/api/job-events.ts";
+import { collect } from "../../src/gateway/jobs/collect.ts";
+import { proxy } from "../../src/gateway/proxy/proxy.ts";
+import { StreamWriter } from "../../src/gateway/proxy/stream-writer.ts";
+import { Exchange } from "../../src/gateway/request/exchange.ts";
+import { ByteBudget } from "../../src/lib/util/byte-budget.ts";
+import { anonymousTenant } from "../../src/lib/util/names.ts";
+import { DAY_MS, KIB, MIB } from "../../src/lib/util/units.ts";
 import { parsePolicy } from "../../src/policy/load.ts";
-import { DAY_MS, KIB, MIB } from "../../src/policy/units.ts";
-import { createHeartbeat } from "../../src/protocols/heartbeat.ts";
-import { http } from "../../src/protocols/http.ts";
+import { readMetrics } from "../../src/runtime/monitor.ts";
+import { flushUsage, forgetUsage, meterUsage } from "../../src/runtime/usage-meter.ts";
 import { createSluicegate } from "../../src/sluicegate.ts";
-import { Relay } from "../../src/streams/relay.ts";
-import { readMetrics } from "../../src/telemetry/monitor.ts";
-import { flushUsage, forgetUsage, meterUsage } from "../../src/usage/meter.ts";
+import { Backlog } from "../../src/state/jobs/backlog.ts";
+import { CREATE_JOB_STORE, JobStore } from "../../src/state/jobs/store/store.ts";
+import { CREATE_SENT_ALERTS, SentAlerts } from "../../src/state/monitor/sent-alerts.ts";
 import { SECRET } from "./worker.ts";
 
 const MINUTE_MS = 60_000;
@@ -237,10 +237,10 @@ test("a plain reply's client may block a write for 30 s", async () => {
 
 test("a manager's changes have 10 calls more, once the own routes' 200 are spent", async () => {
   vi.setSystemTime("2100-01-01");
-  const who = { tenant: "managed", plan: "pair", basePlan: "pair" };
-  const entered = await runInDurableObject(env.TENANT.getByName(who.tenant), (tenant) =>
+  const subject = { tenant: "managed", plan: "pair", basePlan: "pair" };
+  const entered = await runInDurableObject(env.TENANT.getByName(subject.tenant), (tenant) =>
     ["read", "manage"].map((purpose) => {
-      const replies = Array.from({ length: 300 }, () => tenant.enter(who, "token", purpose));
+      const replies = Array.from({ length: 300 }, () => tenant.enter(subject, "token", purpose));
       return replies.filter(({ kind }) => kind !== "refused").length;
     }),
   );

@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { readInChunks } from "../../src/streams/chunk-reader.ts";
+import { readInChunks } from "../../src/core/streams/chunk-reader.ts";
 
 test("a burst is read in large chunks, and the wait after it sets little aside", async () => {
   const { readable, writable } = new IdentityTransformStream();

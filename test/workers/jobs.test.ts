@@ -2,15 +2,15 @@
 import { createExecutionContext, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { jobEndpoints } from "../../src/api/jobs.ts";
-import { Exchange } from "../../src/gate/exchange.ts";
-import { CHUNK_BYTES } from "../../src/jobs/job.ts";
-import { describePolicy } from "../../src/jobs/origin.ts";
-import { ROUTE_GONE } from "../../src/jobs/verdict.ts";
-import { memoryBudget } from "../../src/limits/byte-budget.ts";
+import { jobEndpoints } from "../../src/gateway/api/jobs.ts";
+import { ROUTE_GONE } from "../../src/gateway/jobs/run-report.ts";
+import { Exchange } from "../../src/gateway/request/exchange.ts";
+import { memoryBudget } from "../../src/lib/util/byte-budget.ts";
+import { DAY_MS, KIB } from "../../src/lib/util/units.ts";
 import { parsePolicy } from "../../src/policy/load.ts";
-import { DAY_MS, KIB } from "../../src/policy/units.ts";
-import { reporter } from "../../src/telemetry/reporter.ts";
+import { reporter } from "../../src/runtime/reporter.ts";
+import { CHUNK_BYTES } from "../../src/state/jobs/job.ts";
+import { describePolicy } from "../../src/state/jobs/origin.ts";
 import { JobsObject, SECRET } from "./worker.ts";
 
 const MINUTE_MS = 60_000;

@@ -6,14 +6,14 @@ import {
 import { env } from "cloudflare:workers";
 import { SignJWT } from "jose";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { JOBS, STREAMS, TENANTS } from "../../src/metrics/catalog.ts";
-import { NAMED_TENANTS_MAX } from "../../src/metrics/heavy-tenants.ts";
-import { emptyFigures, sample, seriesOf } from "../../src/metrics/metric.ts";
-import { BACKLOGS_MAX, ISOLATES_MAX } from "../../src/metrics/registry.ts";
-import { SERIES_MAX } from "../../src/metrics/tally.ts";
-import { listTenants, noteTenant, removeTenant, reportSoon } from "../../src/telemetry/monitor.ts";
-import { REPORT_ITEMS_MAX, reporter } from "../../src/telemetry/reporter.ts";
-import { LISTED_TENANTS_MAX, RECENT_MINUTES } from "../../src/telemetry/tenant-list.ts";
+import { JOBS, STREAMS, TENANTS } from "../../src/core/metrics/catalog.ts";
+import { SERIES_MAX } from "../../src/core/metrics/metric-buffer.ts";
+import { emptyFigures, sample, seriesOf } from "../../src/core/metrics/metric.ts";
+import { listTenants, noteTenant, removeTenant, reportSoon } from "../../src/runtime/monitor.ts";
+import { REPORT_ITEMS_MAX, reporter } from "../../src/runtime/reporter.ts";
+import { NAMED_TENANTS_MAX } from "../../src/state/monitor/heavy-tenants.ts";
+import { BACKLOGS_MAX, ISOLATES_MAX } from "../../src/state/monitor/registry.ts";
+import { LISTED_TENANTS_MAX, RECENT_MINUTES } from "../../src/state/monitor/tenant-list.ts";
 import { figuresOf, isolate } from "../unit/support/reports.ts";
 import worker, { SECRET } from "./worker.ts";
 

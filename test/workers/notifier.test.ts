@@ -4,13 +4,13 @@ import { Webhook } from "standardwebhooks";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { Notifier } from "../../durable-objects/notifier.ts";
 import { Schema } from "../../durable-objects/schema.ts";
-import { breakerAlert } from "../../src/alerts/alert.ts";
-import { CREATE_PARKED_ALERTS, ParkedAlerts } from "../../src/alerts/parked-alerts.ts";
-import { namedTenant } from "../../src/identity/caller.ts";
-import { ADD_NOTICE_WAITS, CREATE_NOTICES } from "../../src/jobs/notice-table.ts";
-import { noticeOf } from "../../src/jobs/notices.ts";
+import { namedTenant } from "../../src/auth/caller.ts";
+import { DAY_MS } from "../../src/lib/util/units.ts";
 import { parsePolicy } from "../../src/policy/load.ts";
-import { DAY_MS } from "../../src/policy/units.ts";
+import { webhookEventOf } from "../../src/state/jobs/webhook-events.ts";
+import { ADD_NOTICE_WAITS, CREATE_NOTICES } from "../../src/state/jobs/webhook-table.ts";
+import { breakerAlert } from "../../src/state/monitor/alert.ts";
+import { CREATE_PARKED_ALERTS, ParkedAlerts } from "../../src/state/monitor/parked-alerts.ts";
 import { isolate } from "../unit/support/reports.ts";
 
 const RECEIVER = "http://receiver.invalid/";
@@ -70,7 +70,7 @@ describe("a notice", () => {
       const tenant = namedTenant("Київ");
       replies = Array(10).fill(answer(503));
       notifier.add(
-        noticeOf({ id: "j", tenant, route: "work", status: "completed", revision: 3 }, 0),
+        webhookEventOf({ id: "j", tenant, route: "work", status: "completed", revision: 3 }, 0),
       );
       await drain(notifier);
 

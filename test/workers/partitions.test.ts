@@ -2,12 +2,12 @@ import { runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
 import { env, exports } from "cloudflare:workers";
 import { SignJWT } from "jose";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { SWEPT_ROWS_MAX } from "../../durable-objects/account-table.ts";
+import { SWEPT_ROWS_MAX } from "../../durable-objects/counter-table.ts";
 import { COUNTED_ROWS_MAX } from "../../durable-objects/partition-counts.ts";
-import { PARTITIONS_PER_LIMIT_MAX } from "../../src/limits/accounts.ts";
-import { VISITOR_BYTES_MAX } from "../../src/limits/room.ts";
-import { ADMISSION } from "../../src/metrics/catalog.ts";
-import { tally } from "../../src/telemetry/reporter.ts";
+import { PARTITIONS_PER_LIMIT_MAX } from "../../src/core/limits/counter-cache.ts";
+import { VISITOR_BYTES_MAX } from "../../src/core/limits/room.ts";
+import { ADMISSION } from "../../src/core/metrics/catalog.ts";
+import { tally } from "../../src/runtime/reporter.ts";
 import { SECRET } from "./worker.ts";
 
 const MINUTE_MS = 60_000;

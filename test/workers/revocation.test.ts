@@ -2,7 +2,7 @@ import { createExecutionContext } from "cloudflare:test";
 import { Hono } from "hono";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createSluicegate } from "../../src/sluicegate.ts";
-import { KEY_INVALID, SUSPENDED } from "../../src/tenant/rpc.ts";
+import { KEY_INVALID, SUSPENDED } from "../../src/state/tenant/rpc.ts";
 
 const ADMITTED = { kind: "admitted", readings: [], delayMs: 0, shadowed: [] };
 

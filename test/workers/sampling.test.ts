@@ -2,8 +2,8 @@ import { createExecutionContext } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { Hono } from "hono";
 import { afterEach, expect, test, vi } from "vitest";
+import { PLAIN_LINES } from "../../src/runtime/sampler.ts";
 import { createSluicegate } from "../../src/sluicegate.ts";
-import { PLAIN_LINES } from "../../src/telemetry/sampler.ts";
 
 const route = (name, more) => ({ name, path: `/${name}`, upstream: "app", public: true, ...more });
 const { gate } = createSluicegate({

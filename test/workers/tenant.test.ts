@@ -2,7 +2,7 @@ import { runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
 import { env, exports } from "cloudflare:workers";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { Schema } from "../../durable-objects/schema.ts";
-import { PAUSE_MS } from "../../src/limits/account.ts";
+import { PAUSE_MS } from "../../src/core/limits/stored-counter.ts";
 
 const MINUTE_MS = 60_000;
 const PATIENCE = { timeout: 10_000 };
@@ -199,12 +199,12 @@ describe("the alarm", () => {
 });
 
 test("the own routes take 200 calls at once, and then 10 of a manager's changes", async () => {
-  const who = { tenant: crypto.randomUUID(), plan: "pair", basePlan: "pair" };
+  const subject = { tenant: crypto.randomUUID(), plan: "pair", basePlan: "pair" };
   const countEntries = (object, purpose) =>
-    Array.from({ length: 250 }, () => object.enter(who, "token", purpose)).filter(
+    Array.from({ length: 250 }, () => object.enter(subject, "token", purpose)).filter(
       ({ kind }) => kind === "entered",
     ).length;
-  const entries = await runInDurableObject(env.TENANT.getByName(who.tenant), (object) =>
+  const entries = await runInDurableObject(env.TENANT.getByName(subject.tenant), (object) =>
     ["read", "write", "manage"].map((purpose) => countEntries(object, purpose)),
   );
   expect(entries).toEqual([200, 0, 10]);

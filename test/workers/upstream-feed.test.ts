@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { UpstreamFeed } from "../../src/gate/upstream-feed.ts";
-import { toBytes } from "../../src/streams/bytes.ts";
+import { UpstreamFeed } from "../../src/gateway/proxy/upstream-feed.ts";
+import { toBytes } from "../../src/lib/util/bytes.ts";
 
 const EVENTS = Array.from({ length: 20 }, (_, at) => `data: é${at}\n\n`);
 

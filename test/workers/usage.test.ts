@@ -1,14 +1,14 @@
 import { createExecutionContext, runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { countsOf } from "../../src/usage/counts.ts";
-import { INTERVAL_NAMES, INTERVALS } from "../../src/usage/intervals.ts";
 import {
   flushUsage,
   forgetUsage,
   meterUsage,
   USAGE_LINES_PER_TENANT_MAX,
-} from "../../src/usage/meter.ts";
+} from "../../src/runtime/usage-meter.ts";
+import { countsOf } from "../../src/state/usage/counts.ts";
+import { INTERVAL_NAMES, INTERVALS } from "../../src/state/usage/intervals.ts";
 import app from "./worker.ts";
 
 const [MINUTE_MS, HOUR_MS, DAY_MS] = INTERVAL_NAMES.map((name) => INTERVALS[name].lengthMs);

@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import { type Client, useClient } from "../api/client.ts";
+import { useClient, type Client } from "../api/client.ts";
 
 export const LIVE_MS = 2000;
 export const CALM_MS = 5000;

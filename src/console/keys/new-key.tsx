@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { useClient } from "../api/client.ts";
 import { Field } from "../ui/field.tsx";
-import { type Fields, Form } from "../ui/form.tsx";
+import { Form, type Fields } from "../ui/form.tsx";
 import { ShownOnce } from "./shown-once.tsx";
 
 interface Props {

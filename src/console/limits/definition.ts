@@ -1,4 +1,4 @@
-import { type Limit, type LimitDefinition, type Meter, METERS } from "../api/types.ts";
+import { METERS, type Limit, type LimitDefinition, type Meter } from "../api/types.ts";
 import type { Fields } from "../ui/form.tsx";
 
 /** The conditions that the form has a field for. An edit keeps any others. */

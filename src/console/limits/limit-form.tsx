@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { type LimitDefinition, type Meter, METERS } from "../api/types.ts";
+import { METERS, type LimitDefinition, type Meter } from "../api/types.ts";
 import { Field } from "../ui/field.tsx";
 import { Form } from "../ui/form.tsx";
 import { CONDITIONS, isCount, meterOf, readDefinition } from "./definition.ts";

@@ -3,7 +3,7 @@ import { useClient } from "../api/client.ts";
 import type { TenantSettings } from "../api/types.ts";
 import { CALM_MS, usePoll } from "../hooks/use-poll.ts";
 import { Field } from "../ui/field.tsx";
-import { type Fields, Form } from "../ui/form.tsx";
+import { Form, type Fields } from "../ui/form.tsx";
 import { Loaded } from "../ui/loaded.tsx";
 
 interface Props {

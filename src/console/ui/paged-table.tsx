@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import { withQuery } from "../api/paths.ts";
 import { CALM_MS, usePoll } from "../hooks/use-poll.ts";
 import { Loaded } from "./loaded.tsx";
-import { type Column, Table } from "./table.tsx";
+import { Table, type Column } from "./table.tsx";
 
 const PAGE_ROWS = "20";
 

@@ -9,8 +9,8 @@ import { Card } from "../ui/card.tsx";
 import { Loaded } from "../ui/loaded.tsx";
 import { Notice } from "../ui/notice.tsx";
 import { Picker } from "../ui/picker.tsx";
-import { type Column, Table } from "../ui/table.tsx";
-import { loadUsage, type Range, RANGE_NAMES } from "./ranges.ts";
+import { Table, type Column } from "../ui/table.tsx";
+import { loadUsage, RANGE_NAMES, type Range } from "./ranges.ts";
 
 const POLL_MS = 15_000;
 const GROUPINGS = {

@@ -3,8 +3,8 @@ import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import type uPlot from "uplot";
 import type { Usage } from "../api/types.ts";
 import { formatNumber } from "../format.ts";
-import { type Columns, columnsOf, createPlot, formatTime } from "./plot.ts";
-import { type Range, RANGES } from "./ranges.ts";
+import { columnsOf, createPlot, formatTime, type Columns } from "./plot.ts";
+import { RANGES, type Range } from "./ranges.ts";
 
 function describePoint(columns: Columns, index: number, range: Range): string {
   const [ms = 0, requests = 0, admitted = 0] = columns.map((column) => column.at(index));

@@ -1,7 +1,7 @@
 import uPlot from "uplot";
 import type { Usage } from "../api/types.ts";
 import { formatNumber } from "../format.ts";
-import { type Range, RANGES } from "./ranges.ts";
+import { RANGES, type Range } from "./ranges.ts";
 
 const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) =>
   [1, 2, 5].map((digit) => digit * 10 ** power),

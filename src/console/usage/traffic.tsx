@@ -5,7 +5,7 @@ import { Card } from "../ui/card.tsx";
 import { Loaded } from "../ui/loaded.tsx";
 import { Picker } from "../ui/picker.tsx";
 import { Chart } from "./chart.tsx";
-import { loadUsage, type Range, RANGE_NAMES } from "./ranges.ts";
+import { loadUsage, RANGE_NAMES, type Range } from "./ranges.ts";
 import { Refusals } from "./refusals.tsx";
 import { Totals } from "./totals.tsx";
 

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { MANAGE_SCOPE } from "../../identity/caller.ts";
+import { MANAGE_SCOPE } from "../../lib/util/names.ts";
 import * as field from "../fields.ts";
 import { rule } from "./shared.ts";
 

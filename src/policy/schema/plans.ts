@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { ALGORITHM_NAMES } from "../../limits/algorithms/counter.ts";
-import { COUNT_METERS, RATE_METERS } from "../../limits/limit.ts";
+import { ALGORITHM_NAMES } from "../../core/limits/algorithms/counter.ts";
+import { COUNT_METERS, RATE_METERS } from "../../core/limits/limit.ts";
 import * as field from "../fields.ts";
 import { conditions, outputTokens, patterns, rule, weight } from "./shared.ts";
 

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { isTenantId, TENANT_ID_RULE } from "../../identity/caller.ts";
-import { isLlmProtocol, PROTOCOL_NAMES } from "../../protocols/protocol.ts";
+import { isLlmProtocol, PROTOCOL_NAMES } from "../../core/protocols/protocol.ts";
+import { isTenantId, TENANT_ID_RULE } from "../../lib/util/names.ts";
 import * as field from "../fields.ts";
 import { conditions, outputTokens, pathPattern, rule } from "./shared.ts";
 

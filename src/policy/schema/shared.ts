@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { OUTPUT_CAP_MAX } from "../../llm/caps.ts";
+import { OUTPUT_CAP_MAX } from "../../core/protocols/llm/caps.ts";
 import * as field from "../fields.ts";
 
 /** The options of a check that reports beside any error in its table's fields. */

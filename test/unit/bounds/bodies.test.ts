@@ -1,9 +1,9 @@
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
-import { readWithin } from "../../../src/gate/body.ts";
-import { withBodyDrained } from "../../../src/gate/drain.ts";
-import { memoryBudget } from "../../../src/limits/byte-budget.ts";
-import { KIB, MIB } from "../../../src/policy/units.ts";
-import { streamBudget } from "../../../src/streams/budget.ts";
+import { streamBudget } from "../../../src/core/streams/budget.ts";
+import { readWithin } from "../../../src/gateway/request/body.ts";
+import { withBodyDrained } from "../../../src/gateway/request/drain.ts";
+import { memoryBudget } from "../../../src/lib/util/byte-budget.ts";
+import { KIB, MIB } from "../../../src/lib/util/units.ts";
 
 const PIECE = new Uint8Array(64 * KIB);
 

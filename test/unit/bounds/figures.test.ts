@@ -1,10 +1,10 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { cursorAt, opaqueCursor } from "../../../src/api/opaque-cursor.ts";
-import { readUsageReport } from "../../../src/budget/usage-report.ts";
-import { readJsonBody } from "../../../src/http/json-body.ts";
-import { parseJson } from "../../../src/http/json.ts";
-import { MIB } from "../../../src/policy/units.ts";
-import { PROTOCOLS } from "../../../src/protocols/index.ts";
+import { readUsageReport } from "../../../src/core/cost/usage-report.ts";
+import { PROTOCOLS } from "../../../src/core/protocols/index.ts";
+import { cursorAt, opaqueCursor } from "../../../src/gateway/api/opaque-cursor.ts";
+import { readJsonBody } from "../../../src/lib/http/json-body.ts";
+import { parseJson } from "../../../src/lib/util/json.ts";
+import { MIB } from "../../../src/lib/util/units.ts";
 import { encode } from "../support/streams.ts";
 
 const headers = new Headers();

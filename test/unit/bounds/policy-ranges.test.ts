@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { DAY_MS, KIB, MIB } from "../../../src/lib/util/units.ts";
 import { parsePolicy } from "../../../src/policy/load.ts";
-import { DAY_MS, KIB, MIB } from "../../../src/policy/units.ts";
 
 const GIB = 1024 * MIB;
 const MINUTE_MS = 60_000;

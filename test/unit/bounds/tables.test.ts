@@ -1,20 +1,20 @@
 import { SignJWT } from "jose";
 import { describe, expect, test, vi } from "vitest";
-import { Breaker } from "../../../src/capacity/breaker.ts";
-import { RetryBudget } from "../../../src/capacity/retry-budget.ts";
-import { tenantObject } from "../../../src/gate/object-calls.ts";
-import { notePlan, withAssignedPlan } from "../../../src/gate/tenant-memory.ts";
-import { Identifier } from "../../../src/identity/identify.ts";
-import { VerifiedCache } from "../../../src/identity/verified-cache.ts";
-import { createCounter } from "../../../src/limits/algorithms/index.ts";
-import { RefusalCache } from "../../../src/limits/refusal-cache.ts";
+import { Identifier } from "../../../src/auth/identify.ts";
+import { VerifiedCache } from "../../../src/auth/verified-cache.ts";
+import { createCounter } from "../../../src/core/limits/algorithms/index.ts";
+import { RefusalCache } from "../../../src/core/limits/refusal-cache.ts";
+import { Breaker } from "../../../src/core/scheduler/breaker.ts";
+import { RetryBudget } from "../../../src/core/scheduler/retry-budget.ts";
+import { tenantObject } from "../../../src/runtime/objects.ts";
 import {
   PLAIN_LINES,
   PROGRESS_LINES,
   REFUSAL_LINES,
   Sampler,
-} from "../../../src/telemetry/sampler.ts";
-import { demand, MINUTE_MS, openLedger, rateLimit } from "../support/ledger.ts";
+} from "../../../src/runtime/sampler.ts";
+import { notePlan, withAssignedPlan } from "../../../src/runtime/tenant-cache.ts";
+import { limitCost, MINUTE_MS, openLimitChecker, rateLimit } from "../support/ledger.ts";
 import { parseWith, SECRETS } from "../support/policy.ts";
 
 const names = (count, prefix = "t") => Array.from({ length: count }, (_, at) => `${prefix}${at}`);
@@ -56,10 +56,10 @@ test.each([
   [513, 1],
 ])("with %i idle partitions in memory, one is read from storage %i times", (count, reads) => {
   const limit = rateLimit("rate", 5, MINUTE_MS);
-  const ledger = openLedger();
-  for (const user of names(count)) ledger.admits(demand(limit, 1, user));
-  const get = vi.spyOn(ledger.store, "get");
-  expect(ledger.remaining(limit, "t0")).toBe(4);
+  const limitChecker = openLimitChecker();
+  for (const user of names(count)) limitChecker.admits(limitCost(limit, 1, user));
+  const get = vi.spyOn(limitChecker.store, "get");
+  expect(limitChecker.remaining(limit, "t0")).toBe(4);
   expect(get).toHaveBeenCalledTimes(reads);
 });
 

@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { jitteredWaitMs } from "../../../src/capacity/sheds.ts";
-import { Timers } from "../../../src/gate/timers.ts";
-import { Jwks, KeysUnavailable } from "../../../src/identity/jwks.ts";
-import { OwnRouteLimit } from "../../../src/tenant/own-route-limit.ts";
-import { demand, openLedger, rateLimit } from "../support/ledger.ts";
+import { Jwks, KeysUnavailable } from "../../../src/auth/jwks.ts";
+import { jitteredWaitMs } from "../../../src/core/scheduler/sheds.ts";
+import { Timers } from "../../../src/gateway/request/timers.ts";
+import { ManagementApiLimit } from "../../../src/state/tenant/own-route-limit.ts";
+import { limitCost, openLimitChecker, rateLimit } from "../support/ledger.ts";
 import { parseWith } from "../support/policy.ts";
 import { openScheduler, statesOf } from "../support/scheduler.ts";
 
@@ -34,9 +34,9 @@ test.each([
   [9999, 10],
 ])("a leaky bucket of one a second that waits %i ms takes %i at once", (delayMsMax, admitted) => {
   const limit = rateLimit("pace", 1, 1000, { algorithm: "leaky-bucket", delayMsMax });
-  const ledger = openLedger();
+  const limitChecker = openLimitChecker();
   expect(
-    Array.from({ length: 20 }, () => ledger.admits(demand(limit))).filter(Boolean),
+    Array.from({ length: 20 }, () => limitChecker.admits(limitCost(limit))).filter(Boolean),
   ).toHaveLength(admitted);
 });
 
@@ -52,7 +52,7 @@ test("a class takes 100 waiters, for 30 s", () => {
 });
 
 test("the own routes take 200 calls at once, and one more every 5 ms", () => {
-  const limit = new OwnRouteLimit();
+  const limit = new ManagementApiLimit();
   const taken = (nowMs) =>
     Array.from({ length: 2000 }, () => limit.take(nowMs)).filter((it) => !it).length;
   expect([0, 4, 5].map(taken)).toEqual([200, 0, 1]);

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { costNanos, toNanos } from "../../../src/budget/money.ts";
-import { readUsageReport } from "../../../src/budget/usage-report.ts";
+import { costNanos, toNanos } from "../../../src/core/cost/money.ts";
+import { readUsageReport } from "../../../src/core/cost/usage-report.ts";
 import { parseSpendRate } from "../../../src/policy/units.ts";
 
 const kinds = (input, cached, cacheWrite, output) => ({ input, cached, cacheWrite, output });

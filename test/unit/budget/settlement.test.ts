@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Settlement } from "../../../src/limits/settlement.ts";
-import { demand, MINUTE_MS, openLedger, rateLimit } from "../support/ledger.ts";
+import { Settlement } from "../../../src/core/limits/settlement.ts";
+import { limitCost, MINUTE_MS, openLimitChecker, rateLimit } from "../support/ledger.ts";
 
 const AMOUNT = 100_000;
 const tokenLimit = (algorithm, periodMs) => ({
@@ -9,8 +9,8 @@ const tokenLimit = (algorithm, periodMs) => ({
   meter: "tokens",
 });
 
-function reserve(books, limit, amount, whole = amount) {
-  const decision = books.decide([demand(limit, amount)], { refundable: ["tokens"] });
+function reserve(durableLimits, limit, amount, whole = amount) {
+  const decision = durableLimits.decide([limitCost(limit, amount)], { refundable: ["tokens"] });
   return decision.kind === "admitted" && new Settlement(decision.openCharges, { tokens: whole });
 }
 
@@ -29,8 +29,8 @@ test.each([
   const limit = tokenLimit(algorithm, periodMs);
   fc.assert(
     fc.property(fc.array(step, { minLength: 20, maxLength: 120 }), (steps) => {
-      const books = openLedger();
-      const windowNow = () => (periodMs === 0 ? 0 : Math.floor(books.nowMs / periodMs));
+      const durableLimits = openLimitChecker();
+      const windowNow = () => (periodMs === 0 ? 0 : Math.floor(durableLimits.nowMs / periodMs));
       const entries = [];
       const enter = (amount) => entries[entries.push({ window: windowNow(), amount }) - 1];
       const expected = () =>
@@ -41,49 +41,49 @@ test.each([
 
       for (const { reserve: amount, pick, used, crash, waitMs } of steps) {
         if (amount) {
-          const settlement = reserve(books, limit, amount);
+          const settlement = reserve(durableLimits, limit, amount);
           expect(Boolean(settlement)).toBe(expected() + amount <= AMOUNT);
           if (settlement) open.push({ settlement, entry: enter(amount) });
         } else if (pick !== undefined && open.length > 0) {
           const [{ settlement, entry }] = open.splice(pick % open.length, 1);
           // Without a figure the request was abandoned. A second settlement must do nothing.
-          settlement.settle({ tokens: used }, books.nowMs);
-          settlement.settle({ tokens: 0 }, books.nowMs);
+          settlement.settle({ tokens: used }, durableLimits.nowMs);
+          settlement.settle({ tokens: 0 }, durableLimits.nowMs);
           if (used > entry.amount) enter(used - entry.amount);
           else entry.amount = used ?? entry.amount;
         } else if (crash) {
-          const before = books.remaining(limit);
-          const lease = books.store.get("tokens:budget", "")?.lease?.amount ?? 0;
-          books.crash();
+          const before = durableLimits.remaining(limit);
+          const lease = durableLimits.store.get("tokens:budget", "")?.lease?.amount ?? 0;
+          durableLimits.crash();
           open = [];
-          const lost = before - books.remaining(limit);
+          const lost = before - durableLimits.remaining(limit);
           expect(lost).toBeGreaterThanOrEqual(0);
           expect(lost).toBeLessThanOrEqual(lease);
           enter(lost);
         } else if (waitMs) {
-          books.nowMs += waitMs;
-          books.endPausedLeases();
+          durableLimits.nowMs += waitMs;
+          durableLimits.endPausedPrecharges();
         }
-        expect(books.remaining(limit)).toBe(Math.max(0, AMOUNT - expected()));
+        expect(durableLimits.remaining(limit)).toBe(Math.max(0, AMOUNT - expected()));
       }
     }),
   );
 });
 
 test("a limit that met a quarter of a batch pays for a quarter of it", () => {
-  const books = openLedger();
+  const durableLimits = openLimitChecker();
   const limit = tokenLimit("balance", 0);
-  reserve(books, limit, 100, 400).settle({ tokens: 200 }, books.nowMs);
-  expect(books.remaining(limit)).toBe(AMOUNT - 50);
+  reserve(durableLimits, limit, 100, 400).settle({ tokens: 200 }, durableLimits.nowMs);
+  expect(durableLimits.remaining(limit)).toBe(AMOUNT - 50);
 });
 
 test("a balance outlasts any wait, and grows when its amount is raised", () => {
-  const books = openLedger();
+  const durableLimits = openLimitChecker();
   const limit = tokenLimit("balance", 0);
-  reserve(books, limit, AMOUNT).settle({ tokens: AMOUNT + 30 }, books.nowMs);
-  books.nowMs += 1e12;
-  books.sweep();
-  expect(books.decide([demand(limit)]).violations).toMatchObject([{ isBalance: true }]);
+  reserve(durableLimits, limit, AMOUNT).settle({ tokens: AMOUNT + 30 }, durableLimits.nowMs);
+  durableLimits.nowMs += 1e12;
+  durableLimits.sweep();
+  expect(durableLimits.decide([limitCost(limit)]).violations).toMatchObject([{ isBalance: true }]);
   const rate = { ...limit.rate, amount: AMOUNT + 100, capacity: AMOUNT + 100 };
-  expect(books.remaining({ ...limit, rate })).toBe(70);
+  expect(durableLimits.remaining({ ...limit, rate })).toBe(70);
 });

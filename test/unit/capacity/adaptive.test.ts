@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { seededRandom } from "../../../simulation/random.ts";
-import { PAUSE_MS_MAX } from "../../../src/capacity/throttle.ts";
+import { PAUSE_MS_MAX } from "../../../src/core/scheduler/throttle.ts";
 import { openScheduler, trafficClass } from "../support/scheduler.ts";
 
 const openAdaptive = (slots, terms) => openScheduler({ slots, isAdaptive: true, ...terms });

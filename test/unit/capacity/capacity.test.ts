@@ -63,7 +63,7 @@ describe("rates", () => {
   ])("400 of 600, refunds $refunds, closed with $closing, leave $left", (row) => {
     const rig = openScheduler({ rates: [TOKENS], refunds: row.refunds });
     rig.ask(reserving(400)).close(row.closing);
-    expect(rig.books.remaining(TOKENS)).toBe(row.left);
+    expect(rig.durableLimits.remaining(TOKENS)).toBe(row.left);
   });
 
   test("a call that was not sent gives its request back", () => {
@@ -118,7 +118,7 @@ describe("rates", () => {
 test("a verdict's callback may close tickets, and a closed one hears nothing", () => {
   const rig = openScheduler({ slots: 2, classes: [trafficClass("main")] });
   const holder = rig.ask({ slots: 2 });
-  rig.scheduler.arrive({ ...holder.ask, slots: 1 }, rig.books.nowMs, () => second.close());
+  rig.scheduler.arrive({ ...holder.ask, slots: 1 }, rig.durableLimits.nowMs, () => second.close());
   const second = rig.ask();
   holder.end();
   expect(second.verdicts).toEqual([]);

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Heap } from "../../../src/capacity/heap.ts";
+import { Heap } from "../../../src/lib/util/heap.ts";
 import { rateLimit } from "../support/ledger.ts";
 import { openScheduler, trafficClass } from "../support/scheduler.ts";
 

@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { openScheduler as openGate } from "../../../simulation/gates.ts";
 import { between, percent } from "../../../simulation/statistics.ts";
 import { simulate } from "../../../simulation/world.ts";
-import { HELD_TENANTS_MAX } from "../../../src/capacity/quorum.ts";
+import { HELD_TENANTS_MAX } from "../../../src/core/scheduler/quorum.ts";
 import { openScheduler, statesOf, trafficClass } from "../support/scheduler.ts";
 
 const COOLDOWN_MS = 30_000;

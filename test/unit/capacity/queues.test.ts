@@ -64,7 +64,7 @@ describe("stale work", () => {
   test("a waiter past its deadline is not granted though the tick is late", () => {
     const rig = openBusy({ waitMsMax: 500 });
     const waiter = rig.ask();
-    rig.books.nowMs += 501;
+    rig.durableLimits.nowMs += 501;
     rig.granted[0].end();
     expect(waiter.state).toBe("queue_timeout");
   });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { RetryBudget } from "../../../src/capacity/retry-budget.ts";
+import { RetryBudget } from "../../../src/core/scheduler/retry-budget.ts";
 import { openScheduler, statesOf } from "../support/scheduler.ts";
 
 function takeAll(budget, nowMs, tenant = "a") {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { judgeScale } from "../../../src/capacity/scale.ts";
+import { judgeScale } from "../../../src/core/scheduler/scale.ts";
 import { openScheduler, trafficClass } from "../support/scheduler.ts";
 
 /** The real scheduler, with one class. `verdict` gives its verdict and reason, as in "hold steady". */
@@ -7,7 +7,7 @@ function open(slots, terms) {
   const classes = [trafficClass("live", terms)];
   const rig = openScheduler({ slots, classes });
   function verdict(change) {
-    const signs = rig.scheduler.signs.recent(rig.books.nowMs);
+    const signs = rig.scheduler.signs.recent(rig.durableLimits.nowMs);
     const scale = judgeScale({ ...rig.status(), isPaused: false, signs, ...change }, classes);
     return `${scale.verdict} ${scale.reason}`;
   }

@@ -1,6 +1,10 @@
 import { describe, expect, test } from "vitest";
 import { writeRate } from "../../../src/policy/write-rate.ts";
-import { applyChange, steeredCapacity, UNSTEERED } from "../../../src/upstream/steering.ts";
+import {
+  applyChange,
+  NO_OVERRIDES,
+  overriddenCapacity,
+} from "../../../src/state/upstream/overrides.ts";
 import { MINUTE_MS, rateLimit } from "../support/ledger.ts";
 import { openScheduler, statesOf, trafficClass } from "../support/scheduler.ts";
 
@@ -19,7 +23,7 @@ describe("the operator's pause", () => {
     running.end();
     rig.pass(9000);
     expect(statesOf([first, second])).toEqual(["waiting", "waiting"]);
-    expect(rig.scheduler.nextWakeMs).toBe(rig.books.nowMs + 1000);
+    expect(rig.scheduler.nextWakeMs).toBe(rig.durableLimits.nowMs + 1000);
     rig.halt(false);
     expect(statesOf([first, second])).toEqual(["granted", "waiting"]);
   });
@@ -99,18 +103,18 @@ describe("a change of capacity", () => {
     const rig = openScheduler({ rates: [tokens(100)] });
     const call = rig.ask(reserving(80));
     rig.resize({ rates: [tokens(200)] });
-    expect(rig.books.remaining(tokens(200))).toBe(120);
+    expect(rig.durableLimits.remaining(tokens(200))).toBe(120);
     call.close({ used: { tokens: 30 } });
-    expect(rig.books.remaining(tokens(200))).toBe(170);
+    expect(rig.durableLimits.remaining(tokens(200))).toBe(170);
   });
 
   test("slows the refill from that moment, even if a crash follows", () => {
     const rig = openScheduler({ rates: [tokens(600)] });
     rig.ask(reserving(60)).end();
     rig.resize({ rates: [tokens(60)] });
-    rig.books.crash();
+    rig.durableLimits.crash();
     rig.pass(10_000);
-    expect(rig.books.remaining(tokens(60))).toBe(10);
+    expect(rig.durableLimits.remaining(tokens(60))).toBe(10);
   });
 });
 
@@ -119,7 +123,7 @@ test("a reset closes the breaker for good, and earlier calls cannot open it agai
   const calls = ["a", "b", "c", "d", "e", "f"].map((tenant) => rig.ask({ tenant }));
   for (const call of calls.slice(0, 3)) call.end("failed");
   expect(rig.status().breaker).toBe("open");
-  rig.scheduler.resetBreaker(rig.books.nowMs);
+  rig.scheduler.resetBreaker(rig.durableLimits.nowMs);
   for (const call of calls.slice(3)) call.end("failed");
   expect(rig.saved.at(-1)).toEqual({ phase: "closed" });
   expect(rig.ask().state).toBe("granted");
@@ -129,15 +133,15 @@ describe("an override", () => {
   const POLICY = { rates: [], slots: 10, classes: [trafficClass("live", { reservedSlots: 4 })] };
 
   test("changes only the members that are named, and null restores one or all", () => {
-    const first = applyChange(UNSTEERED, { capacity: { concurrent: 0, tokens: "5/s" } });
+    const first = applyChange(NO_OVERRIDES, { capacity: { concurrent: 0, tokens: "5/s" } });
     const second = applyChange(first, { capacity: { tokens: null, spend: "1/day" } });
     expect(second.capacity).toEqual({ concurrent: 0, spend: "1/day" });
     expect(applyChange(second, { isPaused: true }).capacity).toEqual(second.capacity);
-    expect(applyChange(second, { capacity: null })).toEqual(UNSTEERED);
+    expect(applyChange(second, { capacity: null })).toEqual(NO_OVERRIDES);
   });
 
   test("covers the slots that a later policy reserves", () => {
-    expect(steeredCapacity(POLICY, { concurrent: 2 }).slots).toBe(4);
+    expect(overriddenCapacity(POLICY, { concurrent: 2 }).slots).toBe(4);
   });
 
   test.each([
@@ -151,6 +155,6 @@ describe("an override", () => {
     ["spend", "1.2340/day"],
     ["spend", "0.000000001/total"],
   ])("of %s is written back as %s", (meter, text) => {
-    expect(steeredCapacity(POLICY, { [meter]: text }).rates.map(writeRate)).toEqual([text]);
+    expect(overriddenCapacity(POLICY, { [meter]: text }).rates.map(writeRate)).toEqual([text]);
   });
 });

@@ -3,7 +3,7 @@ import { parse } from "smol-toml";
 import { describe, expect, test } from "vitest";
 import { describePolicy } from "../../../cli/check/describe.ts";
 import { findWarnings } from "../../../cli/check/warnings.ts";
-import { formatFault } from "../../../src/policy/fault.ts";
+import { formatIssue } from "../../../src/policy/issue.ts";
 import { parsePolicy } from "../../../src/policy/load.ts";
 
 const SECRETS = { JWT_SECRET: "s".repeat(32), SHORT: "short", HOST: "hidden.test" };
@@ -28,7 +28,7 @@ function check(...changes) {
 }
 
 describe("warnings", () => {
-  const warningsOf = (changes) => findWarnings(check(...changes)).map(formatFault);
+  const warningsOf = (changes) => findWarnings(check(...changes)).map(formatIssue);
 
   test.each([
     [/^routes\[0\]: is an LLM route with no enforced budget on plan free;/, LLM],

@@ -1,11 +1,11 @@
 import { describe, expect, test } from "vitest";
 import { findExampleAddresses, findLocalAddresses } from "../../../cli/deploy/addresses.ts";
 import {
-  findCertainFaults,
+  findCertainIssues,
   findReusedSecrets,
   neededSecrets,
 } from "../../../cli/deploy/secrets.ts";
-import { formatPath } from "../../../src/policy/fault.ts";
+import { formatPath } from "../../../src/policy/issue.ts";
 
 const POLICY = {
   auth: { default_plan: "free", jwt: { secret: "${JWT_SECRET}", audience: "a" } },
@@ -13,7 +13,7 @@ const POLICY = {
   upstreams: { api: { url: "${API_URL}", headers: { authorization: "Bearer ${ API_KEY }" } } },
   routes: [{ name: "api", path: "/*", upstream: "api" }],
 };
-const paths = (faults) => faults.map(({ path }) => formatPath(path));
+const paths = (issues) => issues.map(({ path }) => formatPath(path));
 
 describe("addresses", () => {
   test.each([
@@ -89,7 +89,7 @@ describe("secrets", () => {
   test("one that cannot be read is no fault, and hides none", () => {
     const limits = { rate: { requests: "${RATE}" }, bad: { requests: "1/m" } };
     const written = { ...POLICY, plans: { free: { limits, extend: "${BASE}" } } };
-    expect(paths(findCertainFaults({ written, known: {} })).toSorted()).toEqual([
+    expect(paths(findCertainIssues({ written, known: {} })).toSorted()).toEqual([
       "plans.free.extend",
       "plans.free.limits.bad.requests",
     ]);

@@ -6,7 +6,7 @@ import { policyTemplate } from "../../../cli/init/policy-template.ts";
 import { aimAt } from "../../../cli/init/starters.ts";
 import { DESCRIPTIONS } from "../../../cli/policy-descriptions.ts";
 import { policyJsonSchema } from "../../../cli/policy-schema.ts";
-import { PROTOCOL_NAMES } from "../../../src/protocols/protocol.ts";
+import { PROTOCOL_NAMES } from "../../../src/core/protocols/protocol.ts";
 import { policiesIn } from "../../support/pages.ts";
 
 const schema = policyJsonSchema();

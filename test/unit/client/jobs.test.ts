@@ -92,13 +92,13 @@ test("polling outlasts an outage, and after five minutes says where to take the 
 });
 
 test("a fault in onProgress is the caller's to see, and closes the stream", async () => {
-  const fault = new Error("no such element");
+  const issue = new Error("no such element");
   const onProgress = () => {
-    throw fault;
+    throw issue;
   };
   const replies = [stream(event("job.progress", RUNNING))];
   const { outcome, sent } = await play(followJob, replies, { onProgress });
-  expect(outcome).toBe(fault);
+  expect(outcome).toBe(issue);
   expect(sent[0].signal.aborted).toBe(true);
 });
 

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { setMember } from "../../../src/http/json-edit.ts";
+import { setMember } from "../../../src/lib/http/json-edit.ts";
 
 test.each([
   [

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { SELF_LINK_REWRITES } from "../../../src/http/self-links.ts";
+import { SELF_LINK_REWRITES } from "../../../src/lib/http/self-links.ts";
 
 const ADDRESSES = {
   inner: new URL("https://origin.test/v2/files?page=1"),

@@ -1,7 +1,7 @@
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { expect, test } from "vitest";
-import { readSources } from "../../../src/http/sources.ts";
+import { readSources } from "../../../src/lib/http/sources.ts";
 
 setFlagsFromString("--expose-gc");
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { clientAddress } from "../../../src/identity/address.ts";
+import { clientAddress } from "../../../src/lib/http/address.ts";
 
 test.each([
   ["203.0.113.7", "203.0.113.7"],

@@ -1,11 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import {
-  anonymousTenant,
-  isTenantId,
-  NAME_CHARS_MAX,
-  namedTenant,
-} from "../../../src/identity/caller.ts";
+import { namedTenant } from "../../../src/auth/caller.ts";
+import { anonymousTenant, isTenantId, NAME_CHARS_MAX } from "../../../src/lib/util/names.ts";
 
 test("a tenant id has 1 to 256 well-formed characters, and no control character", () => {
   const good = ["a", "é 😀", "a".repeat(NAME_CHARS_MAX)];

@@ -5,7 +5,7 @@ import {
   KEYS_FRESH_MS,
   KeysUnavailable,
   REFETCH_INTERVAL_MS,
-} from "../../../src/identity/jwks.ts";
+} from "../../../src/auth/jwks.ts";
 
 const jwk = await exportJWK((await generateKeyPair("ES256")).publicKey);
 const serving =

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { grantsManager } from "../../../src/identity/manager.ts";
+import { grantsManager } from "../../../src/auth/manager.ts";
 
 const MANAGE = "sluice:manage";
 const roles = [MANAGE];

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { Lane } from "../../../src/jobs/lane.ts";
-import { conclude, LOSSES_MAX, start } from "../../../src/jobs/lifecycle.ts";
-import { reportOfAnswer } from "../../../src/jobs/verdict.ts";
+import { reportOfAnswer } from "../../../src/gateway/jobs/run-report.ts";
+import { conclude, LOSSES_MAX, start } from "../../../src/state/jobs/lifecycle.ts";
+import { UpstreamQueue } from "../../../src/state/jobs/upstream-queue.ts";
 
 const moment = { nowMs: 1000, retentionMs: 1 };
 const running = (more) =>
@@ -45,7 +45,7 @@ test("a 409 is tried again no sooner than its Retry-After", () => {
 });
 
 test("a lane that stays full tries one more runner ever less often", () => {
-  const lane = new Lane();
+  const lane = new UpstreamQueue();
   const triesMs = [1000];
   while (triesMs.length < 8) {
     lane.noteDeferral(1, 0, triesMs.at(-1));

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { PAUSE_MS } from "../../../src/limits/account.ts";
-import { ALGORITHM_NAMES } from "../../../src/limits/algorithms/counter.ts";
-import { demand, MINUTE_MS, openLedger, rateLimit, START_MS } from "../support/ledger.ts";
+import { ALGORITHM_NAMES } from "../../../src/core/limits/algorithms/counter.ts";
+import { PAUSE_MS } from "../../../src/core/limits/stored-counter.ts";
+import { limitCost, MINUTE_MS, openLimitChecker, rateLimit, START_MS } from "../support/ledger.ts";
 import { naiveDelayMs, naiveRemaining, naiveSpent } from "../support/naive-limits.ts";
 
 const between = (min, max) => fc.integer({ min, max });
@@ -35,7 +35,7 @@ const equal = (actual, expected, what) => must(actual === expected, what, actual
 
 /** A ledger beside the history of what it granted. Every step compares the two. */
 class Trial {
-  ledger = openLedger();
+  limitChecker = openLimitChecker();
   /** The model's time, which stands still while the clock is behind. */
   latestMs = START_MS;
   granted = [];
@@ -62,14 +62,14 @@ class Trial {
 
   check() {
     const { least, most } = this.bounds();
-    const remaining = this.ledger.remaining(this.limit);
+    const remaining = this.limitChecker.remaining(this.limit);
     atMost(remaining, most, "more than the limit is left");
     atLeast(remaining, least, "spend was invented");
   }
 
   move(ms) {
-    this.ledger.nowMs += ms;
-    this.latestMs = Math.max(this.latestMs, this.ledger.nowMs);
+    this.limitChecker.nowMs += ms;
+    this.latestMs = Math.max(this.latestMs, this.limitChecker.nowMs);
     this.known = undefined;
     this.check();
   }
@@ -83,18 +83,18 @@ class Trial {
   }
 
   request(cost, isRefundable = false) {
-    const { rate, ledger, latestMs } = this;
+    const { rate, limitChecker, latestMs } = this;
     const { least, most } = this.bounds();
     const needed = rate.algorithm === "leaky-bucket" ? 1 : cost;
-    const { writes } = ledger.store;
+    const { writes } = limitChecker.store;
     const refundable = isRefundable ? ["requests"] : [];
-    const decision = ledger.decide([demand(this.limit, cost)], { refundable });
+    const decision = limitChecker.decide([limitCost(this.limit, cost)], { refundable });
 
     if (decision.kind === "refused") {
       const { waitMs } = decision.violations[0];
       equal(waitMs === Infinity, cost > rate.capacity, "whether waiting cannot help");
       must(waitMs === Infinity || needed > least, "refused within the limit", needed, least);
-      equal(ledger.store.writes, writes, "rows written by a refusal");
+      equal(limitChecker.store.writes, writes, "rows written by a refusal");
       return waitMs;
     }
     must(needed <= most && cost <= rate.capacity, "admitted beyond the limit", needed, most);
@@ -116,7 +116,7 @@ class Trial {
     if (this.open.length === 0) return;
     const [{ charge, settle }] = this.open.splice(pick % this.open.length, 1);
     const used = Math.floor((charge.amount * percent) / 100);
-    settle(used, this.ledger.nowMs);
+    settle(used, this.limitChecker.nowMs);
     if (used > charge.amount) this.record(used - charge.amount);
     else charge.amount = used;
     this.known = undefined;
@@ -134,21 +134,21 @@ class Trial {
 
   /** A restart forgets how far the clock had got, so it comes when the clock has caught up. */
   crash(downMs) {
-    this.ledger.nowMs = this.latestMs += downMs;
-    const { lease } = this.ledger.store.get("requests:rate", "");
+    this.limitChecker.nowMs = this.latestMs += downMs;
+    const { lease } = this.limitChecker.store.get("requests:rate", "");
     if (lease) {
       atMost(lease.amount, naiveRemaining(this.rate, [], this.latestMs) / 10, "the lease");
       this.grantedOrLost.push({ atMs: this.latestMs, amount: lease.amount });
     }
     this.known = undefined;
-    this.ledger.crash();
+    this.limitChecker.crash();
     this.open = [];
   }
 
   evict() {
-    this.move(this.latestMs - this.ledger.nowMs + PAUSE_MS);
-    this.ledger.endPausedLeases();
-    this.ledger.crash();
+    this.move(this.latestMs - this.limitChecker.nowMs + PAUSE_MS);
+    this.limitChecker.endPausedPrecharges();
+    this.limitChecker.crash();
     this.open = [];
   }
 }
@@ -232,25 +232,25 @@ describe.each(ALGORITHM_NAMES)("%s", (algorithm) => {
   test("names the same wait after a crash with nothing left", () => {
     fc.assert(
       fc.property(limits(algorithm), (limit) => {
-        const ledger = openLedger();
+        const limitChecker = openLimitChecker();
         let admitted = 0;
-        while (admitted <= 5000 && ledger.admits(demand(limit))) admitted++;
+        while (admitted <= 5000 && limitChecker.admits(limitCost(limit))) admitted++;
         expect(admitted).toBe(naiveRemaining(limit.rate, [], START_MS));
-        const before = ledger.decide([demand(limit)]);
-        ledger.crash();
-        expect(ledger.decide([demand(limit)])).toEqual(before);
+        const before = limitChecker.decide([limitCost(limit)]);
+        limitChecker.crash();
+        expect(limitChecker.decide([limitCost(limit)])).toEqual(before);
       }),
     );
   });
 
   test("gives nothing back when it restarts with the clock behind", () => {
     const limit = rateLimit("rate", 1, MINUTE_MS, { algorithm });
-    const ledger = openLedger();
-    expect(ledger.admits(demand(limit))).toBe(true);
-    ledger.nowMs -= 5 * MINUTE_MS;
-    ledger.crash();
-    ledger.sweep();
-    expect(ledger.decide([demand(limit)]).violations[0].waitMs).toBe(6 * MINUTE_MS);
+    const limitChecker = openLimitChecker();
+    expect(limitChecker.admits(limitCost(limit))).toBe(true);
+    limitChecker.nowMs -= 5 * MINUTE_MS;
+    limitChecker.crash();
+    limitChecker.sweep();
+    expect(limitChecker.decide([limitCost(limit)]).violations[0].waitMs).toBe(6 * MINUTE_MS);
   });
 
   test("is swept only when nothing is spent", () => {
@@ -259,11 +259,11 @@ describe.each(ALGORITHM_NAMES)("%s", (algorithm) => {
       fc.property(limits(algorithm), steps, stepMs, (limit, it, downMs) => {
         const trial = play(limit, it);
         trial.crash(downMs);
-        trial.ledger.sweep();
+        trial.limitChecker.sweep();
         trial.check();
         trial.move(60 * MINUTE_MS * trial.granted.length);
-        trial.ledger.sweep();
-        expect(trial.ledger.store.rows.size).toBe(0);
+        trial.limitChecker.sweep();
+        expect(trial.limitChecker.store.rows.size).toBe(0);
       }),
     );
   });
@@ -277,7 +277,7 @@ describe.each(ALGORITHM_NAMES)("%s", (algorithm) => {
         if (isDeploy) trial.evict();
         const left = (lateMs) =>
           next.rate.capacity - naiveSpent(limit.rate, trial.granted, trial.latestMs, lateMs);
-        const remaining = trial.ledger.remaining(next);
+        const remaining = trial.limitChecker.remaining(next);
         expect(remaining).toBeLessThanOrEqual(Math.max(0, left(0)));
         expect(remaining).toBeGreaterThanOrEqual(left(limit.rate.period.ms / 60));
       }),
@@ -286,7 +286,7 @@ describe.each(ALGORITHM_NAMES)("%s", (algorithm) => {
 
   test("with an amount of zero refuses for ever", () => {
     const limit = rateLimit("rate", 0, 1000, { algorithm });
-    expect(openLedger().decide([demand(limit)])).toMatchObject({
+    expect(openLimitChecker().decide([limitCost(limit)])).toMatchObject({
       violations: [{ waitMs: Infinity }],
       readings: [{ remaining: 0 }],
     });
@@ -294,10 +294,10 @@ describe.each(ALGORITHM_NAMES)("%s", (algorithm) => {
 });
 
 test("a limit that becomes a leaky bucket queues behind what was spent", () => {
-  const ledger = openLedger();
-  ledger.decide([demand(rateLimit("rate", 10, 1000), 4)]);
+  const limitChecker = openLimitChecker();
+  limitChecker.decide([limitCost(rateLimit("rate", 10, 1000), 4)]);
   const paced = rateLimit("rate", 2, 1000, { algorithm: "leaky-bucket", delayMsMax: 5000 });
-  expect(ledger.decide([demand(paced)]).delayMs).toBe(2000);
+  expect(limitChecker.decide([limitCost(paced)]).delayMs).toBe(2000);
 });
 
 test.each([
@@ -307,18 +307,19 @@ test.each([
 ])("a window of %i months that is spent at %s opens on %s", (months, spentAt, opensAt) => {
   const period = { ms: months * 30 * 24 * 60 * MINUTE_MS, months };
   const limit = rateLimit("rate", 1, period.ms, { algorithm: "fixed-window", period });
-  const ledger = openLedger({ nowMs: Date.parse(spentAt) });
-  ledger.decide([demand(limit)]);
-  ledger.nowMs += ledger.decide([demand(limit)]).violations[0].waitMs;
-  expect(ledger.nowMs).toBe(Date.parse(opensAt));
-  expect(ledger.admits(demand(limit))).toBe(true);
+  const limitChecker = openLimitChecker({ nowMs: Date.parse(spentAt) });
+  limitChecker.decide([limitCost(limit)]);
+  limitChecker.nowMs += limitChecker.decide([limitCost(limit)]).violations[0].waitMs;
+  expect(limitChecker.nowMs).toBe(Date.parse(opensAt));
+  expect(limitChecker.admits(limitCost(limit))).toBe(true);
 });
 
 test("a sliding window's record stays small under any traffic", () => {
   const limit = rateLimit("rate", 1e6, MINUTE_MS, { algorithm: "sliding-window" });
-  const ledger = openLedger();
-  for (; ledger.nowMs < START_MS + 3 * MINUTE_MS; ledger.nowMs += 20) ledger.admits(demand(limit));
-  expect(ledger.store.get("requests:rate", "").state.length).toBeLessThanOrEqual(62);
+  const limitChecker = openLimitChecker();
+  for (; limitChecker.nowMs < START_MS + 3 * MINUTE_MS; limitChecker.nowMs += 20)
+    limitChecker.admits(limitCost(limit));
+  expect(limitChecker.store.get("requests:rate", "").state.length).toBeLessThanOrEqual(62);
 });
 
 test("a refund of less than a token does not make a crash cost more than its lease", () => {
@@ -331,5 +332,5 @@ test("a refund of less than a token does not make a crash cost more than its lea
   trial.settle({ pick: 0, percent: 0 });
   trial.crash(0);
   trial.move(300);
-  expect(trial.ledger.remaining(trial.limit)).toBeGreaterThanOrEqual(trial.bounds().least);
+  expect(trial.limitChecker.remaining(trial.limit)).toBeGreaterThanOrEqual(trial.bounds().least);
 });

@@ -1,5 +1,5 @@
 import { beforeEach, expect, test } from "vitest";
-import { ByteBudget, SHARE_LIFETIME_MS } from "../../../src/limits/byte-budget.ts";
+import { ByteBudget, SHARE_LIFETIME_MS } from "../../../src/lib/util/byte-budget.ts";
 
 let budget;
 beforeEach(() => {

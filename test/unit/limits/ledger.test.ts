@@ -1,9 +1,15 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { PAUSE_MS } from "../../../src/limits/account.ts";
-import { WHOLE } from "../../../src/limits/limit.ts";
-import { storageBytesMax } from "../../../src/limits/room.ts";
-import { countLimit, demand, MINUTE_MS, openLedger, rateLimit } from "../support/ledger.ts";
+import { WHOLE } from "../../../src/core/limits/limit.ts";
+import { storageBytesMax } from "../../../src/core/limits/room.ts";
+import { PAUSE_MS } from "../../../src/core/limits/stored-counter.ts";
+import {
+  countLimit,
+  limitCost,
+  MINUTE_MS,
+  openLimitChecker,
+  rateLimit,
+} from "../support/ledger.ts";
 
 describe("several limits", () => {
   test("are charged all together or not at all", () => {
@@ -17,29 +23,34 @@ describe("several limits", () => {
     const request = fc.tuple(fc.shuffledSubarray(limits), fc.integer({ min: 1, max: 5 }));
     fc.assert(
       fc.property(fc.array(request, { maxLength: 30, size: "max" }), (requests) => {
-        const ledger = openLedger();
+        const limitChecker = openLimitChecker();
         const left = { bucket: 12, sliding: 20, fixed: 7, inflight: 9, viewers: 4 };
         for (const [asked, cost] of requests) {
           const short = asked.map(({ name }) => name).filter((name) => left[name] < cost);
-          const { violations = [] } = ledger.decide(asked.map((limit) => demand(limit, cost)));
+          const { violations = [] } = limitChecker.decide(
+            asked.map((limit) => limitCost(limit, cost)),
+          );
           expect(violations.map(({ name }) => name).toSorted()).toEqual(short.toSorted());
           if (short.length === 0) for (const { name } of asked) left[name] -= cost;
-          expect(limits.map((limit) => ledger.remaining(limit))).toEqual(Object.values(left));
+          expect(limits.map((limit) => limitChecker.remaining(limit))).toEqual(Object.values(left));
         }
       }),
     );
   });
 
   test("name the longest wait first, and it is enough for all", () => {
-    const demands = [demand(rateLimit("fast", 1, 1000)), demand(rateLimit("slow", 1, MINUTE_MS))];
-    const ledger = openLedger();
-    ledger.decide(demands);
-    expect(ledger.decide(demands).violations).toMatchObject([
+    const limitCosts = [
+      limitCost(rateLimit("fast", 1, 1000)),
+      limitCost(rateLimit("slow", 1, MINUTE_MS)),
+    ];
+    const limitChecker = openLimitChecker();
+    limitChecker.decide(limitCosts);
+    expect(limitChecker.decide(limitCosts).violations).toMatchObject([
       { name: "slow", waitMs: MINUTE_MS },
       { name: "fast", waitMs: 1000 },
     ]);
-    ledger.nowMs += MINUTE_MS;
-    expect(ledger.admits(...demands)).toBe(true);
+    limitChecker.nowMs += MINUTE_MS;
+    expect(limitChecker.admits(...limitCosts)).toBe(true);
   });
 
   test("in shadow mode report what they would refuse, run up no debt and delay nobody", () => {
@@ -49,11 +60,11 @@ describe("several limits", () => {
       algorithm: "leaky-bucket",
       delayMsMax: 9000,
     });
-    const ledger = openLedger();
-    const decide = () => ledger.decide([demand(trial), demand(paced)]);
+    const limitChecker = openLimitChecker();
+    const decide = () => limitChecker.decide([limitCost(trial), limitCost(paced)]);
     expect(decide()).toMatchObject({ kind: "admitted", shadowed: [] });
     expect(decide()).toMatchObject({ kind: "admitted", shadowed: ["trial"], delayMs: 0 });
-    ledger.nowMs += 1000;
+    limitChecker.nowMs += 1000;
     expect(decide().shadowed).toEqual([]);
   });
 });
@@ -61,91 +72,91 @@ describe("several limits", () => {
 describe("leases", () => {
   const limit = rateLimit("rate", 1_000_000, 60 * MINUTE_MS, { algorithm: "fixed-window" });
 
-  function send(ledger, count, gapMs) {
+  function send(limitChecker, count, gapMs) {
     for (let sent = 0; sent < count; sent++) {
-      ledger.nowMs += gapMs;
-      ledger.decide([demand(limit)]);
+      limitChecker.nowMs += gapMs;
+      limitChecker.decide([limitCost(limit)]);
     }
   }
 
   test("steady traffic writes about a row a second, and a crash costs about a second of it", () => {
-    const ledger = openLedger();
-    send(ledger, 5000, 1);
-    const { writes } = ledger.store;
-    send(ledger, 10_000, 1);
-    expect(ledger.store.writes - writes).toBeLessThanOrEqual(12);
-    ledger.crash();
-    expect(ledger.remaining(limit)).toBeLessThanOrEqual(985_000);
-    expect(ledger.remaining(limit)).toBeGreaterThanOrEqual(984_000);
+    const limitChecker = openLimitChecker();
+    send(limitChecker, 5000, 1);
+    const { writes } = limitChecker.store;
+    send(limitChecker, 10_000, 1);
+    expect(limitChecker.store.writes - writes).toBeLessThanOrEqual(12);
+    limitChecker.crash();
+    expect(limitChecker.remaining(limit)).toBeLessThanOrEqual(985_000);
+    expect(limitChecker.remaining(limit)).toBeGreaterThanOrEqual(984_000);
   });
 
   test("a lease that is lost at the end of a window costs the next window nothing", () => {
-    const ledger = openLedger();
-    ledger.nowMs -= 101;
-    send(ledger, 100, 1);
-    ledger.crash();
-    ledger.nowMs += 1;
-    expect(ledger.remaining(limit)).toBe(1_000_000);
+    const limitChecker = openLimitChecker();
+    limitChecker.nowMs -= 101;
+    send(limitChecker, 100, 1);
+    limitChecker.crash();
+    limitChecker.nowMs += 1;
+    expect(limitChecker.remaining(limit)).toBe(1_000_000);
   });
 
   test("sparse traffic is stored exactly", () => {
-    const ledger = openLedger();
-    send(ledger, 20, 1000);
-    ledger.crash();
-    expect(ledger.remaining(limit)).toBe(999_980);
+    const limitChecker = openLimitChecker();
+    send(limitChecker, 20, 1000);
+    limitChecker.crash();
+    expect(limitChecker.remaining(limit)).toBe(999_980);
   });
 
   test("a pause replaces the lease with the exact figure, in one write", () => {
-    const ledger = openLedger();
-    send(ledger, 500, 1);
-    const { writes } = ledger.store;
+    const limitChecker = openLimitChecker();
+    send(limitChecker, 500, 1);
+    const { writes } = limitChecker.store;
     const writesAfter = (ms) => {
-      ledger.nowMs += ms;
-      ledger.endPausedLeases();
-      return ledger.store.writes - writes;
+      limitChecker.nowMs += ms;
+      limitChecker.endPausedPrecharges();
+      return limitChecker.store.writes - writes;
     };
     expect([PAUSE_MS - 1, 1, PAUSE_MS].map(writesAfter)).toEqual([0, 1, 1]);
-    ledger.crash();
-    expect(ledger.remaining(limit)).toBe(999_500);
+    limitChecker.crash();
+    expect(limitChecker.remaining(limit)).toBe(999_500);
   });
 });
 
 describe("partitions", () => {
   const limit = rateLimit("rate", 2, MINUTE_MS);
-  const ask = (ledger, user, cost = 1) => ledger.admits(demand(limit, cost, user));
+  const ask = (limitChecker, user, cost = 1) => limitChecker.admits(limitCost(limit, cost, user));
 
   test("filling the table resets nobody, and newcomers then share one partition", () => {
-    const ledger = openLedger({ partitionsMax: 600 });
+    const limitChecker = openLimitChecker({ partitionsMax: 600 });
     const users = Array.from({ length: 600 }, (_, index) => `user-${index}`);
-    expect(users.every((user) => ask(ledger, user, 2))).toBe(true);
-    expect(["a", "b", "c"].map((user) => ask(ledger, user))).toEqual([true, true, false]);
-    expect(users.some((user) => ask(ledger, user))).toBe(false);
-    expect(ledger.store.rows.size).toBe(601);
+    expect(users.every((user) => ask(limitChecker, user, 2))).toBe(true);
+    expect(["a", "b", "c"].map((user) => ask(limitChecker, user))).toEqual([true, true, false]);
+    expect(users.some((user) => ask(limitChecker, user))).toBe(false);
+    expect(limitChecker.store.rows.size).toBe(601);
   });
 
   test("a decision names the limit whose shared count it went by, or started from", () => {
-    const ledger = openLedger({ partitionsMax: 2 });
-    const decide = (user, cost = 1) => ledger.decide([demand(limit, cost, user)]);
+    const limitChecker = openLimitChecker({ partitionsMax: 2 });
+    const decide = (user, cost = 1) => limitChecker.decide([limitCost(limit, cost, user)]);
     expect([decide("a"), decide("b")].map((it) => it.overflowed)).toEqual([undefined, undefined]);
     expect(decide("c", 2)).toMatchObject({ kind: "admitted", overflowed: ["rate"] });
     expect(decide("d")).toMatchObject({ kind: "refused", overflowed: ["rate"] });
-    ledger.nowMs += MINUTE_MS / 2;
+    limitChecker.nowMs += MINUTE_MS / 2;
     expect(decide("e")).toMatchObject({ kind: "admitted", overflowed: ["rate"] });
-    expect(ledger.store.get("requests:rate", "e")).toBeDefined();
+    expect(limitChecker.store.get("requests:rate", "e")).toBeDefined();
   });
 
   test("the count that newcomers shared in a table of 10,000 holds nobody back", () => {
-    const ledger = openLedger();
-    ask(ledger, "*", 2);
-    ledger.crash();
-    expect([ask(ledger, "a", 2), ask(ledger, "b", 2)]).toEqual([true, true]);
+    const limitChecker = openLimitChecker();
+    ask(limitChecker, "*", 2);
+    limitChecker.crash();
+    expect([ask(limitChecker, "a", 2), ask(limitChecker, "b", 2)]).toEqual([true, true]);
   });
 
   test("full storage takes no new partition, and at last lets no stored one grow", () => {
     let hasRoom = (_isNew) => true;
-    const ledger = openLedger({ hasRoom: (_limit, isNew) => hasRoom(isNew) });
-    const overflows = (user) => "overflowed" in ledger.decide([demand(limit, 1, user)]);
-    ask(ledger, "a");
+    const limitChecker = openLimitChecker({ hasRoom: (_limit, isNew) => hasRoom(isNew) });
+    const overflows = (user) => "overflowed" in limitChecker.decide([limitCost(limit, 1, user)]);
+    ask(limitChecker, "a");
     hasRoom = (isNew) => !isNew;
     expect(["a", "b", WHOLE].map(overflows)).toEqual([false, true, false]);
     hasRoom = () => false;
@@ -171,44 +182,49 @@ describe("partitions", () => {
     const sliding = rateLimit("rate", 2, MINUTE_MS, { algorithm: "sliding-window" });
     fc.assert(
       fc.property(fc.array(step, { maxLength: 60, size: "max" }), (steps) => {
-        const ledger = openLedger({ partitionsMax: 3 });
+        const limitChecker = openLimitChecker({ partitionsMax: 3 });
         const granted = [];
         for (const { users, gapMs, upset } of steps) {
-          ledger.nowMs += gapMs;
-          ledger[upset]();
-          if (!ledger.admits(...users.map((user) => demand(sliding, 1, user)))) continue;
-          granted.push({ users, atMs: ledger.nowMs });
-          const recent = granted.filter(({ atMs }) => ledger.nowMs - atMs < MINUTE_MS);
+          limitChecker.nowMs += gapMs;
+          limitChecker[upset]();
+          if (!limitChecker.admits(...users.map((user) => limitCost(sliding, 1, user)))) continue;
+          granted.push({ users, atMs: limitChecker.nowMs });
+          const recent = granted.filter(({ atMs }) => limitChecker.nowMs - atMs < MINUTE_MS);
           for (const user of users) {
             expect(recent.filter((it) => it.users.includes(user)).length).toBeLessThanOrEqual(2);
           }
-          expect(ledger.store.rows.size).toBeLessThanOrEqual(4);
+          expect(limitChecker.store.rows.size).toBeLessThanOrEqual(4);
         }
       }),
     );
   });
 
   test("a full table makes room from the partitions that are full again", () => {
-    const ledger = openLedger({ partitionsMax: 2 });
-    ask(ledger, "light", 1);
-    ask(ledger, "heavy", 2);
-    ledger.nowMs += MINUTE_MS / 2;
-    ask(ledger, "new");
-    expect([...ledger.store.rows.keys()]).toEqual(["requests:rate heavy", "requests:rate new"]);
+    const limitChecker = openLimitChecker({ partitionsMax: 2 });
+    ask(limitChecker, "light", 1);
+    ask(limitChecker, "heavy", 2);
+    limitChecker.nowMs += MINUTE_MS / 2;
+    ask(limitChecker, "new");
+    expect([...limitChecker.store.rows.keys()]).toEqual([
+      "requests:rate heavy",
+      "requests:rate new",
+    ]);
   });
 
   test("one limit's full table leaves another's alone", () => {
-    const ledger = openLedger({ partitionsMax: 1 });
-    for (const user of ["a", "b", "c"]) ask(ledger, user, 2);
-    expect(ledger.admits(demand(rateLimit("other", 2, MINUTE_MS), 2, "c"))).toBe(true);
+    const limitChecker = openLimitChecker({ partitionsMax: 1 });
+    for (const user of ["a", "b", "c"]) ask(limitChecker, user, 2);
+    expect(limitChecker.admits(limitCost(rateLimit("other", 2, MINUTE_MS), 2, "c"))).toBe(true);
   });
 
   test("refused and merely read newcomers take no place in the table", () => {
-    const ledger = openLedger({ partitionsMax: 1 });
-    expect(ledger.admits(demand(limit, 1, "a"), demand(countLimit("closed", 0)))).toBe(false);
-    expect(ledger.remaining(limit, "b")).toBe(2);
-    ask(ledger, "c");
-    expect([...ledger.store.rows.keys()]).toEqual(["requests:rate c"]);
+    const limitChecker = openLimitChecker({ partitionsMax: 1 });
+    expect(limitChecker.admits(limitCost(limit, 1, "a"), limitCost(countLimit("closed", 0)))).toBe(
+      false,
+    );
+    expect(limitChecker.remaining(limit, "b")).toBe(2);
+    ask(limitChecker, "c");
+    expect([...limitChecker.store.rows.keys()]).toEqual(["requests:rate c"]);
   });
 });
 
@@ -217,20 +233,20 @@ describe("slots", () => {
   const viewers = countLimit("viewers", 3, "streams");
 
   test("a cost of all the slots may wait, and one more never can", () => {
-    const ledger = openLedger();
-    ledger.decide([demand(inflight)]);
-    expect(ledger.decide([demand(inflight, 3)]).violations[0].waitMs).toBe(1000);
-    expect(ledger.decide([demand(inflight, 4)]).violations[0].waitMs).toBe(Infinity);
+    const limitChecker = openLimitChecker();
+    limitChecker.decide([limitCost(inflight)]);
+    expect(limitChecker.decide([limitCost(inflight, 3)]).violations[0].waitMs).toBe(1000);
+    expect(limitChecker.decide([limitCost(inflight, 4)]).violations[0].waitMs).toBe(Infinity);
   });
 
   test("are freed by meter, and once however often they are released", () => {
-    const ledger = openLedger();
-    const demands = [demand(inflight), demand(viewers)];
-    ledger.decide(demands);
-    const { holding } = ledger.decide(demands);
+    const limitChecker = openLimitChecker();
+    const limitCosts = [limitCost(inflight), limitCost(viewers)];
+    limitChecker.decide(limitCosts);
+    const { holding } = limitChecker.decide(limitCosts);
     const after = (meter) => {
       holding.release(meter);
-      return [ledger.remaining(inflight), ledger.remaining(viewers)];
+      return [limitChecker.remaining(inflight), limitChecker.remaining(viewers)];
     };
     expect(after("streams")).toEqual([1, 2]);
     expect(after("streams")).toEqual([1, 2]);
@@ -239,12 +255,12 @@ describe("slots", () => {
   });
 
   test("the backstop frees each at its own deadline, and a late release frees nothing more", () => {
-    const ledger = openLedger();
-    const { holding } = ledger.decide([demand(inflight)], { lifetimeMs: 1000 });
-    ledger.decide([demand(inflight)], { lifetimeMs: 5000 });
+    const limitChecker = openLimitChecker();
+    const { holding } = limitChecker.decide([limitCost(inflight)], { lifetimeMs: 1000 });
+    limitChecker.decide([limitCost(inflight)], { lifetimeMs: 5000 });
     const remainingAfter = (ms) => {
-      ledger.nowMs += ms;
-      return ledger.remaining(inflight);
+      limitChecker.nowMs += ms;
+      return limitChecker.remaining(inflight);
     };
     expect([999, 1].map(remainingAfter)).toEqual([1, 2]);
     holding.release();
@@ -253,19 +269,19 @@ describe("slots", () => {
 
   test("the backstop counts from the end of a leaky bucket's delay", () => {
     const paced = rateLimit("paced", 1, 1000, { algorithm: "leaky-bucket", delayMsMax: 1000 });
-    const ledger = openLedger();
-    ledger.decide([demand(paced)]);
-    ledger.decide([demand(paced), demand(inflight)], { lifetimeMs: 500 });
-    ledger.nowMs += 1499;
-    expect(ledger.remaining(inflight)).toBe(2);
+    const limitChecker = openLimitChecker();
+    limitChecker.decide([limitCost(paced)]);
+    limitChecker.decide([limitCost(paced), limitCost(inflight)], { lifetimeMs: 500 });
+    limitChecker.nowMs += 1499;
+    expect(limitChecker.remaining(inflight)).toBe(2);
   });
 });
 
 test("a look under another plan's rate refills nothing", () => {
-  const books = openLedger();
+  const durableLimits = openLimitChecker();
   const daily = rateLimit("rate", 100, 24 * 60 * MINUTE_MS);
-  books.decide([demand(daily, 100)]);
-  books.remaining(rateLimit("rate", 100, 1000));
-  books.nowMs += 2000;
-  expect(books.remaining(daily)).toBe(0);
+  durableLimits.decide([limitCost(daily, 100)]);
+  durableLimits.remaining(rateLimit("rate", 100, 1000));
+  durableLimits.nowMs += 2000;
+  expect(durableLimits.remaining(daily)).toBe(0);
 });

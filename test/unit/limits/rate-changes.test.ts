@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { RATES_PER_PARTITION_MAX } from "../../../src/limits/multi-rate-counter.ts";
-import { demand, MINUTE_MS, openLedger, rateLimit } from "../support/ledger.ts";
+import { RATES_PER_PARTITION_MAX } from "../../../src/core/limits/multi-rate-counter.ts";
+import { limitCost, MINUTE_MS, openLimitChecker, rateLimit } from "../support/ledger.ts";
 import { naiveSpent } from "../support/naive-limits.ts";
 
 const DAY_MS = 24 * 60 * MINUTE_MS;
@@ -13,22 +13,24 @@ const sliding = (amount, periodMs) =>
 const balance = (amount) => rateLimit("rate", amount, 0, { algorithm: "balance" });
 
 function spent(limit, amount = limit.rate.capacity) {
-  const ledger = openLedger();
-  expect(ledger.admits(demand(limit, amount))).toBe(true);
-  return ledger;
+  const limitChecker = openLimitChecker();
+  expect(limitChecker.admits(limitCost(limit, amount))).toBe(true);
+  return limitChecker;
 }
 
-function restartAfter(ledger, ms) {
-  ledger.nowMs += ms;
-  ledger.endPausedLeases();
-  ledger.sweep();
-  ledger.crash();
+function restartAfter(limitChecker, ms) {
+  limitChecker.nowMs += ms;
+  limitChecker.endPausedPrecharges();
+  limitChecker.sweep();
+  limitChecker.crash();
 }
 
-const waitMs = (ledger, limit) => ledger.decide([demand(limit)]).violations?.[0].waitMs ?? 0;
-const reserve = (ledger, limit, amount) =>
-  ledger.decide([demand(limit, amount)], { refundable: ["requests"] }).openCharges[0].settle;
-const stored = (ledger) => ledger.store.get("requests:rate", "");
+const waitMs = (limitChecker, limit) =>
+  limitChecker.decide([limitCost(limit)]).violations?.[0].waitMs ?? 0;
+const reserve = (limitChecker, limit, amount) =>
+  limitChecker.decide([limitCost(limit, amount)], { refundable: ["requests"] }).openCharges[0]
+    .settle;
+const stored = (limitChecker) => limitChecker.store.get("requests:rate", "");
 
 describe("a visit to a faster rate", () => {
   test.each([
@@ -37,76 +39,79 @@ describe("a visit to a faster rate", () => {
     ["a sliding window", sliding(20, DAY_MS), fixed(100, 1000)],
     ["a bucket of the same period", bucket(20, DAY_MS), bucket(2_000_000, DAY_MS)],
   ])("gives %s nothing back, through sweeps and restarts", (_title, slow, fast) => {
-    const ledger = spent(slow);
+    const limitChecker = spent(slow);
     for (let visits = 0; visits < 3; visits++) {
-      expect(ledger.admits(demand(fast))).toBe(true);
-      restartAfter(ledger, MINUTE_MS);
-      expect(ledger.admits(demand(slow))).toBe(false);
+      expect(limitChecker.admits(limitCost(fast))).toBe(true);
+      restartAfter(limitChecker, MINUTE_MS);
+      expect(limitChecker.admits(limitCost(slow))).toBe(false);
     }
   });
 
   test("counts towards the slower one, and cannot put it in debt", () => {
     const [slow, fast] = [bucket(10, MINUTE_MS), bucket(1000, 1000)];
-    const ledger = spent(slow, 2);
-    ledger.admits(demand(fast, 3));
-    expect(ledger.remaining(slow)).toBe(5);
-    ledger.admits(demand(fast, 900));
-    expect(waitMs(ledger, slow)).toBe(6000);
+    const limitChecker = spent(slow, 2);
+    limitChecker.admits(limitCost(fast, 3));
+    expect(limitChecker.remaining(slow)).toBe(5);
+    limitChecker.admits(limitCost(fast, 900));
+    expect(waitMs(limitChecker, slow)).toBe(6000);
   });
 
   test("leaves a top-up its whole worth", () => {
-    const ledger = spent(balance(20));
-    ledger.admits(demand(bucket(1000, 1000), 900));
-    expect(ledger.remaining(balance(30))).toBe(10);
+    const limitChecker = spent(balance(20));
+    limitChecker.admits(limitCost(bucket(1000, 1000), 900));
+    expect(limitChecker.remaining(balance(30))).toBe(10);
   });
 
   test("is remembered for a balance however long it lasts", () => {
-    const ledger = spent(balance(20));
-    ledger.admits(demand(bucket(100, 1000)));
-    restartAfter(ledger, 400 * DAY_MS);
-    ledger.admits(demand(bucket(100, 1000)));
-    expect(ledger.remaining(balance(20))).toBe(0);
+    const limitChecker = spent(balance(20));
+    limitChecker.admits(limitCost(bucket(100, 1000)));
+    restartAfter(limitChecker, 400 * DAY_MS);
+    limitChecker.admits(limitCost(bucket(100, 1000)));
+    expect(limitChecker.remaining(balance(20))).toBe(0);
   });
 
   test("or to more rates than are kept forgets those that refill soonest", () => {
-    const ledger = spent(balance(20));
-    for (let amount = 100; amount < 130; amount++) ledger.admits(demand(bucket(amount, 1000)));
-    expect(stored(ledger).earlier).toHaveLength(RATES_PER_PARTITION_MAX - 1);
-    restartAfter(ledger, 2 * DAY_MS);
-    expect(ledger.remaining(balance(20))).toBe(0);
+    const limitChecker = spent(balance(20));
+    for (let amount = 100; amount < 130; amount++)
+      limitChecker.admits(limitCost(bucket(amount, 1000)));
+    expect(stored(limitChecker).earlier).toHaveLength(RATES_PER_PARTITION_MAX - 1);
+    restartAfter(limitChecker, 2 * DAY_MS);
+    expect(limitChecker.remaining(balance(20))).toBe(0);
   });
 });
 
 describe("a new rate", () => {
   test("starts used up at worst, and its wait is true across a restart", () => {
-    const ledger = spent(fixed(1_000_000, DAY_MS));
-    expect(waitMs(ledger, bucket(1, MINUTE_MS))).toBe(MINUTE_MS);
-    restartAfter(ledger, MINUTE_MS - 1);
-    expect(waitMs(ledger, bucket(1, MINUTE_MS))).toBe(1);
-    restartAfter(ledger, 1);
-    expect(waitMs(ledger, bucket(1, MINUTE_MS))).toBe(0);
+    const limitChecker = spent(fixed(1_000_000, DAY_MS));
+    expect(waitMs(limitChecker, bucket(1, MINUTE_MS))).toBe(MINUTE_MS);
+    restartAfter(limitChecker, MINUTE_MS - 1);
+    expect(waitMs(limitChecker, bucket(1, MINUTE_MS))).toBe(1);
+    restartAfter(limitChecker, 1);
+    expect(waitMs(limitChecker, bucket(1, MINUTE_MS))).toBe(0);
   });
 
   test("does not count what it would have refilled since the last charge", () => {
-    const ledger = spent(balance(1000));
-    restartAfter(ledger, 1000);
-    expect([bucket(5, 1000), fixed(100, DAY_MS)].map((it) => ledger.remaining(it))).toEqual([5, 0]);
-    ledger.nowMs += DAY_MS;
-    expect(ledger.remaining(fixed(100, DAY_MS))).toBe(100);
+    const limitChecker = spent(balance(1000));
+    restartAfter(limitChecker, 1000);
+    expect([bucket(5, 1000), fixed(100, DAY_MS)].map((it) => limitChecker.remaining(it))).toEqual([
+      5, 0,
+    ]);
+    limitChecker.nowMs += DAY_MS;
+    expect(limitChecker.remaining(fixed(100, DAY_MS))).toBe(100);
   });
 
   test("takes over from a rate before the last", () => {
-    const ledger = spent(fixed(100, DAY_MS));
-    waitMs(ledger, bucket(5, 1000));
-    restartAfter(ledger, MINUTE_MS);
-    expect(ledger.remaining(sliding(150, DAY_MS))).toBe(50);
+    const limitChecker = spent(fixed(100, DAY_MS));
+    waitMs(limitChecker, bucket(5, 1000));
+    restartAfter(limitChecker, MINUTE_MS);
+    expect(limitChecker.remaining(sliding(150, DAY_MS))).toBe(50);
   });
 
   test("takes over a bucket's debt, and does not make its wait longer", () => {
     const waitUnder = (limit) => {
-      const ledger = openLedger();
-      reserve(ledger, bucket(60, MINUTE_MS), 60)(660, ledger.nowMs);
-      return waitMs(ledger, limit);
+      const limitChecker = openLimitChecker();
+      reserve(limitChecker, bucket(60, MINUTE_MS), 60)(660, limitChecker.nowMs);
+      return waitMs(limitChecker, limit);
     };
     const limits = [60, 120, 6].map((amount) => bucket(amount, MINUTE_MS));
     expect(limits.map(waitUnder)).toEqual([601_000, 270_500, 610_000]);
@@ -114,17 +119,21 @@ describe("a new rate", () => {
 
   test("is stored once, and then two plans' refusals write nothing", () => {
     const limits = [fixed(5, DAY_MS), bucket(5, MINUTE_MS)];
-    const ledger = spent(limits[0]);
-    for (const limit of [...limits, ...limits, ...limits]) waitMs(ledger, limit);
-    expect(ledger.store.writes).toBe(2);
+    const limitChecker = spent(limits[0]);
+    for (const limit of [...limits, ...limits, ...limits]) waitMs(limitChecker, limit);
+    expect(limitChecker.store.writes).toBe(2);
   });
 
   test("is alone in the record once the old one has refilled, and a day has passed", () => {
-    const ledger = spent(bucket(5, MINUTE_MS));
-    ledger.admits(demand(balance(100)));
-    restartAfter(ledger, DAY_MS);
-    ledger.admits(demand(balance(100)));
-    expect(stored(ledger)).toEqual({ rate: balance(100).rate, atMs: ledger.nowMs, state: 7 });
+    const limitChecker = spent(bucket(5, MINUTE_MS));
+    limitChecker.admits(limitCost(balance(100)));
+    restartAfter(limitChecker, DAY_MS);
+    limitChecker.admits(limitCost(balance(100)));
+    expect(stored(limitChecker)).toEqual({
+      rate: balance(100).rate,
+      atMs: limitChecker.nowMs,
+      state: 7,
+    });
   });
 });
 
@@ -135,12 +144,12 @@ test.each([
   [150, 0, 40],
 ])("a call in flight that uses %i settles under both rates", (used, oldLeft, newLeft) => {
   const [old, next] = [fixed(100, DAY_MS), balance(200)];
-  const ledger = spent(old, 10);
-  const settle = reserve(ledger, old, 80);
-  ledger.admits(demand(next, 0));
-  settle(used, ledger.nowMs);
-  restartAfter(ledger, 1000);
-  expect([old, next].map((it) => ledger.remaining(it))).toEqual([oldLeft, newLeft]);
+  const limitChecker = spent(old, 10);
+  const settle = reserve(limitChecker, old, 80);
+  limitChecker.admits(limitCost(next, 0));
+  settle(used, limitChecker.nowMs);
+  restartAfter(limitChecker, 1000);
+  expect([old, next].map((it) => limitChecker.remaining(it))).toEqual([oldLeft, newLeft]);
 });
 
 test("however rates alternate, each admits no more than it would alone", () => {
@@ -162,26 +171,31 @@ test("however rates alternate, each admits no more than it would alone", () => {
   const limits = fc.array(limit, { minLength: 2, maxLength: 4 });
   fc.assert(
     fc.property(limits, fc.array(step, { maxLength: 30, size: "max" }), (plans, steps) => {
-      const ledger = openLedger();
+      const limitChecker = openLimitChecker();
       const granted = plans.map(() => []);
       let open = [];
       return steps.every(({ pick, calls, cost, gapMs, settles, upset }) => {
         const [plan, charges] = [plans[pick % plans.length], granted[pick % plans.length]];
-        ledger.nowMs += gapMs;
-        ledger[upset]();
+        limitChecker.nowMs += gapMs;
+        limitChecker[upset]();
         if (upset === "crash") open = [];
         for (const { charge, settle } of open.splice(0, settles)) {
           charge.amount = Math.floor(charge.amount / 2);
-          settle(charge.amount, ledger.nowMs);
+          settle(charge.amount, limitChecker.nowMs);
         }
         for (let call = 0; call < calls; call++) {
-          const decision = ledger.decide([demand(plan, cost)], { refundable: ["requests"] });
+          const decision = limitChecker.decide([limitCost(plan, cost)], {
+            refundable: ["requests"],
+          });
           if (decision.kind === "refused") break;
-          charges.push({ atMs: ledger.nowMs, amount: cost });
+          charges.push({ atMs: limitChecker.nowMs, amount: cost });
           open.push({ charge: charges.at(-1), settle: decision.openCharges[0].settle });
         }
         const { capacity } = plan.rate;
-        return ledger.remaining(plan) <= capacity - naiveSpent(plan.rate, charges, ledger.nowMs);
+        return (
+          limitChecker.remaining(plan) <=
+          capacity - naiveSpent(plan.rate, charges, limitChecker.nowMs)
+        );
       });
     }),
   );

@@ -4,11 +4,17 @@ import {
   CACHED_REFUSALS_PER_TENANT_MAX,
   CACHED_TENANTS_MAX,
   RefusalCache,
-} from "../../../src/limits/refusal-cache.ts";
-import { countLimit, demand, MINUTE_MS, openLedger, rateLimit } from "../support/ledger.ts";
+} from "../../../src/core/limits/refusal-cache.ts";
+import {
+  countLimit,
+  limitCost,
+  MINUTE_MS,
+  openLimitChecker,
+  rateLimit,
+} from "../support/ledger.ts";
 
 const limit = rateLimit("rate", 1, MINUTE_MS);
-const demands = [demand(limit)];
+const limitCosts = [limitCost(limit)];
 const AT_ONCE = { sentAtMs: 0, arrivedAtMs: 0 };
 const refusal = (waitMs, meter = "requests") => ({
   kind: "refused",
@@ -21,20 +27,23 @@ test("never refuses what the ledger would admit, and never names too short a wai
   const lagMs = fc.nat(300);
   fc.assert(
     fc.property(periodMs, periodMs, lagMs, lagMs, fc.nat(1000), (a, b, outMs, backMs, laterMs) => {
-      const both = [demand(rateLimit("a", 1, a)), demand(rateLimit("b", 1, b))];
-      const ledger = openLedger();
-      ledger.decide(both);
-      const refused = ledger.decide(both);
-      const times = { sentAtMs: ledger.nowMs - outMs, arrivedAtMs: ledger.nowMs + backMs };
+      const both = [limitCost(rateLimit("a", 1, a)), limitCost(rateLimit("b", 1, b))];
+      const limitChecker = openLimitChecker();
+      limitChecker.decide(both);
+      const refused = limitChecker.decide(both);
+      const times = {
+        sentAtMs: limitChecker.nowMs - outMs,
+        arrivedAtMs: limitChecker.nowMs + backMs,
+      };
       const cache = new RefusalCache();
       cache.put("acme", "free", both, refused, times);
 
-      ledger.nowMs = times.arrivedAtMs + laterMs;
-      const cached = cache.get("acme", "free", both, ledger.nowMs);
+      limitChecker.nowMs = times.arrivedAtMs + laterMs;
+      const cached = cache.get("acme", "free", both, limitChecker.nowMs);
       fc.pre(cached !== undefined);
-      expect(ledger.admits(...both)).toBe(false);
-      ledger.nowMs += cached.violations[0].waitMs;
-      expect(ledger.admits(...both)).toBe(true);
+      expect(limitChecker.admits(...both)).toBe(false);
+      limitChecker.nowMs += cached.violations[0].waitMs;
+      expect(limitChecker.admits(...both)).toBe(true);
     }),
   );
 });
@@ -45,37 +54,39 @@ test.each([
   [Infinity, 1000],
 ])("keeps a wait of %d ms until %d ms after the call was sent", (waitMs, lifetimeMs) => {
   const cache = new RefusalCache();
-  cache.put("acme", "free", demands, refusal(waitMs), { sentAtMs: 0, arrivedAtMs: 99 });
-  expect(cache.get("acme", "free", demands, lifetimeMs - 1)).toEqual(
+  cache.put("acme", "free", limitCosts, refusal(waitMs), { sentAtMs: 0, arrivedAtMs: 99 });
+  expect(cache.get("acme", "free", limitCosts, lifetimeMs - 1)).toEqual(
     refusal(waitMs - (lifetimeMs - 100)),
   );
-  expect(cache.get("acme", "free", demands, lifetimeMs)).toBeUndefined();
+  expect(cache.get("acme", "free", limitCosts, lifetimeMs)).toBeUndefined();
   expect(cache.knows("acme")).toBe(false);
 });
 
 test.each([
-  ["tenant", "other", "free", demands, 0],
-  ["plan", "acme", "pro", demands, 0],
-  ["cost", "acme", "free", [demand(limit, 2)], 0],
-  ["partition", "acme", "free", [demand(limit, 1, "ann")], 0],
-  ["set of rates", "acme", "free", [...demands, demand(rateLimit("search", 1, 1000))], 0],
-  ["clock, which stepped back", "acme", "free", demands, -1],
+  ["tenant", "other", "free", limitCosts, 0],
+  ["plan", "acme", "pro", limitCosts, 0],
+  ["cost", "acme", "free", [limitCost(limit, 2)], 0],
+  ["partition", "acme", "free", [limitCost(limit, 1, "ann")], 0],
+  ["set of rates", "acme", "free", [...limitCosts, limitCost(rateLimit("search", 1, 1000))], 0],
+  ["clock, which stepped back", "acme", "free", limitCosts, -1],
 ])("says nothing for another %s", (_, ...question) => {
   const cache = new RefusalCache();
-  cache.put("acme", "free", demands, refusal(500), AT_ONCE);
+  cache.put("acme", "free", limitCosts, refusal(500), AT_ONCE);
   expect(cache.get(...question)).toBeUndefined();
-  expect(cache.get("acme", "free", [...demands, demand(countLimit("slots", 1))], 0)).toBeDefined();
+  expect(
+    cache.get("acme", "free", [...limitCosts, limitCost(countLimit("slots", 1))], 0),
+  ).toBeDefined();
 });
 
 test("never repeats a refusal for want of slots", () => {
   const cache = new RefusalCache();
-  cache.put("acme", "free", demands, refusal(1000, "concurrent"), AT_ONCE);
-  expect(cache.get("acme", "free", demands, 0)).toBeUndefined();
+  cache.put("acme", "free", limitCosts, refusal(1000, "concurrent"), AT_ONCE);
+  expect(cache.get("acme", "free", limitCosts, 0)).toBeUndefined();
 });
 
 test("forgets the oldest tenant beyond its bound", () => {
   const cache = new RefusalCache();
-  const put = (tenant) => cache.put(tenant, "free", demands, refusal(500), AT_ONCE);
+  const put = (tenant) => cache.put(tenant, "free", limitCosts, refusal(500), AT_ONCE);
   for (let index = 0; index < CACHED_TENANTS_MAX; index++) put(`t${index}`);
   expect(cache.knows("t0")).toBe(true);
   put("one more");
@@ -85,8 +96,9 @@ test("forgets the oldest tenant beyond its bound", () => {
 test("a tenant with many refusals pushes out only its own oldest", () => {
   const cache = new RefusalCache();
   const put = (tenant, cost) =>
-    cache.put(tenant, "free", [demand(limit, cost)], refusal(500), AT_ONCE);
-  const has = (tenant, cost) => cache.get(tenant, "free", [demand(limit, cost)], 0) !== undefined;
+    cache.put(tenant, "free", [limitCost(limit, cost)], refusal(500), AT_ONCE);
+  const has = (tenant, cost) =>
+    cache.get(tenant, "free", [limitCost(limit, cost)], 0) !== undefined;
   put("quiet", 1);
   for (let cost = 1; cost <= CACHED_REFUSALS_PER_TENANT_MAX; cost++) put("noisy", cost);
   expect(has("noisy", 1)).toBe(true);
@@ -96,14 +108,14 @@ test("a tenant with many refusals pushes out only its own oldest", () => {
 
 test("a refusal speaks for another size of reservation only if the budget had room for it", () => {
   const budget = { ...rateLimit("budget", 100, 10 * MINUTE_MS), meter: "tokens" };
-  const asking = (tokens) => [demand(limit), demand(budget, tokens)];
-  const ledger = openLedger();
-  ledger.decide(asking(60));
+  const asking = (tokens) => [limitCost(limit), limitCost(budget, tokens)];
+  const limitChecker = openLimitChecker();
+  limitChecker.decide(asking(60));
   const cache = new RefusalCache();
   const waitMs = (tokens) => cache.get("acme", "free", asking(tokens), 0)?.violations[0].waitMs;
 
-  cache.put("acme", "free", asking(30), ledger.decide(asking(30)), AT_ONCE);
+  cache.put("acme", "free", asking(30), limitChecker.decide(asking(30)), AT_ONCE);
   expect([10, 30, 31].map(waitMs)).toEqual([MINUTE_MS, MINUTE_MS, undefined]);
-  cache.put("acme", "free", asking(90), ledger.decide(asking(90)), AT_ONCE);
+  cache.put("acme", "free", asking(90), limitChecker.decide(asking(90)), AT_ONCE);
   expect([10, 90].map(waitMs)).toEqual([undefined, 5 * MINUTE_MS]);
 });

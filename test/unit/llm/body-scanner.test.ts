@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { USAGE_BYTES_MAX } from "../../../src/llm/body-scanner.ts";
-import { PROTOCOLS } from "../../../src/protocols/index.ts";
+import { PROTOCOLS } from "../../../src/core/protocols/index.ts";
+import { USAGE_BYTES_MAX } from "../../../src/core/protocols/llm/body-scanner.ts";
 
 function scan(protocol, body, cut = 0) {
   const bytes = new TextEncoder().encode(JSON.stringify(body, null, 1));

@@ -1,18 +1,18 @@
 import { describe, expect, test } from "vitest";
-import { filterList, isShown } from "../../../src/llm/model-list.ts";
+import { filterList, isShown } from "../../../src/core/protocols/llm/model-list.ts";
 import {
   errorCodeOf,
   redactError,
   redactErrorEvent,
   withholdAccountError,
-} from "../../../src/llm/provider-error.ts";
+} from "../../../src/core/protocols/llm/provider-error.ts";
 import {
   mayLeaveProvider,
   mayReachProvider,
   searchForProvider,
-} from "../../../src/llm/provider-headers.ts";
-import { toBytes, toText } from "../../../src/streams/bytes.ts";
-import { readEvent } from "../../../src/streams/event.ts";
+} from "../../../src/core/protocols/llm/provider-headers.ts";
+import { readEvent } from "../../../src/core/streams/event.ts";
+import { toBytes, toText } from "../../../src/lib/util/bytes.ts";
 
 const errorOf = (message, fields) => JSON.stringify({ error: { message, ...fields } });
 

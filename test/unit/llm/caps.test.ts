@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { quote } from "../../../src/budget/quote.ts";
+import { quote } from "../../../src/gateway/admission/quote.ts";
 import { describeCall } from "../support/llm.ts";
 import { parseWith } from "../support/policy.ts";
 

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { quote } from "../../../src/budget/quote.ts";
-import { FINDINGS_MAX } from "../../../src/llm/guard.ts";
+import { FINDINGS_MAX } from "../../../src/core/protocols/llm/guard.ts";
+import { quote } from "../../../src/gateway/admission/quote.ts";
 import { describeCall } from "../support/llm.ts";
 import { parseWith } from "../support/policy.ts";
 
@@ -31,7 +31,7 @@ provider_state = true
 allow = ["my_option", "my_tool", "myTool", "lora", "openrouter:advisor"]
 `);
 
-function judge(name, body, { route = "strict", plan = "free" } = {}) {
+function classifyResponse(name, body, { route = "strict", plan = "free" } = {}) {
   const routed = policy.routes.find((it) => it.name === route);
   const { code = "admitted", message } = quote(describeCall(name, body), routed, policy.plan(plan));
   return { code, message };
@@ -83,11 +83,11 @@ test.each([
 ])("%s names the stored %s, in %j", (name, id, body) => {
   const stored = describeCall(name, body).findings.filter(({ kind }) => kind === "state");
   expect(stored.map(({ value }) => value)).toEqual([id]);
-  expect(judge(name, body)).toEqual({
+  expect(classifyResponse(name, body)).toEqual({
     code: "provider_state",
     message: expect.stringMatching(/`store: false`.*`provider_state`/),
   });
-  expect(judge(name, body, { route: "open" }).code).toBe("admitted");
+  expect(classifyResponse(name, body, { route: "open" }).code).toBe("admitted");
 });
 
 const own = { id: "1", file_id: "f", model: "dear", container: "c", tools: [{ type: "odd" }] };
@@ -115,7 +115,7 @@ test.each([
   ["gemini", { tools: [{ function_declarations: [{ name: "f", parameters_json_schema: schema }] }], ...parts({ functionCall: { args: own } }) }],
   ["gemini", { requests: [{ model: "models/m" }], ...parts({ fileData: { fileUri: "https://example.com/files/a.pdf" } }) }],
 ])("%s admits %j", (name, body) => {
-  expect(judge(name, body, { plan: "one" })).toEqual({ code: "admitted" });
+  expect(classifyResponse(name, body, { plan: "one" })).toEqual({ code: "admitted" });
 });
 
 // prettier-ignore
@@ -131,16 +131,16 @@ test.each([
   ["anthropic", "my_tool", added({ type: "my_tool" })],
   ["gemini", "myTool", { tools: [{ functionDeclarations: [], myTool: {} }] }],
 ])("%s refuses %s in %j, unless the route allows it", (name, unknown, body) => {
-  expect(judge(name, body)).toEqual({
+  expect(classifyResponse(name, body)).toEqual({
     code: "bad_request",
     message: expect.stringMatching(new RegExp(`"${unknown}".*\`allow\``)),
   });
-  expect(judge(name, body, { route: "open" }).code).toBe("admitted");
+  expect(classifyResponse(name, body, { route: "open" }).code).toBe("admitted");
 });
 
 test.each([{ extra_body: { max_tokens: 9999 } }, { plugins: [{ id: "fusion" }] }])(
   "a known field is refused where it holds more: %j",
-  (body) => expect(judge("chat", body).code).toBe("bad_request"),
+  (body) => expect(classifyResponse("chat", body).code).toBe("bad_request"),
 );
 
 // prettier-ignore
@@ -160,12 +160,12 @@ describe.each([
     ["dear", "free", "bad_request"],
     ["unpriced", "free", "bad_request"],
   ])("%s on the plan %s: %s", (model, plan, code) => {
-    expect(judge(name, bodyWith(model), { route: "open", plan }).code).toBe(code);
+    expect(classifyResponse(name, bodyWith(model), { route: "open", plan }).code).toBe(code);
   });
 });
 
 test("fallbacks that the provider would choose are refused", () => {
-  expect(judge("anthropic", { fallbacks: "default" }).code).toBe("bad_request");
+  expect(classifyResponse("anthropic", { fallbacks: "default" }).code).toBe("bad_request");
 });
 
 test.each([
@@ -175,7 +175,7 @@ test.each([
   ["m", "one", "admitted"],
 ])("an image tool with the model %s, on the plan %s: %s", (model, plan, code) => {
   const body = { tools: [{ type: "image_generation", model, background: "auto" }] };
-  expect(judge("responses", body, { plan }).code).toBe(code);
+  expect(classifyResponse("responses", body, { plan }).code).toBe(code);
 });
 
 test("what changes the price or the cap is reported", () => {

@@ -1,6 +1,6 @@
 import { GoogleGenAI } from "@google/genai";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { createHeartbeat } from "../../../src/protocols/heartbeat.ts";
+import { createHeartbeat } from "../../../src/core/protocols/heartbeat.ts";
 
 const BEAT = Symbol("beat");
 const TEXT = 'data: {"candidates":[]}\r\n\r\n';

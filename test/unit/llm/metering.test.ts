@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { quote } from "../../../src/budget/quote.ts";
-import { reckon } from "../../../src/budget/reckon.ts";
-import { Refusal } from "../../../src/http/refusal.ts";
-import { PROTOCOLS } from "../../../src/protocols/index.ts";
+import { finalCost } from "../../../src/core/cost/final-cost.ts";
+import { PROTOCOLS } from "../../../src/core/protocols/index.ts";
+import { quote } from "../../../src/gateway/admission/quote.ts";
+import { Refusal } from "../../../src/lib/http/refusal.ts";
 import { parseWith } from "../support/policy.ts";
 
 const { policy } = parseWith("[plans.capped]\nmax_output = 2000");
@@ -28,7 +28,7 @@ function quoteOf(protocol, body, query = "") {
 function follow(protocol, events, body = {}) {
   const inspector = PROTOCOLS[protocol].createInspector([], {});
   for (const json of events) inspector.inspect({ json, data: JSON.stringify(json) });
-  const { tokens } = reckon(
+  const { tokens } = finalCost(
     quoteOf(protocol, body).terms,
     "working",
     inspector.findings().evidence,

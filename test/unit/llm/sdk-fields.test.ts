@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { effectOf, words } from "../../../src/llm/grammar.ts";
-import { request as anthropic } from "../../../src/protocols/anthropic/fields.ts";
-import { request as gemini } from "../../../src/protocols/gemini/fields.ts";
-import { request as openai } from "../../../src/protocols/openai/fields.ts";
+import { request as anthropic } from "../../../src/core/protocols/anthropic/fields.ts";
+import { request as gemini } from "../../../src/core/protocols/gemini/fields.ts";
+import { effectOf, words } from "../../../src/core/protocols/llm/grammar.ts";
+import { request as openai } from "../../../src/core/protocols/openai/fields.ts";
 import { readPackageFile, sdkMembers } from "../support/sdk-types.ts";
 
 // When an SDK is updated and one of these fails, read what the new name does, and classify it.

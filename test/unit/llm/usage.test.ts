@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { relayed } from "../../../fuzz/relayed.ts";
-import { reckon } from "../../../src/budget/reckon.ts";
-import { PROTOCOLS } from "../../../src/protocols/index.ts";
+import { finalCost } from "../../../src/core/cost/final-cost.ts";
+import { PROTOCOLS } from "../../../src/core/protocols/index.ts";
 import { data } from "../../support/provider.ts";
 
 const QUOTE = { kind: "model", inputTokens: 9000, outputTokens: 50_000 };
@@ -10,7 +10,7 @@ const DONE = "data: [DONE]\n\n";
 const byteByByte = (text) => Array.from(Buffer.from(text), (byte) => Uint8Array.of(byte));
 
 function charge(evidence) {
-  const { tokens, basis } = reckon(QUOTE, "working", evidence);
+  const { tokens, basis } = finalCost(QUOTE, "working", evidence);
   const { input = 0, cached = 0, cacheWrite = 0, output = 0 } = evidence.usage ?? {};
   return { tokens, basis, kinds: [input, cached, cacheWrite, output] };
 }

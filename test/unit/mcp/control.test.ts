@@ -3,16 +3,16 @@ import {
   CONTROL_BALANCE_MAX,
   CONTROL_BURST,
   ControlAllowance,
-} from "../../../src/limits/control-allowance.ts";
+} from "../../../src/core/limits/control-allowance.ts";
 import {
   areAllExempt,
   controlCostOf,
   noteAdmitted,
   noteUnsent,
   withExemptions,
-} from "../../../src/policy/control.ts";
-import { demandsOf } from "../../../src/policy/demands.ts";
-import { MIB } from "../../../src/policy/units.ts";
+} from "../../../src/core/limits/control.ts";
+import { MIB } from "../../../src/lib/util/units.ts";
+import { limitCostsOf } from "../../../src/policy/limit-costs.ts";
 import { CALL, CANCEL, describeMcp, rpc } from "../support/mcp.ts";
 import { parseWith } from "../support/policy.ts";
 
@@ -97,7 +97,7 @@ describe("what a message asks of the limits", () => {
     cancels = { requests = "9/s", when.rpc = "tasks/cancel" }
     seats = { concurrent = 9 }
     streams = { streams = 9, per = "user" }`).policy.plan("free");
-  const demandsFor = (calls) => demandsOf(plan, { calls, cost: 1, isStream: true, user: "ann" });
+  const demandsFor = (calls) => limitCostsOf(plan, { calls, cost: 1, isStream: true, user: "ann" });
   const namesFor = (calls) => demandsFor(calls).map(({ limit }) => limit.name);
   const exempt = (message) => withExemptions(callsOf(message), new ControlAllowance(), 0);
 
@@ -133,7 +133,7 @@ describe("what a message asks of the limits", () => {
 
   test("is a `concurrent` slot to the end for work that hides behind a listener", () => {
     const listen = rpc("subscriptions/listen");
-    expect(describeMcp(listen).stream).toBe("standing");
+    expect(describeMcp(listen).stream).toBe("subscription");
     expect(describeMcp([listen, rpc("resources/read")]).stream).toBe("announced");
   });
 });

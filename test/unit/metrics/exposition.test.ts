@@ -1,11 +1,17 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { toHeaderValue } from "../../../src/http/head.ts";
-import { ADMISSION, MONEY, STREAMS, TELEMETRY, TENANTS } from "../../../src/metrics/catalog.ts";
-import { moneySamples } from "../../../src/metrics/derived.ts";
-import { expose } from "../../../src/metrics/exposition.ts";
-import { sample } from "../../../src/metrics/metric.ts";
-import { SERIES_MAX, Tally } from "../../../src/metrics/tally.ts";
+import {
+  ADMISSION,
+  MONEY,
+  STREAMS,
+  TELEMETRY,
+  TENANTS,
+} from "../../../src/core/metrics/catalog.ts";
+import { expose } from "../../../src/core/metrics/exposition.ts";
+import { MetricBuffer, SERIES_MAX } from "../../../src/core/metrics/metric-buffer.ts";
+import { sample } from "../../../src/core/metrics/metric.ts";
+import { toHeaderValue } from "../../../src/lib/http/head.ts";
+import { moneySamples } from "../../../src/state/monitor/derived.ts";
 import { parseMetrics } from "../../support/metrics.ts";
 import { figuresOf } from "../support/reports.ts";
 
@@ -16,7 +22,7 @@ test("a histogram's bucket counts all that is at most its bound, over any split 
   const size = fc.oneof(fc.constantFrom(...bounds), fc.nat(2 * bounds.at(-1)));
   fc.assert(
     fc.property(fc.array(fc.array(size, { minLength: 1 }), { minLength: 1 }), (reports) => {
-      const tally = new Tally();
+      const tally = new MetricBuffer();
       const metrics = shown(
         reports.flatMap((sizes) => {
           for (const it of sizes) tally.observe(STREAMS.eventBytes, ["r"], it);
@@ -48,7 +54,7 @@ test("any name comes back from its label, as one series", () => {
 });
 
 test("a clock that steps back takes nothing from a counter or a sum", () => {
-  const tally = new Tally();
+  const tally = new MetricBuffer();
   for (const figure of [2, -1]) {
     tally.observe(ADMISSION.gateSeconds, ["r"], figure);
     tally.add(STREAMS.eventsIn, ["r"], figure);
@@ -58,7 +64,7 @@ test("a clock that steps back takes nothing from a counter or a sum", () => {
 });
 
 test("an isolate's tally is bounded, and counts what it left out", () => {
-  const tally = new Tally();
+  const tally = new MetricBuffer();
   for (let at = 0; at < SERIES_MAX + 3; at++) tally.add(ADMISSION.unlimited, [`r${at}`]);
   const samples = tally.take();
   expect(samples).toHaveLength(SERIES_MAX + 1);
@@ -66,7 +72,7 @@ test("an isolate's tally is bounded, and counts what it left out", () => {
 });
 
 test("money adds up without rounding, and each upstream has its own share of waste", () => {
-  const tally = new Tally();
+  const tally = new MetricBuffer();
   for (let call = 0; call < 3; call++) tally.add(MONEY.spend, ["a", "m", "p"], 100_000_000);
   tally.add(MONEY.results, ["a", "m", "p"], 2);
   tally.add(MONEY.spend, ["b", "m", "p"], 400_000_000);

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { withObjectsChecked } from "../../../src/gate/env.ts";
 import { createPolicyLoader, parsePolicy } from "../../../src/policy/load.ts";
+import { withObjectsChecked } from "../../../src/runtime/env.ts";
 
 const HOST = { identifies: true };
 const BASE = { auth: { default_plan: "free" }, plans: { free: {} } };

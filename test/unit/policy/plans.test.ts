@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { demandsOf } from "../../../src/policy/demands.ts";
+import { limitCostsOf } from "../../../src/policy/limit-costs.ts";
 import { parsePolicy } from "../../../src/policy/load.ts";
 import { BASE_POLICY, parseWith, SECRETS } from "../support/policy.ts";
 
@@ -58,8 +58,14 @@ test("a batch is charged for each call at the route's cost, and takes one stream
     viewers = { streams = 9 }
     writes = { requests = "9/s", when.method = "put" }`).policy.plan("free");
   const calls = [{ tool: "search" }, { tool: "search" }, { tool: "echo" }];
-  const demands = demandsOf(plan, { method: "POST", path: "/api", calls, cost: 2, isStream: true });
-  expect(demands.map(({ limit, amount }) => `${limit.name} ${amount}`)).toEqual([
+  const limitCosts = limitCostsOf(plan, {
+    method: "POST",
+    path: "/api",
+    calls,
+    cost: 2,
+    isStream: true,
+  });
+  expect(limitCosts.map(({ limit, amount }) => `${limit.name} ${amount}`)).toEqual([
     "all 6",
     "search 4",
     "each 4",
@@ -74,7 +80,9 @@ test("no choice of names makes two callers share a partition", () => {
   );
   const names = [undefined, "null", "*", "a", "a,a", 'a","a', "a a"];
   const partitions = names.flatMap((user) =>
-    names.map((session) => demandsOf(plan, { user, session, calls: [{}], cost: 1 })[0].partition),
+    names.map(
+      (session) => limitCostsOf(plan, { user, session, calls: [{}], cost: 1 })[0].partition,
+    ),
   );
   expect(new Set(partitions).size).toBe(names.length ** 2);
 });

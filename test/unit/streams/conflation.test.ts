@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { KEYS_PER_STREAM_MAX } from "../../../src/streams/conflator.ts";
-import { KEY_CHARS_MAX } from "../../../src/streams/rules.ts";
+import { KEYS_PER_STREAM_MAX } from "../../../src/core/streams/conflator.ts";
+import { KEY_CHARS_MAX } from "../../../src/core/streams/rules.ts";
 import { encode, INTERVAL_MS, openPipeline } from "../support/streams.ts";
 
 const MESSAGES = {

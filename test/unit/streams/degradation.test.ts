@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { KEYS_PER_STREAM_MAX } from "../../../src/streams/conflator.ts";
-import { degrade, UNDEGRADED } from "../../../src/streams/degradation.ts";
+import { KEYS_PER_STREAM_MAX } from "../../../src/core/streams/conflator.ts";
+import { degrade, UNDEGRADED } from "../../../src/core/streams/degradation.ts";
 import { openPipeline } from "../support/streams.ts";
 
 const THRESHOLDS = { eventsPerSecond: 100, lagMs: 2000, afterMs: 1000 };

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { assert, expect, test } from "vitest";
-import { eventsFrame, FrameReader, reportFrame } from "../../../src/streams/frames.ts";
-import { BATCH_BYTES, Outbox } from "../../../src/streams/outbox.ts";
+import { eventsFrame, FrameReader, reportFrame } from "../../../src/core/streams/frames.ts";
+import { BATCH_BYTES, Outbox } from "../../../src/core/streams/outbox.ts";
 import { everyCut } from "../support/streams.ts";
 
 const report = { eventsIn: 3, eventsOut: 2, oversized: 0, answered: ["é", 1] };

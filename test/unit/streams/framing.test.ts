@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { assert, describe, expect, test } from "vitest";
-import { readEvent } from "../../../src/streams/event.ts";
-import { Framer } from "../../../src/streams/framing.ts";
+import { readEvent } from "../../../src/core/streams/event.ts";
+import { Framer } from "../../../src/core/streams/framing.ts";
 import { decode, encode, everyCut, naiveSse, openPipeline } from "../support/streams.ts";
 
 const BOM = "\uFEFF";

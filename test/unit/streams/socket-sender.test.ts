@@ -1,7 +1,7 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { ByteBudget } from "../../../src/limits/byte-budget.ts";
-import { KIB, MIB } from "../../../src/policy/units.ts";
-import { SocketSender } from "../../../src/streams/socket-sender.ts";
+import { SocketSender } from "../../../src/core/streams/socket-sender.ts";
+import { ByteBudget } from "../../../src/lib/util/byte-budget.ts";
+import { KIB, MIB } from "../../../src/lib/util/units.ts";
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());

@@ -1,6 +1,6 @@
-import { Accounts } from "../../../src/limits/accounts.ts";
-import { Ledger } from "../../../src/limits/ledger.ts";
-import { WHOLE } from "../../../src/limits/limit.ts";
+import { CounterCache } from "../../../src/core/limits/counter-cache.ts";
+import { LimitChecker } from "../../../src/core/limits/limit-checker.ts";
+import { WHOLE } from "../../../src/core/limits/limit.ts";
 
 export const START_MS = Date.UTC(2030, 0, 1);
 export const MINUTE_MS = 60_000;
@@ -22,7 +22,7 @@ export const countLimit = (name, slots, meter = "concurrent") => ({
   shadow: false,
 });
 
-export const demand = (limit, amount = 1, partition = WHOLE) => ({ limit, amount, partition });
+export const limitCost = (limit, amount = 1, partition = WHOLE) => ({ limit, amount, partition });
 
 /** Keeps records as JSON, as SQLite does, so that nothing in memory survives a restart. */
 class MemoryStore {
@@ -55,34 +55,34 @@ class MemoryStore {
 }
 
 /** The real ledger and accounts, on a store and a clock that the test holds. */
-export function openLedger({ partitionsMax, hasRoom, nowMs = START_MS } = {}) {
+export function openLimitChecker({ partitionsMax, hasRoom, nowMs = START_MS } = {}) {
   const store = new MemoryStore();
-  let accounts = new Accounts(store, partitionsMax, hasRoom);
-  let ledger = new Ledger(accounts);
+  let accounts = new CounterCache(store, partitionsMax, hasRoom);
+  let limitChecker = new LimitChecker(accounts);
   return {
     store,
     nowMs,
-    decide(demands, terms = {}) {
-      return ledger.decide(demands, { lifetimeMs: MINUTE_MS, ...terms }, this.nowMs);
+    decide(limitCosts, terms = {}) {
+      return limitChecker.decide(limitCosts, { lifetimeMs: MINUTE_MS, ...terms }, this.nowMs);
     },
-    admits(...demands) {
-      return this.decide(demands).kind === "admitted";
+    admits(...limitCosts) {
+      return this.decide(limitCosts).kind === "admitted";
     },
     remaining(limit, partition = WHOLE) {
-      return ledger.read([demand(limit, 0, partition)], this.nowMs)[0].remaining;
+      return limitChecker.read([limitCost(limit, 0, partition)], this.nowMs)[0].remaining;
     },
-    slow(demands, factor) {
-      ledger.slow(demands, factor, this.nowMs);
+    slow(limitCosts, factor) {
+      limitChecker.slow(limitCosts, factor, this.nowMs);
     },
-    endPausedLeases() {
-      accounts.endPausedLeases(this.nowMs);
+    endPausedPrecharges() {
+      accounts.endPausedPrecharges(this.nowMs);
     },
     sweep() {
       accounts.sweep(this.nowMs);
     },
     crash() {
-      accounts = new Accounts(store, partitionsMax, hasRoom);
-      ledger = new Ledger(accounts);
+      accounts = new CounterCache(store, partitionsMax, hasRoom);
+      limitChecker = new LimitChecker(accounts);
     },
   };
 }

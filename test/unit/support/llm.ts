@@ -1,5 +1,5 @@
-import { readJsonBody } from "../../../src/http/json-body.ts";
-import { PROTOCOLS } from "../../../src/protocols/index.ts";
+import { PROTOCOLS } from "../../../src/core/protocols/index.ts";
+import { readJsonBody } from "../../../src/lib/http/json-body.ts";
 import { encode } from "./streams.ts";
 
 const ENDPOINTS = {

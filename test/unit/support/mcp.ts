@@ -1,5 +1,5 @@
-import { readJsonBody } from "../../../src/http/json-body.ts";
-import { mcp } from "../../../src/protocols/mcp.ts";
+import { mcp } from "../../../src/core/protocols/mcp.ts";
+import { readJsonBody } from "../../../src/lib/http/json-body.ts";
 import { encode } from "./streams.ts";
 
 export const rpc = (method, params) => ({ jsonrpc: "2.0", id: 1, method, params });

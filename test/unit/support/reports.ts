@@ -1,4 +1,4 @@
-import { readSeries } from "../../../src/metrics/metric.ts";
+import { readSeries } from "../../../src/core/metrics/metric.ts";
 
 const NOTHING = { counts: [], gauges: [], tenants: [], budgets: [], backlogs: [], alerts: [] };
 

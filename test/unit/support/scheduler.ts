@@ -1,5 +1,5 @@
-import { Scheduler } from "../../../src/capacity/scheduler.ts";
-import { openLedger, START_MS } from "./ledger.ts";
+import { Scheduler } from "../../../src/core/scheduler/scheduler.ts";
+import { openLimitChecker, START_MS } from "./ledger.ts";
 
 export const trafficClass = (name, terms = {}) => ({
   name,
@@ -16,10 +16,10 @@ export const SENT = { wasSent: true, used: {}, brokeOff: false };
 /** The real scheduler and ledger, on a clock that the test holds. */
 export function openScheduler(terms = {}, { savedBreaker, random = () => 0 } = {}) {
   const capacity = { rates: [], isAdaptive: false, refunds: true, classes: [], ...terms };
-  const books = openLedger();
+  const durableLimits = openLimitChecker();
   const saved = [];
   const scheduler = new Scheduler(capacity, {
-    ledger: books,
+    limitChecker: durableLimits,
     random,
     savedBreaker,
     saveBreaker: (state) => saved.push(JSON.parse(JSON.stringify(state))),
@@ -27,16 +27,16 @@ export function openScheduler(terms = {}, { savedBreaker, random = () => 0 } = {
 
   const rig = {
     scheduler,
-    books,
+    durableLimits,
     saved,
     /** Every call that was granted, in order. */
     granted: [],
     /** Those of them that have not ended. */
     running: new Set(),
-    status: () => scheduler.status(books.nowMs),
-    elapsedMs: () => books.nowMs - START_MS,
-    halt: (isHalted) => scheduler.setHalted(isHalted, books.nowMs),
-    resize: (change) => scheduler.resize({ ...capacity, ...change }, books.nowMs),
+    status: () => scheduler.status(durableLimits.nowMs),
+    elapsedMs: () => durableLimits.nowMs - START_MS,
+    halt: (isHalted) => scheduler.setHalted(isHalted, durableLimits.nowMs),
+    resize: (change) => scheduler.resize({ ...capacity, ...change }, durableLimits.nowMs),
 
     ask(fields = {}) {
       const ask = {
@@ -59,11 +59,11 @@ export function openScheduler(terms = {}, { savedBreaker, random = () => 0 } = {
         get verdict() {
           return this.verdicts[0];
         },
-        report: (kind, outcome) => ticket.report({ kind, ...outcome }, books.nowMs),
-        releaseSlots: () => ticket.releaseSlots(books.nowMs),
+        report: (kind, outcome) => ticket.report({ kind, ...outcome }, durableLimits.nowMs),
+        releaseSlots: () => ticket.releaseSlots(durableLimits.nowMs),
         close(closing) {
           rig.running.delete(call);
-          ticket.close({ ...SENT, ...closing }, books.nowMs);
+          ticket.close({ ...SENT, ...closing }, durableLimits.nowMs);
         },
         end(kind = "served", outcome = {}) {
           call.report(kind, outcome);
@@ -71,7 +71,7 @@ export function openScheduler(terms = {}, { savedBreaker, random = () => 0 } = {
           return call;
         },
       };
-      const ticket = scheduler.arrive(ask, books.nowMs, (verdict) => {
+      const ticket = scheduler.arrive(ask, durableLimits.nowMs, (verdict) => {
         call.verdicts.push(verdict);
         if (verdict.kind !== "granted") return;
         rig.granted.push(call);
@@ -84,13 +84,14 @@ export function openScheduler(terms = {}, { savedBreaker, random = () => 0 } = {
 
     /** Lets time pass, and ticks only when the scheduler has asked for it. */
     pass(ms) {
-      const untilMs = books.nowMs + ms;
+      const untilMs = durableLimits.nowMs + ms;
       while (scheduler.nextWakeMs <= untilMs) {
-        if (scheduler.nextWakeMs <= books.nowMs) throw new Error("A wake-up is not in the future");
-        books.nowMs = scheduler.nextWakeMs;
-        scheduler.tick(books.nowMs);
+        if (scheduler.nextWakeMs <= durableLimits.nowMs)
+          throw new Error("A wake-up is not in the future");
+        durableLimits.nowMs = scheduler.nextWakeMs;
+        scheduler.tick(durableLimits.nowMs);
       }
-      books.nowMs = untilMs;
+      durableLimits.nowMs = untilMs;
     },
 
     /** Ends the oldest running call `count` times, `everyMs` apart. Returns what that let in. */

@@ -1,5 +1,5 @@
-import { PROTOCOLS } from "../../../src/protocols/index.ts";
-import { Pipeline } from "../../../src/streams/pipeline.ts";
+import { PROTOCOLS } from "../../../src/core/protocols/index.ts";
+import { Pipeline } from "../../../src/core/streams/pipeline.ts";
 
 export const encode = (text) => new TextEncoder().encode(text);
 export const decode = (...parts) => Buffer.concat(parts).toString();

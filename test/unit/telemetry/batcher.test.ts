@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { Batcher, DELIVERY_MS_MAX, GRACE_MS } from "../../../src/telemetry/batcher.ts";
+import { Batcher, DELIVERY_MS_MAX, GRACE_MS } from "../../../src/runtime/batcher.ts";
 
 const DELAY_MS = 1000;
 

@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { log } from "../../../src/telemetry/log.ts";
-import { REFUSAL_LINES, Sampler } from "../../../src/telemetry/sampler.ts";
+import { log } from "../../../src/lib/util/log.ts";
+import { REFUSAL_LINES, Sampler } from "../../../src/runtime/sampler.ts";
 
 const { perTenant: LINES_PER_TENANT, inAll: LINES_IN_ALL } = REFUSAL_LINES;
 

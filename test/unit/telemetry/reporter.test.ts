@@ -1,18 +1,18 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { breakerAlert } from "../../../src/alerts/alert.ts";
-import { anonymousTenant } from "../../../src/identity/caller.ts";
-import { ADMISSION, STREAMS, TELEMETRY, TENANTS } from "../../../src/metrics/catalog.ts";
-import { GAUGE_LIFETIME_MS } from "../../../src/metrics/census.ts";
-import { sample } from "../../../src/metrics/metric.ts";
-import { Registry } from "../../../src/metrics/registry.ts";
+import { ADMISSION, STREAMS, TELEMETRY, TENANTS } from "../../../src/core/metrics/catalog.ts";
+import { GAUGE_LIFETIME_MS } from "../../../src/core/metrics/gauge-set.ts";
+import { sample } from "../../../src/core/metrics/metric.ts";
+import { anonymousTenant } from "../../../src/lib/util/names.ts";
 import {
   ALERTS_PER_TENANT_MAX,
   REPORT_ITEMS_MAX,
   Reporter,
   UNACKNOWLEDGED_MAX,
-} from "../../../src/telemetry/reporter.ts";
-import { NO_TRAFFIC } from "../../../src/telemetry/traffic.ts";
+} from "../../../src/runtime/reporter.ts";
+import { breakerAlert } from "../../../src/state/monitor/alert.ts";
+import { Registry } from "../../../src/state/monitor/registry.ts";
+import { NO_TRAFFIC } from "../../../src/state/monitor/traffic.ts";
 import { figuresOf } from "../support/reports.ts";
 
 const ONE_REQUEST = { ...NO_TRAFFIC, requests: 1 };
@@ -59,10 +59,10 @@ test("what is open is reported until it ends or is not renewed, and then the iso
   const openAt = (nowMs) =>
     deliver(reporter, nowMs).map(({ gauges }) => figuresOf(gauges, STREAMS.open));
   expect(openAt(0)).toEqual([]);
-  for (const member of [ended, forgotten, renewed]) reporter.census.add(member);
+  for (const member of [ended, forgotten, renewed]) reporter.gauges.add(member);
   expect(openAt(0)).toEqual([{ "r sse": 111 }]);
 
-  reporter.census.remove(ended);
+  reporter.gauges.remove(ended);
   renewed.renewedAtMs = GAUGE_LIFETIME_MS;
   expect(openAt(GAUGE_LIFETIME_MS)).toEqual([{ "r sse": 110 }]);
   expect(openAt(GAUGE_LIFETIME_MS + 1)).toEqual([{ "r sse": 100 }]);

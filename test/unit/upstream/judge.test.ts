@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import { refusalOfEdgeError } from "../../../src/upstream/edge-errors.ts";
-import { canRepeat, judge } from "../../../src/upstream/judge.ts";
+import { canRepeat, classifyResponse } from "../../../src/core/scheduler/classify-response.ts";
+import { refusalOfEdgeError } from "../../../src/core/scheduler/edge-errors.ts";
 
 const NOW_MS = Date.UTC(2030, 0, 1);
 const outcomeOf = (status, headers, body = "", isOperators = false) =>
-  judge(new Response(null, { status, headers }), body, NOW_MS, isOperators);
+  classifyResponse(new Response(null, { status, headers }), body, NOW_MS, isOperators);
 
 test.each([
   [404, "", "served"],

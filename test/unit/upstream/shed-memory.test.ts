@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { REPEAT_MS_MAX, ShedMemory } from "../../../src/upstream/shed-memory.ts";
+import { REPEAT_MS_MAX, ShedCache } from "../../../src/core/scheduler/shed-cache.ts";
 
 const shed = (more) => ({
   kind: "shed",
@@ -10,7 +10,7 @@ const shed = (more) => ({
 });
 
 function remembering(refusal) {
-  const memory = new ShedMemory();
+  const memory = new ShedCache();
   memory.remember("llm/chat", refusal, 0);
   return (nowMs, lane = "llm/chat") => memory.recall(lane, nowMs)?.retryAfterMs;
 }
@@ -34,7 +34,7 @@ test("a refusal is not repeated past its wait, or if it concerned one request", 
 });
 
 test("a pause of one model is not repeated for another", () => {
-  const memory = new ShedMemory();
+  const memory = new ShedCache();
   memory.remember("llm/chat", shed({ model: "big" }), 0);
   expect(memory.recall("llm/chat", 1, false, "small")).toBeUndefined();
   expect(memory.recall("llm/chat", 1, false, "big")).toMatchObject({ retryAfterMs: 4999 });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { SLOWDOWN_MS } from "../../../src/limits/ledger.ts";
-import { SLOWED_MODELS_MAX, Slowdowns } from "../../../src/upstream/slowdowns.ts";
+import { SLOWDOWN_MS } from "../../../src/core/limits/limit-checker.ts";
+import { Slowdowns, SLOWED_MODELS_MAX } from "../../../src/core/scheduler/slowdowns.ts";
 
 test("each call gets the pace of its own model, until that lapses", () => {
   const slowdowns = new Slowdowns();

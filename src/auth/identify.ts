@@ -1,0 +1,148 @@
+import { clientAddress } from "../lib/http/address.ts";
+import type { Head } from "../lib/http/head.ts";
+import { Refusal } from "../lib/http/refusal.ts";
+import { readSources } from "../lib/http/sources.ts";
+import { digest, isSameSecret } from "../lib/util/digest.ts";
+import {
+  anonymousTenant,
+  isTenantId,
+  NAME_CHARS_MAX,
+  TENANT_ID_RULE,
+  tenantIdOf,
+} from "../lib/util/names.ts";
+import type { Policy, Route } from "../policy/policy.ts";
+import { namedTenant, type Caller, type Identity } from "./caller.ts";
+import { credentialSources, readCredential } from "./credentials.ts";
+import type { JwksPorts } from "./jwks.ts";
+import { createJwtVerifier, type VerifyJwt } from "./jwt.ts";
+import { KEY_PREFIX, KeySigner } from "./keys.ts";
+import { VerifiedCache } from "./verified-cache.ts";
+
+export type Access = Pick<Route, "auth" | "isPublic"> & Partial<Pick<Route, "protocol">>;
+
+/** `undefined` leaves the caller to the policy. */
+export type AskHost = () => Promise<Identity | Refusal | undefined>;
+
+export const NO_CREDENTIALS = new Refusal("unauthorized", "The request has no credentials.");
+
+const tokenIn = (credential: string): string => credential.replace(/^bearer\s+/i, "");
+
+/** Works out who is calling, by the rules of one policy. */
+export class Identifier {
+  readonly keys: KeySigner;
+  readonly #policy: Policy;
+  readonly #verified = new VerifiedCache<Caller>();
+  readonly #verifyJwt: VerifyJwt | undefined;
+
+  constructor(policy: Policy, ports: JwksPorts) {
+    this.#policy = policy;
+    this.keys = new KeySigner(policy.keySecrets);
+    const onKeys = (): void => this.#verified.clear();
+    this.#verifyJwt = policy.auth.jwt && createJwtVerifier(policy.auth.jwt, { ...ports, onKeys });
+  }
+
+  /** `undefined` is a welcome caller for whom nobody pays. Bad credentials are never anonymous. */
+  async identify(
+    head: Head,
+    access: Access,
+    nowMs: number,
+    askHost?: AskHost,
+  ): Promise<Caller | Refusal | undefined> {
+    const { auth, hasHost } = this.#policy;
+    if (access.auth) {
+      const secret = head.headers.get(access.auth.header);
+      if (secret !== null) return this.#bySecret(secret, access.auth);
+    } else {
+      const credential = readCredential(credentialSources(auth, access), head);
+      const isKey = credential !== undefined && tokenIn(credential).startsWith(KEY_PREFIX);
+      const named = askHost && !isKey ? await askHost() : undefined;
+      if (named) return named instanceof Refusal ? named : this.byIdentity(named);
+      // Where the gate checks no tokens, one that it finds is the host app's own business.
+      if (credential !== undefined && (isKey || auth.jwt || !hasHost))
+        return this.#verified.get(credential, nowMs) ?? this.#byToken(credential, nowMs);
+    }
+    return access.isPublic ? this.#anonymous(head) : NO_CREDENTIALS;
+  }
+
+  /** For the gateway's own routes, which need a tenant. */
+  async authenticate(
+    head: Head,
+    nowMs: number,
+    isPublic: boolean,
+    askHost?: AskHost,
+  ): Promise<Caller | Refusal> {
+    return (await this.identify(head, { isPublic }, nowMs, askHost)) ?? NO_CREDENTIALS;
+  }
+
+  /** The host may have copied these from the request, so they are checked as a token's claims are. */
+  byIdentity({ tenant, user, plan, isManager }: Identity): Caller | Refusal {
+    if (typeof tenant !== "string" || !isTenantId(tenant))
+      return new Refusal("unauthorized", `The tenant is not an id; as text, ${TENANT_ID_RULE}.`);
+    if (user !== undefined && (typeof user !== "string" || user.length > NAME_CHARS_MAX))
+      return new Refusal(
+        "unauthorized",
+        `The user is not text of up to ${NAME_CHARS_MAX} characters.`,
+      );
+    return { ...this.#named(tenant, plan), user: user || undefined, isManager: isManager === true };
+  }
+
+  async #bySecret(given: string, auth: NonNullable<Access["auth"]>): Promise<Caller | Refusal> {
+    if (!(await isSameSecret(given, auth.secret))) {
+      return new Refusal("unauthorized", `The secret in ${auth.header} is wrong.`);
+    }
+    return this.#named(auth.tenant);
+  }
+
+  async #byToken(credential: string, nowMs: number): Promise<Caller | Refusal> {
+    const token = tokenIn(credential);
+    if (token.startsWith(KEY_PREFIX)) {
+      // Its tenant's object still confirms it for each request.
+      const caller = await this.#byKey(token);
+      if (!(caller instanceof Refusal)) this.#verified.set(credential, caller, nowMs);
+      return caller;
+    }
+    if (!this.#verifyJwt) return new Refusal("unauthorized", "This gateway accepts no tokens.");
+    const claims = await this.#verifyJwt(token, nowMs);
+    if (claims instanceof Refusal) return claims;
+    const caller = {
+      ...this.#named(claims.tenantId, claims.plan),
+      user: claims.user,
+      isManager: claims.isManager,
+      token,
+    };
+    this.#verified.set(credential, caller, nowMs, claims.expiresAtMs);
+    return caller;
+  }
+
+  async #byKey(key: string): Promise<Caller | Refusal> {
+    const claims = await this.keys.verify(key);
+    if (!claims) return new Refusal("unauthorized", "The key is not one of this gateway's.");
+    const { id, tenant, plan, user, manage: isManager } = claims;
+    return {
+      ...this.#named(tenantIdOf(tenant), plan),
+      user,
+      isManager,
+      key: id,
+      keyHash: await digest(key),
+    };
+  }
+
+  #named(id: string, claimedPlan?: string): Caller {
+    const plan = this.#policy.planNameFor(id, claimedPlan);
+    return { tenant: namedTenant(id), plan, basePlan: plan };
+  }
+
+  async #anonymous(head: Head): Promise<Caller | undefined> {
+    const { anonymous: plan, anonymous_key: source } = this.#policy.auth;
+    return plan === undefined
+      ? undefined
+      : { tenant: anonymousTenant(await anonymousKey(source, head)), plan, basePlan: plan };
+  }
+}
+
+async function anonymousKey(source: Policy["auth"]["anonymous_key"], head: Head): Promise<string> {
+  if (source === "ip") return `ip:${clientAddress(head.headers) ?? "unknown"}`;
+  const value = source === "shared" ? undefined : readSources(source, head);
+  // The value may be a visitor's cookie, and a tenant's name is logged.
+  return value === undefined ? "shared" : `key:${await digest(value)}`;
+}

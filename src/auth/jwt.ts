@@ -1,0 +1,103 @@
+import { errors, jwtVerify, type JWTPayload, type JWTVerifyGetKey } from "jose";
+import { Refusal } from "../lib/http/refusal.ts";
+import { toBytes } from "../lib/util/bytes.ts";
+import { importHmacKey } from "../lib/util/hmac.ts";
+import { asName, valueAt } from "../lib/util/json.ts";
+import { isTenantId, NAME_CHARS_MAX, TENANT_ID_RULE } from "../lib/util/names.ts";
+import type { JwtConfig } from "../policy/schema.ts";
+import { Jwks, KeysUnavailable, REFETCH_INTERVAL_MS, type JwksPorts } from "./jwks.ts";
+import { grantsManager } from "./manager.ts";
+
+// The policy picks the list, never the token: a public key must not serve as an HMAC secret.
+const SECRET_ALGORITHMS = ["HS256"];
+const PUBLIC_KEY_ALGORITHMS = ["RS", "PS", "ES"]
+  .flatMap((family) => [256, 384, 512].map((bits) => `${family}${bits}`))
+  .concat("EdDSA", "Ed25519");
+
+/** A token is used the moment it is made, by the clock of an issuer that may run ahead. */
+const NOT_BEFORE_TOLERANCE_S = 5;
+
+export interface Claims {
+  readonly tenantId: string;
+  readonly user: string | undefined;
+  readonly plan: string | undefined;
+  readonly isManager: boolean;
+  readonly expiresAtMs: number;
+}
+
+export type VerifyJwt = (token: string, nowMs: number) => Promise<Claims | Refusal>;
+
+function invalid(reason: string): Refusal {
+  return new Refusal("unauthorized", `The token is not valid: ${reason}.`);
+}
+
+function readClaim(payload: JWTPayload, names: readonly string[]): string | undefined {
+  for (const name of names) {
+    const value = asName(name.startsWith("/") ? valueAt(payload, name) : payload[name]);
+    if (value !== undefined) return value;
+  }
+  return undefined;
+}
+
+function readClaims(payload: JWTPayload, config: JwtConfig): Claims | Refusal {
+  const { claims } = config;
+  const tenantId = readClaim(payload, claims.tenant);
+  const user = readClaim(payload, claims.user);
+  if (tenantId === undefined) return invalid(`it has no ${claims.tenant.join(" or ")} claim`);
+  if (!isTenantId(tenantId)) return invalid(`its tenant id must ${TENANT_ID_RULE}`);
+  if (user !== undefined && user.length > NAME_CHARS_MAX) {
+    return invalid(`its user is longer than ${NAME_CHARS_MAX} characters`);
+  }
+  return {
+    tenantId,
+    user,
+    plan: readClaim(payload, claims.plan),
+    isManager: grantsManager(payload, config),
+    expiresAtMs: (payload.exp ?? 0) * 1000,
+  };
+}
+
+function keySource({ jwks, secret }: JwtConfig, ports: JwksPorts): JWTVerifyGetKey {
+  if (jwks !== undefined) {
+    const keys = new Jwks(jwks, ports);
+    return (header) => keys.keyFor(header);
+  }
+  let key: CryptoKey | undefined;
+  return async () => (key ??= await importHmacKey(toBytes(secret ?? "")));
+}
+
+export function createJwtVerifier(config: JwtConfig, ports: JwksPorts): VerifyJwt {
+  const keyFor = keySource(config, ports);
+  const options = {
+    algorithms: config.jwks === undefined ? SECRET_ALGORITHMS : PUBLIC_KEY_ALGORITHMS,
+    issuer: config.issuer,
+    audience: config.audience || undefined,
+    requiredClaims: ["exp"],
+    clockTolerance: NOT_BEFORE_TOLERANCE_S,
+  };
+
+  return async (token, nowMs) => {
+    try {
+      const { payload } = await jwtVerify(token, keyFor, {
+        ...options,
+        currentDate: new Date(nowMs),
+      });
+      // jose would extend the tolerance to expiry too.
+      if ((payload.exp ?? 0) * 1000 <= nowMs) return invalid("it has expired");
+      return readClaims(payload, config);
+    } catch (error) {
+      if (error instanceof KeysUnavailable) {
+        return new Refusal("keys_unavailable", "The issuer's keys could not be fetched.", {
+          retryAfterMs: REFETCH_INTERVAL_MS,
+        });
+      }
+      if (error instanceof errors.JWTExpired) return invalid("it has expired");
+      if (error instanceof errors.JWTClaimValidationFailed) {
+        return invalid(
+          `its ${error.claim} claim is ${error.reason === "missing" ? "missing" : "not accepted"}`,
+        );
+      }
+      return invalid("it is not a JWT with a signature that this gateway accepts");
+    }
+  };
+}

@@ -1,0 +1,68 @@
+import { base64url } from "jose";
+import { toBytes, toText } from "../lib/util/bytes.ts";
+import { importHmacKey } from "../lib/util/hmac.ts";
+
+export const KEY_PREFIX = "slk_";
+const NONCE_BYTES = 18;
+const KEY_CHARS_MAX = 8192;
+
+/** What a key says of itself. Only its tenant's object knows whether it still stands. */
+export interface KeyClaims {
+  readonly id: string;
+  readonly tenant: string;
+  /** Its maker's, which counts as a token's plan claim does. */
+  readonly plan: string;
+  readonly user?: string;
+  readonly manage: boolean;
+}
+
+type Payload = [
+  id: string,
+  tenant: string,
+  plan: string,
+  user: string | null,
+  manage: 0 | 1,
+  nonce: string,
+];
+
+/** Signs and checks API keys, so that a forged one is refused without waking an object. */
+export class KeySigner {
+  readonly #secrets: readonly string[];
+  #keys: CryptoKey[] | undefined;
+
+  /** The first secret signs. All of them verify, so one can be retired in its own time. */
+  constructor(secrets: readonly string[]) {
+    this.#secrets = secrets;
+  }
+
+  /** Absent if there is no secret. */
+  async issue({ id, tenant, plan, user, manage }: KeyClaims): Promise<string | undefined> {
+    const [key] = await this.#import();
+    if (!key) return undefined;
+    const nonce = base64url.encode(crypto.getRandomValues(new Uint8Array(NONCE_BYTES)));
+    const payload: Payload = [id, tenant, plan, user ?? null, manage ? 1 : 0, nonce];
+    const signed = KEY_PREFIX + base64url.encode(JSON.stringify(payload));
+    const signature = await crypto.subtle.sign("HMAC", key, toBytes(signed));
+    return `${signed}.${base64url.encode(new Uint8Array(signature))}`;
+  }
+
+  async verify(text: string): Promise<KeyClaims | undefined> {
+    const [, signed, signature] =
+      /^(slk_[\w-]+)\.([\w-]{43})$/.exec(text.slice(0, KEY_CHARS_MAX)) ?? [];
+    if (signed === undefined || signature === undefined) return undefined;
+    for (const key of await this.#import()) {
+      if (!(await crypto.subtle.verify("HMAC", key, base64url.decode(signature), toBytes(signed))))
+        continue;
+      const json = toText(base64url.decode(signed.slice(KEY_PREFIX.length)));
+      const [id, tenant, plan, user, manage] = JSON.parse(json) as Payload;
+      return { id, tenant, plan, user: user ?? undefined, manage: manage === 1 };
+    }
+    return undefined;
+  }
+
+  async #import(): Promise<CryptoKey[]> {
+    return (this.#keys ??= await Promise.all(
+      this.#secrets.map((secret) => importHmacKey(toBytes(secret))),
+    ));
+  }
+}

@@ -1,0 +1,26 @@
+import { setBounded } from "../lib/util/bounded-map.ts";
+
+export const VERIFIED_MAX = 2048;
+export const VERIFIED_CHARS_MAX = 4096;
+/** A key that its issuer has withdrawn is trusted for this much longer, at most. */
+export const VERIFIED_MS_MAX = 10_000;
+
+/** Credentials whose signature has lately been checked. Failures are not kept, so strangers cannot fill it. */
+export class VerifiedCache<Value> {
+  readonly #entries = new Map<string, { value: Value; fromMs: number; untilMs: number }>();
+
+  get(credential: string, nowMs: number): Value | undefined {
+    const entry = this.#entries.get(credential);
+    return entry && nowMs >= entry.fromMs && nowMs < entry.untilMs ? entry.value : undefined;
+  }
+
+  clear(): void {
+    this.#entries.clear();
+  }
+
+  set(credential: string, value: Value, nowMs: number, expiresAtMs = Infinity): void {
+    if (credential.length > VERIFIED_CHARS_MAX) return;
+    const untilMs = Math.min(expiresAtMs, nowMs + VERIFIED_MS_MAX);
+    setBounded(this.#entries, credential, { value, fromMs: nowMs, untilMs }, VERIFIED_MAX);
+  }
+}

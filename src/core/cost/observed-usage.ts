@@ -1,0 +1,40 @@
+import type { Tokens } from "./money.ts";
+
+/** `spend` is in nanos. */
+export interface Cost {
+  readonly tokens?: number;
+  readonly spend?: number;
+}
+
+/** What a response has shown of its cost so far. */
+export interface ObservedUsage {
+  /** An LLM provider's own counts. */
+  readonly usage?: Partial<Tokens>;
+  /** Whether the provider's output count covers all of the output. */
+  readonly isUsageFinal?: boolean;
+  /** An estimate of the output that went by. */
+  readonly outputTokensSeen?: number;
+  /** The answer held the provider's error, and no sign of any work. */
+  readonly isErrorOnly?: boolean;
+  /** From `Sluice-Usage`. */
+  readonly reported?: Cost;
+  /** Some figure was negative, absurd or not a number, and was left out. */
+  readonly hadBadFigure?: boolean;
+}
+
+/** No one response uses more. A larger figure is a fault, and would put a tenant in debt for ever. */
+export const TOKENS_PER_RESPONSE_MAX = 1e9;
+
+export function isTokenCount(value: unknown): value is number {
+  return Number.isInteger(value) && Number(value) >= 0 && Number(value) <= TOKENS_PER_RESPONSE_MAX;
+}
+
+/** A later figure replaces an earlier one. */
+export function mergeObservedUsage(earlier: ObservedUsage, later: ObservedUsage): ObservedUsage {
+  return {
+    ...earlier,
+    ...later,
+    reported: { ...earlier.reported, ...later.reported },
+    hadBadFigure: earlier.hadBadFigure || later.hadBadFigure,
+  };
+}

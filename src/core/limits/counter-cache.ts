@@ -1,0 +1,174 @@
+import { setBounded } from "../../lib/util/bounded-map.ts";
+import { createCounter, takeSnapshot } from "./algorithms/index.ts";
+import { limitKey, WHOLE, type LimitCost, type RateLimit } from "./limit.ts";
+import { MultiRateCounter } from "./multi-rate-counter.ts";
+import { recoverCounter, StoredCounter, type CounterRecord } from "./stored-counter.ts";
+
+export const PARTITIONS_PER_LIMIT_MAX = 1_000_000;
+const CACHED_COUNTERS_MIN = 512;
+/** After a full table's sweep has freed nothing, newcomers do not try again for this long. */
+const SWEEP_INTERVAL_MS = 1000;
+const SWEEPS_PER_DECISION_MAX = 4;
+/**
+ * The partition that newcomers share while a limit's table is full. It is not "*", which storage may
+ * hold from a table of 10,000: every later newcomer would start with that one's spend.
+ */
+const OVERFLOW = "+";
+
+/** Synchronous, so that deciding and charging need no `await` between them. No call's time grows with the table. */
+export interface CounterStore {
+  get(limit: string, partition: string): CounterRecord | undefined;
+  put(limit: string, partition: string, record: CounterRecord, fullAtMs: number): void;
+  count(limit: string): number;
+  /** Looks at the next batch of rows, of one limit or of all, and deletes those that are full again. */
+  deleteFull(nowMs: number, limit?: string): void;
+  deleteLimit(limit: string): void;
+}
+
+/** Whether the storage has room for a new partition of a limit, or for a stored one to grow. */
+export type HasRoom = (limit: RateLimit, isNew: boolean) => boolean;
+
+export interface Claim {
+  readonly limit: RateLimit;
+  readonly account: StoredCounter;
+  amount: number;
+  /** For want of room, the count is that of the overflow partition, or starts from it. */
+  readonly isShared: boolean;
+}
+
+/** The table of partitions: bounded in storage, with those in use kept in memory. */
+export class CounterCache {
+  readonly #store: CounterStore;
+  readonly #partitionsMax: number;
+  readonly #hasRoom: HasRoom;
+  readonly #cached = new Map<string, StoredCounter>();
+  readonly #precharged = new Set<StoredCounter>();
+  /** Accounts of a limit that was reset. A charge that is still open must not write them back. */
+  readonly #forgotten = new WeakSet<StoredCounter>();
+  readonly #sweptInVainAtMs = new Map<string, number>();
+  #cachedMax = CACHED_COUNTERS_MIN;
+
+  constructor(
+    store: CounterStore,
+    partitionsMax: number = PARTITIONS_PER_LIMIT_MAX,
+    hasRoom: HasRoom = () => true,
+  ) {
+    this.#store = store;
+    this.#partitionsMax = partitionsMax;
+    this.#hasRoom = hasRoom;
+  }
+
+  get hasPrecharges(): boolean {
+    return this.#precharged.size > 0;
+  }
+
+  /** Finds the account for each demand. Demands that meet in one account are added up. */
+  claim(limitCosts: readonly LimitCost<RateLimit>[], nowMs: number): Claim[] {
+    if (this.#cached.size > this.#cachedMax) this.#forgetIdle();
+    return this.#claim(limitCosts, nowMs, SWEEPS_PER_DECISION_MAX);
+  }
+
+  endPausedPrecharges(nowMs: number): void {
+    for (const account of this.#precharged) account.endPrechargeIfPaused(nowMs);
+  }
+
+  /** Deletes a batch of the partitions that are full again: only those can go without resetting a limit. */
+  sweep(nowMs: number): void {
+    this.#store.deleteFull(nowMs);
+    this.#forgetIdle();
+  }
+
+  /** Forgets what a limit has spent. Without a key, it forgets all, and leaves the storage to its caller. */
+  forget(key?: string): void {
+    if (key !== undefined) this.#store.deleteLimit(key);
+    for (const [id, account] of this.#cached) {
+      if (key !== undefined && !id.startsWith(`${key} `)) continue;
+      this.#forgotten.add(account);
+      this.#cached.delete(id);
+      this.#precharged.delete(account);
+    }
+  }
+
+  #claim(limitCosts: readonly LimitCost<RateLimit>[], nowMs: number, sweepsLeft: number): Claim[] {
+    const claims = new Map<string, Claim>();
+    const newcomers = new Map<string, number>();
+
+    for (const { limit, partition, amount } of limitCosts) {
+      const key = limitKey(limit);
+      let place = partition;
+      let account = this.#find(key, place, nowMs);
+      if (!account) newcomers.set(key, (newcomers.get(key) ?? 0) + 1);
+      if (place !== WHOLE && !this.#fits(limit, account ? 0 : (newcomers.get(key) ?? 0))) {
+        // Starts again, as the sweep may take accounts that were already found.
+        if (sweepsLeft > 0 && this.#makeRoom(key, nowMs))
+          return this.#claim(limitCosts, nowMs, sweepsLeft - 1);
+        place = OVERFLOW;
+        account = this.#find(key, place, nowMs);
+      }
+      const id = `${key} ${place}`;
+      const claim = claims.get(id);
+      if (claim) claim.amount += amount;
+      else {
+        const opened = account ?? this.#open(limit, place, nowMs);
+        const isInherited = !account && opened.peekAt(limit.rate, nowMs).spent() > 0;
+        const isShared = place === OVERFLOW || isInherited;
+        claims.set(id, { limit, amount, account: opened, isShared });
+      }
+    }
+    return [...claims.values()];
+  }
+
+  #fits(limit: RateLimit, newcomers: number): boolean {
+    if (newcomers === 0) return this.#hasRoom(limit, false);
+    const partitions = this.#store.count(limitKey(limit)) + newcomers;
+    return partitions <= this.#partitionsMax && this.#hasRoom(limit, true);
+  }
+
+  /** Returns whether any partition went. */
+  #makeRoom(key: string, nowMs: number): boolean {
+    if (nowMs - (this.#sweptInVainAtMs.get(key) ?? -Infinity) < SWEEP_INTERVAL_MS) return false;
+    const before = this.#store.count(key);
+    this.#store.deleteFull(nowMs, key);
+    const hasFreed = this.#store.count(key) < before;
+    if (hasFreed) this.#forgetIdle();
+    else setBounded(this.#sweptInVainAtMs, key, nowMs, CACHED_COUNTERS_MIN);
+    return hasFreed;
+  }
+
+  #find(key: string, partition: string, nowMs: number): StoredCounter | undefined {
+    const cached = this.#cached.get(`${key} ${partition}`);
+    if (cached) return cached;
+    const record = this.#store.get(key, partition);
+    if (!record) return undefined;
+    const account = this.#account(key, partition, recoverCounter(record, nowMs));
+    this.#cached.set(`${key} ${partition}`, account);
+    return account;
+  }
+
+  /** A new account joins the table with its first charge, so a refusal leaves nothing behind. */
+  #open(limit: RateLimit, partition: string, nowMs: number): StoredCounter {
+    const key = limitKey(limit);
+    // The newcomer may have spent from the shared partition, so it starts where that one stands.
+    const shared = partition === WHOLE ? undefined : this.#find(key, OVERFLOW, nowMs);
+    const counter =
+      shared?.copyAt(limit.rate, nowMs) ??
+      new MultiRateCounter(takeSnapshot(createCounter(limit.rate, nowMs)));
+    return this.#account(key, partition, counter);
+  }
+
+  #account(key: string, partition: string, counter: MultiRateCounter): StoredCounter {
+    const account: StoredCounter = new StoredCounter(counter, (record, fullAtMs) => {
+      if (this.#forgotten.has(account)) return;
+      this.#store.put(key, partition, record, fullAtMs);
+      this.#cached.set(`${key} ${partition}`, account);
+      if (record.lease) this.#precharged.add(account);
+      else this.#precharged.delete(account);
+    });
+    return account;
+  }
+
+  #forgetIdle(): void {
+    for (const [id, account] of this.#cached) if (account.isIdle) this.#cached.delete(id);
+    this.#cachedMax = Math.max(CACHED_COUNTERS_MIN, 2 * this.#cached.size);
+  }
+}

@@ -1,0 +1,73 @@
+import type { Cost } from "../cost/observed-usage.ts";
+
+/**
+ * A `streams` or `concurrent` limit counts each of these apart from calls. A resumed MCP stream
+ * may carry a call's answer or nothing, so it can share with neither calls nor listeners.
+ */
+export const IDLE_SLOT_POOLS = ["listener", "resumed"] as const;
+
+/** One unit of work in a request. A JSON-RPC batch has several. */
+export interface Call {
+  readonly rpc?: string;
+  readonly tool?: string;
+  readonly model?: string;
+  /** Whether it is work that a route's `reserve` stands for (the default), lesser work, or none. */
+  readonly work?: "full" | "light" | "none";
+  /** What `tokens` and `spend` limits hold for it. Without it, they do not apply. */
+  readonly reserve?: Required<Cost>;
+  /** Set on a control message, which starts no work: what it takes of the allowance for those. */
+  readonly controlCost?: number;
+  /** The allowance covers it, so it takes no request, slot or place in a queue. */
+  readonly isExempt?: boolean;
+  /** Set on a stream that mostly idles, and so must not take a slot that work needs. */
+  readonly slotPool?: (typeof IDLE_SLOT_POOLS)[number];
+}
+
+/** What `when` can ask about a request, apart from its calls. */
+export interface RequestMatch {
+  readonly plan?: string;
+  readonly route?: string;
+  /** In its canonical spelling. */
+  readonly path: string;
+  readonly method: string;
+}
+
+/** What `per` can divide by, apart from the calls. */
+export interface Subject {
+  readonly tenant: string;
+  /** The operator's assignment, as far as it is known, and else `basePlan`. */
+  readonly plan: string;
+  /** From the policy's table, the claim or the default. */
+  readonly basePlan: string;
+  readonly user?: string;
+  /** The id of the caller's API key. */
+  readonly key?: string;
+  /** Present while the key is yet to be confirmed. */
+  readonly keyHash?: string;
+  readonly session?: string;
+  readonly ip?: string;
+}
+
+/** All that the limits know about a request. It is small, because it travels to the object. */
+export interface Descriptor extends Subject, RequestMatch {
+  readonly plan: string;
+  readonly route: string;
+  readonly requestId: string;
+  /** What stands in for `user` in a log, if anything does. */
+  readonly loggedUser?: string;
+  readonly calls: readonly Call[];
+  /** The requests and `concurrent` slots that each call takes. */
+  readonly cost: number;
+  readonly isStream: boolean;
+  /** The same request, in forms for which its `requests` limits were charged already. */
+  readonly paidCalls?: readonly Call[];
+  /** It is to be stored as a job, and run later. */
+  readonly isSubmission?: boolean;
+  /** It would replace a waiter of its own. */
+  readonly supersedes?: boolean;
+  /** The upstream's queue that it goes on to, which may shed it. */
+  readonly lane?: string;
+  /** Below 1, the upstream's quota is short. */
+  readonly refillFactor?: number;
+  readonly lifetimeMs: number;
+}

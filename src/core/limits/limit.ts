@@ -1,0 +1,96 @@
+import type { Rate } from "./algorithms/counter.ts";
+
+export const RATE_METERS = ["requests", "tokens", "spend"] as const;
+export const COUNT_METERS = ["concurrent", "streams", "jobs"] as const;
+export type RateMeter = (typeof RATE_METERS)[number];
+export type CountMeter = (typeof COUNT_METERS)[number];
+export type Meter = RateMeter | CountMeter;
+
+interface NamedLimit {
+  readonly name: string;
+  /** A shadow limit is counted and reported, and never refuses. */
+  readonly shadow: boolean;
+  readonly isPerUser?: boolean;
+  /** What its spend is kept under, if not its name. */
+  readonly account?: string;
+}
+
+export interface RateLimit extends NamedLimit {
+  readonly meter: RateMeter;
+  readonly rate: Rate;
+}
+
+export interface CountLimit extends NamedLimit {
+  readonly meter: CountMeter;
+  readonly slots: number;
+}
+
+export type Limit = RateLimit | CountLimit;
+
+/** The partition of a limit that is not divided. */
+export const WHOLE = "";
+
+/** What one request asks of one partition of one limit. */
+export interface LimitCost<L extends Limit = Limit> {
+  readonly limit: L;
+  readonly partition: string;
+  readonly amount: number;
+}
+
+/** Where a limit stands for one caller. */
+export interface LimitStatus {
+  readonly name: string;
+  readonly meter: Meter;
+  readonly shadow: boolean;
+  readonly limit: number;
+  readonly remaining: number;
+  /** Rates other than balances only, like the two below. */
+  readonly periodMs?: number;
+  /** The wait until `remaining` grows, or 0 when nothing is spent. */
+  readonly refillMs?: number;
+  /** The wait until all that is spent has come back. */
+  readonly fullMs?: number;
+  /** Set while the refill is slowed. */
+  readonly refillFactor?: number;
+}
+
+export interface Violation {
+  readonly name: string;
+  readonly meter: Meter;
+  /** Infinite when waiting cannot help. */
+  readonly waitMs: number;
+  readonly isBalance?: boolean;
+  readonly isPerUser?: boolean;
+}
+
+export function isRateMeter(meter: Meter): meter is RateMeter {
+  return RATE_METERS.some((known) => known === meter);
+}
+
+export function isRateCost(limitCost: LimitCost): limitCost is LimitCost<RateLimit> {
+  return "rate" in limitCost.limit;
+}
+
+export function isCountCost(limitCost: LimitCost): limitCost is LimitCost<CountLimit> {
+  return "slots" in limitCost.limit;
+}
+
+/** The most that a limit could ever admit at once. */
+export function capacityOf(limit: Limit): number {
+  return "rate" in limit ? limit.rate.capacity : limit.slots;
+}
+
+export function partitionKey({ limit, partition }: Omit<LimitCost, "amount">): string {
+  return `${limitKey(limit)} ${partition}`;
+}
+
+/** A decision looks each key up several times, and a string that is built anew is hashed anew. */
+const limitKeys = new WeakMap<Limit, string>();
+
+/** Spend follows a limit's name and meter, through any change of rate or plan. */
+export function limitKey(limit: Limit): string {
+  let key = limitKeys.get(limit);
+  if (key === undefined)
+    limitKeys.set(limit, (key = `${limit.meter}:${limit.account ?? limit.name}`));
+  return key;
+}

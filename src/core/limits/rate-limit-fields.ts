@@ -1,0 +1,47 @@
+import type { LimitStatus, Meter } from "./limit.ts";
+
+/** Structured Fields allow no more digits. */
+const INTEGER_MAX = 999_999_999_999_999;
+
+const seconds = (ms: number): number => Math.min(Math.ceil(ms / 1000), INTEGER_MAX);
+
+/** The draft has no unit for tokens or money. Its integers could not hold a large budget in nanos. */
+const UNITS: Readonly<Record<Meter, { parameter: string; size: number }>> = {
+  requests: { parameter: "", size: 1 },
+  tokens: { parameter: ';qu="tokens"', size: 1 },
+  spend: { parameter: ';qu="micro-spend"', size: 1000 },
+  concurrent: { parameter: ';qu="concurrent-requests"', size: 1 },
+  jobs: { parameter: ';qu="jobs"', size: 1 },
+  streams: { parameter: ';qu="concurrent-requests"', size: 1 },
+};
+
+function inUnits(amount: number, meter: Meter): number {
+  return Math.min(Math.floor(amount / UNITS[meter].size), INTEGER_MAX);
+}
+
+function policyItem({ name, meter, limit, periodMs = 0 }: LimitStatus): string {
+  // A window is whole seconds, so a period such as 2.5 s is stated as the same pace over 5 s.
+  let periods = 1;
+  while ((periodMs * periods) % 1000 !== 0) periods++;
+  const item = `"${name}";q=${inUnits(limit * periods, meter)}${UNITS[meter].parameter}`;
+  return periodMs === 0 ? item : `${item};w=${seconds(periodMs * periods)}`;
+}
+
+/** Draft 12 renamed `r` to `a` and `t` to `w`. A client ignores the pair that it does not know. */
+function stateItem({ name, meter, remaining, refillMs }: LimitStatus): string {
+  const available = inUnits(remaining, meter);
+  if (refillMs === undefined) return `"${name}";r=${available};a=${available}`;
+  const window = seconds(refillMs);
+  return `"${name}";r=${available};t=${window};a=${available};w=${window}`;
+}
+
+/**
+ * Adds the fields of the IETF RateLimit draft to any that the upstream sent. Shadow limits are
+ * left out, as a client would slow down for them.
+ */
+export function appendRateLimitFields(headers: Headers, readings: readonly LimitStatus[]): void {
+  const enforced = readings.filter(({ shadow }) => !shadow);
+  if (enforced.length === 0) return;
+  headers.append("ratelimit-policy", enforced.map(policyItem).join(", "));
+  headers.append("ratelimit", enforced.map(stateItem).join(", "));
+}

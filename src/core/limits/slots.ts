@@ -1,0 +1,53 @@
+import { partitionKey, type CountLimit, type CountMeter, type LimitCost } from "./limit.ts";
+
+/** The slots that one request holds. Each is freed once, however often it is asked. */
+export interface SlotHold {
+  /** Frees the slots of one meter, or all of them. */
+  release(meter?: CountMeter): void;
+}
+
+/** Counts of requests in flight. They live in memory, as the requests do. */
+export class Slots {
+  readonly #taken = new Map<string, number>();
+  readonly #deadlinesMs = new Map<SlotHold, number>();
+  #earliestDeadlineMs = Infinity;
+
+  remaining(limitCost: LimitCost<CountLimit>): number {
+    return Math.max(0, limitCost.limit.slots - (this.#taken.get(partitionKey(limitCost)) ?? 0));
+  }
+
+  /** Each holding has its own deadline, so other traffic cannot keep a lost slot alive. */
+  take(limitCosts: readonly LimitCost<CountLimit>[], deadlineMs: number): SlotHold {
+    let held = limitCosts;
+    const holding: SlotHold = {
+      release: (meter) => {
+        const kept = held.filter(({ limit }) => meter !== undefined && limit.meter !== meter);
+        for (const limitCost of held)
+          if (!kept.includes(limitCost)) this.#add(limitCost, -limitCost.amount);
+        held = kept;
+        if (held.length === 0) this.#deadlinesMs.delete(holding);
+      },
+    };
+    for (const limitCost of limitCosts) this.#add(limitCost, limitCost.amount);
+    this.#deadlinesMs.set(holding, deadlineMs);
+    this.#earliestDeadlineMs = Math.min(this.#earliestDeadlineMs, deadlineMs);
+    return holding;
+  }
+
+  releaseOverdue(nowMs: number): void {
+    if (nowMs < this.#earliestDeadlineMs) return;
+    this.#earliestDeadlineMs = Infinity;
+    for (const [holding, deadlineMs] of this.#deadlinesMs) {
+      if (deadlineMs <= nowMs) holding.release();
+      else this.#earliestDeadlineMs = Math.min(this.#earliestDeadlineMs, deadlineMs);
+    }
+  }
+
+  #add(limitCost: LimitCost, amount: number): void {
+    const key = partitionKey(limitCost);
+    const taken = (this.#taken.get(key) ?? 0) + amount;
+    if (taken < 0) throw new Error(`More slots of ${limitCost.limit.name} were freed than taken`);
+    if (taken === 0) this.#taken.delete(key);
+    else this.#taken.set(key, taken);
+  }
+}

@@ -1,0 +1,23 @@
+import { isRecord, valueAt, type JsonRecord } from "../../../lib/util/json.ts";
+import type { EventReading } from "../llm/inspector.ts";
+import type { UsageGrammar } from "../llm/tally.ts";
+
+export const usage: UsageGrammar = { isCacheApart: true };
+
+export function readEvent(json: JsonRecord, type: unknown): EventReading {
+  switch (type) {
+    case "content_block_start":
+      return { beginsPart: true };
+    case "content_block_delta":
+      return { output: json.delta };
+    case "message_delta":
+      return { isLast: isRecord(json.usage) || Boolean(valueAt(json, "/delta/stop_reason")) };
+    case "message_stop":
+      return { isLast: true };
+    // A whole answer, from a server that cannot stream.
+    case "message":
+      return { output: json.content, isLast: true };
+    default:
+      return { isError: type === "error" };
+  }
+}

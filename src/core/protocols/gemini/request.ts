@@ -1,0 +1,67 @@
+import type { Head } from "../../../lib/http/head.ts";
+import { isRecord, type JsonRecord } from "../../../lib/util/json.ts";
+import type { MemberPath } from "../llm/caps.ts";
+import type { LlmEndpoint } from "../llm/request.ts";
+import { callOf, modelOfResource } from "./paths.ts";
+
+const KINDS = new Map<string, LlmEndpoint["kind"]>([
+  ["generateContent", "generate"],
+  ["streamGenerateContent", "generate"],
+  ["embedContent", "embed"],
+  ["batchEmbedContents", "embed"],
+  ["countTokens", "count"],
+  ["computeTokens", "count"],
+]);
+
+/** Vertex AI embeds text through `:predict`. Its other models answer there without counting tokens. */
+const TEXT_EMBEDDER = /^(?:gemini-|text-?|text-multilingual-)embedding-[\w.@-]+$/;
+
+/** Google's generated clients ask for `$alt=json;enum-encoding=int`. */
+const FORMAT = /^(json|sse)(?:;enum-encoding=int)?$/;
+
+/** Google's APIs can be asked for another format or for some fields only, which would hide the usage. */
+function reshapesAnswer({ url, headers }: Head): boolean {
+  const isHarmless = ([name, value]: [string, string]): boolean =>
+    /^\$?alt$/.test(name)
+      ? FORMAT.test(value)
+      : /^\$(?:prettyPrint|\.xgafv)$/.test(name) || !/^\$|^(?:fields|callback)$/.test(name);
+  return headers.has("x-goog-fieldmask") || ![...url.searchParams].every(isHarmless);
+}
+
+const CONFIGS = ["generationConfig", "generation_config"];
+const CAPS = ["maxOutputTokens", "max_output_tokens"];
+
+/** Of two spellings of one field, a server may keep either, and so drop the cap. */
+function findTwoSpellings(body: JsonRecord, config: unknown): string | undefined {
+  const isTwice = (record: unknown, keys: string[]): boolean =>
+    isRecord(record) && keys.every((key) => key in record);
+  const keys = isTwice(body, CONFIGS) ? CONFIGS : isTwice(config, CAPS) ? CAPS : undefined;
+  return keys && `Send either ${keys.join(" or ")}, not both.`;
+}
+
+export function endpointOf(
+  path: string,
+  head: Head,
+  body: JsonRecord = {},
+): LlmEndpoint | undefined {
+  const call = callOf(path);
+  const embedsText = call?.method === "predict" && TEXT_EMBEDDER.test(call.inPath.model);
+  const kind = embedsText ? "embed" : KINDS.get(call?.method ?? "");
+  if (!call || !kind || reshapesAnswer(head)) return undefined;
+  const { inPath, method, isVertex } = call;
+  // A cap is written under the spellings that the request already uses.
+  const config = CONFIGS.find((key) => key in body) ?? "generationConfig";
+  const settings = body[config];
+  const cap = CAPS.find((key) => isRecord(settings) && key in settings) ?? "maxOutputTokens";
+  const choices = ["candidateCount", "candidate_count"].map((key): MemberPath => [config, key]);
+  const format = head.url.searchParams.get("alt") ?? head.url.searchParams.get("$alt");
+  return {
+    kind,
+    inPath,
+    sizes: kind === "generate" ? { caps: [[config, cap]], choices } : undefined,
+    isStream: method === "streamGenerateContent" && format?.startsWith("sse") === true,
+    ignoresReasoning: isVertex || inPath.model.startsWith("gemini-2"),
+    repeatsModel: (name) => modelOfResource(name) === inPath.model,
+    ambiguity: findTwoSpellings(body, settings),
+  };
+}

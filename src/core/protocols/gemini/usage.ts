@@ -1,0 +1,17 @@
+import { isRecord, valueAt, type JsonRecord } from "../../../lib/util/json.ts";
+import type { EventReading } from "../llm/inspector.ts";
+import type { UsageGrammar } from "../llm/tally.ts";
+
+export const usage: UsageGrammar = { isCacheApart: false };
+
+export function readEvent(json: JsonRecord): EventReading {
+  const candidates = Array.isArray(json.candidates) ? json.candidates.filter(isRecord) : [];
+  return {
+    output: candidates.map(({ content }) => content),
+    choices: candidates.map(({ index, finishReason, finish_reason }) => ({
+      index,
+      isFinished: Boolean(finishReason ?? finish_reason),
+    })),
+    isLast: valueAt(json, "/promptFeedback/blockReason") !== undefined,
+  };
+}

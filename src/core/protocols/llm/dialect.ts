@@ -1,0 +1,101 @@
+import { isWebSocketUpgrade, type Head } from "../../../lib/http/head.ts";
+import { Refusal } from "../../../lib/http/refusal.ts";
+import type { JsonRecord } from "../../../lib/util/json.ts";
+import { STREAM_FAILURES, streamFailureStatus } from "../../streams/failure.ts";
+import { formatEvent, jsonErrorBody, type ErrorFormat, type Protocol } from "../protocol.ts";
+import { BodyScanner } from "./body-scanner.ts";
+import type { RequestGrammar } from "./grammar.ts";
+import { createInspector, type AnswerGrammar } from "./inspector.ts";
+import { replaceQuotaHeaders, type QuotaFields } from "./quota-headers.ts";
+import { isObjectBody, readModelRequest, type LlmEndpoint } from "./request.ts";
+
+/** A refusal or a stream's failure, to be put in a provider's shape. */
+export interface Trouble {
+  readonly status: number;
+  readonly code: string;
+  readonly message: string;
+  readonly requestId: string;
+  readonly fields: JsonRecord;
+}
+
+/** All that differs between LLM providers. */
+export interface Dialect extends AnswerGrammar {
+  /** For a POST to this path, if it can be metered. `body` is absent until it has been read. */
+  endpointOf(path: string, head: Head, body?: JsonRecord): LlmEndpoint | undefined;
+  readonly request: RequestGrammar;
+  errorBody(trouble: Trouble): JsonRecord;
+  /** The name that the provider's SDK wants on an error event. */
+  readonly errorEvent?: string;
+  /** The end of a failed SSE stream, where one event that holds `body` is not enough. */
+  streamError?(body: JsonRecord, trouble: Trouble): string;
+  readonly requestIdHeader?: string;
+  readonly quotaFields?: QuotaFields;
+}
+
+/** A server could end the path at one of these, before the part that was matched. */
+const PATH_CUT = /;|%(?:3b|3f|23|00)/i;
+const NOT_METERED = new Refusal(
+  "no_route",
+  "The gateway does not offer this endpoint, as it cannot meter it.",
+);
+
+function createErrorFormat(dialect: Dialect): ErrorFormat {
+  return {
+    refusal(refusal, requestId) {
+      const { status, code, message } = refusal;
+      const body = dialect.errorBody({
+        status,
+        code,
+        message,
+        requestId,
+        fields: refusal.fields(requestId),
+      });
+      const headers = dialect.requestIdHeader
+        ? { [dialect.requestIdHeader]: requestId }
+        : undefined;
+      return { ...jsonErrorBody(body), headers };
+    },
+    streamError({ failure: code, format, requestId }) {
+      const fields = { code, request_id: requestId };
+      const trouble = {
+        status: streamFailureStatus(code),
+        code,
+        message: STREAM_FAILURES[code],
+        requestId,
+        fields,
+      };
+      const body = dialect.errorBody(trouble);
+      const own = format === "sse" ? dialect.streamError?.(body, trouble) : undefined;
+      return own ?? formatEvent(format, body, dialect.errorEvent);
+    },
+    adjustHeaders: (headers, readings, nowMs) =>
+      replaceQuotaHeaders(headers, readings, dialect.quotaFields, nowMs),
+  };
+}
+
+/** Makes a protocol of a provider's dialect. Every tenant shares the operator's key, so only what can be metered passes. */
+export function llmProtocol(dialect: Dialect): Protocol {
+  const errorFormat = createErrorFormat(dialect);
+  const endpointOf = (head: Head, path: string, body?: JsonRecord): LlmEndpoint | undefined =>
+    head.method === "POST" && !PATH_CUT.test(path)
+      ? dialect.endpointOf(path, head, body)
+      : undefined;
+
+  return {
+    errorFormat,
+    needsBody: (head, _, path) => endpointOf(head, path) !== undefined,
+    describe(head, body, path) {
+      if (isWebSocketUpgrade(head)) return NOT_METERED;
+      const catalog =
+        head.method === "GET" && !PATH_CUT.test(path) && dialect.request.catalogOf(path);
+      if (catalog) return { calls: [{}], stream: "none", catalog, errorFormat };
+      const endpoint = endpointOf(head, path, isObjectBody(body) ? body.value : undefined);
+      if (!endpoint) return NOT_METERED;
+      if (!isObjectBody(body)) return new Refusal("bad_request", "The body must be a JSON object.");
+      const request = readModelRequest(body, path, endpoint, dialect.request);
+      return request instanceof Refusal ? request : { ...request, errorFormat };
+    },
+    createInspector: (_, { hidesUsage = false }) => createInspector(dialect, hidesUsage),
+    createBodyScanner: () => new BodyScanner(dialect.usage),
+  };
+}

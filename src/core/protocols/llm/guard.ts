@@ -1,0 +1,75 @@
+import { asName, isRecord, type JsonRecord } from "../../../lib/util/json.ts";
+import { NAME_CHARS_MAX } from "../../../lib/util/names.ts";
+import type { Finding, FindingKind } from "../protocol.ts";
+import { effectOf, isSet, nameIn, type Effect, type RequestGrammar } from "./grammar.ts";
+
+/** Of each kind. One more, which no plan or `allow` can name, stands for the rest. */
+export const FINDINGS_MAX = 1000;
+
+/** Each distinct finding once. They outlive the parsed body, so their number and size are bounded. */
+class Findings {
+  readonly #byKind = new Map<FindingKind, Map<string, Finding>>();
+
+  add({ kind, name, value }: Finding): void {
+    const known = this.#byKind.get(kind) ?? new Map<string, Finding>();
+    this.#byKind.set(kind, known);
+    const finding = {
+      kind,
+      name: name.slice(0, NAME_CHARS_MAX),
+      value: value !== undefined && value.length <= NAME_CHARS_MAX ? value : undefined,
+    };
+    if (known.size < FINDINGS_MAX) known.set(`${finding.name}\n${finding.value}`, finding);
+    else known.set("", { kind, name: `more than ${FINDINGS_MAX} names` });
+  }
+
+  /** A member may name one thing or a list of them, each as text or as an object. */
+  addMember(effect: Effect, name: string, value: unknown): void {
+    if (effect === "harmless" || effect === "freeForm") return;
+    for (const item of [value].flat()) {
+      const named = isRecord(item) ? item[effect === "model" ? "model" : "id"] : item;
+      if (isSet(item)) this.add({ kind: effect, name, value: asName(named) });
+    }
+  }
+
+  list(): Finding[] {
+    return [...this.#byKind.values()].flatMap((known) => [...known.values()]);
+  }
+}
+
+/** A number or a boolean cannot name a model or anything stored. */
+function isInert(value: unknown): boolean {
+  return value === null || typeof value === "number" || typeof value === "boolean";
+}
+
+/**
+ * Finds all in a request that is not known to be harmless, in time linear in its size.
+ * Whether it may pass is for its route and plan to say.
+ */
+export function inspectRequest(body: JsonRecord, grammar: RequestGrammar): Finding[] {
+  const findings = new Findings();
+
+  function visitMembers(parent: JsonRecord, within: string): void {
+    const isBody = parent === body;
+    for (const [key, value] of Object.entries(parent)) {
+      const name = nameIn(grammar, key);
+      const rule = (isBody ? grammar.fields : grammar.members).get(name);
+      const effect = effectOf(rule, { value, parent, within });
+      if (effect !== undefined) findings.addMember(effect, key, value);
+      else if (isBody && !isInert(value)) findings.add({ kind: "unknown", name: key });
+      if (effect !== "freeForm") visit(value, name);
+    }
+  }
+
+  function visit(value: unknown, within: string): void {
+    if (Array.isArray(value)) for (const item of value) visit(item, within);
+    if (!isRecord(value)) return;
+    for (const type of grammar.toolTypesOf(value, within))
+      findings.addMember(grammar.tools.get(nameIn(grammar, type)) ?? "unknown", type, true);
+    const implied = grammar.impliedBy?.(value, within);
+    if (implied) findings.add(implied);
+    visitMembers(value, within);
+  }
+
+  visitMembers(body, "");
+  return findings.list();
+}

@@ -1,0 +1,143 @@
+import { JSON_DEPTH_MAX } from "../../../lib/http/json-body.ts";
+import { toText } from "../../../lib/util/bytes.ts";
+import { isRecord, parseJson, type JsonRecord } from "../../../lib/util/json.ts";
+import { readEvent, type StreamEvent } from "../../streams/event.ts";
+import type { Findings, Inspector } from "../../streams/pipeline.ts";
+import { LOSSLESS } from "../../streams/rules.ts";
+import { CHOICES_MAX } from "./caps.ts";
+import { estimateTokens } from "./estimate.ts";
+import { redactErrorEvent } from "./provider-error.ts";
+import { UsageTally, type UsageGrammar } from "./tally.ts";
+import { ENVELOPES, slotOf } from "./usage-reports.ts";
+
+/** What one event of a stream says, apart from its usage. */
+export interface EventReading {
+  /** The part that holds newly generated text. */
+  readonly output?: unknown;
+  /** It opens a part of the answer. */
+  readonly beginsPart?: boolean;
+  /** The answer is complete. */
+  readonly isLast?: boolean;
+  /** The answer ends on the provider's own error. An `error` member says so in every protocol. */
+  readonly isError?: boolean;
+  /** The choices that it is about. The answer is also complete once each has finished. */
+  readonly choices?: readonly { readonly index: unknown; readonly isFinished: boolean }[];
+  /** It carries nothing but usage. */
+  readonly isUsageOnly?: boolean;
+}
+
+/** How one provider's answers are to be read. */
+export interface AnswerGrammar {
+  readonly usage: UsageGrammar;
+  /** `type` is the JSON's own, or else the event's name. */
+  readEvent(json: JsonRecord, type: unknown): EventReading;
+}
+
+const NOT_OUTPUT = new Set(["role", "type", "id", "data", "signature", "thoughtSignature"]);
+const DONE = "[DONE]";
+const DATA_FIELD = /^\s*(?:data:\s*)*/i;
+const OTHER_LINE = /^(?:(?:event|id|retry)?:|\s*$)/;
+
+function countOutput(output: unknown, depth = 0): number {
+  if (typeof output === "string") return estimateTokens(output);
+  if (typeof output !== "object" || output === null || depth > JSON_DEPTH_MAX) return 0;
+  const parts = Object.entries(output).filter(([key]) => !NOT_OUTPUT.has(key));
+  return parts.reduce((sum, [, part]) => sum + countOutput(part, depth + 1), 0);
+}
+
+function parseData(text: string): unknown {
+  const data = text.replace(DATA_FIELD, "").trimEnd();
+  return data === DONE ? DONE : parseJson(data);
+}
+
+/**
+ * The JSON values in an event, with `undefined` for a line that is none. There is one, unless a
+ * server sends a list, JSON without `data:`, or events without a blank line between them.
+ */
+function valuesOf(event: StreamEvent): unknown[] {
+  if (event.json !== undefined) return [event.json].flat();
+  const text = toText(event.bytes);
+  const whole = parseData(text);
+  if (whole !== undefined) return [whole].flat();
+  const lines = text.split(/[\r\n]+/).filter((line) => !OTHER_LINE.test(line));
+  return lines.map(parseData);
+}
+
+/** The answer itself, where a platform has wrapped it. */
+function unwrap(json: JsonRecord): JsonRecord {
+  if (json.type ?? json.choices ?? json.candidates) return json;
+  const wrapped = ENVELOPES.map((key) => json[key]).filter(isRecord);
+  return wrapped.find((it) => it.choices ?? it.candidates) ?? json;
+}
+
+/** Follows an LLM's stream for its usage and its end. */
+class AnswerInspector implements Inspector {
+  readonly #grammar: AnswerGrammar;
+  readonly #hidesUsage: boolean;
+  readonly #metrics: UsageTally;
+  readonly #finished = new Map<number, boolean>();
+  #isDone = false;
+  #hasEnded = false;
+  #endsOnUsage = false;
+
+  constructor(grammar: AnswerGrammar, hidesUsage: boolean) {
+    this.#grammar = grammar;
+    this.#hidesUsage = hidesUsage;
+    this.#metrics = new UsageTally(grammar.usage);
+  }
+
+  inspect(event: StreamEvent): ReturnType<Inspector["inspect"]> {
+    const values = valuesOf(event);
+    this.#isDone ||= values.includes(DONE);
+    this.#metrics.hasError ||= event.name === "error";
+    const readings = values.filter(isRecord).map((json) => this.#read(json, event.name));
+    const isUsageOnly = values.length === 1 && readings[0]?.isUsageOnly === true;
+    if (this.#hidesUsage && isUsageOnly) return { kind: "hidden" };
+    // Google sends an error in the middle of a stream as bare JSON.
+    const isBare = event.data === undefined;
+    const bytes = redactErrorEvent(isBare ? readEvent(event.bytes, "ndjson") : event);
+    return bytes ? { ...LOSSLESS, bytes } : LOSSLESS;
+  }
+
+  isWhole(event: StreamEvent): boolean {
+    const last = valuesOf(event).at(-1);
+    return last === DONE || isRecord(last);
+  }
+
+  /** The SDKs take any clean close for a finished answer, and read nothing behind `[DONE]`. */
+  mayEndOn(rest: string): boolean {
+    return this.#isDone || (this.#isComplete && rest === "");
+  }
+
+  findings(): Findings {
+    return { evidence: this.#metrics.evidence(this.#isComplete) };
+  }
+
+  get #isComplete(): boolean {
+    if (this.#isDone || this.#hasEnded || this.#endsOnUsage || this.#metrics.hasError) return true;
+    return this.#finished.size > 0 && [...this.#finished.values()].every(Boolean);
+  }
+
+  #read(json: JsonRecord, name: string | undefined): EventReading {
+    const metrics = this.#metrics;
+    const reading = this.#grammar.readEvent(unwrap(json), json.type ?? name);
+    const outputTokens = countOutput(reading.output);
+    metrics.seeOutput(outputTokens);
+    metrics.note(json);
+    metrics.hasBegun ||= reading.beginsPart === true;
+    metrics.hasError ||= reading.isError === true;
+    for (const { index, isFinished } of reading.choices?.slice(0, CHOICES_MAX) ?? []) {
+      const slot = slotOf(index);
+      this.#finished.set(slot, isFinished || this.#finished.get(slot) === true);
+    }
+    this.#hasEnded ||= reading.isLast === true;
+    // Some servers open with such an event too.
+    if (reading.isUsageOnly) this.#endsOnUsage = metrics.hasTokens || this.#finished.size > 0;
+    else if (outputTokens > 0) this.#endsOnUsage = false;
+    return reading;
+  }
+}
+
+export function createInspector(grammar: AnswerGrammar, hidesUsage: boolean): Inspector {
+  return new AnswerInspector(grammar, hidesUsage);
+}

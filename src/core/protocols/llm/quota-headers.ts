@@ -1,0 +1,30 @@
+import type { LimitStatus } from "../../limits/limit.ts";
+
+/** These describe the operator's account at the provider, which is none of a tenant's business. */
+export const PROVIDER_QUOTA =
+  /^(?:x-ratelimit-|anthropic-ratelimit-|anthropic-priority-|ratelimit(?:$|-))/;
+
+export type QuotaFields = (
+  reading: LimitStatus,
+  nowMs: number,
+) => Record<string, string | undefined>;
+
+/** Replaces the provider's quota headers with the tenant's tightest request and token limits. */
+export function replaceQuotaHeaders(
+  headers: Headers,
+  readings: readonly LimitStatus[],
+  fieldsOf: QuotaFields | undefined,
+  nowMs: number,
+): void {
+  const providers = [...headers.keys()].filter((name) => PROVIDER_QUOTA.test(name));
+  for (const name of providers) headers.delete(name);
+
+  for (const meter of ["requests", "tokens"]) {
+    const [tightest] = readings
+      .filter((reading) => reading.meter === meter && !reading.shadow)
+      .toSorted((a, b) => a.remaining - b.remaining);
+    for (const [name, value] of Object.entries((tightest && fieldsOf?.(tightest, nowMs)) ?? {})) {
+      if (value !== undefined) headers.set(name, value);
+    }
+  }
+}

@@ -1,0 +1,115 @@
+import type { JsonBody } from "../../../lib/http/json-body.ts";
+import { setMember } from "../../../lib/http/json-edit.ts";
+import { refuseMiscasedKey } from "../../../lib/http/miscased.ts";
+import { Refusal } from "../../../lib/http/refusal.ts";
+import { asName, isRecord, type JsonRecord } from "../../../lib/util/json.ts";
+import type { Description, Finding, Generation } from "../protocol.ts";
+import { memberAt, readOutputSize, type OutputSize, type SizeFields } from "./caps.ts";
+import { nameIn, type RequestGrammar } from "./grammar.ts";
+import { inspectRequest } from "./guard.ts";
+import { estimateInput } from "./input.ts";
+import type { ModelInPath } from "./paths.ts";
+
+/** Where one endpoint keeps what the gateway must know. */
+export interface LlmEndpoint {
+  /** `count` only counts tokens, which is free. `embed` has no output. */
+  readonly kind: "generate" | "embed" | "count";
+  readonly inPath?: ModelInPath;
+  readonly sizes?: SizeFields;
+  /** Whether a streamed answer has usage only if `stream_options` asks for it. */
+  readonly mustAskForUsage?: boolean;
+  /** Set where the path says whether the answer streams. */
+  readonly isStream?: boolean;
+  /** How many prompts are each given the request's choices. */
+  readonly prompts?: number;
+  /** Set where sealed reasoning does not count as input, even within its own turn. */
+  readonly ignoresReasoning?: boolean;
+  /** Whether a model's name in the body only repeats the one in the path. */
+  repeatsModel?(name: string): boolean;
+  /** Why a server could read the body differently than the gateway. */
+  readonly ambiguity?: string;
+}
+
+const ASK_FOR_USAGE = ["stream_options", "include_usage"];
+
+function refuseAmbiguity(
+  body: JsonRecord,
+  { sizes, ambiguity }: LlmEndpoint,
+  grammar: RequestGrammar,
+): Refusal | undefined {
+  if (ambiguity !== undefined) return new Refusal("bad_request", ambiguity);
+  // Some servers take "true" or 1 for true, and would stream without being asked for usage.
+  if (typeof (body.stream ?? false) !== "boolean") {
+    return new Refusal("bad_request", "stream must be true or false.");
+  }
+  const { caps = [], otherCaps = [], floors = [], choices = [] } = sizes ?? {};
+  const sizeKeys = [caps, otherCaps, floors, choices].flat(2);
+  const read = ["model", "stream", "stream_options", "background", ...sizeKeys, ...grammar.prompt];
+  const unknown = Object.entries(body).filter(([key]) => !grammar.fields.has(nameIn(grammar, key)));
+  return refuseMiscasedKey(Object.fromEntries(unknown), read);
+}
+
+function createRewrite(
+  { enforce }: OutputSize,
+  path: string,
+  inPath: ModelInPath | undefined,
+  asksForUsage: boolean,
+): Generation["rewrite"] {
+  return (text, { model, outputCap, capField }) => {
+    let body = asksForUsage ? setMember(text, ASK_FOR_USAGE, true) : text;
+    if (model !== undefined && !inPath) body = setMember(body, ["model"], model);
+    body = enforce(body, outputCap, capField);
+    return {
+      path: model === undefined || !inPath ? path : inPath.withModel(model),
+      body: body === text ? undefined : body,
+    };
+  };
+}
+
+function findingsOf(body: JsonRecord, endpoint: LlmEndpoint, grammar: RequestGrammar): Finding[] {
+  return inspectRequest(body, grammar).filter(
+    ({ kind, value = "" }) => kind !== "model" || !endpoint.repeatsModel?.(value),
+  );
+}
+
+/** Reads what the limits and the reservation need from an LLM request. */
+export function readModelRequest(
+  json: JsonBody<JsonRecord>,
+  path: string,
+  endpoint: LlmEndpoint,
+  grammar: RequestGrammar,
+): Omit<Description, "errorFormat"> | Refusal {
+  const body = json.value;
+  const ambiguity = refuseAmbiguity(body, endpoint, grammar);
+  if (ambiguity) return ambiguity;
+  const model = endpoint.inPath?.model ?? body.model;
+  if (typeof model !== "string" || model === "") {
+    return new Refusal("bad_request", "The request must name its model, as text.");
+  }
+  const findings = findingsOf(body, endpoint, grammar);
+  if (endpoint.kind === "count") return { calls: [{ model }], stream: "none", findings };
+
+  const { sizes = { caps: [] } } = endpoint;
+  const size = readOutputSize(body, sizes);
+  if (size instanceof Refusal) return size;
+
+  const isStream = endpoint.isStream ?? body.stream === true;
+  const asksForUsage =
+    isStream && endpoint.mustAskForUsage === true && memberAt(body, ASK_FOR_USAGE) !== true;
+  const generation: Generation = {
+    model,
+    inputTokens: estimateInput(json, model, grammar, endpoint.ignoresReasoning === true),
+    outputCap: size.cap,
+    takesCap: sizes.caps.length > 0,
+    choices: endpoint.kind === "embed" ? 0 : size.choices * (endpoint.prompts ?? 1),
+    thinkingTokens: Number(asName(memberAt(body, ["thinking", "budget_tokens"]))) || 0,
+    runsInBackground: body.background === true,
+    hidesUsage: asksForUsage,
+    rewrite: createRewrite(size, path, endpoint.inPath, asksForUsage),
+  };
+  return { calls: [{ model }], stream: isStream ? "announced" : "none", findings, generation };
+}
+
+export function isObjectBody(body: JsonBody | undefined): body is JsonBody<JsonRecord> {
+  return isRecord(body?.value);
+}

@@ -1,0 +1,126 @@
+import type { JsonRecord } from "../../../lib/util/json.ts";
+import { totalTokens, type Tokens } from "../../cost/money.ts";
+import type { ObservedUsage } from "../../cost/observed-usage.ts";
+import { mergeCounts, readCounts, toTokens, type Counts } from "./counts.ts";
+import { findReports } from "./usage-reports.ts";
+
+/** How one provider's figures are to be taken. */
+export interface UsageGrammar {
+  /** Whether `input_tokens` leaves out what was read from the cache or written to it. */
+  readonly isCacheApart: boolean;
+}
+
+type Usage = Partial<Tokens>;
+
+const NO_TOKENS: Tokens = { input: 0, cached: 0, cacheWrite: 0, output: 0 };
+
+function add(a: Usage, b: Usage): Tokens {
+  const sum = (kind: keyof Tokens): number => (a[kind] ?? 0) + (b[kind] ?? 0);
+  return {
+    input: sum("input"),
+    cached: sum("cached"),
+    cacheWrite: sum("cacheWrite"),
+    output: sum("output"),
+  };
+}
+
+const inputOf = (usage: Usage): number => totalTokens(add({ ...usage, output: 0 }, {}));
+
+/** `other` supplies the input or the output where `usage` has none. */
+function fillIn(usage: Usage, other: Usage): Usage {
+  const keepsInput = inputOf(usage) > 0 || other.input === undefined;
+  return {
+    ...(keepsInput ? usage : other),
+    output: usage.output || (other.output ?? usage.output),
+  };
+}
+
+/** Follows the usage of one response, through its body or through each of its events. */
+export class UsageTally {
+  /** The provider has said that the call failed. */
+  hasError = false;
+  /** The provider has begun a part of the answer, though none of it may show. */
+  hasBegun = false;
+  readonly #grammar: UsageGrammar;
+  #answer: Counts = {};
+  #metrics: Counts = {};
+  readonly #choices = new Map<number, Counts>();
+  #extras = NO_TOKENS;
+  #usage: Usage | undefined;
+  #hadBadFigure = false;
+  /** An estimate of all the output that went by. */
+  #seenTokens = 0;
+  /** What that was at the last report, and at the last one that raised the output. */
+  #seenAtReport = 0;
+  #seenAtRise = 0;
+
+  constructor(grammar: UsageGrammar) {
+    this.#grammar = grammar;
+  }
+
+  /** Comes before the `note` of the same event. */
+  seeOutput(tokens: number): void {
+    this.#seenTokens += tokens;
+  }
+
+  note(json: JsonRecord): void {
+    const { answer, choices, metrics, extras, hasError } = findReports(json);
+    this.hasError ||= hasError;
+    let hasFigures = false;
+    const merge = (earlier: Counts, report: unknown): Counts => {
+      const counts = readCounts(report, () => (this.#hadBadFigure = true));
+      hasFigures ||= Object.keys(counts).length > 0;
+      return mergeCounts(earlier, counts);
+    };
+    this.#answer = answer.reduce<Counts>(merge, this.#answer);
+    this.#metrics = metrics.reduce<Counts>(merge, this.#metrics);
+    for (const [slot, report] of choices)
+      this.#choices.set(slot, merge(this.#choices.get(slot) ?? {}, report));
+    if (hasFigures) this.#review();
+
+    // Each list of them repeats those before it.
+    const extra = extras.map((it) => this.#toTokens(merge({}, it))).reduce<Tokens>(add, NO_TOKENS);
+    if (totalTokens(extra) > totalTokens(this.#extras)) this.#extras = extra;
+  }
+
+  /** Whether a report has counted anything. */
+  get hasTokens(): boolean {
+    return totalTokens(add(this.#usage ?? {}, this.#extras)) > 0;
+  }
+
+  /** `isComplete` says that the provider has nothing more to send. */
+  evidence(isComplete: boolean): ObservedUsage {
+    const seen = this.#seenTokens;
+    const output = this.#usage?.output ?? 0;
+    const usage =
+      totalTokens(this.#extras) > 0 ? add(this.#usage ?? {}, this.#extras) : this.#usage;
+    // Text may trail the last report. Far more of it shows that the report was an opening one.
+    const isCovered = this.#seenAtReport === seen || 2 * output >= seen;
+    const isUnused = seen === 0 && !this.hasBegun && !this.hasTokens;
+    return {
+      usage,
+      isUsageFinal: isComplete && usage !== undefined && isCovered,
+      outputTokensSeen: Math.ceil(this.#seenAtRise > 0 ? output + seen - this.#seenAtRise : seen),
+      isErrorOnly: this.hasError && isUnused,
+      hadBadFigure: this.#hadBadFigure,
+    };
+  }
+
+  #toTokens(counts: Counts): Usage {
+    return toTokens(counts, this.#grammar.isCacheApart);
+  }
+
+  #review(): void {
+    const choices = [...this.#choices.values()].map((counts) => this.#toTokens(counts));
+    const outputs = choices.flatMap(({ output }) => output ?? []);
+    const ofChoices = {
+      ...choices.reduce(fillIn, {}),
+      output: outputs.length > 0 ? outputs.reduce((a, b) => a + b) : undefined,
+    };
+    const sources = [this.#toTokens(this.#answer), ofChoices, this.#toTokens(this.#metrics)];
+    const usage = sources.reduce(fillIn);
+    if ((usage.output ?? 0) > (this.#usage?.output ?? 0)) this.#seenAtRise = this.#seenTokens;
+    this.#seenAtReport = this.#seenTokens;
+    this.#usage = usage;
+  }
+}

@@ -1,0 +1,91 @@
+import { asName, isRecord, valueAt, type JsonRecord } from "../../../lib/util/json.ts";
+import { CHOICES_MAX } from "./caps.ts";
+
+/** The members that events, and some platforms' own APIs, wrap an answer in. */
+export const ENVELOPES = ["response", "message", "delta", "result", "data"];
+/** Where an answer keeps its usage. */
+const USAGE_KEYS = ["usageMetadata", "usage_metadata", "usage"];
+/** Measurements by llama.cpp and by Bedrock, which give counts too. */
+const METRICS_KEYS = ["timings", "amazon-bedrock-invocationMetrics"];
+/** These iterations of an Anthropic answer are in its totals. Compaction and advisors are not. */
+const COUNTED_ITERATIONS = new Set<unknown>(["message", "fallback_message"]);
+/** The longest list in an answer that counts: Vertex AI embeds this many texts in one call. */
+export const LIST_ITEMS_MAX = 250;
+
+/** The members of a JSON value that matter. `true` keeps a member whole, and `*` is any item of a list. */
+export interface Shape {
+  readonly [key: string]: Shape | true;
+}
+
+const all = (keys: string[], shape: Shape | true): Shape =>
+  Object.fromEntries(keys.map((key) => [key, shape]));
+
+const ANSWER: Shape = {
+  ...all([...USAGE_KEYS, ...METRICS_KEYS], true),
+  ...all(["tool_usage", "prompt_eval_count", "eval_count", "error"], true),
+  x_groq: { usage: true },
+  predictions: { "*": { embeddings: { statistics: true } } },
+  meta: { billed_units: true },
+  choices: { "*": { index: true, usage: true, delta: { usage: true } } },
+};
+
+/** All that `findReports` reads. */
+export const REPORTS_SHAPE: Shape = { ...ANSWER, ...all(ENVELOPES, ANSWER) };
+
+/** What one JSON value says of usage. No report has been checked yet. */
+export interface Reports {
+  /** For the whole answer. */
+  readonly answer: unknown[];
+  /** Each counts the prompt, and the output of its choice alone. */
+  readonly choices: [slot: number, usage: unknown][];
+  /** For the whole answer, from a place that is not meant for billing. */
+  readonly metrics: unknown[];
+  /** Work that is billed on top, such as a hosted tool's own model. */
+  readonly extras: unknown[];
+  hasError: boolean;
+}
+
+/** A choice's number, within a bound. */
+export function slotOf(index: unknown): number {
+  return (Number(asName(index)) >>> 0) % CHOICES_MAX;
+}
+
+const isPresent = (value: unknown): boolean => value !== undefined && value !== null;
+const recordsOf = (list: unknown): JsonRecord[] =>
+  Array.isArray(list) ? list.filter(isRecord) : [];
+
+/** Vertex AI counts each text that it embeds, and gives no total. */
+function embeddedTokens({ predictions }: JsonRecord): number {
+  return recordsOf(predictions)
+    .map((prediction) => Number(asName(valueAt(prediction, "/embeddings/statistics/token_count"))))
+    .reduce((sum, count) => sum + (count > 0 ? count : 0), 0);
+}
+
+function addReports(reports: Reports, answer: JsonRecord): void {
+  const { x_groq: groq, meta, tool_usage: tools, usage, prompt_eval_count, eval_count } = answer;
+  const whole = [isRecord(groq) ? groq.usage : undefined, ...USAGE_KEYS.map((key) => answer[key])];
+  reports.answer.push(...whole.filter(isPresent));
+  if (isRecord(meta) && isRecord(meta.billed_units)) reports.answer.push(meta.billed_units);
+  const embedded = embeddedTokens(answer);
+  if (embedded > 0) reports.answer.push({ prompt_tokens: embedded, total_tokens: embedded });
+  if (isPresent(prompt_eval_count ?? eval_count))
+    reports.metrics.push({ prompt_eval_count, eval_count });
+  reports.metrics.push(...METRICS_KEYS.map((key) => answer[key]).filter(isRecord));
+
+  for (const choice of recordsOf(answer.choices).slice(0, CHOICES_MAX)) {
+    const own = choice.usage ?? (isRecord(choice.delta) ? choice.delta.usage : undefined);
+    if (isPresent(own)) reports.choices.push([slotOf(choice.index), own]);
+  }
+  for (const tool of recordsOf(isRecord(tools) && Object.values(tools))) reports.extras.push(tool);
+  for (const iteration of recordsOf(usage && valueAt(usage, "/iterations")))
+    if (!COUNTED_ITERATIONS.has(iteration.type)) reports.extras.push(iteration);
+  reports.hasError ||= Boolean(answer.error);
+}
+
+/** Looks only where servers put usage, and never in what a model or a caller wrote. */
+export function findReports(json: JsonRecord): Reports {
+  const reports: Reports = { answer: [], choices: [], metrics: [], extras: [], hasError: false };
+  for (const answer of recordsOf([...ENVELOPES.map((key) => json[key]), json]))
+    addReports(reports, answer);
+  return reports;
+}

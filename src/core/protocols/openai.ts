@@ -1,0 +1,30 @@
+import { llmProtocol, type Trouble } from "./llm/dialect.ts";
+import { request } from "./openai/fields.ts";
+import { endpointOf } from "./openai/request.ts";
+import { readEvent, usage } from "./openai/usage.ts";
+import { formatEvent } from "./protocol.ts";
+
+function errorType({ status, code }: Trouble): string {
+  if (code === "balance_exhausted") return "insufficient_quota";
+  if (status === 429) return "rate_limit_error";
+  return status >= 500 ? "server_error" : "invalid_request_error";
+}
+
+/** OpenAI's API, Azure's deployment paths, and the servers that copy them. */
+export const openai = llmProtocol({
+  endpointOf,
+  request,
+  usage,
+  readEvent,
+  errorBody: (trouble) => ({
+    error: { message: trouble.message, type: errorType(trouble), param: null, ...trouble.fields },
+  }),
+  // Most clients raise on `error`. Those that go by the Responses API's types need its own members.
+  streamError: (body, { code, message }) =>
+    formatEvent("sse", { ...body, type: "error", code, message, param: null, sequence_number: 0 }),
+  quotaFields: ({ meter, limit, remaining, fullMs }) => ({
+    [`x-ratelimit-limit-${meter}`]: String(limit),
+    [`x-ratelimit-remaining-${meter}`]: String(remaining),
+    [`x-ratelimit-reset-${meter}`]: fullMs === undefined ? undefined : `${fullMs / 1000}s`,
+  }),
+});

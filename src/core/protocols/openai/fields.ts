@@ -1,0 +1,181 @@
+import { asName, isRecord, valueAt, type JsonRecord } from "../../../lib/util/json.ts";
+import {
+  COMPATIBLE_FIELDS,
+  COMPATIBLE_MEMBERS,
+  COMPATIBLE_TOOLS,
+  toolTypesOf,
+} from "../llm/compatible.ts";
+import {
+  dataOrAddress,
+  each,
+  isSet,
+  words,
+  type Effect,
+  type Media,
+  type Member,
+  type RequestGrammar,
+  type Rule,
+} from "../llm/grammar.ts";
+import { catalogOf } from "../llm/paths.ts";
+import type { Finding } from "../protocol.ts";
+
+const PROMPT = words(`messages input instructions prompt suffix tools functions response_format text
+  prediction documents chat_template chat_template_kwargs previous_input_messages`);
+
+/** An object with an `id` stands for a stored prompt, voice or recording. */
+const storedIfId = ({ value }: Member): Effect =>
+  isSet(valueAt(value, "/id")) ? "state" : "harmless";
+
+const fields = new Map<string, Rule>([
+  ...PROMPT.map((name): [string, Rule] => [name, "harmless"]),
+  ...COMPATIBLE_FIELDS,
+
+  ...each(
+    "harmless",
+    `betas dimensions echo encoding_format frequency_penalty function_call include logprobs
+    moderation parallel_tool_calls personality presence_penalty prompt_cache_key reasoning_effort
+    safety_identifier seed stop store stream stream_options temperature tool_choice top_logprobs
+    top_p truncation verbosity`,
+  ),
+  ...each("freeForm", "client_metadata logit_bias metadata"),
+  ...each(
+    "price",
+    `audio context_management max_tool_calls modalities multi_agent prompt_cache_options
+    prompt_cache_retention reasoning service_tier web_search_options`,
+  ),
+  ...each("state", "background conversation previous_response_id"),
+  ["prompt", storedIfId],
+  // OpenRouter reads a stored preset from the model's name.
+  ["model", ({ value }) => (asName(value)?.includes("@preset/") ? "state" : "harmless")],
+  // vLLM stores a response under this id, over any other that has it.
+  ["request_id", ({ parent }) => ("input" in parent ? "state" : "harmless")],
+
+  // Azure
+  ...each("freeForm", "user_security_context"),
+  ...each("state", "agent agent_reference data_sources"),
+  // Google's own options. Some routers merge any other into the body, unseen by the gateway.
+  ...each("harmless", "google"),
+  [
+    "extra_body",
+    ({ value }) =>
+      isRecord(value) && Object.keys(value).every((key) => key === "google")
+        ? "harmless"
+        : "unknown",
+  ],
+  // Alibaba, Cerebras, DeepSeek, Groq, Mistral, Perplexity, Together, Voyage, xAI and Z.ai
+  ...each(
+    "harmless",
+    `citation_options clear_thinking context_length_exceeded_behavior exclude_domains
+    include_domains input_type last_updated_after_filter last_updated_before_filter output_dtype
+    prompt_mode reasoning_history search_after_date_filter search_before_date_filter
+    search_domain_filter search_language_filter search_recency_filter search_settings thinking
+    translation_options truncate user_id`,
+  ),
+  ...each("price", "compound_custom enable_search search_mode search_options search_parameters"),
+  ...each("unmetered", "safety_model"),
+]);
+
+/** Moderation is free, and an image tool's model is found with the tool. */
+function model({ value, parent, within }: Member): Effect {
+  const isModeration = within === "moderation" && asName(value)?.includes("moderation");
+  return isModeration || isImageTool(parent, within) ? "harmless" : "model";
+}
+
+function isImageTool(part: JsonRecord, within: string): boolean {
+  return within === "tools" && part.type === "image_generation";
+}
+
+const MEDIA = new Map<unknown, Media>([
+  ...words("image_url input_image computer_screenshot image_generation_call image_embeds").map(
+    (type): [string, Media] => [type, "image"],
+  ),
+  ["input_audio", "audio"],
+  ["audio_url", "audio"],
+  ...words("file input_file document_url video_url input_video").map((type): [string, Media] => [
+    type,
+    "file",
+  ]),
+]);
+
+const members = new Map<string, Rule>([
+  ...COMPATIBLE_MEMBERS,
+  ...each(
+    "freeForm",
+    `annotations arguments attributes env headers input_schema logprobs metadata output_schema
+    schema variables`,
+  ),
+  ...each(
+    "state",
+    `cached_content collection_ids comparison_response_id container_id file_id file_ids knowledge_id
+    project_connection_id skill_id tunnel_id vector_store_ids`,
+  ),
+  ...each(storedIfId, "audio voice"),
+  ...each(dataOrAddress, "audio_url document_url file_url image_url video_url"),
+  ["url", (member) => (member.within.endsWith("_url") ? dataOrAddress(member) : "harmless")],
+  ["container", (member) => (isRecord(member.value) ? storedIfId(member) : "state")],
+  // vLLM finds an attachment in its cache by this, whoever sent it.
+  ["uuid", ({ parent }) => (MEDIA.has(parent.type) ? "state" : "harmless")],
+  ["model", model],
+  ["ttl", "price"],
+]);
+
+const tools = new Map<string, Effect>([
+  ...COMPATIBLE_TOOLS,
+  ...each(
+    "harmless",
+    `apply_patch computer computer_use computer_use_preview custom function local_shell namespace
+    tool_search`,
+  ),
+  ...each(
+    "price",
+    `code_interpreter file_search image_generation mcp programmatic_tool_calling shell web_search
+    web_search_2025_08_26 web_search_preview web_search_preview_2025_03_11`,
+  ),
+  // Groq, Moonshot and xAI
+  ...each("price", "browser_search builtin_function code_execution x_search"),
+]);
+
+/** An item of these types has to be looked up, unless it brings one of these members. */
+const CONTENT_OF = new Map<unknown, string[]>([
+  ["item_reference", []],
+  ["reasoning", ["/encrypted_content", "/content/0"]],
+  ["compaction", ["/encrypted_content"]],
+  ["image_generation_call", ["/result"]],
+  ["file_search_call", ["/results"]],
+]);
+const ITEM_LABELS = new Set(["id", "type", "role", "status", "agent"]);
+
+function isReference(item: JsonRecord): boolean {
+  const content = CONTENT_OF.get(item.type);
+  return content
+    ? !content.some((pointer) => isSet(valueAt(item, pointer)))
+    : Object.keys(item).every((key) => ITEM_LABELS.has(key) || item[key] === null);
+}
+
+const DEFAULT_IMAGE_MODEL = "gpt-image-1";
+
+function impliedBy(part: JsonRecord, within: string): Finding | undefined {
+  if (isImageTool(part, within)) {
+    const value = isSet(part.model) ? asName(part.model) : DEFAULT_IMAGE_MODEL;
+    return { kind: "imageModel", name: "image_generation", value };
+  }
+  if (within !== "input" || !isSet(part.id) || !isReference(part)) return undefined;
+  return { kind: "state", name: asName(part.type) ?? "item_reference", value: asName(part.id) };
+}
+
+/** OpenAI's requests, and those of the servers that copy them. */
+export const request: RequestGrammar = {
+  catalogOf,
+  fields,
+  members,
+  tools,
+  toolTypesOf: (part, within) => (within === "tools" ? toolTypesOf(part) : []),
+  impliedBy,
+  prompt: PROMPT,
+  mediaOf: ({ type }) => MEDIA.get(type),
+  uncompacted(items) {
+    const last = items.findLastIndex((item) => valueAt(item, "/type") === "compaction");
+    // Compaction keeps the user's own messages as they are.
+    return items.filter((item, index) => index >= last || valueAt(item, "/role") === "user");
+  },
+};

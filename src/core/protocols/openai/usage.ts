@@ -1,0 +1,33 @@
+import { isRecord, type JsonRecord } from "../../../lib/util/json.ts";
+import type { EventReading } from "../llm/inspector.ts";
+import type { UsageGrammar } from "../llm/tally.ts";
+
+export const usage: UsageGrammar = { isCacheApart: false };
+
+const LAST_EVENTS = new Set(["response.completed", "response.incomplete", "response.done"]);
+const ERROR_EVENTS = new Set(["response.failed", "error"]);
+
+function readResponseEvent(json: JsonRecord, type: string): EventReading {
+  return {
+    output: type.endsWith(".delta") ? json.delta : undefined,
+    beginsPart: type.startsWith("response.output_item."),
+    isLast: LAST_EVENTS.has(type),
+    isError: ERROR_EVENTS.has(type),
+  };
+}
+
+/** A server that cannot stream sends its whole answer, with `output` or a choice's `message`. */
+export function readEvent(json: JsonRecord, type: unknown): EventReading {
+  if (Array.isArray(json.output)) return { output: json.output, isLast: true };
+  if (!Array.isArray(json.choices) && typeof type === "string" && type !== "message")
+    return readResponseEvent(json, type);
+  const choices = Array.isArray(json.choices) ? json.choices.filter(isRecord) : [];
+  return {
+    output: choices.map(({ delta, text, message }) => delta ?? text ?? message),
+    choices: choices.map(({ index, finish_reason, delta, message }) => ({
+      index,
+      isFinished: Boolean(finish_reason) || (!delta && isRecord(message)),
+    })),
+    isUsageOnly: isRecord(json.usage) && choices.length === 0 && !json.error,
+  };
+}

@@ -1,0 +1,154 @@
+import type { Head, StreamFormat } from "../../lib/http/head.ts";
+import type { JsonBody } from "../../lib/http/json-body.ts";
+import type { Refusal } from "../../lib/http/refusal.ts";
+import type { ObservedUsage } from "../cost/observed-usage.ts";
+import type { Call } from "../limits/descriptor.ts";
+import type { LimitStatus } from "../limits/limit.ts";
+import type { StreamFailure } from "../streams/failure.ts";
+import type { ConflationRule } from "../streams/options.ts";
+import type { Findings, Inspector } from "../streams/pipeline.ts";
+
+const LLM_PROTOCOL_NAMES = ["openai", "anthropic", "gemini"] as const;
+export const PROTOCOL_NAMES = ["http", "mcp", ...LLM_PROTOCOL_NAMES] as const;
+export type ProtocolName = (typeof PROTOCOL_NAMES)[number];
+
+export function isLlmProtocol(name: string): boolean {
+  return LLM_PROTOCOL_NAMES.some((known) => known === name);
+}
+
+export interface ErrorBody {
+  /** In place of the refusal's own, where a client would misread that. */
+  readonly status?: number;
+  readonly headers?: Readonly<Record<string, string>>;
+  readonly contentType: string;
+  readonly body: string;
+}
+
+export interface StreamError {
+  readonly failure: StreamFailure;
+  readonly format: StreamFormat;
+  readonly requestId: string;
+  /** Empty if the relay was lost. */
+  readonly findings: Findings;
+}
+
+/** How the gateway speaks to one caller, in terms that its client understands. */
+export interface ErrorFormat {
+  refusal(refusal: Refusal, requestId: string): ErrorBody;
+  /** The same under status 200, if the protocol has a way. */
+  inBand?(refusal: Refusal, requestId: string): ErrorBody | undefined;
+  /** Whole events that make the client raise an error. */
+  streamError(error: StreamError): string;
+  /** Puts the tenant's limits into a response's headers, where the protocol has its own for that. */
+  adjustHeaders?(headers: Headers, readings: readonly LimitStatus[], nowMs: number): void;
+}
+
+/**
+ * - `state` names something stored at the provider.
+ * - `model` is a second language model, and `imageModel` the one behind an image tool.
+ * - `price` changes what the call costs, and `cap` how much it may write.
+ * - `unmetered` would hide a part of that cost, and `unknown` could do any of these.
+ */
+export type FindingKind =
+  | "state"
+  | "model"
+  | "imageModel"
+  | "price"
+  | "cap"
+  | "unmetered"
+  | "unknown";
+
+/** Something in an LLM request that is not known to be harmless. */
+export interface Finding {
+  readonly kind: FindingKind;
+  /** The field or the type of tool, as the request spells it. */
+  readonly name: string;
+  /** The id, model or setting that it gives, if that is one short text or a number. */
+  readonly value?: string;
+}
+
+/** A request for a model's work. */
+export interface Generation {
+  readonly model: string;
+  /** An estimate. */
+  readonly inputTokens: number;
+  /** For each choice, if the request names one. */
+  readonly outputCap: number | undefined;
+  /** False where the endpoint has no field for one, as for compaction. */
+  readonly takesCap: boolean;
+  /** 0 where there is no output, as for embeddings. */
+  readonly choices: number;
+  /** What the request sets aside for thinking, which its cap must exceed. */
+  readonly thinkingTokens: number;
+  readonly runsInBackground?: boolean;
+  /** The gateway asks for usage that the caller did not, and must keep it to itself. */
+  readonly hidesUsage: boolean;
+  /**
+   * The request as it goes to the provider. Without `body`, that is the caller's own.
+   * `text` is given again, so that a long stream need not keep it.
+   */
+  readonly rewrite: (
+    text: string,
+    changes: { model?: string; outputCap?: number; capField?: string },
+  ) => {
+    path: string;
+    body?: string;
+  };
+}
+
+/** Follows a plain response for its usage. */
+export interface BodyWatcher {
+  push(chunk: Uint8Array): void;
+  evidence(): ObservedUsage;
+}
+
+export interface Description {
+  /** What the limits count. */
+  readonly calls: readonly Call[];
+  readonly session?: string;
+  /** A standing stream mostly idles, so it gives its `concurrent` slots back once it is open. */
+  readonly stream: "none" | "announced" | "subscription";
+  /** The part of the body that must reach the upstream even if the rest is shed. */
+  readonly essentialBody?: (text: string) => string;
+  readonly generation?: Generation;
+  readonly findings?: readonly Finding[];
+  /** Set for a GET of the provider's models. Without `model`, it asks for the list. */
+  readonly catalog?: { readonly model?: string };
+  readonly errorFormat: ErrorFormat;
+  /** Why the request cannot be let through, when enough was read to say so in its own voice. */
+  readonly fault?: Refusal;
+}
+
+/** What a protocol needs to know to follow a stream. It travels to the object. */
+export interface StreamContext {
+  /** The path that was asked of the upstream. */
+  readonly upstreamPath: string;
+  /** What the gateway put before the path, and what it took off. */
+  readonly addedPrefix: string;
+  readonly strippedPrefix: string;
+  readonly hidesUsage?: boolean;
+}
+
+/** For a stream whose addresses need no rewriting. */
+export const UNPREFIXED: StreamContext = { upstreamPath: "/", addedPrefix: "", strippedPrefix: "" };
+
+export interface Protocol {
+  /** For a request that has not been described. */
+  readonly errorFormat: ErrorFormat;
+  /** `path` is the request's, less the prefix that the route strips. */
+  needsBody(head: Head, hasBody: boolean, path: string): boolean;
+  describe(head: Head, body: JsonBody | undefined, path: string): Description | Refusal;
+  createInspector(routeRules: readonly ConflationRule[], context: StreamContext): Inspector;
+  createBodyScanner?(): BodyWatcher;
+}
+
+export function jsonErrorBody(body: unknown): ErrorBody {
+  return { contentType: "application/json", body: JSON.stringify(body) };
+}
+
+/** One event in either format. */
+export function formatEvent(format: StreamFormat, data: unknown, name?: string): string {
+  const json = JSON.stringify(data);
+  if (format === "ndjson") return `${json}\n`;
+  return `${name === undefined ? "" : `event: ${name}\n`}data: ${json}\n\n`;
+}

@@ -1,0 +1,74 @@
+const REFUSAL_CUT = 0.75;
+const LATENCY_CUT = 0.85;
+/** Slowness alone never takes the limit below this. */
+const LATENCY_LIMIT_MIN = 4;
+const GROWTH_SHARE = 0.05;
+const GROWTH_INTERVAL_MS = 1000;
+/** The wait before the step back up to the limit that was last too much. */
+const RETEST_INTERVAL_MS = 5000;
+const FORGET_AFTER_IDLE_MS = 60_000;
+
+/** A call that has been answered. */
+export interface LatencySample {
+  readonly slots: number;
+  /** The governor's epoch when it was granted, and the epoch that a cut now would begin. */
+  readonly epoch: number;
+  readonly nextEpoch: number;
+  readonly ceiling: number;
+}
+
+/** Additive increase and multiplicative decrease, between one slot and the ceiling. */
+export class AdaptiveLimit {
+  /** Infinite unless it is cut. A new ceiling leaves it alone, as it makes the upstream no healthier. */
+  limit = Infinity;
+  #epoch = 0;
+  #tooMuch = Infinity;
+  #servedSlots = 0;
+  #changedAtMs = -Infinity;
+  #activeAtMs = -Infinity;
+
+  /** A call that began before a cut says nothing about the limit after it. */
+  counts({ epoch }: LatencySample): boolean {
+    return epoch >= this.#epoch;
+  }
+
+  noteRefusal(call: LatencySample, nowMs: number): void {
+    if (this.counts(call)) this.#cut(call, REFUSAL_CUT, 1, nowMs);
+  }
+
+  noteSlowness(call: LatencySample, nowMs: number): void {
+    if (this.counts(call) && Math.min(this.limit, call.ceiling) > LATENCY_LIMIT_MIN)
+      this.#cut(call, LATENCY_CUT, LATENCY_LIMIT_MIN, nowMs);
+  }
+
+  /** One step up for a whole round of successes. */
+  noteSuccess(call: LatencySample, nowMs: number): void {
+    this.#activeAtMs = nowMs;
+    if (this.limit >= call.ceiling || !this.counts(call)) return;
+    this.#servedSlots += call.slots;
+    if (this.#servedSlots < this.limit) return;
+    const next = this.limit + Math.ceil(this.limit * GROWTH_SHARE);
+    const isRetest = this.limit < this.#tooMuch && next >= this.#tooMuch;
+    const intervalMs = isRetest ? RETEST_INTERVAL_MS : GROWTH_INTERVAL_MS;
+    if (nowMs - this.#changedAtMs >= intervalMs)
+      this.#change(next < call.ceiling ? next : Infinity, nowMs);
+  }
+
+  /** Without traffic nothing would ever raise the limit again. */
+  forgetIfIdle(slotsInUse: number, nowMs: number): void {
+    if (slotsInUse > 0) this.#activeAtMs = nowMs;
+    else if (nowMs - this.#activeAtMs >= FORGET_AFTER_IDLE_MS) this.limit = Infinity;
+  }
+
+  #cut({ ceiling, nextEpoch }: LatencySample, factor: number, floor: number, nowMs: number): void {
+    this.#tooMuch = Math.min(this.limit, ceiling);
+    this.#epoch = nextEpoch;
+    this.#change(Math.max(floor, Math.floor(this.#tooMuch * factor)), nowMs);
+  }
+
+  #change(limit: number, nowMs: number): void {
+    this.limit = limit;
+    this.#servedSlots = 0;
+    this.#changedAtMs = this.#activeAtMs = nowMs;
+  }
+}

@@ -1,0 +1,95 @@
+import { FailureStreak } from "./failure-streak.ts";
+import type { BreakerSettings } from "./types.ts";
+
+/** Nobody knows when a probe will be answered, so this is a pace for asking again. */
+export const PROBE_RETRY_MS = 1000;
+
+export type CircuitPhase = "closed" | "open" | "probing";
+export type CircuitChange = "opened" | "closed" | undefined;
+
+/** One call. Its serial tells a late answer from a fresh one, so that it cannot undo a newer state. */
+export interface Pass {
+  readonly tenant: string;
+  readonly serial: number;
+}
+
+/** What a call has shown: at its headers, or at the end of an answer that began well. */
+export interface CircuitVerdict {
+  readonly pass: Pass;
+  readonly stage: "answer" | "ending";
+  readonly hasFailed: boolean;
+  /** The serial that the next call will get. */
+  readonly nextSerial: number;
+}
+
+/** The breaker's three phases, for the calls of one tenant or of all. */
+export class Circuit {
+  /** Absent while it is closed. */
+  probeAtMs: number | undefined;
+  // Endings have their own streak, as each answer that breaks off began as a success.
+  readonly #streaks: Record<CircuitVerdict["stage"], FailureStreak>;
+  #firstSerial = 0;
+  #probe: { readonly pass: Pass; readonly untilMs: number } | undefined;
+
+  constructor(tenantsNeeded: number, probeAtMs?: number) {
+    this.probeAtMs = probeAtMs;
+    this.#streaks = {
+      answer: new FailureStreak(tenantsNeeded),
+      ending: new FailureStreak(tenantsNeeded),
+    };
+  }
+
+  get phase(): CircuitPhase {
+    if (this.probeAtMs === undefined) return "closed";
+    return this.#probe ? "probing" : "open";
+  }
+
+  /** How long a caller must stay away. At 0, unless the circuit is closed, its call is the probe. */
+  waitMs({ cooldownMs }: BreakerSettings, nowMs: number, extraMs = 0): number {
+    if (this.probeAtMs === undefined) return 0;
+    if (this.#probe) return Math.max(0, Math.min(PROBE_RETRY_MS, this.#probe.untilMs - nowMs));
+    // The cooldown was shortened, or the clock has stepped back.
+    this.probeAtMs = Math.min(this.probeAtMs, nowMs + cooldownMs);
+    return Math.max(0, this.probeAtMs + extraMs - nowMs);
+  }
+
+  /** A probe that is not answered within a cooldown no longer holds up the next. */
+  letThrough(pass: Pass, { cooldownMs }: BreakerSettings, nowMs: number): void {
+    if (this.probeAtMs !== undefined) this.#probe = { pass, untilMs: nowMs + cooldownMs };
+  }
+
+  /** Whether the call began after the circuit last opened or closed. */
+  counts({ serial }: Pass): boolean {
+    return serial >= this.#firstSerial;
+  }
+
+  note(finding: CircuitVerdict, settings: BreakerSettings, nowMs: number): CircuitChange {
+    const { pass, stage, hasFailed, nextSerial } = finding;
+    const isOpen = this.probeAtMs !== undefined;
+    if (!this.counts(pass) || (isOpen && stage === "ending")) return undefined;
+    if (hasFailed) {
+      if (!isOpen && !this.#streaks[stage].noteFailure(pass.tenant, settings.failures))
+        return undefined;
+      this.enter(nowMs + settings.cooldownMs, nextSerial);
+      return "opened";
+    }
+    this.#streaks[stage].clear();
+    if (!isOpen) return undefined;
+    this.enter(undefined, nextSerial);
+    return "closed";
+  }
+
+  /** The call has shown nothing. If it was the probe, the next caller may make another. */
+  abandon(pass: Pass): void {
+    if (this.#probe?.pass === pass) this.#probe = undefined;
+  }
+
+  /** Opens or closes it. Failures so far, and of calls still in flight, are forgotten. */
+  enter(probeAtMs: number | undefined, nextSerial: number): void {
+    this.probeAtMs = probeAtMs;
+    this.#firstSerial = nextSerial;
+    this.#probe = undefined;
+    this.#streaks.answer.clear();
+    this.#streaks.ending.clear();
+  }
+}

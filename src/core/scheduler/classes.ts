@@ -1,0 +1,210 @@
+import { Heap } from "../../lib/util/heap.ts";
+import { ClassQueue } from "./class-queue.ts";
+import type { SlotPool } from "./slot-pool.ts";
+import { RETRY_CLASS, type Capacity, type SlotRequest, type TrafficClass } from "./types.ts";
+import type { Waiter } from "./waiter.ts";
+
+/** A class whose turn it is gives way to reservations this often, or once per slot if that is more. */
+const PASSED_OVER_MIN = 8;
+
+/** Stands in where an upstream has no classes. */
+const UNQUEUED: TrafficClass = {
+  name: "",
+  reservedSlots: 0,
+  weight: 1,
+  queueMax: 0,
+  waitMsMax: 0,
+  lends: true,
+};
+
+interface ClassState {
+  readonly queue: ClassQueue;
+  /** In virtual time, when its present turn began. */
+  startTag: number;
+  /** How often, and by how much work, it has been passed in its present turn. */
+  passedOver: number;
+  passedByWork: number;
+}
+
+interface Contender {
+  readonly state: ClassState;
+  readonly waiter: Waiter;
+  readonly finishTag: number;
+}
+
+/** The waiter that goes next. It is not `turn` when it goes ahead on its class's reservation. */
+export interface Selection {
+  readonly chosen: Contender;
+  readonly turn: Contender;
+}
+
+/** Every waiter of an upstream, and whose turn it is. Classes take turns as tenants do within one. */
+export class Classes {
+  /** Those of the capacity, and then any that it has dropped while they were in use. */
+  queues: readonly ClassQueue[] = [];
+  #offered: readonly TrafficClass[] = [];
+  readonly #pool: SlotPool;
+  readonly #states = new Map<string, ClassState>();
+  readonly #waiters = new Set<Waiter>();
+  readonly #bySupersedeKey = new Map<string, Waiter>();
+  readonly #byDeadline = new Heap<Waiter>((a, b) => a.deadlineMs - b.deadlineMs);
+  #virtualTime = 0;
+
+  constructor(capacity: Capacity, pool: SlotPool) {
+    this.#pool = pool;
+    this.resize(capacity);
+  }
+
+  /** A class that is dropped keeps its waiters and calls, but takes no more and reserves nothing. */
+  resize({ classes, slots }: Capacity): void {
+    this.#offered = classes.length > 0 ? classes : [UNQUEUED];
+    const dropped = this.queues
+      .filter((queue) => !this.#isOffered(queue) && this.#isInUse(queue))
+      .map(({ terms }) => ({ ...terms, reservedSlots: 0, lends: true }));
+    const before = new Map(this.#states);
+    this.#states.clear();
+    this.queues = [...this.#offered, ...dropped].map((terms) => {
+      const state = before.get(terms.name) ?? {
+        queue: new ClassQueue(terms, slots),
+        startTag: 0,
+        passedOver: 0,
+        passedByWork: 0,
+      };
+      state.queue.terms = terms;
+      this.#states.set(terms.name, state);
+      return state.queue;
+    });
+  }
+
+  /** The queues that the operator is shown. */
+  get listed(): ClassQueue[] {
+    return this.queues.filter(
+      (queue) =>
+        queue.terms.name !== UNQUEUED.name && (this.#isOffered(queue) || this.#isInUse(queue)),
+    );
+  }
+
+  get waiters(): ReadonlySet<Waiter> {
+    return this.#waiters;
+  }
+
+  /** The waiter with the earliest deadline. */
+  get mostUrgent(): Waiter | undefined {
+    return this.#byDeadline.first;
+  }
+
+  /** An ask that names a class that is gone takes the lightest. */
+  classOf({ className, isRetry }: SlotRequest): TrafficClass {
+    const offered = (name: string): TrafficClass | undefined =>
+      this.#offered.find((terms) => terms.name === name);
+    const named =
+      (isRetry ? offered(RETRY_CLASS) : undefined) ?? offered(className ?? UNQUEUED.name);
+    if (named) return named;
+    const rank = ({ name, weight }: TrafficClass): number =>
+      name === RETRY_CLASS ? Infinity : weight;
+    return this.#offered.reduce((a, b) => (rank(b) < rank(a) ? b : a));
+  }
+
+  queueOf(waiter: Waiter): ClassQueue {
+    return this.#stateOf(waiter).queue;
+  }
+
+  /** The waiter with the same supersede key. */
+  rivalOf({ supersedeKey }: SlotRequest): Waiter | undefined {
+    return supersedeKey === undefined ? undefined : this.#bySupersedeKey.get(supersedeKey);
+  }
+
+  add(waiter: Waiter): void {
+    const state = this.#stateOf(waiter);
+    if (state.queue.length === 0) this.#beginTurn(state);
+    state.queue.add(waiter);
+    this.#waiters.add(waiter);
+    this.#byDeadline.set(waiter);
+    const { supersedeKey } = waiter.ask;
+    if (supersedeKey !== undefined) this.#bySupersedeKey.set(supersedeKey, waiter);
+  }
+
+  remove(waiter: Waiter): void {
+    if (!this.#waiters.delete(waiter)) return;
+    this.queueOf(waiter).remove(waiter);
+    this.#byDeadline.delete(waiter);
+    const { supersedeKey } = waiter.ask;
+    if (supersedeKey !== undefined) this.#bySupersedeKey.delete(supersedeKey);
+    if (this.#waiters.size === 0) this.#virtualTime = 0;
+  }
+
+  /**
+   * While the waiter whose turn it is does not fit, freed slots pile up for it. Only a class within
+   * its reservation may pass, and if it lends, only so often.
+   *
+   * `isTurnHeld` says that it waits for a rate. Those that pass then take its refill, so together
+   * they may take no more than it asks for itself.
+   */
+  choose(limit: number, isTurnHeld: boolean): Selection | undefined {
+    const contenders = this.#contenders();
+    const [turn] = contenders;
+    if (!turn) return undefined;
+
+    const pool = this.#pool;
+    const isStarved = turn.state.passedOver >= Math.max(PASSED_OVER_MIN, pool.ceiling);
+    const owed = contenders.filter(
+      ({ state: { queue }, waiter }) =>
+        waiter.ask.slots <= pool.idleReserved(queue.terms, limit) &&
+        !(isStarved && queue.terms.lends),
+    );
+    const claimants = (owed.includes(turn) ? [] : owed)
+      .map(({ state }) => state.queue.terms)
+      .filter(({ lends }) => lends);
+    if (!isTurnHeld && pool.fits(turn.waiter, limit, claimants)) return { chosen: turn, turn };
+    const workMax = isTurnHeld ? turn.waiter.work - turn.state.passedByWork : Infinity;
+    const chosen = owed.find(
+      ({ waiter }) => waiter !== turn.waiter && waiter.work <= workMax && pool.fits(waiter, limit),
+    );
+    return chosen && { chosen, turn };
+  }
+
+  serve({ chosen, turn }: Selection, nowMs: number): void {
+    if (chosen === turn) {
+      this.#virtualTime = turn.finishTag;
+      this.#beginTurn(turn.state);
+    } else {
+      turn.state.passedOver++;
+      turn.state.passedByWork += chosen.waiter.work;
+    }
+    chosen.state.queue.serve(chosen.waiter, nowMs);
+    this.remove(chosen.waiter);
+  }
+
+  #isOffered({ terms }: ClassQueue): boolean {
+    return this.#offered.some(({ name }) => name === terms.name);
+  }
+
+  #isInUse({ terms, length }: ClassQueue): boolean {
+    return length > 0 || this.#pool.usedBy(terms.name) > 0;
+  }
+
+  #beginTurn(state: ClassState): void {
+    state.startTag = this.#virtualTime;
+    state.passedOver = state.passedByWork = 0;
+  }
+
+  /** Each class's next waiter, in order of turn. */
+  #contenders(): Contender[] {
+    const contenders: Contender[] = [];
+    for (const state of this.#states.values()) {
+      const { next: waiter, terms } = state.queue;
+      if (!waiter) continue;
+      const dueTag = state.startTag + waiter.work / terms.weight;
+      contenders.push({ state, waiter, finishTag: Math.max(this.#virtualTime, dueTag) });
+    }
+    return contenders.sort(
+      (a, b) => a.finishTag - b.finishTag || a.waiter.serial - b.waiter.serial,
+    );
+  }
+
+  #stateOf({ className }: Waiter): ClassState {
+    const state = this.#states.get(className);
+    if (!state) throw new Error(`A bid is in the unknown class ${className}`);
+    return state;
+  }
+}

@@ -1,0 +1,45 @@
+import type { Quota } from "./types.ts";
+
+type HeaderOf = (part: "limit" | "remaining" | "reset") => string;
+
+const QUOTAS: readonly HeaderOf[] = [
+  ...["requests", "tokens", "project-tokens"].map(
+    (name) => (part: string) => `x-ratelimit-${part}-${name}`,
+  ),
+  ...["requests", "tokens", "input-tokens", "output-tokens"].map(
+    (name) => (part: string) => `anthropic-ratelimit-${name}-${part}`,
+  ),
+];
+
+const UNITS_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const DURATION_PART = /(\d+(?:\.\d+)?)(ms|[smhd])/g;
+/** A bare number of seconds above this is a Unix time. */
+const UNIX_SECONDS_MIN = 1e9;
+
+/** OpenAI writes a duration such as `6m0s`, Anthropic a date, and compatible servers bare seconds. */
+function readResetMs(written: string, nowMs: number): number | undefined {
+  if (written === "") return undefined;
+  if (written.replace(DURATION_PART, "") === "") {
+    return [...written.matchAll(DURATION_PART)].reduce(
+      (sum, [, amount, unit = ""]) => sum + Number(amount) * (UNITS_MS[unit] ?? 0),
+      0,
+    );
+  }
+  const seconds = Number(written);
+  if (seconds < UNIX_SECONDS_MIN) return seconds < 0 ? undefined : seconds * 1000;
+  const resetMs = (Number.isNaN(seconds) ? Date.parse(written) : seconds * 1000) - nowMs;
+  return Number.isNaN(resetMs) ? undefined : Math.max(0, resetMs);
+}
+
+/** The quotas that a provider's headers describe, the fullest first. */
+export function readQuotas(headers: Headers, nowMs: number): Quota[] {
+  const quotas: Quota[] = [];
+  for (const headerOf of QUOTAS) {
+    const limit = Number(headers.get(headerOf("limit")));
+    const remaining = limit > 0 ? Number.parseFloat(headers.get(headerOf("remaining")) ?? "") : -1;
+    if (!(remaining >= 0)) continue;
+    const resetMs = readResetMs(headers.get(headerOf("reset")) ?? "", nowMs);
+    quotas.push({ used: Math.max(0, 1 - remaining / limit), resetMs });
+  }
+  return quotas.toSorted((a, b) => b.used - a.used);
+}

@@ -1,0 +1,94 @@
+import type { LimitChecker, Refused } from "../limits/limit-checker.ts";
+import {
+  RATE_METERS,
+  WHOLE,
+  type LimitCost,
+  type LimitStatus,
+  type RateLimit,
+} from "../limits/limit.ts";
+import { Settlement, type Amounts } from "../limits/settlement.ts";
+import type { QuotaPressure } from "./quota.ts";
+import type { Capacity, Closing, SlotRequest } from "./types.ts";
+
+/** To weigh slots against rates, a call is taken to hold its slots for this long. */
+const NOMINAL_CALL_MS = 1000;
+const NOTHING: Amounts = { requests: 0, tokens: 0, spend: 0 };
+
+const reservedBy = ({ requests, reserve }: SlotRequest): Amounts => ({ requests, ...reserve });
+
+/** An upstream's `requests`, `tokens` and `spend`, kept in a ledger like a tenant's. */
+export class Rates {
+  #capacity: Capacity;
+  readonly #limitChecker: LimitChecker;
+  readonly #quota: QuotaPressure;
+
+  constructor(capacity: Capacity, limitChecker: LimitChecker, quota: QuotaPressure) {
+    this.#capacity = capacity;
+    this.#limitChecker = limitChecker;
+    this.#quota = quota;
+  }
+
+  /** What was spent is kept. Charging nothing moves it to the new rates now, not at the next call. */
+  resize(capacity: Capacity, nowMs: number): void {
+    this.#capacity = capacity;
+    const limitCosts = capacity.rates.map((limit) => ({ limit, partition: WHOLE, amount: 0 }));
+    this.#noteReadings(
+      this.#limitChecker.decide(limitCosts, { lifetimeMs: 0 }, nowMs).readings,
+      nowMs,
+    );
+  }
+
+  /** The names of the rates that could not hold the ask even when untouched. */
+  exceededBy(ask: SlotRequest): string[] {
+    return this.#limitCostsOf(ask)
+      .filter(({ limit, amount }) => amount > limit.rate.capacity)
+      .map(({ limit }) => limit.name);
+  }
+
+  /** An ask's cost: for how many milliseconds it uses up whatever it takes the largest share of. */
+  workOf(ask: SlotRequest): number {
+    const { slots } = this.#capacity;
+    const work = Math.max(
+      slots ? (ask.slots / slots) * NOMINAL_CALL_MS : 0,
+      ...this.#limitCostsOf(ask).map(
+        ({ limit: { rate }, amount }) => (amount / rate.amount) * rate.period.ms || 0,
+      ),
+    );
+    return work > 0 ? work : Math.max(1, ask.slots);
+  }
+
+  charge(ask: SlotRequest, nowMs: number): Settlement | Refused {
+    const terms = { lifetimeMs: ask.lifetimeMs, refundable: RATE_METERS };
+    const decision = this.#limitChecker.decide(this.#limitCostsOf(ask), terms, nowMs);
+    this.#noteReadings(decision.readings, nowMs);
+    if (decision.kind === "refused") return decision;
+    return new Settlement(decision.openCharges, reservedBy(ask));
+  }
+
+  settle(
+    ask: SlotRequest,
+    settlement: Settlement,
+    { wasSent, used }: Closing,
+    nowMs: number,
+  ): void {
+    if (!wasSent) return settlement.settle(NOTHING, nowMs);
+    if (this.#capacity.refunds) return settlement.settle(used, nowMs);
+    const tokens = Math.max(used.tokens ?? 0, ask.reserve?.tokens ?? 0);
+    const spend = Math.max(used.spend ?? 0, ask.reserve?.spend ?? 0);
+    settlement.settle({ tokens, spend }, nowMs);
+  }
+
+  #limitCostsOf(ask: SlotRequest): LimitCost<RateLimit>[] {
+    const reserved = reservedBy(ask);
+    return this.#capacity.rates.flatMap((limit) => {
+      const amount = reserved[limit.meter];
+      return amount === undefined ? [] : [{ limit, partition: WHOLE, amount }];
+    });
+  }
+
+  #noteReadings(readings: readonly LimitStatus[], nowMs: number): void {
+    if (readings.length === 0) return;
+    const fractions = readings.map(({ limit, remaining }) => 1 - (remaining / limit || 0));
+    this.#quota.noteCapacityUsed(Math.max(...fractions), nowMs);
+  }
+}

@@ -1,0 +1,397 @@
+import type { LimitChecker, Refused } from "../limits/limit-checker.ts";
+import { Settlement } from "../limits/settlement.ts";
+import { Breaker, type BreakerChange, type BreakerState } from "./breaker.ts";
+import { PROBE_RETRY_MS, type CircuitPhase } from "./circuit.ts";
+import { Classes } from "./classes.ts";
+import { ConcurrencyController } from "./concurrency-controller.ts";
+import { LoadSignals } from "./load-signals.ts";
+import { QuotaPressure } from "./quota.ts";
+import { Rates } from "./rates.ts";
+import { RetryBudget } from "./retry-budget.ts";
+import {
+  circuitOpen,
+  crowdedOut,
+  halted,
+  jitteredWaitMs,
+  neverFits,
+  rateSpent,
+  SUPERSEDED,
+  type Crowding,
+} from "./sheds.ts";
+import { SlotPool } from "./slot-pool.ts";
+import type { Capacity, Closing, Outcome, Shed, SlotRequest, Verdict } from "./types.ts";
+import type { Waiter } from "./waiter.ts";
+
+export interface SchedulerPorts {
+  readonly limitChecker: LimitChecker;
+  /** From 0 up to 1. */
+  random(): number;
+  readonly savedBreaker: BreakerState | undefined;
+  saveBreaker(state: BreakerState): void;
+}
+
+/** One ask's handle, from its arrival to its end. */
+export interface Ticket {
+  /** At the response's headers. Only the first report counts. */
+  report(outcome: Outcome, nowMs: number): void;
+  /** For a standing stream, which goes on without them. */
+  releaseSlots(nowMs: number): void;
+  /** Frees all that it holds, or takes it out of the queue. Only the first call counts. */
+  close(closing: Closing, nowMs: number): void;
+}
+
+export interface ClassStatus {
+  readonly name: string;
+  readonly slotsInUse: number;
+  readonly length: number;
+  readonly oldestWaitMs: number;
+}
+
+export interface SchedulerStatus {
+  readonly slotsInUse: number;
+  /** Absent while nothing limits the slots. */
+  readonly limit: number | undefined;
+  readonly classes: readonly ClassStatus[];
+  readonly breaker: CircuitPhase;
+  readonly quotaUsed: number;
+}
+
+/**
+ * Decides which calls reach one upstream, and when. Its owner calls `tick` at `nextWakeMs`, which
+ * any call to the scheduler or to a ticket may change.
+ */
+export class Scheduler {
+  readonly signs = new LoadSignals();
+  readonly #ports: SchedulerPorts;
+  readonly #pool: SlotPool;
+  readonly #classes: Classes;
+  readonly #controller: ConcurrencyController;
+  readonly #breaker: Breaker;
+  readonly #rates: Rates;
+  readonly #quota = new QuotaPressure();
+  readonly #retries = new RetryBudget();
+  readonly #verdicts: [Waiter, Verdict][] = [];
+  #arrivals = 0;
+  /** The operator's pause. The governor's is one that the upstream asked for. */
+  #isHalted = false;
+  /** When time alone may let the next waiter go. */
+  #unblockedAtMs = Infinity;
+
+  constructor(capacity: Capacity, ports: SchedulerPorts) {
+    this.#ports = ports;
+    this.#pool = new SlotPool(capacity);
+    this.#classes = new Classes(capacity, this.#pool);
+    this.#controller = new ConcurrencyController(capacity, this.#pool);
+    this.#rates = new Rates(capacity, ports.limitChecker, this.#quota);
+    this.#breaker = new Breaker(capacity.breaker, ports.savedBreaker, (state) =>
+      ports.saveBreaker(state),
+    );
+  }
+
+  /** Undefined whenever nothing waits. */
+  get nextWakeMs(): number | undefined {
+    const waiter = this.#classes.mostUrgent;
+    return waiter && Math.min(waiter.deadlineMs, this.#unblockedAtMs, this.#pool.nextOverdueMs);
+  }
+
+  /** Calls `onVerdict` once, before returning if it can, and never after the ticket is closed. */
+  arrive(ask: SlotRequest, nowMs: number, onVerdict: (verdict: Verdict) => void): Ticket {
+    const { name, waitMsMax } = this.#classes.classOf(ask);
+    this.signs.note("arrival", nowMs);
+    this.#controller.noteArrival(ask.tenant, nowMs);
+    const waiter: Waiter = {
+      ask,
+      className: name,
+      serial: this.#arrivals++,
+      work: this.#rates.workOf(ask),
+      arrivedAtMs: nowMs,
+      deadlineMs: nowMs + Math.min(waitMsMax, ask.patienceMs ?? Infinity),
+      onVerdict,
+    };
+    this.#step(nowMs, () => this.#admit(waiter, nowMs));
+    return {
+      report: (outcome, atMs) => this.#step(atMs, () => this.#report(waiter, outcome, atMs)),
+      releaseSlots: (atMs) => this.#step(atMs, () => this.#pool.release(waiter)),
+      close: (closing, atMs) => {
+        waiter.onVerdict = undefined;
+        this.#step(atMs, () => this.#close(waiter, closing, atMs));
+      },
+    };
+  }
+
+  tick(nowMs: number): void {
+    this.#step(nowMs, () => {});
+  }
+
+  /** While halted it grants nothing. Calls in flight go on, and waiters wait as long as they may. */
+  setHalted(isHalted: boolean, nowMs: number): void {
+    this.#step(nowMs, () => (this.#isHalted = isHalted));
+  }
+
+  /**
+   * Takes a new capacity. Calls in flight keep their slots and charges, waiters their places, and the
+   * breaker and the limits what they have learnt, so two capacities can take turns during a deploy.
+   * A waiter that could now never run is shed, or it would block the rest. `mayReturn` says that the
+   * capacity which let it in may come back, so that its refusal is not final.
+   */
+  resize(capacity: Capacity, nowMs: number, mayReturn = false): void {
+    this.#step(nowMs, () => {
+      this.#pool.resize(capacity);
+      this.#classes.resize(capacity);
+      this.#controller.resize(capacity);
+      this.#rates.resize(capacity, nowMs);
+      this.#breaker.settings = capacity.breaker;
+      for (const queue of this.#classes.queues) queue.forgetPace(capacity.slots);
+      for (const waiter of this.#classes.waiters) {
+        const exceeded = this.#exceededBy(waiter);
+        if (exceeded.length === 0) continue;
+        if (mayReturn) this.#crowdOut(waiter, "resized", false, nowMs);
+        else this.#shed(waiter, neverFits(exceeded));
+      }
+    });
+  }
+
+  resetBreaker(nowMs: number): void {
+    this.#step(nowMs, () => {
+      if (this.#breaker.reset()) this.#controller.startRamp(nowMs);
+    });
+  }
+
+  refillFactor({ tenant, model }: SlotRequest, nowMs: number): number {
+    return this.#quota.refillFactor(tenant, nowMs, model);
+  }
+
+  /** Grants and sheds nothing. */
+  status(nowMs: number): SchedulerStatus {
+    // With waiters, freeing slots is left to the tick that can hand them on.
+    if (this.#classes.waiters.size === 0) this.#expire(nowMs);
+    const limit = this.#controller.limit(nowMs);
+    return {
+      slotsInUse: this.#pool.used,
+      limit: limit === Infinity ? undefined : limit,
+      classes: this.#classes.listed.map((queue) => ({
+        name: queue.terms.name,
+        slotsInUse: this.#pool.usedBy(queue.terms.name),
+        length: queue.length,
+        oldestWaitMs: queue.oldestWaitMs(nowMs),
+      })),
+      breaker: this.#breaker.phase,
+      quotaUsed: this.#quota.quotaUsed(nowMs),
+    };
+  }
+
+  /** Verdicts go out last, when all is consistent, so that a callback may call back in. */
+  #step(nowMs: number, change: () => void): void {
+    this.#expire(nowMs);
+    change();
+    this.#dispatch(nowMs);
+    for (const { drain, next } of this.#classes.queues) {
+      drain.setBusy(next !== undefined && !this.#isHalted, nowMs);
+    }
+    for (const [waiter, verdict] of this.#verdicts.splice(0)) {
+      const { onVerdict } = waiter;
+      waiter.onVerdict = undefined;
+      onVerdict?.(verdict);
+    }
+  }
+
+  #expire(nowMs: number): void {
+    this.#pool.releaseOverdue(nowMs);
+    this.#controller.advance(nowMs);
+    for (;;) {
+      const waiter = this.#classes.mostUrgent;
+      if (!waiter || waiter.deadlineMs > nowMs) return;
+      this.#crowdOut(waiter, "timedOut", false, nowMs);
+    }
+  }
+
+  /** The names of what could not hold the bid even on an idle upstream. */
+  #exceededBy({ ask, className }: Waiter): string[] {
+    const exceeded = this.#rates.exceededBy(ask);
+    if (ask.slots > this.#pool.reachOf(className)) exceeded.push("concurrent");
+    return exceeded;
+  }
+
+  #admit(waiter: Waiter, nowMs: number): void {
+    const { ask } = waiter;
+    const exceeded = this.#exceededBy(waiter);
+    if (exceeded.length > 0) return this.#shed(waiter, neverFits(exceeded));
+    if ((ask.patienceMs ?? 0) < 0) return this.#crowdOut(waiter, "timedOut", false, nowMs);
+
+    const lockout = this.#breaker.lockoutOf(ask.tenant, nowMs);
+    if (lockout) return this.#shed(waiter, circuitOpen(lockout, true));
+
+    const rival = this.#classes.rivalOf(ask);
+    if (rival) this.#shed(rival, SUPERSEDED);
+
+    if (ask.isRetry && !this.#retries.takeRetry(nowMs, ask.tenant)) {
+      return this.#crowdOut(waiter, "retriesSpent", false, nowMs);
+    }
+    if (this.#breaker.isDownFor(ask.tenant)) return this.#probe(waiter, nowMs);
+
+    this.#classes.add(waiter);
+    this.#dispatch(nowMs);
+    if (this.#classes.waiters.has(waiter)) this.#vetWaiter(waiter, nowMs);
+  }
+
+  /** A probe needs no turn, and heeds neither reservations nor a lowered limit: only the capacity. */
+  #probe(waiter: Waiter, nowMs: number): void {
+    const { ask } = waiter;
+    if (this.#isHalted) return this.#crowdOut(waiter, "paused", true, nowMs);
+    if (!this.#pool.fitsCeiling(ask.slots)) {
+      return this.#shed(waiter, circuitOpen({ waitMs: PROBE_RETRY_MS, isOwn: false }, false));
+    }
+    const charge = this.#rates.charge(ask, nowMs);
+    if (charge instanceof Settlement) this.#grant(waiter, charge, nowMs);
+    else this.#shed(waiter, rateSpent(charge, ask.requests));
+  }
+
+  /** Refuses a newcomer that would wait in vain, or else makes room for it. */
+  #vetWaiter(waiter: Waiter, nowMs: number): void {
+    const { ask } = waiter;
+    const queue = this.#classes.queueOf(waiter);
+    const { queueMax, waitMsMax } = queue.terms;
+    const pauseMs = this.#controller.pauseMs(ask, nowMs);
+    const predictMs = (): number => pauseMs + (queue.predictWaitMs(waiter, nowMs) ?? 0);
+
+    if (queueMax === 0) {
+      if (pauseMs > 0) return this.#crowdOut(waiter, "paused", true, nowMs);
+      const why = this.#isOverOwnLimit(waiter, nowMs) ? "throttled" : "full";
+      return this.#crowdOut(waiter, why, this.#isHalted || ask.slots <= 1, nowMs);
+    }
+    if (nowMs + predictMs() >= waiter.deadlineMs) {
+      // What is left without this ask would stand before one of any size.
+      this.#classes.remove(waiter);
+      const isRepeatable = predictMs() >= waitMsMax;
+      return this.#crowdOut(waiter, pauseMs > 0 ? "paused" : "tooSlow", isRepeatable, nowMs);
+    }
+    const loser = queue.overflow;
+    if (loser) this.#crowdOut(loser, "queueFull", loser === waiter, nowMs);
+  }
+
+  #dispatch(nowMs: number): void {
+    const limit = this.#controller.limit(nowMs);
+    this.#unblockedAtMs = this.#controller.nextStepMs(nowMs);
+    if (this.#isHalted || this.#classes.waiters.size === 0) return;
+    const mustWait = (waiter: Waiter): boolean => this.#isThrottled(waiter, nowMs);
+    let isTurnHeld = false;
+    for (const queue of this.#classes.queues) queue.resumeUnless(mustWait);
+    for (;;) {
+      for (const queue of this.#classes.queues) queue.holdWhile(mustWait);
+      const choice = this.#classes.choose(limit, isTurnHeld);
+      if (!choice) return;
+      const { waiter } = choice.chosen;
+      const charge = this.#rates.charge(waiter.ask, nowMs);
+      if (charge instanceof Settlement) {
+        this.#classes.serve(choice, nowMs);
+        this.#grant(waiter, charge, nowMs);
+      } else if (this.#awaitRefill(waiter, charge, nowMs)) {
+        if (choice.chosen !== choice.turn) return;
+        isTurnHeld = true;
+      }
+    }
+  }
+
+  /** Whether a pause or its tenant's own limit keeps a waiter back. Others then go past it. */
+  #isThrottled(waiter: Waiter, nowMs: number): boolean {
+    const pauseMs = this.#controller.pauseMs(waiter.ask, nowMs);
+    if (pauseMs === 0 && !this.#isOverOwnLimit(waiter, nowMs)) return false;
+    const freeAtMs =
+      pauseMs > 0 ? nowMs + pauseMs : this.#controller.nextStepMs(nowMs, waiter.ask.tenant);
+    this.#unblockedAtMs = Math.min(this.#unblockedAtMs, freeAtMs);
+    return true;
+  }
+
+  #isOverOwnLimit(waiter: Waiter, nowMs: number): boolean {
+    const limit = this.#controller.ownLimit(waiter.ask.tenant, nowMs);
+    return (
+      limit < Infinity && !this.#pool.fitsTenant(waiter, this.#classes.queueOf(waiter).terms, limit)
+    );
+  }
+
+  /** Returns whether the waiter stays. It keeps its turn, or small asks would take each refill. */
+  #awaitRefill(waiter: Waiter, refused: Refused, nowMs: number): boolean {
+    const refilledAtMs = nowMs + refused.violations[0].waitMs;
+    const { queueMax, waitMsMax } = this.#classes.queueOf(waiter).terms;
+    const stays = queueMax > 0 && refilledAtMs < waiter.deadlineMs;
+    this.signs.note("rateSpent", stays ? refilledAtMs : nowMs);
+    if (stays) {
+      this.#unblockedAtMs = Math.min(this.#unblockedAtMs, refilledAtMs);
+      return true;
+    }
+    const shed = rateSpent(refused, waiter.ask.requests);
+    const isHopeless = queueMax === 0 || refilledAtMs >= nowMs + waitMsMax;
+    this.#shed(waiter, { ...shed, isRepeatable: shed.isRepeatable && isHopeless });
+    return false;
+  }
+
+  #grant(waiter: Waiter, settlement: Settlement, nowMs: number): void {
+    const { tenant, isRetry } = waiter.ask;
+    const pass = this.#breaker.letThrough(tenant, nowMs);
+    waiter.run = { pass, settlement, epoch: this.#controller.epoch };
+    this.#pool.take(waiter, nowMs);
+    if (!isRetry) this.#retries.noteFirstAttempt(nowMs, tenant);
+    this.#quota.noteUse(waiter.ask, waiter.work, nowMs);
+    const waitedMs = Math.max(0, nowMs - waiter.arrivedAtMs);
+    const slowdown = this.#quota.slowdownOf(waiter.ask, nowMs);
+    this.#verdicts.push([waiter, { kind: "granted", waitedMs, ...slowdown }]);
+    if (this.#breaker.isProbing(tenant)) this.#shedLockedOut(nowMs);
+  }
+
+  #crowdOut(waiter: Waiter, why: Crowding, isRepeatable: boolean, nowMs: number): void {
+    // A retry stands lower than a first attempt, so its fate says nothing of theirs.
+    const speaksForOthers = isRepeatable && !waiter.ask.isRetry;
+    const random = this.#ports.random();
+    if (this.#isHalted) return this.#shed(waiter, halted(why, random, speaksForOthers));
+    if (why === "full" || why === "queueFull" || why === "tooSlow")
+      this.signs.note("crowded", nowMs);
+    const drainMs = this.#classes.queueOf(waiter).predictDrainMs(nowMs);
+    const pauseMs = this.#controller.pauseMs(waiter.ask, nowMs);
+    const shed = crowdedOut(why, pauseMs + jitteredWaitMs(drainMs, random), speaksForOthers);
+    this.#shed(waiter, pauseMs > 0 ? { ...shed, model: waiter.ask.model } : shed);
+  }
+
+  #shed(waiter: Waiter, shed: Shed): void {
+    this.#classes.remove(waiter);
+    this.#verdicts.push([waiter, shed]);
+  }
+
+  #report({ ask, run }: Waiter, outcome: Outcome, nowMs: number): void {
+    if (!run || run.outcome) return;
+    run.outcome = outcome;
+    if (outcome.kind === "throttled" || outcome.kind === "unpaid")
+      this.signs.note("throttled", nowMs);
+    this.#quota.noteHeaders(ask, outcome, nowMs);
+    this.#follow(ask, this.#breaker.noteAnswer(run.pass, outcome.kind, nowMs), nowMs);
+    this.#controller.note(ask, outcome, run.epoch, nowMs);
+  }
+
+  #close(waiter: Waiter, closing: Closing, nowMs: number): void {
+    const { ask, run } = waiter;
+    this.#classes.remove(waiter);
+    if (!run) return;
+    waiter.run = undefined;
+    this.#pool.release(waiter);
+    this.#rates.settle(ask, run.settlement, closing, nowMs);
+    if (run.outcome?.kind === "served") {
+      this.#follow(ask, this.#breaker.noteEnding(run.pass, closing.brokeOff, nowMs), nowMs);
+    } else if (!run.outcome && closing.brokeOff) {
+      this.#follow(ask, this.#breaker.noteAnswer(run.pass, "failed", nowMs), nowMs);
+    } else {
+      this.#breaker.abandon(run.pass);
+    }
+  }
+
+  #follow({ tenant }: SlotRequest, { shared, own }: BreakerChange, nowMs: number): void {
+    if (shared === "closed") this.#controller.startRamp(nowMs);
+    else if (own === "closed") this.#controller.startRamp(nowMs, tenant);
+    if (shared === "opened" || own === "opened") this.#shedLockedOut(nowMs);
+  }
+
+  #shedLockedOut(nowMs: number): void {
+    for (const waiter of this.#classes.waiters) {
+      const lockout = this.#breaker.lockoutOf(waiter.ask.tenant, nowMs);
+      if (lockout) this.#shed(waiter, circuitOpen(lockout, true));
+    }
+  }
+}

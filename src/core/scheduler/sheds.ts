@@ -1,0 +1,87 @@
+import type { Refused } from "../limits/limit-checker.ts";
+import type { Lockout } from "./breaker.ts";
+import type { Shed } from "./types.ts";
+
+/** The pace for asking again while no drain rate is known. */
+const RETRY_AFTER_UNKNOWN_MS = 1000;
+const RETRY_AFTER_MIN_MS = 250;
+/** With the most jitter this is 60 s, above which clients are told not to retry. */
+const RETRY_AFTER_MAX_MS = 40_000;
+/** Nobody knows when the operator will end a pause, so this too is a pace. */
+const RETRY_AFTER_HALTED_MS = 5000;
+const JITTER_SHARE = 0.5;
+
+const CROWDING = {
+  full: ["overloaded", "The upstream is at its capacity."],
+  queueFull: ["overloaded", "The upstream's queue is full."],
+  tooSlow: ["overloaded", "The wait for the upstream would be longer than this request may wait."],
+  paused: ["overloaded", "The upstream has asked for a pause."],
+  throttled: [
+    "overloaded",
+    "The upstream has refused this tenant's calls, so it gets fewer at once.",
+  ],
+  resized: ["overloaded", "The upstream's capacity changed while the request waited."],
+  retriesSpent: ["overloaded", "The upstream's budget for retries is spent."],
+  timedOut: ["queue_timeout", "The request waited for the upstream as long as it may."],
+} as const;
+
+export type Crowding = keyof typeof CROWDING;
+
+export const SUPERSEDED: Shed = {
+  kind: "shed",
+  code: "superseded",
+  reason: "A newer request has replaced this one.",
+  retryAfterMs: undefined,
+  isRepeatable: false,
+};
+
+/** Spread out, so that those who were refused together do not return together. */
+export function jitteredWaitMs(drainMs: number | undefined, random: number): number {
+  const waitMs = Math.max(RETRY_AFTER_MIN_MS, drainMs ?? RETRY_AFTER_UNKNOWN_MS);
+  return Math.ceil(Math.min(RETRY_AFTER_MAX_MS, waitMs) * (1 + JITTER_SHARE * random));
+}
+
+export function crowdedOut(why: Crowding, retryAfterMs: number, isRepeatable: boolean): Shed {
+  const [code, reason] = CROWDING[why];
+  return { kind: "shed", code, reason, retryAfterMs, isRepeatable };
+}
+
+/** Takes the place of any crowding while the operator has paused the upstream, as that is its cause. */
+export function halted(why: Crowding, random: number, isRepeatable: boolean): Shed {
+  const retryAfterMs = jitteredWaitMs(RETRY_AFTER_HALTED_MS, random);
+  const reason = "The operator has paused the upstream.";
+  return { ...crowdedOut(why, retryAfterMs, isRepeatable), reason };
+}
+
+export function circuitOpen({ waitMs: retryAfterMs, isOwn }: Lockout, isRepeatable: boolean): Shed {
+  const reason = isOwn
+    ? "This tenant's calls to the upstream are failing, so they are held off."
+    : "The upstream is failing, so calls to it are held off.";
+  return { kind: "shed", code: "circuit_open", reason, retryAfterMs, isRepeatable };
+}
+
+export function neverFits(violated: readonly string[]): Shed {
+  return {
+    kind: "shed",
+    code: "cost_exceeds_limit",
+    reason: `The request needs more than the upstream's capacity can give it (${violated.join(", ")}).`,
+    retryAfterMs: undefined,
+    isRepeatable: false,
+    violated,
+  };
+}
+
+/** `requests` is the ask's. If even one request does not fit, no other ask would. */
+export function rateSpent({ violations }: Refused, requests: number): Shed {
+  const [{ waitMs, meter }] = violations;
+  const violated = violations.map(({ name }) => name);
+  if (waitMs === Infinity) return neverFits(violated);
+  return {
+    kind: "shed",
+    code: "overloaded",
+    reason: `The upstream's capacity is used up for now (${violated.join(", ")}).`,
+    retryAfterMs: waitMs,
+    isRepeatable: meter === "requests" && requests === 1,
+    violated,
+  };
+}

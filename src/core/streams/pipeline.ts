@@ -1,0 +1,253 @@
+import type { StreamFormat } from "../../lib/http/head.ts";
+import { toBytes, toText } from "../../lib/util/bytes.ts";
+import { parseJson } from "../../lib/util/json.ts";
+import { mergeObservedUsage, type ObservedUsage } from "../cost/observed-usage.ts";
+import { STREAMS } from "../metrics/catalog.ts";
+import { observe } from "../metrics/metric.ts";
+import type { Level } from "./degradation.ts";
+import { readEvent, withoutId, type StreamEvent } from "./event.ts";
+import type { StreamFailure } from "./failure.ts";
+import { Framer, type Block } from "./framing.ts";
+import type { StreamBacklog } from "./gauge.ts";
+import { noMeasures, type StreamMeasures } from "./measures.ts";
+import type { StreamOptions } from "./options.ts";
+import { LOSSLESS, type EventClass, type Replaceable } from "./rules.ts";
+import { Throttle, type DegradationNotice } from "./throttle.ts";
+import { UsageComments } from "./usage-comments.ts";
+
+/** What a protocol has learnt from a stream by its end. */
+export interface Findings {
+  /** The JSON-RPC requests that were answered. */
+  readonly answered?: readonly (string | number)[];
+  readonly evidence?: ObservedUsage;
+}
+
+/** A protocol's view of one stream. */
+export interface Inspector {
+  /** With `bytes`, those are sent in the event's place. */
+  inspect(event: StreamEvent): (EventClass & { readonly bytes?: Uint8Array }) | { kind: "hidden" };
+  /** If not, every event in `text` is lossless and tells it nothing. Without this, all concern it. */
+  isConcerned?(text: string): boolean;
+  /** Whether a last event that lacks its ending is whole. By default, only NDJSON's can be. */
+  isWhole?(event: StreamEvent): boolean;
+  /** Whether the stream is complete if it closes now, on `rest`. By default, that must be empty. */
+  mayEndOn?(rest: string): boolean;
+  /** A whole event, in a protocol whose clients can take one from the gateway. */
+  formatNotice?(notice: DegradationNotice, format: StreamFormat): string;
+  findings?(): Findings;
+}
+
+export interface StreamReport extends Findings {
+  readonly failure: StreamFailure | undefined;
+  readonly eventsIn: number;
+  readonly eventsOut: number;
+  /** Progress that was dropped for being above `max_progress`. */
+  readonly oversized: number;
+  /** The greatest age of an event that named its birth time, when it was sent. */
+  readonly lagMsMax: number | undefined;
+  /** The highest level that the stream reached. */
+  readonly degradation: Level;
+  /** During a deploy, an object of the release before may have none. */
+  readonly measures?: StreamMeasures;
+}
+
+/** A chunk of this many is searched once, and its events are parsed only if that finds something. */
+const BURST_BLOCKS_MIN = 8;
+const OWN_CONCERNS = /retry|sluice-usage/i;
+const ID_LINE = /[\r\n]id/;
+const ID_CHARS_MAX = 256;
+/** An upstream may name any birth time, and one absurd figure would spoil a sum for good. */
+const LAG_MS_MAX = 24 * 3_600_000;
+
+type Fate = "sent" | "held" | "dropped";
+
+/** Upstream bytes in, the events worth sending out. It has no timers and does no I/O. */
+export class Pipeline {
+  failure: StreamFailure | undefined;
+  readonly measures = noMeasures();
+  readonly #format: StreamFormat;
+  readonly #options: StreamOptions;
+  readonly #inspector: Inspector;
+  readonly #output: (bytes: Uint8Array) => void;
+  readonly #framer: Framer;
+  readonly #throttle: Throttle;
+  readonly #usage = new UsageComments();
+  readonly #counts = { eventsIn: 0, eventsOut: 0, oversized: 0 };
+  #lagMsMax: number | undefined;
+  #nowMs = 0;
+  #retry: string | undefined;
+  #lastFate: Fate = "sent";
+
+  constructor(
+    format: StreamFormat,
+    options: StreamOptions,
+    inspector: Inspector,
+    output: (bytes: Uint8Array) => void,
+  ) {
+    this.#format = format;
+    this.#options = options;
+    this.#inspector = inspector;
+    this.#output = output;
+    this.#framer = new Framer(format);
+    this.#throttle = new Throttle(
+      options,
+      (...event) => this.#send(...event),
+      (notice) => this.#notify(notice),
+    );
+  }
+
+  /** The unfinished event and the held ones. */
+  get bufferedBytes(): number {
+    return this.#framer.pendingBytes + this.#throttle.heldBytes;
+  }
+
+  get nextDueMs(): number | undefined {
+    return this.#throttle.nextDueMs;
+  }
+
+  push(chunk: Uint8Array, nowMs: number): void {
+    this.#nowMs = nowMs;
+    this.#throttle.review(nowMs);
+    const { eventBytesMax } = this.#options;
+    const blocks = this.#framer.push(chunk);
+    const burst = blocks.length >= BURST_BLOCKS_MIN ? toText(chunk) : undefined;
+    const isPlain = burst !== undefined && this.#isPlain(burst);
+    const lastWithId = isPlain && ID_LINE.test(burst) ? this.#findLastWithId(blocks) : undefined;
+    for (const block of blocks) {
+      if (block.bytes.length > eventBytesMax) this.failure ??= "event_too_large";
+      if (this.failure) return;
+      // The first may have begun in an earlier chunk, and the latest id must be noted.
+      const isInner = block !== blocks[0] && block !== lastWithId;
+      if (isPlain && isInner && block.kind === "event" && this.#lastFate === "sent")
+        this.#passOn(block.bytes);
+      else this.#lastFate = this.#take(block);
+    }
+    if (this.#framer.pendingBytes > eventBytesMax) this.failure ??= "event_too_large";
+  }
+
+  tick(nowMs: number): void {
+    this.#nowMs = nowMs;
+    this.#throttle.tick(nowMs);
+  }
+
+  noteBacklog(backlog: StreamBacklog, nowMs: number): void {
+    this.#nowMs = nowMs;
+    this.#throttle.noteBacklog(backlog, nowMs);
+  }
+
+  /** Sends what is held. An event that was cut off is not sent, and makes the stream a failure. */
+  finish(nowMs: number): void {
+    this.#nowMs = nowMs;
+    const rest = this.#framer.finish();
+    const text = this.failure ? "" : toText(rest);
+    // NDJSON's last line needs no line feed. Only a number could be cut and still parse.
+    const last = this.#format === "ndjson" ? parseJson(text) : undefined;
+    const isWhole =
+      (last !== undefined && typeof last !== "number") ||
+      (text !== "" && this.#inspector.isWhole?.(readEvent(rest, this.#format)) === true);
+    // What is held goes first: behind a line without a line feed, nothing could be told apart.
+    this.#throttle.finish(nowMs);
+    const isSent = isWhole && this.#take({ kind: "event", bytes: rest }) === "sent";
+
+    const unfinished = isWhole ? "" : text.trim();
+    const isComplete = this.#inspector.mayEndOn?.(unfinished) ?? unfinished === "";
+    if (!isComplete) this.failure ??= "upstream_broken";
+    else if (unfinished !== "") this.#output(rest);
+    // The error that follows must be an event of its own.
+    if (!isComplete && isSent && this.#format === "sse")
+      this.#output(toBytes(text.endsWith("\n") ? "\n" : "\n\n"));
+  }
+
+  report(): StreamReport {
+    const findings = this.#inspector.findings?.();
+    const evidence = mergeObservedUsage(findings?.evidence ?? {}, this.#usage.evidence);
+    return {
+      ...findings,
+      ...this.#counts,
+      evidence,
+      failure: this.failure,
+      lagMsMax: this.#lagMsMax,
+      degradation: this.#throttle.levelMax,
+      measures: structuredClone({
+        ...this.measures,
+        level: this.#throttle.level,
+        conflated: this.#throttle.conflated,
+      }),
+    };
+  }
+
+  #isPlain(text: string): boolean {
+    return this.#inspector.isConcerned?.(text) === false && !OWN_CONCERNS.test(text);
+  }
+
+  #findLastWithId(blocks: readonly Block[]): Block | undefined {
+    return blocks.findLast(
+      ({ kind, bytes }) => kind === "event" && readEvent(bytes, this.#format).id !== undefined,
+    );
+  }
+
+  #passOn(event: Uint8Array): void {
+    this.#counts.eventsIn++;
+    observe(STREAMS.eventBytes, this.measures.eventBytes, event.length);
+    this.#throttle.push(event, LOSSLESS, this.#nowMs, false);
+  }
+
+  #take({ kind, bytes }: Block): Fate {
+    if (kind === "event") return this.#takeEvent(this.#usage.strip(readEvent(bytes, this.#format)));
+    if (kind === "filler") return this.#takeFiller(bytes);
+    // The rest of a line end goes where its line went.
+    const fate = this.#lastFate;
+    if (fate === "held") this.#throttle.extendLatest(bytes);
+    if (fate === "sent") this.#output(bytes);
+    return fate;
+  }
+
+  #takeFiller(bytes: Uint8Array): Fate {
+    if (this.#usage.takeFiller(bytes)) return "dropped";
+    this.#output(bytes);
+    return "sent";
+  }
+
+  #takeEvent(event: StreamEvent): Fate {
+    this.#counts.eventsIn++;
+    const verdict = this.#inspector.inspect(event);
+    observe(STREAMS.eventBytes, this.measures.eventBytes, event.bytes.length);
+    if (event.isUnparsable) this.measures.unparsable++;
+    if (verdict.kind === "hidden") return "dropped";
+    const bytes = verdict.bytes ?? event.bytes;
+    // A new reconnection time must not be lost with the progress that carries it.
+    const setsRetry = event.retry !== undefined && event.retry !== this.#retry;
+    if (verdict.kind === "progress" && bytes.length > this.#options.progressBytesMax) {
+      this.#counts.oversized++;
+      return "dropped";
+    }
+    this.#retry = event.retry ?? this.#retry;
+    if (!this.#throttle.push(bytes, verdict, this.#nowMs, setsRetry)) return "held";
+    this.#noteSentId(event);
+    return "sent";
+  }
+
+  #noteSentId({ id, bytes }: StreamEvent): void {
+    if (id === undefined) return;
+    // A part of a string keeps all of it in memory.
+    this.measures.lastEventId =
+      bytes.length > ID_CHARS_MAX ? toText(toBytes(id.slice(0, ID_CHARS_MAX))) : id;
+  }
+
+  #notify(notice: DegradationNotice): void {
+    const text = this.#inspector.formatNotice?.(notice, this.#format);
+    if (text !== undefined) this.#output(toBytes(text));
+  }
+
+  #send(bytes: Uint8Array, isOvertaken: boolean, event?: Replaceable): void {
+    this.#counts.eventsOut++;
+    if (event?.bornAtMs !== undefined) {
+      const lagMs = Math.min(Math.max(0, this.#nowMs - event.bornAtMs), LAG_MS_MAX);
+      this.#lagMsMax = Math.max(this.#lagMsMax ?? 0, lagMs);
+      observe(STREAMS.lag, this.measures.lag, lagMs / 1000);
+    }
+    if (event && !isOvertaken) this.#noteSentId(readEvent(bytes, this.#format));
+    // With its id, an overtaken event would move the client's Last-Event-ID back.
+    this.#output(isOvertaken && this.#format === "sse" ? withoutId(bytes) : bytes);
+  }
+}

@@ -1,0 +1,34 @@
+import { toText } from "../../lib/util/bytes.ts";
+import { mergeObservedUsage, type ObservedUsage } from "../cost/observed-usage.ts";
+import { readUsageReport, USAGE_COMMENT } from "../cost/usage-report.ts";
+import { readEvent, withoutLines, type StreamEvent } from "./event.ts";
+
+/** Takes an upstream's usage comments, which are for the gateway alone, out of its stream. */
+export class UsageComments {
+  evidence: ObservedUsage = {};
+  #isAfterComment = false;
+
+  /** Returns whether a line between events is to be left out. */
+  takeFiller(bytes: Uint8Array): boolean {
+    const line = toText(bytes).trimEnd();
+    // The blank line that closes a usage comment goes with it.
+    const isClosing = line === "" && this.#isAfterComment;
+    this.#isAfterComment = this.#takeLine(line);
+    return isClosing || this.#isAfterComment;
+  }
+
+  strip(event: StreamEvent): StreamEvent {
+    this.#isAfterComment = false;
+    if (!event.hasComment) return event;
+    return readEvent(
+      withoutLines(event.bytes, (line) => this.#takeLine(line)),
+      "sse",
+    );
+  }
+
+  #takeLine(line: string): boolean {
+    const match = USAGE_COMMENT.exec(line);
+    if (match) this.evidence = mergeObservedUsage(this.evidence, readUsageReport(match[1] ?? ""));
+    return match !== null;
+  }
+}

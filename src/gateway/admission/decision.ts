@@ -1,0 +1,66 @@
+import { shown } from "../../core/cost/money.ts";
+import { costOf, type Usage } from "../../core/cost/usage-report.ts";
+import type { Meter } from "../../core/limits/limit.ts";
+import { isAnonymous, tenantIdOf } from "../../lib/util/names.ts";
+import type { Exchange } from "../request/exchange.ts";
+import type { CostMeter } from "./bill.ts";
+
+export interface LimitSummary {
+  readonly name: string;
+  readonly meter: Meter;
+  readonly mode: "enforce" | "shadow";
+  readonly limit: number;
+  readonly remaining: number;
+}
+
+/** What the gate knows of a request that it has admitted. */
+export interface Decision {
+  readonly requestId: string;
+  /** Absent, like the plan, on a public route for which nobody pays. */
+  readonly tenant: string | undefined;
+  readonly plan: string | undefined;
+  readonly isAnonymous: boolean;
+  readonly user: string | undefined;
+  readonly route: string;
+  /** Set while the request runs as a job. */
+  readonly jobId: string | undefined;
+  /** The limits that applied, as the admission left them. */
+  readonly limits: readonly LimitSummary[];
+  /**
+   * Charges this in place of the route's `reserve`. A later figure replaces an earlier one, until
+   * the response ends.
+   */
+  readonly reportUsage: (usage: Usage) => void;
+}
+
+export function decisionOf(
+  exchange: Exchange,
+  costMeter: CostMeter | undefined,
+  isJobRun = false,
+): Decision {
+  const { id, caller, user, route, readings } = exchange;
+  return {
+    requestId: id,
+    tenant: caller && (isAnonymous(caller.tenant) ? caller.tenant : tenantIdOf(caller.tenant)),
+    plan: caller?.plan,
+    isAnonymous: !caller || isAnonymous(caller.tenant),
+    user,
+    route: route?.name ?? "",
+    jobId: isJobRun ? id : undefined,
+    limits: readings.map(({ name, meter, shadow, limit, remaining }) => ({
+      name,
+      meter,
+      mode: shadow ? "shadow" : "enforce",
+      limit: shown(limit, meter),
+      remaining: shown(remaining, meter),
+    })),
+    reportUsage: (usage) => {
+      if (!route?.reserve) {
+        throw new Error(
+          `The route "${route?.name}" takes no usage report: give it a reserve, such as { tokens = 0 }. An LLM route reads usage from the response.`,
+        );
+      }
+      costMeter?.observe({ reported: costOf(usage) });
+    },
+  };
+}

@@ -1,0 +1,93 @@
+import type { Price } from "../../core/cost/money.ts";
+import type { Finding } from "../../core/protocols/protocol.ts";
+import { Refusal } from "../../lib/http/refusal.ts";
+import { compilePattern } from "../../lib/util/pattern.ts";
+import type { Plan } from "../../policy/plans.ts";
+import type { Route, Target } from "../../policy/policy.ts";
+
+/** What a request's findings are judged by. */
+export interface Judging {
+  /** The model that is sent and priced. */
+  readonly model: string;
+  readonly route: Route;
+  readonly plan: Plan | undefined;
+  readonly choice: Target;
+}
+
+export function refuseModel(model: string, plan: Plan | undefined): Refusal | undefined {
+  if (!plan || plan.allowsModel(model)) return undefined;
+  const message = `The plan "${plan.name}" does not include the model ${JSON.stringify(model)}.`;
+  return new Refusal("model_not_allowed", message);
+}
+
+const PRICE_KINDS = ["input", "cached", "cacheWrite", "output"] as const;
+
+function mayCostMore(other: Price | undefined, own: Price | undefined): boolean {
+  return own !== undefined && (!other || PRICE_KINDS.some((kind) => other[kind] > own[kind]));
+}
+
+/** A call is counted, capped and priced as its own model's, so a second one must lose nothing by that. */
+function findEscape(kind: Finding["kind"], other: string, judging: Judging): string | undefined {
+  const { model, plan, choice } = judging;
+  const skipped = plan?.limits.find(({ shadow, when }) => {
+    const covers = (name: string): boolean =>
+      when.model?.some((pattern) => compilePattern(pattern)(name)) ?? true;
+    return !shadow && covers(other) && !covers(model);
+  });
+  if (skipped) return `the limit "${skipped.name}" would not count`;
+  if (kind === "imageModel") return undefined;
+  if ((plan?.outputTokensMax ?? choice.outputTokensMax) !== undefined)
+    return "max_output would not cap";
+  const { priceOf } = choice.upstream;
+  return mayCostMore(priceOf(other), priceOf(model))
+    ? `may cost more than ${JSON.stringify(model)}, at whose price the call is charged`
+    : undefined;
+}
+
+function refuseSecondModel({ kind, name, value }: Finding, judging: Judging): Refusal | undefined {
+  if (value === undefined)
+    return new Refusal("bad_request", `"${name}" would run a second model that it does not name.`);
+  const escape = findEscape(kind, value, judging);
+  const message = `"${name}" names a second model, ${JSON.stringify(value)}, which ${escape}.`;
+  return (
+    refuseModel(value, judging.plan) ??
+    (escape === undefined ? undefined : new Refusal("bad_request", message))
+  );
+}
+
+function refuseFinding(finding: Finding, judging: Judging): Refusal | undefined {
+  const { kind, name } = finding;
+  const { route } = judging;
+  switch (kind) {
+    case "unknown":
+    case "unmetered": {
+      if (route.allowedNames.has(name)) return undefined;
+      const trouble = kind === "unknown" ? "does not know" : "cannot meter";
+      const message = `The gateway ${trouble} the field or tool type "${name}". Leave it out, or ask the operator to add it to the route's \`allow\`.`;
+      return new Refusal("bad_request", message);
+    }
+    case "state": {
+      if (route.allowsProviderState) return undefined;
+      const message = `"${name}" relies on state at the provider, which all tenants would share. Send the content itself, with \`store: false\` on the Responses API, or ask the operator to set the route's \`provider_state\`.`;
+      return new Refusal("provider_state", message);
+    }
+    case "model":
+    case "imageModel":
+      return refuseSecondModel(finding, judging);
+    case "price":
+    case "cap":
+      return undefined;
+  }
+}
+
+/** All tenants share the operator's key, so what could reach past a route or a plan is refused. */
+export function refuseFindings(
+  findings: readonly Finding[],
+  judging: Judging,
+): Refusal | undefined {
+  for (const finding of findings) {
+    const refusal = refuseFinding(finding, judging);
+    if (refusal) return refusal;
+  }
+  return undefined;
+}

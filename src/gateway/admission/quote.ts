@@ -1,0 +1,101 @@
+import type { FlatQuote, ModelQuote } from "../../core/cost/final-cost.ts";
+import { costNanos, totalTokens } from "../../core/cost/money.ts";
+import type { Cost } from "../../core/cost/observed-usage.ts";
+import type { Call } from "../../core/limits/descriptor.ts";
+import type { Description, Generation } from "../../core/protocols/protocol.ts";
+import { Refusal } from "../../lib/http/refusal.ts";
+import type { Plan } from "../../policy/plans.ts";
+import type { Route, Target } from "../../policy/policy.ts";
+import { refuseFindings, refuseModel } from "./findings.ts";
+
+/** The calls with what each must reserve, and the terms on which they will be settled. */
+export interface Quote {
+  readonly calls: readonly Call[];
+  readonly terms: ModelQuote | FlatQuote | undefined;
+}
+
+function quoteModel(
+  generation: Generation,
+  route: Route,
+  plan: Plan | undefined,
+  choice: Target,
+): ModelQuote {
+  const { inputTokens, outputCap: asked, takesCap, choices } = generation;
+  const price = choice.upstream.priceOf(choice.model ?? generation.model);
+  const caps = [plan?.outputTokensMax, choice.outputTokensMax].filter((cap) => cap !== undefined);
+  const allowed = caps.length > 0 ? Math.min(...caps) : undefined;
+  const reserved = Math.min(asked ?? route.defaultOutputTokens, allowed ?? Infinity);
+  const cap = asked !== undefined || route.enforcesOutput ? reserved : allowed;
+  return {
+    kind: "model",
+    price,
+    inputTokens,
+    outputTokens: reserved * choices,
+    isOutputCapped: cap === reserved && (takesCap || choices === 0),
+    runsInBackground: generation.runsInBackground ?? false,
+    outputCapToWrite: takesCap && cap !== asked ? cap : undefined,
+  };
+}
+
+/** A model without a price reserves an infinite amount, which no `spend` limit will admit. */
+function modelReserve({ inputTokens, outputTokens, price }: ModelQuote): Required<Cost> {
+  const tokens = { input: inputTokens, output: outputTokens, cached: 0, cacheWrite: 0 };
+  if (!price) return { tokens: totalTokens(tokens), spend: Infinity };
+  const isFree = totalTokens(price) === 0;
+  return { tokens: totalTokens(tokens), spend: Math.max(costNanos(tokens, price), isFree ? 0 : 1) };
+}
+
+/** Any hold above zero meets a spent budget. One of zero only opens a charge for a later report. */
+function quoteFlat(calls: readonly Call[], { tokens = 0, spend = 0 }: Cost): Quote {
+  const holds = {
+    full: { tokens: tokens || 1, spend: spend || 1 },
+    light: { tokens: 1, spend: 1 },
+    none: { tokens: 0, spend: 0 },
+  };
+  const count = calls.filter(({ work = "full" }) => work === "full").length;
+  return {
+    calls: calls.map(({ work = "full", ...call }) => ({ ...call, reserve: holds[work] })),
+    terms: { kind: "flat", unreported: { tokens: tokens * count, spend: spend * count } },
+  };
+}
+
+/** Works out what a request must reserve, unless its plan or route does not allow it. */
+export function quote(
+  request: Description,
+  route: Route,
+  plan: Plan | undefined,
+  choice: Target = route.choices[0],
+): Quote | Refusal {
+  const { generation, findings = [] } = request;
+  const { model: replacement } = choice;
+  const calls =
+    generation && replacement
+      ? request.calls.map((call) => ({ ...call, model: replacement }))
+      : request.calls;
+  for (const { model } of calls) {
+    if (model === undefined) continue;
+    const refusal =
+      refuseModel(model, plan) ?? refuseFindings(findings, { model, route, plan, choice });
+    if (refusal) return refusal;
+  }
+
+  if (!generation)
+    return route.reserve ? quoteFlat(calls, route.reserve) : { calls, terms: undefined };
+  const terms = quoteModel(generation, route, plan, choice);
+  const { outputCapToWrite: cap } = terms;
+  if (cap !== undefined && cap <= generation.thinkingTokens) {
+    const message = `The output is capped at ${cap} tokens here, so the thinking budget must be less.`;
+    return new Refusal("bad_request", message);
+  }
+  return { calls: calls.map((call) => ({ ...call, reserve: modelReserve(terms) })), terms };
+}
+
+export function unpricedModel(calls: readonly Call[]): string | undefined {
+  return calls.find(({ reserve }) => reserve?.spend === Infinity)?.model;
+}
+
+export function modelNotPriced(upstream: string, model: string, violated: string[]): Refusal {
+  const entry = `upstreams.${upstream}.prices.${JSON.stringify(model)}`;
+  const message = `The model has no price, and a spend limit applies. The policy needs ${entry}.`;
+  return new Refusal("model_not_priced", message, { violated });
+}

@@ -1,0 +1,65 @@
+import * as z from "zod";
+import { fromNanos } from "../../core/cost/money.ts";
+import { NAME_CHARS_MAX } from "../../lib/util/names.ts";
+import { time, toTime } from "../../lib/util/time.ts";
+import { listTenants } from "../../runtime/monitor.ts";
+import { TENANT_ORDERS, type ListedTenant } from "../../state/monitor/rpc.ts";
+import { RECENT_MINUTES } from "../../state/monitor/tenant-list.ts";
+import { gatewayEndpoint, json, type Endpoint } from "./endpoint.ts";
+import { cursorAt, opaqueCursor } from "./opaque-cursor.ts";
+import { page, pageSize } from "./paging.ts";
+
+const tenantView = z.lazy(() =>
+  z.strictObject({
+    id: z.string(),
+    plan: z.string(),
+    suspended: z.boolean(),
+    last_seen_at: time.optional(),
+    recent: z
+      .strictObject({ requests: z.int(), refused: z.int(), tokens: z.number(), spend: z.number() })
+      .describe(`The last ${RECENT_MINUTES} minutes`),
+  }),
+);
+
+function viewTenant({
+  id,
+  plan,
+  suspended,
+  lastSeenAtMs,
+  recent,
+}: ListedTenant): z.infer<typeof tenantView> {
+  return {
+    id,
+    plan,
+    suspended,
+    last_seen_at: toTime(lastSeenAtMs),
+    recent: { ...recent, spend: fromNanos(recent.spend) },
+  };
+}
+
+export const tenantListEndpoints = (): Endpoint[] => [
+  gatewayEndpoint({
+    method: "GET",
+    path: "/admin/tenants",
+    summary: "List and search tenants, with their recent traffic",
+    access: "operator",
+    query: z.object({
+      q: z
+        .string()
+        .max(NAME_CHARS_MAX, `is too long; use up to ${NAME_CHARS_MAX} characters`)
+        .default(""),
+      sort: z.enum(TENANT_ORDERS).default("id"),
+      limit: pageSize,
+      cursor: opaqueCursor,
+    }),
+    replies: {
+      200: z.strictObject({ tenants: z.array(tenantView), next_cursor: z.string().optional() }),
+    },
+    async handle({ env, query: { q: search, sort: order, limit, cursor } }) {
+      const after = cursor && { rank: cursor[0], id: cursor[1] };
+      const listed = await listTenants(env, { search, order, after, rowsMax: limit + 1 });
+      const { items, next_cursor } = page(listed, limit, ({ rank, id }) => cursorAt([rank, id]));
+      return json({ tenants: items.map(viewTenant), next_cursor });
+    },
+  }),
+];

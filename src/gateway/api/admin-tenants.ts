@@ -1,0 +1,158 @@
+import * as z from "zod";
+import { isRecord, valueAt } from "../../lib/util/json.ts";
+import { log } from "../../lib/util/log.ts";
+import { tenantIdOf } from "../../lib/util/names.ts";
+import { time, toTime } from "../../lib/util/time.ts";
+import * as field from "../../policy/fields.ts";
+import { listChoices, type Issue } from "../../policy/issue.ts";
+import { limit as limitSchema } from "../../policy/schema/plans.ts";
+import { noteTenant, removeTenant } from "../../runtime/monitor.ts";
+import { jobsObjectIfBound } from "../../runtime/objects.ts";
+import { noteDeletion } from "../../runtime/tenant-cache.ts";
+import { forgetUsage } from "../../runtime/usage-meter.ts";
+import type { TenantPatch } from "../../state/tenant/patch.ts";
+import { json, noContent, tenantEndpoint, type Endpoint, type TenantInput } from "./endpoint.ts";
+import { expiry, expiryIssues, expiryMs, rejection } from "./fields.ts";
+import { badFields } from "./input.ts";
+import { limitViewSchema, viewLimit, withJobCounts } from "./limit-view.ts";
+import { customLimitIssues, listingSchema, listLimits } from "./limits.ts";
+
+const PATH = "/admin/tenants/{tenant}";
+
+const tenantView = z.lazy(() =>
+  z.object({
+    id: z.string(),
+    plan: z.string(),
+    assigned_plan: z.string().optional(),
+    suspended: z.boolean(),
+    debug_until: time.optional(),
+    plans: z.array(z.string()),
+    limits: z.array(limitViewSchema),
+  }),
+);
+
+const NOT_AN_OVERRIDE =
+  'must be a table such as { requests = "30/s" }, false to drop the limit, or null to clear';
+
+const patchSchema = z.lazy(() =>
+  z.strictObject({
+    plan: z.string().nullable().optional(),
+    limits: z
+      .record(
+        field.name,
+        z.union([limitSchema.safeExtend(expiry), z.literal(false, NOT_AN_OVERRIDE)]).nullable(),
+      )
+      .default({}),
+    top_up: z.record(field.name, z.number()).default({}),
+    suspended: z.boolean().optional(),
+    debug: z.boolean().optional(),
+  }),
+);
+
+type PatchInput = TenantInput<unknown, z.output<typeof patchSchema>>;
+
+async function showTenant(input: TenantInput): Promise<z.infer<typeof tenantView>> {
+  const overview = await input.admin.overview();
+  return {
+    id: tenantIdOf(input.principal.tenant),
+    plan: overview.plan,
+    assigned_plan: overview.assignedPlan,
+    suspended: overview.isSuspended,
+    debug_until: toTime(overview.debugUntilMs),
+    plans: [...input.policy.planNames],
+    limits: (await withJobCounts(input, overview.limits)).map(viewLimit),
+  };
+}
+
+function readPatch(
+  { body, written, policy }: PatchInput,
+  nowMs: number,
+): { patch: TenantPatch; issues: Issue[] } {
+  const { plan, suspended, debug } = body;
+  const issues: Issue[] = [];
+  if (typeof plan === "string" && !policy.planNames.includes(plan)) {
+    issues.push({
+      path: ["plan"],
+      message: `names no plan; use ${listChoices(policy.planNames)}, or null`,
+    });
+  }
+  const limits = Object.entries(body.limits).map(
+    ([name, config]): TenantPatch["limits"][number] => {
+      const given = valueAt(written, `/limits/${name}`);
+      if (!config || !isRecord(given))
+        return { name, override: config === null ? null : { name, definition: false } };
+      issues.push(
+        ...customLimitIssues(config, given, policy, ["limits", name]),
+        ...expiryIssues(config, ["limits", name], nowMs),
+      );
+      const definition = Object.fromEntries(
+        Object.entries(given).filter(([key]) => !(key in expiry)),
+      );
+      return { name, override: { name, definition, expiresAtMs: expiryMs(config, nowMs) } };
+    },
+  );
+  const topUps = Object.entries(body.top_up).map(([name, amount]) => ({ name, amount }));
+  return { patch: { plan, limits, topUps, suspended, debug }, issues };
+}
+
+export const adminTenantEndpoints = (): Endpoint[] => [
+  tenantEndpoint({
+    method: "GET",
+    path: PATH,
+    access: "operator",
+    summary: "One tenant's plan, standing and limits",
+    replies: { 200: tenantView },
+    handle: async (input) => json(await showTenant(input)),
+  }),
+  tenantEndpoint({
+    method: "PATCH",
+    path: PATH,
+    access: "operator",
+    summary: "Assign a plan, override limits, top up a balance, suspend or debug",
+    body: patchSchema,
+    replies: { 200: tenantView },
+    async handle(input) {
+      const {
+        env,
+        admin,
+        principal: { tenant },
+      } = input;
+      const { patch, issues } = readPatch(input, Date.now());
+      if (issues.length > 0) return badFields(issues);
+      const rejected = await admin.patch(patch);
+      if (rejected) return rejection(rejected);
+      const view = await showTenant(input);
+      if (patch.suspended !== undefined) await jobsObjectIfBound(env, tenant)?.setPaused(view.suspended);
+      await noteTenant(env, { tenant, plan: view.plan, suspended: view.suspended });
+      return json(view);
+    },
+  }),
+  tenantEndpoint({
+    method: "DELETE",
+    path: PATH,
+    access: "operator",
+    summary: "Delete all that is stored of a tenant, and end its streams and jobs",
+    replies: { 204: [] },
+    async handle({ env, admin, principal: { tenant } }) {
+      noteDeletion(tenant, Date.now());
+      await jobsObjectIfBound(env, tenant)?.erase();
+      forgetUsage(tenant);
+      await admin.erase();
+      await removeTenant(env, tenant);
+      // Its audit log has gone with it.
+      log("tenant_deleted", { tenant });
+      return noContent();
+    },
+  }),
+  tenantEndpoint({
+    method: "POST",
+    path: `${PATH}/limits/{name}/reset`,
+    access: "operator",
+    summary: "Forget what a limit has spent, in all of its partitions",
+    replies: { 200: listingSchema },
+    async handle(input) {
+      const rejected = await input.admin.resetLimit(input.params.name ?? "");
+      return rejected ? rejection(rejected) : listLimits(input);
+    },
+  }),
+];

@@ -1,0 +1,167 @@
+import * as z from "zod";
+import { SCALE_VERDICTS, UNMANAGED } from "../../core/scheduler/scale.ts";
+import { Refusal } from "../../lib/http/refusal.ts";
+import { valueAt } from "../../lib/util/json.ts";
+import { formatPath } from "../../policy/issue.ts";
+import { capacity as capacitySchema } from "../../policy/schema/upstreams.ts";
+import type { Upstream } from "../../policy/upstreams.ts";
+import type { Env } from "../../runtime/env.ts";
+import { inTime } from "../../runtime/objects.ts";
+import { checkChange, type OverridesChange } from "../../state/upstream/overrides.ts";
+import type { UpstreamState } from "../../state/upstream/rpc.ts";
+import { auditPage, auditPageSchema, auditQuery } from "./audit.ts";
+import { gatewayEndpoint, json, type Endpoint, type Input } from "./endpoint.ts";
+import { badFields } from "./input.ts";
+
+const PATH = "/admin/upstreams";
+const NO_SUCH_UPSTREAM = new Refusal("not_found", "The policy has no upstream of that name.");
+
+const upstreamView = z.lazy(() =>
+  z.object({
+    name: z.string(),
+    managed: z.boolean(),
+    paused: z.boolean(),
+    capacity: z
+      .object({ requests: z.string(), tokens: z.string(), spend: z.string(), concurrent: z.int() })
+      .partial()
+      .optional(),
+    overridden: z.boolean(),
+    slots: z
+      .object({ in_use: z.number(), limit: z.number().optional(), ceiling: z.int().optional() })
+      .optional(),
+    queues: z.array(
+      z.object({
+        class: z.string(),
+        length: z.int(),
+        max: z.int().optional(),
+        slots_in_use: z.number(),
+        oldest_wait_ms: z.number(),
+      }),
+    ),
+    breaker: z.enum(["closed", "open", "probing"]).optional(),
+    quota_used: z.number().optional(),
+    scale: z
+      .object({ verdict: z.enum(SCALE_VERDICTS), reason: z.string(), detail: z.string() })
+      .optional(),
+  }),
+);
+
+const { requests, tokens, spend, concurrent } = capacitySchema.shape;
+
+const patchSchema = z.lazy(() =>
+  z.strictObject({
+    paused: z.boolean().optional(),
+    capacity: z
+      .strictObject({
+        requests: requests.nullable(),
+        tokens: tokens.nullable(),
+        spend: spend.nullable(),
+        concurrent: concurrent.nullable(),
+      })
+      .nullish(),
+    reset_breaker: z.boolean().optional(),
+  }),
+);
+
+function viewUpstream(
+  { name, capacity }: Upstream,
+  state: UpstreamState | undefined,
+): z.infer<typeof upstreamView> {
+  if (!state)
+    return { name, managed: false, paused: false, overridden: false, queues: [], scale: UNMANAGED };
+  return {
+    name,
+    managed: true,
+    paused: state.isPaused,
+    capacity: state.capacity,
+    overridden: state.isOverridden,
+    slots: { in_use: state.slotsInUse, limit: state.limit, ceiling: state.capacity.concurrent },
+    queues: state.classes.map((queue) => ({
+      class: queue.name,
+      length: queue.length,
+      max: capacity?.classes.find((terms) => terms.name === queue.name)?.queueMax,
+      slots_in_use: queue.slotsInUse,
+      oldest_wait_ms: queue.oldestWaitMs,
+    })),
+    breaker: state.breaker,
+    quota_used: state.quotaUsed,
+    scale: state.scale,
+  };
+}
+
+function upstreamOf({ policy, params }: Input): Upstream | undefined {
+  return policy.upstreams.get(params.name ?? "");
+}
+
+function notManaged(name: string): Refusal {
+  const table = formatPath(["upstreams", name]);
+  return new Refusal(
+    "conflict",
+    `Calls to ${name} pass no object that could hold them. Add capacity = {} to [${table}] in the policy, and deploy.`,
+  );
+}
+
+export const adminUpstreamEndpoints = (): Endpoint[] => [
+  gatewayEndpoint({
+    method: "GET",
+    path: PATH,
+    access: "operator",
+    summary: "Each upstream's capacity, slots, queues, breaker and scale verdict",
+    replies: { 200: z.object({ upstreams: z.array(upstreamView) }) },
+    async handle({ policy, env }) {
+      const views = [...policy.upstreams].map(async ([name, upstream]) =>
+        viewUpstream(
+          upstream,
+          upstream.capacity &&
+            (await inTime(env.UPSTREAM.getByName(name).inspect(name, upstream.capacity))),
+        ),
+      );
+      return json({ upstreams: await Promise.all(views) });
+    },
+  }),
+  gatewayEndpoint({
+    method: "PATCH",
+    path: `${PATH}/{name}`,
+    access: "operator",
+    summary: "Pause an upstream, change its capacity or reset its breaker",
+    body: patchSchema,
+    replies: { 200: upstreamView },
+    async handle(input) {
+      const upstream = upstreamOf(input);
+      if (!upstream) return NO_SUCH_UPSTREAM;
+      const { name, capacity } = upstream;
+      if (!capacity) return notManaged(name);
+      const change: OverridesChange = {
+        isPaused: input.body.paused,
+        // The schema has checked it, and its rates are kept as text.
+        capacity: valueAt(input.written, "/capacity") as OverridesChange["capacity"],
+        resetsBreaker: input.body.reset_breaker,
+      };
+      const issue = checkChange(capacity, change);
+      if (issue) return badFields([issue]);
+      return json(
+        viewUpstream(
+          upstream,
+          await input.env.UPSTREAM.getByName(name).steer(name, change, capacity),
+        ),
+      );
+    },
+  }),
+  gatewayEndpoint({
+    method: "GET",
+    path: `${PATH}/{name}/audit`,
+    access: "operator",
+    summary: "What the operator has changed of an upstream, newest first",
+    query: auditQuery,
+    replies: { 200: auditPageSchema },
+    async handle(input) {
+      const upstream = upstreamOf(input);
+      if (!upstream) return NO_SUCH_UPSTREAM;
+      const { limit, cursor } = input.query;
+      // A policy without any capacity need not bind it.
+      const { UPSTREAM }: Partial<Env> = input.env;
+      const found = await UPSTREAM?.getByName(upstream.name).listAudit(limit + 1, cursor);
+      return auditPage(found ?? [], limit);
+    },
+  }),
+];

@@ -1,0 +1,120 @@
+import { namedTenant, type Caller } from "../../auth/caller.ts";
+import { clientAddress } from "../../lib/http/address.ts";
+import { Refusal } from "../../lib/http/refusal.ts";
+import { setBounded } from "../../lib/util/bounded-map.ts";
+import { isSameSecret } from "../../lib/util/digest.ts";
+import { isTenantId, TENANT_ID_RULE } from "../../lib/util/names.ts";
+import { askTenant } from "../../runtime/objects.ts";
+import { notePlan } from "../../runtime/tenant-cache.ts";
+import { OPERATOR } from "../../state/storage/audit-log.ts";
+import { ManagementApiLimit } from "../../state/tenant/own-route-limit.ts";
+import type { Entered, TenantAdminStub } from "../../state/tenant/rpc.ts";
+import { deniedRefusal, limitRefusal } from "../admission/limit-refusal.ts";
+import { identifierFor } from "../routing/identifier.ts";
+import type { ApiRequest, Principal, TenantEndpoint } from "./endpoint.ts";
+
+export interface Access {
+  readonly principal: Principal;
+  readonly admin: TenantAdminStub;
+}
+
+const POLLERS_MAX = 1024;
+const NOT_A_MANAGER = new Refusal(
+  "forbidden",
+  "This needs sluice:manage in the token's scope, or a key made with manage.",
+);
+
+/** The same limit as the object's, so that a polling loop stops here and leaves the object to the tenant's traffic. */
+const pollers = new Map<string, ManagementApiLimit>();
+
+export async function refuseUnlessOperator({
+  exchange,
+  policy,
+}: ApiRequest): Promise<Refusal | undefined> {
+  const given = /^bearer\s+(.+)$/i.exec(exchange.headers.get("authorization") ?? "")?.[1] ?? "";
+  if (policy.adminToken !== undefined && (await isSameSecret(given, policy.adminToken)))
+    return undefined;
+  return new Refusal("unauthorized", "This needs the operator's token.");
+}
+
+function hold(
+  { exchange }: ApiRequest,
+  tenant: string,
+  entered: Entered<TenantAdminStub>,
+): TenantAdminStub {
+  exchange.tenant = tenant;
+  notePlan(tenant, entered.assignedPlan);
+  exchange.defer(() => entered.office[Symbol.dispose]());
+  return entered.office;
+}
+
+/** For the operator, whose token has been checked, and whom no limit holds. */
+export async function enterAsOperator(request: ApiRequest, id: string): Promise<Access | Refusal> {
+  if (!isTenantId(id))
+    return new Refusal("bad_request", `That is not a tenant id; ${TENANT_ID_RULE}.`);
+  const tenant = namedTenant(id);
+  const entered = await askTenant(request.env, request.policy, tenant, (stub, plans) =>
+    stub.enterAsOperator(tenant, plans),
+  );
+  const { plan, basePlan } = entered;
+  return {
+    admin: hold(request, tenant, entered),
+    principal: { tenant, plan, basePlan, isManager: true, actor: OPERATOR },
+  };
+}
+
+function actorOf({ key, user }: Caller): string {
+  if (key !== undefined) return `key:${key}`;
+  return user === undefined ? "token" : `user:${user}`;
+}
+
+function refusePoller(caller: Caller): Refusal | undefined {
+  const name = `${caller.tenant} ${actorOf(caller)} ${caller.isManager}`;
+  const limit = pollers.get(name) ?? new ManagementApiLimit();
+  setBounded(pollers, name, limit, POLLERS_MAX);
+  const refused = limit.take(Date.now());
+  return refused && limitRefusal(refused);
+}
+
+/** As far as the Worker can tell by itself. */
+export async function identifyCaller(
+  { exchange, policy, askHost }: ApiRequest,
+  { access }: TenantEndpoint,
+): Promise<Caller | Refusal> {
+  const isPublic =
+    access === "owner" && policy.routes.some((route) => route.isPublic && route.jobs);
+  const caller = await identifierFor(policy).authenticate(exchange, Date.now(), isPublic, askHost);
+  if (caller instanceof Refusal) return caller;
+  exchange.tenant = caller.tenant;
+  exchange.user = caller.user;
+  return refusePoller(caller) ?? caller;
+}
+
+export async function enterAsCaller(
+  request: ApiRequest,
+  { access, method, path }: TenantEndpoint,
+  caller: Caller,
+): Promise<Access | Refusal> {
+  const { exchange, env, policy } = request;
+  const { tenant, basePlan, user, key, keyHash, isManager = false } = caller;
+  const subject = {
+    tenant,
+    plan: basePlan,
+    basePlan,
+    user,
+    key,
+    keyHash,
+    ip: clientAddress(exchange.headers),
+  };
+  const actor = actorOf(caller);
+  const purpose =
+    method === "GET" || path === "/v1/explain" ? "read" : isManager ? "manage" : "write";
+  const entered = await askTenant(env, policy, tenant, (stub, plans) =>
+    stub.enter(subject, actor, purpose, plans),
+  );
+  if (entered.kind === "denied") return deniedRefusal(entered);
+  if (entered.kind === "refused") return limitRefusal(entered);
+  const admin = hold(request, tenant, entered);
+  if (access === "manager" && !isManager) return NOT_A_MANAGER;
+  return { admin, principal: { ...subject, plan: entered.plan, isManager, actor } };
+}

@@ -1,0 +1,117 @@
+import type * as z from "zod";
+import type { AskHost } from "../../auth/identify.ts";
+import type { Subject } from "../../core/limits/descriptor.ts";
+import type { Refusal } from "../../lib/http/refusal.ts";
+import type { Policy } from "../../policy/policy.ts";
+import type { Env } from "../../runtime/env.ts";
+import type { TenantAdminStub } from "../../state/tenant/rpc.ts";
+import type { Exchange } from "../request/exchange.ts";
+
+export const OWN_PREFIX = "/_sluice";
+
+export function isApiPath(canonicalPath: string): boolean {
+  return `${canonicalPath}/`.startsWith(`${OWN_PREFIX}/`);
+}
+
+/** Who is asking, and for which tenant. The operator asks as a manager of any. */
+export interface Principal extends Subject {
+  readonly isManager: boolean;
+  /** For the audit log: `operator`, `key:ID`, `user:NAME`, or `token` for a JWT without a user. */
+  readonly actor: string;
+}
+
+/** What scripts/build-console.ts makes. The hashes are SHA-256, in base64. */
+export interface ConsolePage {
+  readonly html: string;
+  readonly hash: string;
+  readonly scriptHash: string;
+  readonly styleHash: string;
+}
+
+export interface ApiRequest {
+  readonly exchange: Exchange;
+  readonly policy: Policy;
+  readonly env: Env;
+  readonly consolePage?: ConsolePage;
+  readonly askHost?: AskHost;
+}
+
+export interface Input<Query = unknown, Body = unknown> extends ApiRequest {
+  readonly params: Readonly<Record<string, string | undefined>>;
+  readonly query: Query;
+  readonly body: Body;
+  /** The body as it was written, before its units were read. */
+  readonly written: unknown;
+}
+
+export interface TenantInput<Query = unknown, Body = unknown> extends Input<Query, Body> {
+  readonly principal: Principal;
+  readonly admin: TenantAdminStub;
+}
+
+export type Answer = Response | Refusal;
+
+/** What a route takes and gives. The same schemas check its requests and make the OpenAPI document. */
+export interface Contract<
+  Query extends z.ZodObject = z.ZodObject,
+  Body extends z.ZodType = z.ZodType,
+> {
+  readonly method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+  /** Under `/_sluice`, with parameters as `{name}`. */
+  readonly path: string;
+  readonly summary: string;
+  readonly query?: Query;
+  readonly body?: Body;
+  readonly bodyBytesMax?: number;
+  /** By status: the schema of a JSON answer, the media types of others, or an empty list for no body. */
+  readonly replies: Readonly<Record<number, z.ZodType | readonly (z.ZodType | string)[]>>;
+}
+
+/** A route about one tenant. The operator reaches each `/v1` route under `/admin/tenants/{tenant}`. */
+export interface TenantEndpoint<
+  Query extends z.ZodObject = z.ZodObject,
+  Body extends z.ZodType = z.ZodType,
+> extends Contract<Query, Body> {
+  /** `owner` is any caller, and also an anonymous tenant where it can have jobs. */
+  readonly access: "owner" | "caller" | "manager" | "operator";
+  handle(input: TenantInput<z.output<Query>, z.output<Body>>): Promise<Answer>;
+}
+
+/** A route about the gateway as a whole. */
+export interface GatewayEndpoint<
+  Query extends z.ZodObject = z.ZodObject,
+  Body extends z.ZodType = z.ZodType,
+> extends Contract<Query, Body> {
+  readonly access: "anyone" | "operator";
+  handle(input: Input<z.output<Query>, z.output<Body>>): Answer | Promise<Answer>;
+}
+
+export type Endpoint =
+  | (TenantEndpoint & { scope: "tenant" })
+  | (GatewayEndpoint & { scope: "gateway" });
+
+export function tenantEndpoint<Query extends z.ZodObject, Body extends z.ZodType>(
+  definition: TenantEndpoint<Query, Body>,
+): Endpoint {
+  return { ...definition, scope: "tenant" };
+}
+
+export function gatewayEndpoint<Query extends z.ZodObject, Body extends z.ZodType>(
+  definition: GatewayEndpoint<Query, Body>,
+): Endpoint {
+  return { ...definition, scope: "gateway" };
+}
+
+export function json(
+  body: unknown,
+  init: { status?: number; headers?: Record<string, string> } = {},
+): Response {
+  return Response.json(body, {
+    ...init,
+    headers: { "cache-control": "no-store", ...init.headers },
+  });
+}
+
+export function noContent(): Response {
+  return new Response(null, { status: 204 });
+}

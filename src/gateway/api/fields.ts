@@ -1,0 +1,39 @@
+import * as z from "zod";
+import { Refusal } from "../../lib/http/refusal.ts";
+import { durationMs } from "../../policy/fields.ts";
+import type { Issue, Path } from "../../policy/issue.ts";
+import type { Rejected } from "../../state/tenant/patch.ts";
+
+/** Two ways to say when something ends. */
+export const expiry = {
+  expires_at: z.iso
+    .datetime({ offset: true, error: 'must be a time such as "2030-01-31T12:00:00Z"' })
+    .optional(),
+  expires_in: durationMs("1ms", "3650day").optional(),
+};
+
+export interface Expiry {
+  readonly expires_at?: string;
+  readonly expires_in?: number;
+}
+
+export function expiryMs(
+  { expires_at: at, expires_in: inMs }: Expiry,
+  nowMs: number,
+): number | undefined {
+  return at === undefined ? inMs && nowMs + inMs : Date.parse(at);
+}
+
+export function expiryIssues(given: Expiry, path: Path, earliestMs: number): Issue[] {
+  if (given.expires_at === undefined) return [];
+  const at = [...path, "expires_at"];
+  if (given.expires_in !== undefined)
+    return [{ path: at, message: "cannot go with expires_in; remove one" }];
+  return Date.parse(given.expires_at) > earliestMs
+    ? []
+    : [{ path: at, message: "is in the past; give a later time" }];
+}
+
+export function rejection({ code, message }: Rejected): Refusal {
+  return new Refusal(code, message);
+}

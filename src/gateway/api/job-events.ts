@@ -1,0 +1,92 @@
+import { formatEvent, UNPREFIXED } from "../../core/protocols/protocol.ts";
+import { Refusal } from "../../lib/http/refusal.ts";
+import { toBytes } from "../../lib/util/bytes.ts";
+import { canonicalPath } from "../../lib/util/pattern.ts";
+import { recordJobDelivery } from "../../runtime/job-metrics.ts";
+import { isFinished, type Job } from "../../state/jobs/job.ts";
+import type { JobsStub } from "../../state/jobs/rpc.ts";
+import { viewJob } from "../../state/jobs/view.ts";
+import { Admission } from "../admission/admission.ts";
+import { CostMeter } from "../admission/bill.ts";
+import { deliverStream } from "../proxy/deliver-stream.ts";
+import type { Exchange } from "../request/exchange.ts";
+import type { Answer, TenantInput } from "./endpoint.ts";
+
+const LISTEN_MS_MAX = 3_600_000;
+
+function eventOf(job: Job): string {
+  const { id: jobId, status, progress, revision } = job;
+  if (!isFinished(job)) {
+    const data = { jobId, status, percent: progress?.percent, stage: progress?.stage ?? status };
+    return `id: ${revision}\n${formatEvent("sse", data, "job.progress")}`;
+  }
+  const name = status === "completed" || status === "canceled" ? status : "failed";
+  return `id: ${revision}\n${formatEvent("sse", { jobId, ...viewJob(job, Date.now()) }, `job.${name}`)}`;
+}
+
+/** The job's state now, and again at each change. Asking anew each time leaves nothing in the object to clean up. */
+function changesOf(
+  first: Job,
+  jobs: JobsStub,
+  { cancellation }: Exchange,
+): ReadableStream<Uint8Array> {
+  let sent: Job | undefined;
+  return new ReadableStream({
+    async pull(controller) {
+      let job: Job | undefined = sent ?? first;
+      while (job && job.revision === sent?.revision && !cancellation.isCanceled)
+        job = await jobs.watch(job.id, job.revision);
+      if (!job) throw new Error("The job was deleted");
+      controller.enqueue(toBytes(eventOf(job)));
+      // A listener who comes after the finish has not been kept waiting.
+      if (sent && isFinished(job)) recordJobDelivery(job, "stream", Date.now());
+      if (isFinished(job) || cancellation.isCanceled) controller.close();
+      sent = job;
+    },
+  });
+}
+
+/** A job's events, as one more stream on the job's route. */
+export async function followJob(
+  job: Job,
+  jobs: JobsStub,
+  { exchange, policy, principal }: TenantInput,
+): Promise<Answer> {
+  exchange.note({ job_id: job.id });
+  // This is how an EventSource is told not to reconnect.
+  const hasSeenAll =
+    isFinished(job) && exchange.headers.get("last-event-id") === String(job.revision);
+  if (hasSeenAll || exchange.method === "HEAD") return new Response(null, { status: 204 });
+
+  const request = { route: job.route, path: canonicalPath(exchange.url.pathname), method: "GET" };
+  const facts = {
+    ...principal,
+    requestId: exchange.id,
+    ...request,
+    calls: [{}],
+    cost: 1,
+    isStream: true,
+    lifetimeMs: LISTEN_MS_MAX,
+  };
+  const permit = await new Admission(exchange, policy, facts, job.lane).streamPermit();
+  if (permit instanceof Refusal) return permit;
+
+  exchange.limitDuration(LISTEN_MS_MAX);
+  const route = policy.routes.find(({ name }) => name === job.route) ?? policy.defaultRoute;
+  const spec = {
+    protocol: "http",
+    format: "sse",
+    options: { ...route.stream, rules: [] },
+    context: UNPREFIXED,
+  } as const;
+  const body = changesOf(job, jobs, exchange);
+  const headers = new Headers({ "content-type": "text/event-stream", "cache-control": "no-store" });
+  const costMeter = new CostMeter({ calls: [], terms: undefined });
+  return deliverStream(
+    exchange,
+    { status: 200, statusText: "OK", headers, body },
+    spec,
+    permit,
+    costMeter,
+  );
+}

@@ -1,0 +1,126 @@
+import * as z from "zod";
+import { Refusal } from "../../lib/http/refusal.ts";
+import { digest } from "../../lib/util/digest.ts";
+import { NAME_CHARS_MAX } from "../../lib/util/names.ts";
+import { time, toTime } from "../../lib/util/time.ts";
+import type { KeyRecord } from "../../state/tenant/key-table.ts";
+import { identifierFor } from "../routing/identifier.ts";
+import { json, noContent, tenantEndpoint, type Endpoint } from "./endpoint.ts";
+import { expiry, expiryIssues, expiryMs, rejection } from "./fields.ts";
+import { badFields } from "./input.ts";
+import { CURSOR_RULE, page, pageSize } from "./paging.ts";
+
+const NO_SECRET = new Refusal(
+  "not_configured",
+  "The operator has not set the secret KEY_SECRET, so there are no keys.",
+);
+
+const label = z
+  .string()
+  .min(1, "is empty; give it a value or remove it")
+  .max(NAME_CHARS_MAX, `must be at most ${NAME_CHARS_MAX} characters`);
+
+const keyView = z.lazy(() =>
+  z.object({
+    id: z.string(),
+    name: z.string().optional(),
+    user: z.string().optional(),
+    manage: z.boolean(),
+    plan: z.string(),
+    created_at: time,
+    created_by: z.string(),
+    expires_at: time.optional(),
+  }),
+);
+
+function viewKey(key: KeyRecord): z.infer<typeof keyView> {
+  const { id, plan, user, manage, name } = key;
+  return { id, plan, user, manage, name, created_at: toTime(key.createdAtMs), created_by: key.createdBy, expires_at: toTime(key.expiresAtMs) };
+}
+
+function newKeyId(nowMs: number): string {
+  return `key_${nowMs.toString(36).padStart(9, "0")}${crypto.randomUUID().slice(-12)}`;
+}
+
+export const keyEndpoints = (): Endpoint[] => [
+  tenantEndpoint({
+    method: "POST",
+    path: "/v1/keys",
+    access: "manager",
+    summary: "Make a key, which is shown this once",
+    body: z.strictObject({
+      name: label.optional(),
+      user: label.optional(),
+      manage: z.boolean().default(false),
+      ...expiry,
+    }),
+    replies: { 201: keyView.unwrap().extend({ key: z.string() }) },
+    async handle({ body, principal: { tenant, basePlan: plan }, policy, admin }) {
+      const nowMs = Date.now();
+      const issues = expiryIssues(body, [], nowMs);
+      if (issues.length > 0) return badFields(issues);
+      const claims = { id: newKeyId(nowMs), plan, user: body.user, manage: body.manage };
+      const key = await identifierFor(policy).keys.issue({ ...claims, tenant });
+      if (key === undefined) return NO_SECRET;
+      const added = await admin.addKey(
+        { ...claims, name: body.name, expiresAtMs: expiryMs(body, nowMs) },
+        await digest(key),
+      );
+      return "kind" in added ? rejection(added) : json({ ...viewKey(added), key }, { status: 201 });
+    },
+  }),
+  tenantEndpoint({
+    method: "GET",
+    path: "/v1/keys",
+    access: "manager",
+    summary: "The tenant's keys, oldest first",
+    query: z.object({
+      limit: pageSize,
+      cursor: z
+        .string()
+        .regex(/^key_[a-z\d]+$/, CURSOR_RULE)
+        .optional(),
+    }),
+    replies: { 200: z.object({ keys: z.array(keyView), next_cursor: z.string().optional() }) },
+    async handle({ query: { limit, cursor }, admin }) {
+      const { items, next_cursor } = page(
+        await admin.listKeys(limit + 1, cursor),
+        limit,
+        ({ id }) => id,
+      );
+      return json({ keys: items.map(viewKey), next_cursor });
+    },
+  }),
+  tenantEndpoint({
+    method: "PATCH",
+    path: "/v1/keys/{id}",
+    access: "manager",
+    summary: "Make a key expire sooner",
+    body: z.strictObject(expiry),
+    replies: { 200: keyView },
+    async handle({ params: { id = "" }, body, admin }) {
+      const atMs = expiryMs(body, Date.now());
+      const issues = expiryIssues(body, [], -Infinity);
+      if (atMs === undefined)
+        issues.push({ path: ["expires_at"], message: "is missing; set it, or expires_in" });
+      if (atMs === undefined || issues.length > 0) return badFields(issues);
+      const changed = await admin.expireKey(id, atMs);
+      return "kind" in changed ? rejection(changed) : json(viewKey(changed));
+    },
+  }),
+  tenantEndpoint({
+    method: "DELETE",
+    path: "/v1/keys/{id}",
+    access: "manager",
+    summary:
+      "Revoke a key and end its requests. With descendants=revoke, also every key that came of it",
+    query: z.object({ descendants: z.literal("revoke").optional() }),
+    replies: { 204: [] },
+    async handle({ params: { id = "" }, query: { descendants }, admin }) {
+      const rejected = await (descendants
+        ? admin.revokeKeyWithDescendants(id)
+        : admin.revokeKey(id));
+      return rejected ? rejection(rejected) : noContent();
+    },
+  }),
+];

@@ -1,0 +1,66 @@
+import * as z from "zod";
+import { shown } from "../../core/cost/money.ts";
+import { COUNT_METERS, RATE_METERS } from "../../core/limits/limit.ts";
+import { time, toTime } from "../../lib/util/time.ts";
+import { jobsObjectIfBound } from "../../runtime/objects.ts";
+import type { LimitState } from "../../state/tenant/admin-rpc.ts";
+import type { TenantInput } from "./endpoint.ts";
+
+export const limitViewSchema = z.lazy(() =>
+  z.object({
+    name: z.string(),
+    meter: z.enum([...RATE_METERS, ...COUNT_METERS]),
+    source: z.enum(["plan", "operator", "own"]),
+    mode: z.enum(["enforce", "shadow"]),
+    limit: z.number(),
+    remaining: z.number(),
+    algorithm: z.string().optional(),
+    burst: z.number().optional(),
+    per: z.array(z.string()),
+    when: z.record(z.string(), z.array(z.string())),
+    period_ms: z.int().optional(),
+    refill_ms: z.number().optional(),
+    reset_ms: z.number().optional(),
+    refill_factor: z.number().optional(),
+    expires_at: time.optional(),
+    definition: z.record(z.string(), z.unknown()).optional(),
+  }),
+);
+
+export function viewLimit(state: LimitState): z.infer<typeof limitViewSchema> {
+  const { name, meter, source, algorithm, definition } = state;
+  return {
+    name,
+    meter,
+    source,
+    mode: state.shadow ? "shadow" : "enforce",
+    limit: shown(state.limit, meter),
+    remaining: shown(state.remaining, meter),
+    algorithm,
+    burst: state.burst === undefined ? undefined : shown(state.burst, meter),
+    per: [...state.per],
+    when: Object.fromEntries(
+      Object.entries(state.when).map(([key, patterns = []]) => [key, [...patterns]]),
+    ),
+    period_ms: state.periodMs,
+    refill_ms: state.refillMs,
+    reset_ms: state.fullMs,
+    refill_factor: state.refillFactor,
+    expires_at: toTime(state.expiresAtMs),
+    definition,
+  };
+}
+
+/** The Jobs object keeps the counts of the `jobs` meter. */
+export async function withJobCounts<State extends LimitState>(
+  { env, principal }: TenantInput,
+  limits: State[],
+): Promise<State[]> {
+  const keys = limits.flatMap(({ jobCountKey }) => jobCountKey ?? []);
+  if (keys.length === 0) return limits;
+  const counts = (await jobsObjectIfBound(env, principal.tenant)?.countsOf(keys)) ?? [];
+  return limits.map((state) => {
+    const count = counts[keys.indexOf(state.jobCountKey ?? "")];
+    return count === undefined ? state : { ...state, remaining: Math.max(0, state.limit - count) };
+  });
+}

@@ -1,0 +1,113 @@
+import * as z from "zod";
+import type { JsonRecord } from "../../lib/util/json.ts";
+import { OWN_PREFIX, type Contract, type Endpoint } from "./endpoint.ts";
+
+/*
+ * Zod's own JSON Schema is what OpenAPI 3.1 takes. `@hono/zod-openapi` imports zod as a whole, with
+ * every locale, which nearly doubles the Worker and is paid for at each start.
+ */
+
+type JsonSchema = z.core.JSONSchema.BaseSchema;
+
+const SECURITY_SCHEMES = {
+  tenant: { type: "http", scheme: "bearer", description: "A JWT or a Sluicegate key" },
+  operator: { type: "http", scheme: "bearer", description: "The secret ADMIN_TOKEN" },
+};
+
+function problemSchema(): z.ZodType {
+  return z.looseObject({
+    type: z.string(),
+    title: z.string(),
+    status: z.int(),
+    detail: z.string(),
+    code: z.string(),
+    request_id: z.string(),
+    retry_after_ms: z.int().optional(),
+    "violated-policies": z.array(z.string()).optional(),
+  });
+}
+
+function tidy(schema: JsonSchema): void {
+  // To zod it describes a TypeScript type. To OpenAPI it would mean that a request may not send it.
+  delete schema.readOnly;
+  // The pattern of a name ignores case, which JSON Schema cannot say.
+  delete schema.propertyNames;
+  if (schema.format === "date-time") delete schema.pattern;
+  if (schema.minimum === Number.MIN_SAFE_INTEGER) delete schema.minimum;
+  if (schema.maximum === Number.MAX_SAFE_INTEGER) delete schema.maximum;
+}
+
+/** As `input`, an answer's objects stay open to the members that a later release adds. */
+function schemaOf(type: z.ZodType): JsonSchema {
+  const { $schema: _, ...schema } = z.toJSONSchema(type, {
+    io: "input",
+    override: ({ jsonSchema }) => tidy(jsonSchema),
+  });
+  return schema;
+}
+
+function parametersOf({ path, query }: Contract): JsonRecord[] {
+  const { properties = {}, required = [] } = query ? schemaOf(query) : {};
+  return [
+    ...[...path.matchAll(/\{(\w+)\}/g)].map(([, name]) => ({
+      name,
+      in: "path",
+      required: true,
+      schema: { type: "string" },
+    })),
+    ...Object.entries(properties).map(([name, schema]) => ({
+      name,
+      in: "query",
+      required: required.includes(name),
+      schema,
+    })),
+  ];
+}
+
+function replyOf(forms: Contract["replies"][number]): JsonRecord {
+  const media = [forms]
+    .flat()
+    .map((form): [string, JsonRecord] =>
+      typeof form === "string"
+        ? [form, { schema: { type: "string" } }]
+        : ["application/json", { schema: schemaOf(form) }],
+    );
+  const content = media.length > 0 ? Object.fromEntries(media) : undefined;
+  return { description: "Success", content };
+}
+
+function operationOf(endpoint: Endpoint, refusal: JsonRecord): JsonRecord {
+  const { summary, access, body, replies } = endpoint;
+  const parameters = parametersOf(endpoint);
+  return {
+    summary,
+    "x-access": access,
+    security: access === "anyone" ? [] : [{ [access === "operator" ? "operator" : "tenant"]: [] }],
+    parameters: parameters.length > 0 ? parameters : undefined,
+    requestBody: body && { content: { "application/json": { schema: schemaOf(body) } } },
+    responses: {
+      ...Object.fromEntries(
+        Object.entries(replies).map(([status, forms]) => [status, replyOf(forms)]),
+      ),
+      default: refusal,
+    },
+  };
+}
+
+export function openApiDocument(endpoints: readonly Endpoint[]): JsonRecord {
+  const refusal = {
+    description: "A refusal",
+    content: { "application/problem+json": { schema: schemaOf(problemSchema()) } },
+  };
+  const paths: Record<string, JsonRecord> = {};
+  for (const endpoint of endpoints) {
+    const operations = (paths[OWN_PREFIX + endpoint.path] ??= {});
+    operations[endpoint.method.toLowerCase()] = operationOf(endpoint, refusal);
+  }
+  return {
+    openapi: "3.1.0",
+    info: { title: "Sluicegate", version: "1" },
+    components: { securitySchemes: SECURITY_SCHEMES },
+    paths,
+  };
+}

@@ -1,0 +1,77 @@
+import * as z from "zod";
+import { time, toTime } from "../../lib/util/time.ts";
+import type { StreamState } from "../../state/tenant/open-streams.ts";
+import { json, noContent, tenantEndpoint, type Endpoint } from "./endpoint.ts";
+import { rejection } from "./fields.ts";
+import { numericCursor, page, pageSize } from "./paging.ts";
+
+const streamView = z.lazy(() =>
+  z.object({
+    id: z.string(),
+    kind: z.enum(["sse", "ndjson", "websocket"]),
+    route: z.string(),
+    user: z.string().optional(),
+    key: z.string().optional(),
+    opened_at: time,
+    age_ms: z.int(),
+    events_in: z.int().optional(),
+    events_out: z.int().optional(),
+    buffered_bytes: z.int().optional(),
+    buffer_bytes: z.int().optional(),
+  }),
+);
+
+function viewStream({
+  id,
+  kind,
+  route,
+  user,
+  key,
+  ...state
+}: StreamState): z.infer<typeof streamView> {
+  return {
+    id,
+    kind,
+    route,
+    user,
+    key,
+    opened_at: toTime(state.openedAtMs),
+    age_ms: state.ageMs,
+    events_in: state.eventsIn,
+    events_out: state.eventsOut,
+    buffered_bytes: state.bufferedBytes,
+    buffer_bytes: state.bufferBytes,
+  };
+}
+
+export const streamEndpoints = (): Endpoint[] => [
+  tenantEndpoint({
+    method: "GET",
+    path: "/v1/streams",
+    access: "manager",
+    summary: "The open streams and WebSockets, oldest first",
+    query: z.object({ limit: pageSize, cursor: numericCursor }),
+    replies: {
+      200: z.object({ streams: z.array(streamView), next_cursor: z.string().optional() }),
+    },
+    async handle({ query: { limit, cursor = 0 }, admin }) {
+      const { items, next_cursor } = page(
+        await admin.listStreams(limit + 1, cursor),
+        limit,
+        ({ sequence }) => sequence,
+      );
+      return json({ streams: items.map(viewStream), next_cursor });
+    },
+  }),
+  tenantEndpoint({
+    method: "DELETE",
+    path: "/v1/streams/{id}",
+    access: "manager",
+    summary: "End a stream, with an error that says so",
+    replies: { 204: [] },
+    async handle({ params: { id = "" }, admin }) {
+      const rejected = await admin.closeStream(id);
+      return rejected ? rejection(rejected) : noContent();
+    },
+  }),
+];

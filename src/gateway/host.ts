@@ -1,0 +1,148 @@
+import type { Context, Next } from "hono";
+import { HTTPException } from "hono/http-exception";
+import type { Identity } from "../auth/caller.ts";
+import type { AskHost } from "../auth/identify.ts";
+import { declaredLength } from "../lib/http/head.ts";
+import { describeError, Refusal } from "../lib/http/refusal.ts";
+import type { Env } from "../runtime/env.ts";
+import type { JobProps } from "../state/jobs/rpc.ts";
+import { decisionOf, type Decision } from "./admission/decision.ts";
+import type { Outbound, Send } from "./proxy/outbound.ts";
+import { forward, type ProxyEnv } from "./proxy/proxy.ts";
+import type { Exchange } from "./request/exchange.ts";
+import { knownLength } from "./request/upload.ts";
+
+export interface GateEnv {
+  Bindings: Env;
+  Variables: ProxyEnv["Variables"] & { sluice: Decision };
+}
+
+/** `false` refuses the caller with 401, and `undefined` leaves it to the policy's own credentials. */
+export type Named = Identity | false | undefined;
+export type Identify = (c: Context) => Named | Promise<Named>;
+
+const UNWELCOME = new Refusal("unauthorized", "The credentials are missing or wrong.");
+
+export function jobOf(c: Context): JobProps | undefined {
+  return (c.executionCtx.props as { job?: JobProps } | undefined)?.job;
+}
+
+/**
+ * Whether the gate itself sent this request, to run a job. No caller can pose as one. It carries no
+ * credentials, so middleware in front of the gate must let it by.
+ */
+export function isJobRun(c: Context): boolean {
+  return jobOf(c) !== undefined;
+}
+
+async function ask(c: Context, identify: Identify): ReturnType<AskHost> {
+  // The gate may have read it, to pass over a route with its own `auth`.
+  const wasRead = c.req.raw.bodyUsed;
+  try {
+    const named = await identify(c);
+    if (c.req.raw.bodyUsed && !wasRead)
+      throw new Error("identify read the body; read c.req.raw.clone()");
+    return named === false ? UNWELCOME : named;
+  } catch (error) {
+    if (!(error instanceof HTTPException) || ![401, 403].includes(error.status)) throw error;
+    const code = error.status === 401 ? "unauthorized" : "forbidden";
+    return new Refusal(code, error.message || UNWELCOME.message);
+  }
+}
+
+/** A request may be routed more than once, and the host is asked about it once. */
+export function askOnce(c: Context, identify: Identify): AskHost {
+  let answer: ReturnType<AskHost> | undefined;
+  return () => (answer ??= ask(c, identify));
+}
+
+function requestOf(outbound: Outbound, exchange: Exchange): Request {
+  const { origin, path, search, method, headers, body, signal } = outbound;
+  headers.set("host", exchange.url.host);
+  const length =
+    knownLength(body) ?? (exchange.request.bodyUsed ? undefined : declaredLength(exchange.headers));
+  if (length !== undefined) headers.set("content-length", String(length));
+  const { cf } = exchange.request;
+  return new Request(origin + path + search, { method, headers, body, signal, cf });
+}
+
+/** What the handlers throw, the app's error handler has answered, and that answer stands. */
+function answerOf(c: Context): Response {
+  if (!c.finalized) throw new Error("The app's handler returned no response");
+  return c.res;
+}
+
+async function runHandlers(c: Context, next: Next, request: Request): Promise<Response> {
+  const { signal } = request;
+  signal.throwIfAborted();
+  c.req.raw = request;
+  c.req.bodyCache = {};
+  // Unlike a fetch, a handler need not heed its signal.
+  await new Promise<void>((resolve, reject) => {
+    signal.addEventListener("abort", reject, { once: true });
+    next().then(resolve, reject);
+  });
+  return answerOf(c);
+}
+
+async function runProxy(
+  c: Context<GateEnv>,
+  next: Next,
+  outbound: Outbound,
+  exchange: Exchange,
+): Promise<Response> {
+  let failure: Error | undefined;
+  exchange.isWithheld = true;
+  c.set("sluiceForward", async () => {
+    exchange.isWithheld = false;
+    try {
+      return await forward(outbound, c.env);
+    } catch (error) {
+      // The gate words and logs it. Thrown, it would reach the app's error handler, and be printed with its address.
+      failure = new Error(describeError(error));
+      return new Response(null, { status: 502 });
+    }
+  });
+  await next();
+  // The context lives as long as the response, and the body need not.
+  c.set("sluiceForward", undefined);
+  if (failure) throw failure;
+  return answerOf(c);
+}
+
+/** Hono runs the handlers behind the gate once, so retries and fallbacks go straight to their address. */
+export function sendThrough(
+  c: Context<GateEnv>,
+  next: Next,
+  exchange: Exchange,
+  isJob: boolean,
+): Send {
+  let hasRun = false;
+  return (outbound, costMeter) => {
+    const { isHost } = outbound.upstream;
+    if (!isHost && (hasRun || exchange.route?.upstream.isHost)) return forward(outbound, c.env);
+    hasRun = true;
+    c.set("sluice", decisionOf(exchange, costMeter, isJob));
+    return isHost
+      ? runHandlers(c, next, requestOf(outbound, exchange))
+      : runProxy(c, next, outbound, exchange);
+  };
+}
+
+/** The answer's own value wins, but for the headers that gather several. */
+function isMissing(headers: Headers, [name, value]: [string, string]): boolean {
+  const own = headers.get(name);
+  return own === null || (["set-cookie", "vary"].includes(name) && !own.includes(value));
+}
+
+/** Puts the gate's answer in place, with the headers that middleware in front of it had set. */
+export function keepingHeaders(c: Context): (response: Response) => void {
+  const earlier = c.req.routeIndex === 0 ? [] : [...c.newResponse(null).headers];
+  return (response) => {
+    const missing = earlier.filter((header) => isMissing(response.headers, header));
+    for (const [name, value] of missing) response.headers.append(name, value);
+    // Hono would merge the upstream's headers back in.
+    c.res = undefined;
+    c.res = response;
+  };
+}

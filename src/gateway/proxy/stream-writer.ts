@@ -1,0 +1,119 @@
+import type { Heartbeat } from "../../core/protocols/heartbeat.ts";
+import type { StreamOptions } from "../../core/streams/options.ts";
+import { CR, LF, PIECE_BYTES, toBytes } from "../../lib/util/bytes.ts";
+
+/** An empty view of an event would keep all of it in memory. */
+const NOTHING: Uint8Array = new Uint8Array();
+
+/** A shorter wait is the runtime's own, and says nothing of the client. */
+const BLOCKED_MS_MIN = 50;
+
+export interface WriterEvents {
+  onStall(): void;
+  onClientLeft(): void;
+}
+
+/** The client's end of a stream: whole events, heartbeats between them, and a watch for stalls. */
+export class StreamWriter {
+  readonly readable: ReadableStream<Uint8Array>;
+  /** Of events, without heartbeats. */
+  sentBytes = 0;
+  readonly #writer: WritableStreamDefaultWriter<Uint8Array>;
+  readonly #heartbeat: Heartbeat;
+  readonly #options: StreamOptions;
+  readonly #events: WriterEvents;
+  #unsent = NOTHING;
+  #pendingWrites = 0;
+  #lastByte = LF;
+  #hasPinged = false;
+  /** When a write last began with none pending, or last ended. */
+  #activeAtMs = Date.now();
+  #timer: ReturnType<typeof setTimeout> | null = null;
+  #isClosed = false;
+  #blockedMs = 0;
+
+  constructor(heartbeat: Heartbeat, options: StreamOptions, events: WriterEvents) {
+    const { readable, writable } = new IdentityTransformStream();
+    this.readable = readable;
+    this.#writer = writable.getWriter();
+    this.#heartbeat = heartbeat;
+    this.#options = options;
+    this.#events = events;
+    this.#watch();
+  }
+
+  /** What is left of the events being written. */
+  get unsentBytes(): number {
+    return this.#unsent.length;
+  }
+
+  /** How long, in all, it has waited for the client to read. */
+  get blockedMs(): number {
+    const waitMs = this.#pendingWrites > 0 ? Date.now() - this.#activeAtMs : 0;
+    return this.#blockedMs + (waitMs >= BLOCKED_MS_MIN ? waitMs : 0);
+  }
+
+  async write(events: Uint8Array): Promise<void> {
+    if (this.#isClosed) return;
+    // Behind a heartbeat, the late LF of a CRLF would be a blank line of its own.
+    const isStrayLf = this.#lastByte === CR && this.#hasPinged && events[0] === LF;
+    this.#unsent = this.#heartbeat.resume(isStrayLf ? events.subarray(1) : events);
+    this.#lastByte = events.at(-1) ?? LF;
+    this.#hasPinged = false;
+    while (this.#unsent.length > 0 && !this.#isClosed) {
+      const piece = this.#unsent.subarray(0, PIECE_BYTES);
+      this.#unsent =
+        this.#unsent.length > PIECE_BYTES ? this.#unsent.subarray(PIECE_BYTES) : NOTHING;
+      this.sentBytes += piece.length;
+      await this.#send(piece);
+    }
+  }
+
+  /** Completes the event under way, adds `lastWords` and closes, whenever the client reads on. */
+  async close(lastWords: string): Promise<void> {
+    this.#isClosed = true;
+    clearTimeout(this.#timer);
+    // NDJSON's last line may have come without its line feed.
+    const isLineOpen = lastWords !== "" && this.#lastByte !== LF && this.#lastByte !== CR;
+    const rest = [
+      this.#unsent,
+      toBytes((isLineOpen ? "\n" : "") + this.#heartbeat.end(lastWords)),
+    ].filter(({ length }) => length > 0);
+    this.#unsent = NOTHING;
+    await Promise.all([...rest.map((bytes) => this.#writer.write(bytes)), this.#writer.close()]);
+  }
+
+  abort(): Promise<void> {
+    this.#isClosed = true;
+    this.#unsent = NOTHING;
+    clearTimeout(this.#timer);
+    return this.#writer.abort();
+  }
+
+  async #send(bytes: Uint8Array): Promise<void> {
+    if (this.#pendingWrites++ === 0) this.#activeAtMs = Date.now();
+    try {
+      await this.#writer.write(bytes);
+    } catch {
+      this.#events.onClientLeft();
+    }
+    this.#blockedMs = this.blockedMs;
+    this.#pendingWrites--;
+    this.#activeAtMs = Date.now();
+  }
+
+  /** One timer serves both duties, and writes never touch it. */
+  #watch(): void {
+    const { heartbeatMs, stallMs } = this.#options;
+    const isBlocked = this.#pendingWrites > 0;
+    const leftMs = (isBlocked ? stallMs : heartbeatMs) - (Date.now() - this.#activeAtMs);
+    if (leftMs <= 0 && isBlocked) return this.#events.onStall();
+    // Nothing is pending, so this falls between events. Its failure is how a vanished client shows.
+    if (leftMs <= 0) {
+      this.#hasPinged = true;
+      void this.#send(toBytes(this.#heartbeat.beat()));
+    }
+    const delayMs = Math.min(leftMs > 0 ? leftMs : Infinity, heartbeatMs, stallMs);
+    this.#timer = setTimeout(() => this.#watch(), delayMs);
+  }
+}

@@ -1,0 +1,106 @@
+import type { Caller, Identity } from "../../auth/caller.ts";
+import { costOf, type Usage } from "../../core/cost/usage-report.ts";
+import { http } from "../../core/protocols/http.ts";
+import { isLlmProtocol } from "../../core/protocols/protocol.ts";
+import { Refusal } from "../../lib/http/refusal.ts";
+import { isAnonymous, isTenantId, NAME_CHARS_MAX } from "../../lib/util/names.ts";
+import { listChoices } from "../../policy/issue.ts";
+import type { Policy, Route } from "../../policy/policy.ts";
+import { identifierFor } from "./identifier.ts";
+import type { QueueOptions } from "./queue-options.ts";
+import type { Routed } from "./routing.ts";
+
+/** A piece of work, in the terms that limits are written in. */
+export interface Work extends Omit<Identity, "isManager"> {
+  /** As in the decision that `tenant` came from. If true, the work is on the `auth.anonymous` plan. */
+  readonly isAnonymous?: boolean;
+  /** The route whose limits, upstream and defaults apply. Without one, the work counts as the route `app`. */
+  readonly route?: string;
+  readonly session?: string;
+  readonly tool?: string;
+  readonly model?: string;
+  /** These three replace the route's. */
+  readonly cost?: number;
+  readonly reserve?: Usage;
+  readonly class?: string;
+  /** The longest wait in the upstream's queue, if less than the class allows. */
+  readonly waitMs?: number;
+}
+
+export interface RoutedWork extends Routed {
+  readonly caller: Caller;
+  readonly queueOptions: QueueOptions;
+}
+
+function choose<Item extends { name: string }>(
+  kind: string,
+  name: string,
+  items: readonly Item[],
+): Item {
+  const item = items.find((it) => it.name === name);
+  if (item) return item;
+  const fix = items.length > 0 ? `use ${listChoices(items.map((it) => it.name))}` : "leave it out";
+  throw new RangeError(`${JSON.stringify(name)} names no ${kind}; ${fix}`);
+}
+
+function routeOf(policy: Policy, { route: name, class: className, cost, reserve }: Work): Route {
+  const route = name === undefined ? policy.defaultRoute : choose("route", name, policy.routes);
+  if (className !== undefined) choose("class", className, route.upstream.capacity?.classes ?? []);
+  if (cost !== undefined && !(Number.isSafeInteger(cost) && cost >= 1))
+    throw new RangeError("cost must be a whole number from 1");
+  // Work has no body to estimate from, and must still meet an LLM route's budgets.
+  const routeReserve = isLlmProtocol(route.protocol) ? {} : route.reserve;
+  return {
+    ...route,
+    className: className ?? route.className,
+    cost: cost ?? route.cost,
+    reserve: reserve ? costOf(reserve) : routeReserve,
+  };
+}
+
+function anonymousCaller({ auth }: Policy, { tenant, user }: Work): Caller {
+  const plan = auth.anonymous;
+  if (plan === undefined) throw new Error("The policy needs auth.anonymous, for anonymous work");
+  if (typeof tenant !== "string" || !isTenantId(tenant) || !isAnonymous(tenant))
+    throw new RangeError("With isAnonymous, tenant must be that of an anonymous caller's decision");
+  return { tenant, plan, basePlan: plan, user: user || undefined };
+}
+
+function callerOf(policy: Policy, work: Work): Caller {
+  if (work.isAnonymous) return anonymousCaller(policy, work);
+  if (policy.auth.default_plan === undefined)
+    throw new Error("The policy needs auth.default_plan, for tenants that have no other plan");
+  const caller = identifierFor(policy).byIdentity(work);
+  if (caller instanceof Refusal) throw new RangeError(caller.message);
+  // Taken for an id, it would give a visitor the default plan, and counts of its own.
+  if (work.isAnonymous === undefined && isAnonymous(work.tenant))
+    throw new RangeError(
+      "tenant may be an anonymous caller's; pass the decision's isAnonymous too",
+    );
+  return caller;
+}
+
+/** Throws for a mistake in the calling code, which no wait would cure. */
+export function routeWork(policy: Policy, work: Work): RoutedWork {
+  const { user, session, tool, model, waitMs } = work;
+  const caller = callerOf(policy, work);
+  for (const [fact, name = ""] of Object.entries({ user, session, tool, model })) {
+    if (typeof name !== "string" || name.length > NAME_CHARS_MAX)
+      throw new RangeError(`${fact} must be text of up to ${NAME_CHARS_MAX} characters`);
+  }
+  if (waitMs !== undefined && !(waitMs > 0)) throw new RangeError("waitMs must be above 0");
+  return {
+    caller,
+    route: routeOf(policy, work),
+    queueOptions: { deadlineMs: waitMs, className: undefined, supersedeKey: undefined },
+    described: {
+      calls: [{ tool, model }],
+      session,
+      user: caller.user,
+      stream: "none",
+      errorFormat: http.errorFormat,
+      path: "/",
+      idempotencyKey: undefined,
+    },
+  };
+}

@@ -1,0 +1,30 @@
+/** The longest tenant id, user, tool or other name that a limit can be divided by. */
+export const NAME_CHARS_MAX = 256;
+export const TENANT_ID_RULE = `use 1 to ${NAME_CHARS_MAX} characters and no control characters`;
+/** As a JWT's scope or role, this by default makes its bearer a manager of the tenant. */
+export const MANAGE_SCOPE = "sluice:manage";
+
+const ANONYMOUS_PREFIX = "anonymous:";
+
+export function isTenantId(id: string): boolean {
+  // No URL can name a tenant that is a dot segment, so the operator could never reach it.
+  return (
+    !["", ".", ".."].includes(id) &&
+    id.length <= NAME_CHARS_MAX &&
+    id.isWellFormed() &&
+    !/\p{Cc}/u.test(id)
+  );
+}
+
+export function anonymousTenant(key: string): string {
+  return ANONYMOUS_PREFIX + key;
+}
+
+export function isAnonymous(tenant: string): boolean {
+  return tenant.startsWith(ANONYMOUS_PREFIX);
+}
+
+/** The inverse of `namedTenant`. */
+export function tenantIdOf(tenant: string): string {
+  return decodeURIComponent(tenant);
+}

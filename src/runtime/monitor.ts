@@ -1,0 +1,84 @@
+import { describeError } from "../lib/http/refusal.ts";
+import { log } from "../lib/util/log.ts";
+import type { Snapshot } from "../state/monitor/report.ts";
+import {
+  MONITOR_NAME,
+  type ListedTenant,
+  type MonitorStub,
+  type TenantNote,
+  type TenantQuery,
+} from "../state/monitor/rpc.ts";
+import { GRACE_MS, sleep, type InBackground } from "./batcher.ts";
+import type { Env } from "./env.ts";
+import { inTime, onceMore } from "./objects.ts";
+import { reporter } from "./reporter.ts";
+
+/** With a stream's renewal every 10 s, the Monitor is never 15 s behind. */
+const REQUEST_DELAY_MS = 4000;
+/** An object is billed while it waits. */
+export const OBJECT_DELAY_MS = 1000;
+
+/** When somebody has undertaken to send the next report. */
+let promisedForMs = -Infinity;
+
+function monitorOf({ MONITOR }: Partial<Env>): MonitorStub {
+  if (!MONITOR) throw new Error("MONITOR is not bound; bind MonitorObject in wrangler.toml");
+  return MONITOR.getByName(MONITOR_NAME);
+}
+
+/** The Monitor only watches, so its failure is logged and fails nothing. */
+async function tell(env: Env, call: (monitor: MonitorStub) => Promise<void>): Promise<boolean> {
+  try {
+    await inTime(onceMore(() => call(monitorOf(env))));
+    return true;
+  } catch (error) {
+    log("monitor_unreachable", { cause: describeError(error) });
+    return false;
+  }
+}
+
+async function flush(env: Env): Promise<void> {
+  const { isBackedUp } = reporter;
+  const reports = reporter.take(Date.now());
+  if (reports.length === 0 || !(await tell(env, (monitor) => monitor.merge(reports)))) return;
+  reporter.acknowledge(reports);
+  if (isBackedUp) await flush(env);
+}
+
+/** Sees to it that what has been gathered is sent. One who promised to and is late is taken for dead. */
+export function reportSoon(env: Env, inBackground: InBackground, delayMs = REQUEST_DELAY_MS): void {
+  if (reporter.isFull && !reporter.isBackedUp) inBackground(flush(env));
+  const nowMs = Date.now();
+  if (nowMs < promisedForMs + GRACE_MS && promisedForMs - nowMs <= REQUEST_DELAY_MS) return;
+  promisedForMs = nowMs + delayMs;
+  inBackground(
+    sleep(delayMs).then(() => {
+      promisedForMs = -Infinity;
+      return flush(env);
+    }),
+  );
+}
+
+/** Puts the operator's change in the list of tenants. Never rejects. */
+export async function noteTenant(env: Env, note: TenantNote): Promise<void> {
+  await flush(env);
+  await tell(env, (monitor) => monitor.noteTenant(note));
+}
+
+/** Takes a deleted tenant off the list and out of the metrics. Never rejects. */
+export async function removeTenant(env: Env, tenant: string): Promise<void> {
+  await flush(env);
+  await tell(env, (monitor) => monitor.removeTenant(tenant));
+}
+
+/** Includes all that this isolate has seen. Other isolates' last seconds are still to come. */
+export async function listTenants(env: Env, query: TenantQuery): Promise<ListedTenant[]> {
+  await flush(env);
+  return inTime(monitorOf(env).listTenants(query));
+}
+
+/** Likewise. */
+export async function readMetrics(env: Env): Promise<Snapshot> {
+  await flush(env);
+  return inTime(monitorOf(env).readMetrics());
+}

@@ -1,0 +1,315 @@
+import { toBytes, toText } from "../../lib/util/bytes.ts";
+import { isAnonymous } from "../../lib/util/names.ts";
+import { MIB } from "../../lib/util/units.ts";
+import {
+  declineIfFull,
+  declineIfLate,
+  declineIfNoStorage,
+  estimateStartMs,
+  fullCounts,
+} from "./intake.ts";
+import {
+  attemptsBegun,
+  isFinished,
+  SILENCE_MS_MAX,
+  type Job,
+  type JobCount,
+  type JobOrigin,
+  type JobProgress,
+  type StorageSettings,
+  type StoredHead,
+} from "./job.ts";
+import {
+  accept,
+  awaitDeploy,
+  conclude,
+  expire,
+  finish,
+  NOT_STARTED,
+  revive,
+  start,
+  supersede,
+  type Moment,
+  type RunReport,
+} from "./lifecycle.ts";
+import { isTrusted, trustedPolicies } from "./origin.ts";
+import type { Accepted, Claimed, Declined, RunId, Submission } from "./rpc.ts";
+import { RECORD_BYTES, type JobStore } from "./store/store.ts";
+import { UpstreamQueue } from "./upstream-queue.ts";
+
+/** The most that one turn expires, so that it stays short. */
+const CHECKS_PER_TURN_MAX = 200;
+/** Results arrive after acceptance, so they may pass the cap. Beyond this multiple of it, nothing starts. */
+const STORAGE_OVERDRAFT = 2;
+
+/** A limit may be raised or topped up at any time, so a deferred queue asks again this often. */
+const HOLD_MS_MAX = 30_000;
+const ANONYMOUS_STORAGE_BYTES_MAX = 32 * MIB;
+/** So that a long queue does not spend a runner on each of its jobs while it waits for a deploy. */
+const DEPLOY_HOLD_MS = 250;
+
+export interface BacklogPorts {
+  random(): number;
+  /** A job has changed in a way that others may need to act on. */
+  onChange(before: Job, after: Job): void;
+  /** A job's runner has not begun. Its alarm may be late, or the call that starts it may have been lost. */
+  onUnclaimed(job: Job): void;
+}
+
+/** One tenant's jobs, from acceptance to deletion. It has no clock and makes no calls. */
+export class Backlog {
+  /** Nothing starts while the tenant is suspended. Deadlines still run. */
+  isPaused = false;
+  readonly #store: JobStore;
+  readonly #settings: StorageSettings;
+  readonly #ports: BacklogPorts;
+  readonly #lanes = new Map<string, UpstreamQueue>();
+
+  constructor(store: JobStore, settings: StorageSettings, ports: BacklogPorts) {
+    this.#store = store;
+    this.#settings = settings;
+    this.#ports = ports;
+  }
+
+  submit(submission: Submission, nowMs: number, origin?: JobOrigin): Accepted | Declined {
+    const { terms, body, counts, keysIdempotencyKey } = submission;
+    const store = this.#store;
+    const first = this.#firstOf(submission);
+    if (first?.fingerprint === terms.fingerprint) return { kind: "accepted", job: first };
+    if (first) {
+      return {
+        kind: "declined",
+        code: "idempotency_mismatch",
+        message: "The idempotency key was used for a different request.",
+      };
+    }
+
+    const head = toBytes(JSON.stringify(submission.head));
+    const requestBytes = head.length + body.length;
+    const rivals =
+      terms.supersedeKey === undefined
+        ? []
+        : store.jobs.unfinishedWithSupersedeKey(terms.supersedeKey);
+    const replaced = rivals.filter(({ status }) => status === "pending");
+    const storageBytesMax = Math.min(
+      this.#settingsFor({ origin }).storageBytesMax,
+      isAnonymous(terms.tenant) ? ANONYMOUS_STORAGE_BYTES_MAX : Infinity,
+    );
+    const full = fullCounts(store, counts, replaced);
+    const estimatedStartMs = estimateStartMs(store, this.#lane(terms.lane), submission, nowMs);
+    const declined =
+      declineIfFull(full) ??
+      declineIfNoStorage(store, RECORD_BYTES + requestBytes, storageBytesMax) ??
+      declineIfLate(estimatedStartMs, terms.lifetimeMs);
+    if (declined) return declined;
+
+    for (const rival of rivals) {
+      if (replaced.includes(rival))
+        this.#change(rival, supersede(rival, this.#moment(rival, nowMs)));
+      else store.replace(rival, { ...rival, isSuperseded: true });
+    }
+    const stored = {
+      sequence: store.jobs.nextSequence(),
+      countKeys: counts.map(({ key }) => key),
+      requestBytes,
+      bodyBytes: body.length,
+      origin,
+    };
+    const idempotencyKey = keysIdempotencyKey ?? terms.idempotencyKey;
+    const job = accept({ ...terms, idempotencyKey }, stored, nowMs);
+    store.replace(undefined, job);
+    store.chunks.put(job.sequence, "head", 0, head);
+    store.chunks.putAll(job.sequence, "body", body);
+    return { kind: "accepted", job, estimatedStartMs, shadowed: full.map(({ name }) => name) };
+  }
+
+  cancel(id: string, nowMs: number): Job | undefined {
+    const job = this.#store.jobs.byId(id);
+    if (!job || isFinished(job)) return job;
+    const attempts = attemptsBegun(job);
+    return this.#change(job, finish({ ...job, attempts }, "canceled", this.#moment(job, nowMs)));
+  }
+
+  /** Deletes a finished job before its retention ends. */
+  purge(id: string): void {
+    const job = this.#store.jobs.byId(id);
+    if (job && isFinished(job)) this.#store.replace(job, undefined);
+  }
+
+  /** `counts` are the plan's limits on unfinished jobs, which a revived one must fit too. */
+  retry(
+    id: string,
+    counts: readonly JobCount[],
+    nowMs: number,
+    origin?: JobOrigin,
+  ): Accepted | Declined | undefined {
+    const job = this.#store.jobs.byId(id);
+    if (!job) return undefined;
+    if (job.status !== "dead") {
+      return {
+        kind: "declined",
+        code: "job_conflict",
+        message: `Only a dead job can be retried, and this one is ${job.status}.`,
+      };
+    }
+    return (
+      declineIfFull(fullCounts(this.#store, counts, [])) ?? {
+        kind: "accepted",
+        job: this.#change(
+          job,
+          revive({ ...job, origin: job.origin && (origin ?? job.origin) }, nowMs),
+        ),
+      }
+    );
+  }
+
+  /** The last check before an attempt. A second claim of one run means that its runner was restarted. */
+  claim(run: RunId, nowMs: number, policyVersion: string): Claimed | undefined {
+    const job = this.current(run);
+    if (!job) return undefined;
+    if (job.isClaimed || nowMs >= job.deadlineAtMs) {
+      if (job.isClaimed) this.report(run, { kind: "lost" }, nowMs);
+      else this.#change(job, expire(job, this.#moment(job, nowMs)));
+      return undefined;
+    }
+
+    const claimed = {
+      ...job,
+      isClaimed: true,
+      trustedPolicies: trustedPolicies(job.origin, policyVersion, nowMs),
+      startedAtMs: nowMs,
+      checkAtMs: nowMs + SILENCE_MS_MAX,
+    };
+    this.#store.replace(job, claimed);
+    const head = JSON.parse(
+      toText(this.#store.chunks.get(job.sequence, "head", 0) ?? new Uint8Array()),
+    ) as StoredHead;
+    return { job: claimed, head, deadlineInMs: job.deadlineAtMs - nowMs };
+  }
+
+  beat(run: RunId, progress: JobProgress | undefined, nowMs: number): boolean {
+    const job = this.current(run);
+    if (!job) return false;
+    const alive = { ...job, checkAtMs: nowMs + SILENCE_MS_MAX };
+    if (progress) this.#change(job, { ...alive, progress });
+    else this.#store.replace(job, alive);
+    return true;
+  }
+
+  report(run: Pick<RunId, "id" | "run">, report: RunReport, nowMs: number): void {
+    const job = this.current(run);
+    if (!job) return;
+    if (report.kind === "rejected" && !isTrusted(job.trustedPolicies, report.policyVersion)) {
+      const waiting = awaitDeploy(job, report.error, this.#moment(job, nowMs));
+      this.#change(job, waiting, nowMs + DEPLOY_HOLD_MS);
+      return;
+    }
+    const { counts } = this.#store;
+    const lane = this.#lane(job.lane);
+    // The end of a running job wakes the lane sooner than any guess.
+    const others = counts.get("running", job.lane) - 1;
+    const told =
+      report.kind === "deferred" && report.isForSlot && others > 0
+        ? { ...report, waitMs: 0 }
+        : report;
+    const next = conclude(job, told, this.#moment(job, nowMs), this.#ports.random());
+    if (told.kind === "deferred") {
+      lane.noteDeferral(others, told.waitMs, nowMs);
+      this.#change(job, next, nowMs + Math.min(told.waitMs, HOLD_MS_MAX));
+      return;
+    }
+    lane.noteRoom();
+    const hasBacklog = counts.get("pending", job.lane) > 0;
+    if (isFinished(next)) lane.noteEnding(nowMs - (job.startedAtMs ?? nowMs), hasBacklog, nowMs);
+    this.#change(job, next);
+  }
+
+  /** The job, if this is the run that it is waiting for. */
+  current({ id, run }: Pick<RunId, "id" | "run">): Job | undefined {
+    const job = this.#store.jobs.byId(id);
+    return job?.status === "running" && job.run === run ? job : undefined;
+  }
+
+  /** Does what time has made due: expires, deletes, notices dead runners, and starts jobs. */
+  advance(nowMs: number): void {
+    const { jobs, counts, queues } = this.#store;
+    for (const job of jobs.toCheck(nowMs, CHECKS_PER_TURN_MAX)) {
+      if (job.status === "running") this.#checkRunner(job, nowMs);
+      else if (job.status === "pending") this.#change(job, expire(job, this.#moment(job, nowMs)));
+      else this.#store.replace(job, undefined);
+    }
+    for (const lane of counts.keys("pending")) {
+      while (this.#nextStartMs(lane) <= nowMs) {
+        const job = jobs.headOf(queues.first(lane)?.key ?? "");
+        if (!job) throw new Error("A queue is due but has no job");
+        // Holding its queue until now puts it behind the others that are due.
+        this.#change(job, start(job, nowMs), nowMs);
+      }
+    }
+  }
+
+  /** When `advance` next has something to do. Absent once there is no job. */
+  nextWakeMs(nowMs: number): number | undefined {
+    const checkMs = this.#store.jobs.nextCheckMs();
+    // A deploy may raise the storage, and wakes no object.
+    const startsMs = this.#store.counts
+      .keys("pending")
+      .map((lane) => (this.#isOverdrawn(lane) ? nowMs + HOLD_MS_MAX : this.#nextStartMs(lane)));
+    return checkMs === undefined ? undefined : Math.min(checkMs, ...startsMs);
+  }
+
+  /** The job that the submission repeats. */
+  #firstOf({ terms, keysIdempotencyKey }: Submission): Job | undefined {
+    if (terms.idempotencyKey === undefined) return undefined;
+    const { jobs } = this.#store;
+    const first = jobs.byIdempotencyKey(terms.idempotencyKey);
+    if (keysIdempotencyKey === undefined || first?.key === terms.key) return first;
+    return jobs.byIdempotencyKey(keysIdempotencyKey);
+  }
+
+  #checkRunner(job: Job, nowMs: number): void {
+    const { isClaimed, claimByMs = nowMs } = job;
+    if (isClaimed) return this.report(job, { kind: "lost" }, nowMs);
+    if (nowMs >= claimByMs) return this.report(job, NOT_STARTED, nowMs);
+    this.#store.replace(job, { ...job, checkAtMs: Math.min(nowMs + SILENCE_MS_MAX, claimByMs) });
+    this.#ports.onUnclaimed(job);
+  }
+
+  #isOverdrawn(lane: string): boolean {
+    const { counts, jobs, queues } = this.#store;
+    const exceeds = ({ storageBytesMax }: StorageSettings): boolean =>
+      counts.get("bytes") > STORAGE_OVERDRAFT * storageBytesMax;
+    return (
+      exceeds(this.#settings) &&
+      exceeds(this.#settingsFor(jobs.headOf(queues.first(lane)?.key ?? "") ?? {}))
+    );
+  }
+
+  #nextStartMs(lane: string): number {
+    const { counts, queues } = this.#store;
+    if (this.isPaused || this.#isOverdrawn(lane)) return Infinity;
+    const opensAtMs = this.#lane(lane).opensAtMs(counts.get("running", lane));
+    return Math.max(opensAtMs, queues.first(lane)?.dueAtMs ?? Infinity);
+  }
+
+  #change(before: Job, changed: Job, holdQueueUntilMs = 0): Job {
+    const after = { ...changed, revision: before.revision + 1 };
+    this.#store.replace(before, after, holdQueueUntilMs);
+    this.#ports.onChange(before, after);
+    return after;
+  }
+
+  #lane(name: string): UpstreamQueue {
+    const lane = this.#lanes.get(name) ?? new UpstreamQueue();
+    this.#lanes.set(name, lane);
+    return lane;
+  }
+
+  #settingsFor({ origin }: Pick<Job, "origin">): StorageSettings {
+    return origin?.settings ?? this.#settings;
+  }
+
+  #moment(job: Job, nowMs: number): Moment {
+    return { nowMs, retentionMs: this.#settingsFor(job).retentionMs };
+  }
+}

@@ -1,0 +1,73 @@
+import { shown } from "../../core/cost/money.ts";
+import { tenantIdOf } from "../../lib/util/names.ts";
+import { toTime } from "../../lib/util/time.ts";
+import type { Job } from "../jobs/job.ts";
+import type { BudgetUse } from "../tenant/budget-use.ts";
+
+const WARNING_RATIO = 0.8;
+/** Covers a report that is sent again after an outage, or that crosses the end of its window. */
+const REPEAT_MS_MAX = 3_600_000;
+
+/** Something that the operator is told of once. */
+export interface Alert {
+  readonly type: "breaker.opened" | "job.dead" | "budget.warning" | "budget.exhausted";
+  /** With its type, this tells it from any other. */
+  readonly key: string;
+  /** For how long the same alert may be raised again, and must not be sent again. */
+  readonly mutesForMs: number;
+  readonly text: string;
+  readonly data: { readonly tenant?: string } & Readonly<Record<string, unknown>>;
+}
+
+export function breakerAlert(upstream: string, nowMs: number): Alert {
+  return {
+    type: "breaker.opened",
+    key: `${upstream} ${nowMs}`,
+    mutesForMs: REPEAT_MS_MAX,
+    text: `The breaker of the upstream ${upstream} has opened.`,
+    data: { upstream },
+  };
+}
+
+export function deadJobAlert({ id, tenant, route, attempts, revision, lastError }: Job): Alert {
+  return {
+    type: "job.dead",
+    key: `${id} ${revision}`,
+    mutesForMs: REPEAT_MS_MAX,
+    text: `The job ${id} on the route ${route} is dead.`,
+    data: { tenant: tenantIdOf(tenant), job_id: id, route, attempts, code: lastError?.code },
+  };
+}
+
+/** One request may cross both marks. A budget too full for a request counts as used up. */
+export function budgetAlerts(tenant: string, use: BudgetUse): Alert[] {
+  const { name, meter, amount, used, windowEndMs } = use;
+  if (used < amount * WARNING_RATIO) return [];
+  const percent = Math.floor((used * 100) / amount);
+  // A chat would read markup in a tenant's id, so the text has it percent-encoded.
+  const subject = `The tenant ${encodeURIComponent(tenantIdOf(tenant))}`;
+  const common = {
+    key: `${tenant} ${name} ${amount} ${windowEndMs}`,
+    mutesForMs: use.endsInMs + REPEAT_MS_MAX,
+    data: {
+      tenant: tenantIdOf(tenant),
+      limit: name,
+      meter,
+      amount: shown(amount, meter),
+      used: shown(used, meter),
+      percent,
+      resets_at: toTime(windowEndMs),
+    },
+  };
+  const warning: Alert = {
+    ...common,
+    type: "budget.warning",
+    text: `${subject} has used ${percent}% of its budget ${name}.`,
+  };
+  return used >= amount || use.hasRefused
+    ? [
+        warning,
+        { ...common, type: "budget.exhausted", text: `${subject} has used up its budget ${name}.` },
+      ]
+    : [warning];
+}

@@ -1,0 +1,95 @@
+import { MONEY, TENANTS } from "../../core/metrics/catalog.ts";
+import { DROPPED_SERIES, SERIES_MAX } from "../../core/metrics/metric-buffer.ts";
+import {
+  addFigures,
+  readSeries,
+  sample,
+  seriesOf,
+  type Sample,
+  type Series,
+} from "../../core/metrics/metric.ts";
+import { DAY_MS } from "../../lib/util/units.ts";
+import { OTHER } from "../usage/counts.ts";
+import { MEASURES, type Traffic } from "./traffic.ts";
+
+export const NAMED_MODELS_MAX = 50;
+/** So that the routes and plans of old policies do not fill the table. */
+const UNUSED_DAYS_MAX = 30;
+const BY_MODEL = new Map([MONEY.tokens, MONEY.spend, MONEY.results].map((it) => [it.name, it]));
+
+export type SavedCounters = readonly (readonly [Series, { figures: number[]; day: number }])[];
+
+/** A tenant that is really named `other` gets another spelling of the same name. */
+export function tenantLabel(tenant: string): string {
+  return tenant === OTHER ? "%6Fther" : tenant;
+}
+
+export function trafficSamples(label: string, traffic: Traffic): Sample[] {
+  return MEASURES.map((measure) => sample(TENANTS[measure], [label], traffic[measure]));
+}
+
+/** The totals of all counters and histograms, in a bounded table. */
+export class Counters {
+  readonly #entries: Map<Series, SavedCounters[number][1]>;
+
+  constructor(saved: SavedCounters = []) {
+    this.#entries = new Map(saved);
+  }
+
+  add(samples: readonly Sample[], nowMs: number): void {
+    const day = Math.floor(nowMs / DAY_MS);
+    for (const [series, entry] of this.#entries) {
+      if (day - entry.day > UNUSED_DAYS_MAX) this.#entries.delete(series);
+    }
+    const models = this.#namedModels(samples);
+    for (const [written, figures] of samples) {
+      const series = withModelAmong(models, written);
+      if (this.#entries.has(series) || this.#entries.size < SERIES_MAX)
+        this.#add(series, figures, day);
+      else this.#add(DROPPED_SERIES, [1], day);
+    }
+  }
+
+  /** Its counts are not moved to `other`, where they would look like a burst. */
+  removeTenant(tenant: string): void {
+    for (const metric of Object.values(TENANTS))
+      this.#entries.delete(seriesOf(metric, [tenantLabel(tenant)]));
+  }
+
+  read(): Sample[] {
+    return [...this.#entries].map(([series, { figures }]) => [series, figures]);
+  }
+
+  save(): SavedCounters {
+    return [...this.#entries];
+  }
+
+  #add(series: Series, figures: readonly number[], day: number): void {
+    this.#entries.set(series, {
+      day,
+      figures: addFigures(this.#entries.get(series)?.figures ?? [], figures),
+    });
+  }
+
+  /** Callers choose the name, so it earns a label only once a provider has given a result under it. */
+  #namedModels(samples: readonly Sample[]): Set<string> {
+    const models = new Set<string>();
+    for (const series of [...this.#entries.keys(), ...samples.map(([it]) => it)]) {
+      if (!series.startsWith(MONEY.results.name) || models.size >= NAMED_MODELS_MAX) continue;
+      const [, model = ""] = readSeries(series).values;
+      if (model !== "" && model !== OTHER) models.add(model);
+    }
+    return models;
+  }
+}
+
+function withModelAmong(models: ReadonlySet<string>, series: Series): Series {
+  const {
+    name,
+    values: [upstream = "", model = "", plan = ""],
+  } = readSeries(series);
+  const metric = BY_MODEL.get(name);
+  return !metric || model === "" || models.has(model)
+    ? series
+    : seriesOf(metric, [upstream, OTHER, plan]);
+}

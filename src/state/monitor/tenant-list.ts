@@ -1,0 +1,131 @@
+import { tenantIdOf } from "../../lib/util/names.ts";
+import type { Database } from "../storage/database.ts";
+import type { ListedTenant, TenantNote, TenantQuery } from "./rpc.ts";
+import { addTraffic, NO_TRAFFIC, type TenantTraffic, type Traffic } from "./traffic.ts";
+
+export const LISTED_TENANTS_MAX = 10_000;
+export const RECENT_MINUTES = 15;
+const MINUTE_MS = 60_000;
+
+/** `changed_ms` is the last sighting or note, which is also when `plan` was known to be true. */
+export const CREATE_TENANTS = `
+  CREATE TABLE tenants (
+    id TEXT PRIMARY KEY,
+    plan TEXT NOT NULL,
+    suspended INTEGER NOT NULL DEFAULT 0,
+    changed_ms INTEGER NOT NULL,
+    seen_ms INTEGER,
+    minutes TEXT NOT NULL DEFAULT '[]'
+  ) WITHOUT ROWID;`;
+
+interface Minute extends Traffic {
+  /** Since the epoch. */
+  readonly minute: number;
+}
+
+interface Row {
+  readonly id: string;
+  readonly plan: string;
+  readonly suspended: number;
+  readonly seen_ms: number | null;
+  readonly minutes: string;
+  readonly rank: number;
+}
+
+function firstRecentMinute(nowMs: number): number {
+  return Math.floor(nowMs / MINUTE_MS) - RECENT_MINUTES + 1;
+}
+
+function recentMinutes(json: string, nowMs: number): Minute[] {
+  return (JSON.parse(json) as Minute[]).filter(({ minute }) => minute >= firstRecentMinute(nowMs));
+}
+
+/** The tenants that were seen or steered most lately, each with its last minutes of traffic. */
+export class TenantList {
+  readonly #database: Database;
+
+  constructor(database: Database) {
+    this.#database = database;
+  }
+
+  report(tenants: readonly TenantTraffic[], nowMs: number): void {
+    const newcomers = tenants.filter((tenant) => this.#add(tenant, nowMs));
+    if (newcomers.length > 0) this.#trim();
+  }
+
+  note({ tenant, plan, suspended }: TenantNote, nowMs: number): void {
+    this.#database.write(
+      `INSERT INTO tenants (id, plan, suspended, changed_ms) VALUES (?1, ?2, ?3, ?4)
+       ON CONFLICT DO UPDATE SET plan = ?2, suspended = ?3, changed_ms = ?4`,
+      tenantIdOf(tenant),
+      plan,
+      Number(suspended),
+      nowMs,
+    );
+    this.#trim();
+  }
+
+  remove(tenant: string): void {
+    this.#database.erase("DELETE FROM tenants WHERE id = ?", tenantIdOf(tenant));
+  }
+
+  list({ search, order, after, rowsMax }: TenantQuery, nowMs: number): ListedTenant[] {
+    const rows = this.#database.rows<Row>(
+      `SELECT * FROM (
+         SELECT *, CASE WHEN ?1 AND seen_ms >= ?2 * ${MINUTE_MS} THEN (
+           SELECT total(value ->> 'requests') FROM json_each(minutes) WHERE value ->> 'minute' >= ?2
+         ) ELSE 0 END AS rank
+         FROM tenants WHERE instr(lower(id), lower(?3)) > 0
+       ) WHERE ?4 IS NULL OR rank < ?4 OR (rank = ?4 AND id > ?5)
+       ORDER BY rank DESC, id LIMIT ?6`,
+      Number(order === "traffic"),
+      firstRecentMinute(nowMs),
+      search,
+      after?.rank,
+      after?.id,
+      rowsMax,
+    );
+    return rows.map(({ id, plan, suspended, seen_ms: seenMs, minutes, rank }) => ({
+      id,
+      plan,
+      rank,
+      suspended: suspended === 1,
+      lastSeenAtMs: seenMs ?? undefined,
+      recent: recentMinutes(minutes, nowMs).reduce(addTraffic, NO_TRAFFIC),
+    }));
+  }
+
+  /** Returns whether the tenant is new to the list. */
+  #add({ tenant, plan, traffic, idleMs }: TenantTraffic, nowMs: number): boolean {
+    const id = tenantIdOf(tenant);
+    const seenMs = nowMs - idleMs;
+    const minute = Math.floor(seenMs / MINUTE_MS);
+    const stored = this.#database.value<string>("SELECT minutes FROM tenants WHERE id = ?", id);
+    const earlier = recentMinutes(stored ?? "[]", nowMs);
+    const sum = addTraffic(earlier.find((it) => it.minute === minute) ?? NO_TRAFFIC, traffic);
+    const minutes = [...earlier.filter((it) => it.minute !== minute), { minute, ...sum }];
+    // A report may be older than the operator's last change of plan.
+    this.#database.write(
+      `INSERT INTO tenants (id, plan, changed_ms, seen_ms, minutes) VALUES (?1, ?2, ?3, ?3, ?4)
+       ON CONFLICT DO UPDATE SET
+         plan = CASE WHEN ?3 > changed_ms THEN ?2 ELSE plan END,
+         changed_ms = max(changed_ms, ?3), seen_ms = max(coalesce(seen_ms, 0), ?3), minutes = ?4`,
+      id,
+      plan,
+      seenMs,
+      JSON.stringify(minutes),
+    );
+    return stored === undefined;
+  }
+
+  /** Suspended tenants go last: a report would bring one back without that mark. */
+  #trim(): void {
+    const excess =
+      (this.#database.value<number>("SELECT count(*) FROM tenants") ?? 0) - LISTED_TENANTS_MAX;
+    if (excess <= 0) return;
+    this.#database.erase(
+      "DELETE FROM tenants WHERE id IN (SELECT id FROM tenants ORDER BY suspended, changed_ms LIMIT ?)",
+      excess,
+    );
+  }
+}

@@ -1,0 +1,64 @@
+import { shown } from "../../core/cost/money.ts";
+import { toTime } from "../../lib/util/time.ts";
+import type { Change } from "../storage/audit-log.ts";
+import type { KeyRecord } from "./key-table.ts";
+import type { CustomLimit, Settings } from "./settings.ts";
+
+function showLimit({ definition, expiresAtMs }: CustomLimit): unknown {
+  return definition && { ...definition, expires_at: toTime(expiresAtMs) };
+}
+
+function itemChanges<Item extends { name: string }>(
+  kind: string,
+  before: readonly Item[],
+  after: readonly Item[],
+  show: (item: Item) => unknown,
+): Change[] {
+  const names = new Set([...before, ...after].map(({ name }) => name));
+  return [...names].map((target) => {
+    const [old, next] = [before, after].map((items) => items.find(({ name }) => name === target));
+    return {
+      action: `${kind}.${next ? "set" : "delete"}`,
+      target,
+      before: old && show(old),
+      after: next && show(next),
+    };
+  });
+}
+
+/** What differs between two settings, as the audit log tells it. */
+export function settingsChanges(before: Settings, after: Settings): Change[] {
+  const showTopUp = ({ meter, amount }: Settings["topUps"][number]): number => shown(amount, meter);
+  const changes: Change[] = [
+    { action: "tenant.plan", before: before.assignedPlan, after: after.assignedPlan },
+    {
+      action: "tenant.suspended",
+      before: before.isSuspended ?? false,
+      after: after.isSuspended ?? false,
+    },
+    {
+      action: "tenant.debug",
+      before: toTime(before.debugUntilMs),
+      after: toTime(after.debugUntilMs),
+    },
+    ...itemChanges("limit", before.ownLimits, after.ownLimits, showLimit),
+    ...itemChanges("override", before.overrides, after.overrides, showLimit),
+    ...itemChanges("top_up", before.topUps, after.topUps, showTopUp),
+  ];
+  return changes.filter((change) => JSON.stringify(change.before) !== JSON.stringify(change.after));
+}
+
+export function keyChange(
+  action: string,
+  before: KeyRecord | undefined,
+  after: KeyRecord | undefined,
+): Change {
+  const show = (key: KeyRecord | undefined): unknown =>
+    key && {
+      name: key.name,
+      user: key.user,
+      manage: key.manage,
+      expires_at: toTime(key.expiresAtMs),
+    };
+  return { action, target: (after ?? before)?.id, before: show(before), after: show(after) };
+}

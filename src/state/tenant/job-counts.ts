@@ -1,0 +1,46 @@
+import {
+  capacityOf,
+  limitKey,
+  partitionKey,
+  type Limit,
+  type LimitCost,
+} from "../../core/limits/limit.ts";
+import type { JobCount } from "../jobs/job.ts";
+
+function jobCount(limit: Limit, key: string): JobCount {
+  return {
+    name: limit.name,
+    shadow: limit.shadow,
+    isPerUser: limit.isPerUser,
+    max: capacityOf(limit),
+    key,
+  };
+}
+
+/**
+ * Divides what a job would ask. Its submission is charged the `requests` limits, and refused by any
+ * limit that its run could never fit. The Jobs object checks the `jobs` limits.
+ */
+export function splitSubmission(limitCosts: readonly LimitCost[]): {
+  now: LimitCost[];
+  jobCounts: JobCount[];
+} {
+  const neverFits = ({ limit, amount }: LimitCost): boolean =>
+    !limit.shadow && amount > capacityOf(limit);
+  return {
+    now: limitCosts.filter(
+      (limitCost) => limitCost.limit.meter === "requests" || neverFits(limitCost),
+    ),
+    jobCounts: limitCosts
+      .filter(({ limit }) => limit.meter === "jobs")
+      .map((it) => jobCount(it.limit, partitionKey(it))),
+  };
+}
+
+export function jobCountsFor(limits: readonly Limit[], keys: readonly string[]): JobCount[] {
+  return keys.flatMap((key) =>
+    limits
+      .filter((limit) => key.startsWith(`${limitKey(limit)} `))
+      .map((limit) => jobCount(limit, key)),
+  );
+}

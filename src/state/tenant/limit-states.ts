@@ -1,0 +1,80 @@
+import {
+  IDLE_SLOT_POOLS,
+  type Call,
+  type Descriptor,
+  type Subject,
+} from "../../core/limits/descriptor.ts";
+import type { LimitChecker } from "../../core/limits/limit-checker.ts";
+import { partitionKey, type LimitCost } from "../../core/limits/limit.ts";
+import { limitCostsOf, partitionOf } from "../../policy/limit-costs.ts";
+import type { Plan, PlanLimit } from "../../policy/plans.ts";
+import type { LimitState, Preview } from "./admin-rpc.ts";
+import { splitSubmission } from "./job-counts.ts";
+
+/** With `siblings`, which are other partitions of the same limit, it is that of the one with the least left. */
+function stateOf(
+  limitChecker: LimitChecker,
+  limitCost: LimitCost<PlanLimit>,
+  nowMs: number,
+  siblings: readonly LimitCost[] = [],
+): LimitState[] {
+  const { limit } = limitCost;
+  const { source = "plan", when, definition, expiresAtMs } = limit;
+  const rate = "rate" in limit ? limit.rate : undefined;
+  return limitChecker.read([limitCost, ...siblings], nowMs).map((reading) => ({
+    ...reading,
+    source,
+    when,
+    definition,
+    expiresAtMs,
+    jobCountKey: limit.meter === "jobs" ? partitionKey(limitCost) : undefined,
+    algorithm: rate?.algorithm,
+    burst: rate?.algorithm === "token-bucket" ? rate.capacity : undefined,
+    per: limit.per.length > 0 ? limit.per : ["tenant"],
+  }));
+}
+
+/** Every limit of a plan, as it stands for one caller. */
+export function readLimitStates(
+  limitChecker: LimitChecker,
+  plan: Plan,
+  subject: Subject,
+  nowMs: number,
+): LimitState[] {
+  return plan.limits.flatMap((limit) => {
+    const limitCostOf = (call: Call): LimitCost<PlanLimit> => ({
+      limit,
+      partition: partitionOf(limit, subject, call),
+      amount: 0,
+    });
+    const idle =
+      "slots" in limit ? IDLE_SLOT_POOLS.map((slotPool) => limitCostOf({ slotPool })) : [];
+    return stateOf(limitChecker, limitCostOf({}), nowMs, idle);
+  });
+}
+
+/** The limits that a request would meet, and what the ledger would say to it now. */
+export function preview(
+  limitChecker: LimitChecker,
+  plan: Plan,
+  descriptor: Descriptor,
+  nowMs: number,
+): Preview {
+  const limitCosts = limitCostsOf(plan, descriptor);
+  const now: LimitCost[] = descriptor.isSubmission ? splitSubmission(limitCosts).now : limitCosts;
+  const refuses = (limitCost: LimitCost): boolean =>
+    now.includes(limitCost) && limitChecker.wouldRefuse([limitCost], nowMs).length > 0;
+  return {
+    limits: limitCosts.flatMap((limitCost) =>
+      stateOf(limitChecker, limitCost, nowMs).map((state) => ({
+        ...state,
+        cost: limitCost.amount,
+        refuses: refuses(limitCost),
+      })),
+    ),
+    violations: limitChecker.wouldRefuse(
+      now.filter(({ limit }) => !limit.shadow),
+      nowMs,
+    ),
+  };
+}

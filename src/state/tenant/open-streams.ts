@@ -1,0 +1,72 @@
+import type { StreamFormat } from "../../lib/http/head.ts";
+
+/** Why a tenant's object ends a stream. */
+export type CloseReason = "closed" | "revoked" | "suspended";
+
+export interface StreamFigures {
+  readonly eventsIn?: number;
+  readonly eventsOut?: number;
+  readonly bufferedBytes?: number;
+  readonly bufferBytes?: number;
+}
+
+export interface StreamIdentity {
+  /** Its request's id. */
+  readonly id: string;
+  readonly kind: StreamFormat | "websocket";
+  readonly route: string;
+  readonly user: string | undefined;
+  readonly key: string | undefined;
+  readonly openedAtMs: number;
+}
+
+export interface OpenStream extends StreamIdentity {
+  figures(): StreamFigures;
+  close(reason: CloseReason): void;
+}
+
+export type StreamState = StreamIdentity &
+  StreamFigures & { readonly sequence: number; readonly ageMs: number };
+
+/** The streams that a tenant has open, oldest first. */
+export class OpenStreams {
+  readonly #sequences = new Map<OpenStream, number>();
+  #opened = 0;
+
+  /** Returns the way to take it off the list. */
+  add(stream: OpenStream): () => void {
+    this.#sequences.set(stream, ++this.#opened);
+    return () => this.#sequences.delete(stream);
+  }
+
+  list(limit: number, afterSequence: number, nowMs: number): StreamState[] {
+    const wanted = [...this.#sequences].filter(([, sequence]) => sequence > afterSequence);
+    return wanted.slice(0, limit).map(([stream, sequence]) => {
+      const { id, kind, route, user, key, openedAtMs } = stream;
+      return {
+        id,
+        kind,
+        route,
+        user,
+        key,
+        openedAtMs,
+        sequence,
+        ageMs: nowMs - openedAtMs,
+        ...stream.figures(),
+      };
+    });
+  }
+
+  /** Returns those that it closed. */
+  close(
+    reason: CloseReason,
+    isMeant: (stream: StreamIdentity) => boolean = () => true,
+  ): StreamIdentity[] {
+    const meant = [...this.#sequences.keys()].filter(isMeant);
+    for (const stream of meant) {
+      this.#sequences.delete(stream);
+      stream.close(reason);
+    }
+    return meant;
+  }
+}

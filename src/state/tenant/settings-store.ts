@@ -1,0 +1,71 @@
+import type { Subject } from "../../core/limits/descriptor.ts";
+import type { PlanCatalog } from "../../policy/plan-catalog.ts";
+import type { Plan } from "../../policy/plans.ts";
+import { records, type Database } from "../storage/database.ts";
+import { customize, NO_SETTINGS, type Settings } from "./settings.ts";
+
+export const CREATE_SETTINGS =
+  "CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), record TEXT NOT NULL)";
+
+/** A tenant whose callers come with several plans must not cost a write at each turn. */
+const SEEN_PLAN_INTERVAL_MS = 60_000;
+
+/** A tenant's stored settings, and the plans that follow from them. */
+export class SettingsStore {
+  readonly #database: Database;
+  #settings: Settings | undefined;
+  #plans = new WeakMap<Plan, Plan>();
+  /** The next expiry of an override. */
+  #plansUntilMs = -Infinity;
+  #seenAtMs = -Infinity;
+
+  constructor(database: Database) {
+    this.#database = database;
+  }
+
+  get settings(): Settings {
+    return (this.#settings ??=
+      records<Settings>(this.#database, "SELECT record FROM settings")[0] ?? NO_SETTINGS);
+  }
+
+  /** An assignment lapses while the policy lacks its plan. */
+  assignedPlan({ planNames }: PlanCatalog): string | undefined {
+    const { assignedPlan } = this.settings;
+    return assignedPlan !== undefined && planNames.includes(assignedPlan)
+      ? assignedPlan
+      : undefined;
+  }
+
+  planNameOf(plans: PlanCatalog, { basePlan }: Pick<Subject, "basePlan">): string {
+    return this.assignedPlan(plans) ?? basePlan;
+  }
+
+  planOf(plans: PlanCatalog, subject: Pick<Subject, "basePlan">, nowMs: number): Plan {
+    if (nowMs >= this.#plansUntilMs) {
+      this.#plans = new WeakMap();
+      const expiries = this.settings.overrides.map(({ expiresAtMs = Infinity }) => expiresAtMs);
+      this.#plansUntilMs = Math.min(...expiries.filter((ms) => ms > nowMs));
+    }
+    const base = plans.plan(this.planNameOf(plans, subject));
+    let plan = this.#plans.get(base);
+    if (!plan) this.#plans.set(base, (plan = customize(base, this.settings, nowMs)));
+    return plan;
+  }
+
+  save(settings: Settings): void {
+    this.#database.write("INSERT OR REPLACE INTO settings VALUES (1, ?)", JSON.stringify(settings));
+    this.reload();
+  }
+
+  noteSeenPlan({ planSource }: PlanCatalog, plan: string, nowMs: number): void {
+    const known = this.settings.seenPlan ?? planSource.defaultPlan;
+    if (plan === known || nowMs - this.#seenAtMs < SEEN_PLAN_INTERVAL_MS) return;
+    this.#seenAtMs = nowMs;
+    this.save({ ...this.settings, seenPlan: plan });
+  }
+
+  reload(): void {
+    this.#settings = undefined;
+    this.#plansUntilMs = -Infinity;
+  }
+}

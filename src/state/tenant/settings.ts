@@ -1,0 +1,85 @@
+import type { JsonRecord } from "../../lib/util/json.ts";
+import { compileLimit, type Plan, type PlanLimit } from "../../policy/plans.ts";
+import { limit as limitSchema } from "../../policy/schema/plans.ts";
+
+/** Of a tenant's own limits, and of the operator's overrides. */
+export const CUSTOM_LIMITS_MAX = 32;
+
+export interface CustomLimit {
+  readonly name: string;
+  /** As the policy would write it. `false` drops the plan's limit of that name. */
+  readonly definition: JsonRecord | false;
+  readonly expiresAtMs?: number;
+}
+
+/** What a tenant and the operator have changed, on top of the policy. */
+export interface Settings {
+  readonly assignedPlan?: string;
+  /** The plan that its callers last came with, for the operator, who has no token to read it from. */
+  readonly seenPlan?: string;
+  readonly isSuspended?: boolean;
+  readonly debugUntilMs?: number;
+  readonly overrides: readonly CustomLimit[];
+  readonly ownLimits: readonly CustomLimit[];
+  /** Added to the balance of each name, in its meter's units. */
+  readonly topUps: readonly {
+    readonly name: string;
+    readonly meter: string;
+    readonly amount: number;
+  }[];
+}
+
+export const NO_SETTINGS: Settings = { overrides: [], ownLimits: [], topUps: [] };
+
+/** Replaces the item of that name, or removes it. */
+export function withItem<Item extends { name: string }>(
+  items: readonly Item[],
+  name: string,
+  item?: Item,
+): Item[] {
+  return [...items.filter((it) => it.name !== name), ...(item ? [item] : [])];
+}
+
+export function isLive({ expiresAtMs = Infinity }: CustomLimit, nowMs: number): boolean {
+  return nowMs < expiresAtMs;
+}
+
+export function compileCustom(
+  { name, definition, expiresAtMs }: CustomLimit,
+  source: "operator" | "own",
+): PlanLimit[] {
+  if (!definition) return [];
+  // An own limit has an account of its own, so nothing done to it can touch the plan's.
+  const account = source === "own" ? `own/${name}` : undefined;
+  return [
+    {
+      ...compileLimit(name, limitSchema.parse(definition)),
+      source,
+      account,
+      definition,
+      expiresAtMs,
+    },
+  ];
+}
+
+function toppedUp(limit: PlanLimit, topUps: Settings["topUps"]): PlanLimit {
+  const topUp = topUps.find(({ name, meter }) => name === limit.name && meter === limit.meter);
+  if (!topUp || !("rate" in limit) || limit.rate.algorithm !== "balance") return limit;
+  const amount = Math.max(0, limit.rate.amount + topUp.amount);
+  return { ...limit, source: "operator", rate: { ...limit.rate, amount, capacity: amount } };
+}
+
+/** The plan as it holds for one tenant: overrides replace its limits, and own limits stand beside them. */
+export function customize(plan: Plan, settings: Settings, nowMs: number): Plan {
+  const overrides = settings.overrides.filter((it) => isLive(it, nowMs));
+  if (overrides.length + settings.ownLimits.length + settings.topUps.length === 0) return plan;
+  const granted = [
+    ...plan.limits.filter(({ name }) => !overrides.some((it) => it.name === name)),
+    ...overrides.flatMap((it) => compileCustom(it, "operator")),
+  ];
+  const limits = [
+    ...granted.map((limit) => toppedUp(limit, settings.topUps)),
+    ...settings.ownLimits.flatMap((it) => compileCustom(it, "own")),
+  ];
+  return { ...plan, limits, varies: limits.some(({ when }) => when.path) ? "path" : "caller" };
+}
