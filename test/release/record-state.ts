@@ -3,7 +3,7 @@ import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import { fail, readOptions } from "../../cli/command.ts";
-import { temporaryFolder } from "../../scripts/lib/command.ts";
+import { temporaryFolder } from "../../tools/scripts/lib/command.ts";
 import { startUpstream } from "../support/upstream.ts";
 import { ALERTS, answerBadly, liveThrough, POLICY, READINGS, START_MS } from "./history.ts";
 import { FIXTURES, startStage, user, WORKER } from "./stage.ts";

@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
 import { beforeAll, describe, expect, test } from "vitest";
-import { drawChart } from "../../simulation/chart.ts";
-import { openFifo, openScheduler } from "../../simulation/gates.ts";
-import { meetsTarget } from "../../simulation/scenario.ts";
-import { SCENARIOS } from "../../simulation/scenarios/index.ts";
-import { drawTable } from "../../simulation/table.ts";
+import { drawChart } from "../../tools/simulation/chart.ts";
+import { openFifo, openScheduler } from "../../tools/simulation/gates.ts";
+import { meetsTarget } from "../../tools/simulation/scenario.ts";
+import { SCENARIOS } from "../../tools/simulation/scenarios/index.ts";
+import { drawTable } from "../../tools/simulation/table.ts";
 
 const missed = ({ figures }) => figures.filter((figure) => !meetsTarget(figure));
 

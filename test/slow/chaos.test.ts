@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { checkPromise, PROMISES } from "../../chaos/checks/index.ts";
-import { ISOLATES } from "../../chaos/policy.ts";
-import { runChaos } from "../../chaos/run.ts";
+import { checkPromise, PROMISES } from "../../tools/chaos/checks/index.ts";
+import { ISOLATES } from "../../tools/chaos/policy.ts";
+import { runChaos } from "../../tools/chaos/run.ts";
 
 // Its length is in calls and faults, so a busy machine takes longer and judges no less.
 test(

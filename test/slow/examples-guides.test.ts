@@ -8,7 +8,7 @@ import { Miniflare } from "miniflare";
 import { parse } from "smol-toml";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
-import { WORKER_BUILD } from "../../scripts/lib/worker-build.ts";
+import { WORKER_BUILD } from "../../tools/scripts/lib/worker-build.ts";
 import { callerOn, callerWith } from "../support/caller.ts";
 import { configOf, parseConfig } from "../support/examples.ts";
 import { bearer, JWT_SECRET, startGateway } from "../support/gateway.ts";

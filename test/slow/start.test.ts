@@ -12,7 +12,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
-import { isPortFree } from "../../scripts/lib/loopback.ts";
+import { isPortFree } from "../../tools/scripts/lib/loopback.ts";
 import { startUpstream } from "../support/upstream.ts";
 
 const PATIENCE = { timeout: 50_000, interval: 100 };

@@ -5,7 +5,7 @@ import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { vi } from "vitest";
-import { listenOnLoopback } from "../../scripts/lib/loopback.ts";
+import { listenOnLoopback } from "../../tools/scripts/lib/loopback.ts";
 
 export const missingPrograms = () =>
   ["prometheus", "promtool"].filter((name) => spawnSync(name, ["--version"]).error);

@@ -4,5 +4,5 @@ import { describe } from "vitest";
 // To run one of them: npx vitest run --project workers -t tenant.test.ts
 for (const [file, load] of Object.entries(import.meta.glob("./*.test.ts")))
   describe(file, async () => {
- await load();
-});
+    await load();
+  });

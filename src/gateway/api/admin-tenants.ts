@@ -122,7 +122,8 @@ export const adminTenantEndpoints = (): Endpoint[] => [
       const rejected = await admin.patch(patch);
       if (rejected) return rejection(rejected);
       const view = await showTenant(input);
-      if (patch.suspended !== undefined) await jobsObjectIfBound(env, tenant)?.setPaused(view.suspended);
+      if (patch.suspended !== undefined)
+        await jobsObjectIfBound(env, tenant)?.setPaused(view.suspended);
       await noteTenant(env, { tenant, plan: view.plan, suspended: view.suspended });
       return json(view);
     },

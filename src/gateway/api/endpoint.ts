@@ -20,7 +20,7 @@ export interface Principal extends Subject {
   readonly actor: string;
 }
 
-/** What scripts/build-console.ts makes. The hashes are SHA-256, in base64. */
+/** What tools/scripts/build-console.ts makes. The hashes are SHA-256, in base64. */
 export interface ConsolePage {
   readonly html: string;
   readonly hash: string;

@@ -35,7 +35,16 @@ const keyView = z.lazy(() =>
 
 function viewKey(key: KeyRecord): z.infer<typeof keyView> {
   const { id, plan, user, manage, name } = key;
-  return { id, plan, user, manage, name, created_at: toTime(key.createdAtMs), created_by: key.createdBy, expires_at: toTime(key.expiresAtMs) };
+  return {
+    id,
+    plan,
+    user,
+    manage,
+    name,
+    created_at: toTime(key.createdAtMs),
+    created_by: key.createdBy,
+    expires_at: toTime(key.expiresAtMs),
+  };
 }
 
 function newKeyId(nowMs: number): string {

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { seededRandom } from "../../../simulation/random.ts";
+import { seededRandom } from "../../../tools/simulation/random.ts";
 import { PAUSE_MS_MAX } from "../../../src/core/scheduler/throttle.ts";
 import { openScheduler, trafficClass } from "../support/scheduler.ts";
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { openScheduler as openGate } from "../../../simulation/gates.ts";
-import { between, percent } from "../../../simulation/statistics.ts";
-import { simulate } from "../../../simulation/world.ts";
+import { openScheduler as openGate } from "../../../tools/simulation/gates.ts";
+import { between, percent } from "../../../tools/simulation/statistics.ts";
+import { simulate } from "../../../tools/simulation/world.ts";
 import { HELD_TENANTS_MAX } from "../../../src/core/scheduler/quorum.ts";
 import { openScheduler, statesOf, trafficClass } from "../support/scheduler.ts";
 

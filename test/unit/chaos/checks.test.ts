@@ -1,12 +1,12 @@
 import { describe, expect, test } from "vitest";
-import { checkPromise, PROMISES } from "../../../chaos/checks/index.ts";
+import { checkPromise, PROMISES } from "../../../tools/chaos/checks/index.ts";
 import {
   BODY_BYTES_MAX,
   EVENT_BYTES_MAX,
   MESSAGE_BYTES_MAX,
   QUEUE_MAX,
-} from "../../../chaos/policy.ts";
-import { RunRecord } from "../../../chaos/record.ts";
+} from "../../../tools/chaos/policy.ts";
+import { RunRecord } from "../../../tools/chaos/record.ts";
 
 const tenantOf = (role) => ({ name: role, role, algorithm: "token-bucket" });
 const [BUSY, LONE, QUIET, KEYED] = ["busy", "lone", "quiet", "keyed"].map(tenantOf);

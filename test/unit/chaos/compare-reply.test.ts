@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { compareReply } from "../../../chaos/checks/compare-reply.ts";
+import { compareReply } from "../../../tools/chaos/checks/compare-reply.ts";
 
 test.each([
   ["abcd", true, true],

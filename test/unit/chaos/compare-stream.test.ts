@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { compareStream } from "../../../chaos/checks/compare-stream.ts";
+import { compareStream } from "../../../tools/chaos/checks/compare-stream.ts";
 
 const TEXTS = {
   A: "data: first\n\n",

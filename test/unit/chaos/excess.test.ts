@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { ceilingDuring, rateLoads, slotLoads } from "../../../chaos/checks/excess.ts";
+import { ceilingDuring, rateLoads, slotLoads } from "../../../tools/chaos/checks/excess.ts";
 
 const UNCHANGED = [{ amount: 1, startMs: -1, endMs: -1 }];
 const isExceeded = (loads) => loads.some(({ used, allowed }) => used > allowed);

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { PROMISES } from "../../../chaos/checks/index.ts";
-import { SABOTAGE_NAMES, sabotaged, SABOTAGES } from "../../../chaos/sabotage.ts";
+import { PROMISES } from "../../../tools/chaos/checks/index.ts";
+import { SABOTAGE_NAMES, sabotaged, SABOTAGES } from "../../../tools/chaos/sabotage.ts";
 
 const sourceOf = ({ file }) => readFileSync(file, "utf8");
 

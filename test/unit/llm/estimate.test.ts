@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { countTokens } from "gpt-tokenizer/encoding/o200k_base";
 import { expect, test } from "vitest";
-import { sampleTexts } from "../../../bench/texts.ts";
+import { sampleTexts } from "../../../tools/bench/texts.ts";
 import { estimateTokens } from "../../../src/core/protocols/llm/estimate.ts";
 
 test.each(sampleTexts("held-out"))(

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { relayed } from "../../../fuzz/relayed.ts";
+import { relayed } from "../../../tools/fuzz/relayed.ts";
 import { finalCost } from "../../../src/core/cost/final-cost.ts";
 import { PROTOCOLS } from "../../../src/core/protocols/index.ts";
 import { data } from "../../support/provider.ts";

@@ -1,1 +1,0 @@
-export { type Identity, signToken } from "../../cli/sign-token.ts";

@@ -1,0 +1,1 @@
+export { type Identity, signToken } from "../../../cli/sign-token.ts";
