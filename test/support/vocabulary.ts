@@ -1,10 +1,7 @@
-import { readFileSync } from "node:fs";
 import * as z from "zod";
-import { Refusal } from "../../src/lib/http/refusal.ts";
+import { JOB_ERROR_CODES } from "../../src/lib/http/job-errors.ts";
+import { REFUSAL_STATUSES } from "../../src/lib/http/refusal.ts";
 import { policySchema } from "../../src/policy/schema.ts";
-import { captures } from "./pages.ts";
-
-const read = (file) => readFileSync(file, "utf8");
 
 function* entriesUnder(schema, path) {
   if (typeof schema !== "object") return;
@@ -26,17 +23,8 @@ export const policyEntries = () => [
   ...entriesUnder(z.toJSONSchema(policySchema, { io: "input" }), []),
 ];
 
-// These codes are types and literals, and so can be listed only from the source.
-
 export const refusalCodes = () =>
-  captures(read("src/lib/http/refusal.ts"), /^ {2}(\w+): \d{3},$/gm).map((code) => ({
-    code,
-    status: new Refusal(code, "").status,
-  }));
+  Object.entries(REFUSAL_STATUSES).map(([code, status]) => ({ code, status }));
 
-/** Those that a job's `last_error` has beside the codes of refusals and streams. */
-export const jobCodes = () =>
-  captures(
-    read("src/gateway/jobs/run-report.ts") + read("src/state/jobs/lifecycle.ts"),
-    /\bcode: "(\w+)"/g,
-  );
+/** The codes that a job's `last_error` has beside those of refusals and streams. */
+export const jobCodes = () => JOB_ERROR_CODES;

@@ -1,4 +1,5 @@
-const STATUSES = {
+/** Every code that the gateway refuses with, and its HTTP status. */
+export const REFUSAL_STATUSES = {
   bad_request: 400,
   broken_json: 400,
   header_mismatch: 400,
@@ -35,7 +36,7 @@ const STATUSES = {
   upstream_timeout: 504,
 } as const;
 
-export type RefusalCode = keyof typeof STATUSES;
+export type RefusalCode = keyof typeof REFUSAL_STATUSES;
 
 export interface RefusalDetails {
   /** Absent when waiting cannot help. */
@@ -58,7 +59,7 @@ export class Refusal {
 
   constructor(code: RefusalCode, message: string, details: RefusalDetails = {}) {
     this.code = code;
-    this.status = STATUSES[code];
+    this.status = REFUSAL_STATUSES[code];
     this.message = message;
     this.details = details;
   }
