@@ -1,4 +1,5 @@
 import { parse as parseToml, TomlError } from "smol-toml";
+import { ParseError } from "toml-eslint-parser";
 import { formatIssue, type Issue } from "../../src/policy/issue.ts";
 import { fail } from "../command.ts";
 import { readPolicyText } from "../project/local-policy.ts";
@@ -30,6 +31,8 @@ export function readDocument(file: string): PolicyDocument {
   try {
     return { name: file, written: parseToml(text), positionOf: indexPositions(text) };
   } catch (error) {
+    // The Worker's parser has accepted the text, so only the positions are lost.
+    if (error instanceof ParseError) return { name: file, written: parseToml(text) };
     if (!(error instanceof TomlError)) throw error;
     // The rest of the message quotes the line, which may hold a secret.
     const [complaint = ""] = error.message.split("\n");

@@ -1,6 +1,6 @@
 import { parseArgs } from "node:util";
 import { flag, misuse, readOptions, word } from "../command.ts";
-import type { Variables } from "../project/dotenv.ts";
+import type { Variables } from "../project/dev-secrets.ts";
 import { POLICY_FILE } from "../project/local-policy.ts";
 
 const USAGE = `sluicegate deploy [options] [-- wrangler's options]

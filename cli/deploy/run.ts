@@ -9,8 +9,7 @@ import {
 import { findSetupIssues } from "../check/setup.ts";
 import { findWarnings } from "../check/warnings.ts";
 import { fail } from "../command.ts";
-import { readDevSecrets } from "../project/dev-secrets.ts";
-import type { Variables } from "../project/dotenv.ts";
+import { readDevSecrets, type Variables } from "../project/dev-secrets.ts";
 import { hostOf, POLICY_FILE, readPolicyVariable } from "../project/local-policy.ts";
 import { chooseEnv, findConfig, readWorker, type Worker } from "../project/worker.ts";
 import { countOf, indent, shellWord } from "../words.ts";

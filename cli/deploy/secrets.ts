@@ -1,12 +1,12 @@
 import * as z from "zod";
+import { parse as parseDotenv } from "dotenv";
 import type { Host } from "../../src/policy/host.ts";
 import { formatPath, type Issue } from "../../src/policy/issue.ts";
 import { findIssues, type Bindings } from "../../src/policy/load.ts";
 import { splitSecrets } from "../../src/policy/webhook-secret.ts";
 import { admitsCallers, secretsIn, textsIn } from "../check/secret-uses.ts";
 import { fail } from "../command.ts";
-import { OWN_SECRETS, PLACEHOLDER } from "../project/dev-secrets.ts";
-import { parseDotenv, type Variables } from "../project/dotenv.ts";
+import { OWN_SECRETS, PLACEHOLDER, type Variables } from "../project/dev-secrets.ts";
 import { readText } from "../project/files.ts";
 
 /** Stands for a deployed secret, which nobody can read back. It passes as an address, a header and a key. */

@@ -1,5 +1,6 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import { parse as parseDotenv } from "dotenv";
 import * as z from "zod";
 import { PROTOCOL_NAMES } from "../../src/core/protocols/protocol.ts";
 import { listChoices } from "../../src/policy/issue.ts";
@@ -7,7 +8,6 @@ import { parsePolicy } from "../../src/policy/load.ts";
 import { upstream as upstreamSchema } from "../../src/policy/schema/upstreams.ts";
 import { fail, readOptions, word } from "../command.ts";
 import { SECRETS_FILE } from "../project/dev-secrets.ts";
-import { parseDotenv } from "../project/dotenv.ts";
 import { describeErrors, POLICY_FILE } from "../project/local-policy.ts";
 import { readManifest } from "../project/packages.ts";
 import { findCautions } from "./cautions.ts";

@@ -1,7 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
-import { expandDotenv, parseDotenv, type Variables } from "./dotenv.ts";
+import { parse as parseDotenv } from "dotenv";
+import { expand } from "dotenv-expand";
 import { readText } from "./files.ts";
+
+export type Variables = Record<string, string>;
 
 /** Wrangler reads this file for local runs only. It never uploads it. */
 export const SECRETS_FILE = ".dev.vars";
@@ -24,5 +27,6 @@ export function readDevSecrets(folder: string, env?: string): Variables {
 
   const layers = [".env", ".env.local", ...(env ? [`.env.${env}`, `.env.${env}.local`] : [])];
   const entries = layers.flatMap((name) => Object.entries(parseDotenv(read(name) ?? "")));
-  return expandDotenv(Object.fromEntries(entries));
+  // Wrangler fills in `$NAME` for these files only, and not from the shell's variables.
+  return expand({ parsed: Object.fromEntries(entries), processEnv: {} }).parsed ?? {};
 }

@@ -1,4 +1,5 @@
 import { dirname, relative, resolve } from "node:path";
+import { parse as parseJsonc, type ParseError } from "jsonc-parser";
 import { parse as parseToml, TomlError } from "smol-toml";
 import * as z from "zod";
 import { parseExplained } from "../../src/policy/explain.ts";
@@ -7,7 +8,6 @@ import type { Bindings } from "../../src/policy/load.ts";
 import { fail } from "../command.ts";
 import { readDevSecrets } from "./dev-secrets.ts";
 import { findUp, readText } from "./files.ts";
-import { parseJsonc } from "./json.ts";
 
 /** In wrangler's order of preference. */
 export const CONFIG_FILES = ["wrangler.json", "wrangler.jsonc", "wrangler.toml"];
@@ -58,12 +58,19 @@ export function readConfig(file: string): z.output<typeof configSchema> | string
   const text = readText(file);
   if (text === undefined) return `There is no ${file}. Check the path.`;
   try {
-    const written = file.endsWith(".toml") ? parseToml(text) : parseJsonc(text);
+    const errors: ParseError[] = [];
+    const written: unknown = file.endsWith(".toml")
+      ? parseToml(text)
+      : parseJsonc(text, errors, { allowTrailingComma: true });
+    if (errors[0]) {
+      const line = text.slice(0, errors[0].offset).split("\n").length;
+      return `${file} is not valid JSON. Repair it at line ${line}.`;
+    }
     const { value, issues } = parseExplained(configSchema, written);
     return value ?? issues.map((issue) => `${file}: ${formatIssue(issue)}`).join("\n");
   } catch (error) {
-    // Both parsers quote the text, which may hold a secret.
-    if (!(error instanceof TomlError)) return `${file} is not valid JSON. Repair it.`;
+    if (!(error instanceof TomlError)) throw error;
+    // The rest of the message quotes the line, which may hold a secret.
     return `${file}:${error.line}:${error.column}: ${error.message.split("\n")[0]}`;
   }
 }

@@ -73,8 +73,10 @@ describe.for(Object.keys(projects))("installed from a %s", (source) => {
     const named = JSON.stringify([exports, bin]).match(/dist\/[^"]+/g);
     expect(named.filter((file) => !existsSync(join(installed, file)))).toEqual([]);
     expect(readdirSync(installed).sort()).toEqual([
+      "CHANGELOG.md",
       "LICENSE",
       "README.md",
+      "SECURITY.md",
       "dist",
       "docs",
       "examples",

@@ -1,14 +1,27 @@
 // Makes what `exports` and `bin` in package.json name. It needs dist/console.ts, so use `npm run build`.
 import { execFileSync } from "node:child_process";
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { build, type BuildOptions } from "esbuild";
 import { policyJsonSchema } from "../../cli/policy-schema.ts";
+import manifest from "../../package.json" with { type: "json" };
 
-/** The console's page contains these, so their licences must go with it. */
+/** The libraries that the console's page and the command contain, whose licences must go with them. */
 const CONSOLE_LIBRARIES = ["preact", "uplot"];
+const CLI_LIBRARIES = [
+  "dotenv",
+  "dotenv-expand",
+  "jsonc-parser",
+  "toml-eslint-parser",
+  "eslint-visitor-keys",
+];
+/** dotenv is CommonJS, and loads Node's modules with `require`, which an ES module lacks. */
+const REQUIRE = `import { createRequire as makeRequire } from "node:module";
+const require = makeRequire(import.meta.url);`;
 
 function licenceOf(library: string): string {
-  return `/*! ${library}\n\n${readFileSync(`node_modules/${library}/LICENSE`, "utf8")}*/`;
+  const folder = `node_modules/${library}`;
+  const file = readdirSync(folder).find((name) => name.startsWith("LICENSE"));
+  return `/*! ${library}\n\n${readFileSync(`${folder}/${file}`, "utf8")}*/`;
 }
 
 function bundle(name: string, entry: string, options: BuildOptions): Promise<unknown> {
@@ -20,7 +33,15 @@ function bundle(name: string, entry: string, options: BuildOptions): Promise<unk
 await Promise.all([
   bundle("sluicegate", "src/sluicegate.ts", { platform: "neutral", target: "es2024" }),
   bundle("client", "src/client/index.ts", { platform: "neutral", target: "es2022" }),
-  bundle("cli", "cli/main.ts", { platform: "node", target: "node20" }),
+  bundle("cli", "cli/main.ts", {
+    platform: "node",
+    target: "node20",
+    packages: "bundle",
+    external: Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }),
+    // The `main` of jsonc-parser loads its parts in a way that no bundler can follow.
+    mainFields: ["module", "main"],
+    banner: { js: [...CLI_LIBRARIES.map(licenceOf), REQUIRE].join("\n") },
+  }),
   bundle("console", "dist/console.ts", {
     banner: { js: CONSOLE_LIBRARIES.map(licenceOf).join("\n") },
   }),

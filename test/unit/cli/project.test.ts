@@ -9,8 +9,8 @@ import { isIgnored } from "../../../cli/init/ignored.ts";
 import { aimAt } from "../../../cli/init/starters.ts";
 import { HONO_RANGE, projectName, wranglerTemplate } from "../../../cli/init/templates.ts";
 import { readDevSecrets } from "../../../cli/project/dev-secrets.ts";
-import { parseJsonc } from "../../../cli/project/json.ts";
 import { findInstalled, runsOnNode, WRANGLER_VERSION } from "../../../cli/project/packages.ts";
+import { readConfig } from "../../../cli/project/worker.ts";
 import { shellWord } from "../../../cli/words.ts";
 
 function folderWith(files) {
@@ -61,10 +61,20 @@ A=again`;
   });
 });
 
-test("JSON may have comments and trailing commas, and keeps them in strings", () => {
-  const text =
-    '{ // one\n "url": "https://a/*b*/", /* "two" */ "list": ["\\",]", 2, ], // three\n}';
-  expect(parseJsonc(text)).toEqual({ url: "https://a/*b*/", list: ['",]', 2] });
+describe("wrangler.jsonc", () => {
+  const read = (text) => readConfig(join(folderWith({ "wrangler.jsonc": text }), "wrangler.jsonc"));
+
+  test("may have comments and trailing commas, and keeps them in strings", () => {
+    const vars =
+      '{ // one\n "url": "https://a/*b*/", /* "two" */ "list": ["\\",]", 2, ], // three\n}';
+    expect(read(`{ "vars": ${vars} }`).vars).toEqual({ url: "https://a/*b*/", list: ['",]', 2] });
+  });
+
+  test("is refused with the line of a mistake, and none of its text", () => {
+    expect(read('{\n"vars": {\n"KEY": secret } }')).toMatch(
+      /jsonc is not valid JSON. Repair it at line 3.$/,
+    );
+  });
 });
 
 test.each([
