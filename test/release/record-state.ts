@@ -32,9 +32,7 @@ const app = join(temporaryFolder(), "worker.ts");
 const entry = JSON.stringify(resolve(checkout, "src/index.ts"));
 writeFileSync(app, readFileSync(WORKER, "utf8").replace('"../../src/index.ts"', entry));
 
-// Metrics and alerts came together.
-const hasMetrics = existsSync(join(checkout, "src/state/monitor"));
-const policy = hasMetrics ? { ...POLICY, alerts: ALERTS } : POLICY;
+const policy = { ...POLICY, alerts: ALERTS };
 
 const upstream = await startUpstream(answerBadly);
 const stage = await startStage({ policy, nowMs: START_MS, objects: [] }, upstream, app);
@@ -44,7 +42,7 @@ try {
   const answers = {};
   for (const path of READINGS) answers[path] = await stage.read(path);
   const ownLimits = await stage.json("GET", "/_sluice/v1/limits", await user("acme", "ann"));
-  const counters = hasMetrics ? await stage.counters() : undefined;
+  const counters = await stage.counters();
   const { nowMs, objects: dumps } = await stage.dump();
 
   mkdirSync(folder, { recursive: true });

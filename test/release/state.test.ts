@@ -58,12 +58,10 @@ describe.each(readdirSync(FIXTURES))("the state that release %s stored", (releas
       expect(await limitsOf(await user("acme", "ann"))).toMatchObject(state.ownLimits);
     });
 
-    if (state.counters) {
-      test("every counter stands where it stood", async () => {
-        const now = await stage.counters();
-        expect(state.counters.filter((line) => !now.includes(line))).toEqual([]);
-      });
-    }
+    test("every counter stands where it stood", async () => {
+      const now = await stage.counters();
+      expect(state.counters.filter((line) => !now.includes(line))).toEqual([]);
+    });
 
     test("a finished job has its result", async () => {
       const path = `/_sluice/v1/jobs/${jobs.completed}/result`;

@@ -1,8 +1,0 @@
-CREATE TABLE accounts (
-    limit_key TEXT NOT NULL,
-    partition_key TEXT NOT NULL,
-    record TEXT NOT NULL,
-    full_at_ms INTEGER,
-    PRIMARY KEY (limit_key, partition_key)
-  ) WITHOUT ROWID;
-CREATE TABLE audit (id INTEGER PRIMARY KEY, by_operator INTEGER NOT NULL, record TEXT NOT NULL);
