@@ -3,7 +3,7 @@ import { seededRandom } from "../simulation/random.ts";
 export interface Target {
   /** Valid inputs to start from. */
   readonly seeds: readonly string[];
-  /** What the mutator may put in, beside the seeds' own words. */
+  /** What the fuzzer may put in, beside the seeds' own words. */
   readonly words: readonly string[];
   /** Throws if the gateway mishandles the input. The same input always gives the same result. */
   check(input: Buffer): void;
