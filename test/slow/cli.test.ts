@@ -14,10 +14,10 @@ import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { text as readBody } from "node:stream/consumers";
 import { build } from "esbuild";
-import { Miniflare } from "miniflare";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { unstable_getMiniflareWorkerOptions } from "wrangler";
 import { readDevSecrets } from "../../cli/project/dev-secrets.ts";
+import { launchWorkerd } from "../../tools/workerd/launch.ts";
 import { captures } from "../support/pages.ts";
 import { startUpstream } from "../support/upstream.ts";
 
@@ -198,19 +198,17 @@ describe("init", PATIENCE, () => {
     })();
     const out = await bundle;
     const policyModule = readdirSync(out).find((name) => name.endsWith(".toml"));
-    const miniflare = new Miniflare({
+    const worker = {
       ...unstable_getMiniflareWorkerOptions(join(folder, "wrangler.toml")).workerOptions,
       modulesRoot: out,
       modules: [
         { type: "ESModule", path: join(out, "index.js") },
         { type: "Text", path: join(out, policyModule), contents: read(folder, "policy.toml") },
       ],
-      cf: false,
-      durableObjectsPersist: join(folder, "state"),
-      handleRuntimeStdio: (...streams) => streams.forEach((stream) => stream.resume()),
-    });
-    onTestFinished(() => miniflare.dispose());
-    return (await miniflare.ready).origin;
+    };
+    const workerd = await launchWorkerd({ workers: [worker] });
+    onTestFinished(() => workerd.kill());
+    return workerd.url;
   }
 
   test.each([

@@ -4,11 +4,11 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { buildSync } from "esbuild";
 import { serializeSigned } from "hono/utils/cookie";
-import { Miniflare } from "miniflare";
 import { parse } from "smol-toml";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
-import { WORKER_BUILD } from "../../tools/scripts/lib/worker-build.ts";
+import { WORKER_BUILD } from "../../tools/workerd/esbuild-options.ts";
+import { launchWorkerd } from "../../tools/workerd/launch.ts";
 import { callerOn, callerWith } from "../support/caller.ts";
 import { configOf, parseConfig } from "../support/examples.ts";
 import { bearer, JWT_SECRET, startGateway } from "../support/gateway.ts";
@@ -39,9 +39,7 @@ describe("Put limits inside a Hono app", () => {
       ...WORKER_BUILD,
       write: false,
     });
-    const miniflare = new Miniflare({
-      cf: false,
-      host: "127.0.0.1",
+    const worker = {
       modules: [{ type: "ESModule", path: "index.js", contents: outputFiles[0].text }],
       compatibilityDate: config.compatibility_date,
       // The second flag lets a test call `queue` and `scheduled`.
@@ -53,10 +51,9 @@ describe("Put limits inside a Hono app", () => {
         ]),
       ),
       bindings,
-      handleRuntimeStdio: (...streams) => streams.forEach((stream) => stream.resume()),
-    });
+    };
+    const { url, miniflare } = await launchWorkerd({ workers: [worker] });
     onTestFinished(() => miniflare.dispose());
-    const url = (await miniflare.ready).origin;
     return { url, miniflare, fetch: (path, init) => fetch(url + path, init) };
   }
 

@@ -12,9 +12,9 @@ import {
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
-import { Miniflare } from "miniflare";
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { WebSocketServer } from "ws";
+import { launchWorkerd } from "../../tools/workerd/launch.ts";
 import { startUpstream } from "../support/upstream.ts";
 
 const PATIENCE = { timeout: 60_000, interval: 200 };
@@ -135,9 +135,7 @@ describe("wrangler tail, fed workerd's own trace by a mock of Cloudflare's API",
       compatibilityDate: "2026-04-26",
       script: `export default { ${handler} }`,
     });
-    const miniflare = new Miniflare({
-      cf: false,
-      handleRuntimeStdio: (...streams) => streams.forEach((stream) => stream.resume()),
+    const { miniflare } = await launchWorkerd({
       workers: [
         {
           ...worker(

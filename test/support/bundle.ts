@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buildSync } from "esbuild";
-import { WORKER_BUILD } from "../../tools/scripts/lib/worker-build.ts";
+import { WORKER_BUILD } from "../../tools/workerd/esbuild-options.ts";
 
 /** Bundles a Worker into `folder`, minified as a deploy would. */
 export function bundleWorker(entry, folder) {

@@ -1,13 +1,10 @@
-import { subscribe } from "node:diagnostics_channel";
-import { once } from "node:events";
 import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
 import { SignJWT } from "jose";
-import { Miniflare } from "miniflare";
 import { parse } from "smol-toml";
 import { inject } from "vitest";
+import { launchWorkerd } from "../../tools/workerd/launch.ts";
 import { bundleWorker } from "./bundle.ts";
 
 export const JWT_SECRET = "a secret for tests, long enough for HS256";
@@ -123,10 +120,6 @@ const ENTRY = `
 // and a file in memory outlives a killed process just as well.
 const STORAGE_ROOT = existsSync("/dev/shm") ? "/dev/shm" : tmpdir();
 
-// Miniflare does not expose its workerd process, and crash tests must kill exactly that one.
-const children = [];
-subscribe("child_process", ({ process: child }) => children.push(child));
-
 function workerOptions(name, folder, bindings, serviceBindings) {
   const config = parse(readFileSync("wrangler.toml", "utf8"));
   return {
@@ -146,13 +139,12 @@ function workerOptions(name, folder, bindings, serviceBindings) {
     ),
     bindings,
     serviceBindings,
-    unsafeDirectSockets: [{ host: "127.0.0.1" }],
   };
 }
 
 /**
  * Runs the bundled Worker in workerd, on a loopback port, with its storage in files.
- * `workers` are further Miniflare workers, for `serviceBindings` to name. Start one gateway at a time.
+ * `workers` are further Miniflare workers, for `serviceBindings` to name.
  * Each policy in `fronts` gets one more isolate, which uses the first one's objects, as in a deploy.
  * `app` is the entry file of another Worker to run. Without `policy`, a Worker keeps its own.
  */
@@ -162,7 +154,6 @@ export async function startGateway(
 ) {
   const storage = mkdtempSync(join(STORAGE_ROOT, "sluicegate-storage-"));
   const folder = app ? bundleWorker(app, join(storage, "bundle")) : inject("bundleFolder");
-  let miniflare;
   let workerd;
 
   async function start(current) {
@@ -171,10 +162,8 @@ export async function startGateway(
       ...secrets,
       ...(current && { POLICY: JSON.stringify(current) }),
     };
-    miniflare = new Miniflare({
-      cf: false,
-      host: "127.0.0.1",
-      durableObjectsPersist: storage,
+    workerd = await launchWorkerd({
+      storage,
       workers: [
         workerOptions("gateway", folder, bindings, serviceBindings),
         ...fronts.map((front, at) =>
@@ -187,24 +176,14 @@ export async function startGateway(
         ),
         ...workers,
       ],
-      handleRuntimeStdio(...streams) {
-        for (const input of streams) {
-          createInterface({ input }).on("line", (line) => gateway.output.push(line));
-        }
-      },
+      onOutput: (line) => gateway.output.push(line),
     });
-    gateway.url = (await miniflare.ready).origin;
-    gateway.directUrl = (await miniflare.unsafeGetDirectURL("gateway")).origin;
+    gateway.url = workerd.url;
+    gateway.directUrl = await workerd.directUrl();
     for (const at of fronts.keys()) {
-      const { origin } = await miniflare.unsafeGetDirectURL(`front-${at}`);
-      gateway.fronts[at] = { url: origin, fetch: (path, init) => fetch(origin + path, init) };
+      const url = await workerd.directUrl(`front-${at}`);
+      gateway.fronts[at] = { url, fetch: (path, init) => fetch(url + path, init) };
     }
-    workerd = children.findLast((child) => child.spawnfile.includes("workerd"));
-  }
-
-  async function kill() {
-    if (workerd.kill("SIGKILL")) await once(workerd, "exit");
-    await miniflare.dispose();
   }
 
   async function callObject(...order) {
@@ -223,7 +202,7 @@ export async function startGateway(
     output: [],
     logs: () =>
       gateway.output.filter((line) => line.startsWith("{")).map((line) => JSON.parse(line)),
-    pid: () => workerd.pid,
+    pid: () => workerd.process.pid,
     fetch: (path, init) => fetch(gateway.url + path, init),
     abortTenant: (tenant) => callObject("TENANT", tenant, "abort"),
     abortUpstream: (upstream) => callObject("UPSTREAM", upstream, "abort"),
@@ -256,11 +235,11 @@ export async function startGateway(
         .some((file) => readFileSync(join(file.parentPath, file.name)).includes(text)),
     /** SIGKILL, then a new process on the same storage. The address changes. */
     async crashAndRestart(nextPolicy = policy) {
-      await kill();
+      await workerd.kill();
       await start(nextPolicy);
     },
     async stop() {
-      await kill();
+      await workerd.kill();
       rmSync(storage, { recursive: true, force: true });
     },
   };

@@ -2,9 +2,9 @@
 import { countTokens as countCl100k } from "gpt-tokenizer/encoding/cl100k_base";
 import { countTokens as countO200k } from "gpt-tokenizer/encoding/o200k_base";
 import * as z from "zod";
+import { estimateTokens } from "../../src/core/protocols/llm/estimate.ts";
 import { readOptions } from "../scripts/lib/command.ts";
 import { formatCount } from "../scripts/lib/format.ts";
-import { estimateTokens } from "../../src/core/protocols/llm/estimate.ts";
 import { markdownTable } from "./table.ts";
 import { sampleTexts } from "./texts.ts";
 

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { build, type Plugin } from "esbuild";
-import { WORKER_BUILD } from "../scripts/lib/worker-build.ts";
+import { WORKER_BUILD } from "../workerd/esbuild-options.ts";
 import { groupBy } from "./checks/findings.ts";
 import { sabotaged, type Sabotage } from "./sabotage.ts";
 

@@ -1,30 +1,14 @@
-import type { ChildProcess } from "node:child_process";
-import { subscribe } from "node:diagnostics_channel";
-import { once } from "node:events";
-import { createInterface } from "node:readline";
-import type { Readable } from "node:stream";
-import { Miniflare } from "miniflare";
-import { GATEWAY, workerOptionsOf } from "../bench/harness/bundle.ts";
-import { Inspector } from "../bench/harness/inspector.ts";
 import { temporaryFolder } from "../scripts/lib/command.ts";
-import { LOOPBACK } from "../scripts/lib/loopback.ts";
+import { GATEWAY, workerOptionsOf } from "../workerd/bundle.ts";
+import { Inspector, totalBytes } from "../workerd/inspector.ts";
+import { launchWorkerd, type Workerd } from "../workerd/launch.ts";
 import { ORDER_HEADER, type Order } from "./orders.ts";
 import { ISOLATES, SECRETS, type Isolate } from "./policy.ts";
 
 const [HOME] = ISOLATES;
 
-// Miniflare does not tell which process it started.
-let latestChild: ChildProcess | undefined;
-subscribe("child_process", (message) => {
-  const { process: child } = message as { process: ChildProcess };
-  child.once("spawn", () => child.spawnargs.includes("serve") && (latestChild = child));
-});
-// Before the storage is removed, which cannot be done while workerd writes to it.
-process.prependListener("exit", () => latestChild?.kill("SIGKILL"));
-
 interface Running {
-  readonly miniflare: Miniflare;
-  readonly workerd: ChildProcess | undefined;
+  readonly workerd: Workerd;
   readonly urls: Readonly<Record<Isolate, string>>;
 }
 
@@ -74,12 +58,10 @@ export class Gateway {
 
   /** Each isolate's heap and buffers, after a full collection. */
   async liveBytes(): Promise<Record<Isolate, number>> {
-    const { miniflare } = await this.#running;
+    const { workerd } = await this.#running;
     return byIsolate(async (isolate) => {
-      const address = new URL(isolate, await miniflare.getInspectorURL());
-      const inspector = (this.#inspectors[isolate] ??= await Inspector.connect(address));
-      const { heapBytes, bufferBytes } = await inspector.liveMemory();
-      return heapBytes + bufferBytes;
+      const inspector = (this.#inspectors[isolate] ??= await Inspector.connect(workerd, isolate));
+      return totalBytes(await inspector.liveMemory());
     });
   }
 
@@ -88,19 +70,16 @@ export class Gateway {
   }
 
   async kill(): Promise<void> {
-    const { miniflare, workerd } = await this.#running;
-    if (workerd?.kill("SIGKILL")) await once(workerd, "exit");
-    await miniflare.dispose();
+    await (await this.#running).workerd.kill();
   }
 
   async #start(policy: object): Promise<Running> {
     const { script, isInspected, onOutput } = this.#options;
     const objects = Object.entries(this.#workerOptions.durableObjects as Record<string, object>);
-    const miniflare = new Miniflare({
-      ...(isInspected && { inspectorPort: 0 }),
-      cf: false,
-      host: LOOPBACK,
-      durableObjectsPersist: this.#storage,
+    const workerd = await launchWorkerd({
+      isInspected,
+      onOutput,
+      storage: this.#storage,
       workers: ISOLATES.map((name) => ({
         ...this.#workerOptions,
         name,
@@ -109,18 +88,12 @@ export class Gateway {
         durableObjects: Object.fromEntries(
           objects.map(([binding, object]) => [binding, { ...object, scriptName: HOME }]),
         ),
-        unsafeDirectSockets: [{ host: LOOPBACK }],
-        unsafeInspectorProxy: isInspected,
       })),
-      handleRuntimeStdio(...streams: Readable[]) {
-        for (const input of streams) createInterface({ input }).on("line", onOutput);
-      },
     });
-    const urls = await byIsolate(async (name) => (await miniflare.unsafeGetDirectURL(name)).origin);
-    const workerd = latestChild;
-    workerd?.once("exit", (code, signal) => {
-      if (!workerd.killed) console.error(`workerd ended by itself (${signal ?? code}). See --log.`);
+    workerd.process.once("exit", (code, signal) => {
+      if (workerd.process.killed) return;
+      console.error(`workerd ended by itself (${signal ?? code}). See --log.`);
     });
-    return { miniflare, workerd, urls };
+    return { workerd, urls: await byIsolate((name) => workerd.directUrl(name)) };
   }
 }

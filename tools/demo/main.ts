@@ -1,9 +1,10 @@
 // `npm run demo`. It uses free ports, new secrets and empty storage, so it disturbs nothing else.
-import { startBundledWorker } from "../scripts/lib/bundled-worker.ts";
 import { exitWhenInterrupted, flag, readOptions } from "../scripts/lib/command.ts";
 import { consoleInvitation } from "../scripts/lib/console-invitation.ts";
 import { throwawayPolicy } from "../scripts/lib/local-policy.ts";
 import { signToken } from "../scripts/lib/tokens.ts";
+import { GATEWAY } from "../workerd/bundle.ts";
+import { startRuntime } from "../workerd/runtime.ts";
 import { livePolicy } from "./live/policy.ts";
 import { keepTrafficFlowing } from "./live/traffic.ts";
 import { demoPolicy } from "./policy.ts";
@@ -14,7 +15,7 @@ const { live } = readOptions({ live: flag }, "npm run demo -- [--live]");
 exitWhenInterrupted();
 const upstreamUrl = await startDemoUpstream(0);
 const { policy, vars } = throwawayPolicy((live ? livePolicy : demoPolicy)(upstreamUrl));
-const gatewayUrl = await startBundledWorker("src/index.ts", vars);
+const { url: gatewayUrl } = await startRuntime(GATEWAY, vars);
 console.log(`Sluicegate at ${gatewayUrl}, in front of the demo upstream at ${upstreamUrl}`);
 
 if (live) {

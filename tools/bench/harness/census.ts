@@ -1,11 +1,12 @@
 // The counted runs, which the rows and the bill share. They mostly wait, and so overlap.
 import { setTimeout as sleep } from "node:timers/promises";
+import { bundle, type Program } from "../../workerd/bundle.ts";
+import { startRuntime, type Runtime } from "../../workerd/runtime.ts";
 import type { Settings } from "../parts/part.ts";
-import { bundle, COUNTED_GATEWAY, COUNTED_PEER, type Program } from "./bundle.ts";
 import { COUNTS_PATH, type Counts } from "./counts.ts";
 import { losslessEvent } from "./events.ts";
 import { drive, sendOne } from "./load.ts";
-import { startRuntime, type Runtime } from "./runtime.ts";
+import { COUNTED_GATEWAY, COUNTED_PEER } from "./programs.ts";
 import { Stage } from "./stage.ts";
 import { StreamStage } from "./stream-stage.ts";
 

@@ -1,6 +1,6 @@
+import type { PolicyInput } from "../../../src/policy/schema.ts";
 import { throwawayPolicy } from "../../scripts/lib/local-policy.ts";
 import { signToken, type Identity } from "../../scripts/lib/tokens.ts";
-import type { PolicyInput } from "../../../src/policy/schema.ts";
 
 export const STREAMS_MAX = 10_000;
 

@@ -1,6 +1,5 @@
 // The gateway's pure code, set up at a given size. Each step checks its own result.
 import { ok } from "node:assert/strict";
-import { throwawayPolicy } from "../../scripts/lib/local-policy.ts";
 import { CounterCache } from "../../../src/core/limits/counter-cache.ts";
 import type { Descriptor } from "../../../src/core/limits/descriptor.ts";
 import { LimitChecker } from "../../../src/core/limits/limit-checker.ts";
@@ -12,6 +11,7 @@ import { Pipeline } from "../../../src/core/streams/pipeline.ts";
 import { limitCostsOf } from "../../../src/policy/limit-costs.ts";
 import type { Policy } from "../../../src/policy/policy.ts";
 import type { PolicyInput } from "../../../src/policy/schema.ts";
+import { throwawayPolicy } from "../../scripts/lib/local-policy.ts";
 import { losslessEvent } from "./events.ts";
 
 /** Does one piece of work, and returns how many decisions or bytes that was. */

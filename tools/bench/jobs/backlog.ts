@@ -1,8 +1,8 @@
 import * as z from "zod";
-import { startBundledWorker } from "../../scripts/lib/bundled-worker.ts";
+import type { PolicyInput } from "../../../src/policy/schema.ts";
 import { throwawayPolicy } from "../../scripts/lib/local-policy.ts";
 import { signToken } from "../../scripts/lib/tokens.ts";
-import type { PolicyInput } from "../../../src/policy/schema.ts";
+import { startRuntime } from "../../workerd/runtime.ts";
 import { startHeldUpstream } from "./held-upstream.ts";
 
 const SENDERS = 16;
@@ -39,7 +39,7 @@ function jobsPolicy(upstreamUrl: string): PolicyInput {
 export async function startBacklog(size: number): Promise<Backlog> {
   const upstream = await startHeldUpstream();
   const { policy, vars } = throwawayPolicy(jobsPolicy(upstream.url));
-  const url = await startBundledWorker("tools/workers/bench-jobs/index.ts", vars);
+  const { url } = await startRuntime({ entry: "tools/workers/bench-jobs/index.ts" }, vars);
   const authorization = `Bearer ${await signToken(policy, { tenant: "busy" })}`;
   let submitted = 0;
 

@@ -41,13 +41,13 @@ async function peakDuring(isolate: Isolate, work: Promise<unknown>): Promise<num
 }
 
 /** Sends a scenario's bodies at once to a new gateway, whose upstream reads them and never answers. */
-export async function flood(bundleFolder: string, scenario: Scenario): Promise<Measurement> {
+export async function flood(scenario: Scenario): Promise<Measurement> {
   const arrivals = new EventEmitter().setMaxListeners(0);
   const upstream = createServer((incoming) =>
     incoming.resume().on("end", () => arrivals.emit(String(incoming.headers["body-serial"]))),
   );
   const { policy, vars } = throwawayPolicy(memoryPolicy(await listenOnLoopback(upstream, 0)));
-  const isolate = await startIsolate(bundleFolder, vars);
+  const isolate = await startIsolate(vars);
   const { bytes, repeats } = bodyOf(scenario);
   const bodyBytes = bytes.length * repeats;
   let sentBytesMax = 0;

@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import { createServer, request, type IncomingMessage, type ServerResponse } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
+import { KIB, MIB } from "../../../src/lib/util/units.ts";
 import { throwawayPolicy } from "../../scripts/lib/local-policy.ts";
 import { listenOnLoopback } from "../../scripts/lib/loopback.ts";
 import { signToken } from "../../scripts/lib/tokens.ts";
-import { KIB, MIB } from "../../../src/lib/util/units.ts";
 import { startIsolate } from "./isolate.ts";
 import { bodyOf, LONE, memoryPolicy, pathOf } from "./scenarios.ts";
 
@@ -27,10 +27,10 @@ function withhold({ headers }: IncomingMessage, response: ServerResponse): void 
 }
 
 /** Fills a new gateway's memory budget, and then its reserve. Throws unless the end of each is reached. */
-export async function fillBudget(bundleFolder: string): Promise<Step[]> {
+export async function fillBudget(): Promise<Step[]> {
   const upstream = createServer(withhold);
   const { policy, vars } = throwawayPolicy(memoryPolicy(await listenOnLoopback(upstream, 0)));
-  const isolate = await startIsolate(bundleFolder, vars);
+  const isolate = await startIsolate(vars);
   const steps: Step[] = [];
   const measure = async (name: string): Promise<void> =>
     void steps.push({ name, heldBytes: await isolate.liveBytes() });

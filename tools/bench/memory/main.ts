@@ -1,12 +1,11 @@
 // `npm run bench:memory`: what large request bodies, and a full memory budget, take of an isolate's 128 MB.
 import * as z from "zod";
-import { exitWhenInterrupted, fail, readOptions } from "../../scripts/lib/command.ts";
 import { MIB } from "../../../src/lib/util/units.ts";
+import { exitWhenInterrupted, fail, readOptions } from "../../scripts/lib/command.ts";
 import { describeMachine } from "../report.ts";
 import { markdownTable } from "../table.ts";
 import { flood, type Measurement } from "./flood.ts";
 import { fillBudget } from "./full.ts";
-import { bundleGateway } from "./isolate.ts";
 import { SCENARIOS, type Scenario } from "./scenarios.ts";
 
 /** The rest of the isolate's 128 MB is for the body that is being parsed, and for garbage. */
@@ -50,11 +49,10 @@ const chosen = SCENARIOS.filter(
   ({ route, bodies }) =>
     route === (options.route ?? route) && bodies === (options.bodies ?? bodies),
 );
-const bundleFolder = bundleGateway();
 const rows: string[][] = [];
 let overruns = 0;
 for (const scenario of chosen) {
-  const measured = await flood(bundleFolder, scenario);
+  const measured = await flood(scenario);
   if (measured.heldBytes > HELD_BYTES_MAX) overruns++;
   rows.push(toRow(scenario, measured));
   console.error(`${rows.length} of ${chosen.length}: ${rows.at(-1)?.join("; ")}`);
@@ -72,7 +70,7 @@ const header = [
 ];
 console.log(`${describeMachine()}\n\n${markdownTable(header, rows)}\n`);
 
-const steps = await fillBudget(bundleFolder);
+const steps = await fillBudget();
 overruns += steps.filter(({ heldBytes }) => heldBytes > HELD_BYTES_MAX).length;
 const stepRows = steps.map(({ name, heldBytes }) => [name, inMb(heldBytes)]);
 console.log(`${markdownTable(["Added", "Held, MB"], stepRows)}\n`);

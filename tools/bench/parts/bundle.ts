@@ -1,9 +1,10 @@
 import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
-import { bundle, EMPTY, GATEWAY, type Program } from "../harness/bundle.ts";
+import { bundle, GATEWAY, type Program } from "../../workerd/bundle.ts";
+import { startRuntime } from "../../workerd/runtime.ts";
 import { sendOne } from "../harness/load.ts";
+import { EMPTY } from "../harness/programs.ts";
 import { shuffledRounds } from "../harness/rounds.ts";
-import { startRuntime } from "../harness/runtime.ts";
 import { Stage } from "../harness/stage.ts";
 import { median, summarise, withDecimals } from "../report.ts";
 import { markdownTable } from "../table.ts";

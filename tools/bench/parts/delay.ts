@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { GATEWAY, PIPE } from "../harness/bundle.ts";
+import { GATEWAY } from "../../workerd/bundle.ts";
+import { startRuntime } from "../../workerd/runtime.ts";
 import { chatEnding, tokenEvent } from "../harness/events.ts";
+import { PIPE } from "../harness/programs.ts";
 import { shuffledRounds } from "../harness/rounds.ts";
-import { startRuntime } from "../harness/runtime.ts";
 import { StreamStage } from "../harness/stream-stage.ts";
 import { median, quantile, summarise, withDecimals } from "../report.ts";
 import { markdownTable } from "../table.ts";

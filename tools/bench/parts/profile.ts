@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import type { Profiler } from "node:inspector";
 import { formatCount } from "../../scripts/lib/format.ts";
-import { bundle, GATEWAY, type Program } from "../harness/bundle.ts";
+import { bundle, GATEWAY, type Program } from "../../workerd/bundle.ts";
+import { startRuntime, type Runtime } from "../../workerd/runtime.ts";
 import { drive } from "../harness/load.ts";
-import { startRuntime, type Runtime } from "../harness/runtime.ts";
 import { Stage } from "../harness/stage.ts";
 import { StreamStage } from "../harness/stream-stage.ts";
 import { markdownTable } from "../table.ts";

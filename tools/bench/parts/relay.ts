@@ -1,8 +1,9 @@
 import { formatCount } from "../../scripts/lib/format.ts";
-import { GATEWAY, PIPE } from "../harness/bundle.ts";
+import { GATEWAY } from "../../workerd/bundle.ts";
+import { startRuntime, type Runtime } from "../../workerd/runtime.ts";
 import { losslessEvent } from "../harness/events.ts";
+import { PIPE } from "../harness/programs.ts";
 import { shuffledRounds } from "../harness/rounds.ts";
-import { startRuntime, type Runtime } from "../harness/runtime.ts";
 import { chunked, StreamStage } from "../harness/stream-stage.ts";
 import { median, summarise, withDecimals } from "../report.ts";
 import { markdownTable } from "../table.ts";

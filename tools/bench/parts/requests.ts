@@ -1,8 +1,9 @@
 import { formatCount } from "../../scripts/lib/format.ts";
-import { GATEWAY, PEER, PROXY } from "../harness/bundle.ts";
+import { GATEWAY } from "../../workerd/bundle.ts";
+import { startRuntime, type Runtime } from "../../workerd/runtime.ts";
 import { drive, type Load, type Traffic } from "../harness/load.ts";
+import { PEER, PROXY } from "../harness/programs.ts";
 import { shuffledRounds } from "../harness/rounds.ts";
-import { startRuntime, type Runtime } from "../harness/runtime.ts";
 import { Stage } from "../harness/stage.ts";
 import { median, quantile, summarise, withDecimals } from "../report.ts";
 import { markdownTable } from "../table.ts";
@@ -65,7 +66,7 @@ function toRow(rounds: Round[], name: Name): string[] {
   ];
 }
 
-function classifyResponse(rounds: Round[]): Verdict[] {
+function verdictsOf(rounds: Round[]): Verdict[] {
   const speed = (work: string, name: Name, ratioMin: number): Verdict => {
     const ratio = median(ratios(rounds, name, "perSecond"));
     const [figure, target] = [ratio.toFixed(2), `at least ${ratioMin}`];
@@ -116,5 +117,5 @@ export async function measureRequests(settings: Settings): Promise<Findings> {
     "CPU a request, µs",
   ];
   const rows = (Object.keys(SCENARIOS) as Name[]).map((name) => toRow(rounds, name));
-  return { tables: [markdownTable(header, rows)], verdicts: classifyResponse(rounds) };
+  return { tables: [markdownTable(header, rows)], verdicts: verdictsOf(rounds) };
 }

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import { formatCount } from "../../scripts/lib/format.ts";
-import { GATEWAY, PIPE } from "../harness/bundle.ts";
+import { GATEWAY } from "../../workerd/bundle.ts";
+import type { Memory } from "../../workerd/inspector.ts";
+import { startRuntime, type Runtime } from "../../workerd/runtime.ts";
 import { losslessEvent } from "../harness/events.ts";
-import type { Memory } from "../harness/inspector.ts";
-import { startRuntime, type Runtime } from "../harness/runtime.ts";
+import { PIPE } from "../harness/programs.ts";
 import { StreamStage, type Stream } from "../harness/stream-stage.ts";
 import { markdownTable } from "../table.ts";
 import type { Findings, Settings } from "./part.ts";

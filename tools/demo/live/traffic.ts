@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { signToken } from "../../scripts/lib/tokens.ts";
 import type { Policy } from "../../../src/policy/policy.ts";
+import { signToken } from "../../scripts/lib/tokens.ts";
 import { HABITS, type Habit } from "./habits.ts";
 
 const TIDE_MS = 7 * 60_000;

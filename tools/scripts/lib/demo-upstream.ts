@@ -1,6 +1,6 @@
 import { POLICY_FILE } from "../../../cli/project/local-policy.ts";
-import { startDemoUpstream } from "../../demo/upstream/server.ts";
 import type { Policy } from "../../../src/policy/policy.ts";
+import { startDemoUpstream } from "../../demo/upstream/server.ts";
 import { fail } from "./command.ts";
 import { isPortFree, LOOPBACK } from "./loopback.ts";
 

@@ -2,40 +2,24 @@ import { execFileSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { unstable_getMiniflareWorkerOptions } from "wrangler";
-import { temporaryFolder } from "../../scripts/lib/command.ts";
+import { temporaryFolder } from "../scripts/lib/command.ts";
 
 process.env.WRANGLER_LOG = "error";
 
 const WRANGLER = "node_modules/wrangler/bin/wrangler.js";
 const GATEWAY_CONFIG = "wrangler.toml";
-const RIVALS_CONFIG = "tools/workers/bench/wrangler.toml";
 
-/** An entry file, and for any Worker but the gateway its environment in `RIVALS_CONFIG`. */
+/** A Worker to bundle and run. */
 export interface Program {
   readonly entry: string;
-  readonly environment?: string;
+  /** Where wrangler finds the bindings of any Worker but the gateway. */
+  readonly config?: { readonly file: string; readonly environment: string };
   /** Keeps the functions' names, for a profile. */
   readonly isReadable?: boolean;
   readonly extraFlags?: readonly string[];
 }
 
 export const GATEWAY: Program = { entry: "src/index.ts" };
-export const PEER: Program = { entry: "tools/workers/bench/peer.ts", environment: "peer" };
-export const PROXY: Program = { entry: "tools/workers/bench/proxy.ts", environment: "proxy" };
-export const PIPE: Program = { entry: "tools/workers/bench/pipe.ts", environment: "pipe" };
-export const EMPTY: Program = { ...PROXY, entry: "tools/workers/bench/empty.ts" };
-
-/** The meter follows an object's timers with `AsyncLocalStorage`. */
-const METERED = { extraFlags: ["nodejs_als"] };
-export const COUNTED_GATEWAY: Program = {
-  ...METERED,
-  entry: "tools/workers/bench/counted-gateway.ts",
-};
-export const COUNTED_PEER: Program = {
-  ...PEER,
-  ...METERED,
-  entry: "tools/workers/bench/counted-peer.ts",
-};
 
 export interface Bundle {
   readonly modulesRoot: string;
@@ -47,16 +31,16 @@ type WorkerOptions = ReturnType<typeof unstable_getMiniflareWorkerOptions>["work
 
 const bundles = new Map<Program, Bundle>();
 
-function build({ entry, environment, isReadable }: Program): Bundle {
+function build({ entry, config, isReadable }: Program): Bundle {
   const folder = temporaryFolder();
-  const config = environment ? [RIVALS_CONFIG, "--env", environment] : [GATEWAY_CONFIG];
+  const where = config ? [config.file, "--env", config.environment] : [GATEWAY_CONFIG];
   const options = [
     "--dry-run",
     "--outdir",
     folder,
     `--minify=${!isReadable}`,
     "--config",
-    ...config,
+    ...where,
   ];
   execFileSync(process.execPath, [WRANGLER, "deploy", entry, ...options]);
   const pathsOf = (extension: string): string[] =>
@@ -80,10 +64,10 @@ export function bundle(program: Program): Bundle {
 }
 
 /** The program's own objects, under the gateway's compatibility date and flags. */
-export function workerOptionsOf({ environment, extraFlags = [] }: Program): WorkerOptions {
+export function workerOptionsOf({ config, extraFlags = [] }: Program): WorkerOptions {
   const gateway = unstable_getMiniflareWorkerOptions(GATEWAY_CONFIG).workerOptions;
-  const own = environment
-    ? unstable_getMiniflareWorkerOptions(RIVALS_CONFIG, environment).workerOptions
+  const own = config
+    ? unstable_getMiniflareWorkerOptions(config.file, config.environment).workerOptions
     : gateway;
   const flags = gateway.compatibilityFlags as string[];
   const compatibilityFlags = [...flags, ...extraFlags];

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import type { Profiler } from "node:inspector";
 import { WebSocket } from "ws";
+import type { Workerd } from "./launch.ts";
 
 const SAMPLING_INTERVAL_US = 500;
 
@@ -16,12 +17,15 @@ export interface Memory {
   readonly bufferBytes: number;
 }
 
+export const totalBytes = ({ heapBytes, bufferBytes }: Memory): number => heapBytes + bufferBytes;
+
 /** A connection to the V8 inspector of one Worker's isolate. */
 export class Inspector {
   readonly #socket: WebSocket;
   readonly #waiting = new Map<number | undefined, (reply: Reply) => void>();
 
-  static async connect(address: URL): Promise<Inspector> {
+  static async connect({ miniflare }: Workerd, worker: string): Promise<Inspector> {
+    const address = new URL(worker, await miniflare.getInspectorURL());
     const socket = new WebSocket(address, { origin: "http://localhost", maxPayload: 0 });
     await once(socket, "open");
     return new Inspector(socket);
@@ -47,6 +51,11 @@ export class Inspector {
   async liveMemory(): Promise<Memory> {
     // A snapshot begins with a collection. workerd never answers `collectGarbage`.
     await this.#ask("HeapProfiler.takeHeapSnapshot");
+    return this.usedMemory();
+  }
+
+  /** What is in use now, garbage included. */
+  async usedMemory(): Promise<Memory> {
     const usage = await this.#ask<{ usedSize: number; backingStorageSize: number }>(
       "Runtime.getHeapUsage",
     );
