@@ -17,6 +17,7 @@ import { build } from "esbuild";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { unstable_getMiniflareWorkerOptions } from "wrangler";
 import { readDevSecrets } from "../../cli/project/dev-secrets.ts";
+import { CLI_BUILD } from "../../tools/scripts/lib/cli-build.ts";
 import { launchWorkerd } from "../../tools/workerd/launch.ts";
 import { captures } from "../support/pages.ts";
 import { startUpstream } from "../support/upstream.ts";
@@ -116,13 +117,7 @@ beforeAll(async () => {
   });
   for (const name of ["hono", "wrangler"])
     symlinkSync(resolve("node_modules", name), join(root, "node_modules", name));
-  await build({
-    entryPoints: ["cli/main.ts"],
-    outfile: bin,
-    bundle: true,
-    platform: "node",
-    format: "esm",
-  });
+  await build({ entryPoints: ["cli/main.ts"], outfile: bin, ...CLI_BUILD });
 });
 
 afterAll(() => {

@@ -4,6 +4,7 @@ import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { build, type BuildOptions } from "esbuild";
 import { policyJsonSchema } from "../../cli/policy-schema.ts";
 import manifest from "../../package.json" with { type: "json" };
+import { CLI_BUILD } from "./lib/cli-build.ts";
 
 /** The libraries that the console's page and the command contain, whose licences must go with them. */
 const CONSOLE_LIBRARIES = ["preact", "uplot"];
@@ -14,9 +15,6 @@ const CLI_LIBRARIES = [
   "toml-eslint-parser",
   "eslint-visitor-keys",
 ];
-/** dotenv is CommonJS, and loads Node's modules with `require`, which an ES module lacks. */
-const REQUIRE = `import { createRequire as makeRequire } from "node:module";
-const require = makeRequire(import.meta.url);`;
 
 function licenceOf(library: string): string {
   const folder = `node_modules/${library}`;
@@ -34,13 +32,9 @@ await Promise.all([
   bundle("sluicegate", "src/sluicegate.ts", { platform: "neutral", target: "es2024" }),
   bundle("client", "src/client/index.ts", { platform: "neutral", target: "es2022" }),
   bundle("cli", "cli/main.ts", {
-    platform: "node",
-    target: "node20",
-    packages: "bundle",
+    ...CLI_BUILD,
     external: Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }),
-    // The `main` of jsonc-parser loads its parts in a way that no bundler can follow.
-    mainFields: ["module", "main"],
-    banner: { js: [...CLI_LIBRARIES.map(licenceOf), REQUIRE].join("\n") },
+    banner: { js: [...CLI_LIBRARIES.map(licenceOf), CLI_BUILD.banner.js].join("\n") },
   }),
   bundle("console", "dist/console.ts", {
     banner: { js: CONSOLE_LIBRARIES.map(licenceOf).join("\n") },

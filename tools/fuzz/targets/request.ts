@@ -118,7 +118,8 @@ function checkGeneration(
     return written.length > 0 ? Math.max(...[...written, ...floors].map(Number)) : undefined;
   };
   const { model, inputTokens, outputCap, choices, thinkingTokens } = generation;
-  assert.equal(outputCap, capOf(value));
+  // `assert.equal` would tell 0 from -0.
+  assert.ok(outputCap === capOf(value), `The cap is read as ${outputCap}.`);
   assert.ok(Number.isSafeInteger(inputTokens) && inputTokens >= 0, `The input is ${inputTokens}.`);
   assert.ok(Number.isSafeInteger(choices) && choices >= 1, `There are ${choices} choices.`);
   assert.ok(!Number.isNaN(thinkingTokens), "The thinking budget is not a number.");
@@ -127,7 +128,10 @@ function checkGeneration(
     Buffer.from(generation.rewrite(text, { model: "other", outputCap: LOWERED_CAP }).body ?? text),
   );
   assert.equal(rewritten?.hasDuplicateKey, false);
-  assert.equal(capOf(rewritten.value), Math.min(outputCap ?? Infinity, LOWERED_CAP));
+  assert.ok(
+    capOf(rewritten.value) === Math.min(outputCap ?? Infinity, LOWERED_CAP),
+    "The cap was not lowered.",
+  );
   if (generation.hidesUsage)
     assert.equal(memberAt(rewritten.value, "stream_options", "include_usage"), true);
   if (protocol === "gemini") return;
