@@ -54,7 +54,8 @@ export default defineConfig({
       ),
       project("e2e", endToEnd),
       project("release", { testTimeout: 120_000, hookTimeout: 120_000 }),
-      project("slow", endToEnd),
+      // These read what wrangler prints, of which "warn" would hide the most.
+      project("slow", { ...endToEnd, env: { WRANGLER_LOG: "log" } }),
     ],
   },
 });
