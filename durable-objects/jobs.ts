@@ -11,7 +11,9 @@ import {
   recordJobDelivery,
 } from "../src/runtime/job-metrics.ts";
 import { OBJECT_DELAY_MS, reportSoon } from "../src/runtime/monitor.ts";
+import { runnerObject } from "../src/runtime/objects.ts";
 import { metrics } from "../src/runtime/reporter.ts";
+import { cutsOffRunner } from "../src/state/jobs/attempt.ts";
 import { Backlog } from "../src/state/jobs/backlog.ts";
 import {
   isFinished,
@@ -28,24 +30,24 @@ import {
   settingsOf,
   type SubmittersPolicy,
 } from "../src/state/jobs/origin.ts";
-import {
-  runnerName,
-  type Accepted,
-  type Claimed,
-  type Declined,
-  type JobsRpc,
-  type RunId,
-  type Submission,
+import type {
+  Accepted,
+  Claimed,
+  Declined,
+  JobsRpc,
+  RunId,
+  Submission,
 } from "../src/state/jobs/rpc.ts";
 import type { JobFilter } from "../src/state/jobs/store/job-table.ts";
 import { CREATE_JOB_STORE, JobStore } from "../src/state/jobs/store/store.ts";
 import { happenedAtMs, webhookEventOf } from "../src/state/jobs/webhook-events.ts";
-import { ADD_NOTICE_WAITS, CREATE_NOTICES } from "../src/state/jobs/webhook-table.ts";
-import { Notifier } from "./notifier.ts";
+import { ADD_WEBHOOK_WAITS, CREATE_WEBHOOK_EVENTS } from "../src/state/jobs/webhook-table.ts";
+import { Notifier } from "../src/state/jobs/notifier.ts";
+import { PLATFORM } from "./platform.ts";
 import { Schema } from "./schema.ts";
 import { Watchers } from "./watchers.ts";
 
-const MIGRATIONS = [`${CREATE_JOB_STORE};${CREATE_NOTICES}`, ADD_NOTICE_WAITS];
+const MIGRATIONS = [`${CREATE_JOB_STORE};${CREATE_WEBHOOK_EVENTS}`, ADD_WEBHOOK_WAITS];
 const PAUSED_KEY = "paused";
 
 interface Parts {
@@ -54,7 +56,7 @@ interface Parts {
   readonly notifier: Notifier;
 }
 
-/** One tenant's jobs: where the backlog waits, and from where its runners are started. */
+/** The Durable Object of one tenant's jobs, which starts their runners. Its rules are in `Backlog`. */
 export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
   protected abstract readonly loadPolicy: PolicyLoader;
   readonly #schema = new Schema(this.ctx.storage, MIGRATIONS);
@@ -119,7 +121,7 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
   setPaused(isPaused: boolean): void {
     // Without jobs there is nothing to hold back, and a suspended tenant can make none.
     if (!this.#schema.exists) return;
-    this.ctx.storage.kv.put(PAUSED_KEY, isPaused);
+    this.#schema.put(PAUSED_KEY, isPaused);
     this.#act((backlog) => (backlog.isPaused = isPaused));
   }
 
@@ -128,9 +130,7 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
     await this.#deleteAll();
     this.#report(Date.now());
     this.#watchers.wakeAll();
-    await Promise.allSettled(
-      running.map((job) => this.env.RUNNER.getByName(runnerName(job)).stop()),
-    );
+    await Promise.allSettled(running.map((job) => runnerObject(this.env, job).stop()));
   }
 
   claim(run: RunId): Claimed | undefined {
@@ -139,7 +139,7 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
   }
 
   beat(run: RunId, progress?: JobProgress): boolean {
-    return this.#act((backlog, nowMs) => backlog.beat(run, progress, nowMs));
+    return this.#act((backlog, nowMs) => backlog.heartbeat(run, progress, nowMs));
   }
 
   writeResultChunk(run: RunId, position: number, bytes: Uint8Array): boolean {
@@ -192,7 +192,7 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
     return result;
   }
 
-  /** Through the isolate's one report, so the Monitor's load does not grow with the tenants. */
+  /** Adds the backlog's gauges to the isolate's one report, so more tenants add no calls to the Monitor. */
   #report(nowMs: number): void {
     postBacklog(this.ctx.id.toString(), this.#store, this.#alarmAtMs - nowMs, nowMs);
     reportSoon(this.env, (work) => this.ctx.waitUntil(work), OBJECT_DELAY_MS);
@@ -200,30 +200,24 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
 
   #notify(job: Job, nowMs: number): void {
     const { policy, notifier } = this.#load();
-    const notice = webhookEventOf(job, nowMs);
-    if (awaitsReceiver(job.origin, policy.version())) notifier.addForNextPolicy(notice);
-    else notifier.add(notice);
+    const event = webhookEventOf(job, nowMs);
+    if (awaitsReceiver(job.origin, policy.version())) notifier.addForNextPolicy(event);
+    else notifier.add(event);
   }
 
   #follow(before: Job, after: Job): void {
     this.#watchers.wake(after.id);
     if (after.run > before.run) return this.ctx.waitUntil(this.#start(after));
-    // A runner that is taken for lost may only be slow, and must not go on beside the next.
-    const isCutOff =
-      before.status === "running" && (after.status === "canceled" || after.losses > before.losses);
-    if (!isCutOff) return;
-    // One that this call does not reach stops at its next beat.
-    this.ctx.waitUntil(
-      this.env.RUNNER.getByName(runnerName(after))
-        .stop()
-        .catch(() => {}),
-    );
+    if (!cutsOffRunner(before, after)) return;
+    // A runner that this call does not reach stops at its next heartbeat.
+    const stopping = runnerObject(this.env, after).stop();
+    this.ctx.waitUntil(stopping.catch(() => {}));
   }
 
   async #start({ tenant, id, run }: Job): Promise<void> {
     const runId = { tenant, id, run };
     try {
-      await this.env.RUNNER.getByName(runnerName(runId)).start(runId);
+      await runnerObject(this.env, runId).start(runId);
     } catch (error) {
       // The call may have got through all the same.
       if (this.#load().backlog.current(runId)?.isClaimed !== false) return;
@@ -232,7 +226,7 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
     }
   }
 
-  /** An alarm that comes early only sets the next, which is cheaper than moving it at every change. */
+  /** Brings the alarm forward, never back. An early one only sets the next, which is cheaper than moving it. */
   #wakeAt(atMs: number): void {
     if (atMs >= this.#alarmAtMs) return;
     this.#alarmAtMs = atMs;
@@ -247,17 +241,16 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
       onChange: (before, after) => this.#changes.push([before, after]),
       onUnclaimed: (job) => this.#unclaimed.push(job),
     });
-    backlog.isPaused = this.ctx.storage.kv.get<boolean>(PAUSED_KEY) ?? false;
+    backlog.isPaused = this.#schema.get<boolean>(PAUSED_KEY) ?? false;
     const notifier = new Notifier(this.#schema, {
+      ...PLATFORM,
       urlOf: (route) => routeNamed(policy, route)?.jobs?.notifyUrl,
       keys: () => policy.webhookKeys,
       policyVersion: policy.version,
-      onDelivered: (notice) =>
-        recordJobDelivery(
-          { route: notice.route, finishedAtMs: happenedAtMs(notice) },
-          "notice",
-          Date.now(),
-        ),
+      onDelivered: (event) => {
+        const job = { route: event.route, finishedAtMs: happenedAtMs(event) };
+        recordJobDelivery(job, "notice", Date.now());
+      },
     });
     return (this.#parts = { policy, backlog, notifier });
   }

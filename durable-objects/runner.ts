@@ -1,15 +1,12 @@
 import { DurableObject } from "cloudflare:workers";
 import type { Env } from "../src/runtime/env.ts";
 import { causeOf, logNotRun } from "../src/runtime/job-metrics.ts";
+import { jobsObject } from "../src/runtime/objects.ts";
+import { attemptHeaders, attemptProps } from "../src/state/jobs/attempt.ts";
 import { streamChunks } from "../src/state/jobs/chunks.ts";
-import {
-  ATTEMPT_MS_MAX,
-  HEARTBEAT_INTERVAL_MS,
-  QUEUE_WAIT_MS_MAX,
-  type Job,
-} from "../src/state/jobs/job.ts";
+import { ATTEMPT_MS_MAX, HEARTBEAT_INTERVAL_MS } from "../src/state/jobs/job.ts";
 import { NOT_STARTED, RUNNER_FAILED, type RunReport } from "../src/state/jobs/lifecycle.ts";
-import type { Claimed, JobProps, JobsStub, RunId, RunnerRpc } from "../src/state/jobs/rpc.ts";
+import type { Claimed, JobProps, RunId, RunnerRpc } from "../src/state/jobs/rpc.ts";
 import { Schema } from "./schema.ts";
 
 const MIGRATIONS = [
@@ -18,11 +15,6 @@ const MIGRATIONS = [
 
 interface Loopback {
   default(options: { props: { job: JobProps } }): Fetcher;
-}
-
-/** A quoted string. Release 0.1 sent it bare, and a job's key must never change between attempts. */
-function idempotencyKeyOf({ id, idempotencyKey = id, origin }: Job): string {
-  return origin ? `"${idempotencyKey}"` : idempotencyKey;
 }
 
 /**
@@ -45,25 +37,20 @@ export class Runner extends DurableObject<Env> implements RunnerRpc {
 
   override async alarm(): Promise<void> {
     const [run] = this.#schema.rows<RunId>("SELECT tenant, id, run FROM run");
-    if (run) {
-      const jobs = (): JobsStub => this.env.JOBS.getByName(run.tenant);
-      const failure = await this.#claimAndRun(run, jobs);
-      // If the Jobs object cannot be reached, it will notice the silence.
-      if (failure)
-        await jobs()
-          .report(run, failure)
-          .catch(() => {});
-    }
+    const failure = run && (await this.#claimAndRun(run));
+    const reporting = failure && jobsObject(this.env, run.tenant).report(run, failure);
+    // If the Jobs object cannot be reached, it finds out from the missing heartbeats.
+    await reporting?.catch(() => {});
     await this.#schema.deleteAll();
   }
 
-  /** Returns what the Jobs object must be told, unless the Worker has reported to it. */
-  async #claimAndRun(run: RunId, jobs: () => JobsStub): Promise<RunReport | undefined> {
+  /** Makes the attempt. Returns what to tell the Jobs object, unless the Worker has reported to it. */
+  async #claimAndRun(run: RunId): Promise<RunReport | undefined> {
     let claimed: Claimed | undefined;
     try {
-      claimed = await jobs().claim(run);
+      claimed = await jobsObject(this.env, run.tenant).claim(run);
       if (!claimed) return undefined;
-      const status = await this.#run(run, claimed, jobs);
+      const status = await this.#run(run, claimed);
       if (status === 204) return undefined;
       logNotRun(run, "The Worker answered without reporting an attempt", status);
     } catch (error) {
@@ -73,56 +60,29 @@ export class Runner extends DurableObject<Env> implements RunnerRpc {
     return claimed ? RUNNER_FAILED : NOT_STARTED;
   }
 
-  /** Returns the status of the Worker's answer. */
-  async #run(
-    run: RunId,
-    { job, head, deadlineInMs }: Claimed,
-    jobs: () => JobsStub,
-  ): Promise<number> {
-    const headers = new Headers(head.headers);
-    headers.set("idempotency-key", idempotencyKeyOf(job));
-    headers.set("sluice-deadline", `${Math.min(deadlineInMs, QUEUE_WAIT_MS_MAX)}ms`);
-    const hasBody = job.bodyBytes > 0;
-    if (hasBody) headers.set("content-length", String(job.bodyBytes));
-    const body = hasBody
-      ? streamChunks(job.bodyBytes, (position) => jobs().readChunk(job.id, "body", position))
-      : null;
-
-    const beat = async (): Promise<void> => {
-      if (
-        !(await jobs()
-          .beat(run)
-          .catch(() => true))
-      )
-        this.stop();
+  /** Sends the job's request to the Worker, with heartbeats meanwhile. Returns the answer's status. */
+  async #run(run: RunId, claimed: Claimed): Promise<number> {
+    const { job, head } = claimed;
+    const headers = attemptHeaders(claimed);
+    const readChunk = (position: number): Promise<Uint8Array | undefined> =>
+      jobsObject(this.env, run.tenant).readChunk(job.id, "body", position);
+    const body = job.bodyBytes > 0 ? streamChunks(job.bodyBytes, readChunk) : null;
+    const sendHeartbeat = async (): Promise<void> => {
+      const isWanted = jobsObject(this.env, run.tenant).beat(run);
+      if (!(await isWanted.catch(() => true))) this.stop();
     };
-    const beats = setInterval(() => void beat(), HEARTBEAT_INTERVAL_MS);
+    const heartbeats = setInterval(() => void sendHeartbeat(), HEARTBEAT_INTERVAL_MS);
     const limit = setTimeout(() => this.stop(), ATTEMPT_MS_MAX);
     try {
-      // Through the Worker's own door: its permits are then disposed of when this call ends.
-      const props = {
-        job: {
-          ...run,
-          plan: job.plan,
-          key: job.key,
-          user: job.user,
-          route: job.route,
-          attempts: job.attempts,
-          trustedPolicies: job.trustedPolicies,
-          callDigest: job.origin?.callDigest,
-        },
-      };
+      // The call goes through the Worker's `fetch`, so its permits are disposed of when it ends.
+      const props = { job: attemptProps(run, job) };
       const worker = (this.ctx.exports as Loopback).default({ props });
-      const response = await worker.fetch(head.url, {
-        method: head.method,
-        headers,
-        body,
-        signal: this.#attempt.signal,
-      });
+      const { signal } = this.#attempt;
+      const response = await worker.fetch(head.url, { method: head.method, headers, body, signal });
       await response.body?.cancel();
       return response.status;
     } finally {
-      clearInterval(beats);
+      clearInterval(heartbeats);
       clearTimeout(limit);
     }
   }

@@ -1,12 +1,12 @@
 import { describeError } from "../src/lib/http/refusal.ts";
-import type { Database, SqlValue } from "../src/state/storage/database.ts";
+import type { SqlValue, Store } from "../src/state/storage/database.ts";
 
 const VERSION_KEY = "schema_version";
 
 type Reset = (reason: string) => void;
 
 /** An object's tables. They are made by the first write, so that a refusal leaves no storage. */
-export class Schema implements Database {
+export class Schema implements Store {
   readonly #storage: DurableObjectStorage;
   readonly #migrations: readonly string[];
   readonly #reset: Reset | undefined;
@@ -14,7 +14,7 @@ export class Schema implements Database {
   #transactions = 0;
 
   /**
-   * `migrations` only ever grows: entry N takes version N to N + 1.
+   * Opens an object's storage. `migrations` only ever grows: entry N takes version N to N + 1.
    *
    * An object that decides in memory gives `reset`. A write that throws outside `transact`, as on a
    * full disk, would leave its change half made. The reset drops all that the change has done, in
@@ -35,20 +35,21 @@ export class Schema implements Database {
     return this.#version > 0;
   }
 
-  ensure(): void {
-    if (this.#version === this.#migrations.length) return;
+  /** Makes or migrates the tables, unless they are up to date. */
+  ensure(): this {
+    if (this.#version === this.#migrations.length) return this;
     this.#storage.transactionSync(() => {
       for (const sql of this.#migrations.slice(this.#version)) this.#storage.sql.exec(sql);
       this.#storage.kv.put(VERSION_KEY, this.#migrations.length);
     });
     this.#version = this.#migrations.length;
+    return this;
   }
 
   rows<Row>(query: string, ...values: SqlValue[]): Row[] {
     if (!this.exists) return [];
-    return this.#storage.sql
-      .exec(query, ...values.map((value) => value ?? null))
-      .toArray() as Row[];
+    const cursor = this.#storage.sql.exec(query, ...values.map((value) => value ?? null));
+    return cursor.toArray() as Row[];
   }
 
   value<Value>(query: string, ...values: SqlValue[]): Value | undefined {
@@ -57,25 +58,29 @@ export class Schema implements Database {
   }
 
   write(query: string, ...values: SqlValue[]): void {
-    this.#change(() => {
-      this.ensure();
-      this.rows(query, ...values);
-    });
+    this.#change(() => this.ensure().rows(query, ...values));
   }
 
-  /** Writes to the key-value part of the storage. */
+  get bytes(): number {
+    return this.#storage.sql.databaseSize;
+  }
+
+  get<Value>(key: string): Value | undefined {
+    return this.#storage.kv.get<Value>(key);
+  }
+
+  delete(key: string): void {
+    this.#storage.kv.delete(key);
+  }
+
   put(key: string, value: unknown): void {
-    this.#change(() => {
-      this.ensure();
-      this.#storage.kv.put(key, value);
-    });
+    this.#change(() => this.ensure().#storage.kv.put(key, value));
   }
 
   erase(query: string, ...values: SqlValue[]): void {
     this.#change(() => this.rows(query, ...values));
   }
 
-  /** Undoes all of `work` if it throws, the making of the tables too. */
   transact<Result>(work: () => Result): Result {
     const version = this.#version;
     this.#transactions++;

@@ -1,4 +1,4 @@
-/** After this, a listener asks again, so one that has gone is forgotten. */
+/** The longest wait for a change. A listener then asks again, so one that has gone is forgotten. */
 const WATCH_MS_MAX = 15_000;
 
 /** Calls that wait for a job to change. */

@@ -2,13 +2,14 @@ import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { Webhook } from "standardwebhooks";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { Notifier } from "../../durable-objects/notifier.ts";
+import { Notifier } from "../../src/state/jobs/notifier.ts";
+import { PLATFORM } from "../../durable-objects/platform.ts";
 import { Schema } from "../../durable-objects/schema.ts";
 import { namedTenant } from "../../src/auth/caller.ts";
 import { DAY_MS } from "../../src/lib/util/units.ts";
 import { parsePolicy } from "../../src/policy/load.ts";
 import { webhookEventOf } from "../../src/state/jobs/webhook-events.ts";
-import { ADD_NOTICE_WAITS, CREATE_NOTICES } from "../../src/state/jobs/webhook-table.ts";
+import { ADD_WEBHOOK_WAITS, CREATE_WEBHOOK_EVENTS } from "../../src/state/jobs/webhook-table.ts";
 import { breakerAlert } from "../../src/state/monitor/alert.ts";
 import { CREATE_PARKED_ALERTS, ParkedAlerts } from "../../src/state/monitor/parked-alerts.ts";
 import { isolate } from "../unit/support/reports.ts";
@@ -38,7 +39,7 @@ afterEach(() => {
 });
 
 const answer = (status, headers) => () => new Response(null, { status, headers });
-const notice = (id, route = "work") => ({ id: String(id), route, body: "{}" });
+const webhookEvent = (id, route = "work") => ({ id: String(id), route, body: "{}" });
 const lost = () => lines.filter(({ event }) => event === "notice_lost").map(({ id }) => id);
 
 /** `work` gets a Notifier on new tables, and the policy that it reads. */
@@ -46,12 +47,13 @@ const withNotifier = (work) =>
   runInDurableObject(env.RUNNER.getByName(crypto.randomUUID()), (_, { storage }) => {
     const policy = { url: RECEIVER, version: "first" };
     const ports = {
+      ...PLATFORM,
       urlOf: () => policy.url,
       keys: () => [KEY],
       policyVersion: () => policy.version,
     };
     return work(
-      new Notifier(new Schema(storage, [CREATE_NOTICES, ADD_NOTICE_WAITS]), ports),
+      new Notifier(new Schema(storage, [CREATE_WEBHOOK_EVENTS, ADD_WEBHOOK_WAITS]), ports),
       policy,
     );
   });
@@ -64,7 +66,7 @@ async function drain(notifier, untilMs = Infinity) {
   }
 }
 
-describe("a notice", () => {
+describe("a webhook event", () => {
   test("has its first and last failure logged, with its job and tenant", () =>
     withNotifier(async (notifier) => {
       const tenant = namedTenant("Київ");
@@ -92,7 +94,7 @@ describe("a notice", () => {
   test("is sent again under one id until it is taken, signed anew each time", () =>
     withNotifier(async (notifier) => {
       replies = [answer(500), () => Promise.reject(new Error("reset"))];
-      notifier.add(notice("a"));
+      notifier.add(webhookEvent("a"));
       await drain(notifier);
 
       expect(posts.map(({ id }) => id)).toEqual(["a", "a", "a"]);
@@ -104,9 +106,9 @@ describe("a notice", () => {
 
   test("is dropped and logged when 10,000 later ones have been made", () =>
     withNotifier((notifier) => {
-      for (let at = 0; at < 10_000; at++) notifier.add(notice(at));
+      for (let at = 0; at < 10_000; at++) notifier.add(webhookEvent(at));
       expect(lost()).toEqual([]);
-      notifier.add(notice(10_000));
+      notifier.add(webhookEvent(10_000));
       expect(lost()).toEqual(["0"]);
       return Promise.all(notifier.sendDue()).then(() =>
         expect(posts.map(({ id }) => id).toSorted()).toEqual(["1", "2", "3", "4"]),
@@ -115,7 +117,7 @@ describe("a notice", () => {
 
   test("waits while four others are being posted", () =>
     withNotifier(async (notifier) => {
-      for (let at = 0; at < 5; at++) notifier.add(notice(at));
+      for (let at = 0; at < 5; at++) notifier.add(webhookEvent(at));
       const sendings = [...notifier.sendDue(), ...notifier.sendDue()];
       expect(sendings).toHaveLength(4);
       await Promise.all(sendings);
@@ -126,7 +128,7 @@ describe("a notice", () => {
     withNotifier(async (notifier) => {
       const timeout = vi.spyOn(AbortSignal, "timeout").mockReturnValue(AbortSignal.abort());
       replies = Array(11).fill(({ signal }) => signal.throwIfAborted());
-      notifier.add(notice("a"));
+      notifier.add(webhookEvent("a"));
       await drain(notifier);
       expect(timeout.mock.calls).toEqual(Array(10).fill([15_000]));
       expect(notifier.nextDueMs).toBeUndefined();
@@ -145,10 +147,10 @@ describe("a receiver", () => {
   ])("that answers %i with Retry-After %j gets nothing for %i ms", (status, wait, pauseMs) =>
     withNotifier(async (notifier) => {
       replies = [answer(status, { "retry-after": wait })];
-      notifier.add(notice("a"));
+      notifier.add(webhookEvent("a"));
       await drain(notifier, 1);
-      notifier.add(notice("b"));
-      notifier.add(notice("elsewhere", "other"));
+      notifier.add(webhookEvent("b"));
+      notifier.add(webhookEvent("elsewhere", "other"));
       await drain(notifier);
 
       const times = posts.map(({ id, afterMs }) => `${id} ${afterMs}`);
@@ -159,13 +161,13 @@ describe("a receiver", () => {
   test("that answers 410 gets nothing more for a day, and what it misses is logged", () =>
     withNotifier(async (notifier) => {
       replies = [answer(410)];
-      notifier.add(notice("a"));
+      notifier.add(webhookEvent("a"));
       await drain(notifier);
       vi.setSystemTime(START_MS + DAY_MS - 60 * MINUTE_MS);
-      notifier.add(notice("b"));
+      notifier.add(webhookEvent("b"));
       await drain(notifier);
       vi.setSystemTime(START_MS + DAY_MS);
-      notifier.add(notice("c"));
+      notifier.add(webhookEvent("c"));
       await drain(notifier);
 
       expect(posts.map(({ id }) => id)).toEqual(["a", "c"]);
@@ -175,7 +177,7 @@ describe("a receiver", () => {
   test("that a deploy replaces leaves what it refused with 410 to the next", () =>
     withNotifier(async (notifier, policy) => {
       replies = [answer(410)];
-      notifier.add(notice("a"));
+      notifier.add(webhookEvent("a"));
       await drain(notifier, 5 * MINUTE_MS);
       Object.assign(policy, { url: NEXT_RECEIVER, version: "second" });
       await drain(notifier);
@@ -187,10 +189,10 @@ describe("a receiver", () => {
       expect(lost()).toEqual([]);
     }));
 
-  test("that never comes has its notice given up after ten minutes", () =>
+  test("that never comes has its event given up after ten minutes", () =>
     withNotifier(async (notifier, policy) => {
       policy.url = undefined;
-      notifier.addForNextPolicy(notice("a"));
+      notifier.addForNextPolicy(webhookEvent("a"));
       await drain(notifier);
       expect([posts, lost(), Date.now() - START_MS]).toEqual([[], ["a"], 10 * MINUTE_MS]);
     }));

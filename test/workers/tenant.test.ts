@@ -198,7 +198,7 @@ describe("the alarm", () => {
   });
 });
 
-test("the own routes take 200 calls at once, and then 10 of a manager's changes", async () => {
+test("the management API takes 200 calls at once, and then 10 of a manager's changes", async () => {
   const subject = { tenant: crypto.randomUUID(), plan: "pair", basePlan: "pair" };
   const countEntries = (object, purpose) =>
     Array.from({ length: 250 }, () => object.enter(subject, "token", purpose)).filter(

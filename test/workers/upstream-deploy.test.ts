@@ -24,7 +24,7 @@ function openUpstream() {
 
 const stateOf = ({ verdict }) => verdict?.code ?? verdict?.kind ?? "waiting";
 
-test("a new upstream can be inspected, steered and called at once", async () => {
+test("a new upstream can be inspected, overridden and called at once", async () => {
   const capacity = capacityOf({ capacity: { concurrent: 5 } });
   expect(await openUpstream().inspect(capacity)).toMatchObject({ limit: 5 });
   const upstream = openUpstream();

@@ -37,33 +37,33 @@ import type { Accepted, Claimed, Declined, RunId, Submission } from "./rpc.ts";
 import { RECORD_BYTES, type JobStore } from "./store/store.ts";
 import { UpstreamQueue } from "./upstream-queue.ts";
 
-/** The most that one turn expires, so that it stays short. */
+/** The most jobs that one turn expires, so that it stays short. */
 const CHECKS_PER_TURN_MAX = 200;
-/** Results arrive after acceptance, so they may pass the cap. Beyond this multiple of it, nothing starts. */
+/** The multiple of the storage cap beyond which no job starts. Results come late, and may pass the cap. */
 const STORAGE_OVERDRAFT = 2;
 
-/** A limit may be raised or topped up at any time, so a deferred queue asks again this often. */
+/** The longest that a deferred queue waits to ask again, as a limit may be raised or topped up. */
 const HOLD_MS_MAX = 30_000;
 const ANONYMOUS_STORAGE_BYTES_MAX = 32 * MIB;
-/** So that a long queue does not spend a runner on each of its jobs while it waits for a deploy. */
+/** The pause between a queue's starts while it waits for a deploy, so that it spends few runners. */
 const DEPLOY_HOLD_MS = 250;
 
 export interface BacklogPorts {
   random(): number;
-  /** A job has changed in a way that others may need to act on. */
+  /** Called when a job has changed in a way that others may need to act on. */
   onChange(before: Job, after: Job): void;
-  /** A job's runner has not begun. Its alarm may be late, or the call that starts it may have been lost. */
+  /** Called when a job's runner has not begun. Its alarm may be late, or the call to start it lost. */
   onUnclaimed(job: Job): void;
 }
 
 /** One tenant's jobs, from acceptance to deletion. It has no clock and makes no calls. */
 export class Backlog {
-  /** Nothing starts while the tenant is suspended. Deadlines still run. */
+  /** Whether the tenant is suspended, so that no job starts. Deadlines still run. */
   isPaused = false;
   readonly #store: JobStore;
   readonly #settings: StorageSettings;
   readonly #ports: BacklogPorts;
-  readonly #lanes = new Map<string, UpstreamQueue>();
+  readonly #upstreamQueues = new Map<string, UpstreamQueue>();
 
   constructor(store: JobStore, settings: StorageSettings, ports: BacklogPorts) {
     this.#store = store;
@@ -72,10 +72,10 @@ export class Backlog {
   }
 
   submit(submission: Submission, nowMs: number, origin?: JobOrigin): Accepted | Declined {
-    const { terms, body, counts, keysIdempotencyKey } = submission;
+    const { terms: spec, body, counts, keysIdempotencyKey } = submission;
     const store = this.#store;
     const first = this.#firstOf(submission);
-    if (first?.fingerprint === terms.fingerprint) return { kind: "accepted", job: first };
+    if (first?.fingerprint === spec.fingerprint) return { kind: "accepted", job: first };
     if (first) {
       return {
         kind: "declined",
@@ -87,20 +87,25 @@ export class Backlog {
     const head = toBytes(JSON.stringify(submission.head));
     const requestBytes = head.length + body.length;
     const rivals =
-      terms.supersedeKey === undefined
+      spec.supersedeKey === undefined
         ? []
-        : store.jobs.unfinishedWithSupersedeKey(terms.supersedeKey);
+        : store.jobs.unfinishedWithSupersedeKey(spec.supersedeKey);
     const replaced = rivals.filter(({ status }) => status === "pending");
     const storageBytesMax = Math.min(
       this.#settingsFor({ origin }).storageBytesMax,
-      isAnonymous(terms.tenant) ? ANONYMOUS_STORAGE_BYTES_MAX : Infinity,
+      isAnonymous(spec.tenant) ? ANONYMOUS_STORAGE_BYTES_MAX : Infinity,
     );
     const full = fullCounts(store, counts, replaced);
-    const estimatedStartMs = estimateStartMs(store, this.#lane(terms.lane), submission, nowMs);
+    const estimatedStartMs = estimateStartMs(
+      store,
+      this.#upstreamQueue(spec.lane),
+      submission,
+      nowMs,
+    );
     const declined =
       declineIfFull(full) ??
       declineIfNoStorage(store, RECORD_BYTES + requestBytes, storageBytesMax) ??
-      declineIfLate(estimatedStartMs, terms.lifetimeMs);
+      declineIfLate(estimatedStartMs, spec.lifetimeMs);
     if (declined) return declined;
 
     for (const rival of rivals) {
@@ -115,8 +120,8 @@ export class Backlog {
       bodyBytes: body.length,
       origin,
     };
-    const idempotencyKey = keysIdempotencyKey ?? terms.idempotencyKey;
-    const job = accept({ ...terms, idempotencyKey }, stored, nowMs);
+    const idempotencyKey = keysIdempotencyKey ?? spec.idempotencyKey;
+    const job = accept({ ...spec, idempotencyKey }, stored, nowMs);
     store.replace(undefined, job);
     store.chunks.put(job.sequence, "head", 0, head);
     store.chunks.putAll(job.sequence, "body", body);
@@ -136,7 +141,7 @@ export class Backlog {
     if (job && isFinished(job)) this.#store.replace(job, undefined);
   }
 
-  /** `counts` are the plan's limits on unfinished jobs, which a revived one must fit too. */
+  /** Revives a dead job, if it fits `counts`, the plan's limits on unfinished jobs. */
   retry(
     id: string,
     counts: readonly JobCount[],
@@ -163,7 +168,7 @@ export class Backlog {
     );
   }
 
-  /** The last check before an attempt. A second claim of one run means that its runner was restarted. */
+  /** Gives a job to its runner, if it may still run. A second claim of one run means that its runner was restarted. */
   claim(run: RunId, nowMs: number, policyVersion: string): Claimed | undefined {
     const job = this.current(run);
     if (!job) return undefined;
@@ -187,7 +192,7 @@ export class Backlog {
     return { job: claimed, head, deadlineInMs: job.deadlineAtMs - nowMs };
   }
 
-  beat(run: RunId, progress: JobProgress | undefined, nowMs: number): boolean {
+  heartbeat(run: RunId, progress: JobProgress | undefined, nowMs: number): boolean {
     const job = this.current(run);
     if (!job) return false;
     const alive = { ...job, checkAtMs: nowMs + SILENCE_MS_MAX };
@@ -205,8 +210,8 @@ export class Backlog {
       return;
     }
     const { counts } = this.#store;
-    const lane = this.#lane(job.lane);
-    // The end of a running job wakes the lane sooner than any guess.
+    const queue = this.#upstreamQueue(job.lane);
+    // The end of a running job wakes the upstream's queues sooner than any guess.
     const others = counts.get("running", job.lane) - 1;
     const told =
       report.kind === "deferred" && report.isForSlot && others > 0
@@ -214,13 +219,13 @@ export class Backlog {
         : report;
     const next = conclude(job, told, this.#moment(job, nowMs), this.#ports.random());
     if (told.kind === "deferred") {
-      lane.noteDeferral(others, told.waitMs, nowMs);
+      queue.noteDeferral(others, told.waitMs, nowMs);
       this.#change(job, next, nowMs + Math.min(told.waitMs, HOLD_MS_MAX));
       return;
     }
-    lane.noteRoom();
+    queue.noteRoom();
     const hasBacklog = counts.get("pending", job.lane) > 0;
-    if (isFinished(next)) lane.noteEnding(nowMs - (job.startedAtMs ?? nowMs), hasBacklog, nowMs);
+    if (isFinished(next)) queue.noteEnding(nowMs - (job.startedAtMs ?? nowMs), hasBacklog, nowMs);
     this.#change(job, next);
   }
 
@@ -238,9 +243,9 @@ export class Backlog {
       else if (job.status === "pending") this.#change(job, expire(job, this.#moment(job, nowMs)));
       else this.#store.replace(job, undefined);
     }
-    for (const lane of counts.keys("pending")) {
-      while (this.#nextStartMs(lane) <= nowMs) {
-        const job = jobs.headOf(queues.first(lane)?.key ?? "");
+    for (const upstream of counts.keys("pending")) {
+      while (this.#nextStartMs(upstream) <= nowMs) {
+        const job = jobs.headOf(queues.first(upstream)?.key ?? "");
         if (!job) throw new Error("A queue is due but has no job");
         // Holding its queue until now puts it behind the others that are due.
         this.#change(job, start(job, nowMs), nowMs);
@@ -254,16 +259,18 @@ export class Backlog {
     // A deploy may raise the storage, and wakes no object.
     const startsMs = this.#store.counts
       .keys("pending")
-      .map((lane) => (this.#isOverdrawn(lane) ? nowMs + HOLD_MS_MAX : this.#nextStartMs(lane)));
+      .map((upstream) =>
+        this.#isOverdrawn(upstream) ? nowMs + HOLD_MS_MAX : this.#nextStartMs(upstream),
+      );
     return checkMs === undefined ? undefined : Math.min(checkMs, ...startsMs);
   }
 
-  /** The job that the submission repeats. */
-  #firstOf({ terms, keysIdempotencyKey }: Submission): Job | undefined {
-    if (terms.idempotencyKey === undefined) return undefined;
+  /** Finds the earlier job that a submission repeats, by its idempotency key. */
+  #firstOf({ terms: spec, keysIdempotencyKey }: Submission): Job | undefined {
+    if (spec.idempotencyKey === undefined) return undefined;
     const { jobs } = this.#store;
-    const first = jobs.byIdempotencyKey(terms.idempotencyKey);
-    if (keysIdempotencyKey === undefined || first?.key === terms.key) return first;
+    const first = jobs.byIdempotencyKey(spec.idempotencyKey);
+    if (keysIdempotencyKey === undefined || first?.key === spec.key) return first;
     return jobs.byIdempotencyKey(keysIdempotencyKey);
   }
 
@@ -275,21 +282,21 @@ export class Backlog {
     this.#ports.onUnclaimed(job);
   }
 
-  #isOverdrawn(lane: string): boolean {
+  #isOverdrawn(upstream: string): boolean {
     const { counts, jobs, queues } = this.#store;
     const exceeds = ({ storageBytesMax }: StorageSettings): boolean =>
       counts.get("bytes") > STORAGE_OVERDRAFT * storageBytesMax;
     return (
       exceeds(this.#settings) &&
-      exceeds(this.#settingsFor(jobs.headOf(queues.first(lane)?.key ?? "") ?? {}))
+      exceeds(this.#settingsFor(jobs.headOf(queues.first(upstream)?.key ?? "") ?? {}))
     );
   }
 
-  #nextStartMs(lane: string): number {
+  #nextStartMs(upstream: string): number {
     const { counts, queues } = this.#store;
-    if (this.isPaused || this.#isOverdrawn(lane)) return Infinity;
-    const opensAtMs = this.#lane(lane).opensAtMs(counts.get("running", lane));
-    return Math.max(opensAtMs, queues.first(lane)?.dueAtMs ?? Infinity);
+    if (this.isPaused || this.#isOverdrawn(upstream)) return Infinity;
+    const opensAtMs = this.#upstreamQueue(upstream).opensAtMs(counts.get("running", upstream));
+    return Math.max(opensAtMs, queues.first(upstream)?.dueAtMs ?? Infinity);
   }
 
   #change(before: Job, changed: Job, holdQueueUntilMs = 0): Job {
@@ -299,10 +306,10 @@ export class Backlog {
     return after;
   }
 
-  #lane(name: string): UpstreamQueue {
-    const lane = this.#lanes.get(name) ?? new UpstreamQueue();
-    this.#lanes.set(name, lane);
-    return lane;
+  #upstreamQueue(name: string): UpstreamQueue {
+    const queue = this.#upstreamQueues.get(name) ?? new UpstreamQueue();
+    this.#upstreamQueues.set(name, queue);
+    return queue;
   }
 
   #settingsFor({ origin }: Pick<Job, "origin">): StorageSettings {

@@ -57,21 +57,21 @@ export function declineIfNoStorage(
 /** How long a new job would wait: by the measured drain, and no less than the upstream's rate allows. */
 export function estimateStartMs(
   store: JobStore,
-  lane: UpstreamQueue,
-  { terms, pace }: Submission,
+  upstreamQueue: UpstreamQueue,
+  { terms: spec, pace }: Submission,
   nowMs: number,
 ): number | undefined {
-  const inLane = store.counts.get("pending", terms.lane);
-  const queue = store.queues.get(terms.queue);
+  const onUpstream = store.counts.get("pending", spec.lane);
+  const queue = store.queues.get(spec.queue);
   const inQueue = queue?.pending ?? 0;
-  const queues = store.counts.get("queues", terms.lane) + Number(!queue);
-  const measuredMs = lane.estimateWaitMs(
-    { inLane, inQueue, queues, isOrdered: terms.isOrdered },
+  const queues = store.counts.get("queues", spec.lane) + Number(!queue);
+  const measuredMs = upstreamQueue.estimateWaitMs(
+    { onUpstream, inQueue, queues, isOrdered: spec.isOrdered },
     nowMs,
   );
   const pacedMs =
     pace && inQueue > pace.burst ? Math.ceil((inQueue - pace.burst) * pace.intervalMs) : undefined;
-  const refusedMs = (store.jobs.headOf(terms.queue)?.refusedUntilMs ?? 0) - nowMs;
+  const refusedMs = (store.jobs.headOf(spec.queue)?.refusedUntilMs ?? 0) - nowMs;
   const known = [measuredMs, pacedMs, refusedMs > 0 ? refusedMs : undefined].filter(
     (ms) => ms !== undefined,
   );

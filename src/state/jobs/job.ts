@@ -12,15 +12,15 @@ export const JOB_STATUSES = [
 export type JobStatus = (typeof JOB_STATUSES)[number];
 
 export const JOB_BODY_BYTES_MAX = 8 * MIB;
-/** Bodies are stored and moved in chunks: a row holds 2 MB, and many attempts share an isolate. */
+/** The size of the chunks in which bodies are stored and moved: a row holds 2 MB, and many attempts share an isolate. */
 export const CHUNK_BYTES = 512 * KIB;
-/** An alarm, in which an attempt runs, is stopped at 15 minutes. */
+/** The longest attempt. It runs in an alarm, which the platform stops at 15 minutes. */
 export const ATTEMPT_MS_MAX = 14 * 60_000;
 export const QUEUE_WAIT_MS_MAX = 60_000;
 export const HEARTBEAT_INTERVAL_MS = 5000;
-/** A runner that is silent for this long is taken for dead. */
+/** The time without a heartbeat after which a runner is taken for dead. */
 export const SILENCE_MS_MAX = 3 * HEARTBEAT_INTERVAL_MS;
-/** A runner begins in an alarm, which may ring a minute late. */
+/** The time that a runner has to claim its job. It begins in an alarm, which may ring a minute late. */
 export const START_MS_MAX = 90_000;
 /** How long a policy may take to reach every object. Cloudflare gives a busy one five minutes by default. */
 export const DEPLOY_MS_MAX = 10 * 60_000;
@@ -67,16 +67,16 @@ export interface StorageSettings {
 
 /** The policies under which a job was submitted, or last retried. */
 export interface JobOrigin {
-  /** Of the Worker's policy. */
+  /** The version of the Worker's policy. */
   readonly policyVersion: string;
-  /** Of the one that the Jobs object had then. */
+  /** The version of the policy that the Jobs object had then. */
   readonly objectVersion: string;
   readonly atMs: number;
-  /** Of the call that the Worker's policy would make. */
+  /** A digest of the call that the Worker's policy would make. */
   readonly callDigest: string | undefined;
-  /** The Worker's, if they were not the object's. */
+  /** The Worker's storage settings, if they were not the object's. */
   readonly settings: StorageSettings | undefined;
-  /** The Worker's policy sends its notice where the object's did not. */
+  /** Whether the Worker's policy sends the job's webhook event where the object's did not. */
   readonly hasOtherReceiver: boolean;
 }
 
@@ -84,31 +84,31 @@ export interface JobOrigin {
 export interface JobSpec {
   readonly id: string;
   readonly tenant: string;
-  /** Before any assignment by the operator, which counts as of each run. */
+  /** The job's plan, before any assignment by the operator, which counts as of each run. */
   readonly plan: string;
-  /** The id of the key that made it. */
+  /** The id of the API key that submitted the job. */
   readonly key: string | undefined;
   /** What the limits and the upstream take for the user. */
   readonly user: string | undefined;
   /** The verified user, who alone may read the job, apart from a manager. */
   readonly owner: string | undefined;
   readonly route: string;
-  /** The route's upstream. Each has its own runners. */
+  /** The name of the route's upstream. Each has its own runners. */
   readonly lane: string;
-  /** Jobs that ask the same of the limits. They wait together, and such queues take turns. */
+  /** The key of the job's queue. Jobs that ask the same of the limits share one, and queues take turns. */
   readonly queue: string;
   /** Whether its queue runs one job at a time, oldest first. */
   readonly isOrdered: boolean;
   readonly attemptsMax: number;
   readonly backoffMs: number;
   readonly lifetimeMs: number;
-  /** Scoped to the tenant and its owner. */
+  /** The job's idempotency key, scoped to the tenant and the job's owner. */
   readonly idempotencyKey: string | undefined;
   readonly fingerprint: string;
   readonly supersedeKey: string | undefined;
 }
 
-/** A job without a verified user is its key's, and without a key that of all callers who have no user. */
+/** Whether a caller owns a job. One with no verified user is its key's, or else any userless caller's. */
 export function isOwnedBy(job: JobSpec, { user, key }: { user?: string; key?: string }): boolean {
   return job.owner === user && (user !== undefined || job.key === undefined || job.key === key);
 }
@@ -116,18 +116,18 @@ export function isOwnedBy(job: JobSpec, { user, key }: { user?: string; key?: st
 export interface Job extends JobSpec {
   readonly sequence: number;
   readonly status: JobStatus;
-  /** Grows with every change that a listener should see. */
+  /** A number that grows with every change that a listener should see. */
   readonly revision: number;
   readonly countKeys: readonly string[];
-  /** Of its stored head and body. */
+  /** The size of the job's stored head and body. */
   readonly requestBytes: number;
   readonly bodyBytes: number;
-  /** Counts every start, deferred ones too. What an earlier run says is ignored. */
+  /** The number of the latest run. It counts every start, deferred ones too. What an earlier run says is ignored. */
   readonly run: number;
   readonly isClaimed: boolean;
   /** When a runner that has not claimed it is given up. */
   readonly claimByMs?: number;
-  /** Absent if release 0.1 accepted it. */
+  /** The policies that the job was submitted under. Absent if release 0.1 accepted it. */
   readonly origin?: JobOrigin;
   /** The versions of the policy that may end it in this run. Absent if any may. */
   readonly trustedPolicies?: readonly string[];
@@ -144,7 +144,7 @@ export interface Job extends JobSpec {
   readonly checkAtMs: number;
   /** How long admission last said that it must wait. */
   readonly refusedUntilMs?: number;
-  /** A later job replaced it while it ran, so it does not go back to the queue. */
+  /** Whether a later job replaced this one while it ran, so that it does not go back to the queue. */
   readonly isSuperseded?: boolean;
   readonly startedAtMs?: number;
   readonly finishedAtMs?: number;
@@ -157,7 +157,7 @@ export function isFinished({ status }: Pick<Job, "status">): boolean {
   return status !== "pending" && status !== "running";
 }
 
-/** `attempts` counts those that have ended. This counts the one under way too. */
+/** Counts a job's attempts with the one under way, which `attempts` leaves out. */
 export function attemptsBegun({ attempts, status, isClaimed }: Job): number {
   return attempts + Number(status === "running" && isClaimed);
 }

@@ -11,7 +11,7 @@ import {
 } from "./job.ts";
 
 const BACKOFF_MS_MAX = 5 * 60_000;
-/** A crash is no fault of the job's, unless it keeps happening. */
+/** The most runs that a job may lose. A crash is no fault of the job's, unless it keeps happening. */
 export const LOSSES_MAX = 20;
 const LOSS_BACKOFF_MS = 250;
 const DEPLOY_WAIT_MS_MIN = 1000;
@@ -28,7 +28,7 @@ export type RunReport =
     }
   /** Admission said never, under the policy of that version. */
   | { readonly kind: "rejected"; readonly error: JobError; readonly policyVersion?: string }
-  /** Without an `error`, a restart cut it off. */
+  /** The runner died or never began. Without an `error`, a restart cut it off. */
   | { readonly kind: "lost"; readonly error?: JobError }
   | {
       /** The upstream was called. */
@@ -48,7 +48,7 @@ const DEADLINE_PASSED = {
   message: "The job could not start before its deadline.",
 };
 const RUNNER_LOST = { code: "runner_lost", message: "The attempt was cut off by a restart." };
-/** The cause is in the log, as it may describe the operator's systems. */
+/** The report of a run that never began. The cause is only logged, as it may describe the operator's systems. */
 export const NOT_STARTED: RunReport = {
   kind: "lost",
   error: { code: "runner_not_started", message: "The gateway could not begin the attempt." },
@@ -132,7 +132,7 @@ function requeue(job: Job, dueAtMs: number, moment: Moment): Job {
   return { ...job, status: "pending", dueAtMs, checkAtMs: job.deadlineAtMs };
 }
 
-/** A policy that may be older than the job's has rejected it. It asks again, less often as it ages. */
+/** Requeues a job that a policy rejected which may be older than its own. It asks less often as it ages. */
 export function awaitDeploy(job: Job, rejection: JobError, moment: Moment): Job {
   const ageMs = moment.nowMs - (job.origin?.atMs ?? job.createdAtMs);
   const waitMs = Math.min(Math.max(ageMs / 2, DEPLOY_WAIT_MS_MIN), DEPLOY_WAIT_MS_MAX);
@@ -144,7 +144,7 @@ export function awaitDeploy(job: Job, rejection: JobError, moment: Moment): Job 
   return requeue({ ...job, startedAtMs, lastError }, moment.nowMs + Math.ceil(waitMs), moment);
 }
 
-/** A dead job gets its attempts and its time again. */
+/** Gives a dead job its attempts and its time again. */
 export function revive(job: Job, nowMs: number): Job {
   const deadlineAtMs = nowMs + job.lifetimeMs;
   return {

@@ -14,7 +14,7 @@ export interface SubmittersPolicy {
   readonly version: string;
   readonly callDigest: string | undefined;
   readonly settings: StorageSettings;
-  /** It may hold a secret, so it is compared and never stored. */
+  /** The route's webhook address. It may hold a secret, so it is compared and never stored. */
   readonly notifyUrl: string | undefined;
 }
 
@@ -33,7 +33,7 @@ export function basePlanOf(policy: Policy, { tenant, plan }: Subject): string {
     : policy.planNameFor(tenantIdOf(tenant), plan);
 }
 
-/** Equal under two policies that would charge a job to the same plan, and make the same call for it. */
+/** A digest that is equal under two policies that would give a job the same plan and the same call. */
 export function callDigestOf(policy: Policy, route: Route, job: Subject): Promise<string> {
   const choices = route.choices.map(({ upstream, model, outputTokensMax }) => {
     const { name, origin, basePath, service, headers, timeoutMs } = upstream;
@@ -54,7 +54,7 @@ export async function describePolicy(policy: Policy, job: Subject): Promise<Subm
   };
 }
 
-/** `own` is the policy of the Jobs object. */
+/** Records the policies that a job is submitted under. `own` is that of the Jobs object. */
 export function originOf(
   { version, callDigest, settings, notifyUrl }: SubmittersPolicy,
   own: Policy,
@@ -85,12 +85,12 @@ export function trustedPolicies(
   return ownVersion === objectVersion ? [policyVersion] : [policyVersion, ownVersion];
 }
 
-/** A report that names no version comes from an older release. */
+/** Whether a policy of that version may end a job. A report without a version comes from 0.1. */
 export function isTrusted(trusted: readonly string[] | undefined, version = ""): boolean {
   return trusted?.includes(version) ?? true;
 }
 
-/** Whether the job's notice is for an address that this object has yet to be given. */
+/** Whether the job's webhook event is for an address that this object has yet to be given. */
 export function awaitsReceiver(origin: JobOrigin | undefined, ownVersion: string): boolean {
   return origin?.hasOtherReceiver === true && origin.objectVersion === ownVersion;
 }

@@ -7,7 +7,7 @@ import type { JobFilter } from "./store/job-table.ts";
 export interface Submission {
   readonly terms: JobSpec;
   /**
-   * For a job that an API key owns: the idempotency key, scoped to that key too. It is stored in
+   * The idempotency key of a job that an API key owns, scoped to that key too. It is stored in
    * place of the one in `terms`, under which release 0.1 stored such a job.
    */
   readonly keysIdempotencyKey?: string;
@@ -16,7 +16,7 @@ export interface Submission {
   readonly counts: readonly JobCount[];
   /** The upstream's `requests` capacity, which bounds the drain before any has been measured. */
   readonly pace?: { readonly burst: number; readonly intervalMs: number };
-  /** During a deploy, a Worker of the release before may not say. */
+  /** The submitting Worker's policy. A Worker of 0.1 does not send it. */
   readonly policy?: SubmittersPolicy;
 }
 
@@ -46,7 +46,7 @@ export interface RunId {
 export interface Claimed {
   readonly job: Job;
   readonly head: StoredHead;
-  /** By the object's clock. */
+  /** The time left until the job's deadline, by the Jobs object's clock. */
   readonly deadlineInMs: number;
 }
 
@@ -55,7 +55,7 @@ export interface JobsRpc {
 
   // For a job's owner.
   get(id: string): Job | undefined;
-  /** The job once it is past `revision`, or as it is after a while. */
+  /** Resolves with the job once it is past `revision`, or as it is after a while. */
   watch(id: string, revision: number): Promise<Job | undefined>;
   list(filter: JobFilter): Job[];
   cancel(id: string): Job | undefined;
@@ -66,7 +66,7 @@ export interface JobsRpc {
     policy?: SubmittersPolicy,
   ): Accepted | Declined | undefined;
   readChunk(id: string, part: "body" | "result", position: number): Uint8Array | undefined;
-  /** The unfinished jobs under each limit's partition. */
+  /** Counts the unfinished jobs under each limit's partition. */
   countsOf(keys: readonly string[]): number[];
 
   // For the operator.
@@ -75,13 +75,14 @@ export interface JobsRpc {
 
   // For a run. Those that return a boolean say whether it is still wanted.
   claim(run: RunId): Claimed | undefined;
+  /** Takes a runner's heartbeat, and any progress. Returns whether the run is still wanted. */
   beat(run: RunId, progress?: JobProgress): boolean;
   writeResultChunk(run: RunId, position: number, bytes: Uint8Array): boolean;
   report(run: RunId, report: RunReport): void;
 }
 
 export interface RunnerRpc {
-  /** It may be called again for the same run. */
+  /** Begins a run, in the runner's alarm. A second call for the same run does nothing. */
   start(run: RunId): Promise<void>;
   stop(): void;
 }
@@ -91,12 +92,6 @@ export type RunnerStub = Remote<RunnerRpc>;
 
 /** What a runner tells the Worker, in `props`, which no header can imitate. */
 export interface JobProps
-  extends RunId, Pick<Job, "plan" | "key" | "user" | "route" | "trustedPolicies"> {
-  /** Those before this run. During a deploy, a runner of the release before may not say. */
-  readonly attempts?: number;
+  extends RunId, Pick<Job, "plan" | "key" | "user" | "route" | "attempts" | "trustedPolicies"> {
   readonly callDigest?: string;
-}
-
-export function runnerName({ id, run }: Pick<RunId, "id" | "run">): string {
-  return `${id}:${run}`;
 }

@@ -29,7 +29,7 @@ export const jobViewSchema = z.lazy(() =>
 
 export type JobView = z.infer<typeof jobViewSchema>;
 
-/** The longer a job has taken, the less often it is worth asking about. */
+/** When to ask about a job again: the longer it has taken, the later. */
 function pollAfterMs(job: Job, nowMs: number): number {
   const waitMs = Math.max(
     (nowMs - job.createdAtMs) / 10,

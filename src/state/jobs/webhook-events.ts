@@ -8,15 +8,15 @@ import { DAY_MS } from "../../lib/util/units.ts";
 import type { Job } from "./job.ts";
 import { viewJob } from "./view.ts";
 
-export const NOTICE_TRIES_MAX = 10;
-export const NOTICE_TIMEOUT_MS = 15_000;
+export const WEBHOOK_TRIES_MAX = 10;
+export const WEBHOOK_TIMEOUT_MS = 15_000;
 const BACKOFF_FIRST_MS = 2000;
 const BACKOFF_MS_MAX = 3_600_000;
-/** Steeper than doubling, so that ten tries span hours. */
+/** How often the backoff doubles at each try. Twice, so that ten tries span hours. */
 const DOUBLINGS_PER_TRY = 2;
 /** The longest that a receiver is left alone, for a 410 or a `Retry-After`. */
 export const RECEIVER_PAUSE_MS_MAX = DAY_MS;
-/** Standard Webhooks asks a sender to slow down at these. */
+/** The statuses at which Standard Webhooks asks a sender to slow down. */
 const THROTTLING_STATUSES = new Set([429, 502, 504]);
 
 export interface WebhookEvent {
@@ -29,11 +29,11 @@ export interface WebhookEvent {
 /** A time in which a route's receiver wants nothing. */
 export interface ReceiverPause {
   readonly untilMs: number;
-  /** It answered 410. */
+  /** Whether the receiver answered 410. */
   readonly isGone: boolean;
 }
 
-type Subject = Readonly<
+type EventSubject = Readonly<
   Record<"type" | "tenant" | "jobId" | "upstream" | "limit", string | undefined>
 >;
 
@@ -43,13 +43,13 @@ export function webhookEventOf(job: Job, nowMs: number): Omit<WebhookEvent, "tri
   return { id: `msg_${job.id}_${job.revision}`, route: job.route, body };
 }
 
-/** When what a notice tells of happened. */
+/** When the event happened, by the timestamp in its body. */
 export function happenedAtMs({ body }: WebhookEvent): number {
   return Date.parse((JSON.parse(body) as { timestamp: string }).timestamp);
 }
 
-/** What a job's notice, or an alert, is about. The tenant is spelt as in the log. */
-export function subjectOf({ body }: Pick<WebhookEvent, "body">): Subject {
+/** What a job's event, or an alert, is about. The tenant is spelt as in the log. */
+export function subjectOf({ body }: Pick<WebhookEvent, "body">): EventSubject {
   const { type, data = {} } = JSON.parse(body) as { type?: string; data?: Record<string, string> };
   const { tenant, id, job_id: jobId = id, upstream, limit } = data;
   return { type, tenant: tenant && toHeaderValue(tenant), jobId, upstream, limit };
@@ -60,7 +60,7 @@ export function nextTryMs({ tries }: WebhookEvent, nowMs: number, random: number
   return nowMs + backoffMs(steps, BACKOFF_FIRST_MS, BACKOFF_MS_MAX, random);
 }
 
-/** What a receiver's refusal of one notice asks of all the others. */
+/** What a receiver's refusal of one event asks of all the others. */
 export function pauseAskedBy(
   { status, headers }: Response,
   nowMs: number,

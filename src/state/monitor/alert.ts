@@ -5,13 +5,13 @@ import type { Job } from "../jobs/job.ts";
 import type { BudgetUse } from "../tenant/budget-use.ts";
 
 const WARNING_RATIO = 0.8;
-/** Covers a report that is sent again after an outage, or that crosses the end of its window. */
+/** How late an alert may be raised again, by a report that is resent or crosses the end of its window. */
 const REPEAT_MS_MAX = 3_600_000;
 
 /** Something that the operator is told of once. */
 export interface Alert {
   readonly type: "breaker.opened" | "job.dead" | "budget.warning" | "budget.exhausted";
-  /** With its type, this tells it from any other. */
+  /** What tells this alert from any other of its type. */
   readonly key: string;
   /** For how long the same alert may be raised again, and must not be sent again. */
   readonly mutesForMs: number;
@@ -39,7 +39,7 @@ export function deadJobAlert({ id, tenant, route, attempts, revision, lastError 
   };
 }
 
-/** One request may cross both marks. A budget too full for a request counts as used up. */
+/** The alerts for the marks that a budget has reached. One too full for a request counts as used up. */
 export function budgetAlerts(tenant: string, use: BudgetUse): Alert[] {
   const { name, meter, amount, used, windowEndMs } = use;
   if (used < amount * WARNING_RATIO) return [];

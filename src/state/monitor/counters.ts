@@ -13,13 +13,13 @@ import { OTHER } from "../usage/counts.ts";
 import { MEASURES, type Traffic } from "./traffic.ts";
 
 export const NAMED_MODELS_MAX = 50;
-/** So that the routes and plans of old policies do not fill the table. */
+/** How long an unused series is kept, so that old policies' routes and plans do not fill the table. */
 const UNUSED_DAYS_MAX = 30;
 const BY_MODEL = new Map([MONEY.tokens, MONEY.spend, MONEY.results].map((it) => [it.name, it]));
 
 export type SavedCounters = readonly (readonly [Series, { figures: number[]; day: number }])[];
 
-/** A tenant that is really named `other` gets another spelling of the same name. */
+/** A tenant's label in metrics. One that is really named `other` gets another spelling of that name. */
 export function tenantLabel(tenant: string): string {
   return tenant === OTHER ? "%6Fther" : tenant;
 }
@@ -50,7 +50,7 @@ export class Counters {
     }
   }
 
-  /** Its counts are not moved to `other`, where they would look like a burst. */
+  /** Drops a tenant's series. Its counts are not moved to `other`, where they would look like a burst. */
   removeTenant(tenant: string): void {
     for (const metric of Object.values(TENANTS))
       this.#entries.delete(seriesOf(metric, [tenantLabel(tenant)]));
@@ -71,7 +71,7 @@ export class Counters {
     });
   }
 
-  /** Callers choose the name, so it earns a label only once a provider has given a result under it. */
+  /** The models that get a label. Callers choose the name, so a provider must first have served it. */
   #namedModels(samples: readonly Sample[]): Set<string> {
     const models = new Set<string>();
     for (const series of [...this.#entries.keys(), ...samples.map(([it]) => it)]) {

@@ -36,7 +36,7 @@ export function upstreamSamples({ name }: Upstream, state: UpstreamState): Sampl
   ];
 }
 
-/** `increase()` cannot see the first step of a series that was not there before it. */
+/** Zeros for a policy's series, as `increase()` cannot see the first step of one that was not there. */
 export function zeroSamples({ routes, upstreams }: Policy): Sample[] {
   const endings = JOB_STATUSES.filter((status) => isFinished({ status }));
   return [

@@ -1,13 +1,13 @@
 export const NAMED_TENANTS_MAX = 20;
 const WEIGHED_TENANTS_MAX = 200;
 const FADE_MS = 10 * 60_000;
-/** A newcomer must be this much heavier than the tenant that it replaces, so that names do not flap. */
+/** How many times heavier a newcomer must be than the tenant that it replaces, so that names do not flap. */
 const LEAD = 2;
 
 export interface Weights {
   readonly atMs: number;
   readonly named: readonly string[];
-  /** Heaviest first. */
+  /** The tenants and their weights, heaviest first. */
   readonly tenants: readonly (readonly [tenant: string, weight: number])[];
 }
 

@@ -1,5 +1,5 @@
 import { DEPLOY_MS_MAX } from "../jobs/job.ts";
-import type { Database } from "../storage/database.ts";
+import { Table } from "../storage/database.ts";
 import type { Alert } from "./alert.ts";
 
 export const CREATE_PARKED_ALERTS = `
@@ -11,7 +11,7 @@ export const CREATE_PARKED_ALERTS = `
   );
   CREATE INDEX parked_alerts_by_end ON parked_alerts (until_ms)`;
 
-/** An alert is forgotten once this many later ones have been parked. */
+/** The most alerts that are parked. One is forgotten once this many later ones have come. */
 export const PARKED_ALERTS_MAX = 10_000;
 
 export interface RaisedAlert {
@@ -23,15 +23,9 @@ export interface RaisedAlert {
  * The alerts that came while the Monitor had no webhook. A deploy may be bringing it one. Each is
  * parked once however often it is raised, so a gateway that wants no alerts pays little for this.
  */
-export class ParkedAlerts {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
-
+export class ParkedAlerts extends Table {
   add(alert: Alert, nowMs: number): void {
-    const database = this.#database;
+    const database = this.database;
     database.erase("DELETE FROM parked_alerts WHERE until_ms <= ?", nowMs);
     database.write(
       "INSERT OR IGNORE INTO parked_alerts VALUES (?, ?, ?, ?)",
@@ -46,19 +40,19 @@ export class ParkedAlerts {
     );
   }
 
-  /** Whether the latest could have been raised during a deploy that is still under way. */
+  /** Whether the latest alert could have been raised during a deploy that is still under way. */
   hasRecent(nowMs: number): boolean {
     const query = "SELECT raised_at_ms FROM parked_alerts ORDER BY rowid DESC LIMIT 1";
-    return (this.#database.value<number>(query) ?? -Infinity) > nowMs - DEPLOY_MS_MAX;
+    return (this.database.value<number>(query) ?? -Infinity) > nowMs - DEPLOY_MS_MAX;
   }
 
-  /** Forgets them all, and returns the recent ones, oldest first. */
+  /** Forgets all parked alerts, and returns the recent ones, oldest first. */
   takeRecent(nowMs: number): RaisedAlert[] {
-    const rows = this.#database.rows<{ alert: string; raised_at_ms: number }>(
+    const rows = this.database.rows<{ alert: string; raised_at_ms: number }>(
       "SELECT alert, raised_at_ms FROM parked_alerts WHERE raised_at_ms > ? ORDER BY rowid",
       nowMs - DEPLOY_MS_MAX,
     );
-    this.#database.erase("DELETE FROM parked_alerts");
+    this.database.erase("DELETE FROM parked_alerts");
     return rows.map((row) => ({
       alert: JSON.parse(row.alert) as Alert,
       raisedAtMs: row.raised_at_ms,

@@ -3,7 +3,7 @@ import { Registry, type SavedRegistry } from "./registry.ts";
 
 export const CREATE_METRICS = "CREATE TABLE metrics (part INTEGER PRIMARY KEY, json TEXT NOT NULL)";
 
-/** Rows are billed, so all of it goes in one while it fits. It is ASCII, and a row holds 2 MB. */
+/** The most characters of the saved registry in one row. Rows are billed, and each holds 2 MB of ASCII. */
 const PART_CHARS = 1_000_000;
 
 export function loadRegistry(database: Database): Registry {

@@ -12,7 +12,7 @@ import type { TenantTraffic } from "./traffic.ts";
 export const ISOLATES_MAX = 1000;
 export const BUDGETS_MAX = 20;
 export const BACKLOGS_MAX = 2000;
-/** An upstream that has had no traffic for this long is left asleep. */
+/** How long after its last traffic an upstream counts as busy. A scrape leaves the others asleep. */
 export const BUSY_MS = 60_000;
 const TOKENS_PER_WEIGHT = 1000;
 
@@ -51,7 +51,7 @@ export class Registry {
     this.#budgets = saved?.budgets ?? [];
   }
 
-  /** Returns false, and changes nothing, for a report that it has had before. */
+  /** Adds a report to the totals. Returns false, and changes nothing, for one that it has had before. */
   merge(report: Report, nowMs: number): boolean {
     const { isolate, sequence, gauges, counts } = report;
     if (sequence <= (this.#isolates.get(isolate)?.sequence ?? 0)) return false;

@@ -16,18 +16,18 @@ export interface BudgetReport extends GaugeReport {
 
 export interface BacklogReport extends GaugeReport {
   readonly counts: readonly (readonly [upstream: string, status: string, count: number])[];
-  /** Absent if no job is pending. */
+  /** The age of the oldest pending job. Absent if there is none. */
   readonly oldestPendingMs: number | undefined;
 }
 
 /** What one isolate has to tell the Monitor. */
 export interface Report {
   readonly isolate: string;
-  /** It rises by one. A report is sent until it is acknowledged, and always before any later one. */
+  /** The report's number, which rises by one. It is sent until acknowledged, and before any later one. */
   readonly sequence: number;
-  /** Since the last report. */
+  /** What counters and histograms have gained since the last report. */
   readonly counts: readonly Sample[];
-  /** As of now. */
+  /** The isolate's gauges, as of this report. */
   readonly gauges: readonly Sample[];
   readonly tenants: readonly TenantTraffic[];
   readonly budgets: readonly BudgetReport[];
@@ -38,6 +38,6 @@ export interface Report {
 /** All that the Monitor knows, for one scrape. */
 export interface Snapshot {
   readonly samples: readonly Sample[];
-  /** Their objects are awake anyway, and may be asked for their gauges. */
+  /** The upstreams with recent traffic. Their objects are awake, and may be asked for their gauges. */
   readonly busyUpstreams: readonly string[];
 }

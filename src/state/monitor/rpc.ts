@@ -5,21 +5,21 @@ import type { Traffic } from "./traffic.ts";
 export const MONITOR_NAME = "monitor";
 export const TENANT_ORDERS = ["id", "traffic"] as const;
 
-/** What the operator has made of a tenant. */
+/** The plan and suspension that the operator has set for a tenant. */
 export interface TenantNote {
   readonly tenant: string;
   readonly plan: string;
   readonly suspended: boolean;
 }
 
-/** Tenants are listed by falling `rank`, and then by id. In the order of ids, every rank is 0. */
+/** A place in the list of tenants, which goes by falling `rank`, then id. In id order, every rank is 0. */
 export interface TenantPosition {
   readonly rank: number;
   readonly id: string;
 }
 
 export interface TenantQuery {
-  /** A part of the id. */
+  /** Text that a tenant's id must contain. */
   readonly search: string;
   readonly order: (typeof TENANT_ORDERS)[number];
   readonly after?: TenantPosition;
@@ -34,7 +34,7 @@ export interface ListedTenant extends TenantPosition {
 }
 
 export interface MonitorRpc {
-  /** Resolves when they are stored. */
+  /** Adds isolates' reports to the totals, and resolves when they are stored. */
   merge(reports: readonly Report[]): Promise<void>;
   readMetrics(): Snapshot;
   noteTenant(note: TenantNote): void;

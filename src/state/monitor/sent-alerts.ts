@@ -1,25 +1,20 @@
-import type { Database } from "../storage/database.ts";
+import { Table } from "../storage/database.ts";
 import type { Alert } from "./alert.ts";
 
 export const CREATE_SENT_ALERTS = `
   CREATE TABLE sent_alerts (id TEXT PRIMARY KEY, until_ms INTEGER NOT NULL) WITHOUT ROWID;
   CREATE INDEX sent_alerts_by_end ON sent_alerts (until_ms)`;
 
-/** Beyond this, those that end soonest are forgotten, and could be sent again. */
+/** The most alerts that are remembered. Beyond it, those that end soonest could be sent again. */
 const SENT_ALERTS_MAX = 100_000;
 
 /** The alerts that have been sent, for as long as each may be raised again. */
-export class SentAlerts {
-  readonly #database: Database;
+export class SentAlerts extends Table {
   #count: number | undefined;
 
-  constructor(database: Database) {
-    this.#database = database;
-  }
-
-  /** Returns whether it is new. */
+  /** Marks an alert as sent, and returns whether it is new. */
   add({ type, key, mutesForMs }: Alert, nowMs: number): boolean {
-    const database = this.#database;
+    const database = this.database;
     const id = `${type} ${key}`;
     if (database.value("SELECT 1 FROM sent_alerts WHERE id = ?", id) !== undefined) return false;
     this.#count ??= database.value<number>("SELECT count(*) FROM sent_alerts") ?? 0;

@@ -1,5 +1,5 @@
 import { tenantIdOf } from "../../lib/util/names.ts";
-import type { Database } from "../storage/database.ts";
+import { Table } from "../storage/database.ts";
 import type { ListedTenant, TenantNote, TenantQuery } from "./rpc.ts";
 import { addTraffic, NO_TRAFFIC, type TenantTraffic, type Traffic } from "./traffic.ts";
 
@@ -7,7 +7,7 @@ export const LISTED_TENANTS_MAX = 10_000;
 export const RECENT_MINUTES = 15;
 const MINUTE_MS = 60_000;
 
-/** `changed_ms` is the last sighting or note, which is also when `plan` was known to be true. */
+/** The table of tenants. `changed_ms` is the last traffic or note, when `plan` was known to be true. */
 export const CREATE_TENANTS = `
   CREATE TABLE tenants (
     id TEXT PRIMARY KEY,
@@ -19,7 +19,7 @@ export const CREATE_TENANTS = `
   ) WITHOUT ROWID;`;
 
 interface Minute extends Traffic {
-  /** Since the epoch. */
+  /** The minute's number, since the epoch. */
   readonly minute: number;
 }
 
@@ -40,21 +40,15 @@ function recentMinutes(json: string, nowMs: number): Minute[] {
   return (JSON.parse(json) as Minute[]).filter(({ minute }) => minute >= firstRecentMinute(nowMs));
 }
 
-/** The tenants that were seen or steered most lately, each with its last minutes of traffic. */
-export class TenantList {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
-
+/** The tenants that were seen or changed most lately, each with its last minutes of traffic. */
+export class TenantList extends Table {
   report(tenants: readonly TenantTraffic[], nowMs: number): void {
     const newcomers = tenants.filter((tenant) => this.#add(tenant, nowMs));
     if (newcomers.length > 0) this.#trim();
   }
 
   note({ tenant, plan, suspended }: TenantNote, nowMs: number): void {
-    this.#database.write(
+    this.database.write(
       `INSERT INTO tenants (id, plan, suspended, changed_ms) VALUES (?1, ?2, ?3, ?4)
        ON CONFLICT DO UPDATE SET plan = ?2, suspended = ?3, changed_ms = ?4`,
       tenantIdOf(tenant),
@@ -66,11 +60,11 @@ export class TenantList {
   }
 
   remove(tenant: string): void {
-    this.#database.erase("DELETE FROM tenants WHERE id = ?", tenantIdOf(tenant));
+    this.database.erase("DELETE FROM tenants WHERE id = ?", tenantIdOf(tenant));
   }
 
   list({ search, order, after, rowsMax }: TenantQuery, nowMs: number): ListedTenant[] {
-    const rows = this.#database.rows<Row>(
+    const rows = this.database.rows<Row>(
       `SELECT * FROM (
          SELECT *, CASE WHEN ?1 AND seen_ms >= ?2 * ${MINUTE_MS} THEN (
            SELECT total(value ->> 'requests') FROM json_each(minutes) WHERE value ->> 'minute' >= ?2
@@ -95,17 +89,17 @@ export class TenantList {
     }));
   }
 
-  /** Returns whether the tenant is new to the list. */
+  /** Adds one tenant's traffic, and returns whether the tenant is new to the list. */
   #add({ tenant, plan, traffic, idleMs }: TenantTraffic, nowMs: number): boolean {
     const id = tenantIdOf(tenant);
     const seenMs = nowMs - idleMs;
     const minute = Math.floor(seenMs / MINUTE_MS);
-    const stored = this.#database.value<string>("SELECT minutes FROM tenants WHERE id = ?", id);
+    const stored = this.database.value<string>("SELECT minutes FROM tenants WHERE id = ?", id);
     const earlier = recentMinutes(stored ?? "[]", nowMs);
     const sum = addTraffic(earlier.find((it) => it.minute === minute) ?? NO_TRAFFIC, traffic);
     const minutes = [...earlier.filter((it) => it.minute !== minute), { minute, ...sum }];
     // A report may be older than the operator's last change of plan.
-    this.#database.write(
+    this.database.write(
       `INSERT INTO tenants (id, plan, changed_ms, seen_ms, minutes) VALUES (?1, ?2, ?3, ?3, ?4)
        ON CONFLICT DO UPDATE SET
          plan = CASE WHEN ?3 > changed_ms THEN ?2 ELSE plan END,
@@ -118,12 +112,12 @@ export class TenantList {
     return stored === undefined;
   }
 
-  /** Suspended tenants go last: a report would bring one back without that mark. */
+  /** Cuts the list to its bound. Suspended tenants go last: a report would bring one back without that mark. */
   #trim(): void {
     const excess =
-      (this.#database.value<number>("SELECT count(*) FROM tenants") ?? 0) - LISTED_TENANTS_MAX;
+      (this.database.value<number>("SELECT count(*) FROM tenants") ?? 0) - LISTED_TENANTS_MAX;
     if (excess <= 0) return;
-    this.#database.erase(
+    this.database.erase(
       "DELETE FROM tenants WHERE id IN (SELECT id FROM tenants ORDER BY suspended, changed_ms LIMIT ?)",
       excess,
     );

@@ -2,7 +2,7 @@ export interface Traffic {
   readonly requests: number;
   readonly refused: number;
   readonly tokens: number;
-  /** In nanos. */
+  /** The money spent, in nanos. */
   readonly spend: number;
 }
 
@@ -24,6 +24,6 @@ export interface TenantTraffic {
   readonly tenant: string;
   readonly plan: string;
   readonly traffic: Traffic;
-  /** Since the last of its requests ended. */
+  /** The time since the tenant's last request ended. */
   readonly idleMs: number;
 }

@@ -1,4 +1,4 @@
-import { records, type Database } from "./database.ts";
+import { records, Table } from "./database.ts";
 
 export const CREATE_AUDIT =
   "CREATE TABLE audit (id INTEGER PRIMARY KEY, by_operator INTEGER NOT NULL, record TEXT NOT NULL)";
@@ -19,25 +19,19 @@ export interface AuditEntry extends Change {
   readonly actor: string;
 }
 
-/** Who changed what. The oldest entries make way for new ones, but the operator's only for the operator's. */
-export class AuditLog {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
-
+/** The log of who changed what. The oldest entries make way for new ones, but the operator's only for the operator's. */
+export class AuditLog extends Table {
   add(actor: string, change: Change, nowMs: number): void {
-    const id = (this.#database.value<number>("SELECT max(id) FROM audit") ?? 0) + 1;
+    const id = (this.database.value<number>("SELECT max(id) FROM audit") ?? 0) + 1;
     const entry: AuditEntry = { ...change, id, atMs: nowMs, actor };
     const byOperator = Number(actor === OPERATOR);
-    this.#database.write(
+    this.database.write(
       "INSERT INTO audit VALUES (?, ?, ?)",
       id,
       byOperator,
       JSON.stringify(entry),
     );
-    this.#database.erase(
+    this.database.erase(
       `DELETE FROM audit WHERE id IN
         (SELECT id FROM audit WHERE by_operator = ? ORDER BY id DESC LIMIT 1 OFFSET ?)`,
       byOperator,
@@ -45,10 +39,10 @@ export class AuditLog {
     );
   }
 
-  /** Newest first. */
+  /** Lists entries, newest first. */
   list(limit: number, beforeId: number = Number.MAX_SAFE_INTEGER): AuditEntry[] {
     return records(
-      this.#database,
+      this.database,
       "SELECT record FROM audit WHERE id < ? ORDER BY id DESC LIMIT ?",
       beforeId,
       limit,

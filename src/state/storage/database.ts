@@ -3,14 +3,34 @@ export type SqlValue = ArrayBuffer | Uint8Array | string | number | null | undef
 /** An object's SQLite. Its tables are made by the first write; until then, every read is empty. */
 export interface Database {
   rows<Row>(query: string, ...values: SqlValue[]): Row[];
-  /** The first column of the first row. */
+  /** Reads the first column of the first row. */
   value<Value>(query: string, ...values: SqlValue[]): Value | undefined;
   write(query: string, ...values: SqlValue[]): void;
   /** Deletes or changes rows, so where there are no tables there is nothing to do. */
   erase(query: string, ...values: SqlValue[]): void;
 }
 
-/** For a query whose one column is JSON. */
+/** All of an object's storage: its tables, and a key-value part beside them. */
+export interface Store extends Database {
+  /** The size of all that is stored. */
+  readonly bytes: number;
+  get<Value>(key: string): Value | undefined;
+  put(key: string, value: unknown): void;
+  delete(key: string): void;
+  /** Runs `work`, and undoes all of it if it throws, the making of the tables too. */
+  transact<Result>(work: () => Result): Result;
+}
+
+/** The base of a class that keeps one kind of record in an object's database. */
+export abstract class Table {
+  protected readonly database: Database;
+
+  constructor(database: Database) {
+    this.database = database;
+  }
+}
+
+/** Runs a query whose one column, `record`, is JSON, and parses each row. */
 export function records<Record>(
   database: Database,
   query: string,

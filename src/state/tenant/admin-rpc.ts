@@ -10,7 +10,7 @@ import type { Rejected, TenantPatch } from "./patch.ts";
 
 export interface LimitState extends LimitStatus {
   readonly source: LimitSource;
-  /** For the `jobs` meter, whose `remaining` only the Jobs object knows. */
+  /** The key to ask the Jobs object by, for a `jobs` limit, whose `remaining` only that object knows. */
   readonly jobCountKey?: string;
   readonly algorithm?: string;
   readonly burst?: number;
@@ -20,7 +20,7 @@ export interface LimitState extends LimitStatus {
   readonly expiresAtMs?: number;
 }
 
-export interface Overview {
+export interface TenantOverview {
   readonly plan: string;
   readonly assignedPlan: string | undefined;
   readonly isSuspended: boolean;
@@ -34,21 +34,21 @@ export interface Preview {
   readonly violations: Violation[];
 }
 
-export type NewKey = Omit<KeyRecord, "createdAtMs" | "createdBy">;
+export type KeyRequest = Omit<KeyRecord, "createdAtMs" | "createdBy">;
 
 /**
- * What the gateway's own routes do to a tenant, on behalf of the caller that it was opened for.
+ * What the management API does to a tenant, on behalf of the caller that it was opened for.
  * The Worker has checked that caller's rights. Each call is one step, so edits cannot lose each other.
  */
 export interface TenantAdminRpc {
-  overview(): Overview;
+  overview(): TenantOverview;
   preview(descriptor: Descriptor): Preview;
-  /** The limits that now stand behind a job's count keys. */
+  /** Finds the limits that now stand behind a job's count keys. */
   jobCounts(keys: readonly string[]): JobCount[];
   putOwnLimit(name: string, definition: JsonRecord): Rejected | undefined;
   deleteOwnLimit(name: string): Rejected | undefined;
 
-  addKey(key: NewKey, hash: string): KeyRecord | Rejected;
+  addKey(key: KeyRequest, hash: string): KeyRecord | Rejected;
   listKeys(limit: number, afterId: string | undefined): KeyRecord[];
   expireKey(id: string, expiresAtMs: number): KeyRecord | Rejected;
   revokeKey(id: string): Rejected | undefined;
@@ -57,7 +57,7 @@ export interface TenantAdminRpc {
   listStreams(limit: number, afterSequence: number): StreamState[];
   closeStream(id: string): Rejected | undefined;
   listAudit(limit: number, beforeId: number | undefined): AuditEntry[];
-  /** For a change that another object has made. */
+  /** Adds to the audit log a change that another object has made. */
   audit(change: Change): void;
 
   patch(patch: TenantPatch): Rejected | undefined;

@@ -23,8 +23,8 @@ export interface BudgetUse {
   readonly endsInMs: number;
 }
 
-/** A tenant's own limits are its own business: it could raise the operator's alerts at will. */
-export function isBudget(limitCost: LimitCost): limitCost is LimitCost<RateLimit> {
+/** Whether a limit is a budget. A tenant-defined one is not, or a tenant could raise alerts at will. */
+function isBudget(limitCost: LimitCost): limitCost is LimitCost<RateLimit> {
   if (!isRateCost(limitCost) || limitCost.partition !== WHOLE) return false;
   const { rate, account } = limitCost.limit;
   // A leaky bucket sets a pace, and has nothing to use up.
@@ -32,52 +32,48 @@ export function isBudget(limitCost: LimitCost): limitCost is LimitCost<RateLimit
   return rate.period.ms >= DAY_MS && rate.capacity > 0 && account === undefined;
 }
 
-/** What calls in flight have reserved of each budget. Most of it comes back, so it is not yet used. */
-export class Reservations {
-  readonly #amounts = new Map<string, number>();
+/** Reads a tenant's budgets. What calls in flight have reserved mostly comes back, so it is not yet used. */
+export class Budgets {
+  readonly #reserved = new Map<string, number>();
 
-  of({ limit }: LimitCost): number {
-    return this.#amounts.get(limitKey(limit)) ?? 0;
+  /** Counts a request's tokens and spend as reserved. Returns the way to end that, which works once. */
+  reserve(limitCosts: readonly LimitCost[], shadowed: readonly string[]): () => void {
+    const held = limitCosts
+      .filter(isBudget)
+      .filter(({ limit }) => limit.meter !== "requests" && !shadowed.includes(limit.name));
+    for (const { limit, amount } of held) this.#add(limitKey(limit), amount);
+    return () => held.splice(0).forEach(({ limit, amount }) => this.#add(limitKey(limit), -amount));
   }
 
-  /** Returns the way to end them, which counts once. */
-  hold(limitCosts: readonly LimitCost[]): () => void {
-    const held = limitCosts.filter(
-      (limitCost) => limitCost.limit.meter !== "requests" && isBudget(limitCost),
-    );
-    for (const limitCost of held) this.#add(limitCost, limitCost.amount);
-    return () => {
-      for (const limitCost of held.splice(0)) this.#add(limitCost, -limitCost.amount);
-    };
+  /** Reads how full the budgets among `limitCosts` are. Returns nothing if there are none. */
+  read(
+    limitChecker: LimitChecker,
+    limitCosts: readonly LimitCost[],
+    violations: readonly Violation[],
+    nowMs: number,
+  ): BudgetUse[] | undefined {
+    if (!limitCosts.some(isBudget)) return undefined;
+    return limitCosts.filter(isBudget).flatMap((limitCost) => {
+      const { name, meter, rate, shadow } = limitCost.limit;
+      // A shadow limit is not charged for what does not fit, so it may never be full, and never refuses.
+      const refusals = shadow ? limitChecker.wouldRefuse([limitCost], nowMs) : violations;
+      const windowEndMs = nextWindowMs(rate.period, nowMs);
+      const reserved = this.#reserved.get(limitKey(limitCost.limit)) ?? 0;
+      return limitChecker.read([limitCost], nowMs).map(({ remaining }) => ({
+        name,
+        meter,
+        amount: rate.capacity,
+        used: Math.max(0, rate.capacity - remaining - reserved),
+        hasRefused: refusals.some((it) => it.name === name && it.waitMs < Infinity),
+        windowEndMs,
+        endsInMs: windowEndMs - nowMs,
+      }));
+    });
   }
 
-  #add(limitCost: LimitCost, amount: number): void {
-    const total = this.of(limitCost) + amount;
-    if (total > 0) this.#amounts.set(limitKey(limitCost.limit), total);
-    else this.#amounts.delete(limitKey(limitCost.limit));
+  #add(key: string, amount: number): void {
+    const total = (this.#reserved.get(key) ?? 0) + amount;
+    if (total > 0) this.#reserved.set(key, total);
+    else this.#reserved.delete(key);
   }
-}
-
-export function readBudgets(
-  limitChecker: LimitChecker,
-  reservations: Reservations,
-  budgets: readonly LimitCost<RateLimit>[],
-  violations: readonly Violation[],
-  nowMs: number,
-): BudgetUse[] {
-  return budgets.flatMap((limitCost) => {
-    const { name, meter, rate, shadow } = limitCost.limit;
-    // A shadow limit is not charged for what does not fit, so it may never be full, and never refuses.
-    const refusals = shadow ? limitChecker.wouldRefuse([limitCost], nowMs) : violations;
-    const windowEndMs = nextWindowMs(rate.period, nowMs);
-    return limitChecker.read([limitCost], nowMs).map(({ remaining }) => ({
-      name,
-      meter,
-      amount: rate.capacity,
-      used: Math.max(0, rate.capacity - remaining - reservations.of(limitCost)),
-      hasRefused: refusals.some((it) => it.name === name && it.waitMs < Infinity),
-      windowEndMs,
-      endsInMs: windowEndMs - nowMs,
-    }));
-  });
 }

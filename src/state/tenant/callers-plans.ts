@@ -5,7 +5,7 @@ import type { PlansRef } from "./rpc.ts";
 
 export const PLAN_VERSIONS_MAX = 4;
 
-/** By version, so all objects of an isolate can share them. */
+/** The plans that Workers have sent, by version. All objects of an isolate share them. */
 const received = new Map<string, PlanCatalog>();
 
 /**

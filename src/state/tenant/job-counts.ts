@@ -8,13 +8,8 @@ import {
 import type { JobCount } from "../jobs/job.ts";
 
 function jobCount(limit: Limit, key: string): JobCount {
-  return {
-    name: limit.name,
-    shadow: limit.shadow,
-    isPerUser: limit.isPerUser,
-    max: capacityOf(limit),
-    key,
-  };
+  const { name, shadow, isPerUser } = limit;
+  return { name, shadow, isPerUser, max: capacityOf(limit), key };
 }
 
 /**

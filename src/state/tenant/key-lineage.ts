@@ -1,6 +1,6 @@
 import type { AuditEntry } from "../storage/audit-log.ts";
 
-/** Of a longer line of revoked keys, a key remembers the nearest half of this many and the furthest. */
+/** The most revoked ancestors that a key remembers: half of them the nearest, and half the furthest. */
 export const ANCESTORS_MAX = 32;
 const KEY_ACTOR = "key:";
 
@@ -14,7 +14,7 @@ function keyIdsOf(actor: string): string[] {
   return actor.startsWith(KEY_ACTOR) ? [actor.slice(KEY_ACTOR.length)] : [];
 }
 
-/** All but the last of them are gone, so the last is the link to the rest of the line. */
+/** The ids of a key's known ancestors. All but the last are gone, so that one links to the rest. */
 function ancestorsOf({ ancestors, createdBy }: Descended): readonly string[] {
   return ancestors ?? keyIdsOf(createdBy);
 }

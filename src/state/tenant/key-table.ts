@@ -1,4 +1,4 @@
-import { records, type Database } from "../storage/database.ts";
+import { records, Table } from "../storage/database.ts";
 import { orphansOf } from "./key-lineage.ts";
 
 export const CREATE_KEYS = `
@@ -12,7 +12,7 @@ export const CREATE_KEYS = `
 export const KEYS_PER_TENANT_MAX = 1000;
 
 export interface KeyRecord {
-  /** Ids sort by age. */
+  /** The key's id. Ids sort by age. */
   readonly id: string;
   readonly name?: string;
   readonly user?: string;
@@ -26,42 +26,36 @@ export interface KeyRecord {
 }
 
 /** A tenant's API keys. Of the key itself, only a hash is kept. */
-export class KeyTable {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
-
+export class KeyTable extends Table {
   confirms(id: string, hash: string, nowMs: number): boolean {
     const query =
       "SELECT hash FROM keys WHERE id = ? AND (expires_at_ms IS NULL OR expires_at_ms > ?)";
-    return this.#database.value<string>(query, id, nowMs) === hash;
+    return this.database.value<string>(query, id, nowMs) === hash;
   }
 
   get(id: string): KeyRecord | undefined {
-    return records<KeyRecord>(this.#database, "SELECT record FROM keys WHERE id = ?", id)[0];
+    return records<KeyRecord>(this.database, "SELECT record FROM keys WHERE id = ?", id)[0];
   }
 
   list(limit: number, afterId = ""): KeyRecord[] {
     return records(
-      this.#database,
+      this.database,
       "SELECT record FROM keys WHERE id > ? ORDER BY id LIMIT ?",
       afterId,
       limit,
     );
   }
 
-  /** Expired keys stay listed until their room is needed. Returns whether there was room. */
+  /** Stores a key, and returns whether there was room. Expired keys stay until their room is needed. */
   add(key: KeyRecord, hash: string, nowMs: number): boolean {
     const isFull = (): boolean =>
-      (this.#database.value<number>("SELECT count(*) FROM keys") ?? 0) >= KEYS_PER_TENANT_MAX;
+      (this.database.value<number>("SELECT count(*) FROM keys") ?? 0) >= KEYS_PER_TENANT_MAX;
     if (isFull()) {
       const query = "SELECT id FROM keys WHERE expires_at_ms <= ?";
-      this.remove(this.#database.rows<{ id: string }>(query, nowMs).map(({ id }) => id));
+      this.remove(this.database.rows<{ id: string }>(query, nowMs).map(({ id }) => id));
     }
     if (isFull()) return false;
-    this.#database.write(
+    this.database.write(
       "INSERT INTO keys VALUES (?, ?, ?, ?)",
       key.id,
       hash,
@@ -72,7 +66,7 @@ export class KeyTable {
   }
 
   update(key: KeyRecord): void {
-    this.#database.write(
+    this.database.write(
       "UPDATE keys SET expires_at_ms = ?, record = ? WHERE id = ?",
       key.expiresAtMs,
       JSON.stringify(key),
@@ -83,6 +77,6 @@ export class KeyTable {
   remove(ids: readonly string[]): void {
     if (ids.length === 0) return;
     for (const orphan of orphansOf(ids, this.list(KEYS_PER_TENANT_MAX))) this.update(orphan);
-    for (const id of ids) this.#database.erase("DELETE FROM keys WHERE id = ?", id);
+    for (const id of ids) this.database.erase("DELETE FROM keys WHERE id = ?", id);
   }
 }

@@ -11,7 +11,7 @@ import type { Plan, PlanLimit } from "../../policy/plans.ts";
 import type { LimitState, Preview } from "./admin-rpc.ts";
 import { splitSubmission } from "./job-counts.ts";
 
-/** With `siblings`, which are other partitions of the same limit, it is that of the one with the least left. */
+/** Reads one limit. With `siblings`, its other partitions, it reads the one with the least left. */
 function stateOf(
   limitChecker: LimitChecker,
   limitCost: LimitCost<PlanLimit>,
@@ -34,14 +34,14 @@ function stateOf(
   }));
 }
 
-/** Every limit of a plan, as it stands for one caller. */
+/** Reads each of `limits` as it stands for one caller. */
 export function readLimitStates(
   limitChecker: LimitChecker,
-  plan: Plan,
+  limits: readonly PlanLimit[],
   subject: Subject,
   nowMs: number,
 ): LimitState[] {
-  return plan.limits.flatMap((limit) => {
+  return limits.flatMap((limit) => {
     const limitCostOf = (call: Call): LimitCost<PlanLimit> => ({
       limit,
       partition: partitionOf(limit, subject, call),
@@ -53,7 +53,7 @@ export function readLimitStates(
   });
 }
 
-/** The limits that a request would meet, and what the ledger would say to it now. */
+/** The limits that a request would meet, and whether they would refuse it now. */
 export function preview(
   limitChecker: LimitChecker,
   plan: Plan,

@@ -15,7 +15,7 @@ function watchForAnswer(inspector: Inspector, onAnswer: () => void): Inspector {
   };
 }
 
-/** `onAnswer` is called before a JSON-RPC response, or anything after one, is passed on. */
+/** Opens a relay on an upstream's body. `onAnswer` is called before a JSON-RPC response is passed on. */
 export function openRelay(
   body: ReadableStream<Uint8Array>,
   spec: RelaySpec,

@@ -11,7 +11,7 @@ export interface StreamFigures {
 }
 
 export interface StreamIdentity {
-  /** Its request's id. */
+  /** The id of the stream's request. */
   readonly id: string;
   readonly kind: StreamFormat | "websocket";
   readonly route: string;
@@ -33,7 +33,7 @@ export class OpenStreams {
   readonly #sequences = new Map<OpenStream, number>();
   #opened = 0;
 
-  /** Returns the way to take it off the list. */
+  /** Lists a stream, and returns the way to take it off the list. */
   add(stream: OpenStream): () => void {
     this.#sequences.set(stream, ++this.#opened);
     return () => this.#sequences.delete(stream);
@@ -43,21 +43,12 @@ export class OpenStreams {
     const wanted = [...this.#sequences].filter(([, sequence]) => sequence > afterSequence);
     return wanted.slice(0, limit).map(([stream, sequence]) => {
       const { id, kind, route, user, key, openedAtMs } = stream;
-      return {
-        id,
-        kind,
-        route,
-        user,
-        key,
-        openedAtMs,
-        sequence,
-        ageMs: nowMs - openedAtMs,
-        ...stream.figures(),
-      };
+      const identity = { id, kind, route, user, key, openedAtMs };
+      return { ...identity, sequence, ageMs: nowMs - openedAtMs, ...stream.figures() };
     });
   }
 
-  /** Returns those that it closed. */
+  /** Closes the streams that `isMeant` picks, and returns them. */
   close(
     reason: CloseReason,
     isMeant: (stream: StreamIdentity) => boolean = () => true,

@@ -14,7 +14,7 @@ export const DEBUG_MS = 15 * 60_000;
 export interface TenantPatch {
   readonly plan?: string | null;
   readonly limits: readonly { readonly name: string; readonly override: CustomLimit | null }[];
-  /** In tokens, requests or money, as the balance counts. */
+  /** What to add to each balance, in tokens, requests or money, as the balance counts. */
   readonly topUps: readonly { readonly name: string; readonly amount: number }[];
   readonly suspended?: boolean;
   readonly debug?: boolean;
@@ -63,7 +63,7 @@ function withTopUp(
   };
 }
 
-/** All of the patch, or none of it. `planUnder` gives the tenant's plan under some settings. */
+/** Applies all of a patch, or none of it. `planUnder` gives the tenant's plan under some settings. */
 export function applyPatch(
   before: Settings,
   patch: TenantPatch,

@@ -1,34 +1,29 @@
 import type { Subject } from "../../core/limits/descriptor.ts";
 import type { PlanCatalog } from "../../policy/plan-catalog.ts";
 import type { Plan } from "../../policy/plans.ts";
-import { records, type Database } from "../storage/database.ts";
+import { records, Table } from "../storage/database.ts";
 import { customize, NO_SETTINGS, type Settings } from "./settings.ts";
 
 export const CREATE_SETTINGS =
   "CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), record TEXT NOT NULL)";
 
-/** A tenant whose callers come with several plans must not cost a write at each turn. */
+/** The least time between two writes of `seenPlan`, for a tenant whose callers have several plans. */
 const SEEN_PLAN_INTERVAL_MS = 60_000;
 
 /** A tenant's stored settings, and the plans that follow from them. */
-export class SettingsStore {
-  readonly #database: Database;
+export class SettingsStore extends Table {
   #settings: Settings | undefined;
   #plans = new WeakMap<Plan, Plan>();
-  /** The next expiry of an override. */
+  /** When the cached plans lapse: at the next expiry of an override. */
   #plansUntilMs = -Infinity;
   #seenAtMs = -Infinity;
 
-  constructor(database: Database) {
-    this.#database = database;
-  }
-
   get settings(): Settings {
     return (this.#settings ??=
-      records<Settings>(this.#database, "SELECT record FROM settings")[0] ?? NO_SETTINGS);
+      records<Settings>(this.database, "SELECT record FROM settings")[0] ?? NO_SETTINGS);
   }
 
-  /** An assignment lapses while the policy lacks its plan. */
+  /** The plan that the operator has assigned, unless the policy now lacks it. */
   assignedPlan({ planNames }: PlanCatalog): string | undefined {
     const { assignedPlan } = this.settings;
     return assignedPlan !== undefined && planNames.includes(assignedPlan)
@@ -53,7 +48,7 @@ export class SettingsStore {
   }
 
   save(settings: Settings): void {
-    this.#database.write("INSERT OR REPLACE INTO settings VALUES (1, ?)", JSON.stringify(settings));
+    this.database.write("INSERT OR REPLACE INTO settings VALUES (1, ?)", JSON.stringify(settings));
     this.reload();
   }
 

@@ -2,12 +2,12 @@ import type { JsonRecord } from "../../lib/util/json.ts";
 import { compileLimit, type Plan, type PlanLimit } from "../../policy/plans.ts";
 import { limit as limitSchema } from "../../policy/schema/plans.ts";
 
-/** Of a tenant's own limits, and of the operator's overrides. */
+/** The most tenant-defined limits, and the most overrides by the operator, that a tenant may have. */
 export const CUSTOM_LIMITS_MAX = 32;
 
 export interface CustomLimit {
   readonly name: string;
-  /** As the policy would write it. `false` drops the plan's limit of that name. */
+  /** The limit as the policy would write it. `false` drops the plan's limit of that name. */
   readonly definition: JsonRecord | false;
   readonly expiresAtMs?: number;
 }
@@ -21,7 +21,7 @@ export interface Settings {
   readonly debugUntilMs?: number;
   readonly overrides: readonly CustomLimit[];
   readonly ownLimits: readonly CustomLimit[];
-  /** Added to the balance of each name, in its meter's units. */
+  /** What was added to the balance of each name, in its meter's units. */
   readonly topUps: readonly {
     readonly name: string;
     readonly meter: string;
@@ -49,17 +49,10 @@ export function compileCustom(
   source: "operator" | "own",
 ): PlanLimit[] {
   if (!definition) return [];
-  // An own limit has an account of its own, so nothing done to it can touch the plan's.
+  // A tenant-defined limit has counters of its own, so nothing done to it can touch the plan's.
   const account = source === "own" ? `own/${name}` : undefined;
-  return [
-    {
-      ...compileLimit(name, limitSchema.parse(definition)),
-      source,
-      account,
-      definition,
-      expiresAtMs,
-    },
-  ];
+  const limit = compileLimit(name, limitSchema.parse(definition));
+  return [{ ...limit, source, account, definition, expiresAtMs }];
 }
 
 function toppedUp(limit: PlanLimit, topUps: Settings["topUps"]): PlanLimit {
@@ -69,7 +62,7 @@ function toppedUp(limit: PlanLimit, topUps: Settings["topUps"]): PlanLimit {
   return { ...limit, source: "operator", rate: { ...limit.rate, amount, capacity: amount } };
 }
 
-/** The plan as it holds for one tenant: overrides replace its limits, and own limits stand beside them. */
+/** The plan as it holds for one tenant: overrides replace its limits, and tenant-defined ones join them. */
 export function customize(plan: Plan, settings: Settings, nowMs: number): Plan {
   const overrides = settings.overrides.filter((it) => isLive(it, nowMs));
   if (overrides.length + settings.ownLimits.length + settings.topUps.length === 0) return plan;

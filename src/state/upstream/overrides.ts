@@ -18,7 +18,7 @@ export interface UpstreamOverrides {
 
 export const NO_OVERRIDES: UpstreamOverrides = { isPaused: false, capacity: {} };
 
-/** What is absent stays as it is. Null goes back to the policy, for one member or for all. */
+/** A change to the overrides. What is absent stays, and null goes back to the policy. */
 export interface OverridesChange {
   readonly isPaused?: boolean;
   readonly capacity?: { [Member in keyof WrittenCapacity]?: WrittenCapacity[Member] | null } | null;
@@ -39,13 +39,13 @@ export function checkChange(policy: Capacity, { capacity }: OverridesChange): Is
 }
 
 export function applyChange(
-  steering: UpstreamOverrides,
+  overrides: UpstreamOverrides,
   change: OverridesChange,
 ): UpstreamOverrides {
-  const merged = change.capacity === null ? {} : { ...steering.capacity, ...change.capacity };
+  const merged = change.capacity === null ? {} : { ...overrides.capacity, ...change.capacity };
   const members = MEMBERS.map((name) => [name, merged[name]] as const);
   return {
-    isPaused: change.isPaused ?? steering.isPaused,
+    isPaused: change.isPaused ?? overrides.isPaused,
     capacity: Object.fromEntries(members.filter(([, value]) => (value ?? null) !== null)),
   };
 }
@@ -65,7 +65,7 @@ export function overriddenCapacity(policy: Capacity, written: WrittenCapacity): 
   return { ...policy, rates, slots };
 }
 
-/** The same capacity in the policy's notation. The operator's rates keep the operator's spelling. */
+/** Writes the capacity in force in the policy's notation. The operator's rates keep the operator's spelling. */
 export function writeCapacity(policy: Capacity, written: WrittenCapacity): WrittenCapacity {
   return {
     ...Object.fromEntries(policy.rates.map((limit) => [limit.meter, writeRate(limit)])),

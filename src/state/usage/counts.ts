@@ -9,19 +9,19 @@ export interface Counts {
   refusals: [name: string, count: number][];
   successes: number;
   tokens: number;
-  /** In nanos. */
+  /** The money spent, in nanos. */
   spend: number;
 }
 
 /** How one request, or one attempt of a job, ended. */
 export interface Ending {
-  /** False for a job's attempt, whose submission was the request. */
+  /** Whether it counts as a request. A job's attempt does not, as its submission did. */
   readonly isRequest: boolean;
-  /** A limit's name, else the refusal's code. */
+  /** What refused the request: a limit's name, else the refusal's code. */
   readonly refusedBy?: string;
   readonly isSuccess: boolean;
   readonly tokens?: number;
-  /** In nanos. */
+  /** The money spent, in nanos. */
   readonly spend?: number;
 }
 
@@ -42,7 +42,7 @@ export function countsOf({ isRequest, refusedBy, isSuccess, tokens, spend }: End
   };
 }
 
-/** Changes and returns `sum`, which shares nothing with `more` afterwards. */
+/** Adds `more` to `sum` in place, and returns `sum`. The two share nothing afterwards. */
 export function addCounts(sum: Counts, more: Counts): Counts {
   sum.requests += more.requests;
   sum.refused += more.refused;

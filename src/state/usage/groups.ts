@@ -5,14 +5,14 @@ export type Dimension = (typeof DIMENSIONS)[number];
 
 /** The names kept for one dimension in one period, besides `OTHER` and `UNNAMED`. */
 export const GROUPS_MAX = 50;
-/** The group of requests that have no model, say. */
+/** The group of requests that have no name in a dimension, such as no model. */
 export const UNNAMED = "";
 
 export type Group = readonly [name: string, counts: Counts];
 
 /** The requests that had the same route, model, tool, user and key. */
 export interface UsageLine {
-  /** In the order of `DIMENSIONS`. */
+  /** The name in each dimension, in the order of `DIMENSIONS`. */
   readonly names: readonly string[];
   readonly counts: Counts;
 }

@@ -1,4 +1,4 @@
-import type { Database } from "../storage/database.ts";
+import { Table } from "../storage/database.ts";
 import { sumCounts, type Counts } from "./counts.ts";
 import { DIMENSIONS, mergeGroups, UNNAMED, type Group, type UsageLine } from "./groups.ts";
 import {
@@ -11,7 +11,7 @@ import {
 } from "./intervals.ts";
 import type { UsageBatch, UsageQuery, UsageReading, UsageRow } from "./rpc.ts";
 
-/** Each holds JSON groups. `total` has one group, and comes first so that it can be read alone. */
+/** The columns that hold JSON groups. `total` has one group, and comes first to be read alone. */
 const COLUMNS = ["total", ...DIMENSIONS] as const;
 type Column = (typeof COLUMNS)[number];
 
@@ -40,7 +40,7 @@ const HISTORY_MS = INTERVALS.day.periodsKept * INTERVALS.day.lengthMs;
 
 interface Period {
   readonly startMs: number;
-  /** In the order of `COLUMNS`. */
+  /** The groups of each column, in the order of `COLUMNS`. */
   readonly columns: readonly (readonly Group[])[];
   readonly batchIds?: readonly string[];
 }
@@ -63,7 +63,7 @@ function columnsOf(lines: readonly UsageLine[]): Group[][] {
   ];
 }
 
-/** `stored` counts only if it is the same period. Otherwise it has had its time, and is replaced. */
+/** Adds usage to a stored period. If `stored` is an older period, it has expired, and is replaced. */
 function merge(stored: Period | undefined, { startMs, columns, batchIds = [] }: Period): Period {
   const earlier = stored?.startMs === startMs ? stored : undefined;
   return {
@@ -79,13 +79,7 @@ function merge(stored: Period | undefined, { startMs, columns, batchIds = [] }: 
  * three. Each interval has a ring of slots as long as its retention, so the table is bounded
  * without the cost of deleting.
  */
-export class UsageHistory {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
-
+export class UsageHistory extends Table {
   record({ id, lines }: UsageBatch, nowMs: number): void {
     const open = this.#load(OPEN_SLOT);
     // If the clock steps back, the open minute stays open.
@@ -130,12 +124,12 @@ export class UsageHistory {
   }
 
   get isEmpty(): boolean {
-    return this.#database.value("SELECT 1 FROM usage LIMIT 1") === undefined;
+    return this.database.value("SELECT 1 FROM usage LIMIT 1") === undefined;
   }
 
   /** When the last of the history expires. Nothing if there is none. */
   keptUntilMs(): number | undefined {
-    const lastMs = this.#database.value<number>(
+    const lastMs = this.database.value<number>(
       "SELECT max(start_ms) FROM usage WHERE slot = ? OR slot >= ?",
       OPEN_SLOT,
       FIRST_SLOTS.day,
@@ -145,7 +139,7 @@ export class UsageHistory {
 
   /** Deletes the history once all of it has expired. */
   sweep(nowMs: number): void {
-    if ((this.keptUntilMs() ?? Infinity) <= nowMs) this.#database.erase("DELETE FROM usage");
+    if ((this.keptUntilMs() ?? Infinity) <= nowMs) this.database.erase("DELETE FROM usage");
   }
 
   #fold(minute: Period): void {
@@ -156,10 +150,10 @@ export class UsageHistory {
     }
   }
 
-  /** By the start of each period that had traffic, oldest first. */
+  /** Reads each period that had traffic, by its start, oldest first. */
   #totals(interval: IntervalName, { fromMs, toMs }: Span): Map<number, Counts> {
     const firstSlot = FIRST_SLOTS[interval];
-    const rows = this.#database.rows<{ start_ms: number; total: string }>(
+    const rows = this.database.rows<{ start_ms: number; total: string }>(
       `SELECT start_ms, total FROM usage
        WHERE (slot = ? OR slot BETWEEN ? AND ?) AND start_ms >= ? AND start_ms < ? ORDER BY start_ms`,
       OPEN_SLOT,
@@ -179,7 +173,7 @@ export class UsageHistory {
   }
 
   #groups(interval: IntervalName, startMs: number, column: Column): Group[] {
-    const rows = this.#database.rows<{ json: string }>(
+    const rows = this.database.rows<{ json: string }>(
       `SELECT ${sqlName(column)} AS json FROM usage WHERE slot IN (?, ?) AND start_ms >= ? AND start_ms < ?`,
       OPEN_SLOT,
       slotOf(interval, startMs),
@@ -190,7 +184,7 @@ export class UsageHistory {
   }
 
   #load(slot: number): Period | undefined {
-    const [row] = this.#database.rows<
+    const [row] = this.database.rows<
       Record<string, string> & { start_ms: number; batch_ids: string }
     >("SELECT * FROM usage WHERE slot = ?", slot);
     if (!row) return undefined;
@@ -203,7 +197,7 @@ export class UsageHistory {
 
   #save(slot: number, { startMs, batchIds = [], columns }: Period): void {
     const texts = [batchIds, ...columns].map((value) => JSON.stringify(value));
-    this.#database.write(
+    this.database.write(
       "INSERT OR REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
       slot,
       startMs,

@@ -3,7 +3,7 @@ export type IntervalName = (typeof INTERVAL_NAMES)[number];
 
 interface Interval {
   readonly lengthMs: number;
-  /** The retention, the present period included. */
+  /** How many periods are kept, the present one included. */
   readonly periodsKept: number;
   /** How far a query without `from` looks back. */
   readonly periodsShown: number;
@@ -15,13 +15,13 @@ export const INTERVALS: Readonly<Record<IntervalName, Interval>> = {
   day: { lengthMs: 86_400_000, periodsKept: 400, periodsShown: 30 },
 };
 
-/** `fromMs` is in it, and `toMs` is not. */
+/** A span of time, which includes `fromMs` and excludes `toMs`. */
 export interface Span {
   readonly fromMs: number;
   readonly toMs: number;
 }
 
-/** Periods follow the UTC calendar. */
+/** The start of the period that holds a time, by the UTC calendar. */
 export function periodStartMs(interval: IntervalName, atMs: number): number {
   const { lengthMs } = INTERVALS[interval];
   return Math.floor(atMs / lengthMs) * lengthMs;

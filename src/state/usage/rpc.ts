@@ -3,12 +3,12 @@ import type { Dimension, UsageLine } from "./groups.ts";
 import type { IntervalName, Span } from "./intervals.ts";
 
 export interface UsageBatch {
-  /** A batch that is sent twice counts once. */
+  /** The batch's id, by which one that is sent twice counts once. */
   readonly id: string;
   readonly lines: readonly UsageLine[];
 }
 
-/** Rows are in the order of their periods, and then of their groups. */
+/** A place among usage rows, which are in the order of their periods, and then of their groups. */
 export interface UsagePosition {
   readonly startMs: number;
   readonly group: string;
@@ -26,7 +26,7 @@ export interface UsageRow extends UsagePosition {
 }
 
 export interface UsageReading extends Span {
-  /** Of the whole span, whatever the page. */
+  /** The total of the whole span, whatever the page. */
   readonly totals: Counts;
   readonly rows: readonly UsageRow[];
 }

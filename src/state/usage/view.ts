@@ -61,7 +61,7 @@ export function viewRow({ startMs, group, counts }: UsageRow): z.infer<typeof ro
   };
 }
 
-/** The columns depend on `groupBy` alone, so that pages can be joined. */
+/** Formats usage as CSV. The columns depend on `groupBy` alone, so that pages can be joined. */
 export function rowsAsCsv(rows: readonly UsageRow[], groupBy: Dimension | undefined): string {
   const header = ["time", ...(groupBy ? [groupBy] : []), ...CSV_FIGURES, "refusals"];
   const lines = rows.map(viewRow).map((row) => [

@@ -1,4 +1,4 @@
-import type { Database } from "../../storage/database.ts";
+import { Table } from "../../storage/database.ts";
 import { CHUNK_BYTES, chunkCount } from "../job.ts";
 
 export const CREATE_CHUNKS = `
@@ -13,15 +13,9 @@ export const CREATE_CHUNKS = `
 export type Part = "head" | "body" | "result";
 
 /** The bytes of requests and results, by the job's sequence number. */
-export class ChunkTable {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
-
+export class ChunkTable extends Table {
   put(job: number, part: Part, position: number, bytes: Uint8Array): void {
-    this.#database.write(
+    this.database.write(
       "INSERT OR REPLACE INTO chunks VALUES (?, ?, ?, ?)",
       job,
       part,
@@ -31,24 +25,18 @@ export class ChunkTable {
   }
 
   putAll(job: number, part: Part, bytes: Uint8Array): void {
-    for (let position = 0; position < chunkCount(bytes.length); position++) {
-      this.put(
-        job,
-        part,
-        position,
-        bytes.subarray(position * CHUNK_BYTES, (position + 1) * CHUNK_BYTES),
-      );
-    }
+    for (let at = 0; at < chunkCount(bytes.length); at++)
+      this.put(job, part, at, bytes.subarray(at * CHUNK_BYTES, (at + 1) * CHUNK_BYTES));
   }
 
   get(job: number, part: Part, position: number): Uint8Array | undefined {
     const query = "SELECT bytes FROM chunks WHERE job = ? AND part = ? AND position = ?";
-    const bytes = this.#database.value<ArrayBuffer>(query, job, part, position);
+    const bytes = this.database.value<ArrayBuffer>(query, job, part, position);
     return bytes && new Uint8Array(bytes);
   }
 
   remove(job: number, ...parts: Part[]): void {
     for (const part of parts)
-      this.#database.erase("DELETE FROM chunks WHERE job = ? AND part = ?", job, part);
+      this.database.erase("DELETE FROM chunks WHERE job = ? AND part = ?", job, part);
   }
 }

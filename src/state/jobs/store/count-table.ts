@@ -1,4 +1,4 @@
-import type { Database } from "../../storage/database.ts";
+import { Table } from "../../storage/database.ts";
 
 export const CREATE_COUNTS = `
   CREATE TABLE counts (
@@ -8,31 +8,25 @@ export const CREATE_COUNTS = `
     PRIMARY KEY (kind, key)
   ) WITHOUT ROWID`;
 
-/** Unfinished jobs by `limit` partition; `pending` and `running` jobs and `queues` by lane; stored `bytes`. */
+/** What is counted: jobs by `limit` partition; `pending`, `running` and `queues` by upstream; `bytes`. */
 export type CountKind = "limit" | "pending" | "running" | "queues" | "bytes";
 
 /** Running totals, as counting the rows each time would cost more with every job. */
-export class CountTable {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
-
+export class CountTable extends Table {
   get(kind: CountKind, key = ""): number {
     return (
-      this.#database.value("SELECT count FROM counts WHERE kind = ? AND key = ?", kind, key) ?? 0
+      this.database.value("SELECT count FROM counts WHERE kind = ? AND key = ?", kind, key) ?? 0
     );
   }
 
   keys(kind: CountKind): string[] {
-    return this.#database
+    return this.database
       .rows<{ key: string }>("SELECT key FROM counts WHERE kind = ?", kind)
       .map(({ key }) => key);
   }
 
-  unfinished(): [lane: string, status: string, count: number][] {
-    return this.#database
+  unfinished(): [upstream: string, status: string, count: number][] {
+    return this.database
       .rows<{ kind: string; key: string; count: number }>(
         "SELECT * FROM counts WHERE kind IN ('pending', 'running')",
       )
@@ -44,7 +38,7 @@ export class CountTable {
     const count = this.get(kind, key) + change;
     if (count < 0) throw new Error(`The count of ${kind} jobs fell below zero`);
     if (count === 0)
-      this.#database.erase("DELETE FROM counts WHERE kind = ? AND key = ?", kind, key);
-    else this.#database.write("INSERT OR REPLACE INTO counts VALUES (?, ?, ?)", kind, key, count);
+      this.database.erase("DELETE FROM counts WHERE kind = ? AND key = ?", kind, key);
+    else this.database.write("INSERT OR REPLACE INTO counts VALUES (?, ?, ?)", kind, key, count);
   }
 }

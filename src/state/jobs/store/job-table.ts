@@ -1,4 +1,4 @@
-import { records, type Database, type SqlValue } from "../../storage/database.ts";
+import { records, Table, type SqlValue } from "../../storage/database.ts";
 import type { Job, JobStatus } from "../job.ts";
 
 export const CREATE_JOBS = `
@@ -23,37 +23,31 @@ export const CREATE_JOBS = `
   CREATE INDEX jobs_to_supersede ON jobs (supersede_key) WHERE supersede_key IS NOT NULL AND status IN ('pending', 'running')`;
 
 export interface JobFilter {
-  /** Empty for the jobs that no verified user made. Absent for everyone's. */
+  /** The user whose jobs to list. Empty for those that no verified user made. Absent for everyone's. */
   readonly owner?: string;
-  /** Leaves out the jobs that any other API key made. */
+  /** The id of an API key. Jobs that any other key made are left out. */
   readonly key?: string;
   readonly status?: JobStatus;
   readonly route?: string;
-  /** A sequence number. */
+  /** The sequence number below which to list. */
   readonly before?: number;
   readonly limit: number;
 }
 
-/** An ordered queue goes by age alone, and so waits for a job that is backing off. */
+/** A job's rank in its queue. An ordered queue goes by age alone, so it waits for one that backs off. */
 const rankOf = (job: Job): number => (job.isOrdered ? 0 : job.dueAtMs);
 
 /** The job records. All that dispatch asks goes by an index, so its cost does not grow with the backlog. */
-export class JobTable {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
-
+export class JobTable extends Table {
   nextSequence(): number {
     return (
-      (this.#database.value<number>("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'") ?? 0) + 1
+      (this.database.value<number>("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'") ?? 0) + 1
     );
   }
 
   insert(job: Job): void {
     const { sequence, id, owner = "", route, queue, idempotencyKey, supersedeKey } = job;
-    this.#database.write(
+    this.database.write(
       "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
       sequence,
       id,
@@ -70,7 +64,7 @@ export class JobTable {
   }
 
   update(job: Job): void {
-    this.#database.write(
+    this.database.write(
       "UPDATE jobs SET status = ?, rank = ?, check_at_ms = ?, record = ? WHERE sequence = ?",
       job.status,
       rankOf(job),
@@ -81,7 +75,7 @@ export class JobTable {
   }
 
   remove({ sequence }: Job): void {
-    this.#database.erase("DELETE FROM jobs WHERE sequence = ?", sequence);
+    this.database.erase("DELETE FROM jobs WHERE sequence = ?", sequence);
   }
 
   byId(id: string): Job | undefined {
@@ -99,7 +93,7 @@ export class JobTable {
   headOf(queue: string): Job | undefined {
     const query = `SELECT record FROM jobs INDEXED BY jobs_in_queue
       WHERE queue = ? AND status = 'pending' ORDER BY rank, sequence LIMIT 1`;
-    return records<Job>(this.#database, query, queue)[0];
+    return records<Job>(this.database, query, queue)[0];
   }
 
   oldestPending(): Job | undefined {
@@ -110,12 +104,12 @@ export class JobTable {
     return this.#select("check_at_ms <= ? ORDER BY check_at_ms LIMIT ?", nowMs, limit);
   }
 
-  /** Absent if there is no job at all. */
+  /** When time next changes a job. Absent if there is no job at all. */
   nextCheckMs(): number | undefined {
-    return this.#database.value("SELECT min(check_at_ms) FROM jobs");
+    return this.database.value("SELECT min(check_at_ms) FROM jobs");
   }
 
-  /** Newest first. */
+  /** Lists the jobs that match, newest first. */
   list({ owner, key, status, route, before = Number.MAX_SAFE_INTEGER, limit }: JobFilter): Job[] {
     const given = Object.entries({
       "owner = ?": owner,
@@ -134,6 +128,6 @@ export class JobTable {
   }
 
   #select(condition: string, ...values: SqlValue[]): Job[] {
-    return records<Job>(this.#database, `SELECT record FROM jobs WHERE ${condition}`, ...values);
+    return records<Job>(this.database, `SELECT record FROM jobs WHERE ${condition}`, ...values);
   }
 }

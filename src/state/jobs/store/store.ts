@@ -13,7 +13,7 @@ export const CREATE_JOB_STORE = [CREATE_JOBS, CREATE_CHUNKS, CREATE_COUNTS, CREA
 /** What a record and its indexes count as, so that empty jobs fill the storage too. */
 export const RECORD_BYTES = 2 * KIB;
 
-/** A dead job may be retried, and so keeps its request. */
+/** Whether a job's request stays stored. A dead job's does, as it may be retried. */
 const keepsRequest = (job: Job): boolean => !isFinished(job) || job.status === "dead";
 
 function bytesOf(job: Job | undefined): number {
@@ -35,7 +35,7 @@ export class JobStore {
     this.queues = new QueueTable(database);
   }
 
-  /** Without `before`, the job is new; without `after`, it is deleted. `notBeforeMs` holds its queue back. */
+  /** Stores a change: a new job without `before`, a deletion without `after`. `notBeforeMs` holds its queue. */
   replace(before: Job | undefined, after: Job | undefined, notBeforeMs = 0): void {
     const job = after ?? before;
     if (!job) return;
@@ -76,13 +76,7 @@ export class JobStore {
     const head = this.jobs.headOf(key);
     const notBeforeMs = Math.max(known?.notBeforeMs ?? 0, holdUntilMs);
     const isBlocked = !head || (head.isOrdered && running > 0);
-    this.queues.put({
-      key,
-      lane,
-      pending,
-      running,
-      notBeforeMs,
-      dueAtMs: isBlocked ? null : Math.max(head.dueAtMs, notBeforeMs),
-    });
+    const dueAtMs = isBlocked ? null : Math.max(head.dueAtMs, notBeforeMs);
+    this.queues.put({ key, lane, pending, running, notBeforeMs, dueAtMs });
   }
 }

@@ -1,14 +1,14 @@
-import { setBounded } from "../src/lib/util/bounded-map.ts";
-import type { Schema } from "./schema.ts";
+import { setBounded } from "../../lib/util/bounded-map.ts";
+import type { Store } from "./database.ts";
 
-/** Up to here, counting the rows at each wake costs less than a row written for each newcomer. */
+/** The most rows that are counted at each wake. Beyond it, storing the count costs less. */
 export const COUNTED_ROWS_MAX = 256;
 const CACHED_LIMITS_MAX = 256;
 
 interface Entry {
   /** How often the limit was reset while it had too many rows to delete at once. */
   readonly generation: number;
-  /** In storage, only a count above `COUNTED_ROWS_MAX` is kept. */
+  /** The limit's stored partitions. Only a count above `COUNTED_ROWS_MAX` is kept in storage. */
   count?: number;
 }
 
@@ -19,13 +19,11 @@ export const limitOf = (rowKey: string): string => rowKey.replace(/ \d+$/, "");
 
 /** How many partitions each limit has stored, and under which `limit_key`. */
 export class PartitionCounts {
-  readonly #kv: SyncKvStorage;
-  readonly #schema: Schema;
+  readonly #store: Store;
   readonly #cached = new Map<string, Entry>();
 
-  constructor(kv: SyncKvStorage, schema: Schema) {
-    this.#kv = kv;
-    this.#schema = schema;
+  constructor(store: Store) {
+    this.#store = store;
   }
 
   rowKey(limit: string): string {
@@ -35,29 +33,28 @@ export class PartitionCounts {
 
   count(limit: string): number {
     const query = "SELECT count(*) FROM accounts WHERE limit_key = ? AND partition_key > ''";
-    return (this.#entry(limit).count ??=
-      this.#schema.value<number>(query, this.rowKey(limit)) ?? 0);
+    return (this.#entry(limit).count ??= this.#store.value<number>(query, this.rowKey(limit)) ?? 0);
   }
 
-  /** Call it before the rows change. */
+  /** Changes a limit's count of partitions. Call it before the rows change. */
   add(limit: string, change: number): void {
     const before = this.count(limit);
     const entry = this.#entry(limit);
     entry.count = before + change;
     const { generation, count } = entry;
-    if (count > COUNTED_ROWS_MAX) this.#schema.put(storageKey(limit), entry);
+    if (count > COUNTED_ROWS_MAX) this.#store.put(storageKey(limit), entry);
     else if (before <= COUNTED_ROWS_MAX) return;
-    else if (generation > 0) this.#schema.put(storageKey(limit), { generation });
-    else this.#kv.delete(storageKey(limit));
+    else if (generation > 0) this.#store.put(storageKey(limit), { generation });
+    else this.#store.delete(storageKey(limit));
   }
 
   /** Leaves the limit's rows to the sweep, and starts it with none. */
   startGeneration(limit: string): void {
-    this.#schema.put(storageKey(limit), { generation: this.#entry(limit).generation + 1 });
+    this.#store.put(storageKey(limit), { generation: this.#entry(limit).generation + 1 });
     this.#cached.delete(limit);
   }
 
-  /** For when the storage may be deleted. */
+  /** Drops the cached counts, for when the storage may be deleted. */
   reload(): void {
     this.#cached.clear();
   }
@@ -65,7 +62,7 @@ export class PartitionCounts {
   #entry(limit: string): Entry {
     let entry = this.#cached.get(limit);
     if (!entry) {
-      entry = this.#kv.get<Entry>(storageKey(limit)) ?? { generation: 0 };
+      entry = this.#store.get<Entry>(storageKey(limit)) ?? { generation: 0 };
       setBounded(this.#cached, limit, entry, CACHED_LIMITS_MAX);
     }
     return entry;

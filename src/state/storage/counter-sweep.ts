@@ -1,10 +1,10 @@
-import type { Schema } from "./schema.ts";
+import type { Store } from "./database.ts";
 
-/** An alarm costs a request and a row, so sweeps are neither too eager nor put off for weeks. */
+/** The soonest that a sweep follows a write, as an alarm costs a request and a row. */
 const SWEEP_DELAY_MS_MIN = 10_000;
 const SWEEP_DELAY_MS_MAX = 24 * 3_600_000;
 const BATCH_GAP_MS = 200;
-/** A million rows are read every three hours at most. */
+/** The rest after a pass, for each row that it read: three hours for a million rows. */
 const REST_MS_PER_ROW = 10;
 const STATE_KEY = "sweep";
 
@@ -15,11 +15,11 @@ export interface Batch {
   readonly rows: number;
   /** When the last of the spend that ever returns will have returned. Null if there is none. */
   readonly fullAtMs: number | null;
-  /** Absent at the table's end. */
+  /** Where the next batch begins. Absent at the table's end. */
   readonly next?: Cursor;
 }
 
-/** A table that fits in one batch stores none of this. */
+/** A sweep's stored progress. A table that fits in one batch stores none. */
 interface State {
   /** The batches so far, of a pass that is under way. */
   readonly pass?: Batch;
@@ -31,16 +31,14 @@ function latest(...timesMs: (number | null | undefined)[]): number | null {
   return finite.length > 0 ? Math.max(...finite) : null;
 }
 
-/** Walks through the accounts, a batch for each alarm, and says when that alarm is due. */
+/** Walks through the stored counters, a batch for each alarm, and says when that alarm is due. */
 export class CounterSweep {
-  readonly #kv: SyncKvStorage;
-  readonly #schema: Schema;
-  /** Of the rows written since the last batch, which the pass may have gone by. */
+  readonly #store: Store;
+  /** When the rows written since the last batch are full. The pass may have gone by them. */
   #writtenFullAtMs = -Infinity;
 
-  constructor(kv: SyncKvStorage, schema: Schema) {
-    this.#kv = kv;
-    this.#schema = schema;
+  constructor(store: Store) {
+    this.#store = store;
   }
 
   noteWritten(fullAtMs: number): void {
@@ -64,19 +62,15 @@ export class CounterSweep {
     this.#writtenFullAtMs = -Infinity;
 
     if (batch.next) {
-      this.#store({ pass: { rows, fullAtMs, next: batch.next } });
+      this.#store.put(STATE_KEY, { pass: { rows, fullAtMs, next: batch.next } });
       return nowMs + BATCH_GAP_MS;
     }
-    if (pass) this.#store({ restsUntilMs: nowMs + rows * REST_MS_PER_ROW });
-    else if (restsUntilMs !== undefined) this.#kv.delete(STATE_KEY);
+    if (pass) this.#store.put(STATE_KEY, { restsUntilMs: nowMs + rows * REST_MS_PER_ROW });
+    else if (restsUntilMs !== undefined) this.#store.delete(STATE_KEY);
     return fullAtMs === null ? undefined : this.dueAtMs(fullAtMs, nowMs);
   }
 
   get #state(): State {
-    return this.#kv.get<State>(STATE_KEY) ?? {};
-  }
-
-  #store(state: State): void {
-    this.#schema.put(STATE_KEY, state);
+    return this.#store.get<State>(STATE_KEY) ?? {};
   }
 }

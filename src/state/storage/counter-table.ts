@@ -1,14 +1,13 @@
-import type { CounterStore } from "../src/core/limits/counter-cache.ts";
-import { WHOLE } from "../src/core/limits/limit.ts";
-import type { CounterRecord } from "../src/core/limits/stored-counter.ts";
-import { setBounded } from "../src/lib/util/bounded-map.ts";
-import { records } from "../src/state/storage/database.ts";
+import type { CounterStore } from "../../core/limits/counter-cache.ts";
+import { WHOLE } from "../../core/limits/limit.ts";
+import type { CounterRecord } from "../../core/limits/stored-counter.ts";
+import { setBounded } from "../../lib/util/bounded-map.ts";
+import { records, type Store } from "./database.ts";
 import { CounterSweep, type Batch, type Cursor } from "./counter-sweep.ts";
 import { COUNTED_ROWS_MAX, limitOf, PartitionCounts } from "./partition-counts.ts";
-import type { Schema } from "./schema.ts";
 
 // No index on full_at_ms: it would double the rows that each charge writes. Sweeps walk the key.
-export const CREATE_ACCOUNTS = `
+export const CREATE_COUNTERS = `
   CREATE TABLE accounts (
     limit_key TEXT NOT NULL,
     partition_key TEXT NOT NULL,
@@ -32,8 +31,7 @@ export class CounterTable implements CounterStore {
   readonly sweep: CounterSweep;
   /** When the sweep is to go on, as of its last batch. */
   nextSweepAtMs: number | undefined;
-  readonly #sql: SqlStorage;
-  readonly #schema: Schema;
+  readonly #store: Store;
   readonly #counts: PartitionCounts;
   readonly #onPut: (partition: string, fullAtMs: number) => void;
   /** How far the search for room has come in each full limit. */
@@ -41,32 +39,27 @@ export class CounterTable implements CounterStore {
   #bytes: number | undefined;
   #puts = 0;
 
-  constructor(
-    { kv, sql }: DurableObjectStorage,
-    schema: Schema,
-    onPut: (partition: string, fullAtMs: number) => void,
-  ) {
-    this.sweep = new CounterSweep(kv, schema);
-    this.#sql = sql;
-    this.#schema = schema;
-    this.#counts = new PartitionCounts(kv, schema);
+  constructor(store: Store, onPut: (partition: string, fullAtMs: number) => void) {
+    this.sweep = new CounterSweep(store);
+    this.#store = store;
+    this.#counts = new PartitionCounts(store);
     this.#onPut = onPut;
   }
 
   /** The size of all of the object's storage, as of a few writes ago. */
   get bytes(): number {
-    return (this.#bytes ??= this.#sql.databaseSize);
+    return (this.#bytes ??= this.#store.bytes);
   }
 
   get(limit: string, partition: string): CounterRecord | undefined {
     const query = "SELECT record FROM accounts WHERE limit_key = ? AND partition_key = ?";
-    return records<CounterRecord>(this.#schema, query, this.#counts.rowKey(limit), partition)[0];
+    return records<CounterRecord>(this.#store, query, this.#counts.rowKey(limit), partition)[0];
   }
 
   put(limit: string, partition: string, record: CounterRecord, fullAtMs: number): void {
     const rowKey = this.#counts.rowKey(limit);
     if (partition !== WHOLE && !this.#has(rowKey, partition)) this.#counts.add(limit, 1);
-    this.#schema.write(
+    this.#store.write(
       `INSERT INTO accounts VALUES (?, ?, ?, ?)
        ON CONFLICT DO UPDATE SET record = excluded.record, full_at_ms = excluded.full_at_ms`,
       rowKey,
@@ -101,15 +94,15 @@ export class CounterTable implements CounterStore {
       this.sweep.noteWritten(0);
     } else {
       this.#counts.add(limit, -count);
-      this.#schema.erase("DELETE FROM accounts WHERE limit_key = ?", this.#counts.rowKey(limit));
+      this.#store.erase("DELETE FROM accounts WHERE limit_key = ?", this.#counts.rowKey(limit));
     }
   }
 
   isEmpty(): boolean {
-    return this.#schema.value("SELECT 1 FROM accounts LIMIT 1") === undefined;
+    return this.#store.value("SELECT 1 FROM accounts LIMIT 1") === undefined;
   }
 
-  /** For when the storage may be deleted. */
+  /** Drops what is cached, for when the storage may be deleted. */
   reload(): void {
     this.#counts.reload();
     this.#bytes = undefined;
@@ -117,18 +110,18 @@ export class CounterTable implements CounterStore {
 
   #has(rowKey: string, partition: string): boolean {
     const query = "SELECT 1 FROM accounts WHERE limit_key = ? AND partition_key = ?";
-    return this.#schema.value(query, rowKey, partition) !== undefined;
+    return this.#store.value(query, rowKey, partition) !== undefined;
   }
 
   #sweepAfter(cursor: Cursor, nowMs: number): Batch {
-    const rows = this.#schema.rows<Row>(
+    const rows = this.#store.rows<Row>(
       `SELECT limit_key, partition_key, full_at_ms FROM accounts
        WHERE (limit_key, partition_key) > (?, ?) ORDER BY limit_key, partition_key LIMIT ?`,
       ...cursor,
       SWEPT_ROWS_MAX,
     );
-    const keptFullAtMs = [...Map.groupBy(rows, (row) => row.limit_key)]
-      .flatMap(([rowKey, run]) => this.#sweepRun(rowKey, run, nowMs))
+    const keptFullAtMs = [...new Set(rows.map((row) => row.limit_key))]
+      .flatMap((rowKey) => this.#sweepRun(rowKey, rows, nowMs))
       .flatMap((row) => row.full_at_ms ?? []);
     this.#bytes = undefined;
     const last = rows[SWEPT_ROWS_MAX - 1];
@@ -139,20 +132,21 @@ export class CounterTable implements CounterStore {
     };
   }
 
-  /** Of neighbouring rows of one limit, deletes those that are full or were reset. Returns the others. */
-  #sweepRun(rowKey: string, run: readonly Row[], nowMs: number): Row[] {
+  /** Deletes one limit's rows in a batch if they are full or were reset. Returns its other rows. */
+  #sweepRun(rowKey: string, batch: readonly Row[], nowMs: number): Row[] {
+    const run = batch.filter((row) => row.limit_key === rowKey);
     const erase = "DELETE FROM accounts WHERE limit_key = ? AND partition_key BETWEEN ? AND ?";
     const range = [rowKey, run[0]?.partition_key, run.at(-1)?.partition_key];
     const limit = limitOf(rowKey);
     if (rowKey !== this.#counts.rowKey(limit)) {
-      this.#schema.erase(erase, ...range);
+      this.#store.erase(erase, ...range);
       return [];
     }
     const isFull = (row: Row): boolean => (row.full_at_ms ?? Infinity) <= nowMs;
     const full = run.filter(isFull);
     const partitions = full.filter((row) => row.partition_key !== WHOLE).length;
     if (partitions > 0) this.#counts.add(limit, -partitions);
-    if (full.length > 0) this.#schema.erase(`${erase} AND full_at_ms <= ?`, ...range, nowMs);
+    if (full.length > 0) this.#store.erase(`${erase} AND full_at_ms <= ?`, ...range, nowMs);
     return run.filter((row) => !isFull(row));
   }
 }

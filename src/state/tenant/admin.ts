@@ -1,0 +1,263 @@
+import { shown } from "../../core/cost/money.ts";
+import type { Descriptor, Subject } from "../../core/limits/descriptor.ts";
+import { limitKey } from "../../core/limits/limit.ts";
+import type { JsonRecord } from "../../lib/util/json.ts";
+import { tenantIdOf } from "../../lib/util/names.ts";
+import type { PlanCatalog } from "../../policy/plan-catalog.ts";
+import type { Plan } from "../../policy/plans.ts";
+import type { JobCount } from "../jobs/job.ts";
+import { AUDIT_ENTRIES_MAX, OPERATOR, type AuditEntry, type Change } from "../storage/audit-log.ts";
+import type { Platform } from "../storage/platform.ts";
+import type {
+  LimitState,
+  KeyRequest,
+  TenantOverview,
+  Preview,
+  TenantAdminRpc,
+} from "./admin-rpc.ts";
+import { keyChange, settingsChanges } from "./changes.ts";
+import { jobCountsFor } from "./job-counts.ts";
+import { descendantsOf } from "./key-lineage.ts";
+import { KEYS_PER_TENANT_MAX, type KeyRecord } from "./key-table.ts";
+import { preview, readLimitStates } from "./limit-states.ts";
+import type { StreamState } from "./open-streams.ts";
+import { applyPatch, rejected, type Rejected, type TenantPatch } from "./patch.ts";
+import type { Entered } from "./rpc.ts";
+import {
+  compileCustom,
+  CUSTOM_LIMITS_MAX,
+  customize,
+  withItem,
+  type CustomLimit,
+  type Settings,
+} from "./settings.ts";
+import type { TenantStores } from "./stores.ts";
+
+const NO_SUCH_KEY = rejected("not_found", "There is no such key.");
+const EXPIRY_EXTENDED = rejected(
+  "bad_request",
+  "expires_at: is later than the key's own; make a new key instead",
+);
+
+/** Who calls the management API, and the plans of the Worker that it came through. */
+export interface AdminCaller {
+  readonly plans: PlanCatalog;
+  readonly subject: Subject;
+  /** The caller's name in the audit log. */
+  readonly actor: string;
+}
+
+/** Opens a tenant's management rules for one caller, whose rights the Worker has checked. */
+export function openAdmin(
+  stores: TenantStores,
+  { now, expose }: Platform,
+  caller: AdminCaller,
+): Entered<TenantAdminRpc> {
+  const { basePlan } = caller.subject;
+  const assignedPlan = stores.settingsStore.assignedPlan(caller.plans);
+  const admin = expose(new TenantAdmin(stores, now, caller));
+  return { kind: "entered", plan: assignedPlan ?? basePlan, basePlan, assignedPlan, office: admin };
+}
+
+/** The operator as a caller. It has no token to name a plan, so it goes by the tenant's last one. */
+export function operatorOf(stores: TenantStores, plans: PlanCatalog, tenant: string): AdminCaller {
+  const plan = plans.planNameFor(tenantIdOf(tenant), stores.settingsStore.settings.seenPlan);
+  return { plans, subject: { tenant, plan, basePlan: plan }, actor: OPERATOR };
+}
+
+/** A tenant's management rules, for one caller. Every change is audited. */
+class TenantAdmin implements TenantAdminRpc {
+  readonly #stores: TenantStores;
+  readonly #now: () => number;
+  readonly #caller: AdminCaller;
+
+  constructor(stores: TenantStores, now: () => number, caller: AdminCaller) {
+    this.#stores = stores;
+    this.#now = now;
+    this.#caller = caller;
+  }
+
+  overview(): TenantOverview {
+    const { settingsStore } = this.#stores;
+    const { isSuspended = false, debugUntilMs = 0 } = settingsStore.settings;
+    const plan = this.#plan();
+    return {
+      plan: plan.name,
+      assignedPlan: settingsStore.assignedPlan(this.#caller.plans),
+      isSuspended,
+      debugUntilMs: debugUntilMs > this.#now() ? debugUntilMs : undefined,
+      limits: this.#read(plan.limits),
+    };
+  }
+
+  preview(descriptor: Descriptor): Preview {
+    return preview(this.#stores.limitChecker, this.#plan(), descriptor, this.#now());
+  }
+
+  jobCounts(keys: readonly string[]): JobCount[] {
+    return jobCountsFor(this.#plan().limits, keys);
+  }
+
+  putOwnLimit(name: string, definition: JsonRecord): Rejected | undefined {
+    return this.#defineLimit(name, { name, definition });
+  }
+
+  deleteOwnLimit(name: string): Rejected | undefined {
+    const exists = this.#stores.settingsStore.settings.ownLimits.some((it) => it.name === name);
+    return exists
+      ? this.#defineLimit(name, undefined)
+      : rejected("not_found", "The tenant has no own limit of that name.");
+  }
+
+  addKey(wanted: KeyRequest, hash: string): KeyRecord | Rejected {
+    const { keys } = this.#stores;
+    const { subject, actor: createdBy } = this.#caller;
+    const maker = subject.key === undefined ? { expiresAtMs: undefined } : keys.get(subject.key);
+    if (!maker) return rejected("conflict", "The key that asks has just been revoked.");
+    // A key that could outlive its maker would be a way to live for ever.
+    const expiresAtMs =
+      (wanted.expiresAtMs ?? Infinity) < (maker.expiresAtMs ?? Infinity)
+        ? wanted.expiresAtMs
+        : maker.expiresAtMs;
+    const key = { ...wanted, expiresAtMs, createdAtMs: this.#now(), createdBy };
+    if (!keys.add(key, hash, this.#now()))
+      return rejected("conflict", `A tenant has at most ${KEYS_PER_TENANT_MAX} keys; revoke one.`);
+    this.audit(keyChange("key.create", undefined, key));
+    return key;
+  }
+
+  listKeys(limit: number, afterId: string | undefined): KeyRecord[] {
+    return this.#stores.keys.list(limit, afterId);
+  }
+
+  expireKey(id: string, expiresAtMs: number): KeyRecord | Rejected {
+    const before = this.#stores.keys.get(id);
+    if (!before) return NO_SUCH_KEY;
+    if (expiresAtMs > (before.expiresAtMs ?? Infinity)) return EXPIRY_EXTENDED;
+    const after = { ...before, expiresAtMs };
+    this.#stores.keys.update(after);
+    if (expiresAtMs <= this.#now()) this.#stores.streams.close("revoked", ({ key }) => key === id);
+    this.audit(keyChange("key.expire", before, after));
+    return after;
+  }
+
+  revokeKey(id: string): Rejected | undefined {
+    const before = this.#stores.keys.get(id);
+    if (!before) return NO_SUCH_KEY;
+    const descendants = this.#descendantsOf(id);
+    this.#removeKeys([id]);
+    const after = descendants.length > 0 ? { live_descendants: descendants } : undefined;
+    this.audit({ ...keyChange("key.revoke", before, undefined), after });
+    return undefined;
+  }
+
+  revokeKeyWithDescendants(id: string): Rejected | undefined {
+    const before = this.#stores.keys.get(id);
+    const descendants = this.#descendantsOf(id);
+    // The key itself may have been revoked before it was known to have leaked.
+    if (!before && descendants.length === 0) return NO_SUCH_KEY;
+    this.#removeKeys([id, ...descendants]);
+    const after = { revoked_descendants: descendants };
+    this.audit({ ...keyChange("key.revoke", before, undefined), target: id, after });
+    return undefined;
+  }
+
+  listStreams(limit: number, afterSequence: number): StreamState[] {
+    return this.#stores.streams.list(limit, afterSequence, this.#now());
+  }
+
+  closeStream(id: string): Rejected | undefined {
+    const [closed] = this.#stores.streams.close("closed", (stream) => stream.id === id);
+    if (!closed) return rejected("not_found", "There is no such open stream.");
+    const { route, user } = closed;
+    this.audit({ action: "stream.close", target: id, before: { route, user } });
+    return undefined;
+  }
+
+  listAudit(limit: number, beforeId: number | undefined): AuditEntry[] {
+    return this.#stores.auditLog.list(limit, beforeId);
+  }
+
+  audit(change: Change): void {
+    this.#stores.auditLog.add(this.#caller.actor, change, this.#now());
+  }
+
+  patch(patch: TenantPatch): Rejected | undefined {
+    const { settingsStore, streams } = this.#stores;
+    const nowMs = this.#now();
+    const { plans, subject } = this.#caller;
+    const planUnder = (settings: Settings): Plan =>
+      customize(plans.plan(settings.assignedPlan ?? subject.basePlan), settings, nowMs);
+    const after = applyPatch(settingsStore.settings, patch, planUnder, nowMs);
+    if ("kind" in after) return after;
+    this.#save(after);
+    if (after.isSuspended) streams.close("suspended");
+    return undefined;
+  }
+
+  resetLimit(name: string): Rejected | undefined {
+    const named = this.#plan().limits.filter((limit) => limit.name === name && "rate" in limit);
+    // A tenant-defined limit is reset only if no other limit has its name.
+    const limit = named.find(({ source }) => source !== "own") ?? named[0];
+    if (!limit) return rejected("not_found", "The tenant has no rate or balance of that name.");
+    const remaining = (): { remaining: number } => {
+      const [state] = this.#read([limit]);
+      return { remaining: shown(state?.remaining ?? 0, limit.meter) };
+    };
+    const before = remaining();
+    this.#stores.resetCounters(limitKey(limit));
+    this.audit({ action: "limit.reset", target: name, before, after: remaining() });
+    return undefined;
+  }
+
+  erase(): Promise<void> {
+    return this.#stores.erase();
+  }
+
+  #descendantsOf(id: string): string[] {
+    const { keys, auditLog } = this.#stores;
+    const audit = auditLog.list(2 * AUDIT_ENTRIES_MAX);
+    return descendantsOf(id, keys.list(KEYS_PER_TENANT_MAX), audit)
+      .filter(({ expiresAtMs = Infinity }) => expiresAtMs > this.#now())
+      .map((key) => key.id);
+  }
+
+  #removeKeys(ids: readonly string[]): void {
+    const removed = new Set<string | undefined>(ids);
+    this.#stores.keys.remove(ids);
+    this.#stores.streams.close("revoked", ({ key }) => removed.has(key));
+  }
+
+  #defineLimit(name: string, limit: CustomLimit | undefined): Rejected | undefined {
+    const { settings } = this.#stores.settingsStore;
+    const ownLimits = withItem(settings.ownLimits, name, limit);
+    if (ownLimits.length > CUSTOM_LIMITS_MAX)
+      return rejected(
+        "conflict",
+        `A tenant has at most ${CUSTOM_LIMITS_MAX} own limits; delete one.`,
+      );
+    // Counters that no limit leads to any more would let a tenant fill its storage.
+    const [old] = settings.ownLimits
+      .filter((it) => it.name === name)
+      .flatMap((it) => compileCustom(it, "own"));
+    const [next] = limit ? compileCustom(limit, "own") : [];
+    if (old && (old.meter !== next?.meter || old.per.join() !== next.per.join()))
+      this.#stores.resetCounters(limitKey(old));
+    this.#save({ ...settings, ownLimits });
+    return undefined;
+  }
+
+  #save(after: Settings): void {
+    const before = this.#stores.settingsStore.settings;
+    this.#stores.settingsStore.save(after);
+    for (const change of settingsChanges(before, after)) this.audit(change);
+  }
+
+  #read(limits: Plan["limits"]): LimitState[] {
+    return readLimitStates(this.#stores.limitChecker, limits, this.#caller.subject, this.#now());
+  }
+
+  #plan(): Plan {
+    return this.#stores.settingsStore.planOf(this.#caller.plans, this.#caller.subject, this.#now());
+  }
+}

@@ -1,0 +1,207 @@
+import { shown } from "../../core/cost/money.ts";
+import { ControlAllowance } from "../../core/limits/control-allowance.ts";
+import {
+  areAllExempt,
+  noteAdmitted,
+  noteUnsent,
+  withExemptions,
+} from "../../core/limits/control.ts";
+import type { Descriptor, Subject } from "../../core/limits/descriptor.ts";
+import type { Refused } from "../../core/limits/limit-checker.ts";
+import { RATE_METERS, type LimitCost, type Violation } from "../../core/limits/limit.ts";
+import { Settlement } from "../../core/limits/settlement.ts";
+import { ShedCache } from "../../core/scheduler/shed-cache.ts";
+import { Slowdowns } from "../../core/scheduler/slowdowns.ts";
+import { setBounded } from "../../lib/util/bounded-map.ts";
+import { log } from "../../lib/util/log.ts";
+import { isAnonymous } from "../../lib/util/names.ts";
+import { limitCostsOf, reservedBy } from "../../policy/limit-costs.ts";
+import type { PlanCatalog } from "../../policy/plan-catalog.ts";
+import type { Platform } from "../storage/platform.ts";
+import { Budgets, type BudgetUse } from "./budget-use.ts";
+import { splitSubmission } from "./job-counts.ts";
+import { ManagementApiLimit } from "./own-route-limit.ts";
+import { TenantPermit, type Hold, type PermitIssuer } from "./permit.ts";
+import { KEY_INVALID, SUSPENDED, type Denied, type Purpose, type UpstreamFeedback } from "./rpc.ts";
+import type { Acquired, DecisionMetadata, Granted, PermitRpc } from "./rpc.ts";
+import type { TenantStores } from "./stores.ts";
+import { UnansweredCalls } from "./unanswered-calls.ts";
+
+type Grant = Granted<PermitRpc>;
+type Answer = Acquired<PermitRpc> & DecisionMetadata;
+
+const MANAGERS_RESERVE_PER_SECOND = 10;
+const OVERFLOW_LOG_MS = 60_000;
+const OVERFLOWS_LOGGED_MAX = 256;
+const STILL_WELCOME: Grant = { kind: "admitted", readings: [], delayMs: 0, shadowed: [] };
+const RESERVED_METERS = ["tokens", "spend"] as const;
+
+function logDecision(descriptor: Descriptor, answer: Answer): void {
+  const { requestId, tenant, loggedUser: user = descriptor.user, route, plan } = descriptor;
+  const { kind: decision } = answer;
+  const statuses = "readings" in answer ? answer.readings : [];
+  const limits = statuses.map((it) => ({
+    name: it.name,
+    remaining: shown(it.remaining, it.meter),
+  }));
+  log("decision", { request_id: requestId, tenant, user, route, plan, decision, limits });
+}
+
+/** One tenant's admission rules. No decision has an `await` in it, so none can interleave. */
+export class TenantLimiter implements PermitIssuer {
+  readonly stores: TenantStores;
+  readonly platform: Platform;
+  readonly unanswered = new UnansweredCalls();
+  readonly #apiLimit = new ManagementApiLimit();
+  readonly #managersReserve = new ManagementApiLimit(MANAGERS_RESERVE_PER_SECOND);
+  readonly #sheds = new ShedCache();
+  readonly #slowdowns = new Slowdowns();
+  readonly #controls = new ControlAllowance();
+  readonly #budgets = new Budgets();
+  readonly #overflowLoggedAtMs = new Map<string, number>();
+
+  constructor(stores: TenantStores, platform: Platform) {
+    this.stores = stores;
+    this.platform = platform;
+  }
+
+  /** Decides on a request that has calls, and charges all of its limits or none. */
+  acquire(plans: PlanCatalog, descriptor: Descriptor): Answer {
+    const nowMs = this.platform.now();
+    const answer = this.denialOf(descriptor) ?? this.#admit(plans, descriptor, nowMs);
+    const debugForMs = (this.stores.settingsStore.settings.debugUntilMs ?? 0) - nowMs;
+    if (debugForMs <= 0) return answer;
+    logDecision(descriptor, answer);
+    return { ...answer, debugForMs };
+  }
+
+  /** Checks the caller of a request that has no calls. Charges nothing. */
+  confirm(subject: Subject): Grant | Denied {
+    return this.denialOf(subject) ?? STILL_WELCOME;
+  }
+
+  /** Takes stream slots only, for a stream that its request did not announce. */
+  acquireStream(plans: PlanCatalog, descriptor: Descriptor): Grant | Refused | Denied {
+    const nowMs = this.platform.now();
+    const plan = this.stores.settingsStore.planOf(plans, descriptor, nowMs);
+    const limitCosts = limitCostsOf(plan, { ...descriptor, isStream: true });
+    const streamCosts = limitCosts.filter(({ limit }) => limit.meter === "streams");
+    return this.denialOf(descriptor) ?? this.#decide(descriptor, streamCosts, true, nowMs);
+  }
+
+  /** Counts one call to the management API. Returns its refusal, or nothing if it may go on. */
+  takeApiCall(subject: Subject, purpose: Purpose): Refused | Denied | undefined {
+    const nowMs = this.platform.now();
+    const denial = this.denialOf(subject);
+    // A suspended tenant may still look, and so learn why it is refused.
+    if (denial && !(denial === SUSPENDED && purpose === "read")) return denial;
+    const refused = this.#apiLimit.take(nowMs);
+    // A caller who uses up the limit must not keep a manager from revoking its key.
+    return refused && (purpose !== "manage" || this.#managersReserve.take(nowMs)) && refused;
+  }
+
+  denialOf({ key, keyHash }: Subject): Denied | undefined {
+    const { keys, settingsStore } = this.stores;
+    // A job keeps its key's id, for `per`, but not its hash: it was accepted while the key was valid.
+    const hasKey = key !== undefined && keyHash !== undefined;
+    if (hasKey && !keys.confirms(key, keyHash, this.platform.now())) return KEY_INVALID;
+    return settingsStore.settings.isSuspended ? SUSPENDED : undefined;
+  }
+
+  noteFeedback({ descriptor, limitCosts }: Hold, { shed, ...slowdown }: UpstreamFeedback): void {
+    const nowMs = this.platform.now();
+    if (shed && descriptor.lane !== undefined) this.#sheds.remember(descriptor.lane, shed, nowMs);
+    if (slowdown.refillFactor >= 1) return;
+    this.#slowdowns.note(descriptor.calls[0]?.model, slowdown, nowMs);
+    this.#pace(descriptor, limitCosts, nowMs);
+  }
+
+  noteUnsent({ calls }: Descriptor): void {
+    noteUnsent(calls, this.#controls);
+  }
+
+  readBudgets(
+    { tenant }: Descriptor,
+    limitCosts: readonly LimitCost[],
+    violations: readonly Violation[] = [],
+  ): BudgetUse[] | undefined {
+    if (isAnonymous(tenant)) return undefined;
+    return this.#budgets.read(
+      this.stores.limitChecker,
+      limitCosts,
+      violations,
+      this.platform.now(),
+    );
+  }
+
+  #admit(plans: PlanCatalog, asked: Descriptor, nowMs: number): Answer {
+    const { settingsStore } = this.stores;
+    if (settingsStore.planNameOf(plans, asked) !== asked.plan)
+      return { kind: "reassigned", assignedPlan: settingsStore.assignedPlan(plans) };
+    const calls = withExemptions(asked.calls, this.#controls, nowMs);
+    const descriptor = calls === asked.calls ? asked : { ...asked, calls };
+    const { lane: queueKey, supersedes } = descriptor;
+    const isExempt = areAllExempt(calls);
+    if (queueKey !== undefined && !isExempt) {
+      const shed = this.#sheds.recall(queueKey, nowMs, supersedes, calls[0]?.model);
+      if (shed) return shed;
+    }
+
+    const plan = settingsStore.planOf(plans, descriptor, nowMs);
+    const limitCosts = limitCostsOf(plan, descriptor);
+    const submission = descriptor.isSubmission ? splitSubmission(limitCosts) : undefined;
+    this.#pace(descriptor, limitCosts, nowMs, descriptor.refillFactor);
+    const dueNow = submission?.now ?? limitCosts;
+    const decision = this.#decide(descriptor, dueNow, queueKey !== undefined, nowMs);
+    if (decision.kind === "refused") {
+      const budgets = this.readBudgets(descriptor, limitCosts, decision.violations);
+      return { ...decision, varies: plan.varies, budgets };
+    }
+    if (!isAnonymous(asked.tenant)) settingsStore.noteSeenPlan(plans, asked.basePlan, nowMs);
+    noteAdmitted(calls, this.#controls);
+    // Tokens and spend are only reserved so far, and are read when the request settles.
+    const final = limitCosts.filter(
+      ({ limit }) => limit.meter === "requests" || decision.shadowed.includes(limit.name),
+    );
+    const budgets = this.readBudgets(descriptor, final);
+    return submission || budgets || isExempt
+      ? { ...decision, isExempt, jobCounts: submission?.jobCounts, budgets }
+      : decision;
+  }
+
+  #decide(
+    descriptor: Descriptor,
+    limitCosts: LimitCost[],
+    needsPermit: boolean,
+    nowMs: number,
+  ): Grant | Refused {
+    const { tenant, lane: queueKey, isSubmission, lifetimeMs } = descriptor;
+    // Another object may yet refuse the request, which is then refunded whole.
+    const refundable = queueKey === undefined && !isSubmission ? RESERVED_METERS : RATE_METERS;
+    const decision = this.stores.limitChecker.decide(limitCosts, { lifetimeMs, refundable }, nowMs);
+    for (const limit of decision.overflowed ?? []) this.#logOverflow(tenant, limit, nowMs);
+    if (decision.kind === "refused") return decision;
+    const { holding: slots, openCharges, ...granted } = decision;
+    if (!slots && openCharges.length === 0 && !needsPermit) return granted;
+
+    const hold: Hold = { descriptor, limitCosts, slots };
+    if (openCharges.length > 0) {
+      hold.settlement = new Settlement(openCharges, reservedBy(descriptor));
+      hold.unreserve = this.#budgets.reserve(limitCosts, granted.shadowed);
+    }
+    return { ...granted, permit: this.platform.expose(new TenantPermit(hold, this)) };
+  }
+
+  /** Logs that a limit had no room for a partition, as sampling may drop the request's own line. */
+  #logOverflow(tenant: string, limit: string, nowMs: number): void {
+    if (nowMs - (this.#overflowLoggedAtMs.get(limit) ?? -Infinity) < OVERFLOW_LOG_MS) return;
+    setBounded(this.#overflowLoggedAtMs, limit, nowMs, OVERFLOWS_LOGGED_MAX);
+    log("partition_overflow", { tenant, limit });
+  }
+
+  /** Sets the buckets that a call meets to the refill that its own model's quota allows. */
+  #pace({ calls }: Descriptor, costs: readonly LimitCost[], nowMs: number, factor?: number): void {
+    const pace = this.#slowdowns.paceOf(calls[0]?.model, nowMs, factor);
+    if (pace) this.stores.limitChecker.slow(costs, pace.refillFactor, nowMs, pace.slowdownMs);
+  }
+}

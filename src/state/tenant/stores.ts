@@ -1,0 +1,18 @@
+import type { LimitChecker } from "../../core/limits/limit-checker.ts";
+import type { AuditLog } from "../storage/audit-log.ts";
+import type { KeyTable } from "./key-table.ts";
+import type { OpenStreams } from "./open-streams.ts";
+import type { SettingsStore } from "./settings-store.ts";
+
+/** The state that a tenant's admission rules and management rules share. */
+export interface TenantStores {
+  readonly limitChecker: LimitChecker;
+  readonly settingsStore: SettingsStore;
+  readonly keys: KeyTable;
+  readonly auditLog: AuditLog;
+  readonly streams: OpenStreams;
+  /** Deletes what one limit has counted, in all of its partitions. */
+  resetCounters(limitKey: string): void;
+  /** Closes the tenant's streams and deletes all that is stored. */
+  erase(): Promise<void>;
+}
