@@ -1,3 +1,4 @@
+import type { JobErrorCode } from "../../lib/http/job-errors.ts";
 import { backoffMs } from "../../lib/util/backoff.ts";
 import {
   isFinished,
@@ -44,18 +45,27 @@ export interface Moment {
 }
 
 const DEADLINE_PASSED = {
-  code: "deadline_passed",
+  code: "deadline_passed" satisfies JobErrorCode,
   message: "The job could not start before its deadline.",
 };
-const RUNNER_LOST = { code: "runner_lost", message: "The attempt was cut off by a restart." };
+const RUNNER_LOST = {
+  code: "runner_lost" satisfies JobErrorCode,
+  message: "The attempt was cut off by a restart.",
+};
 /** The report of a run that never began. The cause is only logged, as it may describe the operator's systems. */
 export const NOT_STARTED: RunReport = {
   kind: "lost",
-  error: { code: "runner_not_started", message: "The gateway could not begin the attempt." },
+  error: {
+    code: "runner_not_started" satisfies JobErrorCode,
+    message: "The gateway could not begin the attempt.",
+  },
 };
 export const RUNNER_FAILED: RunReport = {
   kind: "lost",
-  error: { code: "runner_failed", message: "The gateway failed while it made the attempt." },
+  error: {
+    code: "runner_failed" satisfies JobErrorCode,
+    message: "The gateway failed while it made the attempt.",
+  },
 };
 
 export function accept(
@@ -106,7 +116,7 @@ export function expire(job: Job, moment: Moment): Job {
 
 export function supersede(job: Job, moment: Moment): Job {
   return finish(job, "canceled", moment, {
-    code: "superseded",
+    code: "superseded" satisfies JobErrorCode,
     message: "A later job with the same key replaced it.",
   });
 }
@@ -137,7 +147,7 @@ export function awaitDeploy(job: Job, rejection: JobError, moment: Moment): Job 
   const ageMs = moment.nowMs - (job.origin?.atMs ?? job.createdAtMs);
   const waitMs = Math.min(Math.max(ageMs / 2, DEPLOY_WAIT_MS_MIN), DEPLOY_WAIT_MS_MAX);
   const lastError = {
-    code: "deploy_pending",
+    code: "deploy_pending" satisfies JobErrorCode,
     message: `The job waits for a deploy to finish. Under another policy: ${rejection.message}`,
   };
   const startedAtMs = job.attempts > 0 ? job.startedAtMs : undefined;

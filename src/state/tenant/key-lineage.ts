@@ -46,20 +46,14 @@ export function descendantsOf<Key extends Descended>(
   keys: readonly Key[],
   audit: readonly AuditEntry[],
 ): Key[] {
-  const links = [
-    ...keys.flatMap((key) => ancestorsOf(key).map((ancestor) => ({ ancestor, id: key.id }))),
-    ...audit
-      .filter(({ action }) => action === "key.create")
-      .flatMap(({ actor, target = "" }) =>
-        keyIdsOf(actor).map((ancestor) => ({ ancestor, id: target })),
-      ),
-  ];
-  const children = new Map<string, string[]>();
-  for (const link of links) {
-    const known = children.get(link.ancestor);
-    if (known) known.push(link.id);
-    else children.set(link.ancestor, [link.id]);
-  }
+  const children = new Map<string, Set<string>>();
+  const link = (ancestors: readonly string[], child: string): void => {
+    for (const it of ancestors)
+      children.set(it, (children.get(it) ?? new Set<string>()).add(child));
+  };
+  for (const key of keys) link(ancestorsOf(key), key.id);
+  for (const { action, actor, target = "" } of audit)
+    if (action === "key.create") link(keyIdsOf(actor), target);
   const family = new Set([id]);
   for (const member of family) for (const child of children.get(member) ?? []) family.add(child);
   return keys.filter((key) => key.id !== id && family.has(key.id));

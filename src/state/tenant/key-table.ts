@@ -38,12 +38,8 @@ export class KeyTable extends Table {
   }
 
   list(limit: number, afterId = ""): KeyRecord[] {
-    return records(
-      this.database,
-      "SELECT record FROM keys WHERE id > ? ORDER BY id LIMIT ?",
-      afterId,
-      limit,
-    );
+    const query = "SELECT record FROM keys WHERE id > ? ORDER BY id LIMIT ?";
+    return records(this.database, query, afterId, limit);
   }
 
   /** Stores a key, and returns whether there was room. Expired keys stay until their room is needed. */
@@ -55,23 +51,14 @@ export class KeyTable extends Table {
       this.remove(this.database.rows<{ id: string }>(query, nowMs).map(({ id }) => id));
     }
     if (isFull()) return false;
-    this.database.write(
-      "INSERT INTO keys VALUES (?, ?, ?, ?)",
-      key.id,
-      hash,
-      key.expiresAtMs,
-      JSON.stringify(key),
-    );
+    const insert = "INSERT INTO keys VALUES (?, ?, ?, ?)";
+    this.database.write(insert, key.id, hash, key.expiresAtMs, JSON.stringify(key));
     return true;
   }
 
   update(key: KeyRecord): void {
-    this.database.write(
-      "UPDATE keys SET expires_at_ms = ?, record = ? WHERE id = ?",
-      key.expiresAtMs,
-      JSON.stringify(key),
-      key.id,
-    );
+    const update = "UPDATE keys SET expires_at_ms = ?, record = ? WHERE id = ?";
+    this.database.write(update, key.expiresAtMs, JSON.stringify(key), key.id);
   }
 
   remove(ids: readonly string[]): void {

@@ -22,8 +22,17 @@ import { Budgets, type BudgetUse } from "./budget-use.ts";
 import { splitSubmission } from "./job-counts.ts";
 import { ManagementApiLimit } from "./own-route-limit.ts";
 import { TenantPermit, type Hold, type PermitIssuer } from "./permit.ts";
-import { KEY_INVALID, SUSPENDED, type Denied, type Purpose, type UpstreamFeedback } from "./rpc.ts";
-import type { Acquired, DecisionMetadata, Granted, PermitRpc } from "./rpc.ts";
+import {
+  KEY_INVALID,
+  SUSPENDED,
+  type Acquired,
+  type DecisionMetadata,
+  type Denied,
+  type Granted,
+  type PermitRpc,
+  type Purpose,
+  type UpstreamFeedback,
+} from "./rpc.ts";
 import type { TenantStores } from "./stores.ts";
 import { UnansweredCalls } from "./unanswered-calls.ts";
 

@@ -4,7 +4,14 @@ import { trafficClass } from "../support/scheduler.ts";
 import { fakePlatform, fakeStore } from "./rig.ts";
 
 const CAPACITY = { rates: [], slots: 1, isAdaptive: false, classes: [trafficClass("default")] };
-const REQUEST = { tenant: "acme", weight: 1, className: "default", requests: 1, slots: 1 };
+const REQUEST = {
+  tenant: "acme",
+  weight: 1,
+  className: "default",
+  requests: 1,
+  slots: 1,
+  lifetimeMs: 60_000,
+};
 
 function openUpstream(store = fakeStore()) {
   const ports = Object.assign(fakePlatform(), {
