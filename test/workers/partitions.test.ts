@@ -7,7 +7,7 @@ import { COUNTED_ROWS_MAX } from "../../src/state/storage/partition-counts.ts";
 import { PARTITIONS_PER_LIMIT_MAX } from "../../src/core/limits/counter-cache.ts";
 import { VISITOR_BYTES_MAX } from "../../src/core/limits/room.ts";
 import { ADMISSION } from "../../src/core/metrics/catalog.ts";
-import { tally } from "../../src/runtime/reporter.ts";
+import { metrics } from "../../src/runtime/reporter.ts";
 import { SECRET } from "./worker.ts";
 
 const MINUTE_MS = 60_000;
@@ -104,7 +104,7 @@ test("beyond a million, newcomers share a count, which is reported and logged on
 test("the Worker counts an overflow, and names the limit in the request's line", async () => {
   await crowded(300, { tenant: "throng", count: PARTITIONS_PER_LIMIT_MAX });
   const log = vi.spyOn(console, "log").mockImplementation(() => {});
-  const add = vi.spyOn(tally, "add");
+  const add = vi.spyOn(metrics, "add");
   const token = await new SignJWT({ tenant_id: "throng", plan: "users", sub: "ann" })
     .setProtectedHeader({ alg: "HS256" })
     .setExpirationTime("1h")
