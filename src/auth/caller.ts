@@ -5,24 +5,30 @@ import { isAnonymous } from "../lib/util/names.ts";
 export interface Identity {
   readonly tenant: string;
   readonly user?: string;
-  /** Counts as a token's claim does: after the operator's assignment and the `[tenants]` table. */
+  /**
+   * The caller's plan. Like a token's claim, it ranks below the operator's assignment and
+   * `[tenants]`.
+   */
   readonly plan?: string;
   /** Whether the caller may use the manager's routes of the API. */
   readonly isManager?: boolean;
 }
 
 export interface Caller {
-  /** Unique across all kinds of tenant, and safe in a header. It also names the tenant's object. */
+  /**
+   * The tenant's name: unique across all kinds of tenant, and safe in a header. It also names the
+   * tenant's object.
+   */
   readonly tenant: string;
-  /** The operator's assignment, as far as it is known, and else `basePlan`. */
+  /** The plan in force: the operator's assignment, as far as it is known, and else `basePlan`. */
   readonly plan: string;
   readonly basePlan: string;
   /** An API key's id, and the hash by which the tenant's object confirms it. */
   readonly key?: string;
   readonly keyHash?: string;
-  /** From a verified claim. */
+  /** The user that a verified claim names. */
   readonly user?: string;
-  /** Whether it may see and steer all of its tenant. */
+  /** Whether the caller may see and manage all of its tenant. */
   readonly isManager?: boolean;
   /** The JWT, for `forward_auth`. */
   readonly token?: string;

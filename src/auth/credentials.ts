@@ -2,10 +2,10 @@ import type { Head } from "../lib/http/head.ts";
 import { readSources, type Source } from "../lib/http/sources.ts";
 import type { Policy, Route } from "../policy/policy.ts";
 
-/** In a challenge, this tells a client to get a new token (RFC 6750, 3.1). */
+/** The part of a challenge that tells a client to get a new token (RFC 6750, 3.1). */
 export const INVALID_TOKEN = 'error="invalid_token"';
 
-/** Google's APIs take in the query what they take in these headers. */
+/** The query parameter that Google's APIs take in place of each of these headers. */
 const GOOGLE_QUERY_FORMS = new Map([
   ["x-goog-api-key", "key"],
   ["authorization", "access_token"],

@@ -20,7 +20,7 @@ import { VerifiedCache } from "./verified-cache.ts";
 
 export type Access = Pick<Route, "auth" | "isPublic"> & Partial<Pick<Route, "protocol">>;
 
-/** `undefined` leaves the caller to the policy. */
+/** Asks the host app who is calling. `undefined` leaves that to the policy. */
 export type AskHost = () => Promise<Identity | Refusal | undefined>;
 
 export const NO_CREDENTIALS = new Refusal("unauthorized", "The request has no credentials.");
@@ -41,7 +41,10 @@ export class Identifier {
     this.#verifyJwt = policy.auth.jwt && createJwtVerifier(policy.auth.jwt, { ...ports, onKeys });
   }
 
-  /** `undefined` is a welcome caller for whom nobody pays. Bad credentials are never anonymous. */
+  /**
+   * Names a request's caller, or gives `undefined` for a public one without a tenant. Bad
+   * credentials are never anonymous.
+   */
   async identify(
     head: Head,
     access: Access,
@@ -64,7 +67,7 @@ export class Identifier {
     return access.isPublic ? this.#anonymous(head) : NO_CREDENTIALS;
   }
 
-  /** For the gateway's own routes, which need a tenant. */
+  /** Names a caller of the management API, which always needs a tenant. */
   async authenticate(
     head: Head,
     nowMs: number,
@@ -74,7 +77,10 @@ export class Identifier {
     return (await this.identify(head, { isPublic }, nowMs, askHost)) ?? NO_CREDENTIALS;
   }
 
-  /** The host may have copied these from the request, so they are checked as a token's claims are. */
+  /**
+   * Makes a caller of the host's identity. The host may have copied it from the request, so it is
+   * checked as claims are.
+   */
   byIdentity({ tenant, user, plan, isManager }: Identity): Caller | Refusal {
     if (typeof tenant !== "string" || !isTenantId(tenant))
       return new Refusal("unauthorized", `The tenant is not an id; as text, ${TENANT_ID_RULE}.`);

@@ -12,7 +12,7 @@ export interface JwksPorts {
   fetch(url: string, init: RequestInit): Promise<Response>;
   nowMs(): number;
   onFailure(cause: string): void;
-  /** The keys have been fetched anew, and some may be gone. */
+  /** Called when the keys have been fetched anew, and some may be gone. */
   onKeys?(): void;
 }
 
@@ -47,7 +47,10 @@ export class Jwks {
     }
   }
 
-  /** A request that is cancelled during its fetch never says that the fetch has ended. */
+  /**
+   * Whether a fetch is under way, up to its timeout. A request that is cancelled during its fetch
+   * never says that the fetch has ended.
+   */
   get #isFetching(): boolean {
     return !this.#hasAttemptEnded && this.#ports.nowMs() - this.#attemptedAtMs < FETCH_TIMEOUT_MS;
   }

@@ -14,7 +14,7 @@ const PUBLIC_KEY_ALGORITHMS = ["RS", "PS", "ES"]
   .flatMap((family) => [256, 384, 512].map((bits) => `${family}${bits}`))
   .concat("EdDSA", "Ed25519");
 
-/** A token is used the moment it is made, by the clock of an issuer that may run ahead. */
+/** How far ahead an issuer's clock may run, since a token is used the moment it is made. */
 const NOT_BEFORE_TOLERANCE_S = 5;
 
 export interface Claims {

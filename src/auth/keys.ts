@@ -10,7 +10,7 @@ const KEY_CHARS_MAX = 8192;
 export interface KeyClaims {
   readonly id: string;
   readonly tenant: string;
-  /** Its maker's, which counts as a token's plan claim does. */
+  /** The plan of the key's maker, which counts as a token's plan claim does. */
   readonly plan: string;
   readonly user?: string;
   readonly manage: boolean;
@@ -30,12 +30,15 @@ export class KeySigner {
   readonly #secrets: readonly string[];
   #keys: CryptoKey[] | undefined;
 
-  /** The first secret signs. All of them verify, so one can be retired in its own time. */
+  /**
+   * Takes the signing secrets. The first signs and all verify, so one can be retired in its own
+   * time.
+   */
   constructor(secrets: readonly string[]) {
     this.#secrets = secrets;
   }
 
-  /** Absent if there is no secret. */
+  /** Makes a signed API key, or `undefined` if there is no secret. */
   async issue({ id, tenant, plan, user, manage }: KeyClaims): Promise<string | undefined> {
     const [key] = await this.#import();
     if (!key) return undefined;

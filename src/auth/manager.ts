@@ -13,14 +13,20 @@ function scopesOf({ scope, scp }: JWTPayload): unknown[] {
   );
 }
 
-/** Cognito writes a scope as `RESOURCE/NAME`. Another resource's `admin` is not this gateway's. */
+/**
+ * Whether a scope is the manager's in Cognito's form, `RESOURCE/NAME`. Another resource's `admin`
+ * does not count.
+ */
 function isScopeOfResource(scope: unknown, { audience, manager }: Config): boolean {
   if (typeof scope !== "string" || !scope.endsWith(`/${manager}`)) return false;
   const resource = scope.slice(0, -manager.length - 1);
   return audience ? audience.includes(resource) : manager === MANAGE_SCOPE;
 }
 
-/** Keycloak lists a user's roles in every client, of which only the gateway's count. */
+/**
+ * A user's Keycloak roles in the realm and in the gateway's client. Those of other clients do not
+ * count.
+ */
 function keycloakRoles(payload: JWTPayload, { audience }: Config): unknown[] {
   const { realm_access: realm, resource_access: byClient, azp } = payload;
   const clients = isRecord(byClient) ? (audience || [String(azp)]).map((it) => byClient[it]) : [];

@@ -2,7 +2,7 @@ import { setBounded } from "../lib/util/bounded-map.ts";
 
 export const VERIFIED_MAX = 2048;
 export const VERIFIED_CHARS_MAX = 4096;
-/** A key that its issuer has withdrawn is trusted for this much longer, at most. */
+/** The longest that a cached credential is trusted after its issuer has withdrawn the key. */
 export const VERIFIED_MS_MAX = 10_000;
 
 /** Credentials whose signature has lately been checked. Failures are not kept, so strangers cannot fill it. */

@@ -21,13 +21,16 @@ export interface RetryOptions {
 
 export const globalFetch: Fetch = (input, init) => fetch(input, init);
 
-/** Sending it uses it up, and a copy would have to hold all of it in memory. */
+/** Whether a body is a stream, which cannot be sent twice without holding all of it in memory. */
 function isStream(body: RequestInit["body"]): boolean {
   if (typeof body !== "object" || body === null) return false;
   return "getReader" in body || Symbol.asyncIterator in body;
 }
 
-/** In Node, a clone can lose its signal to the garbage collector. Naming it again resets the referrer. */
+/**
+ * Copies a request for one attempt. In Node, a clone can lose its signal to the garbage collector.
+ * Naming it again resets the referrer.
+ */
 function copyOf(request: Request, init: RequestInit = {}): [Request, RequestInit] {
   const { referrer, referrerPolicy } = request;
   const { signal = request.signal } = init;

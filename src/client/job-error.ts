@@ -9,9 +9,9 @@ interface RequestMatch extends ErrorOptions {
 /** A job was not taken, could not be followed, or ended without an answer. */
 export class JobError extends Error {
   override readonly name = "JobError";
-  /** Set once the job has been accepted. `followJob` can take it up from there. */
+  /** The job's address, once it has been accepted. `followJob` can resume from there. */
   readonly address: string | undefined;
-  /** Set if the job has ended. Its `status` and `last_error` say how. */
+  /** The job, if it has ended. Its `status` and `last_error` say how. */
   readonly job: Job | undefined;
   /** The answer that was not the expected one, still unread. */
   readonly response: Response | undefined;

@@ -4,7 +4,10 @@ import { streamFormatOf } from "../lib/http/head.ts";
 import type { JobView } from "../state/jobs/view.ts";
 import type { Fetch } from "./fetch.ts";
 
-/** Six heartbeats at their default pace. A dead connection, or a proxy that buffers, gives no other sign. */
+/**
+ * The longest silence on a stream: six default heartbeats. A dead connection, or a proxy that
+ * buffers, gives no other sign.
+ */
 const SILENCE_MS_MAX = 30_000;
 
 export type Job = JobView;
@@ -15,7 +18,10 @@ export interface JobProgress {
   readonly stage?: string;
 }
 
-/** Ends, without an error, wherever the stream is refused, breaks or falls silent. */
+/**
+ * Yields the events at an address. It ends, without an error, if the stream is refused, breaks or
+ * falls silent.
+ */
 async function* eventsAt(url: string, send: Fetch, init: RequestInit): AsyncGenerator<StreamEvent> {
   const connection = new AbortController();
   const hangUp = (): void => connection.abort();

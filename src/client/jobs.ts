@@ -4,11 +4,11 @@ import { listen, type Job, type JobProgress } from "./job-events.ts";
 import { sleep } from "./sleep.ts";
 
 const JOB_PATH = /^\/_sluice\/v1\/jobs\/[\w-]+$/;
-/** These speak of the submission alone. Any other header may be the caller's credential. */
+/** The headers that belong to the submission alone. Any other may be the caller's credential. */
 const SUBMISSION_HEADER = /^(?:content-.*|prefer|idempotency-key|sluice-.*)$/;
-/** An accepted job outlasts an outage, so whoever follows it should too. */
+/** How long following a job waits out an outage, since the job itself outlasts one. */
 const OUTAGE_MS_MAX = 5 * 60_000;
-/** A deploy breaks every stream at once, so their first polls are spread over this long. */
+/** The span over which first polls are spread, since a deploy breaks every stream at once. */
 const FIRST_POLL_MS_MAX = 1000;
 
 export interface JobOptions extends RequestInit {
@@ -17,7 +17,7 @@ export interface JobOptions extends RequestInit {
   readonly retry?: RetryOptions;
 }
 
-/** Unlike `randomUUID`, this works on a page that is served over plain HTTP. */
+/** Makes an idempotency key. Unlike `randomUUID`, this works on a page served over plain HTTP. */
 function randomKey(): string {
   return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }
@@ -29,7 +29,10 @@ function submit(url: string | URL, { retry, ...init }: JobOptions): Promise<Resp
   return createFetch(retry)(url, { method: "POST", ...init, headers });
 }
 
-/** Credentials go to this address, so it is never on another origin than the submission. */
+/**
+ * The address of the job that a response accepted. Credentials go there, so it must be on the
+ * submission's origin.
+ */
 async function addressIn(response: Response, url: string | URL): Promise<string | undefined> {
   const path = response.headers.get("location") ?? "";
   if (response.status !== 202 || !JOB_PATH.test(path)) return undefined;
@@ -48,7 +51,7 @@ function readingInit(init: RequestInit): RequestInit {
   return { ...init, method: "GET", body: undefined, headers };
 }
 
-/** Asks patiently for the job, or for what lies at `path` below it. */
+/** Fetches the job, or what lies at `path` below it, and retries through an outage. */
 async function read<Value>(
   address: string,
   path: string,

@@ -2,16 +2,22 @@ import { readRetryAfterMs } from "../core/scheduler/classify-response.ts";
 import { mediaType } from "../lib/http/head.ts";
 import { valueAt } from "../lib/util/json.ts";
 
-/** These may pass, but do not say whether the work was done. */
+/** The statuses that may be temporary, but do not say whether the work was done. */
 const UNCERTAIN_STATUSES = new Set([408, 502, 503, 504, 529]);
 const IN_BAND_FIELDS = ["/result/_meta/sluicegate~1refusal", "/error/data"];
 
-/** A date is read against the server's own clock, as a browser's may be hours off. */
+/**
+ * The wait that a response asks for. A date is read against the server's own clock, as a browser's
+ * may be hours off.
+ */
 export function askedWaitMs({ headers }: Response): number | undefined {
   return readRetryAfterMs(headers, Date.parse(headers.get("date") ?? "") || Date.now());
 }
 
-/** A 200 may name a wait for other reasons, so only the gateway's own words in the body count. */
+/**
+ * Whether a 200 holds the gateway's refusal. It may name a wait for other reasons, so only its body
+ * counts.
+ */
 async function isInBandRefusal(response: Response): Promise<boolean> {
   const { status, headers } = response;
   const isJson = mediaType(headers.get("content-type")) === "application/json";

@@ -1,7 +1,7 @@
-/** A longer timer would fire at once. */
+/** The longest delay that `setTimeout` takes. A longer one would fire at once. */
 const TIMER_MS_MAX = 2 ** 31 - 1;
 
-/** Rejects with the signal's reason, as `fetch` does. */
+/** Waits for `ms`. On an abort it rejects with the signal's reason, as `fetch` does. */
 export async function sleep(ms: number, signal?: AbortSignal | null): Promise<void> {
   signal?.throwIfAborted();
   await new Promise<void>((resolve) => {

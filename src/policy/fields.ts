@@ -31,7 +31,7 @@ export function wholeNumber(min: number, max: number = 1e9): z.ZodInt {
   return z.int({ error }).min(min, range).max(max, range);
 }
 
-/** One value or a list of them; always a list afterwards. */
+/** A schema for one value or a list of them; always a list afterwards. */
 export function oneOrMany<Item extends z.ZodType>(
   item: Item,
 ): z.ZodType<z.output<Item>[], z.input<Item> | readonly z.input<Item>[]> {

@@ -2,7 +2,7 @@ import { isRecord } from "../lib/util/json.ts";
 
 /** The app that the gate is middleware in. A front door has none. */
 export interface Host {
-  /** Whether it names callers itself. */
+  /** Whether the app names callers itself. */
   readonly identifies: boolean;
 }
 

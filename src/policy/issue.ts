@@ -6,7 +6,7 @@ export interface Issue {
   readonly message: string;
 }
 
-/** `plans.free.limits.rate`, `routes[2].path`, `tenants."trial-*"`. */
+/** Formats a path, as in `plans.free.limits.rate`, `routes[2].path`, `tenants."trial-*"`. */
 export function formatPath(path: Path): string {
   const steps = path.map((step) => {
     if (typeof step === "number") return `[${step}]`;
@@ -19,7 +19,7 @@ export function formatIssue({ path, message }: Issue): string {
   return `${formatPath(path)}: ${message}`;
 }
 
-/** "a, b or c" */
+/** Lists choices as "a, b or c". */
 export function listChoices(choices: readonly string[]): string {
   return choices.length < 2
     ? choices.join("")

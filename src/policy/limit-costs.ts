@@ -4,7 +4,10 @@ import type { Call, Descriptor, Subject } from "../core/limits/descriptor.ts";
 import { WHOLE, type LimitCost } from "../core/limits/limit.ts";
 import type { Plan, PlanLimit } from "./plans.ts";
 
-/** Callers who lack a value share the partition that has `null` in its place. */
+/**
+ * A call's partition of a limit. Callers who lack a value share the partition that has `null` in
+ * its place.
+ */
 export function partitionOf({ per, meter }: PlanLimit, subject: Subject, call: Call): string {
   const values = per.map((by) => (by === "tool" || by === "model" ? call[by] : subject[by]));
   if (call.slotPool && (meter === "streams" || meter === "concurrent")) values.push(call.slotPool);
@@ -26,7 +29,7 @@ function amountOf(
   return descriptor.cost;
 }
 
-/** What a request asks of a plan: one demand for each limit and partition that it touches. */
+/** What a request costs under a plan: one amount for each limit and partition that it touches. */
 export function limitCostsOf(plan: Plan, descriptor: Descriptor): LimitCost<PlanLimit>[] {
   const limitCosts: LimitCost<PlanLimit>[] = [];
   for (const limit of plan.limits) {

@@ -63,13 +63,13 @@ function parseVariable(variable: unknown, env: Bindings, host?: Host): Parsed {
   }
 }
 
-/** For where there is no request to answer with `bad_policy`. */
+/** The parsed policy, or an exception, for where there is no request to answer with `bad_policy`. */
 export function policyOf(parsed: Parsed): Policy {
   if ("errors" in parsed) throw new Error(`The policy has errors: ${parsed.errors.join(" | ")}`);
   return parsed.policy;
 }
 
-/** The platform gives up on an alarm that keeps failing, so a bad policy is waited out instead. */
+/** How long an alarm waits out a bad policy. The platform gives up on one that keeps failing. */
 export const BAD_POLICY_WAIT_MS = 30_000;
 
 export type PolicyLoader = (env: Bindings) => Parsed;

@@ -65,7 +65,7 @@ export function conditionsOf(limit: unknown): Record<string, string[]> {
   return when.parse(isRecord(limit) && limit.when);
 }
 
-/** The fault of a name or pattern that matches none of those `known`. */
+/** The issue with a name or pattern that matches none of those `known`. */
 export function* dangling(
   path: Path,
   pattern: string | undefined,

@@ -11,12 +11,18 @@ export interface PlanSource extends Pick<PolicyConfig, "plans" | "tenants"> {
 /** A policy's plans, and which tenant is on which. */
 export interface PlanCatalog {
   readonly planSource: PlanSource;
-  /** Equal for equal sources. */
+  /** A fingerprint of `planSource`. */
   readonly plansVersion: string;
   readonly planNames: readonly string[];
-  /** The `[tenants]` table, else the claim if it names a plan, else the default plan. */
+  /**
+   * Names a tenant's plan: by the `[tenants]` table, else the claim if it names a plan, else the
+   * default plan.
+   */
   planNameFor(tenant: string, claimed?: string): string;
-  /** A key or a job may name a plan that the policy no longer has. It gets the default plan. */
+  /**
+   * Finds a plan by name. A key or a job may name a plan that the policy no longer has. It gets the
+   * default plan.
+   */
   plan(name: string): Plan;
 }
 

@@ -13,11 +13,11 @@ type Dimension = Exclude<LimitConfig["per"][number], "tenant">;
 export type LimitSource = "plan" | "operator" | "own";
 
 export type PlanLimit = Limit & {
-  /** Empty for a limit on the whole tenant. */
+  /** What the limit is divided by. Empty for a limit on the whole tenant. */
   readonly per: readonly Dimension[];
   readonly when: LimitConfig["when"];
   readonly applies: Condition;
-  /** The rest is for limits that were set through the API. */
+  /** Who set the limit. Like `definition` and `expiresAtMs`, it is for limits set through the API. */
   readonly source?: LimitSource;
   readonly definition?: Readonly<Record<string, unknown>>;
   readonly expiresAtMs?: number;
@@ -26,14 +26,14 @@ export type PlanLimit = Limit & {
 export interface Plan {
   readonly name: string;
   readonly limits: readonly PlanLimit[];
-  /** Its share of a contended upstream. */
+  /** A tenant's share of a contended upstream. */
   readonly weight: number;
   readonly className: string | undefined;
-  /** The patterns as written. Absent where every model is allowed. */
+  /** The patterns of allowed models, as written. Absent where every model is allowed. */
   readonly models: readonly string[] | undefined;
   readonly allowsModel: Matcher;
   readonly outputTokensMax: number | undefined;
-  /** Set where a tenant has limits of its own, which may turn on any fact, or even on the path. */
+  /** What the plan's tenant-defined limits can turn on, if it has any: the caller, or also the path. */
   readonly varies?: "caller" | "path";
 }
 

@@ -34,7 +34,7 @@ type AsWritten = "name" | "protocol" | "auth" | "facts" | "cost" | "refusal" | "
 
 export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
   readonly upstream: Upstream;
-  /** That upstream first, and then the fallbacks. */
+  /** The route's targets: its own upstream first, and then the fallbacks. */
   readonly choices: readonly [Target, ...Target[]];
   readonly className: string | undefined;
   /** The three stages of matching, from what is known first to what costs most to learn. */
@@ -63,23 +63,26 @@ export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
 
 /** A checked policy, compiled once for the hot path. */
 export interface Policy extends PlanCatalog {
-  /** The same in every isolate that has this policy, with the same secrets in it. */
+  /**
+   * A fingerprint that is the same in every isolate that has this policy, with the same secrets in
+   * it.
+   */
   readonly version: () => string;
   readonly auth: PolicyConfig["auth"];
   readonly jobs: PolicyConfig["jobs"];
   readonly alertWebhook: string | undefined;
-  /** Each of them signs every notice. */
+  /** The keys for webhooks, each of which signs every event. */
   readonly webhookKeys: readonly Uint8Array[];
-  /** Absent while the operator's routes are off. */
+  /** The operator's token. Absent while the operator's routes are off. */
   readonly adminToken: string | undefined;
-  /** The first signs API keys, and all verify them. */
+  /** The secrets for API keys. The first signs, and all verify them. */
   readonly keySecrets: readonly string[];
-  /** With every default. It takes work that names no route. */
+  /** A route with every default. It takes work that names no route. */
   readonly defaultRoute: Route;
   /** Whether some of its routes are answered by the app's own handlers. */
   readonly hasHost: boolean;
   readonly routes: readonly Route[];
-  /** Those that a canonical path could match, in order. */
+  /** The routes that a canonical path could match, in order. */
   readonly routesNear: (path: string) => readonly Route[];
   readonly upstreams: ReadonlyMap<string, Upstream>;
 }
@@ -87,7 +90,10 @@ export interface Policy extends PlanCatalog {
 const DEFAULT_OUTPUT_TOKENS = 1024;
 const JOB_ATTEMPTS_DEFAULT = 5;
 const JOB_BACKOFF_MS_DEFAULT = 500;
-/** About 31 bits: enough to tell two deploys apart, and too few to give away the secrets in them. */
+/**
+ * The length of a version. It is about 31 bits: enough to tell two deploys apart, and too few to
+ * give away the secrets in them.
+ */
 const VERSION_CHARS = 6;
 
 function countStrippedSegments({ strip_prefix: prefix, path }: RouteConfig): number {

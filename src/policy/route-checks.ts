@@ -4,7 +4,10 @@ import { dangling, type Outline } from "./outline.ts";
 
 type RouteOutline = Outline["routes"][number];
 
-/** A pattern covers another if it matches the other's text, where only a `*` can match a `*`. */
+/**
+ * Whether an earlier route takes all that a later one would. A pattern covers another if it matches
+ * the other's text, where only a `*` can match a `*`.
+ */
 function shadows(earlier: RouteOutline, later: RouteOutline): boolean {
   if (earlier.path === undefined || later.path === undefined) return false;
   const coversConditions = Object.entries(earlier.when).every(([key, patterns]) =>
@@ -18,7 +21,7 @@ function isKnownOn({ protocol = "http", facts }: RouteOutline, fact: string): bo
   return protocol !== "http" && (protocol === "mcp") === (fact !== "model");
 }
 
-/** That each route leads somewhere, admits somebody and can be reached. */
+/** Checks that each route leads somewhere, admits somebody and can be reached. */
 export function* checkRoutes(
   { auth, plans, upstreams, routes }: Outline,
   hasOtherCallers: boolean,

@@ -1,7 +1,7 @@
 import { canonicalPath } from "../lib/util/pattern.ts";
 
 interface Node<Route> {
-  /** Those whose fixed segments lead here or to a node above, in the policy's order. */
+  /** The routes whose fixed segments lead here or to a node above, in the policy's order. */
   readonly routes: Route[];
   readonly children: Map<string, Node<Route>>;
 }

@@ -23,7 +23,7 @@ export const policySchema = z.strictObject({
 
 /** A policy as it is written, in TOML, JSON or TypeScript. */
 export type PolicyInput = z.input<typeof policySchema>;
-/** The same with its defaults filled in, durations in milliseconds and sizes in bytes. */
+/** A policy with its defaults filled in, durations in milliseconds and sizes in bytes. */
 export type PolicyConfig = z.output<typeof policySchema>;
 export type LimitConfig = z.output<typeof limit>;
 export type JwtConfig = z.output<typeof jwt>;

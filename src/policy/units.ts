@@ -2,7 +2,10 @@ import { MONEY_MAX, NANOS_PER_UNIT } from "../core/cost/money.ts";
 import type { Period } from "../core/limits/algorithms/counter.ts";
 import { DAY_MS, KIB, MIB } from "../lib/util/units.ts";
 
-/** Its message says what is wrong with a quantity and how to write it. */
+/**
+ * A quantity that cannot be read. Its message says what is wrong with a quantity and how to write
+ * it.
+ */
 export class UnitError extends Error {}
 
 const SECOND_MS = 1000;
@@ -65,7 +68,7 @@ function timeUnitMs(text: string, unit: string, complaint: string): number {
   return TIME_UNITS_MS.get(unit.toLowerCase()) ?? fail(text, complaint);
 }
 
-/** `"500ms"`, `"1.5 s"`, `"10min"`. */
+/** Parses a duration such as `"500ms"`, `"1.5 s"`, `"10min"`. */
 export function parseDurationMs(text: string): number {
   const { digits, unit } = split(text);
   if (!digits) fail(text, 'is not a duration; write a number and a unit, such as "30s"');
@@ -73,7 +76,7 @@ export function parseDurationMs(text: string): number {
   return scale(text, digits, unitMs, "milliseconds");
 }
 
-/** `"256KiB"`, `"8 MB"`. */
+/** Parses a size such as `"256KiB"`, `"8 MB"`. */
 export function parseBytes(text: string): number {
   const { digits, unit } = split(text);
   if (!digits) fail(text, 'is not a size; write a number and a unit, such as "256KiB"');
@@ -109,7 +112,10 @@ function parsePeriod(text: string, period: string): Period {
   return unitMs === MONTH_MS ? { ms, months: scale(text, digits, 1, "months") } : { ms };
 }
 
-/** `"30/s"`, `"200k/min"`, `"5/10s"`, `"5/total"`. The amount is counted in `parts` to the unit. */
+/**
+ * Parses a rate such as `"30/s"`, `"200k/min"`, `"5/10s"`, `"5/total"`. The amount is counted in
+ * `parts` to the unit.
+ */
 export function parseRate(text: string, parts = 1): { amount: number; period: Period } {
   const [amount, period, extra] = text.split("/");
   if (amount === undefined || period === undefined || extra !== undefined) {
@@ -118,7 +124,7 @@ export function parseRate(text: string, parts = 1): { amount: number; period: Pe
   return { amount: parseAmount(text, amount, parts), period: parsePeriod(text, period) };
 }
 
-/** `"50/month"`, `"$0.25/min"`, with the amount in nanos. */
+/** Parses a rate of spend such as `"50/month"`, `"$0.25/min"`, with the amount in nanos. */
 export function parseSpendRate(text: string): { amount: number; period: Period } {
   const rate = parseRate(text.replace(/^\s*\p{Sc}/u, ""), NANOS_PER_UNIT);
   return rate.amount <= MONEY_MAX * NANOS_PER_UNIT

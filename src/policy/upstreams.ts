@@ -8,11 +8,11 @@ import type { UpstreamConfig } from "./schema.ts";
 
 export interface Upstream {
   readonly name: string;
-  /** It has no address: the handlers behind the gate answer for it. */
+  /** Whether the upstream has no address, so that the handlers behind the gate answer for it. */
   readonly isHost: boolean;
-  /** Absent for a service binding too. */
+  /** The origin of its URL. Absent for the host app and for a service binding. */
   readonly origin: string | undefined;
-  /** Goes before the request's path. Empty, or without a trailing slash. */
+  /** The path that goes before the request's path. Empty, or without a trailing slash. */
   readonly basePath: string;
   readonly service: string | undefined;
   readonly headers: readonly (readonly [string, string])[];
@@ -23,14 +23,17 @@ export interface Upstream {
   readonly capField: string;
   readonly retries: number;
   readonly tokensPerSlot: number | undefined;
-  /** Absent for an upstream that needs no object. */
+  /** What it can take from all tenants. Absent for an upstream that needs no object. */
   readonly capacity: Capacity | undefined;
 }
 
-/** OpenAI's and Azure's reasoning models refuse `max_tokens`, which is all that many other servers read. */
+/**
+ * The hosts of OpenAI and Azure, whose reasoning models refuse `max_tokens`, which is all that many
+ * other servers read.
+ */
 const OPENAI_HOSTS =
   /(?:^|\.)(?:api\.openai\.com|(?:openai|cognitiveservices|services\.ai)\.azure\.(?:com|us|cn))$/;
-/** Gateways that hand a request to them as it is, by host and path. */
+/** The gateways that hand a request to OpenAI or Azure as it is, by host and path. */
 const OPENAI_RELAYS =
   /^(?:gateway\.ai\.cloudflare\.com\/v1\/[^/]+\/[^/]+\/(?:azure-)?openai|oai\.helicone\.ai)(?:\/|$)/;
 
@@ -40,7 +43,10 @@ function capFieldAt(url: URL | undefined): string {
   return isOpenAi ? "max_completion_tokens" : "max_tokens";
 }
 
-/** A model's exact name wins, and then the pattern that spells out most of it. */
+/**
+ * Compiles a table of prices. A model's exact name wins, and then the pattern that spells out most
+ * of it.
+ */
 function compilePrices(prices: UpstreamConfig["prices"]): Upstream["priceOf"] {
   const rows = Object.entries(prices).map(([pattern, { input, cached, cache_write, output }]) => ({
     matches: compilePattern(pattern),

@@ -7,10 +7,10 @@ export interface ModelQuote {
   readonly inputTokens: number;
   /** What is reserved for the output of all choices. */
   readonly outputTokens: number;
-  /** Whether the provider will stop there. */
+  /** Whether the provider will stop at `outputTokens`. */
   readonly isOutputCapped: boolean;
   readonly runsInBackground: boolean;
-  /** The cap to write into the request, if the caller's does not stand. */
+  /** The output cap to write into the request, if the caller's own is missing or too high. */
   readonly outputCapToWrite: number | undefined;
 }
 

@@ -1,4 +1,7 @@
-/** Money is counted in whole billionths of the operator's currency, so that sums never drift. */
+/**
+ * The nanos in one unit of the operator's currency. Money is counted in whole nanos, so that sums
+ * never drift.
+ */
 export const NANOS_PER_UNIT = 1e9;
 /** The largest amount in a policy or a report. Its nanos, and some debt on top, are still exact. */
 export const MONEY_MAX = 4_000_000;
@@ -27,7 +30,7 @@ export interface ByTokenKind {
 }
 
 export type Tokens = ByTokenKind;
-/** In nanos per million tokens. */
+/** A model's price for each kind of token, in nanos per million. */
 export type Price = ByTokenKind;
 
 const KINDS = ["input", "cached", "cacheWrite", "output"] as const;
@@ -36,7 +39,7 @@ export function totalTokens(tokens: Tokens): number {
   return KINDS.reduce((sum, kind) => sum + tokens[kind], 0);
 }
 
-/** Rounded up once, so that no call with a price is free. */
+/** What tokens cost at a price. It is rounded up once, so that no call with a price is free. */
 export function costNanos(tokens: Tokens, price: Price): number {
   const scaled = KINDS.reduce((sum, kind) => sum + BigInt(tokens[kind]) * BigInt(price[kind]), 0n);
   return Number((scaled + TOKENS_PER_PRICE - 1n) / TOKENS_PER_PRICE);

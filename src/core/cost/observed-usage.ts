@@ -1,6 +1,6 @@
 import type { Tokens } from "./money.ts";
 
-/** `spend` is in nanos. */
+/** What a call used or may use. `spend` is in nanos. */
 export interface Cost {
   readonly tokens?: number;
   readonly spend?: number;
@@ -14,22 +14,25 @@ export interface ObservedUsage {
   readonly isUsageFinal?: boolean;
   /** An estimate of the output that went by. */
   readonly outputTokensSeen?: number;
-  /** The answer held the provider's error, and no sign of any work. */
+  /** Whether the answer held the provider's error, and no sign of any work. */
   readonly isErrorOnly?: boolean;
-  /** From `Sluice-Usage`. */
+  /** The cost that the upstream stated in `Sluice-Usage`. */
   readonly reported?: Cost;
-  /** Some figure was negative, absurd or not a number, and was left out. */
+  /** Whether some figure was negative, absurd or not a number, and was left out. */
   readonly hadBadFigure?: boolean;
 }
 
-/** No one response uses more. A larger figure is a fault, and would put a tenant in debt for ever. */
+/**
+ * The most tokens that one response can use. A larger figure is an error, and would put a tenant in
+ * debt for ever.
+ */
 export const TOKENS_PER_RESPONSE_MAX = 1e9;
 
 export function isTokenCount(value: unknown): value is number {
   return Number.isInteger(value) && Number(value) >= 0 && Number(value) <= TOKENS_PER_RESPONSE_MAX;
 }
 
-/** A later figure replaces an earlier one. */
+/** Combines two observations of a response. A later figure replaces an earlier one. */
 export function mergeObservedUsage(earlier: ObservedUsage, later: ObservedUsage): ObservedUsage {
   return {
     ...earlier,

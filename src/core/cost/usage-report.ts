@@ -10,10 +10,10 @@ export const USAGE_HEADER = "sluice-usage";
 /** Captures the report in an SSE comment. */
 export const USAGE_COMMENT = /^: ?sluice-usage(?:[\s:](.*))?$/is;
 
-/** Some languages print a small amount as `3e-05`. */
+/** An amount in a usage report. Some languages print a small amount as `3e-05`. */
 const AMOUNT = /^(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
 
-/** Reads an upstream's own account of what a call cost, such as `tokens=1200, spend=0.03`. */
+/** Reads an upstream's own report of what a call cost, such as `tokens=1200, spend=0.03`. */
 export function readUsageReport(report: string): ObservedUsage {
   const reported: { tokens?: number; spend?: number } = {};
   let hadBadFigure = false;
@@ -29,7 +29,7 @@ export function readUsageReport(report: string): ObservedUsage {
   return { reported, hadBadFigure };
 }
 
-/** `spend` is in the currency of the policy's prices. */
+/** What a piece of work used. `spend` is in the currency of the policy's prices. */
 export interface Usage {
   readonly tokens?: number;
   readonly spend?: number;

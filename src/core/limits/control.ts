@@ -5,7 +5,10 @@ export function isControl({ controlCost }: Call): boolean {
   return controlCost !== undefined;
 }
 
-/** Whether it is a response or a cancellation, which must arrive even if the rest of its batch is refused. */
+/**
+ * Whether a call is a response or a cancellation, which must arrive even if the rest of its batch
+ * is refused.
+ */
 export function isEssential(call: Call): boolean {
   return isControl(call) && call.rpc === undefined;
 }
@@ -39,7 +42,10 @@ export function noteAdmitted(calls: readonly Call[], allowance: ControlAllowance
   allowance.earn(countEarners(calls));
 }
 
-/** A call that never reached its upstream is refunded. If it still earned, a pause would give the allowance away. */
+/**
+ * Takes back what calls have earned. A call that never reached its upstream is refunded. If it
+ * still earned, a pause would give the allowance away.
+ */
 export function noteUnsent(calls: readonly Call[], allowance: ControlAllowance): void {
   allowance.earn(-countEarners(calls));
 }

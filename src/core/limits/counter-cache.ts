@@ -6,7 +6,7 @@ import { recoverCounter, StoredCounter, type CounterRecord } from "./stored-coun
 
 export const PARTITIONS_PER_LIMIT_MAX = 1_000_000;
 const CACHED_COUNTERS_MIN = 512;
-/** After a full table's sweep has freed nothing, newcomers do not try again for this long. */
+/** How long newcomers do not sweep again, after a full table's sweep has freed nothing. */
 const SWEEP_INTERVAL_MS = 1000;
 const SWEEPS_PER_DECISION_MAX = 4;
 /**
@@ -15,7 +15,10 @@ const SWEEPS_PER_DECISION_MAX = 4;
  */
 const OVERFLOW = "+";
 
-/** Synchronous, so that deciding and charging need no `await` between them. No call's time grows with the table. */
+/**
+ * The storage of counters. It is synchronous, so that deciding and charging need no `await` between
+ * them. No call's time grows with the table.
+ */
 export interface CounterStore {
   get(limit: string, partition: string): CounterRecord | undefined;
   put(limit: string, partition: string, record: CounterRecord, fullAtMs: number): void;
@@ -32,7 +35,7 @@ export interface Claim {
   readonly limit: RateLimit;
   readonly account: StoredCounter;
   amount: number;
-  /** For want of room, the count is that of the overflow partition, or starts from it. */
+  /** Whether, for want of room, the count is that of the overflow partition, or starts from it. */
   readonly isShared: boolean;
 }
 
@@ -43,7 +46,7 @@ export class CounterCache {
   readonly #hasRoom: HasRoom;
   readonly #cached = new Map<string, StoredCounter>();
   readonly #precharged = new Set<StoredCounter>();
-  /** Accounts of a limit that was reset. A charge that is still open must not write them back. */
+  /** The counters of a limit that was reset. A charge that is still open must not write them back. */
   readonly #forgotten = new WeakSet<StoredCounter>();
   readonly #sweptInVainAtMs = new Map<string, number>();
   #cachedMax = CACHED_COUNTERS_MIN;
@@ -62,7 +65,7 @@ export class CounterCache {
     return this.#precharged.size > 0;
   }
 
-  /** Finds the account for each demand. Demands that meet in one account are added up. */
+  /** Finds the counter for each cost. Costs that meet in one counter are added up. */
   claim(limitCosts: readonly LimitCost<RateLimit>[], nowMs: number): Claim[] {
     if (this.#cached.size > this.#cachedMax) this.#forgetIdle();
     return this.#claim(limitCosts, nowMs, SWEEPS_PER_DECISION_MAX);
@@ -124,7 +127,7 @@ export class CounterCache {
     return partitions <= this.#partitionsMax && this.#hasRoom(limit, true);
   }
 
-  /** Returns whether any partition went. */
+  /** Sweeps a full table, and returns whether any partition went. */
   #makeRoom(key: string, nowMs: number): boolean {
     if (nowMs - (this.#sweptInVainAtMs.get(key) ?? -Infinity) < SWEEP_INTERVAL_MS) return false;
     const before = this.#store.count(key);
@@ -145,7 +148,10 @@ export class CounterCache {
     return account;
   }
 
-  /** A new account joins the table with its first charge, so a refusal leaves nothing behind. */
+  /**
+   * Makes a partition's counter. It joins the table with its first charge, so a refusal leaves
+   * nothing behind.
+   */
   #open(limit: RateLimit, partition: string, nowMs: number): StoredCounter {
     const key = limitKey(limit);
     // The newcomer may have spent from the shared partition, so it starts where that one stands.

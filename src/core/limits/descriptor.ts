@@ -1,8 +1,9 @@
 import type { Cost } from "../cost/observed-usage.ts";
 
 /**
- * A `streams` or `concurrent` limit counts each of these apart from calls. A resumed MCP stream
- * may carry a call's answer or nothing, so it can share with neither calls nor listeners.
+ * The kinds of idle stream that a `streams` or `concurrent` limit counts apart from calls. A
+ * resumed MCP stream may carry a call's answer or nothing, so it can share with neither calls nor
+ * listeners.
  */
 export const IDLE_SLOT_POOLS = ["listener", "resumed"] as const;
 
@@ -15,11 +16,14 @@ export interface Call {
   readonly work?: "full" | "light" | "none";
   /** What `tokens` and `spend` limits hold for it. Without it, they do not apply. */
   readonly reserve?: Required<Cost>;
-  /** Set on a control message, which starts no work: what it takes of the allowance for those. */
+  /** What a control message, which starts no work, takes of the allowance for those. */
   readonly controlCost?: number;
-  /** The allowance covers it, so it takes no request, slot or place in a queue. */
+  /**
+   * Whether the control allowance covers the call, so it takes no request, slot or place in a
+   * queue.
+   */
   readonly isExempt?: boolean;
-  /** Set on a stream that mostly idles, and so must not take a slot that work needs. */
+  /** The pool of slots for a stream that mostly idles, and so must not take a slot that work needs. */
   readonly slotPool?: (typeof IDLE_SLOT_POOLS)[number];
 }
 
@@ -27,7 +31,7 @@ export interface Call {
 export interface RequestMatch {
   readonly plan?: string;
   readonly route?: string;
-  /** In its canonical spelling. */
+  /** The request's path, in its canonical spelling. */
   readonly path: string;
   readonly method: string;
 }
@@ -35,14 +39,14 @@ export interface RequestMatch {
 /** What `per` can divide by, apart from the calls. */
 export interface Subject {
   readonly tenant: string;
-  /** The operator's assignment, as far as it is known, and else `basePlan`. */
+  /** The plan in force: the operator's assignment, as far as it is known, and else `basePlan`. */
   readonly plan: string;
-  /** From the policy's table, the claim or the default. */
+  /** The plan from the policy's table, the claim or the default. */
   readonly basePlan: string;
   readonly user?: string;
   /** The id of the caller's API key. */
   readonly key?: string;
-  /** Present while the key is yet to be confirmed. */
+  /** The hash of the caller's API key, while the key is yet to be confirmed. */
   readonly keyHash?: string;
   readonly session?: string;
   readonly ip?: string;
@@ -59,15 +63,18 @@ export interface Descriptor extends Subject, RequestMatch {
   /** The requests and `concurrent` slots that each call takes. */
   readonly cost: number;
   readonly isStream: boolean;
-  /** The same request, in forms for which its `requests` limits were charged already. */
+  /**
+   * The calls of earlier tries at this request, for which its `requests` limits are already
+   * charged.
+   */
   readonly paidCalls?: readonly Call[];
-  /** It is to be stored as a job, and run later. */
+  /** Whether the request is to be stored as a job, and run later. */
   readonly isSubmission?: boolean;
-  /** It would replace a waiter of its own. */
+  /** Whether the request would replace an earlier one of its caller's in the upstream's queue. */
   readonly supersedes?: boolean;
-  /** The upstream's queue that it goes on to, which may shed it. */
+  /** The key of the upstream's queue that the request goes on to, which may shed it. */
   readonly lane?: string;
-  /** Below 1, the upstream's quota is short. */
+  /** The factor on the buckets' refill. It is below 1 while the upstream's quota is short. */
   readonly refillFactor?: number;
   readonly lifetimeMs: number;
 }

@@ -14,7 +14,10 @@ import {
 import type { OpenCharge } from "./settlement.ts";
 import { Slots, type SlotHold } from "./slots.ts";
 
-/** Nobody knows when a slot will be freed, so this is a pace for asking again. */
+/**
+ * The wait that a refusal for slots names. Nobody knows when one will be freed, so it is only a
+ * pace.
+ */
 const SLOT_RETRY_MS = 1000;
 export const SLOWDOWN_MS = 10_000;
 
@@ -44,7 +47,7 @@ export interface Admitted extends Overflowed {
 export interface Refused extends Overflowed {
   readonly kind: "refused";
   readonly readings: LimitStatus[];
-  /** The longest wait first. */
+  /** The limits that refused, the longest wait first. */
   readonly violations: [Violation, ...Violation[]];
 }
 
@@ -87,12 +90,12 @@ export class LimitChecker {
     };
   }
 
-  /** The first half of `decide`: the limits that have no room, shadow ones too. Charges nothing. */
+  /** The limits that have no room, shadow ones too. Charges nothing. */
   wouldRefuse(limitCosts: readonly LimitCost[], nowMs: number): Violation[] {
     return violationsOf([...this.#assess(limitCosts, nowMs).waitsMs]);
   }
 
-  /** Slows the refill of the buckets among `demands`, for `forMs`. A factor of 1 ends that. */
+  /** Slows the refill of the buckets among `limitCosts`, for `forMs`. A factor of 1 ends that. */
   slow(limitCosts: readonly LimitCost[], factor: number, nowMs: number, forMs = SLOWDOWN_MS): void {
     const slowdown = {
       permille: Math.max(1, Math.round(factor * 1000)),
@@ -104,14 +107,14 @@ export class LimitChecker {
     }
   }
 
-  /** Where the limits stand. Charges nothing. */
+  /** Reads the status of each limit. Charges nothing. */
   read(limitCosts: readonly LimitCost[], nowMs: number): LimitStatus[] {
     this.#slots.releaseOverdue(nowMs);
     const claims = this.#accounts.claim(limitCosts.filter(isRateCost), nowMs);
     return this.#readings(claims, limitCosts.filter(isCountCost), nowMs);
   }
 
-  /** `waitsMs` has the limits that lack room. */
+  /** Finds the counters and slots, and in `waitsMs` the limits that lack room. */
   #assess(
     limitCosts: readonly LimitCost[],
     nowMs: number,
@@ -133,7 +136,7 @@ export class LimitChecker {
     return limitCost.amount > this.#slots.remaining(limitCost) ? SLOT_RETRY_MS : 0;
   }
 
-  /** One reading per limit: of several partitions, the emptiest. */
+  /** One status for each limit: of several partitions, the emptiest. */
   #readings(claims: Claim[], counts: LimitCost<CountLimit>[], nowMs: number): LimitStatus[] {
     const lowest = new Map<string, LimitStatus>();
     const note = (limit: Limit, reading: LimitStatus): void => {
@@ -156,7 +159,7 @@ export class LimitChecker {
   }
 }
 
-/** The longest wait first, and of endless ones, that which no top-up could end. */
+/** Lists violations, the longest wait first, and of endless ones, that which no top-up could end. */
 function violationsOf(waitsMs: readonly [Limit, number][]): Violation[] {
   const violations = waitsMs.map(([limit, waitMs]): Violation => {
     const { name, meter, isPerUser } = limit;

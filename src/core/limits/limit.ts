@@ -8,10 +8,10 @@ export type Meter = RateMeter | CountMeter;
 
 interface NamedLimit {
   readonly name: string;
-  /** A shadow limit is counted and reported, and never refuses. */
+  /** Whether it is a shadow limit, which is counted and reported but never refuses. */
   readonly shadow: boolean;
   readonly isPerUser?: boolean;
-  /** What its spend is kept under, if not its name. */
+  /** The name that its counters are stored under, if not `name`. */
   readonly account?: string;
 }
 
@@ -44,20 +44,20 @@ export interface LimitStatus {
   readonly shadow: boolean;
   readonly limit: number;
   readonly remaining: number;
-  /** Rates other than balances only, like the two below. */
+  /** The rate's period. Like `refillMs` and `fullMs`, it is absent for counts and balances. */
   readonly periodMs?: number;
   /** The wait until `remaining` grows, or 0 when nothing is spent. */
   readonly refillMs?: number;
   /** The wait until all that is spent has come back. */
   readonly fullMs?: number;
-  /** Set while the refill is slowed. */
+  /** The factor on the refill, while that is slowed. */
   readonly refillFactor?: number;
 }
 
 export interface Violation {
   readonly name: string;
   readonly meter: Meter;
-  /** Infinite when waiting cannot help. */
+  /** The wait until the request would fit. Infinite when waiting cannot help. */
   readonly waitMs: number;
   readonly isBalance?: boolean;
   readonly isPerUser?: boolean;
@@ -84,10 +84,16 @@ export function partitionKey({ limit, partition }: Omit<LimitCost, "amount">): s
   return `${limitKey(limit)} ${partition}`;
 }
 
-/** A decision looks each key up several times, and a string that is built anew is hashed anew. */
+/**
+ * The key of each limit. A decision looks each key up several times, and a string that is built
+ * anew is hashed anew.
+ */
 const limitKeys = new WeakMap<Limit, string>();
 
-/** Spend follows a limit's name and meter, through any change of rate or plan. */
+/**
+ * The key that a limit's counters are kept under. Spend follows a limit's name and meter, through
+ * any change of rate or plan.
+ */
 export function limitKey(limit: Limit): string {
   let key = limitKeys.get(limit);
   if (key === undefined)

@@ -9,15 +9,15 @@ import {
 } from "./algorithms/index.ts";
 
 export const RATES_PER_PARTITION_MAX = 8;
-/** A rate that comes and goes, as in a deploy, goes on counting while it is away for this long. */
+/** The least time for which a replaced rate goes on counting, as it may come back in a deploy. */
 const KEPT_MS_MIN = DAY_MS;
 
 /** One rate's counter. */
 interface Track {
   readonly counter: Counter;
-  /** Nothing was admitted under its rate after this. */
+  /** When something was last admitted under this rate. */
   chargedAtMs: number;
-  /** Once another rate is in force: when it may be forgotten. */
+  /** When the counter may be forgotten, once another rate is in force. */
   keptUntilMs: number;
 }
 
@@ -25,7 +25,7 @@ interface Track {
 interface Share {
   readonly track: Track;
   readonly held: number;
-  /** Use up to this amount is not charged again. */
+  /** The use up to which nothing is charged again. */
   readonly counted: number;
   readonly refund: Refund;
 }
@@ -37,7 +37,7 @@ interface RefundableCharge {
 
 interface EarlierSnapshot extends CounterSnapshot {
   readonly chargedAtMs: number;
-  /** Null is for ever. */
+  /** When the counter may be forgotten. Null is never. */
   readonly keptUntilMs: number | null;
 }
 
@@ -143,7 +143,10 @@ export class MultiRateCounter {
     for (const { counter } of this.#earlier) counter.charge(Math.min(amount, counter.remaining()));
   }
 
-  /** Like `charge`. The result must be called exactly once, whichever rate is in force by then. */
+  /**
+   * Spends `amount` refundably. The result must be called exactly once, whichever rate is in force
+   * by then.
+   */
   chargeRefundable(amount: number): Close {
     const admitter = this.#current;
     const fitting = (track: Track, wanted: number): number =>
@@ -212,7 +215,10 @@ export class MultiRateCounter {
       .reduce((most, it) => (it.amount > most.amount ? it : most));
   }
 
-  /** What calls in flight have reserved is taken over as refundable, after all that is settled. */
+  /**
+   * Starts a new rate's counter. What calls in flight have reserved is taken over as refundable,
+   * after all that is settled.
+   */
   #start(rate: Rate): Track {
     const counter = createCounter(rate, this.current.atMs);
     counter.slowdown = this.current.slowdown;

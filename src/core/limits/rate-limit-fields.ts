@@ -1,11 +1,14 @@
 import type { LimitStatus, Meter } from "./limit.ts";
 
-/** Structured Fields allow no more digits. */
+/** The largest integer in Structured Fields. */
 const INTEGER_MAX = 999_999_999_999_999;
 
 const seconds = (ms: number): number => Math.min(Math.ceil(ms / 1000), INTEGER_MAX);
 
-/** The draft has no unit for tokens or money. Its integers could not hold a large budget in nanos. */
+/**
+ * Each meter's unit. The draft has no unit for tokens or money. Its integers could not hold a large
+ * budget in nanos.
+ */
 const UNITS: Readonly<Record<Meter, { parameter: string; size: number }>> = {
   requests: { parameter: "", size: 1 },
   tokens: { parameter: ';qu="tokens"', size: 1 },
@@ -27,7 +30,10 @@ function policyItem({ name, meter, limit, periodMs = 0 }: LimitStatus): string {
   return periodMs === 0 ? item : `${item};w=${seconds(periodMs * periods)}`;
 }
 
-/** Draft 12 renamed `r` to `a` and `t` to `w`. A client ignores the pair that it does not know. */
+/**
+ * Formats a limit's item in `RateLimit`. Draft 12 renamed `r` to `a` and `t` to `w`. A client
+ * ignores the pair that it does not know.
+ */
 function stateItem({ name, meter, remaining, refillMs }: LimitStatus): string {
   const available = inUnits(remaining, meter);
   if (refillMs === undefined) return `"${name}";r=${available};a=${available}`;

@@ -23,8 +23,8 @@ const enforcedRates = (limitCosts: readonly LimitCost[]): LimitCost[] =>
   limitCosts.filter(({ limit }) => "rate" in limit && !limit.shadow);
 
 /**
- * Requests that meet the same rates at the same cost get the same answer, with the longest wait.
- * `scope` is whatever else they must have in common, such as their plan.
+ * A refusal's key. Requests that meet the same rates at the same cost get the same answer, with the
+ * longest wait. `scope` is whatever else they must have in common, such as their plan.
  */
 function keyOf(scope: string, limitCosts: readonly LimitCost[]): string {
   const parts = enforcedRates(limitCosts).map(({ limit, partition, amount }) => [
@@ -35,7 +35,10 @@ function keyOf(scope: string, limitCosts: readonly LimitCost[]): string {
   return JSON.stringify([scope, parts]);
 }
 
-/** A budget that had room for the refused request has room for a smaller one. Others must be asked. */
+/**
+ * Whether a cached refusal holds for these costs. A budget that had room for the refused request
+ * has room for a smaller one. Others must be asked.
+ */
 function speaksFor({ refused, amounts }: Entry, limitCosts: readonly LimitCost[]): boolean {
   return enforcedRates(limitCosts).every(({ limit, amount }, index) => {
     const hadRoom = !refused.violations.some(({ name }) => name === limit.name);
@@ -57,7 +60,7 @@ export class RefusalCache {
     this.#tenants.delete(tenant);
   }
 
-  /** Lets the hot path skip working out its demands. */
+  /** Whether any refusal of the tenant is cached. If not, the caller need not work out its costs. */
   knows(tenant: string): boolean {
     return this.#tenants.has(tenant);
   }

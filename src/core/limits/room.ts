@@ -9,10 +9,10 @@ import type { RateLimit } from "./limit.ts";
 export const VISITOR_BYTES_MAX = 32 * MIB;
 export const OWN_LIMITS_BYTES_MAX = 2048 * MIB;
 export const PLAN_LIMITS_BYTES_MAX = 6144 * MIB;
-/** A stored count can grow too, as a sliding window fills. */
+/** The size at which stored counts stop growing too, as a sliding window does while it fills. */
 export const GROWTH_BYTES_MAX = 8192 * MIB;
 
-/** Anyone can make any number of anonymous tenants, but there is only one of this name. */
+/** The one tenant that all visitors share. Of other anonymous tenants, anyone can make any number. */
 const ALL_VISITORS = anonymousTenant("shared");
 
 /** The size of a tenant's storage from which a limit gets no new partition, or uses no stored one. */

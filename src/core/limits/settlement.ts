@@ -14,13 +14,16 @@ export class Settlement {
   #charges: readonly OpenCharge[];
   readonly #reserved: Amounts;
 
-  /** `reserved` is the whole request's. A limit that met only part of a batch holds part of it. */
+  /**
+   * Takes a request's open charges. `reserved` is the whole request's. A limit that met only part
+   * of a batch holds part of it.
+   */
   constructor(charges: readonly OpenCharge[], reserved: Amounts) {
     this.#charges = charges;
     this.#reserved = reserved;
   }
 
-  /** A meter that `used` does not name keeps its reservation. */
+  /** Closes the charges at what was used. A meter that `used` does not name keeps its reservation. */
   settle(used: Amounts, nowMs: number): void {
     const charges = this.#charges;
     this.#charges = [];

@@ -16,7 +16,10 @@ export class Slots {
     return Math.max(0, limitCost.limit.slots - (this.#taken.get(partitionKey(limitCost)) ?? 0));
   }
 
-  /** Each holding has its own deadline, so other traffic cannot keep a lost slot alive. */
+  /**
+   * Takes a request's slots. Each hold has its own deadline, so other traffic cannot keep a lost
+   * slot alive.
+   */
   take(limitCosts: readonly LimitCost<CountLimit>[], deadlineMs: number): SlotHold {
     let held = limitCosts;
     const holding: SlotHold = {

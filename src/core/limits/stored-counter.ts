@@ -3,9 +3,12 @@ import { MultiRateCounter, type MultiRateSnapshot } from "./multi-rate-counter.t
 
 const PRECHARGE_MS = 1000;
 const PRECHARGE_SHARE_OF_REMAINING = 0.1;
-/** Below this, a lease and the write that ends it would cost more rows than they save. */
+/**
+ * The least traffic that is precharged. Below it, a precharge and the write that ends it cost more
+ * rows than they save.
+ */
 const PRECHARGE_FROM_CHARGES_PER_SECOND = 4;
-/** Traffic that stops for this long has its lease replaced by the exact figure. */
+/** The pause in traffic after which a precharge is replaced by the exact figure. */
 export const PAUSE_MS = 500;
 
 /** Spend that is stored in advance, so that it can be granted from memory until `untilMs`. */
@@ -18,15 +21,15 @@ export interface CounterRecord extends MultiRateSnapshot {
   readonly lease?: Precharge;
 }
 
-/** `fullAtMs` is when the record may be deleted. */
+/** Stores a counter. `fullAtMs` is when the record may be deleted. */
 export type SaveCounter = (record: CounterRecord, fullAtMs: number) => void;
 
 /** Closes a refundable charge at what was really used. It must be called exactly once. */
 export type Settle = (used: number, nowMs: number) => void;
 
 /**
- * Reads a record as if its whole lease had been spent, as late as it could have been. Charged any
- * earlier, the lease would refill and give spend back. A lease is a fraction of what was left, so
+ * Reads a record as if its whole precharge had been spent, as late as it could have been. Charged
+ * any earlier, it would refill and give spend back. A precharge is a fraction of what was left, so
  * this never makes debt.
  */
 export function recoverCounter(record: CounterRecord, nowMs: number): MultiRateCounter {
@@ -59,7 +62,7 @@ export class StoredCounter {
     return this.#precharge !== undefined;
   }
 
-  /** Whether storage alone could stand in for this account. */
+  /** Whether storage alone could stand in for this counter. */
   get isIdle(): boolean {
     return !this.hasPrecharge && !this.#counter.hasOpenCharges;
   }
@@ -83,7 +86,7 @@ export class StoredCounter {
     return counter.current;
   }
 
-  /** The same for a mere look, which changes nothing. */
+  /** The counter as of now under `rate`, without putting that rate in force. */
   peekAt(rate: Rate, nowMs: number): Counter {
     this.#counter.advance(nowMs);
     return this.#counter.peek(rate);
@@ -136,7 +139,10 @@ export class StoredCounter {
     }
   }
 
-  /** An unwritten refund is lost in a crash, and a crash may cost one lease at most. */
+  /**
+   * Stores refunds once they outgrow the precharge. An unwritten one is lost in a crash, which may
+   * cost one precharge at most.
+   */
   #noteRefund(amount: number): void {
     this.#refundedUnderPrecharge += amount;
     if (this.#prechargeLeft + this.#refundedUnderPrecharge > (this.#precharge?.amount ?? 0)) {

@@ -4,7 +4,10 @@ import { readSeries, sumSamples, type Metric, type Sample } from "./metric.ts";
 
 export const EXPOSITION_TYPE = "text/plain; version=0.0.4; charset=utf-8";
 
-/** A value is printable ASCII, so only a quote and a backslash need escaping, as they do in JSON. */
+/**
+ * Formats one line of the exposition. A value is printable ASCII, so only a quote and a backslash
+ * need escaping, as they do in JSON.
+ */
 function line(
   name: string,
   labels: readonly string[],
@@ -39,7 +42,7 @@ function linesOf(metric: Metric, [series, figures]: Sample): string[] {
   ];
 }
 
-/** Prometheus's text format. Samples of one series are added up. */
+/** Prints samples in Prometheus's text format. Samples of one series are added up. */
 export function expose(samples: readonly Sample[]): string {
   const sorted = sumSamples(samples).toSorted(([a], [b]) => (a < b ? -1 : 1));
   const byName = new Map<string, Sample[]>(METRICS.map(({ name }) => [name, []]));

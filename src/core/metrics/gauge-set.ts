@@ -1,6 +1,6 @@
 import { sumSamples, type Sample } from "./metric.ts";
 
-/** What has not been heard of for this long is taken to be gone. */
+/** How long a member counts after it was last renewed. */
 export const GAUGE_LIFETIME_MS = 30_000;
 
 /** Something that is open, and its part of some gauges. */

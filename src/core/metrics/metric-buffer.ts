@@ -11,7 +11,7 @@ import {
   type Values,
 } from "./metric.ts";
 
-/** In one isolate's report, and in the Monitor. A histogram counts as one. */
+/** The most series in one isolate's report, and in the Monitor. A histogram counts as one. */
 export const SERIES_MAX = 4000;
 export const DROPPED_SERIES = seriesOf(TELEMETRY.dropped, ["series"]);
 

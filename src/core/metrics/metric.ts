@@ -1,5 +1,8 @@
 const PREFIX = "sluice_";
-/** No label holds one: names from the policy cannot, and those from callers are percent-encoded. */
+/**
+ * What parts the labels of a series. No label holds one: names from the policy cannot, and those
+ * from callers are percent-encoded.
+ */
 const SEPARATOR = "\t";
 
 type Labels = readonly string[];
@@ -15,7 +18,7 @@ interface Described<Names extends Labels> {
 
 export interface Counter<Names extends Labels = Labels> extends Described<Names> {
   readonly type: "counter";
-  /** Money is summed in whole nanos, and shown as a decimal. */
+  /** Set for money, which is summed in whole nanos and shown as a decimal. */
   readonly unit?: "nanos";
 }
 
@@ -25,7 +28,7 @@ export interface Gauge<Names extends Labels = Labels> extends Described<Names> {
 
 export interface Histogram<Names extends Labels = Labels> extends Described<Names> {
   readonly type: "histogram";
-  /** Stored counts go by position, so other bounds need another name. */
+  /** The buckets' upper bounds. Stored counts go by position, so other bounds need another name. */
   readonly bounds: readonly number[];
 }
 
@@ -59,7 +62,10 @@ export function histogram<const Names extends Labels>(
 
 /** A metric's name and its labels' values, as one string. */
 export type Series = string;
-/** A counter or gauge has one figure. A histogram has a count for each bound, one for the rest, and a sum. */
+/**
+ * A series and its figures. A counter or gauge has one figure. A histogram has a count for each
+ * bound, one for the rest, and a sum.
+ */
 export type Sample = readonly [series: Series, figures: readonly number[]];
 
 export function seriesOf<Names extends Labels>(
@@ -96,13 +102,13 @@ export function observe({ bounds }: Histogram, figures: number[], value: number)
   figures[bounds.length + 1] = (figures[bounds.length + 1] ?? 0) + value;
 }
 
-/** Changes and returns `sum`. */
+/** Adds `more` to `sum`, in place, and returns `sum`. */
 export function addFigures(sum: number[], more: readonly number[]): number[] {
   for (const [at, figure] of more.entries()) sum[at] = (sum[at] ?? 0) + figure;
   return sum;
 }
 
-/** One sample for each series. */
+/** Adds up samples, to one for each series. */
 export function sumSamples(samples: Iterable<Sample>): Sample[] {
   const sums = new Map<Series, number[]>();
   for (const [series, figures] of samples)

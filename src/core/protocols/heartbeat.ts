@@ -9,7 +9,7 @@ const SSE_HEARTBEAT = ": ping\n";
 export interface Heartbeat {
   /** What to write now, between two events. */
   beat(): string;
-  /** Whole events, as they must be written behind the beats so far. */
+  /** Gives whole events as they must be written behind the heartbeats so far. */
   resume(events: Uint8Array): Uint8Array;
   /** The stream's last bytes. `lastWords` is an error event, or empty. */
   end(lastWords: string): string;

@@ -69,7 +69,10 @@ function formatNotice(notice: DegradationNotice, format: StreamFormat): string {
   return formatEvent(format, data, type);
 }
 
-/** An `EventSource` gives up for good on a 429, but reconnects after a close. */
+/**
+ * A refusal as a stream that closes. An `EventSource` gives up for good on a 429, but reconnects
+ * after a close.
+ */
 function retryLater({ code, details }: Refusal): ErrorBody | undefined {
   if (details.retryAfterMs === undefined) return undefined;
   return {

@@ -29,7 +29,10 @@ import type { Description, Protocol } from "./protocol.ts";
 const errorFormat = createErrorFormat([], false);
 const TWO_SESSIONS = new Refusal("bad_request", "The request names two sessions.");
 
-/** Reads the batch again, so that a request holds no second copy of it while it waits. */
+/**
+ * Picks messages out of a batch. It reads the batch again, so that a request holds no second copy
+ * of it while it waits.
+ */
 function pickFromBatch(positions: readonly number[]): Description["essentialBody"] {
   return (text) => {
     const items = itemTexts(text);
@@ -37,14 +40,14 @@ function pickFromBatch(positions: readonly number[]): Description["essentialBody
   };
 }
 
-/** A control message costs one for each MiB of its body, but never more than a full allowance. */
+/** What a control message costs: one for each MiB of its body, but never more than a full allowance. */
 function controlCostOf({ headers }: Head, { abridged }: JsonBody): number {
   return abridged
     ? Math.min(Math.ceil((declaredLength(headers) ?? Infinity) / MIB), CONTROL_BURST)
     : 1;
 }
 
-/** A request without a message: a listener's GET, or the DELETE that ends a session. */
+/** Describes a request without a message: a listener's GET, or the DELETE that ends a session. */
 function describeBodiless(head: Head, session: string | undefined): Description {
   const description = describeByHead(head, errorFormat);
   const idlePool = head.headers.has("last-event-id") ? "resumed" : "listener";

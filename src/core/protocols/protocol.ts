@@ -17,7 +17,7 @@ export function isLlmProtocol(name: string): boolean {
 }
 
 export interface ErrorBody {
-  /** In place of the refusal's own, where a client would misread that. */
+  /** The status in place of the refusal's own, where a client would misread that. */
   readonly status?: number;
   readonly headers?: Readonly<Record<string, string>>;
   readonly contentType: string;
@@ -28,14 +28,14 @@ export interface StreamError {
   readonly failure: StreamFailure;
   readonly format: StreamFormat;
   readonly requestId: string;
-  /** Empty if the relay was lost. */
+  /** What the relay learnt from the stream. Empty if the relay was lost. */
   readonly findings: Findings;
 }
 
-/** How the gateway speaks to one caller, in terms that its client understands. */
+/** How the gateway's errors are formatted for one caller, so that its client understands them. */
 export interface ErrorFormat {
   refusal(refusal: Refusal, requestId: string): ErrorBody;
-  /** The same under status 200, if the protocol has a way. */
+  /** Formats a refusal under status 200, if the protocol has a way. */
   inBand?(refusal: Refusal, requestId: string): ErrorBody | undefined;
   /** Whole events that make the client raise an error. */
   streamError(error: StreamError): string;
@@ -70,18 +70,18 @@ export interface Finding {
 /** A request for a model's work. */
 export interface Generation {
   readonly model: string;
-  /** An estimate. */
+  /** An estimate of the prompt's tokens. */
   readonly inputTokens: number;
-  /** For each choice, if the request names one. */
+  /** The cap on output for each choice, if the request names one. */
   readonly outputCap: number | undefined;
-  /** False where the endpoint has no field for one, as for compaction. */
+  /** Whether the endpoint has a field for an output cap. Compaction has none. */
   readonly takesCap: boolean;
-  /** 0 where there is no output, as for embeddings. */
+  /** How many outputs are asked for. 0 where there is no output, as for embeddings. */
   readonly choices: number;
   /** What the request sets aside for thinking, which its cap must exceed. */
   readonly thinkingTokens: number;
   readonly runsInBackground?: boolean;
-  /** The gateway asks for usage that the caller did not, and must keep it to itself. */
+  /** Whether the gateway asks for usage that the caller did not, and must keep it to itself. */
   readonly hidesUsage: boolean;
   /**
    * The request as it goes to the provider. Without `body`, that is the caller's own.
@@ -106,16 +106,19 @@ export interface Description {
   /** What the limits count. */
   readonly calls: readonly Call[];
   readonly session?: string;
-  /** A standing stream mostly idles, so it gives its `concurrent` slots back once it is open. */
+  /**
+   * The kind of stream that the request announces. A subscription mostly idles, so it gives its
+   * `concurrent` slots back once it is open.
+   */
   readonly stream: "none" | "announced" | "subscription";
   /** The part of the body that must reach the upstream even if the rest is shed. */
   readonly essentialBody?: (text: string) => string;
   readonly generation?: Generation;
   readonly findings?: readonly Finding[];
-  /** Set for a GET of the provider's models. Without `model`, it asks for the list. */
+  /** What a GET of the provider's models asks for: one `model`, or without that the list. */
   readonly catalog?: { readonly model?: string };
   readonly errorFormat: ErrorFormat;
-  /** Why the request cannot be let through, when enough was read to say so in its own voice. */
+  /** Why the request cannot be let through, when enough was read to say so in its own error format. */
   readonly fault?: Refusal;
 }
 
@@ -129,13 +132,16 @@ export interface StreamContext {
   readonly hidesUsage?: boolean;
 }
 
-/** For a stream whose addresses need no rewriting. */
+/** The context of a stream whose addresses need no rewriting. */
 export const UNPREFIXED: StreamContext = { upstreamPath: "/", addedPrefix: "", strippedPrefix: "" };
 
 export interface Protocol {
-  /** For a request that has not been described. */
+  /** The error format for a request that has not been described. */
   readonly errorFormat: ErrorFormat;
-  /** `path` is the request's, less the prefix that the route strips. */
+  /**
+   * Whether `describe` needs the body. `path` is the request's, less the prefix that the route
+   * strips.
+   */
   needsBody(head: Head, hasBody: boolean, path: string): boolean;
   describe(head: Head, body: JsonBody | undefined, path: string): Description | Refusal;
   createInspector(routeRules: readonly ConflationRule[], context: StreamContext): Inspector;

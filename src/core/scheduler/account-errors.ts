@@ -1,4 +1,4 @@
-/** Codes that blame the account and not the request. */
+/** Codes that blame the provider account and not the request. */
 const CODES = [
   // OpenAI, Azure and compatible servers
   "insufficient_quota",
@@ -45,7 +45,7 @@ const MESSAGES = [
 const CODE = `"(?:${CODES.join("|")})"`;
 const MESSAGE = `"(?:message|error)"\\s*:\\s*"(?:${MESSAGES.join("|")})`;
 const ANYWHERE = new RegExp(`${CODE}|${MESSAGE}`);
-/** A 400 may quote the caller's own words, so there a code counts only in a code's place. */
+/** Finds an account error only where a code belongs, as a 400 may quote the caller's own words. */
 const IN_PLACE = new RegExp(`"(?:code|type|reason|error_code)"\\s*:\\s*${CODE}|${MESSAGE}`);
 
 /** Whether the start of a 429's body says that the account cannot pay, which no wait cures. */

@@ -1,6 +1,6 @@
 const REFUSAL_CUT = 0.75;
 const LATENCY_CUT = 0.85;
-/** Slowness alone never takes the limit below this. */
+/** The lowest that slowness alone takes the limit. */
 const LATENCY_LIMIT_MIN = 4;
 const GROWTH_SHARE = 0.05;
 const GROWTH_INTERVAL_MS = 1000;
@@ -11,7 +11,10 @@ const FORGET_AFTER_IDLE_MS = 60_000;
 /** A call that has been answered. */
 export interface LatencySample {
   readonly slots: number;
-  /** The governor's epoch when it was granted, and the epoch that a cut now would begin. */
+  /**
+   * The concurrency controller's epoch when it was granted, and the epoch that a cut now would
+   * begin.
+   */
   readonly epoch: number;
   readonly nextEpoch: number;
   readonly ceiling: number;
@@ -19,7 +22,10 @@ export interface LatencySample {
 
 /** Additive increase and multiplicative decrease, between one slot and the ceiling. */
 export class AdaptiveLimit {
-  /** Infinite unless it is cut. A new ceiling leaves it alone, as it makes the upstream no healthier. */
+  /**
+   * The limit on slots, infinite unless it is cut. A new ceiling leaves it alone, as it makes the
+   * upstream no healthier.
+   */
   limit = Infinity;
   #epoch = 0;
   #tooMuch = Infinity;
@@ -27,7 +33,7 @@ export class AdaptiveLimit {
   #changedAtMs = -Infinity;
   #activeAtMs = -Infinity;
 
-  /** A call that began before a cut says nothing about the limit after it. */
+  /** Whether a call began after the last cut. An earlier one says nothing about the present limit. */
   counts({ epoch }: LatencySample): boolean {
     return epoch >= this.#epoch;
   }
@@ -41,7 +47,7 @@ export class AdaptiveLimit {
       this.#cut(call, LATENCY_CUT, LATENCY_LIMIT_MIN, nowMs);
   }
 
-  /** One step up for a whole round of successes. */
+  /** Raises the limit by one step for each whole round of successes. */
   noteSuccess(call: LatencySample, nowMs: number): void {
     this.#activeAtMs = nowMs;
     if (this.limit >= call.ceiling || !this.counts(call)) return;
@@ -54,7 +60,7 @@ export class AdaptiveLimit {
       this.#change(next < call.ceiling ? next : Infinity, nowMs);
   }
 
-  /** Without traffic nothing would ever raise the limit again. */
+  /** Lifts the limit after a quiet spell, as without traffic nothing would ever raise it. */
   forgetIfIdle(slotsInUse: number, nowMs: number): void {
     if (slotsInUse > 0) this.#activeAtMs = nowMs;
     else if (nowMs - this.#activeAtMs >= FORGET_AFTER_IDLE_MS) this.limit = Infinity;

@@ -9,19 +9,22 @@ import {
 import { HELD_TENANTS_MAX, QUORUM } from "./quorum.ts";
 import type { BreakerSettings, Outcome } from "./types.ts";
 
-/** For this long, a tenant's success vouches for the upstream, unless that tenant fails too. */
+/** How long a tenant's success vouches for the upstream, unless that tenant fails too. */
 const WITNESS_MS = 60_000;
 const WITNESSES_MAX = 16;
-/** The most tenants that are stored with the state, or remembered for a failed probe. */
+/** The most tenants that are stored with the state, or kept for a failed probe. */
 const SUSPECTS_MAX = 16;
 
-/** What survives a restart. A probe in flight does not: the next caller makes another. */
+/**
+ * The breaker's state that survives a restart. A probe in flight does not: the next caller makes
+ * another.
+ */
 export type BreakerState =
   | { readonly phase: "closed" }
   | {
       readonly phase: "open";
       readonly probeAtMs: number;
-      /** It is open for these tenants only. */
+      /** The tenants for which it is open, if not for all. */
       readonly tenants?: readonly string[];
     };
 
@@ -42,7 +45,7 @@ export interface Lockout {
  * quorum of tenants the circuit that all share.
  */
 export class Breaker {
-  /** Without them it lets every call through, and learns nothing. */
+  /** The breaker's settings. Without them it lets every call through, and learns nothing. */
   settings: BreakerSettings | undefined;
   readonly #save: (state: BreakerState) => void;
   readonly #shared = new Circuit(QUORUM);
@@ -88,7 +91,7 @@ export class Breaker {
     return this.#shared.phase !== "closed" || this.#unvouched.has(tenant);
   }
 
-  /** Absent if the tenant may call. */
+  /** The tenant's lockout, or `undefined` if it may call. */
   lockoutOf(tenant: string, nowMs: number): Lockout | undefined {
     const { settings } = this;
     if (!settings) return undefined;
@@ -115,12 +118,12 @@ export class Breaker {
     return this.#note(pass, "answer", kind === "failed" || kind === "overloaded", nowMs);
   }
 
-  /** For an answer that began well. */
+  /** Notes the end of an answer that began well. */
   noteEnding(pass: Pass, brokeOff: boolean, nowMs: number): BreakerChange {
     return this.#note(pass, "ending", brokeOff, nowMs);
   }
 
-  /** The call has shown nothing. If it was a probe, the next caller may make another. */
+  /** Drops a call that has shown nothing. If it was a probe, the next caller may make another. */
   abandon(pass: Pass): BreakerChange {
     this.#shared.abandon(pass);
     this.#byTenant.get(pass.tenant)?.abandon(pass);
@@ -171,7 +174,10 @@ export class Breaker {
     return [...this.#servedAtMs.values()].some((atMs) => nowMs - atMs < WITNESS_MS);
   }
 
-  /** Tenants take turns at probing, or busy ones whose own calls fail would take every probe. */
+  /**
+   * Whether a tenant leaves the probe to others. Otherwise busy ones whose own calls fail would
+   * take every probe.
+   */
   #yields(tenant: string): boolean {
     if (this.#failedProbers.has(tenant)) return this.#hasFreshProber;
     this.#hasFreshProber = true;

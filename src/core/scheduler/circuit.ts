@@ -1,13 +1,19 @@
 import { FailureStreak } from "./failure-streak.ts";
 import type { BreakerSettings } from "./types.ts";
 
-/** Nobody knows when a probe will be answered, so this is a pace for asking again. */
+/**
+ * The wait that is named during a probe. Nobody knows when that will be answered, so it is only a
+ * pace.
+ */
 export const PROBE_RETRY_MS = 1000;
 
 export type CircuitPhase = "closed" | "open" | "probing";
 export type CircuitChange = "opened" | "closed" | undefined;
 
-/** One call. Its serial tells a late answer from a fresh one, so that it cannot undo a newer state. */
+/**
+ * One call that the breaker let through. Its serial tells a late answer from a fresh one, so that
+ * it cannot undo a newer state.
+ */
 export interface Pass {
   readonly tenant: string;
   readonly serial: number;
@@ -24,7 +30,7 @@ export interface CircuitVerdict {
 
 /** The breaker's three phases, for the calls of one tenant or of all. */
 export class Circuit {
-  /** Absent while it is closed. */
+  /** When the next probe is due. Absent while the circuit is closed. */
   probeAtMs: number | undefined;
   // Endings have their own streak, as each answer that breaks off began as a success.
   readonly #streaks: Record<CircuitVerdict["stage"], FailureStreak>;
@@ -53,7 +59,10 @@ export class Circuit {
     return Math.max(0, this.probeAtMs + extraMs - nowMs);
   }
 
-  /** A probe that is not answered within a cooldown no longer holds up the next. */
+  /**
+   * Makes the call the probe, if the circuit is open. A probe that is not answered within a
+   * cooldown no longer holds up the next.
+   */
   letThrough(pass: Pass, { cooldownMs }: BreakerSettings, nowMs: number): void {
     if (this.probeAtMs !== undefined) this.#probe = { pass, untilMs: nowMs + cooldownMs };
   }
@@ -79,12 +88,12 @@ export class Circuit {
     return "closed";
   }
 
-  /** The call has shown nothing. If it was the probe, the next caller may make another. */
+  /** Drops a call that has shown nothing. If it was the probe, the next caller may make another. */
   abandon(pass: Pass): void {
     if (this.#probe?.pass === pass) this.#probe = undefined;
   }
 
-  /** Opens or closes it. Failures so far, and of calls still in flight, are forgotten. */
+  /** Opens or closes the circuit. Failures so far, and of calls still in flight, are forgotten. */
   enter(probeAtMs: number | undefined, nextSerial: number): void {
     this.probeAtMs = probeAtMs;
     this.#firstSerial = nextSerial;

@@ -29,7 +29,7 @@ export class ClassQueue {
     return this.#lower.mostExpendable ?? this.#upper.mostExpendable;
   }
 
-  /** How fast the queue moved under another capacity predicts nothing. */
+  /** Resets the drain rate, as the pace under another capacity predicts nothing. */
   forgetPace(slots: number | undefined): void {
     this.drain = new DrainRate(slots ?? 0);
   }
@@ -57,7 +57,7 @@ export class ClassQueue {
     this.drain.noteGrant(waiter.work, nowMs);
   }
 
-  /** How long until all that the bid's tenant has waiting is served, if that is known. */
+  /** How long until all that the waiter's tenant has waiting is served, if that is known. */
   predictWaitMs(waiter: Waiter, nowMs: number): number | undefined {
     const tier = this.#tierOf(waiter);
     const above = tier === this.#lower ? this.#upper.work : 0;

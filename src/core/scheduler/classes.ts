@@ -4,10 +4,10 @@ import type { SlotPool } from "./slot-pool.ts";
 import { RETRY_CLASS, type Capacity, type SlotRequest, type TrafficClass } from "./types.ts";
 import type { Waiter } from "./waiter.ts";
 
-/** A class whose turn it is gives way to reservations this often, or once per slot if that is more. */
+/** How often a class whose turn it is gives way to reservations, or once per slot if that is more. */
 const PASSED_OVER_MIN = 8;
 
-/** Stands in where an upstream has no classes. */
+/** The class of every call to an upstream that has no classes. */
 const UNQUEUED: TrafficClass = {
   name: "",
   reservedSlots: 0,
@@ -40,7 +40,7 @@ export interface Selection {
 
 /** Every waiter of an upstream, and whose turn it is. Classes take turns as tenants do within one. */
 export class Classes {
-  /** Those of the capacity, and then any that it has dropped while they were in use. */
+  /** The queues of the capacity's classes, and then any that it has dropped while they were in use. */
   queues: readonly ClassQueue[] = [];
   #offered: readonly TrafficClass[] = [];
   readonly #pool: SlotPool;
@@ -55,7 +55,10 @@ export class Classes {
     this.resize(capacity);
   }
 
-  /** A class that is dropped keeps its waiters and calls, but takes no more and reserves nothing. */
+  /**
+   * Takes a new capacity. A class that is dropped keeps its waiters and calls, but takes no more
+   * and reserves nothing.
+   */
   resize({ classes, slots }: Capacity): void {
     this.#offered = classes.length > 0 ? classes : [UNQUEUED];
     const dropped = this.queues
@@ -93,7 +96,7 @@ export class Classes {
     return this.#byDeadline.first;
   }
 
-  /** An ask that names a class that is gone takes the lightest. */
+  /** A request's class. One that names a class that is gone takes the lightest. */
   classOf({ className, isRetry }: SlotRequest): TrafficClass {
     const offered = (name: string): TrafficClass | undefined =>
       this.#offered.find((terms) => terms.name === name);
@@ -134,8 +137,8 @@ export class Classes {
   }
 
   /**
-   * While the waiter whose turn it is does not fit, freed slots pile up for it. Only a class within
-   * its reservation may pass, and if it lends, only so often.
+   * Picks the waiter that goes next. While the waiter whose turn it is does not fit, freed slots
+   * pile up for it. Only a class within its reservation may pass, and if it lends, only so often.
    *
    * `isTurnHeld` says that it waits for a rate. Those that pass then take its refill, so together
    * they may take no more than it asks for itself.

@@ -4,10 +4,10 @@ import { isAboutBilling, isAccountError } from "./account-errors.ts";
 import { readQuotas } from "./quota-headers.ts";
 import type { Outcome } from "./types.ts";
 
-/** Google gives its wait in the body, in a `google.rpc.RetryInfo`. */
+/** Finds the wait that Google gives in the body, in a `google.rpc.RetryInfo`. */
 const RETRY_DELAY = /"retryDelay"\s*:\s*"(\d+(?:\.\d+)?)s"/;
 const IDEMPOTENT_METHODS = new Set(["GET", "HEAD", "OPTIONS", "PUT", "DELETE"]);
-/** These say that the work was not done. */
+/** The statuses that say that the work was not done. */
 const NOT_DONE_STATUSES = new Set([408, 429, 503, 529]);
 
 export function readRetryAfterMs(headers: Headers, nowMs: number): number | undefined {

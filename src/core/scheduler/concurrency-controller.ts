@@ -7,7 +7,7 @@ import type { SlotPool } from "./slot-pool.ts";
 import { TenantThrottle } from "./throttle.ts";
 import type { Capacity, Outcome, SlotRequest } from "./types.ts";
 
-/** With less of the limit in use, slowness is unlikely to be of the gateway's making. */
+/** The share of the limit in use below which slowness is unlikely to be of the gateway's making. */
 const LOADED_SHARE = 0.5;
 const RECENT_MS = 60_000;
 
@@ -39,19 +39,22 @@ export class ConcurrencyController {
     this.#pauses = isAdaptive && (slots !== undefined || rates.length + classes.length > 0);
   }
 
-  /** Rises whenever a limit may have been cut. */
+  /** A count that rises whenever a limit may have been cut. */
   get epoch(): number {
     return this.#epoch;
   }
 
-  /** For all calls together. A lone tenant's limit is the upstream's, so that its classes share it out. */
+  /**
+   * The limit on slots for all calls together. A lone tenant's limit is the upstream's, so that its
+   * classes share it out.
+   */
   limit(nowMs: number): number {
     const shared = this.#limitOf(this.#shared, nowMs);
     const lone = this.#loneTenant(nowMs);
     return lone === undefined ? shared : Math.min(shared, this.#tenantsLimit(lone, nowMs));
   }
 
-  /** For one tenant's calls, where `limit` does not already see to that. */
+  /** The limit on slots for one tenant's calls, where `limit` does not already see to that. */
   ownLimit(tenant: string, nowMs: number): number {
     if (!this.#byTenant.has(tenant) || tenant === this.#loneTenant(nowMs)) return Infinity;
     const limit = this.#tenantsLimit(tenant, nowMs);
@@ -78,7 +81,7 @@ export class ConcurrencyController {
     this.#askers.note(tenant, nowMs);
   }
 
-  /** After a circuit has closed: that of the tenant, or without one that of all. */
+  /** Starts a ramp after a circuit has closed: that of the tenant, or without one that of all. */
   startRamp(nowMs: number, tenant?: string): void {
     if (tenant !== undefined)
       return this.#throttleOf(tenant).startRamp(this.#pool.usedByTenant(tenant), nowMs);
@@ -86,7 +89,7 @@ export class ConcurrencyController {
     this.#shared.startRamp(this.#pool.used, nowMs);
   }
 
-  /** `epoch` is the one in which the call was granted. */
+  /** Adapts the limits to a call's outcome. `epoch` is the one in which the call was granted. */
   note(ask: SlotRequest, outcome: Outcome, epoch: number, nowMs: number): void {
     const { kind, firstByteMs, retryAfterMs } = outcome;
     const { ceiling } = this.#pool;

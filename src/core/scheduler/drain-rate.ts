@@ -1,6 +1,9 @@
 const GRANTS_MIN = 3;
 const GRANTS_REMEMBERED_MIN = 32;
-/** A figure so poor that nobody is let into the queue would otherwise never be corrected. */
+/**
+ * The idle time after which the rate is forgotten. A figure so poor that nobody is let into the
+ * queue would otherwise never be corrected.
+ */
 const FORGET_AFTER_IDLE_MS = 10_000;
 
 /**
@@ -15,7 +18,7 @@ export class DrainRate {
   #isBusy = false;
   #sinceMs = -Infinity;
 
-  /** Calls that start together end together, so it remembers two rounds of `slots`. */
+  /** Averages over two rounds of `slots`, as calls that start together end together. */
   constructor(slots: number) {
     this.#fade = 1 - 1 / Math.max(GRANTS_REMEMBERED_MIN, 2 * slots);
   }
@@ -36,7 +39,7 @@ export class DrainRate {
     this.#grants++;
   }
 
-  /** Undefined until there is a measurement. */
+  /** How long `work` would take to drain. Undefined until there is a measurement. */
   drainMs(work: number, nowMs: number): number | undefined {
     if (this.#grants < GRANTS_MIN || this.#isStale(nowMs)) return undefined;
     return (work / this.#work) * this.#busyMsAt(nowMs);

@@ -8,7 +8,10 @@ export class FailureStreak {
     this.#tenantsNeeded = tenantsNeeded;
   }
 
-  /** Returns whether the streak is now long enough, and has reached enough tenants. */
+  /**
+   * Counts a failure, and returns whether the streak is now long enough, and has reached enough
+   * tenants.
+   */
   noteFailure(tenant: string, failuresNeeded: number): boolean {
     if (this.#tenants.size < this.#tenantsNeeded) this.#tenants.add(tenant);
     return ++this.#failures >= failuresNeeded && this.#tenants.size >= this.#tenantsNeeded;

@@ -2,9 +2,9 @@ import { Heap } from "../../lib/util/heap.ts";
 
 export interface Queued {
   readonly ask: { readonly tenant: string; readonly weight: number };
-  /** Its cost. Always above zero. */
+  /** The item's cost, always above zero. */
   readonly work: number;
-  /** Rises with each arrival. */
+  /** The item's place in the order of arrival. */
   readonly serial: number;
 }
 
@@ -46,7 +46,7 @@ export class FairQueue<Item extends Queued> {
   );
   readonly #held = new Set<UpstreamQueue<Item>>();
   #virtualTime = 0;
-  /** These two leave out the lanes that are held. */
+  /** The work that waits. Like `#weight`, it leaves out the flows that are held. */
   #work = 0;
   #weight = 0;
 
@@ -67,7 +67,7 @@ export class FairQueue<Item extends Queued> {
     return this.#byLength.first?.newest?.item;
   }
 
-  /** In order of arrival. */
+  /** The waiters, in order of arrival. */
   items(): MapIterator<Item> {
     return this.#links.keys();
   }

@@ -1,10 +1,10 @@
 const WINDOW_SAMPLES = 20;
-/** Added to every sample, so that a few milliseconds more are no rise on a fast upstream. */
+/** The time added to every sample, so that a few milliseconds more are no rise on a fast upstream. */
 const JITTER_MS = 50;
 const RISE_RATIO = 2;
 const RISE_STANDARD_ERRORS = 3;
 const RISEN_WINDOWS_MIN = 2;
-/** The baseline follows, so a lasting change becomes the new normal. */
+/** The windows over which the baseline follows, so a lasting change becomes the new normal. */
 const BASELINE_WINDOWS = 10;
 
 /**
@@ -17,7 +17,7 @@ export class LatencyTrend {
   #windows = 0;
   #risenWindows = 0;
 
-  /** When this sample completes the evidence of a rise, returns the tenants whose calls have slowed. */
+  /** Takes a sample. If it confirms a rise, returns the tenants whose calls have slowed. */
   note(tenant: string, firstByteMs: number): string[] {
     const samples = this.#window;
     samples.push({ tenant, log: Math.log(Math.max(0, firstByteMs) + JITTER_MS) });

@@ -1,6 +1,6 @@
 /**
- * Trouble is the upstream's once this many tenants have met it with no success between. Until then
- * it may be of their own making, and holds back only them.
+ * How many tenants must meet trouble, with no success between, for it to be the upstream's. Until
+ * then it may be of their own making, and holds back only them.
  */
 export const QUORUM = 3;
 

@@ -13,10 +13,13 @@ const QUOTAS: readonly HeaderOf[] = [
 
 const UNITS_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 const DURATION_PART = /(\d+(?:\.\d+)?)(ms|[smhd])/g;
-/** A bare number of seconds above this is a Unix time. */
+/** The number of seconds from which a reset is a Unix time, and not a wait. */
 const UNIX_SECONDS_MIN = 1e9;
 
-/** OpenAI writes a duration such as `6m0s`, Anthropic a date, and compatible servers bare seconds. */
+/**
+ * The wait until a quota's reset. OpenAI writes a duration such as `6m0s`, Anthropic a date, and
+ * compatible servers bare seconds.
+ */
 function readResetMs(written: string, nowMs: number): number | undefined {
   if (written === "") return undefined;
   if (written.replace(DURATION_PART, "") === "") {

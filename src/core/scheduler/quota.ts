@@ -3,16 +3,19 @@ import { SLOWDOWN_MS } from "../limits/limit-checker.ts";
 import { FadingSum } from "./fading-sum.ts";
 import type { Outcome, RefillSignal, SlotRequest } from "./types.ts";
 
-/** Below this use of a quota, no refill is slowed. */
+/** The use of a quota from which refills are slowed. */
 export const PRESSURE_FROM = 0.8;
 const REFILL_FACTOR_MIN = 0.1;
-/** For a quota whose reset is not known. */
+/** How long a figure counts, for a quota whose reset is not known. */
 const SIGNAL_LIFETIME_MS = 10_000;
 const SIGNAL_LIFETIME_MS_MAX = 86_400_000;
 const RECENT_USE_MS = 30_000;
 /** How much of the pressure a tenant that uses next to nothing is spared. */
 const LIGHT_USER_RELIEF = 0.9;
-/** Beyond this, the tenant seen longest ago is forgotten and counts as a light user. */
+/**
+ * The most tenants whose use is tracked. Beyond it, the tenant seen longest ago is forgotten and
+ * counts as a light user.
+ */
 export const QUOTA_TENANTS_MAX = 1024;
 export const QUOTA_MODELS_MAX = 64;
 
@@ -72,7 +75,7 @@ export class QuotaPressure {
   readonly #capacity = new SharedQuota();
   readonly #models = new Map<string, SharedQuota>();
 
-  /** `amount` may be in any unit, as long as it is always the same. */
+  /** Notes a tenant's use. `amount` may be in any unit, as long as it is always the same. */
   noteUse({ tenant, model = "" }: User, amount: number, nowMs: number): void {
     this.#capacity.noteUse(tenant, amount, nowMs);
     this.#models.get(model)?.noteUse(tenant, amount, nowMs);

@@ -1,5 +1,5 @@
 const DOUBLING_MS = 1000;
-/** Where there is no ceiling for it to reach, a ramp ends after this long. */
+/** How long a ramp lasts where it has no ceiling to reach. */
 const UNBOUNDED_RAMP_MS = 2000;
 
 /**
@@ -9,7 +9,7 @@ const UNBOUNDED_RAMP_MS = 2000;
 export class Ramp {
   #climb: { readonly fromMs: number; readonly baseSlots: number; earnedSlots: number } | undefined;
 
-  /** `baseSlots` are in use already, and may be held by calls that hang. */
+  /** Starts the ramp. `baseSlots` are in use already, and may be held by calls that hang. */
   start(baseSlots: number, nowMs: number): void {
     this.#climb = { fromMs: nowMs, baseSlots, earnedSlots: 0 };
   }

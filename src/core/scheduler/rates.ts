@@ -10,13 +10,13 @@ import { Settlement, type Amounts } from "../limits/settlement.ts";
 import type { QuotaPressure } from "./quota.ts";
 import type { Capacity, Closing, SlotRequest } from "./types.ts";
 
-/** To weigh slots against rates, a call is taken to hold its slots for this long. */
+/** How long a call is taken to hold its slots, to weigh slots against rates. */
 const NOMINAL_CALL_MS = 1000;
 const NOTHING: Amounts = { requests: 0, tokens: 0, spend: 0 };
 
 const reservedBy = ({ requests, reserve }: SlotRequest): Amounts => ({ requests, ...reserve });
 
-/** An upstream's `requests`, `tokens` and `spend`, kept in a ledger like a tenant's. */
+/** An upstream's limits on `requests`, `tokens` and `spend`, which are checked as a tenant's are. */
 export class Rates {
   #capacity: Capacity;
   readonly #limitChecker: LimitChecker;
@@ -28,7 +28,10 @@ export class Rates {
     this.#quota = quota;
   }
 
-  /** What was spent is kept. Charging nothing moves it to the new rates now, not at the next call. */
+  /**
+   * Takes a new capacity. What was spent is kept. Charging nothing moves it to the new rates now,
+   * not at the next call.
+   */
   resize(capacity: Capacity, nowMs: number): void {
     this.#capacity = capacity;
     const limitCosts = capacity.rates.map((limit) => ({ limit, partition: WHOLE, amount: 0 }));
@@ -38,14 +41,14 @@ export class Rates {
     );
   }
 
-  /** The names of the rates that could not hold the ask even when untouched. */
+  /** The names of the rates that could not hold the request even when untouched. */
   exceededBy(ask: SlotRequest): string[] {
     return this.#limitCostsOf(ask)
       .filter(({ limit, amount }) => amount > limit.rate.capacity)
       .map(({ limit }) => limit.name);
   }
 
-  /** An ask's cost: for how many milliseconds it uses up whatever it takes the largest share of. */
+  /** A request's cost: for how many milliseconds it uses up whatever it takes the largest share of. */
   workOf(ask: SlotRequest): number {
     const { slots } = this.#capacity;
     const work = Math.max(

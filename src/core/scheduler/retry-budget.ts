@@ -4,7 +4,10 @@ import { QUORUM } from "./quorum.ts";
 
 const RECENT_MS = 10_000;
 const RETRY_SHARE = 0.1;
-/** A floor under the share, not an addition to it, so it counts only where traffic is light. */
+/**
+ * The retries that are always allowed. It is a floor under the share, not an addition to it, so it
+ * counts only where traffic is light.
+ */
 const QUIET_RETRIES = 3;
 export const RETRY_TENANTS_MAX = 256;
 
@@ -18,9 +21,9 @@ function hasRoom(firstAttempts: number, retries: number): boolean {
 }
 
 /**
- * Retries are earned by first attempts, so a failing upstream meets about a tenth more load at most.
- * That holds for each tenant, and for all together. The sum leaves out the two other tenants that
- * retry most, so that their failures alone use up nobody else's retries.
+ * Limits retries. They are earned by first attempts, so a failing upstream meets about a tenth more
+ * load at most. That holds for each tenant, and for all together. The sum leaves out the two other
+ * tenants that retry most, so that their failures alone use up nobody else's retries.
  */
 export class RetryBudget {
   readonly #all = new Traffic();

@@ -4,7 +4,7 @@ import type { SchedulerStatus } from "./scheduler.ts";
 import type { TrafficClass } from "./types.ts";
 
 const OLD_QUEUE_MS = 5000;
-/** A queue that has used this much of its length or its wait is about to shed. */
+/** The share of its length or its wait from which a queue counts as about to shed. */
 const QUEUE_SHARE = 0.5;
 
 export const SCALE_VERDICTS = ["up", "hold", "down"] as const;
@@ -34,7 +34,7 @@ export interface ScaleEvidence extends SchedulerStatus {
   readonly signs: ReadonlySet<Sign>;
 }
 
-/** Where more workers would only make it worse. */
+/** The verdict for an upstream that more workers would only make worse. */
 function bottleneck({ isPaused, breaker, signs, quotaUsed }: ScaleEvidence): Scale | undefined {
   if (isPaused) return scale("hold", "paused", "The operator has paused the upstream.");
   if (breaker !== "closed")

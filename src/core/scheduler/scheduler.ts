@@ -24,17 +24,17 @@ import type { Waiter } from "./waiter.ts";
 
 export interface SchedulerPorts {
   readonly limitChecker: LimitChecker;
-  /** From 0 up to 1. */
+  /** A random number from 0 up to 1. */
   random(): number;
   readonly savedBreaker: BreakerState | undefined;
   saveBreaker(state: BreakerState): void;
 }
 
-/** One ask's handle, from its arrival to its end. */
+/** One slot request's handle, from its arrival to its end. */
 export interface Ticket {
-  /** At the response's headers. Only the first report counts. */
+  /** Reports the outcome, at the response's headers. Only the first report counts. */
   report(outcome: Outcome, nowMs: number): void;
-  /** For a standing stream, which goes on without them. */
+  /** Frees the slots of a subscription, which goes on without them. */
   releaseSlots(nowMs: number): void;
   /** Frees all that it holds, or takes it out of the queue. Only the first call counts. */
   close(closing: Closing, nowMs: number): void;
@@ -49,7 +49,7 @@ export interface ClassStatus {
 
 export interface SchedulerStatus {
   readonly slotsInUse: number;
-  /** Absent while nothing limits the slots. */
+  /** The present limit on slots. Absent while nothing limits them. */
   readonly limit: number | undefined;
   readonly classes: readonly ClassStatus[];
   readonly breaker: CircuitPhase;
@@ -72,7 +72,10 @@ export class Scheduler {
   readonly #retries = new RetryBudget();
   readonly #verdicts: [Waiter, Verdict][] = [];
   #arrivals = 0;
-  /** The operator's pause. The governor's is one that the upstream asked for. */
+  /**
+   * Whether the operator has paused the upstream. A pause that the upstream asked for is the
+   * controller's.
+   */
   #isHalted = false;
   /** When time alone may let the next waiter go. */
   #unblockedAtMs = Infinity;
@@ -88,13 +91,16 @@ export class Scheduler {
     );
   }
 
-  /** Undefined whenever nothing waits. */
+  /** When `tick` is next due. Undefined whenever nothing waits. */
   get nextWakeMs(): number | undefined {
     const waiter = this.#classes.mostUrgent;
     return waiter && Math.min(waiter.deadlineMs, this.#unblockedAtMs, this.#pool.nextOverdueMs);
   }
 
-  /** Calls `onVerdict` once, before returning if it can, and never after the ticket is closed. */
+  /**
+   * Queues, grants or sheds a request. Calls `onVerdict` once, before returning if it can, and
+   * never after the ticket is closed.
+   */
   arrive(ask: SlotRequest, nowMs: number, onVerdict: (verdict: Verdict) => void): Ticket {
     const { name, waitMsMax } = this.#classes.classOf(ask);
     this.signs.note("arrival", nowMs);
@@ -123,7 +129,10 @@ export class Scheduler {
     this.#step(nowMs, () => {});
   }
 
-  /** While halted it grants nothing. Calls in flight go on, and waiters wait as long as they may. */
+  /**
+   * Halts or resumes the scheduler. While halted it grants nothing. Calls in flight go on, and
+   * waiters wait as long as they may.
+   */
   setHalted(isHalted: boolean, nowMs: number): void {
     this.#step(nowMs, () => (this.#isHalted = isHalted));
   }
@@ -161,7 +170,7 @@ export class Scheduler {
     return this.#quota.refillFactor(tenant, nowMs, model);
   }
 
-  /** Grants and sheds nothing. */
+  /** The scheduler's state now. Reading it grants and sheds nothing. */
   status(nowMs: number): SchedulerStatus {
     // With waiters, freeing slots is left to the tick that can hand them on.
     if (this.#classes.waiters.size === 0) this.#expire(nowMs);
@@ -180,7 +189,10 @@ export class Scheduler {
     };
   }
 
-  /** Verdicts go out last, when all is consistent, so that a callback may call back in. */
+  /**
+   * Makes one change, and dispatches. Verdicts go out last, when all is consistent, so that a
+   * callback may call back in.
+   */
   #step(nowMs: number, change: () => void): void {
     this.#expire(nowMs);
     change();
@@ -205,7 +217,7 @@ export class Scheduler {
     }
   }
 
-  /** The names of what could not hold the bid even on an idle upstream. */
+  /** The names of what could not hold the waiter even on an idle upstream. */
   #exceededBy({ ask, className }: Waiter): string[] {
     const exceeded = this.#rates.exceededBy(ask);
     if (ask.slots > this.#pool.reachOf(className)) exceeded.push("concurrent");
@@ -234,7 +246,10 @@ export class Scheduler {
     if (this.#classes.waiters.has(waiter)) this.#vetWaiter(waiter, nowMs);
   }
 
-  /** A probe needs no turn, and heeds neither reservations nor a lowered limit: only the capacity. */
+  /**
+   * Lets a probe through. It needs no turn, and heeds neither reservations nor a lowered limit:
+   * only the capacity.
+   */
   #probe(waiter: Waiter, nowMs: number): void {
     const { ask } = waiter;
     if (this.#isHalted) return this.#crowdOut(waiter, "paused", true, nowMs);
@@ -309,7 +324,10 @@ export class Scheduler {
     );
   }
 
-  /** Returns whether the waiter stays. It keeps its turn, or small asks would take each refill. */
+  /**
+   * Lets a waiter wait for a refill or sheds it, and returns whether it stays. It keeps its turn,
+   * or small requests would take each refill.
+   */
   #awaitRefill(waiter: Waiter, refused: Refused, nowMs: number): boolean {
     const refilledAtMs = nowMs + refused.violations[0].waitMs;
     const { queueMax, waitMsMax } = this.#classes.queueOf(waiter).terms;

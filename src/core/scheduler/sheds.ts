@@ -2,12 +2,15 @@ import type { Refused } from "../limits/limit-checker.ts";
 import type { Lockout } from "./breaker.ts";
 import type { Shed } from "./types.ts";
 
-/** The pace for asking again while no drain rate is known. */
+/** The wait that is named while no drain rate is known. */
 const RETRY_AFTER_UNKNOWN_MS = 1000;
 const RETRY_AFTER_MIN_MS = 250;
-/** With the most jitter this is 60 s, above which clients are told not to retry. */
+/**
+ * The longest wait before jitter. With the most jitter this is 60 s, above which clients are told
+ * not to retry.
+ */
 const RETRY_AFTER_MAX_MS = 40_000;
-/** Nobody knows when the operator will end a pause, so this too is a pace. */
+/** The wait that is named during the operator's pause, whose end nobody knows. */
 const RETRY_AFTER_HALTED_MS = 5000;
 const JITTER_SHARE = 0.5;
 
@@ -35,7 +38,10 @@ export const SUPERSEDED: Shed = {
   isRepeatable: false,
 };
 
-/** Spread out, so that those who were refused together do not return together. */
+/**
+ * The wait that a shed request is told. It is spread out, so that those who were refused together
+ * do not return together.
+ */
 export function jitteredWaitMs(drainMs: number | undefined, random: number): number {
   const waitMs = Math.max(RETRY_AFTER_MIN_MS, drainMs ?? RETRY_AFTER_UNKNOWN_MS);
   return Math.ceil(Math.min(RETRY_AFTER_MAX_MS, waitMs) * (1 + JITTER_SHARE * random));
@@ -46,7 +52,10 @@ export function crowdedOut(why: Crowding, retryAfterMs: number, isRepeatable: bo
   return { kind: "shed", code, reason, retryAfterMs, isRepeatable };
 }
 
-/** Takes the place of any crowding while the operator has paused the upstream, as that is its cause. */
+/**
+ * The shed that takes the place of any crowding while the operator has paused the upstream, as that
+ * is its cause.
+ */
 export function halted(why: Crowding, random: number, isRepeatable: boolean): Shed {
   const retryAfterMs = jitteredWaitMs(RETRY_AFTER_HALTED_MS, random);
   const reason = "The operator has paused the upstream.";
@@ -71,7 +80,7 @@ export function neverFits(violated: readonly string[]): Shed {
   };
 }
 
-/** `requests` is the ask's. If even one request does not fit, no other ask would. */
+/** The shed for a rate that is used up. It is repeatable if not even one request fits. */
 export function rateSpent({ violations }: Refused, requests: number): Shed {
   const [{ waitMs, meter }] = violations;
   const violated = violations.map(({ name }) => name);

@@ -12,7 +12,10 @@ interface Hold {
  * ceiling. Reservations shrink in proportion to it.
  */
 export class SlotPool {
-  /** Lowering it frees nothing: calls in flight keep their slots, and no more fit until they end. */
+  /**
+   * The most slots. Lowering it frees nothing: calls in flight keep their slots, and no more fit
+   * until they end.
+   */
   ceiling = Infinity;
   #unlent: readonly TrafficClass[] = [];
   readonly #holds = new Map<Waiter, Hold>();
@@ -46,7 +49,10 @@ export class SlotPool {
     return this.#usedByTenant.get(tenant) ?? 0;
   }
 
-  /** Whether the bid's tenant stays within a limit of its own, or the bid within its class's part of that. */
+  /**
+   * Whether the waiter's tenant stays within a limit of its own, or the waiter within its class's
+   * part of that.
+   */
   fitsTenant({ ask }: Waiter, terms: TrafficClass, limit: number): boolean {
     const fits = this.usedByTenant(ask.tenant) + Math.min(ask.slots, limit) <= limit;
     return fits || ask.slots <= this.idleReserved(terms, limit);
@@ -63,7 +69,10 @@ export class SlotPool {
     return Math.max(0, this.#reserved(terms, limit) - this.usedBy(terms.name));
   }
 
-  /** `claimants` are classes that lend, but want their reserved slots now. */
+  /**
+   * Whether a waiter's slots fit now. `claimants` are classes that lend, but want their reserved
+   * slots now.
+   */
   fits(
     { ask, className }: Waiter,
     limit: number,
@@ -88,7 +97,7 @@ export class SlotPool {
     this.#count(waiter, waiter.ask.slots);
   }
 
-  /** Frees its slots once, however often it is asked. */
+  /** Frees a waiter's slots once, however often it is asked. */
   release(waiter: Waiter): void {
     const hold = this.#holds.get(waiter);
     if (!hold) return;
@@ -103,7 +112,10 @@ export class SlotPool {
     }
   }
 
-  /** A small reservation keeps one slot, as long as that leaves one for the other classes. */
+  /**
+   * A class's reserved slots under `limit`. A small reservation keeps one slot, as long as that
+   * leaves one for the other classes.
+   */
   #reserved(terms: TrafficClass, limit: number): number {
     if (terms.reservedSlots === 0 || this.ceiling === Infinity) return 0;
     const shareOf = ({ reservedSlots }: TrafficClass): number =>

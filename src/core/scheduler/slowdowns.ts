@@ -6,11 +6,11 @@ export const SLOWED_MODELS_MAX = 16;
 
 /**
  * The models for which one tenant's refill is slowed. A tenant's buckets serve all of its models,
- * so each call sets their pace to that of its own model before it is judged.
+ * so each call sets their pace to that of its own model before it is checked.
  */
 export class Slowdowns {
   readonly #byModel = new Map<string, { refillFactor: number; untilMs: number }>();
-  /** After this, no bucket is slowed. */
+  /** When the last slowdown of any bucket ends. */
   #lastUntilMs = -Infinity;
 
   /** Keeps what an upstream has said of a call to `model`. */

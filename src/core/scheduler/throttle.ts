@@ -2,7 +2,10 @@ import { setBounded } from "../../lib/util/bounded-map.ts";
 import { AdaptiveLimit } from "./adaptive-limit.ts";
 import { Ramp } from "./ramp.ts";
 
-/** One answer's `Retry-After` holds up calls that it knew nothing of, so it is believed only this far. */
+/**
+ * The longest pause. One answer's `Retry-After` holds up calls that it knew nothing of, so it is
+ * capped.
+ */
 export const PAUSE_MS_MAX = 5000;
 const PAUSED_MODELS_MAX = 16;
 const EVERY_MODEL = "";
@@ -13,7 +16,7 @@ export class TenantThrottle {
   readonly ramp = new Ramp();
   readonly #pausedUntilMs = new Map<string, number>();
 
-  /** Without a model, it pauses all of them. */
+  /** Pauses the calls to a model, or without one to all. */
   pause(model: string | undefined, askedMs: number, nowMs: number): void {
     const key = model ?? EVERY_MODEL;
     const forMs = Math.max(this.#leftMs(key, nowMs), Math.min(Math.ceil(askedMs), PAUSE_MS_MAX));
@@ -25,7 +28,7 @@ export class TenantThrottle {
     return model === undefined ? forAllMs : Math.max(forAllMs, this.#leftMs(model, nowMs));
   }
 
-  /** The ramp finds the limit afresh, so what the outage taught is dropped. */
+  /** Starts a ramp. It finds the limit afresh, so what the outage taught is dropped. */
   startRamp(slotsInUse: number, nowMs: number): void {
     this.adaptive.limit = Infinity;
     this.ramp.start(slotsInUse, nowMs);

@@ -27,7 +27,7 @@ export interface Capacity {
   readonly isAdaptive: boolean;
   /** Whether the unused part of a reservation comes back. */
   readonly refunds: boolean;
-  /** Without any, nothing waits. */
+  /** The traffic classes. Without any, nothing waits. */
   readonly classes: readonly TrafficClass[];
   readonly breaker: BreakerSettings | undefined;
 }
@@ -35,29 +35,32 @@ export interface Capacity {
 /** One attempt's request for a place. Times are durations, as the Worker's clock is not the object's. */
 export interface SlotRequest {
   readonly tenant: string;
-  /** Its plan's. */
+  /** The weight of the tenant's plan in the fair queue. */
   readonly weight: number;
-  /** Absent where the upstream has no classes. */
+  /** The request's traffic class. Absent where the upstream has none. */
   readonly className: string | undefined;
   readonly model?: string;
   readonly requests: number;
   readonly slots: number;
-  /** Absent where tokens and spend do not apply. `spend` is infinite for a model without a price. */
+  /**
+   * The tokens and spend to reserve, where those apply. `spend` is infinite for a model without a
+   * price.
+   */
   readonly reserve: Required<Cost> | undefined;
   readonly isRetry: boolean;
   /** How much longer the caller will wait. */
   readonly patienceMs: number | undefined;
-  /** A later ask with the same value replaces this one while it waits. It includes tenant and user. */
+  /** The key by which a later request replaces this one while it waits. It includes tenant and user. */
   readonly supersedeKey: string | undefined;
-  /** From the grant, the backstop after which its slots are freed. */
+  /** The time from the grant after which its slots are freed, as a backstop. */
   readonly lifetimeMs: number;
 }
 
 /** What a tenant's refill should be, for its calls to one model. */
 export interface RefillSignal {
-  /** It is multiplied by this: 1, or less while the quota is short. */
+  /** The factor on the refill: 1, or less while the quota is short. */
   readonly refillFactor: number;
-  /** For how long, if not for `SLOWDOWN_MS`. */
+  /** How long the slowdown lasts, if not `SLOWDOWN_MS`. */
   readonly slowdownMs?: number;
 }
 
@@ -76,11 +79,14 @@ export interface Shed {
     | "cost_exceeds_limit";
   /** A sentence for the caller that says why. */
   readonly reason: string;
-  /** Absent for `superseded` and `cost_exceeds_limit`. */
+  /** The wait before a retry. Absent for `superseded` and `cost_exceeds_limit`. */
   readonly retryAfterMs: number | undefined;
-  /** Whether the tenant's next ask in this class would fare the same, whatever its size or patience. */
+  /**
+   * Whether the tenant's next request in this class would fare the same, whatever its size or
+   * longest wait.
+   */
   readonly isRepeatable: boolean;
-  /** It is repeatable for this model only. */
+  /** The model for which it is repeatable, if not for all. */
   readonly model?: string;
   /** The capacity rates that refused. */
   readonly violated?: readonly string[];
@@ -90,7 +96,7 @@ export type Verdict = Grant | Shed;
 
 /** One of a provider's quotas, as its headers describe it. */
 export interface Quota {
-  /** From 0 to 1. */
+  /** How much of the quota is used, from 0 to 1. */
   readonly used: number;
   readonly resetMs?: number;
 }
@@ -106,21 +112,24 @@ export interface Outcome {
    * - `failed`: another 5xx, or a reset.
    */
   readonly kind: "served" | "throttled" | "unpaid" | "overloaded" | "failed";
-  /** Absent where it mostly measures the length of the answer, as for a plain LLM call. */
+  /**
+   * The time to the first byte. Absent where it mostly measures the length of the answer, as for a
+   * plain LLM call.
+   */
   readonly firstByteMs?: number;
   readonly retryAfterMs?: number;
   /** The fullest of the provider's quotas, from 0 to 1, if its headers say. */
   readonly quotaUsed?: number;
-  /** All of them, the fullest first. */
+  /** All of the provider's quotas, the fullest first. */
   readonly quotas?: readonly Quota[];
 }
 
 /** How an attempt ended. */
 export interface Closing {
-  /** Whether it was sent. One that was not gives back all that it was charged. */
+  /** Whether the attempt was sent. One that was not gives back all that it was charged. */
   readonly wasSent: boolean;
-  /** A figure that is absent keeps its reservation. */
+  /** What the attempt used. A figure that is absent keeps its reservation. */
   readonly used: Cost;
-  /** The upstream reset in the middle of its answer. */
+  /** Whether the upstream reset in the middle of its answer. */
   readonly brokeOff: boolean;
 }

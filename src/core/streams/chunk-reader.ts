@@ -1,5 +1,8 @@
 const READ_BYTES_MIN = 512;
-/** For a read that may have to wait, and so be set aside for as long as the stream idles. */
+/**
+ * The largest buffer for a read that may have to wait, and so be set aside for as long as the
+ * stream idles.
+ */
 const WAITING_BYTES_MAX = 2 * 1024;
 const READ_BYTES_MAX = 64 * 1024;
 

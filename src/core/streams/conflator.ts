@@ -2,12 +2,15 @@ import { concat } from "../../lib/util/bytes.ts";
 import type { StreamOptions } from "./options.ts";
 import type { Lossless, Replaceable } from "./rules.ts";
 
-/** Beyond this, the key that was sent longest ago gives up what it holds early and is forgotten. */
+/**
+ * The most keys that a stream tracks. Beyond it, the key that was sent longest ago gives up what it
+ * holds early and is forgotten.
+ */
 export const KEYS_PER_STREAM_MAX = 1024;
 
 export type Pace = Pick<StreamOptions, "intervalMs" | "stepPercent">;
 
-/** `isOvertaken` says that a later event has already been sent. */
+/** Sends an event on. `isOvertaken` says that a later event has already been sent. */
 export type EmitEvent = (bytes: Uint8Array, isOvertaken: boolean, event?: Replaceable) => void;
 
 interface Held {
@@ -22,7 +25,10 @@ interface Mark {
 }
 
 interface Track {
-  /** For a key that began in a pause, this is its first event, though that was held. */
+  /**
+   * The event last sent. For a key that began in a pause it is the first event, though that was
+   * held.
+   */
   sent: Mark;
   /** What the route's own pace would have let through last. */
   counted: Mark;
@@ -45,22 +51,26 @@ function isWorthSending(last: Mark, { event, atMs }: Mark, pace: Pace): boolean 
 /** Lets the latest event per key win, and never makes another event wait for it. */
 export class Conflator {
   heldBytes = 0;
-  /** The events that a later one has replaced. */
+  /** How many events a later one has replaced. */
   conflated = 0;
   readonly #route: Pace & Pick<StreamOptions, "bufferBytes">;
   readonly #send: EmitEvent;
   readonly #count: () => void;
-  /** In the order in which the keys were last sent, which is also the order in which they fall due. */
+  /**
+   * Each key's track, in the order in which the keys were last sent, which is also the order in
+   * which they fall due.
+   */
   readonly #tracks = new Map<string, Track>();
-  /** None in a pause. */
+  /** The pace in force, or none in a pause. */
   #pace: Pace | undefined;
   #latest: Held | undefined;
   #sequence = 0;
   #sentSequence = 0;
 
   /**
-   * `count` is called for each event that the route's own pace lets through, whatever the pace is
-   * now. Counting what is sent would make every pause look like the end of the load.
+   * Starts at the route's pace. `count` is called for each event that the route's own pace lets
+   * through, whatever the pace is now. Counting what is sent would make every pause look like the
+   * end of the load.
    */
   constructor(
     route: Pace & Pick<StreamOptions, "bufferBytes">,
@@ -81,7 +91,10 @@ export class Conflator {
     return undefined;
   }
 
-  /** Until `setPace`, only an ending, an urgent event or a bound lets a replaceable event out. */
+  /**
+   * Holds replaceable events. Until `setPace`, only an ending, an urgent event or a bound lets a
+   * replaceable event out.
+   */
   pause(): void {
     this.#pace = undefined;
   }
@@ -105,7 +118,7 @@ export class Conflator {
     this.#send(bytes, false);
   }
 
-  /** Returns whether the event was sent at once. */
+  /** Sends or holds a replaceable event, and returns whether it was sent at once. */
   pushReplaceable(
     bytes: Uint8Array,
     event: Replaceable,

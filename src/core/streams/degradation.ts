@@ -1,7 +1,10 @@
 import type { FlowSample } from "./gauge.ts";
 import type { StreamOptions } from "./options.ts";
 
-/** 0 is normal. At 1 progress slows. At 2 progress and low-priority events are held. */
+/**
+ * A level of degradation. 0 is normal. At 1 progress slows. At 2 progress and low-priority events
+ * are held.
+ */
 export type Level = 0 | 1 | 2;
 
 type Thresholds = StreamOptions["degrade"];
@@ -15,14 +18,17 @@ export interface Degradation {
 
 export const UNDEGRADED: Degradation = { level: 0, pressedMs: 0, calmMs: 0 };
 
-/** A step up takes this many samples in a row, so that one burst is not enough. */
+/** How many samples in a row a step up takes, so that one burst is not enough. */
 export const SAMPLES_PER_STEP = 4;
-/** A step down takes this many times as long as a step up. */
+/** How many times as long as a step up a step down takes. */
 const CALM_FACTOR = 3;
 /** The threshold for buffer use, beside the policy's for events and lag. */
 const BUFFER_USE = 0.4;
 
-/** Loads are multiples of the thresholds. A level is left at half the load that led to it. */
+/**
+ * The steps from each level. Loads are multiples of the thresholds. A level is left at half the
+ * load that led to it.
+ */
 const STEPS: Record<Level, Partial<Record<"up" | "down", { to: Level; load: number }>>> = {
   0: { up: { to: 1, load: 1 } },
   1: { up: { to: 2, load: 2 }, down: { to: 0, load: 0.5 } },

@@ -2,10 +2,10 @@ import type { StreamFormat } from "../../lib/http/head.ts";
 import { concat, CR, detach, LF, toText } from "../../lib/util/bytes.ts";
 import { parseJson } from "../../lib/util/json.ts";
 
-/** A stream remembers its last `retry`, which is a number of milliseconds. */
+/** The most that is kept of an event's `retry`, which is a number of milliseconds. */
 const RETRY_CHARS_MAX = 32;
 
-/** A reading of one event. Its bytes are what is sent on; nothing is serialised again. */
+/** One parsed event. Its bytes are what is sent on; nothing is serialised again. */
 export class StreamEvent {
   readonly bytes: Uint8Array;
   readonly name: string | undefined;
@@ -13,7 +13,7 @@ export class StreamEvent {
   readonly id: string | undefined;
   readonly retry: string | undefined;
   readonly hasComment: boolean = false;
-  /** Its data began as JSON does, and was asked for as that in vain. */
+  /** Whether `json` was read, and the data began as JSON does but did not parse. */
   isUnparsable = false;
   #parsed: { readonly json: unknown } | undefined;
 

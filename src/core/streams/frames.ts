@@ -31,7 +31,7 @@ export function reportFrame(report: StreamReport): Uint8Array {
 
 export class FrameReader {
   readonly #pieces = new Pieces();
-  /** Of the frame whose payload is being collected. */
+  /** The kind of the frame whose payload is being collected. */
   #kind: number | undefined;
   #wantedBytes = HEADER_BYTES;
 

@@ -76,7 +76,7 @@ export class Framer {
     return this.#isComment ? new Uint8Array() : rest;
   }
 
-  /** Returns the kind of block that this line completes, if any. */
+  /** Ends a line, and returns the kind of block that this line completes, if any. */
   #endLine(): "event" | "filler" | undefined {
     const isBlank = this.#lineBytes === 0;
     this.#lineBytes = 0;
@@ -85,7 +85,7 @@ export class Framer {
     return this.#isFirstLine ? "event" : undefined;
   }
 
-  /** Behind a heartbeat, a BOM would become part of the first field's name. */
+  /** Drops a leading BOM. Behind a heartbeat, a BOM would become part of the first field's name. */
   #skipBom(chunk: Uint8Array): Uint8Array {
     if (!this.#opening) return chunk;
     const opening = this.#opening.length === 0 ? chunk : concat([this.#opening, chunk]);

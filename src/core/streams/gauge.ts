@@ -42,7 +42,7 @@ export class FlowGauge {
     this.#arrivalLagMs = Math.max(this.#arrivalLagMs, lagMs);
   }
 
-  /** It holds from the last `read` on. */
+  /** Notes the backlog, which counts from the last `read` on. */
   noteBacklog(backlog: StreamBacklog): void {
     this.#backlog = backlog;
   }

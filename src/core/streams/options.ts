@@ -2,13 +2,16 @@
 export interface ConflationRule {
   /** The SSE event's name, or the `type` or `method` in its JSON. */
   readonly event: string;
-  /** Without a key, all events of the rule replace one another. */
+  /**
+   * The pointer to what the event is about. Without a key, all events of the rule replace one
+   * another.
+   */
   readonly key?: string;
-  /** A percentage, or a count out of `total`. */
+  /** The pointer to a percentage, or a count out of `total`. */
   readonly value?: string;
   readonly total?: string;
   readonly stage?: string;
-  /** When the event was born, to measure lag from. */
+  /** The pointer to when the event was born, to measure lag from. */
   readonly time?: string;
   readonly ends?: readonly string[];
 }
@@ -21,7 +24,7 @@ export interface StreamOptions {
   readonly progressBytesMax: number;
   readonly heartbeatMs: number;
   readonly stallMs: number;
-  /** The route's own, which come before its protocol's. */
+  /** The route's own conflation rules, which come before its protocol's. */
   readonly rules: readonly ConflationRule[];
   /** Where the first step of degradation begins, and how long that must last. */
   readonly degrade: {

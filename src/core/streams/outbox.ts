@@ -1,11 +1,17 @@
 import { piecesOf } from "../../lib/util/bytes.ts";
 import { eventsFrame } from "./frames.ts";
 
-/** Events share a frame up to this size, so that a burst costs few writes. */
+/** The size up to which events share a frame, so that a burst costs few writes. */
 export const BATCH_BYTES = 32 * 1024;
-/** A large frame leaves in pieces, so that the budget counts each byte at one end of the wire only. */
+/**
+ * The largest write. A large frame leaves in pieces, so that the budget counts each byte at one end
+ * of the wire only.
+ */
 const WRITE_BYTES_MAX = 256 * 1024;
-/** Until it is copied into a frame, an event keeps the whole chunk that it came in, which no budget counts. */
+/**
+ * The most bytes that a batch may pin. Until it is copied into a frame, an event keeps the whole
+ * chunk that it came in, which no budget counts.
+ */
 const PINNED_BYTES_MAX = 96 * 1024;
 
 /** Whole events that wait for the client, in order. */

@@ -24,15 +24,18 @@ export interface Findings {
 
 /** A protocol's view of one stream. */
 export interface Inspector {
-  /** With `bytes`, those are sent in the event's place. */
+  /** Classifies an event. With `bytes`, those are sent in the event's place. */
   inspect(event: StreamEvent): (EventClass & { readonly bytes?: Uint8Array }) | { kind: "hidden" };
-  /** If not, every event in `text` is lossless and tells it nothing. Without this, all concern it. */
+  /**
+   * Whether `text` may hold an event that the inspector must see. If not, all of it is lossless. By
+   * default, it may.
+   */
   isConcerned?(text: string): boolean;
   /** Whether a last event that lacks its ending is whole. By default, only NDJSON's can be. */
   isWhole?(event: StreamEvent): boolean;
   /** Whether the stream is complete if it closes now, on `rest`. By default, that must be empty. */
   mayEndOn?(rest: string): boolean;
-  /** A whole event, in a protocol whose clients can take one from the gateway. */
+  /** Formats a notice as a whole event, in a protocol whose clients can take one from the gateway. */
   formatNotice?(notice: DegradationNotice, format: StreamFormat): string;
   findings?(): Findings;
 }
@@ -41,27 +44,33 @@ export interface StreamReport extends Findings {
   readonly failure: StreamFailure | undefined;
   readonly eventsIn: number;
   readonly eventsOut: number;
-  /** Progress that was dropped for being above `max_progress`. */
+  /** How many progress events were dropped for being above `max_progress`. */
   readonly oversized: number;
   /** The greatest age of an event that named its birth time, when it was sent. */
   readonly lagMsMax: number | undefined;
   /** The highest level that the stream reached. */
   readonly degradation: Level;
-  /** During a deploy, an object of the release before may have none. */
+  /** The stream's running totals. */
   readonly measures?: StreamMeasures;
 }
 
-/** A chunk of this many is searched once, and its events are parsed only if that finds something. */
+/**
+ * The blocks from which a chunk is searched once, and its events are parsed only if that finds
+ * something.
+ */
 const BURST_BLOCKS_MIN = 8;
 const OWN_CONCERNS = /retry|sluice-usage/i;
 const ID_LINE = /[\r\n]id/;
 const ID_CHARS_MAX = 256;
-/** An upstream may name any birth time, and one absurd figure would spoil a sum for good. */
+/**
+ * The greatest lag that is recorded. An upstream may name any birth time, and one absurd figure
+ * would spoil a sum for good.
+ */
 const LAG_MS_MAX = 24 * 3_600_000;
 
 type Fate = "sent" | "held" | "dropped";
 
-/** Upstream bytes in, the events worth sending out. It has no timers and does no I/O. */
+/** Turns an upstream's bytes into the events worth sending. It has no timers and does no I/O. */
 export class Pipeline {
   failure: StreamFailure | undefined;
   readonly measures = noMeasures();
@@ -96,7 +105,7 @@ export class Pipeline {
     );
   }
 
-  /** The unfinished event and the held ones. */
+  /** The size of the unfinished event and the held ones. */
   get bufferedBytes(): number {
     return this.#framer.pendingBytes + this.#throttle.heldBytes;
   }

@@ -29,7 +29,7 @@ export class Relay {
   #writing: Promise<void> | undefined;
   #writingBytes = 0;
   #writingSinceMs: number | undefined;
-  /** Read once for all the events of a chunk. */
+  /** The time, read once for all the events of a chunk. */
   #nowMs = 0;
   #timer: ReturnType<typeof setTimeout> | undefined;
   #timerDueMs = Infinity;
@@ -105,7 +105,10 @@ export class Relay {
     await this.#writer.close();
   }
 
-  /** False at the end. A function of its own, as a loop that waits would keep its last chunk. */
+  /**
+   * Reads one chunk, or returns false at the end. A function of its own, as a loop that waits would
+   * keep its last chunk.
+   */
   async #readChunk(): Promise<boolean> {
     try {
       const next = await this.#reader.read();

@@ -3,7 +3,7 @@ import { isRecord, valueAt } from "../../lib/util/json.ts";
 import type { StreamEvent } from "./event.ts";
 import type { ConflationRule } from "./options.ts";
 
-/** An event whose key is longer is lossless, so that remembering keys stays cheap. */
+/** The longest key. An event with a longer one is lossless, so that tracking keys stays cheap. */
 export const KEY_CHARS_MAX = 256;
 
 /** An event that a later one of its key may replace: progress always, the others under overload. */
@@ -40,7 +40,10 @@ export type EventClass = Replaceable | Lossless;
 
 export const LOSSLESS: Lossless = { kind: "lossless", ends: [] };
 
-/** `event/progress` comes as a named event, or as a JSON-RPC method with its fields in `params`. */
+/**
+ * The rules of both HTTP and MCP. `event/progress` comes as a named event, or as a JSON-RPC method
+ * with its fields in `params`.
+ */
 export const SHARED_RULES: readonly ConflationRule[] = ["/params", ""].map((root) => ({
   event: "event/progress",
   key: `${root}/jobId`,
@@ -53,7 +56,7 @@ function read(json: unknown, pointer: string | undefined): unknown {
   return pointer === undefined ? undefined : valueAt(json, pointer);
 }
 
-/** As JSON, because the token 1 and the token "1" are different. */
+/** Reads a value as JSON text, because the token 1 and the token "1" are different. */
 function readLabel(json: unknown, pointer: string | undefined): string | undefined {
   const value = read(json, pointer);
   try {
@@ -71,7 +74,7 @@ function readPercent(json: unknown, rule: ConflationRule): number | undefined {
   return (value * 100) / total;
 }
 
-/** An ISO date, or seconds or milliseconds since 1970, which are a thousandfold apart. */
+/** Reads an ISO date, or seconds or milliseconds since 1970, which are a thousandfold apart. */
 function readTimeMs(json: unknown, pointer: string | undefined): number | undefined {
   const time = read(json, pointer);
   if (typeof time === "number") return time < 1e11 ? time * 1000 : time;
@@ -114,7 +117,7 @@ export function concernsOf(
   return (text) => words.some((word) => text.includes(word));
 }
 
-/** Whatever no rule recognises is lossless. */
+/** Classifies an event. Whatever no rule recognises is lossless. */
 export function classify(
   { name, json }: StreamEvent,
   rules: readonly ConflationRule[],

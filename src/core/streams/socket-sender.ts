@@ -2,9 +2,9 @@ import { ASSURED_BYTES, type Share } from "../../lib/util/byte-budget.ts";
 import { toBytes } from "../../lib/util/bytes.ts";
 import type { StreamFailure } from "./failure.ts";
 
-/** A burst can outrun a healthy reader, who has this long to get back within the buffer. */
+/** How long a reader has to get back within the buffer, as a burst can outrun a healthy one. */
 const BURST_MS_MAX = 1000;
-/** No event says that a queue has drained, so it is looked at, less often the longer it lasts. */
+/** The first and the longest interval for polling a queue, as no event says that it has drained. */
 const LOOK_MS = { first: 10, last: 500 };
 
 export type SocketMessage = string | ArrayBuffer;
@@ -30,7 +30,10 @@ export class SocketSender {
   readonly #limits: SocketLimits;
   readonly #share: Share;
   readonly #onFailure: (failure: SocketFailure) => void;
-  /** Since the queue was last empty. It does not count against the buffer, which may be smaller. */
+  /**
+   * The largest message since the queue was last empty. It does not count against the buffer, which
+   * may be smaller.
+   */
   #largestBytes = 0;
   #behindSinceMs: number | undefined;
   #timer: ReturnType<typeof setTimeout> | null = null;
@@ -47,7 +50,7 @@ export class SocketSender {
     this.#onFailure = onFailure;
   }
 
-  /** Returns whether the message was sent. If not, `onFailure` has been told why. */
+  /** Sends a message, and returns whether it could. If not, `onFailure` has been told why. */
   send(message: SocketMessage): boolean {
     const failure = this.#admit(this.#sizeOf(message));
     if (failure) {
@@ -74,7 +77,10 @@ export class SocketSender {
     return this.#socket.bufferedAmount ?? 0;
   }
 
-  /** Short text counts by its characters: encoding it only to measure it would double the work. */
+  /**
+   * A message's size. Short text counts by its characters: encoding it only to measure it would
+   * double the work.
+   */
   #sizeOf(message: SocketMessage): number {
     if (typeof message !== "string") return message.byteLength;
     const { messageBytesMax } = this.#limits;

@@ -7,7 +7,7 @@ import { LOSSLESS, type EventClass } from "./rules.ts";
 const SLOW_INTERVAL_MS = 2500;
 const SLOW_STEP_PERCENT = 10;
 
-/** That events are being held back, or that all of them have now been sent. */
+/** A notice to the client that events are being held back, or that all of them have now been sent. */
 export type DegradationNotice = "overloaded" | "recovered";
 
 /** Runs a conflator at the pace that the stream's load allows. */
@@ -18,7 +18,10 @@ export class Throttle {
   readonly #gauge: FlowGauge;
   readonly #conflator: Conflator;
   #state = UNDEGRADED;
-  /** Until it has, the stream has nothing to hold back, and so nothing to be told. */
+  /**
+   * Whether a replaceable event has come. Until then, the stream has nothing to hold back, and
+   * needs no notice.
+   */
   #hasCarriedReplaceable = false;
   #isFinished = false;
 
@@ -52,7 +55,7 @@ export class Throttle {
     return Math.min(dueMs ?? Infinity, this.#gauge.startMs + this.#options.degrade.afterMs);
   }
 
-  /** Returns whether the event was sent at once. */
+  /** Sends or holds an event, and returns whether it was sent at once. */
   push(bytes: Uint8Array, verdict: EventClass, nowMs: number, isUrgent: boolean): boolean {
     const isHolding = this.#state.level === 2;
     if (verdict.kind !== "lossless") {

@@ -8,7 +8,7 @@ export class UsageComments {
   evidence: ObservedUsage = {};
   #isAfterComment = false;
 
-  /** Returns whether a line between events is to be left out. */
+  /** Reads a line between events, and returns whether it is to be left out. */
   takeFiller(bytes: Uint8Array): boolean {
     const line = toText(bytes).trimEnd();
     // The blank line that closes a usage comment goes with it.

@@ -1,16 +1,22 @@
 import { BOM, concat, toBytes } from "../util/bytes.ts";
 import { parseJson } from "../util/json.ts";
 
-/** A string of more bytes is left out. No name can be this long, however it is escaped. */
+/**
+ * The longest string that is kept in an abridged body. No name can be this long, however it is
+ * escaped.
+ */
 export const LONG_STRING_BYTES = 2 * 1024;
-/** A stand-in is still too long for a name or an id, so it is refused wherever the original would be. */
+/**
+ * The length of a stand-in. It is still too long for a name or an id, so it is refused wherever the
+ * original would be.
+ */
 const STAND_IN_CHARS = 1040;
 const PIECE_BYTES = 64 * 1024;
 const [QUOTE = 0, BACKSLASH = 0, LETTER_U = 0] = toBytes('"\\u');
 
 const strictUtf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
-/** A NUL, which no JSON may hold, stands for bytes that are not UTF-8. */
+/** Decodes UTF-8. For other bytes it gives a NUL, which no JSON may hold. */
 export function decodeStrictly(bytes: Uint8Array): string {
   try {
     return strictUtf8.decode(bytes);
@@ -60,7 +66,10 @@ export class AbridgedJson {
   readonly #mark: string;
   readonly #originals: Uint8Array[] = [];
 
-  /** `mark` is letters, digits and dashes that the body's author cannot guess. */
+  /**
+   * Finds the body's long strings. `mark` is letters, digits and dashes that the body's author
+   * cannot guess.
+   */
   constructor(bytes: Uint8Array, bytesMax: number, mark: string) {
     this.#bytes = bytes;
     this.#mark = mark;
@@ -77,7 +86,10 @@ export class AbridgedJson {
     this.length = bytes.length - savedBytes;
   }
 
-  /** Made anew each time: at up to two bytes a character, it is too large to keep while a request waits. */
+  /**
+   * The abridged text, made anew each time: at up to two bytes a character, it is too large to keep
+   * while a request waits.
+   */
   toText(): string {
     const bytes = this.#bytes;
     const parts: Uint8Array[] = [];

@@ -2,7 +2,10 @@ import { Pieces, toText } from "../util/bytes.ts";
 
 export interface BodyStart {
   readonly text: string;
-  /** False if the body was longer, broke off, or was given up on. */
+  /**
+   * Whether `text` is all of the body, and not the start of one that was longer, broke off or was
+   * given up on.
+   */
   readonly isWhole: boolean;
 }
 
@@ -29,7 +32,7 @@ export async function readBodyStart(
   return { text: toText(pieces.take().subarray(0, bytesMax)), isWhole };
 }
 
-/** The same response with another body, which is not compressed. */
+/** A copy of a response with another body, which is not compressed. */
 export function withBody(
   { status, statusText, headers: old }: Response,
   body: Uint8Array,

@@ -1,12 +1,18 @@
 import type { Head } from "./head.ts";
 
-/** The runtime decodes these as a body is read, and encodes again if the response names one. */
+/**
+ * The codings that the runtime decodes as a body is read, and encodes again if the response names
+ * one.
+ */
 const DECODED = ["gzip", "br"];
 
 type Asked = Pick<Head, "method" | "headers">;
 export type Coding = "none" | "decoded" | "opaque";
 
-/** A range of an encoded body cannot be decoded alone, so it is passed on as it is. */
+/**
+ * Whether the response must be passed on undecoded, as a range of an encoded body cannot be decoded
+ * alone.
+ */
 export function wantsRawBody({ method, headers }: Asked): boolean {
   return method === "GET" && headers.has("range");
 }
@@ -17,7 +23,7 @@ export function codingOf(response: Headers, request: Asked): Coding {
   return coding.toLowerCase() === "identity" ? "none" : "opaque";
 }
 
-/** Any answer may turn out to be a stream, which the relay must be able to read. */
+/** Narrows `Accept-Encoding` to what the relay can read, as any answer may turn out to be a stream. */
 export function acceptOnlyReadable(headers: Headers): void {
   const offers = headers.get("accept-encoding")?.split(",") ?? [];
   const readable = offers.filter((offer) => /^\s*(?:gzip|br|identity)\s*(?:;|$)/i.test(offer));

@@ -41,7 +41,10 @@ export function toHeaderValue(text: string): string {
   return text.toWellFormed().replace(/[^ -$&-~]+|^ | $/g, encodeURIComponent);
 }
 
-/** A chunked body can be of any length, whatever `Content-Length` says (RFC 9112, 6.3). */
+/**
+ * The body's length, if the headers fix it. A chunked body can be of any length, whatever
+ * `Content-Length` says (RFC 9112, 6.3).
+ */
 export function declaredLength(headers: Headers): number | undefined {
   const length = headers.get("content-length");
   return length === null || headers.has("transfer-encoding") ? undefined : Number(length);

@@ -13,7 +13,7 @@ const HOP_BY_HOP = new Set([
 /** Whether a header describes one connection and not the message (RFC 9110, 7.6.1). */
 export const isHopByHop = (name: string): boolean => HOP_BY_HOP.has(name);
 
-/** With `Connection` go the headers that it lists in `original`. */
+/** Deletes one hop-by-hop header. With `Connection` go the headers that it lists in `original`. */
 export function removeHopByHopHeader(headers: Headers, name: string, original = headers): void {
   const listed =
     name === "connection" ? original.get(name)?.match(/[\w!#$%&'*+.^`|~-]+/g) : undefined;

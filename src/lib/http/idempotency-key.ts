@@ -2,7 +2,10 @@ import { toBytes } from "../util/bytes.ts";
 
 const HEADERS = ["idempotency-key", "x-idempotency-key"];
 
-/** A UUID, as some servers take no other key. It is quoted if the caller's was. */
+/**
+ * Derives a tenant's key for the upstream: a UUID, as some servers take no other key. It is quoted
+ * if the caller's was.
+ */
 async function scopedKey(written: string, tenant: string): Promise<string> {
   const quoted = /^"(.*)"$/.exec(written)?.[1];
   const scoped = toBytes(JSON.stringify([tenant, quoted ?? written]));

@@ -3,17 +3,20 @@ import { AbridgedJson, decodeStrictly } from "./abridged-json.ts";
 import { Refusal } from "./refusal.ts";
 
 export const JSON_DEPTH_MAX = 256;
-/** Parsed, `[{},{},…]` takes some twenty times its size, which the byte budget does not see. */
+/**
+ * The most values in a body. Parsed, `[{},{},…]` takes some twenty times its size, which the byte
+ * budget does not see.
+ */
 export const JSON_VALUES_MAX = 500_000;
 
-/** A larger body is abridged. */
+/** The largest body that is parsed whole. A larger one is abridged. */
 export const WHOLE_JSON_BYTES_MAX = 1024 * 1024;
 export const ABRIDGED_JSON_BYTES_MAX = 8 * 1024 * 1024;
 
 export interface JsonBody<Value = unknown> {
   readonly text: string;
   readonly value: Value;
-  /** If present, both of those have stand-ins for their long strings. */
+  /** The original of a large body, whose `text` and `value` have stand-ins for their long strings. */
   readonly abridged?: AbridgedJson;
 }
 
@@ -27,7 +30,7 @@ export function skipString(text: string, start: number): number {
   return text.length;
 }
 
-/** One pass over the text, for what `JSON.parse` would hide or choke on. */
+/** Scans the text once, for what `JSON.parse` would hide or choke on. */
 function inspect(text: string): { excess?: string; duplicateKey?: string } {
   // The keys seen in each open object; null for an array.
   const open: (Set<unknown> | null)[] = [];

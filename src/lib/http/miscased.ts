@@ -2,8 +2,9 @@ import { isRecord, pointerKeys } from "../util/json.ts";
 import { Refusal } from "./refusal.ts";
 
 /**
- * Some servers, Go's among them, match keys without regard to case. They would read `"Method"` as
- * the `method` that the gateway never saw.
+ * Refuses a key that differs from one of `keys` only in case. Some servers, Go's among them, match
+ * keys without regard to case. They would read `"Method"` as the `method` that the gateway never
+ * saw.
  */
 export function refuseMiscasedKey(record: object, keys: readonly string[]): Refusal | undefined {
   for (const written of Object.keys(record)) {

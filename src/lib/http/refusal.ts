@@ -39,18 +39,21 @@ export const REFUSAL_STATUSES = {
 export type RefusalCode = keyof typeof REFUSAL_STATUSES;
 
 export interface RefusalDetails {
-  /** Absent when waiting cannot help. */
+  /** The wait before a retry could succeed. Absent when waiting cannot help. */
   readonly retryAfterMs?: number;
   /** The limits that refused, the one with the longest wait first. */
   readonly violated?: readonly string[];
   readonly headers?: Readonly<Record<string, string>>;
-  /** For the log only: it may describe the operator's systems. */
+  /** The underlying error, for the log only: it may describe the operator's systems. */
   readonly cause?: string;
-  /** It is certain that the upstream did not get the request. */
+  /** Whether it is certain that the upstream did not get the request. */
   readonly wasNeverSent?: boolean;
 }
 
-/** An answer that the gateway gives in place of the upstream's. Each protocol words it its own way. */
+/**
+ * An answer that the gateway gives in place of the upstream's. Each protocol has its own format for
+ * it.
+ */
 export class Refusal {
   readonly code: RefusalCode;
   readonly status: number;
@@ -64,12 +67,12 @@ export class Refusal {
     this.details = details;
   }
 
-  /** Whether a limit or a lack of capacity is the cause, rather than a fault. */
+  /** Whether a limit or a lack of capacity is the cause, rather than an error. */
   get isShed(): boolean {
     return this.status === 429 || this.status === 503;
   }
 
-  /** The machine-readable part of every wording. */
+  /** The machine-readable fields that every error format carries. */
   fields(requestId: string): Record<string, unknown> {
     return {
       code: this.code,
@@ -84,9 +87,9 @@ export class Refusal {
 export class RefusalError extends Error {
   override readonly name = "RefusalError";
   readonly code: RefusalCode;
-  /** The one that a request would have got. */
+  /** The HTTP status that a request would have got. */
   readonly status: number;
-  /** Absent when waiting cannot help. */
+  /** The wait before a retry could succeed. Absent when waiting cannot help. */
   readonly retryAfterMs: number | undefined;
   /** The limits that refused, the one with the longest wait first. */
   readonly violated: readonly string[];

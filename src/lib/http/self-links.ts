@@ -1,8 +1,8 @@
 /** One request's address on both sides of the gateway. */
 export interface Addresses {
-  /** As the upstream was asked. */
+  /** The address that the upstream was asked for. */
   readonly inner: URL;
-  /** As the client asked. */
+  /** The address that the client asked for. */
   readonly outer: URL;
   /** What the gateway put before the path, and what it took off. */
   readonly addedPrefix: string;
@@ -37,7 +37,10 @@ function toOuter(reference: string, addresses: Addresses): string {
 type Rewrite = (value: string, addresses: Addresses) => string;
 
 const REFRESH = /^([\d.]+\s*[;,\s]\s*(?:url\s*=\s*)?)(["']?)(.+?)\2$/i;
-/** A quoted parameter is matched too, so that brackets inside it are passed over. */
+/**
+ * Finds the targets in a `Link` header. A quoted parameter is matched too, so that brackets inside
+ * it are passed over.
+ */
 const LINK_TARGET = /"(?:[^"\\]|\\.)*"|<([^<>]*)>/g;
 
 const rewriteRefresh: Rewrite = (value, addresses) =>

@@ -5,7 +5,7 @@ import type { Head } from "./head.ts";
 /** A place in a request. */
 export interface Source {
   readonly kind: "header" | "cookie" | "query" | "body";
-  /** For `body`, a JSON pointer. */
+  /** The name of the header, cookie or parameter, or for `body` a JSON pointer. */
   readonly name: string;
 }
 

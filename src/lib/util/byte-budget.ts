@@ -1,9 +1,9 @@
 import { KIB, MIB } from "./units.ts";
 
-/** A share that is not renewed for this long is presumed abandoned. */
+/** How long a share lasts without renewal, before it is presumed abandoned. */
 export const SHARE_LIFETIME_MS = 60_000;
 
-/** A share this small is counted but never refused. Its request's own objects take more. */
+/** The size up to which a share is counted but never refused. Its request's own objects take more. */
 export const ASSURED_BYTES = 8 * KIB;
 
 /** How full a tenant's half, and the whole budget, may be for memory that is only nice to have. */
@@ -63,7 +63,7 @@ export class ByteBudget {
     return this.#bytes;
   }
 
-  /** `group` names the shares that `reset` drops together. */
+  /** Opens an empty share for a tenant. `group` names the shares that `reset` drops together. */
   share(tenant: string, group?: string): Share {
     const entry: Entry = { tenant, group, bytes: 0, expiresAtMs: 0, onEvict: undefined };
     return {

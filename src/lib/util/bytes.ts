@@ -8,12 +8,15 @@ const decoder = new TextDecoder("utf-8", { fatal: false, ignoreBOM: true });
 export const toBytes = (text: string): Uint8Array => encoder.encode(text);
 export const toText = (bytes: Uint8Array): string => decoder.decode(bytes);
 
-/** Throws for text that is not base64. */
+/** Decodes base64, and throws for text that is not. */
 export function fromBase64(text: string): Uint8Array {
   return Uint8Array.from(atob(text), (char) => char.charCodeAt(0));
 }
 
-/** Always a copy, so the result pins none of the chunks that the parts are views of. */
+/**
+ * Joins byte arrays. It is always a copy, so the result pins none of the chunks that the parts are
+ * views of.
+ */
 export function concat(parts: readonly Uint8Array[]): Uint8Array {
   const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
   let offset = 0;
@@ -24,7 +27,7 @@ export function concat(parts: readonly Uint8Array[]): Uint8Array {
   return whole;
 }
 
-/** A part of a string keeps all of it in memory, and this copy does not. */
+/** Copies a string. A slice of a string keeps all of it in memory, and the copy does not. */
 export const detach = (text: string): string => toText(toBytes(text));
 
 /** Views of `bytes`, in order, of which none is empty or longer than `bytesMax`. */
@@ -35,7 +38,10 @@ export function piecesOf(bytes: Uint8Array, bytesMax: number): Uint8Array[] {
   return pieces;
 }
 
-/** A handler in the same Worker can enqueue anything that the runtime would write. */
+/**
+ * A chunk of a body. A handler in the same Worker can enqueue anything that the runtime would
+ * write.
+ */
 export type Chunk = ArrayBufferView | ArrayBuffer | string;
 
 export function bytesOf(chunk: Chunk): Uint8Array {
@@ -46,7 +52,10 @@ export function bytesOf(chunk: Chunk): Uint8Array {
 }
 
 const LOOSE_PARTS_MAX = 256;
-/** A piece keeps the whole buffer that it is a view of, and no budget counts the rest of that. */
+/**
+ * The most unused bytes that loose pieces may pin. A piece keeps the whole buffer that it is a view
+ * of, and no budget counts the rest of that.
+ */
 const SLACK_BYTES_MAX = 16 * 1024;
 const MERGED_BYTES_MIN = 4 * 1024;
 
@@ -68,14 +77,14 @@ export class Pieces {
     (copy.length < MERGED_BYTES_MIN ? this.#loose : this.#merged).push(copy);
   }
 
-  /** The same as adding `last` and then taking all. */
+  /** Adds `last`, and takes all the bytes. */
   takeWith(last: Uint8Array): Uint8Array {
     if (this.length === 0) return last;
     this.#loose.push(last);
     return this.take();
   }
 
-  /** Empties the collection. */
+  /** Returns all the bytes, and empties the collection. */
   take(): Uint8Array {
     const parts = [...this.#merged, ...this.#loose];
     this.#merged = [];
@@ -85,5 +94,8 @@ export class Pieces {
   }
 }
 
-/** Bytes move to and from a client in pieces of this size, so that a slow one can be told from one that has stopped. */
+/**
+ * The size in which bytes move to and from a client, so that a slow one can be told from one that
+ * has stopped.
+ */
 export const PIECE_BYTES = 64 * 1024;

@@ -8,7 +8,10 @@ export async function digest(value: string | Uint8Array): Promise<string> {
   return base64url.encode(new Uint8Array(hash, 0, 18));
 }
 
-/** Compares digests, so the time taken says nothing about the secret. */
+/**
+ * Whether two secrets are equal. It compares digests, so the time taken says nothing about the
+ * secret.
+ */
 export async function isSameSecret(given: string, expected: string): Promise<boolean> {
   const salt = crypto.randomUUID();
   return (await digest(salt + given)) === (await digest(salt + expected));

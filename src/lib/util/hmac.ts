@@ -1,4 +1,4 @@
-/** A key for HMAC with SHA-256, which signs API keys and notices, and may check tokens. */
+/** Imports a key for HMAC with SHA-256, which signs API keys and webhooks, and may check tokens. */
 export function importHmacKey(secret: Uint8Array): Promise<CryptoKey> {
   const algorithm = { name: "HMAC", hash: "SHA-256" };
   return crypto.subtle.importKey("raw", secret, algorithm, false, ["sign", "verify"]);

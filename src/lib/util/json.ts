@@ -6,7 +6,7 @@ export function isRecord(value: unknown): value is JsonRecord {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** `undefined`, which JSON cannot express, stands for text that is not JSON. */
+/** Parses JSON, or gives `undefined` for text that is not JSON. */
 export function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
@@ -32,7 +32,7 @@ export function valueAt(root: unknown, pointer: string): unknown {
   return value;
 }
 
-/** A name may be written as text or as a number. Anything else names nothing. */
+/** Reads a name that is written as text or as a number. Anything else names nothing. */
 export function asName(value: unknown): string | undefined {
   if (typeof value === "number") return String(value);
   return typeof value === "string" && value !== "" ? value : undefined;

@@ -1,7 +1,7 @@
 /** The longest tenant id, user, tool or other name that a limit can be divided by. */
 export const NAME_CHARS_MAX = 256;
 export const TENANT_ID_RULE = `use 1 to ${NAME_CHARS_MAX} characters and no control characters`;
-/** As a JWT's scope or role, this by default makes its bearer a manager of the tenant. */
+/** The scope or role in a JWT that by default makes its bearer a manager of the tenant. */
 export const MANAGE_SCOPE = "sluice:manage";
 
 const ANONYMOUS_PREFIX = "anonymous:";
@@ -24,7 +24,7 @@ export function isAnonymous(tenant: string): boolean {
   return tenant.startsWith(ANONYMOUS_PREFIX);
 }
 
-/** The inverse of `namedTenant`. */
+/** The id behind a tenant's name: the inverse of `namedTenant`. */
 export function tenantIdOf(tenant: string): string {
   return decodeURIComponent(tenant);
 }

@@ -1,6 +1,9 @@
 export type Matcher = (value: string) => boolean;
 
-/** `*` stands for any run of characters. Matching never backtracks, so no value can make it slow. */
+/**
+ * Compiles a pattern in which `*` stands for any run of characters. Matching never backtracks, so
+ * no value can make it slow.
+ */
 export function compilePattern(pattern: string): Matcher {
   const [prefix = "", ...middles] = pattern.split("*");
   const suffix = middles.pop();
@@ -18,7 +21,7 @@ export function compilePattern(pattern: string): Matcher {
   };
 }
 
-/** Most paths are spelled that way already. */
+/** Finds what may need respelling in a path. Most have none of it. */
 const UNCANONICAL = /[^a-z\d/._~-]|\/\/|.\/$|^(?!\/)/;
 
 function decodeEscapes(escapes: string): string {
@@ -40,7 +43,7 @@ export function canonicalPath(path: string): string {
   return `/${segments.filter(Boolean).join("/")}`;
 }
 
-/** Matches canonical paths. `/events/*` also matches `/events`. */
+/** Compiles a pattern for canonical paths. `/events/*` also matches `/events`. */
 export function compilePathPattern(pattern: string): Matcher {
   const canonical = canonicalPath(pattern);
   const matches = compilePattern(canonical);

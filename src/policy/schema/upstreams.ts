@@ -4,7 +4,7 @@ import { rule, weight } from "./shared.ts";
 
 export const ONE_ADDRESS = "needs one address; set either url or service";
 
-/** Per million tokens. */
+/** A model's price, per million tokens. */
 const price = z.strictObject({
   input: field.money,
   cached: field.money.optional(),

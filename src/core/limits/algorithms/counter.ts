@@ -4,11 +4,14 @@ export const ALGORITHM_NAMES = [
   "fixed-window",
   "leaky-bucket",
 ] as const;
-/** A policy picks `balance` by the period `total`. */
+/** An algorithm's name. A policy picks `balance` by the period `total`. */
 export type AlgorithmName = (typeof ALGORITHM_NAMES)[number] | "balance";
 
 export interface Period {
-  /** A month counts as 30 days, except in a fixed window, which follows the calendar. `total` is 0. */
+  /**
+   * The period's length. A month counts as 30 days, except in a fixed window, which follows the
+   * calendar. `total` is 0.
+   */
   readonly ms: number;
   readonly months?: number;
 }
@@ -40,10 +43,13 @@ export type Refund = (amount: number) => number;
  * `atMs`. A clock that steps back therefore pauses the refill and gives nothing twice.
  */
 export abstract class Counter<State = unknown> {
-  /** May be replaced by a rate under which spend comes back in the same way. */
+  /**
+   * The rate that it counts under. It may be replaced by a rate under which spend comes back in the
+   * same way.
+   */
   rate: Rate;
   atMs: number;
-  /** Only the buckets heed it. A window has no pace to slow. */
+  /** The slowdown in force. Only buckets heed it, as a window has no pace to slow. */
   slowdown: Slowdown | undefined;
 
   constructor(rate: Rate, atMs: number) {
@@ -77,11 +83,11 @@ export abstract class Counter<State = unknown> {
   abstract waitMs(cost: number): number;
   /** When everything spent so far will have come back. */
   abstract fullAtMs(): number;
-  /** Never refuses: what exceeds the capacity is debt. */
+  /** Spends `amount`. It never refuses: what exceeds the capacity is debt. */
   abstract charge(amount: number): void;
-  /** Like `charge`. The result must be called exactly once. */
+  /** Spends `amount`, and returns its refund, which must be called exactly once. */
   abstract chargeRefundable(amount: number): Refund;
-  /** Plain JSON, which `restore` takes back. */
+  /** The counter's state as plain JSON, which `restore` takes back. */
   abstract state(): State;
   abstract restore(state: State): void;
 

@@ -1,6 +1,6 @@
 import { Counter, type Period, type Refund } from "./counter.ts";
 
-/** Windows are counted from the start of 1970, in UTC. */
+/** When the window that holds `atMs` ends. Windows are counted from the start of 1970, in UTC. */
 export function nextWindowMs({ ms, months }: Period, atMs: number): number {
   if (ms === 0) return Infinity;
   if (months === undefined) return (Math.floor(atMs / ms) + 1) * ms;

@@ -43,7 +43,10 @@ export function countsAlike(a: Rate, b: Rate): boolean {
   );
 }
 
-/** A bucket refills at a pace that its amount sets. A window gives back whatever was spent. */
+/**
+ * Whether a rate is a bucket's. A bucket refills at a pace that its amount sets. A window gives
+ * back whatever was spent.
+ */
 export function isBucket({ algorithm }: Rate): boolean {
   return algorithm === "token-bucket" || algorithm === "leaky-bucket";
 }

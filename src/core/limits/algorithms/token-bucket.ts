@@ -39,9 +39,10 @@ export class TokenBucket extends Counter<string> {
   }
 
   /**
-   * The refund leaves the bucket as if the charge had been smaller from the start. Had the bucket
-   * then run full, the refill beyond that point would have been lost. So a refund is capped by the
-   * lowest level since its charge, and never returns what refill has already replaced.
+   * Spends `amount`, and returns its refund. The refund leaves the bucket as if the charge had been
+   * smaller from the start. Had the bucket then run full, the refill beyond that point would have
+   * been lost. So a refund is capped by the lowest level since its charge, and never returns what
+   * refill has already replaced.
    */
   chargeRefundable(amount: number): Refund {
     this.charge(amount);
@@ -83,7 +84,10 @@ export class TokenBucket extends Counter<string> {
     return BigInt(amount) * BigInt(this.rate.period.ms);
   }
 
-  /** A slowdown is taken to last, since it may be renewed during the wait. */
+  /**
+   * How long `level` takes to drain. A slowdown is taken to last, since it may be renewed during
+   * the wait.
+   */
   protected drainMs(level: bigint): number {
     const fullSpeedMicroseconds = divideUp(level * 1000n, this.rate.amount);
     return Math.ceil(fullSpeedMicroseconds / (this.slowdown?.permille ?? 1000));

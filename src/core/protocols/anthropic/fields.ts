@@ -20,7 +20,7 @@ import { catalogOf } from "../llm/paths.ts";
 
 const PROMPT = words("system messages tools output_format output_config chat_template_kwargs");
 
-/** A new container has no id yet, and a new thread no earlier message. */
+/** The effect of `container`. A new container has no id yet, and a new thread no earlier message. */
 const container = ({ value }: Member): Effect =>
   isRecord(value) && !isSet(value.id) ? "price" : "state";
 const thread = ({ value }: Member): Effect =>
@@ -83,7 +83,10 @@ function mediaOf(part: JsonRecord): Media | undefined {
   return part.type === "document" && !isText ? "file" : undefined;
 }
 
-/** A block without content records a compaction that failed. */
+/**
+ * Whether a block is a compaction's summary. A block without content records a compaction that
+ * failed.
+ */
 function isSummary(block: unknown): boolean {
   return (
     isRecord(block) &&
@@ -92,7 +95,7 @@ function isSummary(block: unknown): boolean {
   );
 }
 
-/** The model reads nothing that comes before the last summary. */
+/** The messages from the last summary on. The model reads nothing before that. */
 function uncompacted(messages: readonly unknown[]): readonly unknown[] {
   const blocksOf = (message: unknown): unknown[] => [valueAt(message, "/content")].flat();
   const last = messages.findLastIndex((message) => blocksOf(message).some(isSummary));

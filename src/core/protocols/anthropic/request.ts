@@ -2,7 +2,7 @@ import { SIZES } from "../llm/compatible.ts";
 import { endpointPattern, modelInPath, SEGMENT, VERTEX_LOCATION } from "../llm/paths.ts";
 import type { LlmEndpoint } from "../llm/request.ts";
 
-/** A cap of 0 warms the cache. */
+/** The Messages endpoint. A cap of 0 warms the cache. */
 const MESSAGES: LlmEndpoint = {
   kind: "generate",
   sizes: { ...SIZES, caps: [["max_tokens"]], allowsZero: true },

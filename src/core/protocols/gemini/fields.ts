@@ -15,7 +15,10 @@ const PROMPT = words(
   "contents content instances requests systemInstruction tools generationConfig",
 );
 
-/** These hold wherever they stand, as a request to count tokens may wrap a whole other request. */
+/**
+ * The rules that hold wherever they stand, as a request to count tokens may wrap a whole other
+ * request.
+ */
 const ANYWHERE: [string, Rule][] = [
   ...each("freeForm", "labels"),
   ...each("price", "serviceTier"),
@@ -37,7 +40,10 @@ const WEB_HOST = /^https?:\/\/([\w.-]+)(?::\d+)?(?:[/?]|$)/i;
 const GOOGLE_HOST = /(?:^|\.)(?:googleapis|google)\.com\.?$/i;
 const FILES_API = /\/v\d\w*\/files\//;
 
-/** Google fetches a web address as anyone might, but may read its own with the operator's rights. */
+/**
+ * The effect of `fileUri`. Google fetches a web address as anyone might, but may read its own with
+ * the operator's rights.
+ */
 function fileUri({ value }: Member): Effect {
   const uri = asName(value) ?? "";
   const host = WEB_HOST.exec(uri)?.[1];

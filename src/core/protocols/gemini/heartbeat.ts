@@ -6,18 +6,24 @@ const OPENING = /^(?:[\r\n]|:[ -~]*[\r\n])*(data: ?)?/;
 const FINISH = /"finishReason"\s*:\s*"/;
 /** How much of either end of a write is read. */
 const EDGE_BYTES = 4096;
-/** For a data line that was opened in vain. Applications index the first candidate's first part. */
+/**
+ * An empty answer, for a data line that was opened in vain. Applications index the first
+ * candidate's first part.
+ */
 const NO_TEXT = '{"candidates":[{"content":{"role":"model","parts":[{"text":""}]}}]}';
 
 /**
- * Google's clients for Python, Go and .NET fail on a comment, and the one for .NET on a blank line
- * between events. All of them skip spaces before an event's JSON. So the first beat writes the next
- * event's `data: ` ahead of time, and further beats add spaces.
+ * The heartbeat of a Gemini stream. Google's clients for Python, Go and .NET fail on a comment, and
+ * the one for .NET on a blank line between events. All of them skip spaces before an event's JSON.
+ * So the first beat writes the next event's `data: ` ahead of time, and further beats add spaces.
  */
 export class GeminiHeartbeat {
   #isLineOpen = false;
   #hasFinished = false;
-  /** The client for Go joins two events if one ends in CRLF and the next in LF. */
+  /**
+   * The upstream's line end. The client for Go joins two events if one ends in CRLF and the next in
+   * LF.
+   */
   #lineEnd = "\n";
 
   beat(): string {

@@ -20,7 +20,10 @@ export function modelOfResource(resource: string): string {
     .replace(/^publishers\/([^/]+)\/models\//, "$1/");
 }
 
-/** The reverse. `ownCollection` is where the path keeps Google's own models. */
+/**
+ * The resource for a policy's name of a model. `ownCollection` is where the path keeps Google's own
+ * models.
+ */
 function resourceOf(model: string, ownCollection: string): string {
   const [first = "", ...rest] = modelOfResource(model).split("/").map(encodeName);
   if (rest.length === 0) return `${ownCollection}/${first}`;
@@ -28,7 +31,10 @@ function resourceOf(model: string, ownCollection: string): string {
   return `${isCollection ? first : `publishers/${first}/models`}/${rest.join("%2F")}`;
 }
 
-/** An escaped slash could end a name early, and another publisher could pose as a collection. */
+/**
+ * The model that a path names, if plainly. An escaped slash could end a name early, and another
+ * publisher could pose as a collection.
+ */
 function modelIn(collection: string, segment: string): string | undefined {
   const isPlain = !/%2f|^publishers\/(?:tunedModels|endpoints)\//i.test(`${collection}/${segment}`);
   const resource = isPlain ? decodeName(`${collection}/${segment}`) : undefined;
@@ -53,7 +59,7 @@ export function callOf(path: string): Call | undefined {
   return { inPath: { model, withModel }, method, isVertex };
 }
 
-/** For a GET of models. After a colon, the path would name a method. */
+/** What a GET of models asks for. After a colon, the path would name a method. */
 export function catalogOf(path: string): { model?: string } | undefined {
   const [, collection, segment] = CATALOG.exec(path) ?? [];
   if (collection === undefined || collection === "endpoints") return undefined;

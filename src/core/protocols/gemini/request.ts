@@ -13,13 +13,19 @@ const KINDS = new Map<string, LlmEndpoint["kind"]>([
   ["computeTokens", "count"],
 ]);
 
-/** Vertex AI embeds text through `:predict`. Its other models answer there without counting tokens. */
+/**
+ * The models that embed text through Vertex AI's `:predict`. Others answer there without counting
+ * tokens.
+ */
 const TEXT_EMBEDDER = /^(?:gemini-|text-?|text-multilingual-)embedding-[\w.@-]+$/;
 
-/** Google's generated clients ask for `$alt=json;enum-encoding=int`. */
+/**
+ * The formats that can be metered. Google's generated clients ask for
+ * `$alt=json;enum-encoding=int`.
+ */
 const FORMAT = /^(json|sse)(?:;enum-encoding=int)?$/;
 
-/** Google's APIs can be asked for another format or for some fields only, which would hide the usage. */
+/** Whether a request asks for another format or for some fields only, which would hide the usage. */
 function reshapesAnswer({ url, headers }: Head): boolean {
   const isHarmless = ([name, value]: [string, string]): boolean =>
     /^\$?alt$/.test(name)
@@ -31,7 +37,10 @@ function reshapesAnswer({ url, headers }: Head): boolean {
 const CONFIGS = ["generationConfig", "generation_config"];
 const CAPS = ["maxOutputTokens", "max_output_tokens"];
 
-/** Of two spellings of one field, a server may keep either, and so drop the cap. */
+/**
+ * The complaint about a field in two spellings, of which a server may keep either, and so drop the
+ * cap.
+ */
 function findTwoSpellings(body: JsonRecord, config: unknown): string | undefined {
   const isTwice = (record: unknown, keys: string[]): boolean =>
     isRecord(record) && keys.every((key) => key in record);

@@ -18,7 +18,7 @@ const OUTPUT_KEYS = new Set([
   "delta",
   "partial_json",
 ]);
-/** These begin output that is not text: a call of a tool, or media. */
+/** The keys that begin output that is not text: a call of a tool, or media. */
 const OUTPUT_PART_KEYS = new Set(["input", "functionCall", "inlineData", "b64_json"]);
 const OUTPUT_BYTES_PER_TOKEN = 4;
 
@@ -46,7 +46,7 @@ interface Capture {
 export class BodyScanner {
   readonly #metrics: UsageTally;
   readonly #levels: Level[] = [];
-  /** How deep it is inside a value that has no level. */
+  /** How deep the scanner is inside a value that has no level. */
   #innerDepth = 0;
   #capture: Capture | undefined;
   #capturedBytes = 0;
@@ -57,7 +57,7 @@ export class BodyScanner {
   /** The key whose value comes next. */
   #key = "";
   #objects = 0;
-  /** More objects may follow the first. */
+  /** Whether more objects may follow the first. */
   #isSeries = false;
   #isListClosed = false;
 

@@ -11,22 +11,25 @@ export type MemberPath = readonly string[];
 export interface SizeFields {
   /** Where every server looks for the cap. Empty if the endpoint takes none. */
   readonly caps: readonly MemberPath[];
-  /** Where only some servers do. A cap that is given there alone is repeated in `caps`. */
+  /**
+   * Where only some servers look for the cap. A cap that is given there alone is repeated in
+   * `caps`.
+   */
   readonly otherCaps?: readonly MemberPath[];
-  /** Set where the upstream's `cap_field` says in which field a cap is written. */
+  /** Whether the upstream's `cap_field` says in which field a cap is written. */
   readonly usesCapField?: boolean;
-  /** Set where a cap of 0 means no output. Elsewhere, servers refuse it or take it for no cap. */
+  /** Whether a cap of 0 means no output. Elsewhere, servers refuse it or take it for no cap. */
   readonly allowsZero?: boolean;
-  /** The least output, which a server may put above its cap. */
+  /** The fields for the least output, which a server may put above its cap. */
   readonly floors?: readonly MemberPath[];
   readonly choices?: readonly MemberPath[];
 }
 
 export interface OutputSize {
-  /** The largest that any server could read from the request. */
+  /** The largest cap that any server could read from the request. */
   readonly cap: number | undefined;
   readonly choices: number;
-  /** The body, changed so that every server stops at `lowered`, or else at `cap`. */
+  /** Changes the body so that every server stops at `lowered`, or else at `cap`. */
   readonly enforce: (text: string, lowered?: number, capField?: string) => string;
 }
 
@@ -61,7 +64,7 @@ function readWholes(
 const largest = (written: readonly Written[]): number =>
   Math.max(...written.map(({ value }) => value));
 
-/** Made apart from the parsed body, which the closure would otherwise keep in memory. */
+/** Makes `enforce`, apart from the parsed body, which the closure would otherwise keep in memory. */
 function enforcer(
   { caps, usesCapField }: SizeFields,
   written: readonly Written[],

@@ -19,7 +19,7 @@ const PLUGINS = new Map<unknown, Effect>([
   ...each("price", "file-parser web web-fetch"),
 ]);
 
-/** OpenRouter's other plugins choose models, or ask several. */
+/** The effect of OpenRouter's `plugins`. Those that are not listed choose models, or ask several. */
 function plugins({ value }: Member): Effect {
   const effects = [value ?? []].flat().map((plugin) => PLUGINS.get(valueAt(plugin, "/id")));
   if (effects.includes(undefined)) return "unmetered";
@@ -89,7 +89,10 @@ export const COMPATIBLE_MEMBERS: readonly [string, Rule][] = [
   ...each("model", "allowed_models analysis_models"),
 ];
 
-/** A tool without a type is the caller's own if it has a name. Otherwise a server may go by its keys. */
+/**
+ * The types that a tool declares. A tool without a type is the caller's own if it has a name.
+ * Otherwise a server may go by its keys.
+ */
 export function toolTypesOf(tool: JsonRecord): string[] {
   if (isSet(tool.type)) return [asName(tool.type) ?? "type"];
   return isSet(tool.name) || isRecord(tool.function) ? [] : Object.keys(tool);

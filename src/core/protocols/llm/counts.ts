@@ -2,7 +2,10 @@ import { isRecord } from "../../../lib/util/json.ts";
 import type { Tokens } from "../../cost/money.ts";
 import { isTokenCount } from "../../cost/observed-usage.ts";
 
-/** Servers that copy one API often count in another's words, so every protocol knows them all. */
+/**
+ * The spellings of each figure. Servers that copy one API often count in another's words, so every
+ * protocol knows them all.
+ */
 const SPELLINGS = {
   /** All of the input, cached or not. */
   prompt: [
@@ -12,7 +15,10 @@ const SPELLINGS = {
     "prompt_token_count",
     "prompt_eval_count",
   ],
-  /** The same for OpenAI. For Anthropic and Bedrock, it leaves out `cacheRead` and `cacheCreation`. */
+  /**
+   * All of the input for OpenAI. For Anthropic and Bedrock, it leaves out `cacheRead` and
+   * `cacheCreation`.
+   */
   input: [
     "input_tokens",
     "inputTokens",
@@ -68,15 +74,15 @@ const SPELLINGS = {
     "eval_count",
     "predicted_n",
   ],
-  /** Never part of `output`. */
+  /** Gemini's thinking, which is never part of `output`. */
   thoughts: ["thoughtsTokenCount", "thoughts_token_count"],
-  /** Part of `output` on most servers. */
+  /** Reasoning, which is part of `output` on most servers. */
   reasoning: [
     "completion_tokens_details.reasoning_tokens",
     "output_tokens_details.reasoning_tokens",
     "reasoning_tokens",
   ],
-  /** Perplexity bills these and its reasoning on top of its total. */
+  /** Perplexity's citations, which it bills with its reasoning on top of its total. */
   citations: ["citation_tokens"],
   total: ["total_tokens", "totalTokens", "totalTokenCount", "total_token_count"],
 };
@@ -89,18 +95,24 @@ const NAMES = Object.keys(SPELLINGS) as Name[];
 const PATHS = NAMES.flatMap((name) =>
   SPELLINGS[name].map((spelling) => ({ name, keys: spelling.split(".") })),
 );
-/** These only grow. The others can fall, as when the end of a stream tells what was cached. */
+/**
+ * The figures that only grow. The others can fall, as when the end of a stream tells what was
+ * cached.
+ */
 const RUNNING_TOTALS = new Set<Name>(["output", "thoughts", "reasoning", "citations"]);
 const NUMERAL = /^\s*\d+(?:\.\d+)?\s*$/;
 
-/** Protobuf's JSON writes 64-bit counts as text, and servers that estimate give fractions. */
+/**
+ * Reads a figure as a count. Protobuf's JSON writes 64-bit counts as text, and servers that
+ * estimate give fractions.
+ */
 function toCount(figure: unknown): number | undefined {
   const number = typeof figure === "string" && NUMERAL.test(figure) ? Number(figure) : figure;
   const count = typeof number === "number" && number >= 0 ? Math.ceil(Math.abs(number)) : undefined;
   return isTokenCount(count) ? count : undefined;
 }
 
-/** Of two spellings of a figure, the first that is not zero counts. */
+/** Reads a report's figures. Of two spellings of a figure, the first that is not zero counts. */
 export function readCounts(usage: unknown, onBadFigure: () => void): Counts {
   const counts: Counts = {};
   if (usage !== undefined && usage !== null && !isRecord(usage)) onBadFigure();
@@ -115,7 +127,10 @@ export function readCounts(usage: unknown, onBadFigure: () => void): Counts {
   return counts;
 }
 
-/** A figure that is zero or absent in the later report keeps its earlier value. */
+/**
+ * Combines two reports. A figure that is zero or absent in the later report keeps its earlier
+ * value.
+ */
 export function mergeCounts(earlier: Counts, later: Counts): Counts {
   const merged = { ...earlier };
   for (const name of NAMES) {
@@ -154,7 +169,10 @@ function wholeInput(counts: Counts, isCacheApart: boolean): number | undefined {
   return isApart ? stated + cache : stated;
 }
 
-/** A total stands in for a missing input, and otherwise shows reasoning that `output` leaves out. */
+/**
+ * Sorts counts into the kinds that are priced. A total stands in for a missing input, and otherwise
+ * shows reasoning that `output` leaves out.
+ */
 export function toTokens(counts: Counts, isCacheApart: boolean): Partial<Tokens> {
   const { total, reasoning = 0, citations } = counts;
   const stated = sumKnown(counts.output, counts.thoughts);

@@ -20,7 +20,10 @@ export interface Trouble {
 
 /** All that differs between LLM providers. */
 export interface Dialect extends AnswerGrammar {
-  /** For a POST to this path, if it can be metered. `body` is absent until it has been read. */
+  /**
+   * The endpoint for a POST to this path, if it can be metered. `body` is absent until it has been
+   * read.
+   */
   endpointOf(path: string, head: Head, body?: JsonRecord): LlmEndpoint | undefined;
   readonly request: RequestGrammar;
   errorBody(trouble: Trouble): JsonRecord;
@@ -32,7 +35,7 @@ export interface Dialect extends AnswerGrammar {
   readonly quotaFields?: QuotaFields;
 }
 
-/** A server could end the path at one of these, before the part that was matched. */
+/** Finds where a server could end the path, before the part that was matched. */
 const PATH_CUT = /;|%(?:3b|3f|23|00)/i;
 const NOT_METERED = new Refusal(
   "no_route",

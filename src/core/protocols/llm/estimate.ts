@@ -10,9 +10,12 @@ const digit: Kind = { opens: 120, extends: 34 };
 const space: Kind = { opens: 0, extends: 8 };
 const lineBreak: Kind = { opens: 70, extends: 10 };
 const punctuation: Kind = { opens: 100, extends: 30 };
-/** Two bytes in UTF-8: accented Latin, Greek, Cyrillic, Hebrew, Arabic. */
+/** Characters of two bytes in UTF-8: accented Latin, Greek, Cyrillic, Hebrew, Arabic. */
 const narrow: Kind = { opens: 80, extends: 42 };
-/** The rest: Chinese, Japanese, Korean, the scripts of India, symbols, each half of an emoji. */
+/**
+ * Characters of more bytes: Chinese, Japanese, Korean, the scripts of India, symbols, each half of
+ * an emoji.
+ */
 const wide: Kind = { opens: 100, extends: 90 };
 
 function kindOf(code: number): Kind {

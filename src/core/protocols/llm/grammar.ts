@@ -21,7 +21,7 @@ export type Media = "image" | "audio" | "file";
 
 /** How one provider lays out a request. */
 export interface RequestGrammar {
-  /** For a GET of this path, if it asks for models. */
+  /** What a GET of this path asks for, if that is models. */
   catalogOf(path: string): Description["catalog"];
 
   /** Every known field of the body. */
@@ -65,7 +65,10 @@ export function effectOf(rule: Rule | undefined, member: Member): Effect | undef
   return typeof rule === "function" ? rule(member) : rule;
 }
 
-/** Clients send null, false or an empty text for an option that they do not use. */
+/**
+ * Whether an option is in use. Clients send null, false or an empty text for an option that they do
+ * not use.
+ */
 export function isSet(value: unknown): boolean {
   return (value ?? false) !== false && value !== "";
 }
@@ -74,7 +77,7 @@ export function isSet(value: unknown): boolean {
 const STORED_ADDRESS =
   /^\s*(?:(?!data:|https?:)[a-z][a-z\d+.-]{0,31}:|https?:\/\/generativelanguage\.)/i;
 
-/** For a member that holds an attachment's data or its address. */
+/** The effect of a member that holds an attachment's data or its address. */
 export function dataOrAddress({ value }: Member): Effect {
   return typeof value === "string" && STORED_ADDRESS.test(value) ? "state" : "harmless";
 }

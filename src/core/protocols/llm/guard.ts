@@ -3,7 +3,7 @@ import { NAME_CHARS_MAX } from "../../../lib/util/names.ts";
 import type { Finding, FindingKind } from "../protocol.ts";
 import { effectOf, isSet, nameIn, type Effect, type RequestGrammar } from "./grammar.ts";
 
-/** Of each kind. One more, which no plan or `allow` can name, stands for the rest. */
+/** The most findings of each kind. One more, which no plan or `allow` can name, stands for the rest. */
 export const FINDINGS_MAX = 1000;
 
 /** Each distinct finding once. They outlive the parsed body, so their number and size are bounded. */
@@ -22,7 +22,7 @@ class Findings {
     else known.set("", { kind, name: `more than ${FINDINGS_MAX} names` });
   }
 
-  /** A member may name one thing or a list of them, each as text or as an object. */
+  /** Adds what a member names: one thing or a list of them, each as text or as an object. */
   addMember(effect: Effect, name: string, value: unknown): void {
     if (effect === "harmless" || effect === "freeForm") return;
     for (const item of [value].flat()) {
@@ -36,7 +36,7 @@ class Findings {
   }
 }
 
-/** A number or a boolean cannot name a model or anything stored. */
+/** Whether a value is null, a number or a boolean, which cannot name a model or anything stored. */
 function isInert(value: unknown): boolean {
   return value === null || typeof value === "number" || typeof value === "boolean";
 }

@@ -29,20 +29,23 @@ const TOOL_PREAMBLES: readonly [family: RegExp, tokens: number][] = [
   [/deepseek|qwen|glm|kimi|llama|gpt-oss/i, 150],
 ];
 
-/** A tool that the provider runs brings instructions of its own, and results. */
+/** What a tool that the provider runs adds, in instructions of its own and in results. */
 const HOSTED_TOOL_TOKENS = 2000;
 
-/** These hold encrypted reasoning, history or search results, in base64. */
+/** The members that hold encrypted reasoning, history or search results, in base64. */
 const SEALED = new Set(words("signature thoughtSignature encrypted_content encrypted_stdout"));
 const SEALED_CHARS_PER_TOKEN = 5;
-/** Nonce, tag and padding. */
+/** The size of a sealed value's nonce, tag and padding. */
 const SEALED_ENVELOPE_CHARS = 400;
-/** Providers leave these out of the prompt once the user has spoken again. */
+/** The types of reasoning, which providers leave out of the prompt once the user has spoken again. */
 const REASONING = new Set<unknown>(["reasoning", "thinking", "redacted_thinking"]);
 
 const RESULT_KEYS = ["tool_use_id", "functionResponse", "function_response"];
 
-/** Tools' results go under the user's role too, but do not start a turn. */
+/**
+ * Whether an item starts a user's turn. Tools' results go under the user's role too, but do not
+ * start a turn.
+ */
 function startsTurn(item: unknown): boolean {
   if (!isRecord(item) || item.role !== "user") return false;
   const isResult = (part: unknown): boolean =>

@@ -14,22 +14,25 @@ import { ENVELOPES, slotOf } from "./usage-reports.ts";
 export interface EventReading {
   /** The part that holds newly generated text. */
   readonly output?: unknown;
-  /** It opens a part of the answer. */
+  /** Whether the event opens a part of the answer. */
   readonly beginsPart?: boolean;
-  /** The answer is complete. */
+  /** Whether the answer is complete. */
   readonly isLast?: boolean;
-  /** The answer ends on the provider's own error. An `error` member says so in every protocol. */
+  /**
+   * Whether the answer ends on the provider's own error. An `error` member says so in every
+   * protocol.
+   */
   readonly isError?: boolean;
-  /** The choices that it is about. The answer is also complete once each has finished. */
+  /** The choices that the event is about. The answer is also complete once each has finished. */
   readonly choices?: readonly { readonly index: unknown; readonly isFinished: boolean }[];
-  /** It carries nothing but usage. */
+  /** Whether the event carries nothing but usage. */
   readonly isUsageOnly?: boolean;
 }
 
 /** How one provider's answers are to be read. */
 export interface AnswerGrammar {
   readonly usage: UsageGrammar;
-  /** `type` is the JSON's own, or else the event's name. */
+  /** Sums up one event. `type` is the JSON's own, or else the event's name. */
   readEvent(json: JsonRecord, type: unknown): EventReading;
 }
 
@@ -104,7 +107,10 @@ class AnswerInspector implements Inspector {
     return last === DONE || isRecord(last);
   }
 
-  /** The SDKs take any clean close for a finished answer, and read nothing behind `[DONE]`. */
+  /**
+   * Whether the answer is complete if it ends on `rest`. The SDKs take any clean close for a
+   * finished answer, and read nothing behind `[DONE]`.
+   */
   mayEndOn(rest: string): boolean {
     return this.#isDone || (this.#isComplete && rest === "");
   }

@@ -4,7 +4,7 @@ import { compilePattern } from "../../../lib/util/pattern.ts";
 /** A plan's `models`. Absent where it has every model. */
 export type ModelPatterns = readonly string[] | undefined;
 
-/** In the ids of OpenAI and Mistral, Azure, Google and Fireworks. */
+/** Finds a fine-tune's mark in the ids of OpenAI and Mistral, Azure, Google and Fireworks. */
 const FINE_TUNE_ID =
   /(?:^|[:.])ft[:-]|^(?:tunedModels|projects|endpoints)\/|^accounts\/(?!fireworks\/)/;
 const PRIVATE_OWNER = /^(?:org|user)[-_]/;
@@ -16,7 +16,10 @@ function idOf(entry: unknown): string {
     .replace(/^publishers\/([^/]+)\/models\//, "$1/");
 }
 
-/** vLLM gives an adapter a `parent`, Azure a `fine_tune`, Mistral a `job`, and Vertex AI a project's `name`. */
+/**
+ * Whether an entry is marked as a fine-tune. vLLM gives an adapter a `parent`, Azure a `fine_tune`,
+ * Mistral a `job`, and Vertex AI a project's `name`.
+ */
 function isMarkedAsFineTune(entry: unknown): boolean {
   if (!isRecord(entry)) return false;
   const { name, parent, fine_tune: fineTune, job, owned_by: owner } = entry;
@@ -36,7 +39,7 @@ export function isShown(patterns: ModelPatterns, entry: unknown, id = idOf(entry
   return matching === undefined || matching.length > 0;
 }
 
-/** A fine-tune's owner is the operator's organization. */
+/** Hides a fine-tune's owner, which is the operator's organization. */
 export function withoutOwner(entry: unknown): unknown {
   const isOwned =
     isRecord(entry) &&
@@ -53,7 +56,10 @@ function endsOf(entries: readonly unknown[]): JsonRecord {
   return { first_id: idOf(entries[0]) || null, last_id: idOf(entries.at(-1)) || null };
 }
 
-/** Servers put the models in `data`, in `models`, in both, or in a bare array. */
+/**
+ * Filters a list of models. Servers put the models in `data`, in `models`, in both, or in a bare
+ * array.
+ */
 export function filterList(patterns: ModelPatterns, list: JsonRecord | unknown[]): unknown {
   if (Array.isArray(list)) return shownAmong(patterns, list);
   const filtered = Object.fromEntries(
@@ -133,5 +139,5 @@ const gemini: Paging = {
   },
 };
 
-/** By protocol. OpenAI's list is one page. */
+/** Each protocol's paging. OpenAI's list is one page. */
 export const PAGING: Readonly<Record<string, Paging | undefined>> = { anthropic, gemini };

@@ -19,7 +19,7 @@ export function decodeName(written: string): string | undefined {
   }
 }
 
-/** Providers write `:` and `@` in a model's name as they are. */
+/** Escapes a model's name for a path. Providers write `:` and `@` in a model's name as they are. */
 export function encodeName(name: string): string {
   return encodeURIComponent(name).replaceAll("%3A", ":").replaceAll("%40", "@");
 }
@@ -27,7 +27,7 @@ export function encodeName(name: string): string {
 /** A model that the path names, which then counts whatever the body says. */
 export interface ModelInPath {
   readonly model: string;
-  /** The same path, for another model. */
+  /** The request's path, with another model in it. */
   withModel(model: string): string;
 }
 
@@ -45,7 +45,10 @@ export function modelInPath(
 
 const MODELS = endpointPattern(`/models((?:/${SEGMENT}){0,8})`);
 
-/** For a GET of OpenAI's or Anthropic's models, whose names may hold slashes, escaped or not. */
+/**
+ * What a GET of OpenAI's or Anthropic's models asks for. Their names may hold slashes, escaped or
+ * not.
+ */
 export function catalogOf(path: string): { model?: string } | undefined {
   const written = MODELS.exec(path)?.[1];
   if (written === "") return {};

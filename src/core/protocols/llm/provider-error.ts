@@ -6,7 +6,10 @@ import { isKnownRequestHeader } from "./provider-headers.ts";
 /* A provider writes its errors for the owner of the account, and a tenant is not that owner. */
 
 const REDACTED = "[redacted]";
-/** A shorter value, such as "true", would be found where it is not meant. */
+/**
+ * The shortest secret that is redacted. A shorter value, such as "true", would be found where it is
+ * not meant.
+ */
 const SECRET_CHARS_MIN = 8;
 
 const ACCOUNT_IDS = new RegExp(
@@ -36,7 +39,7 @@ const WITHHELD = new Map([
 ]);
 const ABOUT_ACCOUNT =
   /account|billing|budget|consumer|credit|key|organi[sz]ation|project|subscription|team|tier|user|workspace/i;
-/** Some clients take their wait from the message. */
+/** Finds the wait in a message, from where some clients take it. */
 const WAIT = /\b(?:try again|retry) (?:in|after) (?:\d[\d.]{0,16} ?[a-z]{1,12}){1,3}/i;
 
 /** What clients and the scheduler tell one error from another by. */
@@ -93,8 +96,8 @@ export function redactErrorEvent({ json, bytes }: StreamEvent): Uint8Array | und
 }
 
 /**
- * An error that is about the account keeps only its shape and its codes, as its words can name a
- * project, a person or a balance in any way. Any other is returned as it is.
+ * Withholds an error about the provider account. It keeps only its shape and its codes, as its
+ * words can name a project, a person or a balance in any way. Any other is returned as it is.
  */
 export function withholdAccountError(status: number, text: string): string {
   const withheld = WITHHELD.get(status);

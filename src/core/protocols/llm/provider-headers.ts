@@ -25,15 +25,18 @@ const VENDORS = `
   openrouter groq mistral cohere together fireworks deepseek xai grok cerebras sambanova pplx msh
   hf nvcf nvidia baseten modal codex chatgpt portkey helicone litellm bf kong envoy tfy requesty
   langfuse langsmith bt grpc`;
-/** Whole words of a name. */
+/** The words that make a header suspect as whole words of its name. */
 const ACCOUNT_WORDS = `
   org orgs bill team teams key keys apikey jwt email owner principal model provider backend upstream
   region cost spend credit credits balance budget quota`;
-/** Anywhere in a name. */
+/** The stems that make a header suspect anywhere in its name. */
 const ACCOUNT_STEMS = `
   organi[sz]ation project workspace account billing subscription customer consumer tenant deployment
   auth token secret credential password signature cookie rate-?limit`;
-/** These ask for another method, address or part than the gateway saw, or tell of the caller's own. */
+/**
+ * The headers that ask for another method, address or part than the gateway saw, or tell of the
+ * caller's own.
+ */
 const DETOURS = `
   .*method-override x-http-method x-host .*forwarded.* x-(?:original|rewrite)-ur[il] x-real-ip
   true-client-ip referer range if-.*`;
@@ -48,7 +51,7 @@ const SUSPECT = new RegExp(
   ].join("|"),
 );
 
-/** CGI-style servers read an underscore as a dash. */
+/** Whether a header may choose or name an account. CGI-style servers read an underscore as a dash. */
 const isSuspect = (name: string): boolean => SUSPECT.test(name.replaceAll("_", "-"));
 
 /** What official clients send, and would otherwise be suspect. */
@@ -102,7 +105,7 @@ function allowsHeader(allowed: Allowed, name: string): boolean {
   return false;
 }
 
-/** `name` is in lower case. */
+/** Whether official clients send a header. `name` is in lower case. */
 export function isKnownRequestHeader(name: string): boolean {
   return REQUEST_HEADERS.has(name) || name.startsWith("x-stainless-");
 }
@@ -111,7 +114,10 @@ export function mayReachProvider(name: string, allowed: Allowed): boolean {
   return isKnownRequestHeader(name) || !isSuspect(name) || allowsHeader(allowed, name);
 }
 
-/** The quota headers get as far as the scheduler, and are then replaced with the tenant's own. */
+/**
+ * Whether a provider's header may pass. The quota headers get as far as the scheduler, and are then
+ * replaced with the tenant's own.
+ */
 export function mayLeaveProvider(name: string, allowed: Allowed): boolean {
   return (
     !isSuspect(name) ||
@@ -122,7 +128,10 @@ export function mayLeaveProvider(name: string, allowed: Allowed): boolean {
   );
 }
 
-/** A semicolon is escaped, as some servers would find a second parameter behind it. */
+/**
+ * The part of a query that may reach the provider. A semicolon is escaped, as some servers would
+ * find a second parameter behind it.
+ */
 export function searchForProvider(search: string, allowed: Allowed): string {
   if (search === "") return "";
   const kept = search

@@ -1,6 +1,9 @@
 import type { LimitStatus } from "../../limits/limit.ts";
 
-/** These describe the operator's account at the provider, which is none of a tenant's business. */
+/**
+ * The headers that describe the operator's account at the provider, which is none of a tenant's
+ * business.
+ */
 export const PROVIDER_QUOTA =
   /^(?:x-ratelimit-|anthropic-ratelimit-|anthropic-priority-|ratelimit(?:$|-))/;
 

@@ -12,17 +12,17 @@ import type { ModelInPath } from "./paths.ts";
 
 /** Where one endpoint keeps what the gateway must know. */
 export interface LlmEndpoint {
-  /** `count` only counts tokens, which is free. `embed` has no output. */
+  /** What the endpoint does. `count` only counts tokens, which is free. `embed` has no output. */
   readonly kind: "generate" | "embed" | "count";
   readonly inPath?: ModelInPath;
   readonly sizes?: SizeFields;
   /** Whether a streamed answer has usage only if `stream_options` asks for it. */
   readonly mustAskForUsage?: boolean;
-  /** Set where the path says whether the answer streams. */
+  /** Whether the answer streams, where the path says so. */
   readonly isStream?: boolean;
   /** How many prompts are each given the request's choices. */
   readonly prompts?: number;
-  /** Set where sealed reasoning does not count as input, even within its own turn. */
+  /** Whether sealed reasoning does not count as input, even within its own turn. */
   readonly ignoresReasoning?: boolean;
   /** Whether a model's name in the body only repeats the one in the path. */
   repeatsModel?(name: string): boolean;

@@ -37,9 +37,9 @@ function fillIn(usage: Usage, other: Usage): Usage {
 
 /** Follows the usage of one response, through its body or through each of its events. */
 export class UsageTally {
-  /** The provider has said that the call failed. */
+  /** Whether the provider has said that the call failed. */
   hasError = false;
-  /** The provider has begun a part of the answer, though none of it may show. */
+  /** Whether the provider has begun a part of the answer, though none of it may show. */
   hasBegun = false;
   readonly #grammar: UsageGrammar;
   #answer: Counts = {};
@@ -50,7 +50,7 @@ export class UsageTally {
   #hadBadFigure = false;
   /** An estimate of all the output that went by. */
   #seenTokens = 0;
-  /** What that was at the last report, and at the last one that raised the output. */
+  /** The output seen by the last report, and at the last one that raised the output. */
   #seenAtReport = 0;
   #seenAtRise = 0;
 
@@ -58,7 +58,7 @@ export class UsageTally {
     this.#grammar = grammar;
   }
 
-  /** Comes before the `note` of the same event. */
+  /** Counts output that went by. Call it before the `note` of the same event. */
   seeOutput(tokens: number): void {
     this.#seenTokens += tokens;
   }
@@ -88,7 +88,7 @@ export class UsageTally {
     return totalTokens(add(this.#usage ?? {}, this.#extras)) > 0;
   }
 
-  /** `isComplete` says that the provider has nothing more to send. */
+  /** The usage so far. `isComplete` says that the provider has nothing more to send. */
   evidence(isComplete: boolean): ObservedUsage {
     const seen = this.#seenTokens;
     const output = this.#usage?.output ?? 0;

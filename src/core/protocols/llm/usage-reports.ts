@@ -7,7 +7,7 @@ export const ENVELOPES = ["response", "message", "delta", "result", "data"];
 const USAGE_KEYS = ["usageMetadata", "usage_metadata", "usage"];
 /** Measurements by llama.cpp and by Bedrock, which give counts too. */
 const METRICS_KEYS = ["timings", "amazon-bedrock-invocationMetrics"];
-/** These iterations of an Anthropic answer are in its totals. Compaction and advisors are not. */
+/** The iterations of an Anthropic answer that are in its totals. Compaction and advisors are not. */
 const COUNTED_ITERATIONS = new Set<unknown>(["message", "fallback_message"]);
 /** The longest list in an answer that counts: Vertex AI embeds this many texts in one call. */
 export const LIST_ITEMS_MAX = 250;
@@ -34,11 +34,11 @@ export const REPORTS_SHAPE: Shape = { ...ANSWER, ...all(ENVELOPES, ANSWER) };
 
 /** What one JSON value says of usage. No report has been checked yet. */
 export interface Reports {
-  /** For the whole answer. */
+  /** The reports for the whole answer. */
   readonly answer: unknown[];
-  /** Each counts the prompt, and the output of its choice alone. */
+  /** The reports of single choices. Each counts the prompt, and the output of its choice alone. */
   readonly choices: [slot: number, usage: unknown][];
-  /** For the whole answer, from a place that is not meant for billing. */
+  /** The reports for the whole answer, from a place that is not meant for billing. */
   readonly metrics: unknown[];
   /** Work that is billed on top, such as a hosted tool's own model. */
   readonly extras: unknown[];
@@ -54,7 +54,7 @@ const isPresent = (value: unknown): boolean => value !== undefined && value !== 
 const recordsOf = (list: unknown): JsonRecord[] =>
   Array.isArray(list) ? list.filter(isRecord) : [];
 
-/** Vertex AI counts each text that it embeds, and gives no total. */
+/** The sum of the texts that Vertex AI has embedded. It counts each, and gives no total. */
 function embeddedTokens({ predictions }: JsonRecord): number {
   return recordsOf(predictions)
     .map((prediction) => Number(asName(valueAt(prediction, "/embeddings/statistics/token_count"))))
@@ -82,7 +82,10 @@ function addReports(reports: Reports, answer: JsonRecord): void {
   reports.hasError ||= Boolean(answer.error);
 }
 
-/** Looks only where servers put usage, and never in what a model or a caller wrote. */
+/**
+ * Finds the usage reports in a JSON value. It looks only where servers put usage, and never in what
+ * a model or a caller wrote.
+ */
 export function findReports(json: JsonRecord): Reports {
   const reports: Reports = { answer: [], choices: [], metrics: [], extras: [], hasError: false };
   for (const answer of recordsOf([...ENVELOPES.map((key) => json[key]), json]))

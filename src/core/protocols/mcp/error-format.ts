@@ -4,14 +4,20 @@ import { STREAM_FAILURES, streamFailureStatus } from "../../streams/failure.ts";
 import type { ErrorBody, ErrorFormat } from "../protocol.ts";
 import type { Id, RpcRequest } from "./message.ts";
 
-/** Other refusals use their HTTP status, which lies outside the range that JSON-RPC reserves. */
+/**
+ * The refusals that have a JSON-RPC code. Other refusals use their HTTP status, which lies outside
+ * the range that JSON-RPC reserves.
+ */
 const RPC_CODES: Partial<Record<RefusalCode, number>> = {
   broken_json: -32700,
   bad_request: -32600,
   header_mismatch: -32020,
 };
 
-/** A response that answers no request has no id: MCP, unlike plain JSON-RPC, forbids a null one. */
+/**
+ * Writes a JSON-RPC response. One that answers no request has no id: MCP, unlike plain JSON-RPC,
+ * forbids a null one.
+ */
 function writeResponse(request: RpcRequest | undefined, outcome: JsonRecord): string {
   const id = request ? `"id":${request.idText},` : "";
   return `{"jsonrpc":"2.0",${id}${JSON.stringify(outcome).slice(1)}`;
@@ -22,7 +28,10 @@ function rpcError(refusal: Refusal, requestId: string): JsonRecord {
   return { error: { code, message: refusal.message, data: refusal.fields(requestId) } };
 }
 
-/** As a result, the refusal is shown to the model, which can then wait or do something else. */
+/**
+ * A refusal as a tool's result. That is shown to the model, which can then wait or do something
+ * else.
+ */
 function toolError(refusal: Refusal, requestId: string, revision: string): JsonRecord {
   const result = {
     resultType: revision >= "2026-07-28" ? "complete" : undefined,
@@ -33,7 +42,10 @@ function toolError(refusal: Refusal, requestId: string, revision: string): JsonR
   return { result };
 }
 
-/** Two large ids may parse to one number. Then both count as unanswered until each has had an answer. */
+/**
+ * The requests that still await an answer. Two large ids may parse to one number. Then both count
+ * as unanswered until each has had an answer.
+ */
 function unanswered(requests: readonly RpcRequest[], answered: readonly Id[]): RpcRequest[] {
   return requests.filter(
     ({ id }) =>

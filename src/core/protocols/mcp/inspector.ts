@@ -30,7 +30,10 @@ const LOW_PRIORITY_RULES: readonly LowPriorityRule[] = [
   },
 ];
 
-/** The old transport's client refuses to post to any origin but the one that it called. */
+/**
+ * Points an `endpoint` event at the gateway. The old transport's client refuses to post to any
+ * origin but the one that it called.
+ */
 function rewriteEndpoint({ bytes, data = "" }: StreamEvent, context: StreamContext): Uint8Array {
   const base = `http://upstream${context.upstreamPath}`;
   if (!URL.canParse(data, base)) return bytes;

@@ -33,7 +33,7 @@ export interface RpcRequest {
 
 export interface Message {
   readonly json: JsonRecord;
-  /** Absent in a response. */
+  /** The message's method. Absent in a response. */
   readonly method: string | undefined;
   readonly name: unknown;
 }
@@ -46,7 +46,10 @@ export function isResponse(json: unknown): json is JsonRecord {
   return isRecord(json) && !("method" in json) && ("result" in json || "error" in json);
 }
 
-/** Reads even a message that is otherwise bad, so that its refusal reaches the call that waits. */
+/**
+ * Reads a request's method and id, even from a message that is otherwise bad, so that its refusal
+ * reaches the call that waits.
+ */
 export function readRequest(json: unknown, text: string): RpcRequest | undefined {
   if (!isRecord(json) || !("method" in json) || !isId(json.id)) return undefined;
   const idText = memberText(text, "id") ?? "";
@@ -56,7 +59,7 @@ export function readRequest(json: unknown, text: string): RpcRequest | undefined
   return { method, id: json.id, idText: toText(toBytes(idText)) };
 }
 
-/** `request` is what `readRequest` made of the same message. */
+/** Reads one JSON-RPC message. `request` is what `readRequest` made of the same message. */
 export function readMessage(json: unknown, request: RpcRequest | undefined): Message | Refusal {
   if (!isRecord(json)) return new Refusal("bad_request", "A JSON-RPC message must be an object.");
   const params = isRecord(json.params) ? json.params : {};
@@ -77,7 +80,10 @@ export function readMessage(json: unknown, request: RpcRequest | undefined): Mes
   return { json, method, name: params[NAME_PARAMETERS.get(method) ?? ""] };
 }
 
-/** HTTP does not count the spaces around a value, but the runtime leaves those at its end. */
+/**
+ * Reads a header without its trailing spaces. HTTP does not count the spaces around a value, but
+ * the runtime leaves those at its end.
+ */
 export function readHeader(headers: Headers, name: string): string | undefined {
   const value = headers.get(name);
   if (value === null) return undefined;
@@ -97,7 +103,10 @@ function decodeNameHeader(value: string): string | undefined {
   }
 }
 
-/** The limits go by the body. A server or balancer that goes by the headers must see the same. */
+/**
+ * Refuses a message that its headers contradict. The limits go by the body. A server or balancer
+ * that goes by the headers must see the same.
+ */
 export function checkMessage({ method, name }: Message, headers: Headers): Refusal | undefined {
   if (method === "tools/call" && typeof name !== "string") {
     return new Refusal("bad_request", "tools/call needs the tool's name as text in params.name.");
@@ -117,7 +126,10 @@ export function checkMessage({ method, name }: Message, headers: Headers): Refus
   return undefined;
 }
 
-/** Shedding these would leave the server working, or waiting, for nothing. */
+/**
+ * Whether a message is a response or a cancellation. Shedding one would leave the server working,
+ * or waiting, for nothing.
+ */
 export function isEssential({ json, method }: Message): boolean {
   const { jsonrpc, id } = json;
   if (jsonrpc !== "2.0") return false;
@@ -125,12 +137,18 @@ export function isEssential({ json, method }: Message): boolean {
   return method === "notifications/cancelled" && id === undefined;
 }
 
-/** Refusing a cancellation leaves a task running, and refusing discovery makes a client downgrade. */
+/**
+ * Whether a request counts as a control message. Refusing a cancellation leaves a task running, and
+ * refusing discovery makes a client downgrade.
+ */
 export function isControlRequest(method = ""): boolean {
   return method === "tasks/cancel" || method === "server/discover";
 }
 
-/** A tenant whose budget is spent must still be able to connect, and to fetch or end what it has paid for. */
+/**
+ * How much work a method is. A tenant whose budget is spent must still be able to connect, and to
+ * fetch or end what it has paid for.
+ */
 export function workOf(method = ""): Call["work"] {
   if (method === "tools/call") return "full";
   return HOUSEKEEPING.test(method) ? "none" : "light";

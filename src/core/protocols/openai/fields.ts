@@ -22,7 +22,7 @@ import type { Finding } from "../protocol.ts";
 const PROMPT = words(`messages input instructions prompt suffix tools functions response_format text
   prediction documents chat_template chat_template_kwargs previous_input_messages`);
 
-/** An object with an `id` stands for a stored prompt, voice or recording. */
+/** The effect of an object whose `id` stands for a stored prompt, voice or recording. */
 const storedIfId = ({ value }: Member): Effect =>
   isSet(valueAt(value, "/id")) ? "state" : "harmless";
 
@@ -75,7 +75,10 @@ const fields = new Map<string, Rule>([
   ...each("unmetered", "safety_model"),
 ]);
 
-/** Moderation is free, and an image tool's model is found with the tool. */
+/**
+ * The effect of a nested `model`. Moderation is free, and an image tool's model is found with the
+ * tool.
+ */
 function model({ value, parent, within }: Member): Effect {
   const isModeration = within === "moderation" && asName(value)?.includes("moderation");
   return isModeration || isImageTool(parent, within) ? "harmless" : "model";
@@ -135,7 +138,7 @@ const tools = new Map<string, Effect>([
   ...each("price", "browser_search builtin_function code_execution x_search"),
 ]);
 
-/** An item of these types has to be looked up, unless it brings one of these members. */
+/** The types of item that have to be looked up, unless they bring one of these members. */
 const CONTENT_OF = new Map<unknown, string[]>([
   ["item_reference", []],
   ["reasoning", ["/encrypted_content", "/content/0"]],

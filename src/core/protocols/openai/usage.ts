@@ -16,7 +16,10 @@ function readResponseEvent(json: JsonRecord, type: string): EventReading {
   };
 }
 
-/** A server that cannot stream sends its whole answer, with `output` or a choice's `message`. */
+/**
+ * Sums up one event. A server that cannot stream sends its whole answer, with `output` or a
+ * choice's `message`.
+ */
 export function readEvent(json: JsonRecord, type: unknown): EventReading {
   if (Array.isArray(json.output)) return { output: json.output, isLast: true };
   if (!Array.isArray(json.choices) && typeof type === "string" && type !== "message")
