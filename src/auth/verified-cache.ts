@@ -1,9 +1,9 @@
 import { setBounded } from "../lib/util/bounded-map.ts";
 
 export const VERIFIED_MAX = 2048;
-export const VERIFIED_CHARS_MAX = 4096;
+const VERIFIED_CHARS_MAX = 4096;
 /** The longest that a cached credential is trusted after its issuer has withdrawn the key. */
-export const VERIFIED_MS_MAX = 10_000;
+const VERIFIED_MS_MAX = 10_000;
 
 /** Credentials whose signature has lately been checked. Failures are not kept, so strangers cannot fill it. */
 export class VerifiedCache<Value> {

@@ -6,8 +6,21 @@ import { sleep } from "./sleep.ts";
 const BACKOFF_FIRST_MS = 250;
 const BACKOFF_MS_MAX = 8000;
 
+/**
+ * A function that can stand in for the global `fetch`.
+ *
+ * @example
+ * const send: Fetch = createFetch({ fetch: (input, init) => env.GATEWAY.fetch(input, init) });
+ */
 export type Fetch = (input: string | URL | Request, init?: RequestInit) => Promise<Response>;
 
+/**
+ * How `createFetch` retries a request.
+ *
+ * @example
+ * const retry: RetryOptions = { attemptsMax: 3, onRetry: ({ waitMs }) => console.log(waitMs) };
+ * const send = createFetch(retry);
+ */
 export interface RetryOptions {
   /** Makes each attempt. By default the global `fetch`. */
   readonly fetch?: Fetch;

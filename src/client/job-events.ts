@@ -10,8 +10,22 @@ import type { Fetch } from "./fetch.ts";
  */
 const SILENCE_MS_MAX = 30_000;
 
+/**
+ * A job as the API shows it.
+ *
+ * @example
+ * const job: Job = await followJob(address, { headers });
+ * if (job.status !== "completed") console.log(job.last_error?.message);
+ */
 export type Job = JobView;
 
+/**
+ * A job's status, and how far its upstream says that it has got.
+ *
+ * @example
+ * const onProgress = ({ status, percent = 0 }: JobProgress) => console.log(status, percent);
+ * await runJob(url, { body, onProgress });
+ */
 export interface JobProgress {
   readonly status: Job["status"];
   readonly percent?: number;

@@ -11,9 +11,17 @@ const OUTAGE_MS_MAX = 5 * 60_000;
 /** The span over which first polls are spread, since a deploy breaks every stream at once. */
 const FIRST_POLL_MS_MAX = 1000;
 
+/**
+ * The options of `fetch`, plus those for following a job.
+ *
+ * @example
+ * const options: JobOptions = { headers, body, retry: { waitMsMax: 60_000 } };
+ * const response = await runJob(url, options);
+ */
 export interface JobOptions extends RequestInit {
   /** Called with the job's state, and again whenever its status, percent or stage changes. */
   readonly onProgress?: (progress: JobProgress) => void;
+  /** How each request about the job is retried. */
   readonly retry?: RetryOptions;
 }
 
@@ -46,7 +54,7 @@ async function addressIn(response: Response, url: string | URL): Promise<string 
   return address.href;
 }
 
-function readingInit(init: RequestInit): RequestInit {
+function getInit(init: RequestInit): RequestInit {
   const headers = [...new Headers(init.headers)].filter(([name]) => !SUBMISSION_HEADER.test(name));
   return { ...init, method: "GET", body: undefined, headers };
 }
@@ -66,7 +74,7 @@ async function read<Value>(
       cause,
     });
   };
-  const response = await send(address + path, readingInit(options)).catch(fail);
+  const response = await send(address + path, getInit(options)).catch(fail);
   const value = await take(response).catch(fail);
   if (value !== undefined) return value;
   throw new JobError(`The job could not be read: the answer was ${response.status}.`, {
@@ -84,7 +92,13 @@ function changesOnly(onProgress: JobOptions["onProgress"]): (progress: JobProgre
   };
 }
 
-/** Submits a request as a job, by default with POST, and resolves with the job's address. */
+/**
+ * Submits a request as a job, by default with POST, and resolves with the job's address.
+ *
+ * @example
+ * const address = await submitJob("/reports/sales", { headers, body });
+ * localStorage.setItem("report", address);
+ */
 export async function submitJob(url: string | URL, options: JobOptions = {}): Promise<string> {
   const response = await submit(url, options);
   const address = await addressIn(response, url);
@@ -95,12 +109,17 @@ export async function submitJob(url: string | URL, options: JobOptions = {}): Pr
   throw new JobError(message, { response });
 }
 
-/** Resolves with the job once it has ended, in whatever way. Aborting leaves the job running. */
+/**
+ * Resolves with the job once it has ended, in whatever way. Aborting leaves the job running.
+ *
+ * @example
+ * const job = await followJob(address, { headers, onProgress: ({ percent }) => show(percent) });
+ */
 export async function followJob(address: string, options: JobOptions = {}): Promise<Job> {
   const { signal, retry } = options;
   signal?.throwIfAborted();
   const report = changesOnly(options.onProgress);
-  const heard = await listen(address, retry?.fetch ?? globalFetch, readingInit(options), report);
+  const heard = await listen(address, retry?.fetch ?? globalFetch, getInit(options), report);
   if ("job" in heard) return heard.job;
 
   let waitMs = heard.pollAfterMs ?? Math.random() * FIRST_POLL_MS_MAX;

@@ -33,20 +33,24 @@ function amountOf(
 export function limitCostsOf(plan: Plan, descriptor: Descriptor): LimitCost<PlanLimit>[] {
   const limitCosts: LimitCost<PlanLimit>[] = [];
   for (const limit of plan.limits) {
-    const amounts = new Map<string, number>();
+    const first = limitCosts.length;
+    const paidCalls = limit.meter === "requests" ? descriptor.paidCalls : undefined;
+    const paid = paidCalls
+      ?.filter((call) => limit.applies(descriptor, call))
+      .map((call) => partitionOf(limit, descriptor, call));
     for (const call of descriptor.calls) {
       const amount = amountOf(limit, descriptor, call);
       if (amount === undefined || !limit.applies(descriptor, call)) continue;
       const partition = partitionOf(limit, descriptor, call);
+      if (paid?.includes(partition)) continue;
+      // A batch has at most a hundred calls, so a search is cheaper than a map for every limit.
+      let at = first;
+      while (at < limitCosts.length && limitCosts[at]?.partition !== partition) at++;
       // The calls of a batch share one stream, or one job.
-      const earlier =
-        limit.meter === "streams" || limit.meter === "jobs" ? 0 : (amounts.get(partition) ?? 0);
-      amounts.set(partition, earlier + amount);
+      const isShared = limit.meter === "streams" || limit.meter === "jobs";
+      const earlier = isShared ? 0 : (limitCosts[at]?.amount ?? 0);
+      limitCosts[at] = { limit, partition, amount: earlier + amount };
     }
-    for (const paid of (limit.meter === "requests" && descriptor.paidCalls) || []) {
-      if (limit.applies(descriptor, paid)) amounts.delete(partitionOf(limit, descriptor, paid));
-    }
-    for (const [partition, amount] of amounts) limitCosts.push({ limit, partition, amount });
   }
   return limitCosts;
 }

@@ -5,10 +5,9 @@ import { formatIssue, formatPath, type Issue } from "./issue.ts";
 import { compilePolicy, type Policy } from "./policy.ts";
 import { checkReferences } from "./references.ts";
 import { policySchema, type PolicyConfig, type PolicyInput } from "./schema.ts";
-import { substituteSecrets } from "./secrets.ts";
+import { substituteSecrets, type Bindings } from "./secrets.ts";
 
-/** A Worker's variables, secrets and bindings. */
-export type Bindings = Readonly<Record<string, unknown>>;
+export type { Bindings };
 
 export type Parsed = { readonly policy: Policy } | { readonly errors: string[] };
 

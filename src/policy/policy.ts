@@ -12,6 +12,7 @@ import type { PolicyConfig, RouteConfig, StreamConfig } from "./schema.ts";
 import { route as routeSchema } from "./schema/routes.ts";
 import { upstream as upstreamSchema } from "./schema/upstreams.ts";
 import { compileUpstream, type Upstream } from "./upstreams.ts";
+import type { Bindings } from "./secrets.ts";
 import { readWebhookKeys, splitSecrets } from "./webhook-secret.ts";
 
 /** Where a route sends a request: its own upstream, or one of its fallbacks. */
@@ -181,15 +182,10 @@ function compileRoute(config: RouteConfig, upstreams: ReadonlyMap<string, Upstre
   };
 }
 
-function compileDefaultRoute(
-  config: PolicyConfig,
-  upstreams: ReadonlyMap<string, Upstream>,
-): Route {
-  const app = upstreams.get(APP) ?? compileUpstream(APP, upstreamSchema.parse({}));
-  return compileRoute(
-    routeSchema.parse({ ...appRoute(config), upstream: APP }),
-    new Map([[APP, app]]),
-  );
+function compileDefaultRoute(config: PolicyConfig, known: Upstream | undefined): Route {
+  const app = known ?? compileUpstream(APP, upstreamSchema.parse({}));
+  const route = routeSchema.parse({ ...appRoute(config), upstream: APP });
+  return compileRoute(route, new Map([[APP, app]]));
 }
 
 function lookUp<Value>(table: ReadonlyMap<string, Value>, name: string | undefined): Value {
@@ -198,17 +194,14 @@ function lookUp<Value>(table: ReadonlyMap<string, Value>, name: string | undefin
   return value;
 }
 
-export function compilePolicy(
-  config: PolicyConfig,
-  env: Readonly<Record<string, unknown>>,
-): Policy {
+export function compilePolicy(config: PolicyConfig, env: Bindings): Policy {
   const { auth } = config;
   const secret = (name: string): string => (typeof env[name] === "string" ? env[name].trim() : "");
   const upstreams = new Map(
     Object.entries(config.upstreams).map(([name, it]) => [name, compileUpstream(name, it)]),
   );
   const routes = config.routes.map((it) => [it.path, compileRoute(it, upstreams)] as const);
-  const defaultRoute = compileDefaultRoute(config, upstreams);
+  const defaultRoute = compileDefaultRoute(config, upstreams.get(APP));
   const { plans, tenants } = config;
   let version: string | undefined;
   return {

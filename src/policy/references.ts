@@ -3,6 +3,7 @@ import type { Issue } from "./issue.ts";
 import { conditionsOf, dangling, outlineOf, type Outline } from "./outline.ts";
 import { checkRoutes } from "./route-checks.ts";
 import { ONE_ADDRESS } from "./schema/upstreams.ts";
+import type { Bindings } from "./secrets.ts";
 import { readWebhookKeys } from "./webhook-secret.ts";
 
 function* checkAuth({ auth, tenants, plans, routes }: Outline, host?: Host): Generator<Issue> {
@@ -72,13 +73,9 @@ function* checkClasses({ plans, upstreams, routes }: Outline): Generator<Issue> 
   }
   for (const [index, route] of routes.entries()) {
     const { upstream = "" } = route;
+    const kind = `class of upstream ${upstream}`;
     for (const key of ["class", "job_class"] as const) {
-      yield* dangling(
-        ["routes", index, key],
-        route[key],
-        `class of upstream ${upstream}`,
-        classesOf(upstream),
-      );
+      yield* dangling(["routes", index, key], route[key], kind, classesOf(upstream));
     }
   }
 }
@@ -94,18 +91,13 @@ function* checkJobs({ auth, upstreams, routes }: Outline): Generator<Issue> {
       yield { path, message };
     }
     if (route.jobs && route.public === true && auth.anonymous === undefined) {
-      yield {
-        path,
-        message: "needs a tenant to own each job; set auth.anonymous, or remove public",
-      };
+      const message = "needs a tenant to own each job; set auth.anonymous, or remove public";
+      yield { path, message };
     }
   }
 }
 
-function* checkNotices(
-  { routes, alerts }: Outline,
-  env: Readonly<Record<string, unknown>>,
-): Generator<Issue> {
+function* checkWebhooks({ routes, alerts }: Outline, env: Bindings): Generator<Issue> {
   if (readWebhookKeys(env.WEBHOOK_SECRET).length > 0) return;
   const message =
     'needs the secret WEBHOOK_SECRET to sign with, as text or as whsec_ and base64, or several of those with commas between; run "wrangler secret put WEBHOOK_SECRET"';
@@ -115,11 +107,7 @@ function* checkNotices(
   if (alerts.webhook !== undefined) yield { path: ["alerts", "webhook"], message };
 }
 
-function* checkAddresses(
-  { upstreams }: Outline,
-  env: Readonly<Record<string, unknown>>,
-  host?: Host,
-): Generator<Issue> {
+function* checkAddresses({ upstreams }: Outline, env: Bindings, host?: Host): Generator<Issue> {
   for (const [upstream, { url, service, retries }] of Object.entries(upstreams)) {
     const isHost = (url ?? service) === undefined;
     if (isHost && !host) yield { path: ["upstreams", upstream], message: ONE_ADDRESS };
@@ -134,11 +122,7 @@ function* checkAddresses(
 }
 
 /** Checks what a schema cannot: that names lead somewhere, and that every route can be reached. */
-export function checkReferences(
-  input: unknown,
-  env: Readonly<Record<string, unknown>>,
-  host?: Host,
-): Issue[] {
+export function checkReferences(input: unknown, env: Bindings, host?: Host): Issue[] {
   const outline = outlineOf(input);
   const hasKeys = Boolean(env.KEY_SECRET) && outline.auth.default_plan !== undefined;
   return [
@@ -147,7 +131,7 @@ export function checkReferences(
     ...checkRoutes(outline, hasKeys || host !== undefined),
     ...checkClasses(outline),
     ...checkJobs(outline),
-    ...checkNotices(outline, env),
+    ...checkWebhooks(outline, env),
     ...checkAddresses(outline, env, host),
   ];
 }

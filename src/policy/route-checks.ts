@@ -26,35 +26,25 @@ export function* checkRoutes(
   { auth, plans, upstreams, routes }: Outline,
   hasOtherCallers: boolean,
 ): Generator<Issue> {
+  const upstreamNames = Object.keys(upstreams);
+  const hasCallers = hasOtherCallers || auth.jwt !== undefined;
   for (const [index, route] of routes.entries()) {
-    const at = (...keys: string[]): Path => ["routes", index, ...keys];
+    const at = (...keys: Path): Path => ["routes", index, ...keys];
     const earlier = routes.slice(0, index);
     if (route.upstream === undefined)
       yield { path: at("upstream"), message: "is missing; name the upstream that answers it" };
-    yield* dangling(at("upstream"), route.upstream, "upstream", Object.keys(upstreams));
+    yield* dangling(at("upstream"), route.upstream, "upstream", upstreamNames);
     for (const [entry, { upstream }] of route.fallback.entries()) {
-      yield* dangling(
-        [...at("fallback"), entry, "upstream"],
-        upstream,
-        "upstream",
-        Object.keys(upstreams),
-      );
+      yield* dangling(at("fallback", entry, "upstream"), upstream, "upstream", upstreamNames);
     }
     for (const plan of route.when.plan ?? []) {
       yield* dangling(at("when", "plan"), plan, "plan", Object.keys(plans));
     }
     if (route.name !== undefined && earlier.some((other) => other.name === route.name)) {
-      yield {
-        path: at("name"),
-        message: `"${route.name}" is taken by an earlier route; rename one`,
-      };
+      const message = `"${route.name}" is taken by an earlier route; rename one`;
+      yield { path: at("name"), message };
     }
-    if (
-      !hasOtherCallers &&
-      auth.jwt === undefined &&
-      route.auth === undefined &&
-      route.public !== true
-    ) {
+    if (!hasCallers && route.auth === undefined && route.public !== true) {
       const message =
         "admits nobody; add [auth.jwt], set KEY_SECRET and auth.default_plan, or give the route auth or public = true";
       yield { path: at(), message };
@@ -64,10 +54,8 @@ export function* checkRoutes(
       if (!route.when[fact] || isKnownOn(route, fact)) continue;
       const fix =
         fact === "rpc" ? 'set protocol = "mcp"' : `set facts.${fact}, or another protocol`;
-      yield {
-        path: at("when", fact),
-        message: `never matches, as the route knows no ${fact}; ${fix}`,
-      };
+      const message = `never matches, as the route knows no ${fact}; ${fix}`;
+      yield { path: at("when", fact), message };
     }
 
     const path = `${canonicalPath(route.path ?? "")}/`;
@@ -76,10 +64,8 @@ export function* checkRoutes(
       const message = `is unreachable, because route "${winner.name}" matches first; move it up`;
       yield { path: at("path"), message };
     } else if (path.startsWith("/_sluice/")) {
-      yield {
-        path: at("path"),
-        message: "is unreachable, as /_sluice is the gateway's; change it",
-      };
+      const message = "is unreachable, as /_sluice is the gateway's; change it";
+      yield { path: at("path"), message };
     }
     const prefix = canonicalPath(route.strip_prefix ?? "").replace(/^\/$/, "");
     if (prefix.includes("*") || !path.startsWith(`${prefix}/`)) {

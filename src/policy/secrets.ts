@@ -3,6 +3,9 @@ import type { Issue, Path } from "./issue.ts";
 
 const REFERENCE = /\$\{\s*([^}]*?)\s*\}/g;
 
+/** A Worker's variables, secrets and bindings. */
+export type Bindings = Readonly<Record<string, unknown>>;
+
 export interface Substituted {
   readonly value: unknown;
   readonly issues: Issue[];
@@ -11,10 +14,7 @@ export interface Substituted {
 }
 
 /** Replaces each `${NAME}` in a policy's strings with the Worker's secret of that name. */
-export function substituteSecrets(
-  input: unknown,
-  secrets: Readonly<Record<string, unknown>>,
-): Substituted {
+export function substituteSecrets(input: unknown, secrets: Bindings): Substituted {
   const issues: Issue[] = [];
   const originals = new Map<string, string>();
 

@@ -29,11 +29,7 @@ export interface FinalCost extends Cost {
 
 const REFUNDED: FinalCost = { tokens: 0, spend: 0, basis: "refunded" };
 
-function finalFlatCost(
-  { unreported }: FlatQuote,
-  stage: Stage,
-  { reported }: ObservedUsage,
-): FinalCost {
+function finalFlatCost(unreported: Cost, stage: Stage, { reported }: ObservedUsage): FinalCost {
   const fallback = stage === "working" ? { ...unreported, basis: "estimated" as const } : REFUNDED;
   const hasReport = reported?.tokens !== undefined || reported?.spend !== undefined;
   return hasReport ? { ...fallback, ...reported, basis: "reported" } : fallback;
@@ -47,10 +43,10 @@ function estimateOutput(quote: ModelQuote, seen: number): number {
     : seen;
 }
 
-function finalModelCost(quote: ModelQuote, stage: Stage, evidence: ObservedUsage): FinalCost {
-  const { usage = {}, isUsageFinal = false, outputTokensSeen = 0 } = evidence;
+function finalModelCost(quote: ModelQuote, stage: Stage, observed: ObservedUsage): FinalCost {
+  const { usage = {}, isUsageFinal = false, outputTokensSeen = 0 } = observed;
   const hasUsage = usage.input !== undefined || usage.output !== undefined;
-  if (evidence.isErrorOnly || (stage !== "working" && !hasUsage)) return REFUNDED;
+  if (observed.isErrorOnly || (stage !== "working" && !hasUsage)) return REFUNDED;
 
   const finalOutput = isUsageFinal ? usage.output : undefined;
   // Some servers open a stream with zeros, and count at its end.
@@ -71,11 +67,11 @@ function finalModelCost(quote: ModelQuote, stage: Stage, evidence: ObservedUsage
 
 /** What a request has cost: the upstream's figures where it gave them, and estimates for the rest. */
 export function finalCost(
-  terms: ModelQuote | FlatQuote,
+  quote: ModelQuote | FlatQuote,
   stage: Stage,
-  evidence: ObservedUsage,
+  observed: ObservedUsage,
 ): FinalCost {
-  return terms.kind === "flat"
-    ? finalFlatCost(terms, stage, evidence)
-    : finalModelCost(terms, stage, evidence);
+  return quote.kind === "flat"
+    ? finalFlatCost(quote.unreported, stage, observed)
+    : finalModelCost(quote, stage, observed);
 }

@@ -33,7 +33,7 @@ export type HasRoom = (limit: RateLimit, isNew: boolean) => boolean;
 
 export interface Claim {
   readonly limit: RateLimit;
-  readonly account: StoredCounter;
+  readonly stored: StoredCounter;
   amount: number;
   /** Whether, for want of room, the count is that of the overflow partition, or starts from it. */
   readonly isShared: boolean;
@@ -72,7 +72,7 @@ export class CounterCache {
   }
 
   endPausedPrecharges(nowMs: number): void {
-    for (const account of this.#precharged) account.endPrechargeIfPaused(nowMs);
+    for (const stored of this.#precharged) stored.endPrechargeIfPaused(nowMs);
   }
 
   /** Deletes a batch of the partitions that are full again: only those can go without resetting a limit. */
@@ -84,11 +84,11 @@ export class CounterCache {
   /** Forgets what a limit has spent. Without a key, it forgets all, and leaves the storage to its caller. */
   forget(key?: string): void {
     if (key !== undefined) this.#store.deleteLimit(key);
-    for (const [id, account] of this.#cached) {
+    for (const [id, stored] of this.#cached) {
       if (key !== undefined && !id.startsWith(`${key} `)) continue;
-      this.#forgotten.add(account);
+      this.#forgotten.add(stored);
       this.#cached.delete(id);
-      this.#precharged.delete(account);
+      this.#precharged.delete(stored);
     }
   }
 
@@ -99,23 +99,23 @@ export class CounterCache {
     for (const { limit, partition, amount } of limitCosts) {
       const key = limitKey(limit);
       let place = partition;
-      let account = this.#find(key, place, nowMs);
-      if (!account) newcomers.set(key, (newcomers.get(key) ?? 0) + 1);
-      if (place !== WHOLE && !this.#fits(limit, account ? 0 : (newcomers.get(key) ?? 0))) {
-        // Starts again, as the sweep may take accounts that were already found.
+      let stored = this.#find(key, place, nowMs);
+      if (!stored) newcomers.set(key, (newcomers.get(key) ?? 0) + 1);
+      if (place !== WHOLE && !this.#fits(limit, stored ? 0 : (newcomers.get(key) ?? 0))) {
+        // Starts again, as the sweep may take counters that were already found.
         if (sweepsLeft > 0 && this.#makeRoom(key, nowMs))
           return this.#claim(limitCosts, nowMs, sweepsLeft - 1);
         place = OVERFLOW;
-        account = this.#find(key, place, nowMs);
+        stored = this.#find(key, place, nowMs);
       }
       const id = `${key} ${place}`;
       const claim = claims.get(id);
       if (claim) claim.amount += amount;
       else {
-        const opened = account ?? this.#open(limit, place, nowMs);
-        const isInherited = !account && opened.peekAt(limit.rate, nowMs).spent() > 0;
+        const opened = stored ?? this.#open(limit, place, nowMs);
+        const isInherited = !stored && opened.peekAt(limit.rate, nowMs).spent() > 0;
         const isShared = place === OVERFLOW || isInherited;
-        claims.set(id, { limit, amount, account: opened, isShared });
+        claims.set(id, { limit, amount, stored: opened, isShared });
       }
     }
     return [...claims.values()];
@@ -143,9 +143,9 @@ export class CounterCache {
     if (cached) return cached;
     const record = this.#store.get(key, partition);
     if (!record) return undefined;
-    const account = this.#account(key, partition, recoverCounter(record, nowMs));
-    this.#cached.set(`${key} ${partition}`, account);
-    return account;
+    const stored = this.#wrap(key, partition, recoverCounter(record, nowMs));
+    this.#cached.set(`${key} ${partition}`, stored);
+    return stored;
   }
 
   /**
@@ -159,22 +159,22 @@ export class CounterCache {
     const counter =
       shared?.copyAt(limit.rate, nowMs) ??
       new MultiRateCounter(takeSnapshot(createCounter(limit.rate, nowMs)));
-    return this.#account(key, partition, counter);
+    return this.#wrap(key, partition, counter);
   }
 
-  #account(key: string, partition: string, counter: MultiRateCounter): StoredCounter {
-    const account: StoredCounter = new StoredCounter(counter, (record, fullAtMs) => {
-      if (this.#forgotten.has(account)) return;
+  #wrap(key: string, partition: string, counter: MultiRateCounter): StoredCounter {
+    const stored: StoredCounter = new StoredCounter(counter, (record, fullAtMs) => {
+      if (this.#forgotten.has(stored)) return;
       this.#store.put(key, partition, record, fullAtMs);
-      this.#cached.set(`${key} ${partition}`, account);
-      if (record.lease) this.#precharged.add(account);
-      else this.#precharged.delete(account);
+      this.#cached.set(`${key} ${partition}`, stored);
+      if (record.lease) this.#precharged.add(stored);
+      else this.#precharged.delete(stored);
     });
-    return account;
+    return stored;
   }
 
   #forgetIdle(): void {
-    for (const [id, account] of this.#cached) if (account.isIdle) this.#cached.delete(id);
+    for (const [id, stored] of this.#cached) if (stored.isIdle) this.#cached.delete(id);
     this.#cachedMax = Math.max(CACHED_COUNTERS_MIN, 2 * this.#cached.size);
   }
 }

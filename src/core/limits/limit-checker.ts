@@ -53,11 +53,11 @@ export interface Refused extends Overflowed {
 
 /** Decides on every limit that applies to a request, and charges all of them or none. */
 export class LimitChecker {
-  readonly #accounts: CounterCache;
+  readonly #counters: CounterCache;
   readonly #slots = new Slots();
 
-  constructor(accounts: CounterCache) {
-    this.#accounts = accounts;
+  constructor(counters: CounterCache) {
+    this.#counters = counters;
   }
 
   decide(
@@ -67,11 +67,16 @@ export class LimitChecker {
   ): Admitted | Refused {
     const { claims, counts, waitsMs } = this.#assess(limitCosts, nowMs);
     // Even a refusal adopts a changed rate, or its wait would not be true.
-    for (const { limit, account } of claims) account.counterAt(limit.rate, nowMs);
+    for (const { limit, stored } of claims) stored.counterAt(limit.rate, nowMs);
     const [longest, ...others] = violationsOf([...waitsMs].filter(([limit]) => !limit.shadow));
     if (longest) {
-      const readings = this.#readings(claims, counts, nowMs);
-      return { kind: "refused", readings, violations: [longest, ...others], ...overflowOf(claims) };
+      const statuses = this.#statuses(claims, counts, nowMs);
+      return {
+        kind: "refused",
+        readings: statuses,
+        violations: [longest, ...others],
+        ...overflowOf(claims),
+      };
     }
 
     // A shadow limit is not charged for what it would refuse, so it stands where it would if enforced.
@@ -82,7 +87,7 @@ export class LimitChecker {
     return {
       kind: "admitted",
       holding: taken.length > 0 ? this.#slots.take(taken, deadlineMs) : undefined,
-      readings: this.#readings(claims, counts, nowMs),
+      readings: this.#statuses(claims, counts, nowMs),
       shadowed: [...waitsMs.keys()].map(({ name }) => name),
       delayMs,
       openCharges,
@@ -101,17 +106,17 @@ export class LimitChecker {
       permille: Math.max(1, Math.round(factor * 1000)),
       untilMs: nowMs + forMs,
     };
-    for (const { limit, account } of this.#accounts.claim(limitCosts.filter(isRateCost), nowMs)) {
-      if (factor >= 1) account.endSlowdown();
-      else if (isBucket(limit.rate)) account.counterAt(limit.rate, nowMs).slowdown = slowdown;
+    for (const { limit, stored } of this.#counters.claim(limitCosts.filter(isRateCost), nowMs)) {
+      if (factor >= 1) stored.endSlowdown();
+      else if (isBucket(limit.rate)) stored.counterAt(limit.rate, nowMs).slowdown = slowdown;
     }
   }
 
   /** Reads the status of each limit. Charges nothing. */
   read(limitCosts: readonly LimitCost[], nowMs: number): LimitStatus[] {
     this.#slots.releaseOverdue(nowMs);
-    const claims = this.#accounts.claim(limitCosts.filter(isRateCost), nowMs);
-    return this.#readings(claims, limitCosts.filter(isCountCost), nowMs);
+    const claims = this.#counters.claim(limitCosts.filter(isRateCost), nowMs);
+    return this.#statuses(claims, limitCosts.filter(isCountCost), nowMs);
   }
 
   /** Finds the counters and slots, and in `waitsMs` the limits that lack room. */
@@ -120,7 +125,7 @@ export class LimitChecker {
     nowMs: number,
   ): { claims: Claim[]; counts: LimitCost<CountLimit>[]; waitsMs: Map<Limit, number> } {
     this.#slots.releaseOverdue(nowMs);
-    const claims = this.#accounts.claim(limitCosts.filter(isRateCost), nowMs);
+    const claims = this.#counters.claim(limitCosts.filter(isRateCost), nowMs);
     const counts = limitCosts.filter(isCountCost);
     const waitsMs = new Map<Limit, number>();
     const note = (limit: Limit, waitMs: number): void => {
@@ -137,23 +142,18 @@ export class LimitChecker {
   }
 
   /** One status for each limit: of several partitions, the emptiest. */
-  #readings(claims: Claim[], counts: LimitCost<CountLimit>[], nowMs: number): LimitStatus[] {
+  #statuses(claims: Claim[], counts: LimitCost<CountLimit>[], nowMs: number): LimitStatus[] {
     const lowest = new Map<string, LimitStatus>();
-    const note = (limit: Limit, reading: LimitStatus): void => {
+    const note = (limit: Limit, status: LimitStatus): void => {
       const key = limitKey(limit);
       const known = lowest.get(key);
-      if (!known || reading.remaining < known.remaining) lowest.set(key, reading);
+      if (!known || status.remaining < known.remaining) lowest.set(key, status);
     };
     for (const claim of claims) note(claim.limit, readRate(claim, nowMs));
     for (const limitCost of counts) {
       const { name, meter, shadow, slots } = limitCost.limit;
-      note(limitCost.limit, {
-        name,
-        meter,
-        shadow,
-        limit: slots,
-        remaining: this.#slots.remaining(limitCost),
-      });
+      const remaining = this.#slots.remaining(limitCost);
+      note(limitCost.limit, { name, meter, shadow, limit: slots, remaining });
     }
     return [...lowest.values()];
   }
@@ -183,10 +183,10 @@ function overflowOf(claims: readonly Claim[]): Overflowed | undefined {
   return { overflowed: [...new Set(names)] };
 }
 
-function rateWaitMs({ limit, account, amount }: Claim, nowMs: number): number {
+function rateWaitMs({ limit, stored, amount }: Claim, nowMs: number): number {
   if (amount === 0) return 0;
   if (amount > limit.rate.capacity) return Infinity;
-  const counter = account.peekAt(limit.rate, nowMs);
+  const counter = stored.peekAt(limit.rate, nowMs);
   const waitMs = counter.waitMs(amount);
   // After the clock has stepped back, refill resumes only when it has caught up.
   return waitMs === 0 ? 0 : waitMs + counter.atMs - nowMs;
@@ -199,21 +199,21 @@ function charge(
 ): Pick<Admitted, "delayMs" | "openCharges"> {
   let delayMs = 0;
   const openCharges: OpenCharge[] = [];
-  for (const { limit, account, amount } of claims) {
-    const counter = account.counterAt(limit.rate, nowMs);
+  for (const { limit, stored, amount } of claims) {
+    const counter = stored.counterAt(limit.rate, nowMs);
     if (!limit.shadow) delayMs = Math.max(delayMs, counter.delayMs());
     if (options.refundable?.includes(limit.meter)) {
-      openCharges.push({ meter: limit.meter, amount, settle: account.chargeRefundable(amount) });
+      openCharges.push({ meter: limit.meter, amount, settle: stored.chargeRefundable(amount) });
     } else {
-      account.charge(amount);
+      stored.charge(amount);
     }
   }
   return { delayMs, openCharges };
 }
 
-function readRate({ limit, account }: Claim, nowMs: number): LimitStatus {
+function readRate({ limit, stored }: Claim, nowMs: number): LimitStatus {
   const { name, meter, shadow, rate } = limit;
-  const counter = account.peekAt(rate, nowMs);
+  const counter = stored.peekAt(rate, nowMs);
   const remaining = counter.remaining();
   if (rate.algorithm === "balance") return { name, meter, shadow, limit: rate.amount, remaining };
   // Written out, as spreading one object into a larger one is several times slower.

@@ -176,7 +176,7 @@ export class MultiRateCounter {
     };
   }
 
-  /** When no rate will have anything left to remember. */
+  /** When no rate will have any spend left to count. */
   fullAtMs(): number {
     return this.#earlier.reduce(
       (latestMs, it) => Math.max(latestMs, Math.min(it.counter.fullAtMs(), it.keptUntilMs)),

@@ -1,3 +1,4 @@
+import { setBounded } from "../../lib/util/bounded-map.ts";
 import type { LimitStatus, Meter } from "./limit.ts";
 
 /** The largest integer in Structured Fields. */
@@ -30,6 +31,22 @@ function policyItem({ name, meter, limit, periodMs = 0 }: LimitStatus): string {
   return periodMs === 0 ? item : `${item};w=${seconds(periodMs * periods)}`;
 }
 
+const CACHED_NAMES_MAX = 256;
+const CACHED_ITEMS_PER_NAME_MAX = 8;
+/** The items of `RateLimit-Policy` by limit's name, which several plans may each give another rate. */
+const policyItems = new Map<string, (LimitStatus & { item: string })[]>();
+
+function cachedPolicyItem(status: LimitStatus): string {
+  const { name, meter, limit, periodMs } = status;
+  const items = policyItems.get(name) ?? [];
+  const known = items.find((it) => it.limit === limit && it.periodMs === periodMs);
+  if (known?.meter === meter) return known.item;
+  const item = policyItem(status);
+  const kept = [{ ...status, item }, ...items].slice(0, CACHED_ITEMS_PER_NAME_MAX);
+  setBounded(policyItems, name, kept, CACHED_NAMES_MAX);
+  return item;
+}
+
 /**
  * Formats a limit's item in `RateLimit`. Draft 12 renamed `r` to `a` and `t` to `w`. A client
  * ignores the pair that it does not know.
@@ -45,9 +62,9 @@ function stateItem({ name, meter, remaining, refillMs }: LimitStatus): string {
  * Adds the fields of the IETF RateLimit draft to any that the upstream sent. Shadow limits are
  * left out, as a client would slow down for them.
  */
-export function appendRateLimitFields(headers: Headers, readings: readonly LimitStatus[]): void {
-  const enforced = readings.filter(({ shadow }) => !shadow);
+export function appendRateLimitFields(headers: Headers, statuses: readonly LimitStatus[]): void {
+  const enforced = statuses.filter(({ shadow }) => !shadow);
   if (enforced.length === 0) return;
-  headers.append("ratelimit-policy", enforced.map(policyItem).join(", "));
+  headers.append("ratelimit-policy", enforced.map(cachedPolicyItem).join(", "));
   headers.append("ratelimit", enforced.map(stateItem).join(", "));
 }

@@ -92,10 +92,10 @@ export class RefusalCache {
     return {
       kind: "refused",
       violations: [aged(longest), ...others.map(aged).filter(({ waitMs }) => waitMs > 0)],
-      readings: entry.refused.readings.map((reading) => ({
-        ...reading,
-        refillMs: reading.refillMs && Math.max(0, reading.refillMs - ageMs),
-        fullMs: reading.fullMs && Math.max(0, reading.fullMs - ageMs),
+      readings: entry.refused.readings.map((status) => ({
+        ...status,
+        refillMs: status.refillMs && Math.max(0, status.refillMs - ageMs),
+        fullMs: status.fullMs && Math.max(0, status.fullMs - ageMs),
       })),
     };
   }
@@ -113,9 +113,9 @@ export class RefusalCache {
     const requests = refused.violations.find(({ meter }) => meter === "requests");
     const key = keyOf(scope, limitCosts);
     if (!longest || !requests || key.length > CACHE_KEY_CHARS_MAX) return;
-    const readings = refused.readings.filter(({ meter }) => isRateMeter(meter));
+    const statuses = refused.readings.filter(({ meter }) => isRateMeter(meter));
     const entry: Entry = {
-      refused: { kind: "refused", violations: [longest, ...others], readings },
+      refused: { kind: "refused", violations: [longest, ...others], readings: statuses },
       amounts: enforcedRates(limitCosts).map(({ amount }) => amount),
       expiresAtMs: sentAtMs + Math.min(requests.waitMs, LIFETIME_MS_MAX),
       arrivedAtMs,

@@ -7,10 +7,10 @@ import type { RateLimit } from "./limit.ts";
  * of an object's storage at which that stops, well short of the 10 GB at which every write fails.
  */
 export const VISITOR_BYTES_MAX = 32 * MIB;
-export const OWN_LIMITS_BYTES_MAX = 2048 * MIB;
-export const PLAN_LIMITS_BYTES_MAX = 6144 * MIB;
+const TENANT_LIMITS_BYTES_MAX = 2048 * MIB;
+const PLAN_LIMITS_BYTES_MAX = 6144 * MIB;
 /** The size at which stored counts stop growing too, as a sliding window does while it fills. */
-export const GROWTH_BYTES_MAX = 8192 * MIB;
+const GROWTH_BYTES_MAX = 8192 * MIB;
 
 /** The one tenant that all visitors share. Of other anonymous tenants, anyone can make any number. */
 const ALL_VISITORS = anonymousTenant("shared");
@@ -19,5 +19,5 @@ const ALL_VISITORS = anonymousTenant("shared");
 export function storageBytesMax(tenant: string, limit: RateLimit, isNew: boolean): number {
   if (!isNew) return GROWTH_BYTES_MAX;
   if (isAnonymous(tenant) && tenant !== ALL_VISITORS) return VISITOR_BYTES_MAX;
-  return limit.account === undefined ? PLAN_LIMITS_BYTES_MAX : OWN_LIMITS_BYTES_MAX;
+  return limit.account === undefined ? PLAN_LIMITS_BYTES_MAX : TENANT_LIMITS_BYTES_MAX;
 }

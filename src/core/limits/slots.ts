@@ -22,26 +22,26 @@ export class Slots {
    */
   take(limitCosts: readonly LimitCost<CountLimit>[], deadlineMs: number): SlotHold {
     let held = limitCosts;
-    const holding: SlotHold = {
+    const hold: SlotHold = {
       release: (meter) => {
         const kept = held.filter(({ limit }) => meter !== undefined && limit.meter !== meter);
         for (const limitCost of held)
           if (!kept.includes(limitCost)) this.#add(limitCost, -limitCost.amount);
         held = kept;
-        if (held.length === 0) this.#deadlinesMs.delete(holding);
+        if (held.length === 0) this.#deadlinesMs.delete(hold);
       },
     };
     for (const limitCost of limitCosts) this.#add(limitCost, limitCost.amount);
-    this.#deadlinesMs.set(holding, deadlineMs);
+    this.#deadlinesMs.set(hold, deadlineMs);
     this.#earliestDeadlineMs = Math.min(this.#earliestDeadlineMs, deadlineMs);
-    return holding;
+    return hold;
   }
 
   releaseOverdue(nowMs: number): void {
     if (nowMs < this.#earliestDeadlineMs) return;
     this.#earliestDeadlineMs = Infinity;
-    for (const [holding, deadlineMs] of this.#deadlinesMs) {
-      if (deadlineMs <= nowMs) holding.release();
+    for (const [hold, deadlineMs] of this.#deadlinesMs) {
+      if (deadlineMs <= nowMs) hold.release();
       else this.#earliestDeadlineMs = Math.min(this.#earliestDeadlineMs, deadlineMs);
     }
   }

@@ -18,6 +18,7 @@ interface Precharge {
 }
 
 export interface CounterRecord extends MultiRateSnapshot {
+  /** The open precharge, under the name that storage has for it. */
   readonly lease?: Precharge;
 }
 
@@ -58,13 +59,9 @@ export class StoredCounter {
     this.#save = save;
   }
 
-  get hasPrecharge(): boolean {
-    return this.#precharge !== undefined;
-  }
-
   /** Whether storage alone could stand in for this counter. */
   get isIdle(): boolean {
-    return !this.hasPrecharge && !this.#counter.hasOpenCharges;
+    return !this.#precharge && !this.#counter.hasOpenCharges;
   }
 
   /** Refills at full speed, also for the time since the counter was last read. */
@@ -81,7 +78,7 @@ export class StoredCounter {
     const { capacity } = before.rate;
     // Unless it is stored, each restart would carry the spend over anew, and no wait would be true.
     if (counter.adopt(rate)) this.#write(undefined);
-    // The lease was sized for the old rate.
+    // The precharge was sized for the old rate.
     if (counter.current !== before || rate.capacity !== capacity) this.#prechargeLeft = 0;
     return counter.current;
   }
@@ -114,15 +111,14 @@ export class StoredCounter {
       const { returned, added } = close(used);
       if (returned > 0) this.#noteRefund(returned);
       if (added === 0) return;
-      // A lease stands for spend under the rate in force.
+      // A precharge stands for spend under the rate in force.
       if (admitter === this.#counter.current) this.#cover(added);
       else this.#write(undefined);
     };
   }
 
   endPrechargeIfPaused(nowMs: number): void {
-    if (this.hasPrecharge && Math.abs(nowMs - this.#lastChargeMs) >= PAUSE_MS)
-      this.#write(undefined);
+    if (this.#precharge && Math.abs(nowMs - this.#lastChargeMs) >= PAUSE_MS) this.#write(undefined);
   }
 
   #cover(amount: number): void {

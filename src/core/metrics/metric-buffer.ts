@@ -4,8 +4,8 @@ import {
   emptyFigures,
   observe,
   seriesOf,
-  type Counter,
-  type Histogram,
+  type CounterMetric,
+  type HistogramMetric,
   type Sample,
   type Series,
   type Values,
@@ -15,58 +15,73 @@ import {
 export const SERIES_MAX = 4000;
 export const DROPPED_SERIES = seriesOf(TELEMETRY.dropped, ["series"]);
 
+/** A step in the index of series: a metric's name, and then each label's value. */
+interface IndexNode {
+  readonly children: Map<string, IndexNode>;
+  figures?: number[];
+}
+
 /** What has been counted since the last report. */
 export class MetricBuffer {
-  #figures = new Map<Series, number[]>();
+  readonly #figures = new Map<Series, number[]>();
+  /** Finds the figures of a known series without building and hashing its key. */
+  readonly #index: IndexNode = { children: new Map() };
 
   get isEmpty(): boolean {
     return this.#figures.size === 0;
   }
 
   add<Names extends readonly string[]>(
-    metric: Counter<Names>,
+    metric: CounterMetric<Names>,
     values: Values<Names>,
     amount = 1,
   ): void {
     if (amount <= 0) return;
-    const series = seriesOf(metric, values);
-    const figures = this.#figures.get(series) ?? this.#open(series, [0]);
+    const figures = this.#figuresOf(metric, values);
     figures[0] = (figures[0] ?? 0) + amount;
   }
 
   observe<Names extends readonly string[]>(
-    metric: Histogram<Names>,
+    metric: HistogramMetric<Names>,
     values: Values<Names>,
     value: number,
   ): void {
-    const series = seriesOf(metric, values);
-    const figures = this.#figures.get(series) ?? this.#open(series, emptyFigures(metric));
     // A clock may step back, and a sum must not.
-    observe(metric, figures, Math.max(0, value));
+    observe(metric, this.#figuresOf(metric, values), Math.max(0, value));
   }
 
   /** Adds observations that were gathered elsewhere. */
   addAll<Names extends readonly string[]>(
-    metric: Histogram<Names>,
+    metric: HistogramMetric<Names>,
     values: Values<Names>,
     more: readonly number[],
   ): void {
     if (more.every((figure) => figure === 0)) return;
-    const series = seriesOf(metric, values);
-    addFigures(this.#figures.get(series) ?? this.#open(series, []), more);
+    addFigures(this.#figuresOf(metric, values), more);
   }
 
   take(): Sample[] {
     const samples = [...this.#figures];
-    this.#figures = new Map();
+    this.#figures.clear();
+    this.#index.children.clear();
     return samples;
   }
 
-  /** Past the bound, the figures that it returns are kept nowhere. */
-  #open(series: Series, figures: number[]): number[] {
-    if (this.#figures.size < SERIES_MAX) this.#figures.set(series, figures);
+  /** A series's figures. Those of a new series past the bound are kept nowhere. */
+  #figuresOf(metric: CounterMetric | HistogramMetric, values: readonly string[]): number[] {
+    const hasRoom = this.#figures.size < SERIES_MAX;
+    let node = this.#index;
+    for (const step of [metric.name, ...values]) {
+      const known = node.children.get(step);
+      const child = known ?? { children: new Map() };
+      if (!known && hasRoom) node.children.set(step, child);
+      node = child;
+    }
+    if (node.figures) return node.figures;
+    const figures = metric.type === "histogram" ? emptyFigures(metric) : [0];
+    if (hasRoom) this.#figures.set(seriesOf(metric, values), (node.figures = figures));
     else
-      this.#figures.set(DROPPED_SERIES, addFigures([1], this.#figures.get(DROPPED_SERIES) ?? []));
+      this.#figures.set(DROPPED_SERIES, addFigures(this.#figures.get(DROPPED_SERIES) ?? [], [1]));
     return figures;
   }
 }

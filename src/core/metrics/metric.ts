@@ -16,30 +16,30 @@ interface Described<Names extends Labels> {
   readonly labels: Names;
 }
 
-export interface Counter<Names extends Labels = Labels> extends Described<Names> {
+export interface CounterMetric<Names extends Labels = Labels> extends Described<Names> {
   readonly type: "counter";
   /** Set for money, which is summed in whole nanos and shown as a decimal. */
   readonly unit?: "nanos";
 }
 
-export interface Gauge<Names extends Labels = Labels> extends Described<Names> {
+export interface GaugeMetric<Names extends Labels = Labels> extends Described<Names> {
   readonly type: "gauge";
 }
 
-export interface Histogram<Names extends Labels = Labels> extends Described<Names> {
+export interface HistogramMetric<Names extends Labels = Labels> extends Described<Names> {
   readonly type: "histogram";
   /** The buckets' upper bounds. Stored counts go by position, so other bounds need another name. */
   readonly bounds: readonly number[];
 }
 
-export type Metric = Counter | Gauge | Histogram;
+export type Metric = CounterMetric | GaugeMetric | HistogramMetric;
 
 export function counter<const Names extends Labels>(
   name: string,
   help: string,
   labels: Names,
   unit?: "nanos",
-): Counter<Names> {
+): CounterMetric<Names> {
   return { type: "counter", name: PREFIX + name, help, labels, unit };
 }
 
@@ -47,7 +47,7 @@ export function gauge<const Names extends Labels>(
   name: string,
   help: string,
   labels: Names,
-): Gauge<Names> {
+): GaugeMetric<Names> {
   return { type: "gauge", name: PREFIX + name, help, labels };
 }
 
@@ -56,7 +56,7 @@ export function histogram<const Names extends Labels>(
   help: string,
   labels: Names,
   bounds: readonly number[],
-): Histogram<Names> {
+): HistogramMetric<Names> {
   return { type: "histogram", name: PREFIX + name, help, labels, bounds };
 }
 
@@ -83,19 +83,19 @@ export function readSeries(series: Series): { name: string; values: string[] } {
 }
 
 export function sample<Names extends Labels>(
-  metric: Counter<Names> | Gauge<Names>,
+  metric: CounterMetric<Names> | GaugeMetric<Names>,
   values: Values<Names>,
   figure: number,
 ): Sample {
   return [seriesOf(metric, values), [figure]];
 }
 
-export function emptyFigures({ bounds }: Histogram): number[] {
+export function emptyFigures({ bounds }: HistogramMetric): number[] {
   return Array.from({ length: bounds.length + 2 }, () => 0);
 }
 
 /** Adds one observation to a histogram's figures. */
-export function observe({ bounds }: Histogram, figures: number[], value: number): void {
+export function observe({ bounds }: HistogramMetric, figures: number[], value: number): void {
   let at = 0;
   while (value > (bounds[at] ?? Infinity)) at++;
   figures[at] = (figures[at] ?? 0) + 1;

@@ -1,6 +1,6 @@
 import { request } from "./anthropic/fields.ts";
 import { endpointOf } from "./anthropic/request.ts";
-import { readEvent, usage } from "./anthropic/usage.ts";
+import { summarizeEvent, usage } from "./anthropic/usage.ts";
 import { llmProtocol } from "./llm/dialect.ts";
 
 const ERROR_TYPES = new Map([
@@ -18,7 +18,7 @@ export const anthropic = llmProtocol({
   endpointOf,
   request,
   usage,
-  readEvent,
+  summarizeEvent,
   errorBody({ status, message, requestId, fields }) {
     const type = ERROR_TYPES.get(status) ?? (status >= 500 ? "api_error" : "invalid_request_error");
     return { type: "error", error: { type, message, ...fields }, request_id: requestId };

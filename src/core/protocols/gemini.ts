@@ -1,8 +1,8 @@
 import type { JsonRecord } from "../../lib/util/json.ts";
 import { request } from "./gemini/fields.ts";
 import { endpointOf } from "./gemini/request.ts";
-import { readEvent, usage } from "./gemini/usage.ts";
-import { llmProtocol, type Trouble } from "./llm/dialect.ts";
+import { summarizeEvent, usage } from "./gemini/usage.ts";
+import { llmProtocol, type ErrorDetails } from "./llm/dialect.ts";
 import { formatEvent } from "./protocol.ts";
 
 const STATUSES = new Map([
@@ -14,13 +14,8 @@ const STATUSES = new Map([
   [504, "DEADLINE_EXCEEDED"],
 ]);
 
-function errorBody({
-  status: code,
-  code: reason,
-  message,
-  requestId,
-  fields,
-}: Trouble): JsonRecord {
+function errorBody(error: ErrorDetails): JsonRecord {
+  const { status: code, code: reason, message, requestId, fields } = error;
   const type = (name: string): JsonRecord => ({
     "@type": `type.googleapis.com/google.rpc.${name}`,
   });
@@ -44,7 +39,7 @@ export const gemini = llmProtocol({
   endpointOf,
   request,
   usage,
-  readEvent,
+  summarizeEvent,
   errorBody,
   // Google's client for Java raises only on the event, and those for Go and .NET only on the bare line.
   streamError: (body) => formatEvent("sse", body) + formatEvent("ndjson", body),

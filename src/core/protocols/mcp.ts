@@ -18,7 +18,7 @@ import {
   BATCH_MESSAGES_MAX,
   checkMessage,
   isControlRequest,
-  isEssential,
+  isEssentialMessage,
   readHeader,
   readMessage,
   readRequest,
@@ -67,8 +67,8 @@ function describe(head: Head, body: JsonBody | undefined): Description | Refusal
   const inQuery = ["sessionId", "session_id"].flatMap((name) => url.searchParams.getAll(name));
   const inHeader = readHeader(headers, "mcp-session-id");
   const [session, other] = new Set([...inQuery, inHeader ?? []].flat());
-  const sessionFault = other === undefined ? undefined : TWO_SESSIONS;
-  if (!body) return sessionFault ?? describeBodiless(head, session);
+  const sessionRefusal = other === undefined ? undefined : TWO_SESSIONS;
+  if (!body) return sessionRefusal ?? describeBodiless(head, session);
 
   const isBatch = Array.isArray(body.value);
   const items: unknown[] = isBatch ? body.value : [body.value];
@@ -79,17 +79,17 @@ function describe(head: Head, body: JsonBody | undefined): Description | Refusal
   const requests = texts.map((text, at) => readRequest(items[at], text));
   const read = items.map((item, at) => readMessage(item, requests[at]));
   const waiting = requests.filter((request) => request !== undefined);
-  const fault =
-    sessionFault ??
+  const refusal =
+    sessionRefusal ??
     read.map((it) => (it instanceof Refusal ? it : checkMessage(it, headers))).find(Boolean);
-  if (fault && waiting.length === 0) return fault;
+  if (refusal && waiting.length === 0) return refusal;
   const messages = read.flatMap((message) => (message instanceof Refusal ? [] : message));
 
   // In 2024-11-05 the answer comes on the GET stream, and the client ignores the body of a 200.
   const isOldTransport = inQuery.length > 0 && acceptedStreamFormat(head) === undefined;
   const revision = isOldTransport ? undefined : (headers.get("mcp-protocol-version") ?? "");
   const isPost = head.method === "POST";
-  const essential = isPost ? messages.filter(isEssential) : [];
+  const essential = isPost ? messages.filter(isEssentialMessage) : [];
   const controlCost = controlCostOf(head, body);
   const calls = messages
     .filter((message) => !essential.includes(message))
@@ -113,7 +113,7 @@ function describe(head: Head, body: JsonBody | undefined): Description | Refusal
         ? pickFromBatch(essential.map((message) => messages.indexOf(message)))
         : undefined,
     errorFormat: createErrorFormat(waiting, isBatch, revision),
-    fault,
+    fault: refusal,
   };
 }
 

@@ -1,10 +1,10 @@
-import { llmProtocol, type Trouble } from "./llm/dialect.ts";
+import { llmProtocol, type ErrorDetails } from "./llm/dialect.ts";
 import { request } from "./openai/fields.ts";
 import { endpointOf } from "./openai/request.ts";
-import { readEvent, usage } from "./openai/usage.ts";
+import { summarizeEvent, usage } from "./openai/usage.ts";
 import { formatEvent } from "./protocol.ts";
 
-function errorType({ status, code }: Trouble): string {
+function errorType({ status, code }: ErrorDetails): string {
   if (code === "balance_exhausted") return "insufficient_quota";
   if (status === 429) return "rate_limit_error";
   return status >= 500 ? "server_error" : "invalid_request_error";
@@ -15,9 +15,9 @@ export const openai = llmProtocol({
   endpointOf,
   request,
   usage,
-  readEvent,
-  errorBody: (trouble) => ({
-    error: { message: trouble.message, type: errorType(trouble), param: null, ...trouble.fields },
+  summarizeEvent,
+  errorBody: (error) => ({
+    error: { message: error.message, type: errorType(error), param: null, ...error.fields },
   }),
   // Most clients raise on `error`. Those that go by the Responses API's types need its own members.
   streamError: (body, { code, message }) =>

@@ -40,7 +40,7 @@ export interface ErrorFormat {
   /** Whole events that make the client raise an error. */
   streamError(error: StreamError): string;
   /** Puts the tenant's limits into a response's headers, where the protocol has its own for that. */
-  adjustHeaders?(headers: Headers, readings: readonly LimitStatus[], nowMs: number): void;
+  adjustHeaders?(headers: Headers, statuses: readonly LimitStatus[], nowMs: number): void;
 }
 
 /**

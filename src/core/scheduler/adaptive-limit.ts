@@ -9,7 +9,7 @@ const RETEST_INTERVAL_MS = 5000;
 const FORGET_AFTER_IDLE_MS = 60_000;
 
 /** A call that has been answered. */
-export interface LatencySample {
+export interface AnsweredCall {
   readonly slots: number;
   /**
    * The concurrency controller's epoch when it was granted, and the epoch that a cut now would
@@ -34,21 +34,21 @@ export class AdaptiveLimit {
   #activeAtMs = -Infinity;
 
   /** Whether a call began after the last cut. An earlier one says nothing about the present limit. */
-  counts({ epoch }: LatencySample): boolean {
+  counts({ epoch }: AnsweredCall): boolean {
     return epoch >= this.#epoch;
   }
 
-  noteRefusal(call: LatencySample, nowMs: number): void {
+  noteRefusal(call: AnsweredCall, nowMs: number): void {
     if (this.counts(call)) this.#cut(call, REFUSAL_CUT, 1, nowMs);
   }
 
-  noteSlowness(call: LatencySample, nowMs: number): void {
+  noteSlowness(call: AnsweredCall, nowMs: number): void {
     if (this.counts(call) && Math.min(this.limit, call.ceiling) > LATENCY_LIMIT_MIN)
       this.#cut(call, LATENCY_CUT, LATENCY_LIMIT_MIN, nowMs);
   }
 
   /** Raises the limit by one step for each whole round of successes. */
-  noteSuccess(call: LatencySample, nowMs: number): void {
+  noteSuccess(call: AnsweredCall, nowMs: number): void {
     this.#activeAtMs = nowMs;
     if (this.limit >= call.ceiling || !this.counts(call)) return;
     this.#servedSlots += call.slots;
@@ -66,7 +66,7 @@ export class AdaptiveLimit {
     else if (nowMs - this.#activeAtMs >= FORGET_AFTER_IDLE_MS) this.limit = Infinity;
   }
 
-  #cut({ ceiling, nextEpoch }: LatencySample, factor: number, floor: number, nowMs: number): void {
+  #cut({ ceiling, nextEpoch }: AnsweredCall, factor: number, floor: number, nowMs: number): void {
     this.#tooMuch = Math.min(this.limit, ceiling);
     this.#epoch = nextEpoch;
     this.#change(Math.max(floor, Math.floor(this.#tooMuch * factor)), nowMs);

@@ -3,7 +3,7 @@ import {
   Circuit,
   type CircuitChange,
   type CircuitPhase,
-  type CircuitVerdict,
+  type CallStage,
   type Pass,
 } from "./circuit.ts";
 import { HELD_TENANTS_MAX, QUORUM } from "./quorum.ts";
@@ -139,23 +139,18 @@ export class Breaker {
     return wasOpen;
   }
 
-  #note(
-    pass: Pass,
-    stage: CircuitVerdict["stage"],
-    hasFailed: boolean,
-    nowMs: number,
-  ): BreakerChange {
+  #note(pass: Pass, stage: CallStage, hasFailed: boolean, nowMs: number): BreakerChange {
     const { settings } = this;
     if (!settings || !this.#shared.counts(pass)) return this.abandon(pass);
     const { tenant } = pass;
     const circuit = this.#byTenant.get(tenant) ?? (hasFailed ? new Circuit(1) : undefined);
     if (circuit && hasFailed) setBounded(this.#byTenant, tenant, circuit, HELD_TENANTS_MAX);
 
-    const finding = { pass, stage, hasFailed, nextSerial: this.#nextSerial };
+    const report = { pass, stage, hasFailed, nextSerial: this.#nextSerial };
     const isFresh = circuit?.counts(pass) ?? true;
     if (this.#shared.phase !== "closed" && stage === "answer") this.#noteProber(tenant, hasFailed);
-    const own = circuit?.note(finding, settings, nowMs);
-    const shared = this.#shared.note(finding, settings, nowMs);
+    const own = circuit?.note(report, settings, nowMs);
+    const shared = this.#shared.note(report, settings, nowMs);
 
     const suspectsBefore = this.#unvouched.size;
     if (hasFailed) {

@@ -19,10 +19,12 @@ export interface Pass {
   readonly serial: number;
 }
 
+export type CallStage = "answer" | "ending";
+
 /** What a call has shown: at its headers, or at the end of an answer that began well. */
-export interface CircuitVerdict {
+export interface CircuitReport {
   readonly pass: Pass;
-  readonly stage: "answer" | "ending";
+  readonly stage: CallStage;
   readonly hasFailed: boolean;
   /** The serial that the next call will get. */
   readonly nextSerial: number;
@@ -33,7 +35,7 @@ export class Circuit {
   /** When the next probe is due. Absent while the circuit is closed. */
   probeAtMs: number | undefined;
   // Endings have their own streak, as each answer that breaks off began as a success.
-  readonly #streaks: Record<CircuitVerdict["stage"], FailureStreak>;
+  readonly #streaks: Record<CallStage, FailureStreak>;
   #firstSerial = 0;
   #probe: { readonly pass: Pass; readonly untilMs: number } | undefined;
 
@@ -72,8 +74,8 @@ export class Circuit {
     return serial >= this.#firstSerial;
   }
 
-  note(finding: CircuitVerdict, settings: BreakerSettings, nowMs: number): CircuitChange {
-    const { pass, stage, hasFailed, nextSerial } = finding;
+  note(report: CircuitReport, settings: BreakerSettings, nowMs: number): CircuitChange {
+    const { pass, stage, hasFailed, nextSerial } = report;
     const isOpen = this.probeAtMs !== undefined;
     if (!this.counts(pass) || (isOpen && stage === "ending")) return undefined;
     if (hasFailed) {

@@ -5,13 +5,13 @@ import type { Waiter } from "./waiter.ts";
 
 /** The waiters of one class: first attempts, and below them retries. */
 export class ClassQueue {
-  terms: TrafficClass;
+  trafficClass: TrafficClass;
   drain: DrainRate;
   readonly #upper = new FairQueue<Waiter>();
   readonly #lower = new FairQueue<Waiter>();
 
-  constructor(terms: TrafficClass, slots: number | undefined) {
-    this.terms = terms;
+  constructor(trafficClass: TrafficClass, slots: number | undefined) {
+    this.trafficClass = trafficClass;
     this.drain = new DrainRate(slots ?? 0);
   }
 
@@ -25,7 +25,7 @@ export class ClassQueue {
 
   /** The waiter that must go, if the queue is over its bound. */
   get overflow(): Waiter | undefined {
-    if (this.length <= this.terms.queueMax) return undefined;
+    if (this.length <= this.trafficClass.queueMax) return undefined;
     return this.#lower.mostExpendable ?? this.#upper.mostExpendable;
   }
 
@@ -61,7 +61,7 @@ export class ClassQueue {
   predictWaitMs(waiter: Waiter, nowMs: number): number | undefined {
     const tier = this.#tierOf(waiter);
     const above = tier === this.#lower ? this.#upper.work : 0;
-    return this.drain.drainMs(above + tier.workThrough(waiter.ask.tenant), nowMs);
+    return this.drain.drainMs(above + tier.workThrough(waiter.request.tenant), nowMs);
   }
 
   /** How long until the queue is empty, if that is known. */
@@ -76,7 +76,7 @@ export class ClassQueue {
     return Math.max(0, ...waitsMs);
   }
 
-  #tierOf({ ask }: Waiter): FairQueue<Waiter> {
-    return ask.isRetry && this.terms.name !== RETRY_CLASS ? this.#lower : this.#upper;
+  #tierOf({ request }: Waiter): FairQueue<Waiter> {
+    return request.isRetry && this.trafficClass.name !== RETRY_CLASS ? this.#lower : this.#upper;
   }
 }

@@ -63,18 +63,18 @@ export class Classes {
     this.#offered = classes.length > 0 ? classes : [UNQUEUED];
     const dropped = this.queues
       .filter((queue) => !this.#isOffered(queue) && this.#isInUse(queue))
-      .map(({ terms }) => ({ ...terms, reservedSlots: 0, lends: true }));
+      .map(({ trafficClass }) => ({ ...trafficClass, reservedSlots: 0, lends: true }));
     const before = new Map(this.#states);
     this.#states.clear();
-    this.queues = [...this.#offered, ...dropped].map((terms) => {
-      const state = before.get(terms.name) ?? {
-        queue: new ClassQueue(terms, slots),
+    this.queues = [...this.#offered, ...dropped].map((trafficClass) => {
+      const state = before.get(trafficClass.name) ?? {
+        queue: new ClassQueue(trafficClass, slots),
         startTag: 0,
         passedOver: 0,
         passedByWork: 0,
       };
-      state.queue.terms = terms;
-      this.#states.set(terms.name, state);
+      state.queue.trafficClass = trafficClass;
+      this.#states.set(trafficClass.name, state);
       return state.queue;
     });
   }
@@ -83,7 +83,8 @@ export class Classes {
   get listed(): ClassQueue[] {
     return this.queues.filter(
       (queue) =>
-        queue.terms.name !== UNQUEUED.name && (this.#isOffered(queue) || this.#isInUse(queue)),
+        queue.trafficClass.name !== UNQUEUED.name &&
+        (this.#isOffered(queue) || this.#isInUse(queue)),
     );
   }
 
@@ -99,7 +100,7 @@ export class Classes {
   /** A request's class. One that names a class that is gone takes the lightest. */
   classOf({ className, isRetry }: SlotRequest): TrafficClass {
     const offered = (name: string): TrafficClass | undefined =>
-      this.#offered.find((terms) => terms.name === name);
+      this.#offered.find((trafficClass) => trafficClass.name === name);
     const named =
       (isRetry ? offered(RETRY_CLASS) : undefined) ?? offered(className ?? UNQUEUED.name);
     if (named) return named;
@@ -123,7 +124,7 @@ export class Classes {
     state.queue.add(waiter);
     this.#waiters.add(waiter);
     this.#byDeadline.set(waiter);
-    const { supersedeKey } = waiter.ask;
+    const { supersedeKey } = waiter.request;
     if (supersedeKey !== undefined) this.#bySupersedeKey.set(supersedeKey, waiter);
   }
 
@@ -131,7 +132,7 @@ export class Classes {
     if (!this.#waiters.delete(waiter)) return;
     this.queueOf(waiter).remove(waiter);
     this.#byDeadline.delete(waiter);
-    const { supersedeKey } = waiter.ask;
+    const { supersedeKey } = waiter.request;
     if (supersedeKey !== undefined) this.#bySupersedeKey.delete(supersedeKey);
     if (this.#waiters.size === 0) this.#virtualTime = 0;
   }
@@ -152,11 +153,11 @@ export class Classes {
     const isStarved = turn.state.passedOver >= Math.max(PASSED_OVER_MIN, pool.ceiling);
     const owed = contenders.filter(
       ({ state: { queue }, waiter }) =>
-        waiter.ask.slots <= pool.idleReserved(queue.terms, limit) &&
-        !(isStarved && queue.terms.lends),
+        waiter.request.slots <= pool.idleReserved(queue.trafficClass, limit) &&
+        !(isStarved && queue.trafficClass.lends),
     );
     const claimants = (owed.includes(turn) ? [] : owed)
-      .map(({ state }) => state.queue.terms)
+      .map(({ state }) => state.queue.trafficClass)
       .filter(({ lends }) => lends);
     if (!isTurnHeld && pool.fits(turn.waiter, limit, claimants)) return { chosen: turn, turn };
     const workMax = isTurnHeld ? turn.waiter.work - turn.state.passedByWork : Infinity;
@@ -178,12 +179,12 @@ export class Classes {
     this.remove(chosen.waiter);
   }
 
-  #isOffered({ terms }: ClassQueue): boolean {
-    return this.#offered.some(({ name }) => name === terms.name);
+  #isOffered({ trafficClass }: ClassQueue): boolean {
+    return this.#offered.some(({ name }) => name === trafficClass.name);
   }
 
-  #isInUse({ terms, length }: ClassQueue): boolean {
-    return length > 0 || this.#pool.usedBy(terms.name) > 0;
+  #isInUse({ trafficClass, length }: ClassQueue): boolean {
+    return length > 0 || this.#pool.usedBy(trafficClass.name) > 0;
   }
 
   #beginTurn(state: ClassState): void {
@@ -195,9 +196,9 @@ export class Classes {
   #contenders(): Contender[] {
     const contenders: Contender[] = [];
     for (const state of this.#states.values()) {
-      const { next: waiter, terms } = state.queue;
+      const { next: waiter, trafficClass } = state.queue;
       if (!waiter) continue;
-      const dueTag = state.startTag + waiter.work / terms.weight;
+      const dueTag = state.startTag + waiter.work / trafficClass.weight;
       contenders.push({ state, waiter, finishTag: Math.max(this.#virtualTime, dueTag) });
     }
     return contenders.sort(
@@ -207,7 +208,7 @@ export class Classes {
 
   #stateOf({ className }: Waiter): ClassState {
     const state = this.#states.get(className);
-    if (!state) throw new Error(`A bid is in the unknown class ${className}`);
+    if (!state) throw new Error(`A waiter is in the unknown class ${className}`);
     return state;
   }
 }

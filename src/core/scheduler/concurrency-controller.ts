@@ -1,5 +1,5 @@
 import { setBounded } from "../../lib/util/bounded-map.ts";
-import type { LatencySample } from "./adaptive-limit.ts";
+import type { AnsweredCall } from "./adaptive-limit.ts";
 import { LatencyTrend } from "./latency-trend.ts";
 import { HELD_TENANTS_MAX, QUORUM } from "./quorum.ts";
 import { RecentNames } from "./recent-names.ts";
@@ -22,7 +22,7 @@ export class ConcurrencyController {
   readonly #latency = new LatencyTrend();
   /** The tenants that were refused since the last success, each with the model that it asked for. */
   readonly #refused = new Map<string, string | undefined>();
-  readonly #askers = new RecentNames(RECENT_MS);
+  readonly #recentTenants = new RecentNames(RECENT_MS);
   readonly #servedModels = new RecentNames(RECENT_MS);
   #adapts = false;
   #pauses = false;
@@ -78,7 +78,7 @@ export class ConcurrencyController {
   }
 
   noteArrival(tenant: string, nowMs: number): void {
-    this.#askers.note(tenant, nowMs);
+    this.#recentTenants.note(tenant, nowMs);
   }
 
   /** Starts a ramp after a circuit has closed: that of the tenant, or without one that of all. */
@@ -90,32 +90,32 @@ export class ConcurrencyController {
   }
 
   /** Adapts the limits to a call's outcome. `epoch` is the one in which the call was granted. */
-  note(ask: SlotRequest, outcome: Outcome, epoch: number, nowMs: number): void {
+  note(request: SlotRequest, outcome: Outcome, epoch: number, nowMs: number): void {
     const { kind, firstByteMs, retryAfterMs } = outcome;
     const { ceiling } = this.#pool;
-    const call = { slots: ask.slots, epoch, nextEpoch: this.#epoch + 1, ceiling };
+    const call = { slots: request.slots, epoch, nextEpoch: this.#epoch + 1, ceiling };
     if (kind === "throttled" || kind === "overloaded")
-      return this.#noteRefusal(ask, call, retryAfterMs, nowMs);
+      return this.#noteRefusal(request, call, retryAfterMs, nowMs);
     if (kind !== "served") return;
 
     if (this.#refused.size > 0) this.#refused.clear();
-    if (ask.model !== undefined) this.#servedModels.note(ask.model, nowMs);
+    if (request.model !== undefined) this.#servedModels.note(request.model, nowMs);
     if (this.#adapts && firstByteMs !== undefined)
-      this.#noteLatency(ask.tenant, call, firstByteMs, nowMs);
-    for (const throttle of [this.#shared, this.#byTenant.get(ask.tenant)]) {
-      throttle?.ramp.noteSuccess(ask.slots);
+      this.#noteLatency(request.tenant, call, firstByteMs, nowMs);
+    for (const throttle of [this.#shared, this.#byTenant.get(request.tenant)]) {
+      throttle?.ramp.noteSuccess(request.slots);
       throttle?.adaptive.noteSuccess(call, nowMs);
     }
   }
 
   #noteRefusal(
-    ask: SlotRequest,
-    call: LatencySample,
+    request: SlotRequest,
+    call: AnsweredCall,
     askedMs: number | undefined,
     nowMs: number,
   ): void {
     if (!this.#pauses) return;
-    const { tenant, model } = ask;
+    const { tenant, model } = request;
     this.#epoch++;
     const own = this.#throttleOf(tenant);
     if (this.#adapts) own.adaptive.noteRefusal(call, nowMs);
@@ -131,7 +131,7 @@ export class ConcurrencyController {
     if (this.#adapts && !othersServe) this.#shared.adaptive.noteRefusal(call, nowMs);
   }
 
-  #noteLatency(tenant: string, call: LatencySample, firstByteMs: number, nowMs: number): void {
+  #noteLatency(tenant: string, call: AnsweredCall, firstByteMs: number, nowMs: number): void {
     const throttles = [this.#shared, this.#byTenant.get(tenant)];
     if (throttles.some((it) => it?.adaptive.counts(call) === false)) return;
     const slowed = this.#latency.note(tenant, firstByteMs);
@@ -143,8 +143,8 @@ export class ConcurrencyController {
   }
 
   #loneTenant(nowMs: number): string | undefined {
-    const tenant = this.#askers.latest;
-    if (tenant === undefined || this.#askers.hasOtherThan(tenant, nowMs)) return undefined;
+    const tenant = this.#recentTenants.latest;
+    if (tenant === undefined || this.#recentTenants.hasOtherThan(tenant, nowMs)) return undefined;
     return this.#pool.usedByTenant(tenant) === this.#pool.used ? tenant : undefined;
   }
 

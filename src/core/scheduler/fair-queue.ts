@@ -1,7 +1,7 @@
 import { Heap } from "../../lib/util/heap.ts";
 
 export interface Queued {
-  readonly ask: { readonly tenant: string; readonly weight: number };
+  readonly request: { readonly tenant: string; readonly weight: number };
   /** The item's cost, always above zero. */
   readonly work: number;
   /** The item's place in the order of arrival. */
@@ -10,13 +10,13 @@ export interface Queued {
 
 interface Link<Item> {
   readonly item: Item;
-  readonly lane: UpstreamQueue<Item>;
+  readonly flow: Flow<Item>;
   earlier?: Link<Item>;
   later?: Link<Item>;
 }
 
 /** One tenant's waiters, oldest first. It exists only while there are some. */
-interface UpstreamQueue<Item> {
+interface Flow<Item> {
   readonly weight: number;
   oldest?: Link<Item>;
   newest?: Link<Item>;
@@ -32,19 +32,19 @@ const serialOf = (link: Link<Queued> | undefined): number => link?.item.serial ?
 /**
  * Self-clocked fair queueing (Golestani, 1994) among tenants. Virtual time is the tag last served,
  * and a tenant that turns up starts from there, so idling earns nothing and needs no record.
- * Unlike in the paper, only a lane's oldest waiter has a tag: one that leaves costs its tenant nothing.
- * A lane can be held. It then takes no turns, and counts for nothing in the others' waits.
+ * Unlike in the paper, only a flow's oldest waiter has a tag: one that leaves costs its tenant nothing.
+ * A flow can be held. It then takes no turns, and counts for nothing in the others' waits.
  */
 export class FairQueue<Item extends Queued> {
-  readonly #lanes = new Map<string, UpstreamQueue<Item>>();
+  readonly #flows = new Map<string, Flow<Item>>();
   readonly #links = new Map<Item, Link<Item>>();
-  readonly #byTurn = new Heap<UpstreamQueue<Item>>(
+  readonly #byTurn = new Heap<Flow<Item>>(
     (a, b) => a.finishTag - b.finishTag || serialOf(a.oldest) - serialOf(b.oldest),
   );
-  readonly #byLength = new Heap<UpstreamQueue<Item>>(
+  readonly #byLength = new Heap<Flow<Item>>(
     (a, b) => b.length - a.length || serialOf(b.newest) - serialOf(a.newest),
   );
-  readonly #held = new Set<UpstreamQueue<Item>>();
+  readonly #held = new Set<Flow<Item>>();
   #virtualTime = 0;
   /** The work that waits. Like `#weight`, it leaves out the flows that are held. */
   #work = 0;
@@ -72,96 +72,96 @@ export class FairQueue<Item extends Queued> {
     return this.#links.keys();
   }
 
-  /** Holds each lane whose turn it is, until there is one whose oldest waiter may go. */
+  /** Holds each flow whose turn it is, until there is one whose oldest waiter may go. */
   holdWhile(mustWait: (item: Item) => boolean): void {
     for (;;) {
-      const lane = this.#byTurn.first;
-      if (!lane?.oldest || !mustWait(lane.oldest.item)) return;
-      this.#withdraw(lane);
-      this.#held.add(lane);
+      const flow = this.#byTurn.first;
+      if (!flow?.oldest || !mustWait(flow.oldest.item)) return;
+      this.#withdraw(flow);
+      this.#held.add(flow);
     }
   }
 
-  /** Lets go of each held lane whose oldest waiter may now go. */
+  /** Lets go of each held flow whose oldest waiter may now go. */
   resumeUnless(mustWait: (item: Item) => boolean): void {
-    for (const lane of this.#held) {
-      if (!lane.oldest || mustWait(lane.oldest.item)) continue;
-      this.#held.delete(lane);
-      this.#work += lane.work;
-      this.#weight += lane.weight;
-      this.#schedule(lane, lane.oldest.item);
+    for (const flow of this.#held) {
+      if (!flow.oldest || mustWait(flow.oldest.item)) continue;
+      this.#held.delete(flow);
+      this.#work += flow.work;
+      this.#weight += flow.weight;
+      this.#schedule(flow, flow.oldest.item);
     }
   }
 
-  /** At most how much of the present work is served until the tenant's lane is empty, or a held lane's own. */
+  /** At most how much of the present work is served until the tenant's flow is empty, or a held flow's own. */
   workThrough(tenant: string): number {
-    const lane = this.#lanes.get(tenant);
-    if (!lane || this.#held.has(lane)) return lane?.work ?? 0;
-    return Math.min(this.#work, (lane.work / lane.weight) * this.#weight);
+    const flow = this.#flows.get(tenant);
+    if (!flow || this.#held.has(flow)) return flow?.work ?? 0;
+    return Math.min(this.#work, (flow.work / flow.weight) * this.#weight);
   }
 
   add(item: Item): void {
-    const lane = this.#lanes.get(item.ask.tenant) ?? this.#openLane(item);
-    const link: Link<Item> = { item, lane, earlier: lane.newest };
-    if (lane.newest) lane.newest.later = link;
-    else lane.oldest = link;
-    lane.newest = link;
+    const flow = this.#flows.get(item.request.tenant) ?? this.#openFlow(item);
+    const link: Link<Item> = { item, flow, earlier: flow.newest };
+    if (flow.newest) flow.newest.later = link;
+    else flow.oldest = link;
+    flow.newest = link;
     this.#links.set(item, link);
-    this.#resize(lane, item, 1);
+    this.#resize(flow, item, 1);
   }
 
   /** Removes `next`, and charges its tenant for the turn. */
   serve(item: Item): void {
-    const lane = this.#links.get(item)?.lane;
-    if (lane) this.#virtualTime = lane.startTag = lane.finishTag;
+    const flow = this.#links.get(item)?.flow;
+    if (flow) this.#virtualTime = flow.startTag = flow.finishTag;
     this.remove(item);
   }
 
   remove(item: Item): void {
     const link = this.#links.get(item);
     if (!link) return;
-    const { lane, earlier, later } = link;
+    const { flow, earlier, later } = link;
     if (earlier) earlier.later = later;
-    else lane.oldest = later;
+    else flow.oldest = later;
     if (later) later.earlier = earlier;
-    else lane.newest = earlier;
+    else flow.newest = earlier;
     this.#links.delete(item);
-    this.#resize(lane, item, -1);
+    this.#resize(flow, item, -1);
   }
 
-  #openLane({ ask: { tenant, weight } }: Item): UpstreamQueue<Item> {
-    const lane = { weight, length: 0, work: 0, startTag: this.#virtualTime, finishTag: 0 };
-    this.#lanes.set(tenant, lane);
+  #openFlow({ request: { tenant, weight } }: Item): Flow<Item> {
+    const flow = { weight, length: 0, work: 0, startTag: this.#virtualTime, finishTag: 0 };
+    this.#flows.set(tenant, flow);
     this.#weight += weight;
-    return lane;
+    return flow;
   }
 
-  #resize(lane: UpstreamQueue<Item>, item: Item, change: 1 | -1): void {
-    lane.length += change;
-    lane.work += change * item.work;
-    const isHeld = this.#held.has(lane);
+  #resize(flow: Flow<Item>, item: Item, change: 1 | -1): void {
+    flow.length += change;
+    flow.work += change * item.work;
+    const isHeld = this.#held.has(flow);
     if (!isHeld) this.#work += change * item.work;
-    if (!lane.oldest) return this.#closeLane(lane, item.ask.tenant);
-    if (!isHeld) this.#schedule(lane, lane.oldest.item);
-    this.#byLength.set(lane);
+    if (!flow.oldest) return this.#closeFlow(flow, item.request.tenant);
+    if (!isHeld) this.#schedule(flow, flow.oldest.item);
+    this.#byLength.set(flow);
   }
 
-  #schedule(lane: UpstreamQueue<Item>, oldest: Item): void {
-    lane.finishTag = Math.max(this.#virtualTime, lane.startTag + oldest.work / lane.weight);
-    this.#byTurn.set(lane);
+  #schedule(flow: Flow<Item>, oldest: Item): void {
+    flow.finishTag = Math.max(this.#virtualTime, flow.startTag + oldest.work / flow.weight);
+    this.#byTurn.set(flow);
   }
 
-  #withdraw(lane: UpstreamQueue<Item>): void {
-    this.#byTurn.delete(lane);
-    this.#work -= lane.work;
-    this.#weight -= lane.weight;
+  #withdraw(flow: Flow<Item>): void {
+    this.#byTurn.delete(flow);
+    this.#work -= flow.work;
+    this.#weight -= flow.weight;
   }
 
-  #closeLane(lane: UpstreamQueue<Item>, tenant: string): void {
-    this.#lanes.delete(tenant);
-    this.#byLength.delete(lane);
-    if (!this.#held.delete(lane)) this.#withdraw(lane);
+  #closeFlow(flow: Flow<Item>, tenant: string): void {
+    this.#flows.delete(tenant);
+    this.#byLength.delete(flow);
+    if (!this.#held.delete(flow)) this.#withdraw(flow);
     // Rounding errors end with the backlog.
-    if (this.#lanes.size === 0) this.#virtualTime = this.#work = this.#weight = 0;
+    if (this.#flows.size === 0) this.#virtualTime = this.#work = this.#weight = 0;
   }
 }

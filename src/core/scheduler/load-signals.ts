@@ -1,17 +1,17 @@
-const SIGN_LIFETIME_MS = 10_000;
+const SIGNAL_LIFETIME_MS = 10_000;
 
-export type Sign = "arrival" | "throttled" | "rateSpent" | "crowded";
+export type LoadSignal = "arrival" | "throttled" | "rateSpent" | "crowded";
 
 /** What has happened at an upstream lately. */
 export class LoadSignals {
-  readonly #lastMs = new Map<Sign, number>();
+  readonly #lastMs = new Map<LoadSignal, number>();
 
-  note(sign: Sign, atMs: number): void {
-    this.#lastMs.set(sign, atMs);
+  note(signal: LoadSignal, atMs: number): void {
+    this.#lastMs.set(signal, atMs);
   }
 
-  recent(nowMs: number): Set<Sign> {
-    const recent = [...this.#lastMs].filter(([, atMs]) => nowMs - atMs < SIGN_LIFETIME_MS);
-    return new Set(recent.map(([sign]) => sign));
+  recent(nowMs: number): Set<LoadSignal> {
+    const recent = [...this.#lastMs].filter(([, atMs]) => nowMs - atMs < SIGNAL_LIFETIME_MS);
+    return new Set(recent.map(([signal]) => signal));
   }
 }

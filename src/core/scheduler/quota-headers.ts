@@ -1,15 +1,15 @@
 import type { Quota } from "./types.ts";
 
-type HeaderOf = (part: "limit" | "remaining" | "reset") => string;
+const headersOf = (pattern: string): string[] =>
+  ["limit", "remaining", "reset"].map((part) => pattern.replace("*", part));
 
-const QUOTAS: readonly HeaderOf[] = [
-  ...["requests", "tokens", "project-tokens"].map(
-    (name) => (part: string) => `x-ratelimit-${part}-${name}`,
-  ),
+/** The three headers of each quota. Asking for each limit by name is cheaper than walking a response's headers. */
+const QUOTAS = [
+  ...["requests", "tokens", "project-tokens"].map((name) => `x-ratelimit-*-${name}`),
   ...["requests", "tokens", "input-tokens", "output-tokens"].map(
-    (name) => (part: string) => `anthropic-ratelimit-${name}-${part}`,
+    (name) => `anthropic-ratelimit-${name}-*`,
   ),
-];
+].map(headersOf);
 
 const UNITS_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 const DURATION_PART = /(\d+(?:\.\d+)?)(ms|[smhd])/g;
@@ -37,11 +37,11 @@ function readResetMs(written: string, nowMs: number): number | undefined {
 /** The quotas that a provider's headers describe, the fullest first. */
 export function readQuotas(headers: Headers, nowMs: number): Quota[] {
   const quotas: Quota[] = [];
-  for (const headerOf of QUOTAS) {
-    const limit = Number(headers.get(headerOf("limit")));
-    const remaining = limit > 0 ? Number.parseFloat(headers.get(headerOf("remaining")) ?? "") : -1;
+  for (const [limitName = "", remainingName = "", resetName = ""] of QUOTAS) {
+    const limit = Number(headers.get(limitName));
+    const remaining = limit > 0 ? Number.parseFloat(headers.get(remainingName) ?? "") : -1;
     if (!(remaining >= 0)) continue;
-    const resetMs = readResetMs(headers.get(headerOf("reset")) ?? "", nowMs);
+    const resetMs = readResetMs(headers.get(resetName) ?? "", nowMs);
     quotas.push({ used: Math.max(0, 1 - remaining / limit), resetMs });
   }
   return quotas.toSorted((a, b) => b.used - a.used);

@@ -35,63 +35,63 @@ export class Rates {
   resize(capacity: Capacity, nowMs: number): void {
     this.#capacity = capacity;
     const limitCosts = capacity.rates.map((limit) => ({ limit, partition: WHOLE, amount: 0 }));
-    this.#noteReadings(
+    this.#noteUsage(
       this.#limitChecker.decide(limitCosts, { lifetimeMs: 0 }, nowMs).readings,
       nowMs,
     );
   }
 
   /** The names of the rates that could not hold the request even when untouched. */
-  exceededBy(ask: SlotRequest): string[] {
-    return this.#limitCostsOf(ask)
+  exceededBy(request: SlotRequest): string[] {
+    return this.#limitCostsOf(request)
       .filter(({ limit, amount }) => amount > limit.rate.capacity)
       .map(({ limit }) => limit.name);
   }
 
   /** A request's cost: for how many milliseconds it uses up whatever it takes the largest share of. */
-  workOf(ask: SlotRequest): number {
+  workOf(request: SlotRequest): number {
     const { slots } = this.#capacity;
     const work = Math.max(
-      slots ? (ask.slots / slots) * NOMINAL_CALL_MS : 0,
-      ...this.#limitCostsOf(ask).map(
+      slots ? (request.slots / slots) * NOMINAL_CALL_MS : 0,
+      ...this.#limitCostsOf(request).map(
         ({ limit: { rate }, amount }) => (amount / rate.amount) * rate.period.ms || 0,
       ),
     );
-    return work > 0 ? work : Math.max(1, ask.slots);
+    return work > 0 ? work : Math.max(1, request.slots);
   }
 
-  charge(ask: SlotRequest, nowMs: number): Settlement | Refused {
-    const terms = { lifetimeMs: ask.lifetimeMs, refundable: RATE_METERS };
-    const decision = this.#limitChecker.decide(this.#limitCostsOf(ask), terms, nowMs);
-    this.#noteReadings(decision.readings, nowMs);
+  charge(request: SlotRequest, nowMs: number): Settlement | Refused {
+    const options = { lifetimeMs: request.lifetimeMs, refundable: RATE_METERS };
+    const decision = this.#limitChecker.decide(this.#limitCostsOf(request), options, nowMs);
+    this.#noteUsage(decision.readings, nowMs);
     if (decision.kind === "refused") return decision;
-    return new Settlement(decision.openCharges, reservedBy(ask));
+    return new Settlement(decision.openCharges, reservedBy(request));
   }
 
   settle(
-    ask: SlotRequest,
+    request: SlotRequest,
     settlement: Settlement,
     { wasSent, used }: Closing,
     nowMs: number,
   ): void {
     if (!wasSent) return settlement.settle(NOTHING, nowMs);
     if (this.#capacity.refunds) return settlement.settle(used, nowMs);
-    const tokens = Math.max(used.tokens ?? 0, ask.reserve?.tokens ?? 0);
-    const spend = Math.max(used.spend ?? 0, ask.reserve?.spend ?? 0);
+    const tokens = Math.max(used.tokens ?? 0, request.reserve?.tokens ?? 0);
+    const spend = Math.max(used.spend ?? 0, request.reserve?.spend ?? 0);
     settlement.settle({ tokens, spend }, nowMs);
   }
 
-  #limitCostsOf(ask: SlotRequest): LimitCost<RateLimit>[] {
-    const reserved = reservedBy(ask);
+  #limitCostsOf(request: SlotRequest): LimitCost<RateLimit>[] {
+    const reserved = reservedBy(request);
     return this.#capacity.rates.flatMap((limit) => {
       const amount = reserved[limit.meter];
       return amount === undefined ? [] : [{ limit, partition: WHOLE, amount }];
     });
   }
 
-  #noteReadings(readings: readonly LimitStatus[], nowMs: number): void {
-    if (readings.length === 0) return;
-    const fractions = readings.map(({ limit, remaining }) => 1 - (remaining / limit || 0));
+  #noteUsage(statuses: readonly LimitStatus[], nowMs: number): void {
+    if (statuses.length === 0) return;
+    const fractions = statuses.map(({ limit, remaining }) => 1 - (remaining / limit || 0));
     this.#quota.noteCapacityUsed(Math.max(...fractions), nowMs);
   }
 }

@@ -9,7 +9,7 @@ const RETRY_SHARE = 0.1;
  * counts only where traffic is light.
  */
 const QUIET_RETRIES = 3;
-export const RETRY_TENANTS_MAX = 256;
+const RETRY_TENANTS_MAX = 256;
 
 class Traffic {
   readonly firstAttempts = new FadingSum(RECENT_MS);

@@ -1,4 +1,4 @@
-import type { Sign } from "./load-signals.ts";
+import type { LoadSignal } from "./load-signals.ts";
 import { PRESSURE_FROM } from "./quota.ts";
 import type { SchedulerStatus } from "./scheduler.ts";
 import type { TrafficClass } from "./types.ts";
@@ -29,13 +29,13 @@ export const UNMANAGED = scale(
   "The upstream has no capacity, breaker or classes to judge by.",
 );
 
-export interface ScaleEvidence extends SchedulerStatus {
+export interface ScaleInput extends SchedulerStatus {
   readonly isPaused: boolean;
-  readonly signs: ReadonlySet<Sign>;
+  readonly signs: ReadonlySet<LoadSignal>;
 }
 
 /** The verdict for an upstream that more workers would only make worse. */
-function bottleneck({ isPaused, breaker, signs, quotaUsed }: ScaleEvidence): Scale | undefined {
+function bottleneck({ isPaused, breaker, signs, quotaUsed }: ScaleInput): Scale | undefined {
   if (isPaused) return scale("hold", "paused", "The operator has paused the upstream.");
   if (breaker !== "closed")
     return scale("hold", "breaker", "The upstream is failing, and its breaker is open.");
@@ -47,15 +47,15 @@ function bottleneck({ isPaused, breaker, signs, quotaUsed }: ScaleEvidence): Sca
 }
 
 function pressure(
-  { classes, limit = Infinity, signs }: ScaleEvidence,
-  terms: readonly TrafficClass[],
+  { classes, limit = Infinity, signs }: ScaleInput,
+  trafficClasses: readonly TrafficClass[],
 ): Scale | undefined {
   const queues = classes
     .filter(({ length }) => length > 0)
     .map((queue) => ({
       queueMax: Infinity,
       waitMsMax: Infinity,
-      ...terms.find(({ name }) => name === queue.name),
+      ...trafficClasses.find(({ name }) => name === queue.name),
       ...queue,
     }));
   const old = queues.find(
@@ -75,11 +75,11 @@ function pressure(
     : undefined;
 }
 
-export function judgeScale(evidence: ScaleEvidence, terms: readonly TrafficClass[]): Scale {
-  const isIdle = evidence.slotsInUse === 0 && !evidence.signs.has("arrival");
+export function judgeScale(input: ScaleInput, trafficClasses: readonly TrafficClass[]): Scale {
+  const isIdle = input.slotsInUse === 0 && !input.signs.has("arrival");
   return (
-    bottleneck(evidence) ??
-    pressure(evidence, terms) ??
+    bottleneck(input) ??
+    pressure(input, trafficClasses) ??
     (isIdle ? IDLE : scale("hold", "steady", "The upstream keeps up."))
   );
 }

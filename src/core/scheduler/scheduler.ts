@@ -101,17 +101,17 @@ export class Scheduler {
    * Queues, grants or sheds a request. Calls `onVerdict` once, before returning if it can, and
    * never after the ticket is closed.
    */
-  arrive(ask: SlotRequest, nowMs: number, onVerdict: (verdict: Verdict) => void): Ticket {
-    const { name, waitMsMax } = this.#classes.classOf(ask);
+  arrive(request: SlotRequest, nowMs: number, onVerdict: (verdict: Verdict) => void): Ticket {
+    const { name, waitMsMax } = this.#classes.classOf(request);
     this.signs.note("arrival", nowMs);
-    this.#controller.noteArrival(ask.tenant, nowMs);
+    this.#controller.noteArrival(request.tenant, nowMs);
     const waiter: Waiter = {
-      ask,
+      request,
       className: name,
       serial: this.#arrivals++,
-      work: this.#rates.workOf(ask),
+      work: this.#rates.workOf(request),
       arrivedAtMs: nowMs,
-      deadlineMs: nowMs + Math.min(waitMsMax, ask.patienceMs ?? Infinity),
+      deadlineMs: nowMs + Math.min(waitMsMax, request.patienceMs ?? Infinity),
       onVerdict,
     };
     this.#step(nowMs, () => this.#admit(waiter, nowMs));
@@ -179,8 +179,8 @@ export class Scheduler {
       slotsInUse: this.#pool.used,
       limit: limit === Infinity ? undefined : limit,
       classes: this.#classes.listed.map((queue) => ({
-        name: queue.terms.name,
-        slotsInUse: this.#pool.usedBy(queue.terms.name),
+        name: queue.trafficClass.name,
+        slotsInUse: this.#pool.usedBy(queue.trafficClass.name),
         length: queue.length,
         oldestWaitMs: queue.oldestWaitMs(nowMs),
       })),
@@ -218,28 +218,28 @@ export class Scheduler {
   }
 
   /** The names of what could not hold the waiter even on an idle upstream. */
-  #exceededBy({ ask, className }: Waiter): string[] {
-    const exceeded = this.#rates.exceededBy(ask);
-    if (ask.slots > this.#pool.reachOf(className)) exceeded.push("concurrent");
+  #exceededBy({ request, className }: Waiter): string[] {
+    const exceeded = this.#rates.exceededBy(request);
+    if (request.slots > this.#pool.reachOf(className)) exceeded.push("concurrent");
     return exceeded;
   }
 
   #admit(waiter: Waiter, nowMs: number): void {
-    const { ask } = waiter;
+    const { request } = waiter;
     const exceeded = this.#exceededBy(waiter);
     if (exceeded.length > 0) return this.#shed(waiter, neverFits(exceeded));
-    if ((ask.patienceMs ?? 0) < 0) return this.#crowdOut(waiter, "timedOut", false, nowMs);
+    if ((request.patienceMs ?? 0) < 0) return this.#crowdOut(waiter, "timedOut", false, nowMs);
 
-    const lockout = this.#breaker.lockoutOf(ask.tenant, nowMs);
+    const lockout = this.#breaker.lockoutOf(request.tenant, nowMs);
     if (lockout) return this.#shed(waiter, circuitOpen(lockout, true));
 
-    const rival = this.#classes.rivalOf(ask);
+    const rival = this.#classes.rivalOf(request);
     if (rival) this.#shed(rival, SUPERSEDED);
 
-    if (ask.isRetry && !this.#retries.takeRetry(nowMs, ask.tenant)) {
+    if (request.isRetry && !this.#retries.takeRetry(nowMs, request.tenant)) {
       return this.#crowdOut(waiter, "retriesSpent", false, nowMs);
     }
-    if (this.#breaker.isDownFor(ask.tenant)) return this.#probe(waiter, nowMs);
+    if (this.#breaker.isDownFor(request.tenant)) return this.#probe(waiter, nowMs);
 
     this.#classes.add(waiter);
     this.#dispatch(nowMs);
@@ -251,31 +251,31 @@ export class Scheduler {
    * only the capacity.
    */
   #probe(waiter: Waiter, nowMs: number): void {
-    const { ask } = waiter;
+    const { request } = waiter;
     if (this.#isHalted) return this.#crowdOut(waiter, "paused", true, nowMs);
-    if (!this.#pool.fitsCeiling(ask.slots)) {
+    if (!this.#pool.fitsCeiling(request.slots)) {
       return this.#shed(waiter, circuitOpen({ waitMs: PROBE_RETRY_MS, isOwn: false }, false));
     }
-    const charge = this.#rates.charge(ask, nowMs);
+    const charge = this.#rates.charge(request, nowMs);
     if (charge instanceof Settlement) this.#grant(waiter, charge, nowMs);
-    else this.#shed(waiter, rateSpent(charge, ask.requests));
+    else this.#shed(waiter, rateSpent(charge, request.requests));
   }
 
   /** Refuses a newcomer that would wait in vain, or else makes room for it. */
   #vetWaiter(waiter: Waiter, nowMs: number): void {
-    const { ask } = waiter;
+    const { request } = waiter;
     const queue = this.#classes.queueOf(waiter);
-    const { queueMax, waitMsMax } = queue.terms;
-    const pauseMs = this.#controller.pauseMs(ask, nowMs);
+    const { queueMax, waitMsMax } = queue.trafficClass;
+    const pauseMs = this.#controller.pauseMs(request, nowMs);
     const predictMs = (): number => pauseMs + (queue.predictWaitMs(waiter, nowMs) ?? 0);
 
     if (queueMax === 0) {
       if (pauseMs > 0) return this.#crowdOut(waiter, "paused", true, nowMs);
       const why = this.#isOverOwnLimit(waiter, nowMs) ? "throttled" : "full";
-      return this.#crowdOut(waiter, why, this.#isHalted || ask.slots <= 1, nowMs);
+      return this.#crowdOut(waiter, why, this.#isHalted || request.slots <= 1, nowMs);
     }
     if (nowMs + predictMs() >= waiter.deadlineMs) {
-      // What is left without this ask would stand before one of any size.
+      // What is left without this request would stand before one of any size.
       this.#classes.remove(waiter);
       const isRepeatable = predictMs() >= waitMsMax;
       return this.#crowdOut(waiter, pauseMs > 0 ? "paused" : "tooSlow", isRepeatable, nowMs);
@@ -293,15 +293,15 @@ export class Scheduler {
     for (const queue of this.#classes.queues) queue.resumeUnless(mustWait);
     for (;;) {
       for (const queue of this.#classes.queues) queue.holdWhile(mustWait);
-      const choice = this.#classes.choose(limit, isTurnHeld);
-      if (!choice) return;
-      const { waiter } = choice.chosen;
-      const charge = this.#rates.charge(waiter.ask, nowMs);
+      const selection = this.#classes.choose(limit, isTurnHeld);
+      if (!selection) return;
+      const { waiter } = selection.chosen;
+      const charge = this.#rates.charge(waiter.request, nowMs);
       if (charge instanceof Settlement) {
-        this.#classes.serve(choice, nowMs);
+        this.#classes.serve(selection, nowMs);
         this.#grant(waiter, charge, nowMs);
       } else if (this.#awaitRefill(waiter, charge, nowMs)) {
-        if (choice.chosen !== choice.turn) return;
+        if (selection.chosen !== selection.turn) return;
         isTurnHeld = true;
       }
     }
@@ -309,18 +309,19 @@ export class Scheduler {
 
   /** Whether a pause or its tenant's own limit keeps a waiter back. Others then go past it. */
   #isThrottled(waiter: Waiter, nowMs: number): boolean {
-    const pauseMs = this.#controller.pauseMs(waiter.ask, nowMs);
+    const pauseMs = this.#controller.pauseMs(waiter.request, nowMs);
     if (pauseMs === 0 && !this.#isOverOwnLimit(waiter, nowMs)) return false;
     const freeAtMs =
-      pauseMs > 0 ? nowMs + pauseMs : this.#controller.nextStepMs(nowMs, waiter.ask.tenant);
+      pauseMs > 0 ? nowMs + pauseMs : this.#controller.nextStepMs(nowMs, waiter.request.tenant);
     this.#unblockedAtMs = Math.min(this.#unblockedAtMs, freeAtMs);
     return true;
   }
 
   #isOverOwnLimit(waiter: Waiter, nowMs: number): boolean {
-    const limit = this.#controller.ownLimit(waiter.ask.tenant, nowMs);
+    const limit = this.#controller.ownLimit(waiter.request.tenant, nowMs);
     return (
-      limit < Infinity && !this.#pool.fitsTenant(waiter, this.#classes.queueOf(waiter).terms, limit)
+      limit < Infinity &&
+      !this.#pool.fitsTenant(waiter, this.#classes.queueOf(waiter).trafficClass, limit)
     );
   }
 
@@ -330,43 +331,43 @@ export class Scheduler {
    */
   #awaitRefill(waiter: Waiter, refused: Refused, nowMs: number): boolean {
     const refilledAtMs = nowMs + refused.violations[0].waitMs;
-    const { queueMax, waitMsMax } = this.#classes.queueOf(waiter).terms;
+    const { queueMax, waitMsMax } = this.#classes.queueOf(waiter).trafficClass;
     const stays = queueMax > 0 && refilledAtMs < waiter.deadlineMs;
     this.signs.note("rateSpent", stays ? refilledAtMs : nowMs);
     if (stays) {
       this.#unblockedAtMs = Math.min(this.#unblockedAtMs, refilledAtMs);
       return true;
     }
-    const shed = rateSpent(refused, waiter.ask.requests);
+    const shed = rateSpent(refused, waiter.request.requests);
     const isHopeless = queueMax === 0 || refilledAtMs >= nowMs + waitMsMax;
     this.#shed(waiter, { ...shed, isRepeatable: shed.isRepeatable && isHopeless });
     return false;
   }
 
   #grant(waiter: Waiter, settlement: Settlement, nowMs: number): void {
-    const { tenant, isRetry } = waiter.ask;
+    const { tenant, isRetry } = waiter.request;
     const pass = this.#breaker.letThrough(tenant, nowMs);
     waiter.run = { pass, settlement, epoch: this.#controller.epoch };
     this.#pool.take(waiter, nowMs);
     if (!isRetry) this.#retries.noteFirstAttempt(nowMs, tenant);
-    this.#quota.noteUse(waiter.ask, waiter.work, nowMs);
+    this.#quota.noteUse(waiter.request, waiter.work, nowMs);
     const waitedMs = Math.max(0, nowMs - waiter.arrivedAtMs);
-    const slowdown = this.#quota.slowdownOf(waiter.ask, nowMs);
+    const slowdown = this.#quota.slowdownOf(waiter.request, nowMs);
     this.#verdicts.push([waiter, { kind: "granted", waitedMs, ...slowdown }]);
     if (this.#breaker.isProbing(tenant)) this.#shedLockedOut(nowMs);
   }
 
   #crowdOut(waiter: Waiter, why: Crowding, isRepeatable: boolean, nowMs: number): void {
     // A retry stands lower than a first attempt, so its fate says nothing of theirs.
-    const speaksForOthers = isRepeatable && !waiter.ask.isRetry;
+    const speaksForOthers = isRepeatable && !waiter.request.isRetry;
     const random = this.#ports.random();
     if (this.#isHalted) return this.#shed(waiter, halted(why, random, speaksForOthers));
     if (why === "full" || why === "queueFull" || why === "tooSlow")
       this.signs.note("crowded", nowMs);
     const drainMs = this.#classes.queueOf(waiter).predictDrainMs(nowMs);
-    const pauseMs = this.#controller.pauseMs(waiter.ask, nowMs);
+    const pauseMs = this.#controller.pauseMs(waiter.request, nowMs);
     const shed = crowdedOut(why, pauseMs + jitteredWaitMs(drainMs, random), speaksForOthers);
-    this.#shed(waiter, pauseMs > 0 ? { ...shed, model: waiter.ask.model } : shed);
+    this.#shed(waiter, pauseMs > 0 ? { ...shed, model: waiter.request.model } : shed);
   }
 
   #shed(waiter: Waiter, shed: Shed): void {
@@ -374,27 +375,27 @@ export class Scheduler {
     this.#verdicts.push([waiter, shed]);
   }
 
-  #report({ ask, run }: Waiter, outcome: Outcome, nowMs: number): void {
+  #report({ request, run }: Waiter, outcome: Outcome, nowMs: number): void {
     if (!run || run.outcome) return;
     run.outcome = outcome;
     if (outcome.kind === "throttled" || outcome.kind === "unpaid")
       this.signs.note("throttled", nowMs);
-    this.#quota.noteHeaders(ask, outcome, nowMs);
-    this.#follow(ask, this.#breaker.noteAnswer(run.pass, outcome.kind, nowMs), nowMs);
-    this.#controller.note(ask, outcome, run.epoch, nowMs);
+    this.#quota.noteHeaders(request, outcome, nowMs);
+    this.#follow(request, this.#breaker.noteAnswer(run.pass, outcome.kind, nowMs), nowMs);
+    this.#controller.note(request, outcome, run.epoch, nowMs);
   }
 
   #close(waiter: Waiter, closing: Closing, nowMs: number): void {
-    const { ask, run } = waiter;
+    const { request, run } = waiter;
     this.#classes.remove(waiter);
     if (!run) return;
     waiter.run = undefined;
     this.#pool.release(waiter);
-    this.#rates.settle(ask, run.settlement, closing, nowMs);
+    this.#rates.settle(request, run.settlement, closing, nowMs);
     if (run.outcome?.kind === "served") {
-      this.#follow(ask, this.#breaker.noteEnding(run.pass, closing.brokeOff, nowMs), nowMs);
+      this.#follow(request, this.#breaker.noteEnding(run.pass, closing.brokeOff, nowMs), nowMs);
     } else if (!run.outcome && closing.brokeOff) {
-      this.#follow(ask, this.#breaker.noteAnswer(run.pass, "failed", nowMs), nowMs);
+      this.#follow(request, this.#breaker.noteAnswer(run.pass, "failed", nowMs), nowMs);
     } else {
       this.#breaker.abandon(run.pass);
     }
@@ -408,7 +409,7 @@ export class Scheduler {
 
   #shedLockedOut(nowMs: number): void {
     for (const waiter of this.#classes.waiters) {
-      const lockout = this.#breaker.lockoutOf(waiter.ask.tenant, nowMs);
+      const lockout = this.#breaker.lockoutOf(waiter.request.tenant, nowMs);
       if (lockout) this.#shed(waiter, circuitOpen(lockout, true));
     }
   }

@@ -16,28 +16,29 @@ interface Entry {
  * otherwise meet no limit, and swamp the object that all tenants share.
  *
  * Shortly before an entry lapses, one request goes ahead. If it is shed too, the entry is renewed
- * before the rest of the flood can follow. A lane is an upstream and a class, so the policy bounds them.
+ * before the rest of the flood can follow. A key names an upstream and a class, so the policy
+ * bounds the entries.
  */
 export class ShedCache {
-  readonly #lanes = new Map<string, Entry>();
+  readonly #entries = new Map<string, Entry>();
 
-  remember(lane: string, shed: Shed, nowMs: number): void {
-    const known = this.#lanes.get(lane);
+  remember(queueKey: string, shed: Shed, nowMs: number): void {
+    const known = this.#entries.get(queueKey);
     // Refusals of replacements must not renew the allowance that let them through.
     if (!shed.isRepeatable || (known && nowMs - known.atMs < SCOUT_AFTER_MS && nowMs >= known.atMs))
       return;
-    this.#lanes.set(lane, { shed, atMs: nowMs, hasScout: false, replacements: 0 });
+    this.#entries.set(queueKey, { shed, atMs: nowMs, hasScout: false, replacements: 0 });
   }
 
-  recall(lane: string, nowMs: number, supersedes = false, model?: string): Shed | undefined {
-    const entry = this.#lanes.get(lane);
+  recall(queueKey: string, nowMs: number, supersedes = false, model?: string): Shed | undefined {
+    const entry = this.#entries.get(queueKey);
     if (!entry) return undefined;
     const pausedModel = entry.shed.model;
     if (model !== undefined && pausedModel !== undefined && model !== pausedModel) return undefined;
     const ageMs = nowMs - entry.atMs;
     const waitMs = (entry.shed.retryAfterMs ?? 0) - ageMs;
     if (ageMs < 0 || ageMs >= REPEAT_MS_MAX || waitMs <= 0) {
-      this.#lanes.delete(lane);
+      this.#entries.delete(queueKey);
       return undefined;
     }
     // A full queue may still have a place for a request that replaces one of its waiters.

@@ -53,9 +53,9 @@ export class SlotPool {
    * Whether the waiter's tenant stays within a limit of its own, or the waiter within its class's
    * part of that.
    */
-  fitsTenant({ ask }: Waiter, terms: TrafficClass, limit: number): boolean {
-    const fits = this.usedByTenant(ask.tenant) + Math.min(ask.slots, limit) <= limit;
-    return fits || ask.slots <= this.idleReserved(terms, limit);
+  fitsTenant({ request }: Waiter, trafficClass: TrafficClass, limit: number): boolean {
+    const fits = this.usedByTenant(request.tenant) + Math.min(request.slots, limit) <= limit;
+    return fits || request.slots <= this.idleReserved(trafficClass, limit);
   }
 
   /** The most that a class could hold, were nothing else running. */
@@ -65,8 +65,8 @@ export class SlotPool {
       .reduce((reach, other) => reach - this.#reserved(other, limit), limit);
   }
 
-  idleReserved(terms: TrafficClass, limit: number): number {
-    return Math.max(0, this.#reserved(terms, limit) - this.usedBy(terms.name));
+  idleReserved(trafficClass: TrafficClass, limit: number): number {
+    return Math.max(0, this.#reserved(trafficClass, limit) - this.usedBy(trafficClass.name));
   }
 
   /**
@@ -74,7 +74,7 @@ export class SlotPool {
    * slots now.
    */
   fits(
-    { ask, className }: Waiter,
+    { request, className }: Waiter,
     limit: number,
     claimants: readonly TrafficClass[] = [],
   ): boolean {
@@ -82,8 +82,8 @@ export class SlotPool {
       .filter(({ name }) => name !== className)
       .reduce((sum, other) => sum + this.idleReserved(other, limit), 0);
     // A call that is larger than a lowered limit runs once it has all there is.
-    const needed = Math.min(ask.slots, Math.max(1, this.reachOf(className, limit)));
-    return this.#used + keptBack + needed <= limit && this.fitsCeiling(ask.slots);
+    const needed = Math.min(request.slots, Math.max(1, this.reachOf(className, limit)));
+    return this.#used + keptBack + needed <= limit && this.fitsCeiling(request.slots);
   }
 
   fitsCeiling(slots: number): boolean {
@@ -91,10 +91,10 @@ export class SlotPool {
   }
 
   take(waiter: Waiter, nowMs: number): void {
-    const hold = { waiter, untilMs: nowMs + waiter.ask.lifetimeMs };
+    const hold = { waiter, untilMs: nowMs + waiter.request.lifetimeMs };
     this.#holds.set(waiter, hold);
     this.#byLifetime.set(hold);
-    this.#count(waiter, waiter.ask.slots);
+    this.#count(waiter, waiter.request.slots);
   }
 
   /** Frees a waiter's slots once, however often it is asked. */
@@ -103,7 +103,7 @@ export class SlotPool {
     if (!hold) return;
     this.#holds.delete(waiter);
     this.#byLifetime.delete(hold);
-    this.#count(waiter, -waiter.ask.slots);
+    this.#count(waiter, -waiter.request.slots);
   }
 
   releaseOverdue(nowMs: number): void {
@@ -116,17 +116,17 @@ export class SlotPool {
    * A class's reserved slots under `limit`. A small reservation keeps one slot, as long as that
    * leaves one for the other classes.
    */
-  #reserved(terms: TrafficClass, limit: number): number {
-    if (terms.reservedSlots === 0 || this.ceiling === Infinity) return 0;
+  #reserved(trafficClass: TrafficClass, limit: number): number {
+    if (trafficClass.reservedSlots === 0 || this.ceiling === Infinity) return 0;
     const shareOf = ({ reservedSlots }: TrafficClass): number =>
       Math.floor((reservedSlots * limit) / this.ceiling);
-    const share = shareOf(terms);
+    const share = shareOf(trafficClass);
     if (share > 0) return share;
     const keptBack = this.#unlent.reduce((sum, other) => sum + Math.max(1, shareOf(other)), 0);
     return keptBack < limit ? 1 : 0;
   }
 
-  #count({ className, ask: { tenant } }: Waiter, slots: number): void {
+  #count({ className, request: { tenant } }: Waiter, slots: number): void {
     this.#used += slots;
     this.#usedByClass.set(className, this.usedBy(className) + slots);
     const tenantsSlots = this.usedByTenant(tenant) + slots;

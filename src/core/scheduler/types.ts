@@ -32,7 +32,7 @@ export interface Capacity {
   readonly breaker: BreakerSettings | undefined;
 }
 
-/** One attempt's request for a place. Times are durations, as the Worker's clock is not the object's. */
+/** One attempt's request for a slot. Times are durations, as the Worker's clock is not the object's. */
 export interface SlotRequest {
   readonly tenant: string;
   /** The weight of the tenant's plan in the fair queue. */
@@ -64,7 +64,7 @@ export interface RefillSignal {
   readonly slowdownMs?: number;
 }
 
-export interface Grant extends RefillSignal {
+export interface SlotGrant extends RefillSignal {
   readonly kind: "granted";
   readonly waitedMs: number;
 }
@@ -92,7 +92,7 @@ export interface Shed {
   readonly violated?: readonly string[];
 }
 
-export type Verdict = Grant | Shed;
+export type Verdict = SlotGrant | Shed;
 
 /** One of a provider's quotas, as its headers describe it. */
 export interface Quota {

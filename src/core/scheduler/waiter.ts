@@ -13,7 +13,7 @@ export interface Run {
 
 /** The scheduler's record of one slot request. */
 export interface Waiter {
-  readonly ask: SlotRequest;
+  readonly request: SlotRequest;
   readonly className: string;
   readonly serial: number;
   /** The request's cost in the fair queue. */

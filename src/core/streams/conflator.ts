@@ -13,6 +13,8 @@ export type Pace = Pick<StreamOptions, "intervalMs" | "stepPercent">;
 /** Sends an event on. `isOvertaken` says that a later event has already been sent. */
 export type EmitEvent = (bytes: Uint8Array, isOvertaken: boolean, event?: Replaceable) => void;
 
+type RouteOptions = Pace & Pick<StreamOptions, "bufferBytes">;
+
 interface Held {
   bytes: Uint8Array;
   readonly event: Replaceable;
@@ -53,7 +55,7 @@ export class Conflator {
   heldBytes = 0;
   /** How many events a later one has replaced. */
   conflated = 0;
-  readonly #route: Pace & Pick<StreamOptions, "bufferBytes">;
+  readonly #route: RouteOptions;
   readonly #send: EmitEvent;
   readonly #count: () => void;
   /**
@@ -72,11 +74,7 @@ export class Conflator {
    * through, whatever the pace is now. Counting what is sent would make every pause look like the
    * end of the load.
    */
-  constructor(
-    route: Pace & Pick<StreamOptions, "bufferBytes">,
-    send: EmitEvent,
-    count: () => void,
-  ) {
+  constructor(route: RouteOptions, send: EmitEvent, count: () => void) {
     this.#pace = this.#route = route;
     this.#send = send;
     this.#count = count;

@@ -1,5 +1,5 @@
 import type { StreamFormat } from "../../lib/http/head.ts";
-import { toBytes, toText } from "../../lib/util/bytes.ts";
+import { detach, toBytes, toText } from "../../lib/util/bytes.ts";
 import { parseJson } from "../../lib/util/json.ts";
 import { mergeObservedUsage, type ObservedUsage } from "../cost/observed-usage.ts";
 import { STREAMS } from "../metrics/catalog.ts";
@@ -51,7 +51,7 @@ export interface StreamReport extends Findings {
   /** The highest level that the stream reached. */
   readonly degradation: Level;
   /** The stream's running totals. */
-  readonly measures?: StreamMeasures;
+  readonly measures: StreamMeasures;
 }
 
 /**
@@ -169,7 +169,7 @@ export class Pipeline {
 
   report(): StreamReport {
     const findings = this.#inspector.findings?.();
-    const evidence = mergeObservedUsage(findings?.evidence ?? {}, this.#usage.evidence);
+    const evidence = mergeObservedUsage(findings?.evidence ?? {}, this.#usage.observed);
     return {
       ...findings,
       ...this.#counts,
@@ -219,19 +219,19 @@ export class Pipeline {
 
   #takeEvent(event: StreamEvent): Fate {
     this.#counts.eventsIn++;
-    const verdict = this.#inspector.inspect(event);
+    const eventClass = this.#inspector.inspect(event);
     observe(STREAMS.eventBytes, this.measures.eventBytes, event.bytes.length);
     if (event.isUnparsable) this.measures.unparsable++;
-    if (verdict.kind === "hidden") return "dropped";
-    const bytes = verdict.bytes ?? event.bytes;
+    if (eventClass.kind === "hidden") return "dropped";
+    const bytes = eventClass.bytes ?? event.bytes;
     // A new reconnection time must not be lost with the progress that carries it.
     const setsRetry = event.retry !== undefined && event.retry !== this.#retry;
-    if (verdict.kind === "progress" && bytes.length > this.#options.progressBytesMax) {
+    if (eventClass.kind === "progress" && bytes.length > this.#options.progressBytesMax) {
       this.#counts.oversized++;
       return "dropped";
     }
     this.#retry = event.retry ?? this.#retry;
-    if (!this.#throttle.push(bytes, verdict, this.#nowMs, setsRetry)) return "held";
+    if (!this.#throttle.push(bytes, eventClass, this.#nowMs, setsRetry)) return "held";
     this.#noteSentId(event);
     return "sent";
   }
@@ -240,7 +240,7 @@ export class Pipeline {
     if (id === undefined) return;
     // A part of a string keeps all of it in memory.
     this.measures.lastEventId =
-      bytes.length > ID_CHARS_MAX ? toText(toBytes(id.slice(0, ID_CHARS_MAX))) : id;
+      bytes.length > ID_CHARS_MAX ? detach(id.slice(0, ID_CHARS_MAX)) : id;
   }
 
   #notify(notice: DegradationNotice): void {

@@ -58,12 +58,8 @@ export class Relay {
 
   figures(): Record<"eventsIn" | "eventsOut" | "bufferedBytes" | "bufferBytes", number> {
     const { eventsIn, eventsOut } = this.report();
-    return {
-      eventsIn,
-      eventsOut,
-      bufferedBytes: this.#bufferedBytes,
-      bufferBytes: this.#bufferBytes,
-    };
+    const bufferedBytes = this.#bufferedBytes;
+    return { eventsIn, eventsOut, bufferedBytes, bufferBytes: this.#bufferBytes };
   }
 
   /** Reads no more, and ends the stream with an error once what is buffered has gone. */

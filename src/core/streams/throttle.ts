@@ -56,16 +56,17 @@ export class Throttle {
   }
 
   /** Sends or holds an event, and returns whether it was sent at once. */
-  push(bytes: Uint8Array, verdict: EventClass, nowMs: number, isUrgent: boolean): boolean {
+  push(bytes: Uint8Array, eventClass: EventClass, nowMs: number, isUrgent: boolean): boolean {
     const isHolding = this.#state.level === 2;
-    if (verdict.kind !== "lossless") {
+    if (eventClass.kind !== "lossless") {
       if (isHolding && !this.#hasCarriedReplaceable) this.#notify("overloaded");
       this.#hasCarriedReplaceable = true;
-      if (verdict.bornAtMs !== undefined) this.#gauge.noteArrivalLag(nowMs - verdict.bornAtMs);
-      if (verdict.kind === "progress" || isHolding)
-        return this.#conflator.pushReplaceable(bytes, verdict, nowMs, isUrgent);
+      if (eventClass.bornAtMs !== undefined)
+        this.#gauge.noteArrivalLag(nowMs - eventClass.bornAtMs);
+      if (eventClass.kind === "progress" || isHolding)
+        return this.#conflator.pushReplaceable(bytes, eventClass, nowMs, isUrgent);
     }
-    this.#conflator.pushLossless(bytes, verdict.kind === "lossless" ? verdict : LOSSLESS);
+    this.#conflator.pushLossless(bytes, eventClass.kind === "lossless" ? eventClass : LOSSLESS);
     return true;
   }
 

@@ -5,7 +5,7 @@ import { readEvent, withoutLines, type StreamEvent } from "./event.ts";
 
 /** Takes an upstream's usage comments, which are for the gateway alone, out of its stream. */
 export class UsageComments {
-  evidence: ObservedUsage = {};
+  observed: ObservedUsage = {};
   #isAfterComment = false;
 
   /** Reads a line between events, and returns whether it is to be left out. */
@@ -28,7 +28,7 @@ export class UsageComments {
 
   #takeLine(line: string): boolean {
     const match = USAGE_COMMENT.exec(line);
-    if (match) this.evidence = mergeObservedUsage(this.evidence, readUsageReport(match[1] ?? ""));
+    if (match) this.observed = mergeObservedUsage(this.observed, readUsageReport(match[1] ?? ""));
     return match !== null;
   }
 }

@@ -18,13 +18,8 @@ export function clientAddress(headers: Headers): string | undefined {
   if (!groups) return undefined;
 
   const isMappedIpv4 = groups.slice(0, 6).join() === "0,0,0,0,0,65535";
-  if (isMappedIpv4)
-    return groups
-      .slice(6)
-      .flatMap((group) => [group >> 8, group & 0xff])
-      .join(".");
-  return `${groups
-    .slice(0, 4)
-    .map((group) => group.toString(16))
-    .join(":")}::/64`;
+  const toBytes = (group: number): number[] => [group >> 8, group & 0xff];
+  if (isMappedIpv4) return groups.slice(6).flatMap(toBytes).join(".");
+  const prefix = groups.slice(0, 4).map((group) => group.toString(16));
+  return `${prefix.join(":")}::/64`;
 }

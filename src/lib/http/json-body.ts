@@ -10,7 +10,7 @@ export const JSON_DEPTH_MAX = 256;
 export const JSON_VALUES_MAX = 500_000;
 
 /** The largest body that is parsed whole. A larger one is abridged. */
-export const WHOLE_JSON_BYTES_MAX = 1024 * 1024;
+const WHOLE_JSON_BYTES_MAX = 1024 * 1024;
 export const ABRIDGED_JSON_BYTES_MAX = 8 * 1024 * 1024;
 
 export interface JsonBody<Value = unknown> {

@@ -3,7 +3,7 @@ import { seededRandom } from "../../../tools/simulation/random.ts";
 import { PAUSE_MS_MAX } from "../../../src/core/scheduler/throttle.ts";
 import { openScheduler, trafficClass } from "../support/scheduler.ts";
 
-const openAdaptive = (slots, terms) => openScheduler({ slots, isAdaptive: true, ...terms });
+const openAdaptive = (slots, settings) => openScheduler({ slots, isAdaptive: true, ...settings });
 
 /** Keeps every slot busy for `count` answers, and returns the lowest limit seen. */
 function lowestLimit(rig, count, firstByteMs) {

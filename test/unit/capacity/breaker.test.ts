@@ -8,8 +8,8 @@ function fail(rig, count, fields) {
   for (let failed = 0; failed < count; failed++) rig.ask(fields).end("failed");
 }
 
-function openTripped(terms) {
-  const rig = openScheduler({ breaker, ...terms });
+function openTripped(settings) {
+  const rig = openScheduler({ breaker, ...settings });
   for (const tenant of ["a", "b", "c"]) fail(rig, 1, { tenant });
   return rig;
 }
@@ -85,8 +85,8 @@ describe("opening", () => {
 });
 
 describe("probing", () => {
-  function openProbing(terms) {
-    const rig = openTripped(terms);
+  function openProbing(settings) {
+    const rig = openTripped(settings);
     rig.pass(COOLDOWN_MS);
     return { rig, probe: rig.ask() };
   }
@@ -143,7 +143,7 @@ describe("probing", () => {
       rig.pass(COOLDOWN_MS);
       for (const tenant of ["a", "b", "c", "good"]) rig.ask({ tenant });
       const [probe] = rig.running;
-      probers.push(probe.end(probe.ask.tenant === "good" ? "served" : "failed").ask.tenant);
+      probers.push(probe.end(probe.request.tenant === "good" ? "served" : "failed").request.tenant);
     }
     expect(probers).toEqual(["a", "b", "c", "good"]);
   });

@@ -24,7 +24,7 @@ describe("slots", () => {
     });
   });
 
-  test("a standing stream frees its slots once", () => {
+  test("a subscription frees its slots once", () => {
     const rig = openScheduler({ slots: 1 });
     const stream = rig.ask();
     stream.releaseSlots();
@@ -118,7 +118,7 @@ describe("rates", () => {
 test("a verdict's callback may close tickets, and a closed one hears nothing", () => {
   const rig = openScheduler({ slots: 2, classes: [trafficClass("main")] });
   const holder = rig.ask({ slots: 2 });
-  rig.scheduler.arrive({ ...holder.ask, slots: 1 }, rig.durableLimits.nowMs, () => second.close());
+  rig.scheduler.arrive({ ...holder.request, slots: 1 }, rig.durableLimits.nowMs, () => second.close());
   const second = rig.ask();
   holder.end();
   expect(second.verdicts).toEqual([]);

@@ -6,7 +6,7 @@ import { openScheduler, trafficClass } from "../support/scheduler.ts";
 
 const upTo = (min, max) => fc.integer({ min, max });
 const maybe = (arbitrary) => fc.option(arbitrary, { nil: undefined, freq: 2 });
-const classTerms = fc.record({
+const classSettings = fc.record({
   reservedSlots: upTo(0, 2),
   weight: upTo(1, 5),
   queueMax: upTo(0, 8),
@@ -15,13 +15,13 @@ const classTerms = fc.record({
 });
 
 /** `spare` slots beyond those that the classes reserve. */
-function capacityOf(terms, spare) {
-  const classes = terms.map((each, index) => trafficClass(`c${index}`, each));
+function capacityOf(settings, spare) {
+  const classes = settings.map((each, index) => trafficClass(`c${index}`, each));
   const reserved = classes.reduce((sum, { reservedSlots }) => sum + reservedSlots, 0);
   return { classes, slots: Math.max(1, reserved + spare) };
 }
 
-const asks = fc.record({
+const requests = fc.record({
   tenant: fc.constantFrom("a", "b", "c"),
   className: fc.constantFrom("c0", "c1", "c2"),
   model: fc.constantFrom("m", "m", "n", undefined),
@@ -33,13 +33,13 @@ const asks = fc.record({
 });
 const kinds = fc.constantFrom("served", "served", "throttled", "unpaid", "overloaded", "failed");
 const steps = fc.oneof(
-  { weight: 4, arbitrary: fc.record({ ask: asks }) },
+  { weight: 4, arbitrary: fc.record({ request: requests }) },
   { weight: 2, arbitrary: fc.record({ end: fc.nat(), kinds, retryAfterMs: maybe(upTo(0, 900)) }) },
   fc.record({ close: fc.nat(), brokeOff: fc.boolean() }),
   fc.record({ passMs: upTo(0, 1500) }),
 );
 const policies = fc.record({
-  terms: fc.array(classTerms, { maxLength: 3 }),
+  terms: fc.array(classSettings, { maxLength: 3 }),
   spare: upTo(0, 4),
   isAdaptive: fc.boolean(),
   breaker: maybe(fc.record({ failures: upTo(1, 4), cooldownMs: upTo(1, 2000) })),
@@ -47,8 +47,8 @@ const policies = fc.record({
 });
 
 function take(step, rig, calls) {
-  if (step.ask) {
-    calls.push(rig.ask(step.ask));
+  if (step.request) {
+    calls.push(rig.ask(step.request));
   } else if (step.kinds) {
     const running = [...rig.running];
     running[step.end % running.length]?.end(step.kinds, { retryAfterMs: step.retryAfterMs });
@@ -61,11 +61,11 @@ function take(step, rig, calls) {
   }
 }
 
-test("whatever happens, bounds hold, each ask gets one verdict and nothing leaks", () => {
+test("whatever happens, bounds hold, each request gets one verdict and nothing leaks", () => {
   const histories = fc.array(steps, { maxLength: 150, size: "max" });
   fc.assert(
-    fc.property(policies, histories, ({ terms, spare, perSecond, ...rest }, history) => {
-      const { classes, slots } = capacityOf(terms, spare);
+    fc.property(policies, histories, ({ terms: settings, spare, perSecond, ...rest }, history) => {
+      const { classes, slots } = capacityOf(settings, spare);
       const rates = perSecond ? [rateLimit("requests", perSecond, 1000)] : [];
       const rig = openScheduler({ classes, slots, rates, ...rest });
       const calls = [];
@@ -74,12 +74,12 @@ test("whatever happens, bounds hold, each ask gets one verdict and nothing leaks
         const grantsBefore = rig.granted.length;
         take(step, rig, calls);
         const status = rig.status();
-        const held = [...rig.running].reduce((sum, { ask }) => sum + ask.slots, 0);
+        const held = [...rig.running].reduce((sum, { request }) => sum + request.slots, 0);
         expect(status.slotsInUse).toBe(held);
         expect(held).toBeLessThanOrEqual(slots);
         // Only a probe, or a call that is larger than what a lowered limit leaves, may pass that limit.
-        if (step.ask && rig.granted.length > grantsBefore && status.breaker === "closed") {
-          expect(held - rig.granted.at(-1).ask.slots).toBeLessThan(status.limit);
+        if (step.request && rig.granted.length > grantsBefore && status.breaker === "closed") {
+          expect(held - rig.granted.at(-1).request.slots).toBeLessThan(status.limit);
         }
 
         const waiting = calls.filter(({ state, hasLeft }) => state === "waiting" && !hasLeft);
@@ -95,9 +95,9 @@ test("whatever happens, bounds hold, each ask gets one verdict and nothing leaks
       for (const call of calls) call.close();
       expect(rig.status().slotsInUse).toBe(0);
       expect(rig.scheduler.nextWakeMs).toBeUndefined();
-      for (const { ask, verdict, verdicts, hasLeft, state } of calls) {
+      for (const { request, verdict, verdicts, hasLeft, state } of calls) {
         expect(verdicts).toHaveLength(hasLeft ? 0 : 1);
-        expect(verdict?.waitedMs ?? 0).toBeLessThanOrEqual(ask.patienceMs ?? 5000);
+        expect(verdict?.waitedMs ?? 0).toBeLessThanOrEqual(request.patienceMs ?? 5000);
         const mayReturn = ["overloaded", "queue_timeout", "circuit_open"].includes(state);
         expect(Number.isInteger(verdict?.retryAfterMs) && verdict.retryAfterMs > 0).toBe(mayReturn);
       }
@@ -105,11 +105,11 @@ test("whatever happens, bounds hold, each ask gets one verdict and nothing leaks
   );
 });
 
-test("an ask of any class and size is served, though small ones keep every class saturated", () => {
-  const someClasses = fc.array(classTerms, { minLength: 1, maxLength: 3 });
+test("a request of any class and size is served, though small ones keep every class saturated", () => {
+  const someClasses = fc.array(classSettings, { minLength: 1, maxLength: 3 });
   fc.assert(
-    fc.property(someClasses, upTo(0, 4), fc.nat(), fc.nat(), (terms, spare, pick, size) => {
-      const roomy = terms.map((each) => ({ ...each, queueMax: 100 }));
+    fc.property(someClasses, upTo(0, 4), fc.nat(), fc.nat(), (settings, spare, pick, size) => {
+      const roomy = settings.map((each) => ({ ...each, queueMax: 100 }));
       const { classes, slots } = capacityOf(roomy, spare);
       const rig = openScheduler({ classes, slots });
       for (const { name } of classes) rig.askMany(slots + 5, { className: name });
@@ -120,7 +120,7 @@ test("an ask of any class and size is served, though small ones keep every class
       fc.pre(reach > 0);
       const large = rig.ask({ tenant: "large", className: own.name, slots: 1 + (size % reach) });
       for (let round = 0; round < 1000 && large.state === "waiting"; round++) {
-        for (const { ask } of rig.serve(1)) rig.ask({ className: ask.className });
+        for (const { request } of rig.serve(1)) rig.ask({ className: request.className });
       }
       expect(large.state).toBe("granted");
     }),

@@ -9,7 +9,7 @@ const COOLDOWN_MS = 30_000;
 const breaker = { failures: 5, cooldownMs: COOLDOWN_MS };
 const QUEUED = { classes: [trafficClass("main")] };
 const WAIT = { retryAfterMs: 2000 };
-const openAdaptive = (terms) => openScheduler({ slots: 20, isAdaptive: true, ...terms });
+const openAdaptive = (settings) => openScheduler({ slots: 20, isAdaptive: true, ...settings });
 const grantsOf = (calls) => calls.filter(({ state }) => state === "granted").length;
 
 function meet(rig, tenant, count, kind, outcome) {

@@ -2,8 +2,8 @@ import { describe, expect, test } from "vitest";
 import { countOf, openScheduler, statesOf, trafficClass } from "../support/scheduler.ts";
 
 /** One slot, which is taken. */
-function openBusy(terms, ports) {
-  const rig = openScheduler({ slots: 1, classes: [trafficClass("main", terms)] }, ports);
+function openBusy(settings, ports) {
+  const rig = openScheduler({ slots: 1, classes: [trafficClass("main", settings)] }, ports);
   rig.ask({ tenant: "holder" });
   return rig;
 }
@@ -69,14 +69,14 @@ describe("stale work", () => {
     expect(waiter.state).toBe("queue_timeout");
   });
 
-  test("a newer ask replaces the waiter with its key, but nothing that runs", () => {
+  test("a newer request replaces the waiter with its key, but nothing that runs", () => {
     const rig = openScheduler({ slots: 1, classes: [trafficClass("main", { queueMax: 2 })] });
     const calls = ["k", "k", "other", "k"].map((supersedeKey) => rig.ask({ supersedeKey }));
     expect(statesOf(calls)).toEqual(["granted", "superseded", "waiting", "waiting"]);
     expect(calls[1].verdict.retryAfterMs).toBeUndefined();
   });
 
-  test("an ask whose deadline has passed is not granted, though a slot is free", () => {
+  test("a request whose deadline has passed is not granted, though a slot is free", () => {
     expect(openScheduler({ slots: 1 }).ask({ patienceMs: -1 }).state).toBe("queue_timeout");
   });
 
@@ -88,13 +88,13 @@ describe("stale work", () => {
     return rig;
   }
 
-  test("with no drain rate measured, an ask is queued", () => {
+  test("with no drain rate measured, a request is queued", () => {
     expect(new Set(statesOf(openBusy({ waitMsMax: 10 }).askMany(100)))).toEqual(
       new Set(["waiting"]),
     );
   });
 
-  test("an ask that would wait too long is refused at once, by its own tenant's backlog", () => {
+  test("a request that would wait too long is refused at once, by its own tenant's backlog", () => {
     const rig = openMeasured();
     expect(statesOf(rig.askMany(6))).toEqual([...Array(5).fill("waiting"), "overloaded"]);
     expect(rig.ask({ tenant: "b", patienceMs: 1500 }).verdict).toMatchObject({

@@ -3,8 +3,8 @@ import { judgeScale } from "../../../src/core/scheduler/scale.ts";
 import { openScheduler, trafficClass } from "../support/scheduler.ts";
 
 /** The real scheduler, with one class. `verdict` gives its verdict and reason, as in "hold steady". */
-function open(slots, terms) {
-  const classes = [trafficClass("live", terms)];
+function open(slots, settings) {
+  const classes = [trafficClass("live", settings)];
   const rig = openScheduler({ slots, classes });
   function verdict(change) {
     const signs = rig.scheduler.signs.recent(rig.durableLimits.nowMs);

@@ -33,13 +33,13 @@ const atMost = (actual, bound, what) => must(actual <= bound, what, actual, boun
 const atLeast = (actual, bound, what) => must(actual >= bound, what, actual, bound);
 const equal = (actual, expected, what) => must(actual === expected, what, actual, expected);
 
-/** A ledger beside the history of what it granted. Every step compares the two. */
+/** A limit checker beside the history of what it granted. Every step compares the two. */
 class Trial {
   limitChecker = openLimitChecker();
   /** The model's time, which stands still while the clock is behind. */
   latestMs = START_MS;
   granted = [];
-  /** What was granted, and the leases that were open at a crash. */
+  /** What was granted, and the precharges that were open at a crash. */
   grantedOrLost = [];
   open = [];
   /** The bounds, until the history or the time changes. */
@@ -51,7 +51,7 @@ class Trial {
     this.request(1);
   }
 
-  /** The two differ only by lost leases, and by the sixtieth that a sliding window may be late. */
+  /** The two differ only by lost precharges, and by the sixtieth that a sliding window may be late. */
   bounds() {
     const { rate, latestMs } = this;
     return (this.known ??= {
@@ -197,11 +197,11 @@ describe.each(ALGORITHM_NAMES)("%s", (algorithm) => {
     agrees(traffic, forward, backward, settle, refund, evict);
   });
 
-  test("gains nothing from a crash, and loses at most one lease", () => {
+  test("gains nothing from a crash, and loses at most one precharge", () => {
     agrees(traffic, traffic, forward, backward, settle, refund, crash);
   });
 
-  test("gains nothing from a crash just after a lease was spent late, or in the next window", () => {
+  test("gains nothing from a crash just after a precharge was spent late, or in the next window", () => {
     const limit = rateLimit("rate", 200, 1000, { algorithm, delayMsMax: 1000 });
     const burst = (count) => ["traffic", { count, cost: 1, gapMs: 0 }];
     const counts = between(1, 8);
@@ -322,7 +322,7 @@ test("a sliding window's record stays small under any traffic", () => {
   expect(limitChecker.store.get("requests:rate", "").state.length).toBeLessThanOrEqual(62);
 });
 
-test("a refund of less than a token does not make a crash cost more than its lease", () => {
+test("a refund of less than a token does not make a crash cost more than its precharge", () => {
   const trial = new Trial(rateLimit("rate", 100, MINUTE_MS));
   trial.move(MINUTE_MS);
   trial.request(1, true);

@@ -69,7 +69,7 @@ describe("several limits", () => {
   });
 });
 
-describe("leases", () => {
+describe("precharges", () => {
   const limit = rateLimit("rate", 1_000_000, 60 * MINUTE_MS, { algorithm: "fixed-window" });
 
   function send(limitChecker, count, gapMs) {
@@ -90,7 +90,7 @@ describe("leases", () => {
     expect(limitChecker.remaining(limit)).toBeGreaterThanOrEqual(984_000);
   });
 
-  test("a lease that is lost at the end of a window costs the next window nothing", () => {
+  test("a precharge that is lost at the end of a window costs the next window nothing", () => {
     const limitChecker = openLimitChecker();
     limitChecker.nowMs -= 101;
     send(limitChecker, 100, 1);
@@ -106,7 +106,7 @@ describe("leases", () => {
     expect(limitChecker.remaining(limit)).toBe(999_980);
   });
 
-  test("a pause replaces the lease with the exact figure, in one write", () => {
+  test("a pause replaces the precharge with the exact figure, in one write", () => {
     const limitChecker = openLimitChecker();
     send(limitChecker, 500, 1);
     const { writes } = limitChecker.store;
@@ -243,9 +243,9 @@ describe("slots", () => {
     const limitChecker = openLimitChecker();
     const limitCosts = [limitCost(inflight), limitCost(viewers)];
     limitChecker.decide(limitCosts);
-    const { holding } = limitChecker.decide(limitCosts);
+    const { holding: hold } = limitChecker.decide(limitCosts);
     const after = (meter) => {
-      holding.release(meter);
+      hold.release(meter);
       return [limitChecker.remaining(inflight), limitChecker.remaining(viewers)];
     };
     expect(after("streams")).toEqual([1, 2]);
@@ -256,14 +256,14 @@ describe("slots", () => {
 
   test("the backstop frees each at its own deadline, and a late release frees nothing more", () => {
     const limitChecker = openLimitChecker();
-    const { holding } = limitChecker.decide([limitCost(inflight)], { lifetimeMs: 1000 });
+    const { holding: hold } = limitChecker.decide([limitCost(inflight)], { lifetimeMs: 1000 });
     limitChecker.decide([limitCost(inflight)], { lifetimeMs: 5000 });
     const remainingAfter = (ms) => {
       limitChecker.nowMs += ms;
       return limitChecker.remaining(inflight);
     };
     expect([999, 1].map(remainingAfter)).toEqual([1, 2]);
-    holding.release();
+    hold.release();
     expect([3999, 1].map(remainingAfter)).toEqual([2, 3]);
   });
 

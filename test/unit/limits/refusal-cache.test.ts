@@ -22,7 +22,7 @@ const refusal = (waitMs, meter = "requests") => ({
   violations: [{ name: "rate", meter, waitMs }],
 });
 
-test("never refuses what the ledger would admit, and never names too short a wait", () => {
+test("never refuses what the limit checker would admit, and never names too short a wait", () => {
   const periodMs = fc.integer({ min: 100, max: 3000 });
   const lagMs = fc.nat(300);
   fc.assert(

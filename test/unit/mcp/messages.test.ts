@@ -88,7 +88,7 @@ test("a limit refuses server/discover with 503, and never in-band", () => {
 
 describe("the headers that repeat the body", () => {
   const wrapped = (name) => `=?base64?${Buffer.from(name).toString("base64")}?=`;
-  const faultOf = (name, header) =>
+  const refusalOf = (name, header) =>
     describeMcp(rpc("tools/call", { name }), {
       headers: { "mcp-method": "tools/call \t", "mcp-name": header },
     }).issue?.code;
@@ -101,11 +101,11 @@ describe("the headers that repeat the body", () => {
     ["\uFEFFa", wrapped("\uFEFFa")],
     ["", wrapped("")],
   ])("agree on %j as %j", (name, header) => {
-    expect(faultOf(name, header)).toBeUndefined();
+    expect(refusalOf(name, header)).toBeUndefined();
   });
 
   test("disagree on a space inside the wrapping", () => {
-    expect(faultOf("echo", wrapped("echo "))).toBe("header_mismatch");
+    expect(refusalOf("echo", wrapped("echo "))).toBe("header_mismatch");
   });
 
   test("name one session, whatever spaces follow it", () => {

@@ -22,11 +22,11 @@ test("a histogram's bucket counts all that is at most its bound, over any split 
   const size = fc.oneof(fc.constantFrom(...bounds), fc.nat(2 * bounds.at(-1)));
   fc.assert(
     fc.property(fc.array(fc.array(size, { minLength: 1 }), { minLength: 1 }), (reports) => {
-      const tally = new MetricBuffer();
+      const buffer = new MetricBuffer();
       const metrics = shown(
         reports.flatMap((sizes) => {
-          for (const it of sizes) tally.observe(STREAMS.eventBytes, ["r"], it);
-          return tally.take();
+          for (const it of sizes) buffer.observe(STREAMS.eventBytes, ["r"], it);
+          return buffer.take();
         }),
       );
       const all = reports.flat();
@@ -54,30 +54,30 @@ test("any name comes back from its label, as one series", () => {
 });
 
 test("a clock that steps back takes nothing from a counter or a sum", () => {
-  const tally = new MetricBuffer();
+  const buffer = new MetricBuffer();
   for (const figure of [2, -1]) {
-    tally.observe(ADMISSION.gateSeconds, ["r"], figure);
-    tally.add(STREAMS.eventsIn, ["r"], figure);
+    buffer.observe(ADMISSION.gateSeconds, ["r"], figure);
+    buffer.add(STREAMS.eventsIn, ["r"], figure);
   }
-  const metrics = shown(tally.take());
+  const metrics = shown(buffer.take());
   expect([metrics.sum("gate_seconds_sum"), metrics.sum("stream_events_in_total")]).toEqual([2, 2]);
 });
 
-test("an isolate's tally is bounded, and counts what it left out", () => {
-  const tally = new MetricBuffer();
-  for (let at = 0; at < SERIES_MAX + 3; at++) tally.add(ADMISSION.unlimited, [`r${at}`]);
-  const samples = tally.take();
+test("an isolate's buffer is bounded, and counts what it left out", () => {
+  const buffer = new MetricBuffer();
+  for (let at = 0; at < SERIES_MAX + 3; at++) buffer.add(ADMISSION.unlimited, [`r${at}`]);
+  const samples = buffer.take();
   expect(samples).toHaveLength(SERIES_MAX + 1);
   expect(figuresOf(samples, TELEMETRY.dropped)).toEqual({ series: 3 });
 });
 
 test("money adds up without rounding, and each upstream has its own share of waste", () => {
-  const tally = new MetricBuffer();
-  for (let call = 0; call < 3; call++) tally.add(MONEY.spend, ["a", "m", "p"], 100_000_000);
-  tally.add(MONEY.results, ["a", "m", "p"], 2);
-  tally.add(MONEY.spend, ["b", "m", "p"], 400_000_000);
-  for (const upstream of "ab") tally.add(MONEY.overheadSpend, [upstream, "retry"], 100_000_000);
-  const samples = tally.take();
+  const buffer = new MetricBuffer();
+  for (let call = 0; call < 3; call++) buffer.add(MONEY.spend, ["a", "m", "p"], 100_000_000);
+  buffer.add(MONEY.results, ["a", "m", "p"], 2);
+  buffer.add(MONEY.spend, ["b", "m", "p"], 400_000_000);
+  for (const upstream of "ab") buffer.add(MONEY.overheadSpend, [upstream, "retry"], 100_000_000);
+  const samples = buffer.take();
 
   const metrics = shown([...samples, ...moneySamples(samples)]);
   expect(metrics.by("upstream", "spend_total")).toEqual({ a: 0.3, b: 0.4 });

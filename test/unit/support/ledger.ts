@@ -54,16 +54,16 @@ class MemoryStore {
   }
 }
 
-/** The real ledger and accounts, on a store and a clock that the test holds. */
+/** The real limit checker and counters, on a store and a clock that the test holds. */
 export function openLimitChecker({ partitionsMax, hasRoom, nowMs = START_MS } = {}) {
   const store = new MemoryStore();
-  let accounts = new CounterCache(store, partitionsMax, hasRoom);
-  let limitChecker = new LimitChecker(accounts);
+  let counters = new CounterCache(store, partitionsMax, hasRoom);
+  let limitChecker = new LimitChecker(counters);
   return {
     store,
     nowMs,
-    decide(limitCosts, terms = {}) {
-      return limitChecker.decide(limitCosts, { lifetimeMs: MINUTE_MS, ...terms }, this.nowMs);
+    decide(limitCosts, settings = {}) {
+      return limitChecker.decide(limitCosts, { lifetimeMs: MINUTE_MS, ...settings }, this.nowMs);
     },
     admits(...limitCosts) {
       return this.decide(limitCosts).kind === "admitted";
@@ -75,14 +75,14 @@ export function openLimitChecker({ partitionsMax, hasRoom, nowMs = START_MS } = 
       limitChecker.slow(limitCosts, factor, this.nowMs);
     },
     endPausedPrecharges() {
-      accounts.endPausedPrecharges(this.nowMs);
+      counters.endPausedPrecharges(this.nowMs);
     },
     sweep() {
-      accounts.sweep(this.nowMs);
+      counters.sweep(this.nowMs);
     },
     crash() {
-      accounts = new CounterCache(store, partitionsMax, hasRoom);
-      limitChecker = new LimitChecker(accounts);
+      counters = new CounterCache(store, partitionsMax, hasRoom);
+      limitChecker = new LimitChecker(counters);
     },
   };
 }

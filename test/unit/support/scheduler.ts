@@ -1,21 +1,21 @@
 import { Scheduler } from "../../../src/core/scheduler/scheduler.ts";
 import { openLimitChecker, START_MS } from "./ledger.ts";
 
-export const trafficClass = (name, terms = {}) => ({
+export const trafficClass = (name, settings = {}) => ({
   name,
   reservedSlots: 0,
   weight: 1,
   queueMax: 100,
   waitMsMax: 30_000,
   lends: true,
-  ...terms,
+  ...settings,
 });
 
 export const SENT = { wasSent: true, used: {}, brokeOff: false };
 
-/** The real scheduler and ledger, on a clock that the test holds. */
-export function openScheduler(terms = {}, { savedBreaker, random = () => 0 } = {}) {
-  const capacity = { rates: [], isAdaptive: false, refunds: true, classes: [], ...terms };
+/** The real scheduler and limit checker, on a clock that the test holds. */
+export function openScheduler(settings = {}, { savedBreaker, random = () => 0 } = {}) {
+  const capacity = { rates: [], isAdaptive: false, refunds: true, classes: [], ...settings };
   const durableLimits = openLimitChecker();
   const saved = [];
   const scheduler = new Scheduler(capacity, {
@@ -39,7 +39,7 @@ export function openScheduler(terms = {}, { savedBreaker, random = () => 0 } = {
     resize: (change) => scheduler.resize({ ...capacity, ...change }, durableLimits.nowMs),
 
     ask(fields = {}) {
-      const ask = {
+      const request = {
         tenant: "a",
         weight: 1,
         className: capacity.classes[0]?.name,
@@ -50,7 +50,7 @@ export function openScheduler(terms = {}, { savedBreaker, random = () => 0 } = {
         ...fields,
       };
       const call = {
-        ask,
+        request,
         verdicts: [],
         /** `waiting`, `granted` or the code that it was shed with. */
         get state() {
@@ -71,7 +71,7 @@ export function openScheduler(terms = {}, { savedBreaker, random = () => 0 } = {
           return call;
         },
       };
-      const ticket = scheduler.arrive(ask, durableLimits.nowMs, (verdict) => {
+      const ticket = scheduler.arrive(request, durableLimits.nowMs, (verdict) => {
         call.verdicts.push(verdict);
         if (verdict.kind !== "granted") return;
         rig.granted.push(call);
@@ -111,4 +111,4 @@ export function openScheduler(terms = {}, { savedBreaker, random = () => 0 } = {
 export const statesOf = (calls) => calls.map(({ state }) => state);
 
 export const countOf = (calls, field, value) =>
-  calls.filter(({ ask }) => ask[field] === value).length;
+  calls.filter(({ request }) => request[field] === value).length;

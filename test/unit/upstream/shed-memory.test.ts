@@ -10,12 +10,12 @@ const shed = (more) => ({
 });
 
 function remembering(refusal) {
-  const memory = new ShedCache();
-  memory.remember("llm/chat", refusal, 0);
-  return (nowMs, lane = "llm/chat") => memory.recall(lane, nowMs)?.retryAfterMs;
+  const cache = new ShedCache();
+  cache.remember("llm/chat", refusal, 0);
+  return (nowMs, queueKey = "llm/chat") => cache.recall(queueKey, nowMs)?.retryAfterMs;
 }
 
-test("a refusal is repeated for its lane with the wait that is left, but for one scout", () => {
+test("a refusal is repeated for its queue with the wait that is left, but for one scout", () => {
   const waitAt = remembering(shed());
   expect(waitAt(10, "llm/batch")).toBeUndefined();
   expect([10, 149, 150, 150, REPEAT_MS_MAX - 1, REPEAT_MS_MAX].map((ms) => waitAt(ms))).toEqual([
@@ -34,8 +34,8 @@ test("a refusal is not repeated past its wait, or if it concerned one request", 
 });
 
 test("a pause of one model is not repeated for another", () => {
-  const memory = new ShedCache();
-  memory.remember("llm/chat", shed({ model: "big" }), 0);
-  expect(memory.recall("llm/chat", 1, false, "small")).toBeUndefined();
-  expect(memory.recall("llm/chat", 1, false, "big")).toMatchObject({ retryAfterMs: 4999 });
+  const cache = new ShedCache();
+  cache.remember("llm/chat", shed({ model: "big" }), 0);
+  expect(cache.recall("llm/chat", 1, false, "small")).toBeUndefined();
+  expect(cache.recall("llm/chat", 1, false, "big")).toMatchObject({ retryAfterMs: 4999 });
 });

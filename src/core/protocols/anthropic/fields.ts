@@ -12,7 +12,7 @@ import {
   words,
   type Effect,
   type Media,
-  type Member,
+  type BodyMember,
   type RequestGrammar,
   type Rule,
 } from "../llm/grammar.ts";
@@ -21,9 +21,9 @@ import { catalogOf } from "../llm/paths.ts";
 const PROMPT = words("system messages tools output_format output_config chat_template_kwargs");
 
 /** The effect of `container`. A new container has no id yet, and a new thread no earlier message. */
-const container = ({ value }: Member): Effect =>
+const container = ({ value }: BodyMember): Effect =>
   isRecord(value) && !isSet(value.id) ? "price" : "state";
-const thread = ({ value }: Member): Effect =>
+const thread = ({ value }: BodyMember): Effect =>
   valueAt(value, "/type") === "create" || isSet(valueAt(value, "/previous_message_id"))
     ? "harmless"
     : "state";

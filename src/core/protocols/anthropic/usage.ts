@@ -1,10 +1,10 @@
 import { isRecord, valueAt, type JsonRecord } from "../../../lib/util/json.ts";
-import type { EventReading } from "../llm/inspector.ts";
-import type { UsageGrammar } from "../llm/tally.ts";
+import type { EventSummary } from "../llm/inspector.ts";
+import type { UsageGrammar } from "../llm/usage-tracker.ts";
 
 export const usage: UsageGrammar = { isCacheApart: true };
 
-export function readEvent(json: JsonRecord, type: unknown): EventReading {
+export function summarizeEvent(json: JsonRecord, type: unknown): EventSummary {
   switch (type) {
     case "content_block_start":
       return { beginsPart: true };

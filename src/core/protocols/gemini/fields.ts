@@ -5,7 +5,7 @@ import {
   words,
   type Effect,
   type Media,
-  type Member,
+  type BodyMember,
   type RequestGrammar,
   type Rule,
 } from "../llm/grammar.ts";
@@ -44,7 +44,7 @@ const FILES_API = /\/v\d\w*\/files\//;
  * The effect of `fileUri`. Google fetches a web address as anyone might, but may read its own with
  * the operator's rights.
  */
-function fileUri({ value }: Member): Effect {
+function fileUri({ value }: BodyMember): Effect {
   const uri = asName(value) ?? "";
   const host = WEB_HOST.exec(uri)?.[1];
   return host === undefined || GOOGLE_HOST.test(host) || FILES_API.test(uri) ? "state" : "price";

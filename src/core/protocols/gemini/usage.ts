@@ -1,10 +1,10 @@
 import { isRecord, valueAt, type JsonRecord } from "../../../lib/util/json.ts";
-import type { EventReading } from "../llm/inspector.ts";
-import type { UsageGrammar } from "../llm/tally.ts";
+import type { EventSummary } from "../llm/inspector.ts";
+import type { UsageGrammar } from "../llm/usage-tracker.ts";
 
 export const usage: UsageGrammar = { isCacheApart: false };
 
-export function readEvent(json: JsonRecord): EventReading {
+export function summarizeEvent(json: JsonRecord): EventSummary {
   const candidates = Array.isArray(json.candidates) ? json.candidates.filter(isRecord) : [];
   return {
     output: candidates.map(({ content }) => content),

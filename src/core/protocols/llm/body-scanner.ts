@@ -1,7 +1,7 @@
 import { Pieces, toBytes, toText } from "../../../lib/util/bytes.ts";
 import { parseJson, type JsonRecord } from "../../../lib/util/json.ts";
 import type { ObservedUsage } from "../../cost/observed-usage.ts";
-import { UsageTally, type UsageGrammar } from "./tally.ts";
+import { UsageTracker, type UsageGrammar } from "./usage-tracker.ts";
 import { LIST_ITEMS_MAX, REPORTS_SHAPE, type Shape } from "./usage-reports.ts";
 
 /** What is kept of one JSON value. That is room for about 800 of Anthropic's iterations. */
@@ -44,7 +44,7 @@ interface Capture {
  * skipped, so Gemini's list of responses, NDJSON and SSE can all be read.
  */
 export class BodyScanner {
-  readonly #metrics: UsageTally;
+  readonly #tracker: UsageTracker;
   readonly #levels: Level[] = [];
   /** How deep the scanner is inside a value that has no level. */
   #innerDepth = 0;
@@ -62,7 +62,7 @@ export class BodyScanner {
   #isListClosed = false;
 
   constructor(grammar: UsageGrammar) {
-    this.#metrics = new UsageTally(grammar);
+    this.#tracker = new UsageTracker(grammar);
   }
 
   push(chunk: Uint8Array): void {
@@ -85,14 +85,14 @@ export class BodyScanner {
   }
 
   evidence(): ObservedUsage {
-    const metrics = this.#metrics;
+    const tracker = this.#tracker;
     // The usage of an answer that broke off behind it still counts.
     this.#keepCapture();
     const open = this.#levels[0]?.kept;
-    if (open && !Array.isArray(open)) metrics.note(open);
+    if (open && !Array.isArray(open)) tracker.note(open);
     // A series that is no list has no end mark, and may open with zeros.
     const isSingle = this.#objects === 1 && !this.#isSeries;
-    return metrics.evidence(isSingle || this.#isListClosed || (!open && metrics.hasTokens));
+    return tracker.observed(isSingle || this.#isListClosed || (!open && tracker.hasTokens));
   }
 
   #readBetweenObjects(byte: number | undefined): void {
@@ -108,7 +108,7 @@ export class BodyScanner {
     this.#isInString = this.#isEscaped || byte !== QUOTE;
     this.#isEscaped = !this.#isEscaped && byte === BACKSLASH;
     if (!this.#isInString) return;
-    if (this.#isInOutput) this.#metrics.seeOutput(1 / OUTPUT_BYTES_PER_TOKEN);
+    if (this.#isInOutput) this.#tracker.seeOutput(1 / OUTPUT_BYTES_PER_TOKEN);
     else if (this.#lastString.length <= KEY_BYTES_MAX)
       this.#lastString += String.fromCharCode(byte);
   }
@@ -142,7 +142,7 @@ export class BodyScanner {
 
   #beginMember(key: string): void {
     this.#key = key;
-    if (OUTPUT_PART_KEYS.has(key)) this.#metrics.seeOutput(1);
+    if (OUTPUT_PART_KEYS.has(key)) this.#tracker.seeOutput(1);
     const [owner, shape] = this.#wanted();
     if (shape === true && owner && !Array.isArray(owner))
       this.#capture = { owner, key, pieces: new Pieces() };
@@ -170,7 +170,7 @@ export class BodyScanner {
     }
     this.#capture = undefined;
     const closed = this.#levels.pop()?.kept;
-    if (closed && this.#levels.length === 0 && !Array.isArray(closed)) this.#metrics.note(closed);
+    if (closed && this.#levels.length === 0 && !Array.isArray(closed)) this.#tracker.note(closed);
   }
 
   #collect(bytes: Uint8Array): void {

@@ -1,6 +1,6 @@
 import { asName, isRecord, valueAt, type JsonRecord } from "../../../lib/util/json.ts";
 import type { MemberPath } from "./caps.ts";
-import { each, isSet, words, type Effect, type Member, type Rule } from "./grammar.ts";
+import { each, isSet, words, type Effect, type BodyMember, type Rule } from "./grammar.ts";
 
 // What routers and self-hosted servers add to both OpenAI's API and Anthropic's.
 
@@ -20,7 +20,7 @@ const PLUGINS = new Map<unknown, Effect>([
 ]);
 
 /** The effect of OpenRouter's `plugins`. Those that are not listed choose models, or ask several. */
-function plugins({ value }: Member): Effect {
+function plugins({ value }: BodyMember): Effect {
   const effects = [value ?? []].flat().map((plugin) => PLUGINS.get(valueAt(plugin, "/id")));
   if (effects.includes(undefined)) return "unmetered";
   return effects.includes("price") ? "price" : "harmless";

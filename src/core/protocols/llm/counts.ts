@@ -89,7 +89,7 @@ const SPELLINGS = {
 
 type Name = keyof typeof SPELLINGS;
 /** A report's figures, under one name for each meaning. */
-export type Counts = Partial<Record<Name, number>>;
+export type TokenCounts = Partial<Record<Name, number>>;
 
 const NAMES = Object.keys(SPELLINGS) as Name[];
 const PATHS = NAMES.flatMap((name) =>
@@ -113,8 +113,8 @@ function toCount(figure: unknown): number | undefined {
 }
 
 /** Reads a report's figures. Of two spellings of a figure, the first that is not zero counts. */
-export function readCounts(usage: unknown, onBadFigure: () => void): Counts {
-  const counts: Counts = {};
+export function readCounts(usage: unknown, onBadFigure: () => void): TokenCounts {
+  const counts: TokenCounts = {};
   if (usage !== undefined && usage !== null && !isRecord(usage)) onBadFigure();
   if (!isRecord(usage)) return counts;
   for (const { name, keys } of PATHS) {
@@ -131,7 +131,7 @@ export function readCounts(usage: unknown, onBadFigure: () => void): Counts {
  * Combines two reports. A figure that is zero or absent in the later report keeps its earlier
  * value.
  */
-export function mergeCounts(earlier: Counts, later: Counts): Counts {
+export function mergeCounts(earlier: TokenCounts, later: TokenCounts): TokenCounts {
   const merged = { ...earlier };
   for (const name of NAMES) {
     const [before = 0, now] = [earlier[name], later[name]];
@@ -143,12 +143,12 @@ export function mergeCounts(earlier: Counts, later: Counts): Counts {
   return merged;
 }
 
-function creationOf(counts: Counts): number {
+function creationOf(counts: TokenCounts): number {
   const { cacheCreation, cacheCreationShort = 0, cacheCreationLong = 0 } = counts;
   return cacheCreation || cacheCreationShort + cacheCreationLong;
 }
 
-function cacheOf(counts: Counts): number {
+function cacheOf(counts: TokenCounts): number {
   return (counts.cacheRead ?? 0) + creationOf(counts);
 }
 
@@ -158,7 +158,7 @@ function sumKnown(...figures: (number | undefined)[]): number | undefined {
 }
 
 /** All of the input. Outside Anthropic's API, the figures must show whether they count the cache apart. */
-function wholeInput(counts: Counts, isCacheApart: boolean): number | undefined {
+function wholeInput(counts: TokenCounts, isCacheApart: boolean): number | undefined {
   const { prompt, input, cached, output = 0, total } = counts;
   const cache = cacheOf(counts);
   if (isCacheApart && input !== undefined && input + cache > 0) return input + cache;
@@ -173,7 +173,7 @@ function wholeInput(counts: Counts, isCacheApart: boolean): number | undefined {
  * Sorts counts into the kinds that are priced. A total stands in for a missing input, and otherwise
  * shows reasoning that `output` leaves out.
  */
-export function toTokens(counts: Counts, isCacheApart: boolean): Partial<Tokens> {
+export function toTokens(counts: TokenCounts, isCacheApart: boolean): Partial<Tokens> {
   const { total, reasoning = 0, citations } = counts;
   const stated = sumKnown(counts.output, counts.thoughts);
   const input =

@@ -5,12 +5,12 @@ import { STREAM_FAILURES, streamFailureStatus } from "../../streams/failure.ts";
 import { formatEvent, jsonErrorBody, type ErrorFormat, type Protocol } from "../protocol.ts";
 import { BodyScanner } from "./body-scanner.ts";
 import type { RequestGrammar } from "./grammar.ts";
-import { createInspector, type AnswerGrammar } from "./inspector.ts";
+import { AnswerInspector, type AnswerGrammar } from "./inspector.ts";
 import { replaceQuotaHeaders, type QuotaFields } from "./quota-headers.ts";
 import { isObjectBody, readModelRequest, type LlmEndpoint } from "./request.ts";
 
 /** A refusal or a stream's failure, to be put in a provider's shape. */
-export interface Trouble {
+export interface ErrorDetails {
   readonly status: number;
   readonly code: string;
   readonly message: string;
@@ -26,11 +26,11 @@ export interface Dialect extends AnswerGrammar {
    */
   endpointOf(path: string, head: Head, body?: JsonRecord): LlmEndpoint | undefined;
   readonly request: RequestGrammar;
-  errorBody(trouble: Trouble): JsonRecord;
+  errorBody(error: ErrorDetails): JsonRecord;
   /** The name that the provider's SDK wants on an error event. */
   readonly errorEvent?: string;
   /** The end of a failed SSE stream, where one event that holds `body` is not enough. */
-  streamError?(body: JsonRecord, trouble: Trouble): string;
+  streamError?(body: JsonRecord, error: ErrorDetails): string;
   readonly requestIdHeader?: string;
   readonly quotaFields?: QuotaFields;
 }
@@ -46,33 +46,22 @@ function createErrorFormat(dialect: Dialect): ErrorFormat {
   return {
     refusal(refusal, requestId) {
       const { status, code, message } = refusal;
-      const body = dialect.errorBody({
-        status,
-        code,
-        message,
-        requestId,
-        fields: refusal.fields(requestId),
-      });
-      const headers = dialect.requestIdHeader
-        ? { [dialect.requestIdHeader]: requestId }
-        : undefined;
+      const fields = refusal.fields(requestId);
+      const body = dialect.errorBody({ status, code, message, requestId, fields });
+      const { requestIdHeader } = dialect;
+      const headers = requestIdHeader ? { [requestIdHeader]: requestId } : undefined;
       return { ...jsonErrorBody(body), headers };
     },
     streamError({ failure: code, format, requestId }) {
       const fields = { code, request_id: requestId };
-      const trouble = {
-        status: streamFailureStatus(code),
-        code,
-        message: STREAM_FAILURES[code],
-        requestId,
-        fields,
-      };
-      const body = dialect.errorBody(trouble);
-      const own = format === "sse" ? dialect.streamError?.(body, trouble) : undefined;
+      const status = streamFailureStatus(code);
+      const error = { status, code, message: STREAM_FAILURES[code], requestId, fields };
+      const body = dialect.errorBody(error);
+      const own = format === "sse" ? dialect.streamError?.(body, error) : undefined;
       return own ?? formatEvent(format, body, dialect.errorEvent);
     },
-    adjustHeaders: (headers, readings, nowMs) =>
-      replaceQuotaHeaders(headers, readings, dialect.quotaFields, nowMs),
+    adjustHeaders: (headers, statuses, nowMs) =>
+      replaceQuotaHeaders(headers, statuses, dialect.quotaFields, nowMs),
   };
 }
 
@@ -98,7 +87,7 @@ export function llmProtocol(dialect: Dialect): Protocol {
       const request = readModelRequest(body, path, endpoint, dialect.request);
       return request instanceof Refusal ? request : { ...request, errorFormat };
     },
-    createInspector: (_, { hidesUsage = false }) => createInspector(dialect, hidesUsage),
+    createInspector: (_, { hidesUsage = false }) => new AnswerInspector(dialect, hidesUsage),
     createBodyScanner: () => new BodyScanner(dialect.usage),
   };
 }

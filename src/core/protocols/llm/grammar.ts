@@ -8,14 +8,14 @@ import type { Description, Finding, FindingKind } from "../protocol.ts";
 export type Effect = FindingKind | "harmless" | "freeForm";
 
 /** A value in a request, and where it lies. */
-export interface Member {
+export interface BodyMember {
   readonly value: unknown;
   readonly parent: JsonRecord;
   /** The name of the member that holds `parent`, alone or in a list. */
   readonly within: string;
 }
 
-export type Rule = Effect | ((member: Member) => Effect);
+export type Rule = Effect | ((member: BodyMember) => Effect);
 
 export type Media = "image" | "audio" | "file";
 
@@ -48,9 +48,9 @@ export function words(text: string): string[] {
   return text.trim().split(/\s+/);
 }
 
-/** Gives each of the names, which are separated by white space, the same rule. */
-export function each<Same extends Rule>(rule: Same, names: string): [string, Same][] {
-  return words(names).map((name) => [name, rule]);
+/** Gives each of the names, which are separated by white space, the same value. */
+export function each<const Value>(value: Value, names: string): [string, Value][] {
+  return words(names).map((name) => [name, value]);
 }
 
 export function nameIn(grammar: RequestGrammar, key: string): string {
@@ -61,7 +61,7 @@ export function mediaOfType(mimeType: string): Media {
   return mimeType.startsWith("image/") ? "image" : mimeType.startsWith("audio/") ? "audio" : "file";
 }
 
-export function effectOf(rule: Rule | undefined, member: Member): Effect | undefined {
+export function effectOf(rule: Rule | undefined, member: BodyMember): Effect | undefined {
   return typeof rule === "function" ? rule(member) : rule;
 }
 
@@ -78,6 +78,6 @@ const STORED_ADDRESS =
   /^\s*(?:(?!data:|https?:)[a-z][a-z\d+.-]{0,31}:|https?:\/\/generativelanguage\.)/i;
 
 /** The effect of a member that holds an attachment's data or its address. */
-export function dataOrAddress({ value }: Member): Effect {
+export function dataOrAddress({ value }: BodyMember): Effect {
   return typeof value === "string" && STORED_ADDRESS.test(value) ? "state" : "harmless";
 }

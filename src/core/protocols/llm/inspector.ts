@@ -7,11 +7,11 @@ import { LOSSLESS } from "../../streams/rules.ts";
 import { CHOICES_MAX } from "./caps.ts";
 import { estimateTokens } from "./estimate.ts";
 import { redactErrorEvent } from "./provider-error.ts";
-import { UsageTally, type UsageGrammar } from "./tally.ts";
+import { UsageTracker, type UsageGrammar } from "./usage-tracker.ts";
 import { ENVELOPES, slotOf } from "./usage-reports.ts";
 
 /** What one event of a stream says, apart from its usage. */
-export interface EventReading {
+export interface EventSummary {
   /** The part that holds newly generated text. */
   readonly output?: unknown;
   /** Whether the event opens a part of the answer. */
@@ -33,7 +33,7 @@ export interface EventReading {
 export interface AnswerGrammar {
   readonly usage: UsageGrammar;
   /** Sums up one event. `type` is the JSON's own, or else the event's name. */
-  readEvent(json: JsonRecord, type: unknown): EventReading;
+  summarizeEvent(json: JsonRecord, type: unknown): EventSummary;
 }
 
 const NOT_OUTPUT = new Set(["role", "type", "id", "data", "signature", "thoughtSignature"]);
@@ -74,10 +74,10 @@ function unwrap(json: JsonRecord): JsonRecord {
 }
 
 /** Follows an LLM's stream for its usage and its end. */
-class AnswerInspector implements Inspector {
+export class AnswerInspector implements Inspector {
   readonly #grammar: AnswerGrammar;
   readonly #hidesUsage: boolean;
-  readonly #metrics: UsageTally;
+  readonly #tracker: UsageTracker;
   readonly #finished = new Map<number, boolean>();
   #isDone = false;
   #hasEnded = false;
@@ -86,15 +86,15 @@ class AnswerInspector implements Inspector {
   constructor(grammar: AnswerGrammar, hidesUsage: boolean) {
     this.#grammar = grammar;
     this.#hidesUsage = hidesUsage;
-    this.#metrics = new UsageTally(grammar.usage);
+    this.#tracker = new UsageTracker(grammar.usage);
   }
 
   inspect(event: StreamEvent): ReturnType<Inspector["inspect"]> {
     const values = valuesOf(event);
     this.#isDone ||= values.includes(DONE);
-    this.#metrics.hasError ||= event.name === "error";
-    const readings = values.filter(isRecord).map((json) => this.#read(json, event.name));
-    const isUsageOnly = values.length === 1 && readings[0]?.isUsageOnly === true;
+    this.#tracker.hasError ||= event.name === "error";
+    const summaries = values.filter(isRecord).map((json) => this.#read(json, event.name));
+    const isUsageOnly = values.length === 1 && summaries[0]?.isUsageOnly === true;
     if (this.#hidesUsage && isUsageOnly) return { kind: "hidden" };
     // Google sends an error in the middle of a stream as bare JSON.
     const isBare = event.data === undefined;
@@ -116,34 +116,30 @@ class AnswerInspector implements Inspector {
   }
 
   findings(): Findings {
-    return { evidence: this.#metrics.evidence(this.#isComplete) };
+    return { evidence: this.#tracker.observed(this.#isComplete) };
   }
 
   get #isComplete(): boolean {
-    if (this.#isDone || this.#hasEnded || this.#endsOnUsage || this.#metrics.hasError) return true;
+    if (this.#isDone || this.#hasEnded || this.#endsOnUsage || this.#tracker.hasError) return true;
     return this.#finished.size > 0 && [...this.#finished.values()].every(Boolean);
   }
 
-  #read(json: JsonRecord, name: string | undefined): EventReading {
-    const metrics = this.#metrics;
-    const reading = this.#grammar.readEvent(unwrap(json), json.type ?? name);
-    const outputTokens = countOutput(reading.output);
-    metrics.seeOutput(outputTokens);
-    metrics.note(json);
-    metrics.hasBegun ||= reading.beginsPart === true;
-    metrics.hasError ||= reading.isError === true;
-    for (const { index, isFinished } of reading.choices?.slice(0, CHOICES_MAX) ?? []) {
+  #read(json: JsonRecord, name: string | undefined): EventSummary {
+    const tracker = this.#tracker;
+    const summary = this.#grammar.summarizeEvent(unwrap(json), json.type ?? name);
+    const outputTokens = countOutput(summary.output);
+    tracker.seeOutput(outputTokens);
+    tracker.note(json);
+    tracker.hasBegun ||= summary.beginsPart === true;
+    tracker.hasError ||= summary.isError === true;
+    for (const { index, isFinished } of summary.choices?.slice(0, CHOICES_MAX) ?? []) {
       const slot = slotOf(index);
       this.#finished.set(slot, isFinished || this.#finished.get(slot) === true);
     }
-    this.#hasEnded ||= reading.isLast === true;
+    this.#hasEnded ||= summary.isLast === true;
     // Some servers open with such an event too.
-    if (reading.isUsageOnly) this.#endsOnUsage = metrics.hasTokens || this.#finished.size > 0;
+    if (summary.isUsageOnly) this.#endsOnUsage = tracker.hasTokens || this.#finished.size > 0;
     else if (outputTokens > 0) this.#endsOnUsage = false;
-    return reading;
+    return summary;
   }
-}
-
-export function createInspector(grammar: AnswerGrammar, hidesUsage: boolean): Inspector {
-  return new AnswerInspector(grammar, hidesUsage);
 }

@@ -49,15 +49,12 @@ const TEXT_MEMBERS = new Set(["", "error", "message", "detail"]);
 const CODE = /^[\w@./-]{1,100}$/;
 
 /** What the policy sends an upstream that a tenant must not learn, the longest first. */
-export function secretsOf({
-  headers,
-  origin,
-  basePath,
-}: {
+export function secretsOf(upstream: {
   headers: readonly (readonly [string, string])[];
   origin: string | undefined;
   basePath: string;
 }): string[] {
+  const { headers, origin, basePath } = upstream;
   const values = headers
     .filter(([name]) => !isKnownRequestHeader(name.toLowerCase()))
     .map(([, value]) => value.replace(/^(?:bearer|basic)\s+/i, ""));

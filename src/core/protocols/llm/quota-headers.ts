@@ -8,14 +8,14 @@ export const PROVIDER_QUOTA =
   /^(?:x-ratelimit-|anthropic-ratelimit-|anthropic-priority-|ratelimit(?:$|-))/;
 
 export type QuotaFields = (
-  reading: LimitStatus,
+  status: LimitStatus,
   nowMs: number,
 ) => Record<string, string | undefined>;
 
 /** Replaces the provider's quota headers with the tenant's tightest request and token limits. */
 export function replaceQuotaHeaders(
   headers: Headers,
-  readings: readonly LimitStatus[],
+  statuses: readonly LimitStatus[],
   fieldsOf: QuotaFields | undefined,
   nowMs: number,
 ): void {
@@ -23,8 +23,8 @@ export function replaceQuotaHeaders(
   for (const name of providers) headers.delete(name);
 
   for (const meter of ["requests", "tokens"]) {
-    const [tightest] = readings
-      .filter((reading) => reading.meter === meter && !reading.shadow)
+    const [tightest] = statuses
+      .filter((status) => status.meter === meter && !status.shadow)
       .toSorted((a, b) => a.remaining - b.remaining);
     for (const [name, value] of Object.entries((tightest && fieldsOf?.(tightest, nowMs)) ?? {})) {
       if (value !== undefined) headers.set(name, value);

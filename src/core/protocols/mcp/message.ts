@@ -1,7 +1,7 @@
 import { memberText } from "../../../lib/http/json-edit.ts";
 import { refuseMiscasedKey } from "../../../lib/http/miscased.ts";
 import { Refusal } from "../../../lib/http/refusal.ts";
-import { fromBase64, toBytes, toText } from "../../../lib/util/bytes.ts";
+import { detach, fromBase64, toText } from "../../../lib/util/bytes.ts";
 import { isRecord, type JsonRecord } from "../../../lib/util/json.ts";
 import type { Call } from "../../limits/descriptor.ts";
 
@@ -56,7 +56,7 @@ export function readRequest(json: unknown, text: string): RpcRequest | undefined
   if (typeof json.id === "number" && idText.length > ID_CHARS_MAX) return undefined;
   const method = typeof json.method === "string" ? json.method : undefined;
   // A copy, as a slice would keep the whole body alive.
-  return { method, id: json.id, idText: toText(toBytes(idText)) };
+  return { method, id: json.id, idText: detach(idText) };
 }
 
 /** Reads one JSON-RPC message. `request` is what `readRequest` made of the same message. */
@@ -130,7 +130,7 @@ export function checkMessage({ method, name }: Message, headers: Headers): Refus
  * Whether a message is a response or a cancellation. Shedding one would leave the server working,
  * or waiting, for nothing.
  */
-export function isEssential({ json, method }: Message): boolean {
+export function isEssentialMessage({ json, method }: Message): boolean {
   const { jsonrpc, id } = json;
   if (jsonrpc !== "2.0") return false;
   if (method === undefined) return isId(id) || ((id ?? null) === null && "error" in json);

@@ -12,7 +12,7 @@ import {
   words,
   type Effect,
   type Media,
-  type Member,
+  type BodyMember,
   type RequestGrammar,
   type Rule,
 } from "../llm/grammar.ts";
@@ -23,7 +23,7 @@ const PROMPT = words(`messages input instructions prompt suffix tools functions 
   prediction documents chat_template chat_template_kwargs previous_input_messages`);
 
 /** The effect of an object whose `id` stands for a stored prompt, voice or recording. */
-const storedIfId = ({ value }: Member): Effect =>
+const storedIfId = ({ value }: BodyMember): Effect =>
   isSet(valueAt(value, "/id")) ? "state" : "harmless";
 
 const fields = new Map<string, Rule>([
@@ -79,7 +79,7 @@ const fields = new Map<string, Rule>([
  * The effect of a nested `model`. Moderation is free, and an image tool's model is found with the
  * tool.
  */
-function model({ value, parent, within }: Member): Effect {
+function model({ value, parent, within }: BodyMember): Effect {
   const isModeration = within === "moderation" && asName(value)?.includes("moderation");
   return isModeration || isImageTool(parent, within) ? "harmless" : "model";
 }
@@ -89,15 +89,9 @@ function isImageTool(part: JsonRecord, within: string): boolean {
 }
 
 const MEDIA = new Map<unknown, Media>([
-  ...words("image_url input_image computer_screenshot image_generation_call image_embeds").map(
-    (type): [string, Media] => [type, "image"],
-  ),
-  ["input_audio", "audio"],
-  ["audio_url", "audio"],
-  ...words("file input_file document_url video_url input_video").map((type): [string, Media] => [
-    type,
-    "file",
-  ]),
+  ...each("image", "image_url input_image computer_screenshot image_generation_call image_embeds"),
+  ...each("audio", "input_audio audio_url"),
+  ...each("file", "file input_file document_url video_url input_video"),
 ]);
 
 const members = new Map<string, Rule>([

@@ -1,13 +1,13 @@
 import { isRecord, type JsonRecord } from "../../../lib/util/json.ts";
-import type { EventReading } from "../llm/inspector.ts";
-import type { UsageGrammar } from "../llm/tally.ts";
+import type { EventSummary } from "../llm/inspector.ts";
+import type { UsageGrammar } from "../llm/usage-tracker.ts";
 
 export const usage: UsageGrammar = { isCacheApart: false };
 
 const LAST_EVENTS = new Set(["response.completed", "response.incomplete", "response.done"]);
 const ERROR_EVENTS = new Set(["response.failed", "error"]);
 
-function readResponseEvent(json: JsonRecord, type: string): EventReading {
+function summarizeResponseEvent(json: JsonRecord, type: string): EventSummary {
   return {
     output: type.endsWith(".delta") ? json.delta : undefined,
     beginsPart: type.startsWith("response.output_item."),
@@ -20,10 +20,10 @@ function readResponseEvent(json: JsonRecord, type: string): EventReading {
  * Sums up one event. A server that cannot stream sends its whole answer, with `output` or a
  * choice's `message`.
  */
-export function readEvent(json: JsonRecord, type: unknown): EventReading {
+export function summarizeEvent(json: JsonRecord, type: unknown): EventSummary {
   if (Array.isArray(json.output)) return { output: json.output, isLast: true };
   if (!Array.isArray(json.choices) && typeof type === "string" && type !== "message")
-    return readResponseEvent(json, type);
+    return summarizeResponseEvent(json, type);
   const choices = Array.isArray(json.choices) ? json.choices.filter(isRecord) : [];
   return {
     output: choices.map(({ delta, text, message }) => delta ?? text ?? message),

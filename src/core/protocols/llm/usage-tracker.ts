@@ -1,7 +1,7 @@
 import type { JsonRecord } from "../../../lib/util/json.ts";
 import { totalTokens, type Tokens } from "../../cost/money.ts";
 import type { ObservedUsage } from "../../cost/observed-usage.ts";
-import { mergeCounts, readCounts, toTokens, type Counts } from "./counts.ts";
+import { mergeCounts, readCounts, toTokens, type TokenCounts } from "./counts.ts";
 import { findReports } from "./usage-reports.ts";
 
 /** How one provider's figures are to be taken. */
@@ -36,15 +36,15 @@ function fillIn(usage: Usage, other: Usage): Usage {
 }
 
 /** Follows the usage of one response, through its body or through each of its events. */
-export class UsageTally {
+export class UsageTracker {
   /** Whether the provider has said that the call failed. */
   hasError = false;
   /** Whether the provider has begun a part of the answer, though none of it may show. */
   hasBegun = false;
   readonly #grammar: UsageGrammar;
-  #answer: Counts = {};
-  #metrics: Counts = {};
-  readonly #choices = new Map<number, Counts>();
+  #answer: TokenCounts = {};
+  #metrics: TokenCounts = {};
+  readonly #choices = new Map<number, TokenCounts>();
   #extras = NO_TOKENS;
   #usage: Usage | undefined;
   #hadBadFigure = false;
@@ -67,13 +67,13 @@ export class UsageTally {
     const { answer, choices, metrics, extras, hasError } = findReports(json);
     this.hasError ||= hasError;
     let hasFigures = false;
-    const merge = (earlier: Counts, report: unknown): Counts => {
+    const merge = (earlier: TokenCounts, report: unknown): TokenCounts => {
       const counts = readCounts(report, () => (this.#hadBadFigure = true));
       hasFigures ||= Object.keys(counts).length > 0;
       return mergeCounts(earlier, counts);
     };
-    this.#answer = answer.reduce<Counts>(merge, this.#answer);
-    this.#metrics = metrics.reduce<Counts>(merge, this.#metrics);
+    this.#answer = answer.reduce<TokenCounts>(merge, this.#answer);
+    this.#metrics = metrics.reduce<TokenCounts>(merge, this.#metrics);
     for (const [slot, report] of choices)
       this.#choices.set(slot, merge(this.#choices.get(slot) ?? {}, report));
     if (hasFigures) this.#review();
@@ -89,7 +89,7 @@ export class UsageTally {
   }
 
   /** The usage so far. `isComplete` says that the provider has nothing more to send. */
-  evidence(isComplete: boolean): ObservedUsage {
+  observed(isComplete: boolean): ObservedUsage {
     const seen = this.#seenTokens;
     const output = this.#usage?.output ?? 0;
     const usage =
@@ -106,7 +106,7 @@ export class UsageTally {
     };
   }
 
-  #toTokens(counts: Counts): Usage {
+  #toTokens(counts: TokenCounts): Usage {
     return toTokens(counts, this.#grammar.isCacheApart);
   }
 
