@@ -51,7 +51,7 @@ describe("a request is described with an object without a text", () => {
 
   test("as a tool's name, which is refused", () => {
     const json = '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":?}}';
-    expect(describeBody("mcp", "/", json).issue.status).toBe(400);
+    expect(describeBody("mcp", "/", json).fault.status).toBe(400);
   });
 
   test.each([

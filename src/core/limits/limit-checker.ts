@@ -70,13 +70,8 @@ export class LimitChecker {
     for (const { limit, stored } of claims) stored.counterAt(limit.rate, nowMs);
     const [longest, ...others] = violationsOf([...waitsMs].filter(([limit]) => !limit.shadow));
     if (longest) {
-      const statuses = this.#statuses(claims, counts, nowMs);
-      return {
-        kind: "refused",
-        readings: statuses,
-        violations: [longest, ...others],
-        ...overflowOf(claims),
-      };
+      const readings = this.#statuses(claims, counts, nowMs);
+      return { kind: "refused", readings, violations: [longest, ...others], ...overflowOf(claims) };
     }
 
     // A shadow limit is not charged for what it would refuse, so it stands where it would if enforced.
