@@ -83,7 +83,7 @@ function admit(
   return 1;
 }
 
-/** Each tenant is in the policy's table, and has a ledger of its own. */
+/** Each tenant is in the policy's table, and has a limit checker of its own. */
 export function decideForTenants(count: number): Step {
   const tenants = names("tenant", count).map((name) => ({
     name,

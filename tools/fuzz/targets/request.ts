@@ -124,14 +124,13 @@ function checkGeneration(
   assert.ok(Number.isSafeInteger(choices) && choices >= 1, `There are ${choices} choices.`);
   assert.ok(!Number.isNaN(thinkingTokens), "The thinking budget is not a number.");
 
+  // The gateway names a cap only where the caller's is higher.
+  const lowered = (outputCap ?? Infinity) > LOWERED_CAP ? LOWERED_CAP : undefined;
   const rewritten = readJson(
-    Buffer.from(generation.rewrite(text, { model: "other", outputCap: LOWERED_CAP }).body ?? text),
+    Buffer.from(generation.rewrite(text, { model: "other", outputCap: lowered }).body ?? text),
   );
   assert.equal(rewritten?.hasDuplicateKey, false);
-  assert.ok(
-    capOf(rewritten.value) === Math.min(outputCap ?? Infinity, LOWERED_CAP),
-    "The cap was not lowered.",
-  );
+  assert.ok(capOf(rewritten.value) === (lowered ?? outputCap), "The cap was not lowered.");
   if (generation.hidesUsage)
     assert.equal(memberAt(rewritten.value, "stream_options", "include_usage"), true);
   if (protocol === "gemini") return;
