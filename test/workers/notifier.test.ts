@@ -30,7 +30,11 @@ beforeEach(() => {
     posts.push({ url, ...init, id: init.headers["webhook-id"], afterMs: Date.now() - START_MS });
     return replies.shift()?.(init) ?? new Response(null, { status: 204 });
   });
-  vi.spyOn(console, "log").mockImplementation((line) => lines.push(JSON.parse(line)));
+  vi.spyOn(console, "log").mockImplementation((line) => {
+    // A request of an earlier file, which shares the isolate, may still log its line.
+    const fields = JSON.parse(line);
+    if (fields.event !== "request") lines.push(fields);
+  });
 });
 afterEach(() => {
   vi.useRealTimers();
