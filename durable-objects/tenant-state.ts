@@ -1,11 +1,11 @@
 import { AuditLog, CREATE_AUDIT } from "../src/state/storage/audit-log.ts";
+import { CREATE_COUNTERS } from "../src/state/storage/counter-table.ts";
 import { CREATE_KEYS, KeyTable } from "../src/state/tenant/key-table.ts";
 import { OpenStreams } from "../src/state/tenant/open-streams.ts";
 import { CREATE_SETTINGS, SettingsStore } from "../src/state/tenant/settings-store.ts";
 import type { TenantStores } from "../src/state/tenant/stores.ts";
 import { CREATE_USAGE, UsageHistory } from "../src/state/usage/history.ts";
 import type { UsageBatch } from "../src/state/usage/rpc.ts";
-import { CREATE_COUNTERS } from "../src/state/storage/counter-table.ts";
 import { DurableLimits } from "./durable-limits.ts";
 import { Schema } from "./schema.ts";
 

@@ -8,10 +8,10 @@ import { Upstream } from "../durable-objects/upstream.ts";
 import { acquire, type Permit } from "./gateway/acquire.ts";
 import type { Decision } from "./gateway/admission/decision.ts";
 import type { ConsolePage } from "./gateway/api/endpoint.ts";
-import { createGate } from "./gateway/gate.ts";
+import { createGate, createGatewayLoader } from "./gateway/gate.ts";
 import type { Named } from "./gateway/host.ts";
 import type { Work } from "./gateway/routing/work.ts";
-import { createPolicyLoader, policyOf } from "./policy/load.ts";
+import { createPolicyLoader, policyError } from "./policy/load.ts";
 import type { PolicyInput } from "./policy/schema.ts";
 import { withObjectsChecked, type Env } from "./runtime/env.ts";
 
@@ -81,10 +81,13 @@ export function createSluicegate<AppEnv extends HonoEnv = HonoEnv>(
 ): Sluicegate {
   const host = frontDoor ? undefined : { identifies: identify !== undefined };
   const loadPolicy = withObjectsChecked(createPolicyLoader(policy, host));
+  const loadGateway = createGatewayLoader(loadPolicy);
   return {
-    gate: Object.assign(createGate(loadPolicy, { identify, consolePage }), {
+    gate: Object.assign(createGate(loadGateway, { identify, consolePage }), {
       async acquire(env: object, work: Work): Promise<Permit> {
-        return acquire(policyOf(loadPolicy(env as Env)), env as Env, { waitUntil }, work);
+        const gateway = loadGateway(env as Env);
+        if ("errors" in gateway) throw policyError(gateway.errors);
+        return acquire(gateway, { waitUntil }, work);
       },
     }),
     TenantObject: class TenantObject extends Tenant {

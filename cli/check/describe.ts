@@ -79,7 +79,7 @@ function describeFallback({ upstream, model, outputTokensMax }: Target): string 
 
 function describeRoute(checked: Checked, route: Route, index: number): string[] {
   const { path = "/*", when } = checked.written.routes?.[index] ?? {};
-  const [, ...fallbacks] = route.choices;
+  const [, ...fallbacks] = route.targets;
   const { jobs, refusal, cors } = route;
   return section(`Route ${route.name}: ${[path, ...describeWhen(when)].join(", ")}`, [
     `It goes to upstream ${route.upstream.name}, as ${PROTOCOLS[route.protocol]}.`,

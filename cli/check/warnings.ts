@@ -90,7 +90,7 @@ function* checkBudgets(checked: Checked, route: Route, index: number): Generator
   }
 
   const limitsSpend = plans.flatMap(budgetsOf).some(({ meter }) => meter === "spend");
-  for (const { name, capacity } of new Set(route.choices.map(({ upstream }) => upstream))) {
+  for (const { name, capacity } of new Set(route.targets.map(({ upstream }) => upstream))) {
     const isPriced = Object.keys(checked.written.upstreams?.[name]?.prices ?? {}).length > 0;
     if (isPriced || !(limitsSpend || capacity?.rates.some(({ meter }) => meter === "spend")))
       continue;
@@ -169,7 +169,7 @@ function* checkPlans(checked: Checked): Generator<Issue> {
 }
 
 function* checkUpstreams({ written, policy }: Checked): Generator<Issue> {
-  const used = policy.routes.flatMap(({ choices }) => choices.map(({ upstream }) => upstream.name));
+  const used = policy.routes.flatMap(({ targets }) => targets.map(({ upstream }) => upstream.name));
   for (const name of Object.keys(written.upstreams ?? {})) {
     if (used.includes(name)) continue;
     const message = "is unused, as no route or fallback names it; add a route, or remove it";

@@ -1,113 +1,109 @@
+import type { Outcome } from "../core/scheduler/types.ts";
 import { Refusal, RefusalError } from "../lib/http/refusal.ts";
-import type { Policy } from "../policy/policy.ts";
-import type { Env } from "../runtime/env.ts";
-import { confirmPlan, underRightPlan, withAssignedPlan } from "../runtime/tenant-cache.ts";
+import type { Admission } from "./admission/admission.ts";
+import { admit } from "./admission/admit.ts";
+import type { Attempt } from "./admission/attempt.ts";
 import { decisionOf, type Decision } from "./admission/decision.ts";
-import type { Send } from "./proxy/outbound.ts";
-import { planLeg } from "./proxy/passage.ts";
-import { RequestBody } from "./request/body.ts";
-import { Exchange, type Background } from "./request/exchange.ts";
+import type { Gateway } from "./admission/gateway.ts";
+import { withCurrentPlan } from "./admission/limiter.ts";
 import { pseudonymize } from "./request/pseudonyms.ts";
-import { routeWork, type RoutedWork, type Work } from "./routing/work.ts";
-import { recordRequest } from "./telemetry/request.ts";
+import { finishRefused } from "./request/reply.ts";
+import type { Background, Scope } from "./request/scope.ts";
+import { operationOf, type Work } from "./routing/work.ts";
+import { countDecision, openScope } from "./telemetry/request.ts";
 
-/** Leave to do a piece of work. Disposing of it frees its slots and settles its usage. */
+/**
+ * Leave to do a piece of work. Disposing of it frees its slots and settles its usage.
+ *
+ * @example
+ * await using permit = await gate.acquire(env, { tenant: "acme", reserve: { tokens: 2000 } });
+ * const { tokens } = await summarize(text, { signal: permit.signal });
+ * permit.reportUsage({ tokens });
+ */
 export interface Permit extends Decision, AsyncDisposable {
   /** Aborts when the slots are taken back, at the route's `max_duration` or the upstream's `timeout`. */
   readonly signal: AbortSignal;
-  /** Counts towards the upstream's breaker, and refunds the tokens and spend that were not reported. */
+  /** Counts the work towards the upstream's breaker, and refunds the tokens and spend that were not reported. */
   readonly fail: () => void;
 }
 
-/** The work stands in for the upstream: the call to it is the grant, and its answer the disposal. */
-function sendAsPermit(
-  exchange: Exchange,
-  grant: (permit: Permit) => void,
-  ended: () => Promise<void>,
-): Send {
-  return ({ signal }, costMeter) =>
-    new Promise((answer, reject) => {
-      let status = 204;
-      signal.throwIfAborted();
-      signal.addEventListener("abort", reject, { once: true });
-      grant({
-        ...decisionOf(exchange, costMeter),
-        signal,
-        fail: () => void (status = 500),
-        [Symbol.asyncDispose]() {
-          answer(new Response(null, { status, headers: { "x-should-retry": "false" } }));
-          return ended();
-        },
-      });
-    });
-}
+/** How a piece of work ended. The log and the metrics show work as they show requests, by a status. */
+type Ending = Attempt<{ status: number }>;
 
-function finish(exchange: Exchange, answer: Response | Refusal): void {
-  exchange.status = answer.status;
-  if (answer instanceof Refusal) exchange.finishRefused(answer);
-  else exchange.finish("ok");
-}
-
-/** Takes the work the way of a request, and resolves when the objects know of its end. */
-async function pass(
-  exchange: Exchange,
-  policy: Policy,
-  work: RoutedWork,
-  send: Send,
+/** Logs the work, settles it, and resolves when the objects know. */
+async function end(
+  { answer, outcome }: Ending,
+  scope: Scope,
+  admission?: Admission,
 ): Promise<void> {
-  const { route, described, queueOptions } = work;
-  const { user, session, calls } = described;
-  const { env } = exchange;
-  Object.assign(exchange, { route, tenant: work.caller.tenant, user, session, call: calls[0] });
-  // As for a request, a session may be a credential.
-  if (session !== undefined) exchange.pseudonyms = await pseudonymize([session]);
-  const common = {
-    exchange,
-    policy,
-    env,
-    route,
-    described,
-    send,
-    request: { path: "", method: "" },
-  };
-  return underRightPlan(async () => {
-    const caller = (exchange.caller = withAssignedPlan(work.caller));
-    const body = new RequestBody(exchange, 0);
-    const leg = planLeg({ ...common, caller, body }, queueOptions, route.choices[0], []);
-    if (leg instanceof Refusal)
-      return confirmPlan(env, policy, caller).then(() => finish(exchange, leg));
-    leg.isAwaited = true;
-    const { answer } = await leg.run();
-    exchange.note({ upstream: route.upstream.name, attempts: leg.attempts });
-    finish(exchange, answer);
-    await leg.end();
+  if (outcome) await admission?.report(outcome);
+  scope.note({ status: answer.status });
+  scope.addToLog({ attempts: admission?.attempts ?? 0 });
+  if (answer instanceof Refusal) finishRefused(scope, answer);
+  else scope.finish("ok");
+  await admission?.finish();
+}
+
+/** Makes the work itself the admission's one attempt, which lasts until the permit is disposed of. */
+function permitOf(admission: Admission): Permit {
+  const done = Promise.withResolvers<Ending>();
+  const controller = new AbortController();
+  const startedAtMs = Date.now();
+  let hasFailed = false;
+  const attempt = admission.attempt((signal) => {
+    signal.addEventListener("abort", () => controller.abort(), { once: true });
+    signal.addEventListener("abort", done.reject, { once: true });
+    return done.promise;
   });
+  const ended = attempt.then((ending) => end(ending, admission.scope, admission));
+  return {
+    ...decisionOf(admission),
+    signal: controller.signal,
+    fail: () => void (hasFailed = true),
+    [Symbol.asyncDispose]() {
+      const firstByteMs = Date.now() - startedAtMs;
+      const outcome: Outcome = hasFailed ? { kind: "failed" } : { kind: "served", firstByteMs };
+      if (hasFailed && !controller.signal.aborted) admission.costMeter.stage = "failed";
+      done.resolve({ answer: { status: hasFailed ? 500 : 204 }, outcome });
+      return ended;
+    },
+  };
 }
 
 /** Admits work that is no HTTP request, under the same limits. Rejects with a `RefusalError`. */
-export function acquire(
-  policy: Policy,
-  env: Env,
+export async function acquire(
+  gateway: Gateway,
   background: Background,
   work: Work,
 ): Promise<Permit> {
-  return new Promise((grant, reject) => {
-    const routed = routeWork(policy, work);
-    const request = new Request("https://work.invalid/", { method: "POST" });
-    const exchange = new Exchange(request, env, background);
-    exchange.note({ method: undefined });
-    const countDecision = recordRequest(exchange, false);
-    const admit = (permit: Permit): void => {
-      countDecision();
-      grant(permit);
-    };
-    const send = sendAsPermit(exchange, admit, () => ended);
-    // Once the permit is granted, nobody hears of a rejection.
-    const ended: Promise<void> = pass(exchange, policy, routed, send)
-      .then(
-        () => exchange.refusal && reject(new RefusalError(exchange.refusal, exchange.id)),
-        reject,
-      )
-      .finally(() => exchange.finish("internal_error"));
+  const { policy, identifier, tenants, telemetry } = gateway;
+  const operation = operationOf(work, policy, identifier);
+  const {
+    route,
+    description: { user, session, calls },
+  } = operation;
+  const scope = openScope(telemetry, background);
+  // As for a request, a session may be a credential.
+  const pseudonyms = session === undefined ? undefined : await pseudonymize([session]);
+  scope.note({ route, tenant: operation.caller.tenant, user, session, pseudonyms, call: calls[0] });
+  scope.addToLog({ upstream: route.upstream.name });
+
+  const admission = await withCurrentPlan(() => {
+    const caller = tenants.withAssignedPlan(operation.caller);
+    scope.note({ caller });
+    return admit(gateway, { ...operation, caller }, route.targets[0], scope);
+  }).catch((error: unknown) => {
+    scope.finish("internal_error");
+    throw error;
   });
+  const refuse = async (refusal: Refusal, admitted?: Admission): Promise<never> => {
+    await end({ answer: refusal, outcome: undefined }, scope, admitted);
+    throw new RefusalError(refusal, scope.id);
+  };
+  if (admission.kind !== "admitted") return refuse(admission.refusal);
+  const refused = await admission.slot();
+  if (refused) return refuse(refused.refusal, admission);
+  const permit = permitOf(admission);
+  countDecision(telemetry, scope);
+  return permit;
 }

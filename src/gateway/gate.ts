@@ -1,13 +1,10 @@
 import type { MiddlewareHandler } from "hono";
 import { cloneRawRequest } from "hono/request";
-import type { Caller } from "../auth/caller.ts";
-import type { Access } from "../auth/identify.ts";
-import { describeError, Refusal } from "../lib/http/refusal.ts";
-import { canonicalPath } from "../lib/util/pattern.ts";
+import { Refusal } from "../lib/http/refusal.ts";
 import type { PolicyLoader } from "../policy/load.ts";
-import { confirmPlan, underRightPlan, withAssignedPlan } from "../runtime/tenant-cache.ts";
-import { isApiPath, type ApiRequest, type ConsolePage } from "./api/endpoint.ts";
-import { serveApi } from "./api/router.ts";
+import type { Env } from "../runtime/env.ts";
+import { createGateway, type Gateway } from "./admission/gateway.ts";
+import type { ConsolePage } from "./api/endpoint.ts";
 import {
   askOnce,
   jobOf,
@@ -17,106 +14,92 @@ import {
   type Identify,
 } from "./host.ts";
 import { runJob } from "./jobs/run.ts";
-import { isJob, submitJob } from "./jobs/submit.ts";
 import type { Send } from "./proxy/outbound.ts";
-import { pass } from "./proxy/passage.ts";
-import { answerOwn, answerRefusal } from "./request/answer.ts";
-import { answerPreflight, preflightMethod } from "./request/cors.ts";
 import { withBodyDrained } from "./request/drain.ts";
-import { Exchange } from "./request/exchange.ts";
-import { serveResourceMetadata, withChallenge } from "./routing/discovery.ts";
-import { identifierFor } from "./routing/identifier.ts";
-import { candidatesFor, chooseRoute, NO_ROUTE, refuseDotSegments } from "./routing/routing.ts";
-import { recordRequest } from "./telemetry/request.ts";
+import { inboundOf } from "./request/inbound.ts";
+import { internalError, refuse, replyTo } from "./request/reply.ts";
+import { proxyRequest, serve } from "./serve.ts";
+import { countDecision, openScope } from "./telemetry/request.ts";
+import { Telemetry } from "./telemetry/telemetry.ts";
 
 export interface GateOptions {
   readonly identify?: Identify;
   readonly consolePage?: ConsolePage;
 }
 
+/** Gives the gateway for a Worker's bindings, or the errors of its policy. */
+export type GatewayLoader = (env: Env) => Gateway | { errors: string[]; telemetry: Telemetry };
+
 const BAD_POLICY = new Refusal(
   "bad_policy",
   "The gateway's policy has errors, which its log lists.",
 );
 
-function internalError(error: unknown): Refusal {
-  return new Refusal("internal_error", "The gateway failed.", { cause: describeError(error) });
-}
-
-async function handle(arrival: ApiRequest, send: Send): Promise<Response> {
-  const { exchange, policy, env, askHost } = arrival;
-  const answer = (result: Response | Refusal): Response =>
-    result instanceof Refusal
-      ? answerRefusal(exchange, withChallenge(result, exchange, policy, exchange.route))
-      : answerOwn(exchange, result);
-
-  const path = canonicalPath(exchange.url.pathname);
-  if (isApiPath(path)) return answer(await serveApi(arrival));
-  const disguised = refuseDotSegments(path);
-  if (disguised) return answer(disguised);
-
-  const askedMethod = preflightMethod(exchange);
-  if (askedMethod !== undefined) {
-    const asked = { path, method: askedMethod };
-    const cors = policy
-      .routesNear(path)
-      .find((route) => route.cors && route.matchesHead(asked))?.cors;
-    if (cors) return answer(answerPreflight(cors, exchange, askedMethod));
-  }
-
-  const request = { path, method: exchange.method };
-  const { candidates, body } = candidatesFor(exchange, policy, request);
-  if (candidates.length === 0) return answer(serveResourceMetadata(exchange, policy) ?? NO_ROUTE);
-
-  const identify = async (access: Access): Promise<Caller | Refusal | undefined> => {
-    const identity = await identifierFor(policy).identify(exchange, access, Date.now(), askHost);
-    return identity instanceof Refusal ? identity : identity && withAssignedPlan(identity);
+export function createGatewayLoader(loadPolicy: PolicyLoader): GatewayLoader {
+  const loaded = new WeakMap<Env, ReturnType<GatewayLoader>>();
+  return (env) => {
+    let gateway = loaded.get(env);
+    if (gateway) return gateway;
+    const parsed = loadPolicy(env);
+    const telemetry = new Telemetry(env);
+    gateway =
+      "errors" in parsed ? { ...parsed, telemetry } : createGateway(parsed.policy, telemetry);
+    loaded.set(env, gateway);
+    return gateway;
   };
-  return underRightPlan(async () => {
-    const routed = await chooseRoute(exchange, request, candidates, identify, body);
-    if (routed instanceof Refusal) {
-      // Under another plan, another route might have taken it.
-      if (candidates.some(({ isByPlan }) => isByPlan))
-        await confirmPlan(env, policy, exchange.caller);
-      return answer(routed);
-    }
-    const passage = { ...routed, exchange, request, body, policy, env, send };
-    return isJob(passage) ? submitJob(passage) : pass(passage);
-  });
 }
 
-/** The whole gateway as one middleware: identify, describe, admit, `next()`, deliver. */
+/** Makes the gateway a Hono middleware, whose `next()` is the call to the upstream. */
 export function createGate(
-  loadPolicy: PolicyLoader,
+  loadGateway: GatewayLoader,
   { identify, consolePage }: GateOptions,
 ): MiddlewareHandler<GateEnv> {
   return async (c, next) => {
     // Two mounts may both fit a path, and the request pays once.
     if (c.get("sluice")) return next();
-    const { env } = c;
     const job = jobOf(c);
     const answer = keepingHeaders(c);
-    // Middleware in front of the gate has read it.
+    // Middleware in front of the gate has read the body.
     if (c.req.raw.bodyUsed)
       c.req.raw = new Request(await cloneRawRequest(c.req), { cf: c.req.raw.cf });
+    const request = c.req.raw;
+    const gateway = loadGateway(c.env);
     // One id joins a job's submission and all of its attempts.
-    const exchange = new Exchange(c.req.raw, env, c.executionCtx, job?.id);
-    const countAnswer = recordRequest(exchange, job !== undefined);
-    const parsed = loadPolicy(env);
+    const scope = openScope(gateway.telemetry, c.executionCtx, {
+      id: job?.id,
+      signal: request.signal,
+    });
+    const inbound = inboundOf(request, scope);
+    const traceparent = inbound.headers.get("traceparent");
+    scope.note({ method: inbound.method, traceparent, isJobRun: job !== undefined });
+
+    let isSent = false;
     let response: Response;
-    if ("errors" in parsed) {
-      exchange.note({ errors: parsed.errors });
-      response = answerRefusal(exchange, BAD_POLICY);
+    if ("errors" in gateway) {
+      scope.addToLog({ errors: gateway.errors });
+      response = refuse(replyTo(inbound, scope), BAD_POLICY);
     } else {
-      const { policy } = parsed;
-      const send = sendThrough(c, next, exchange, job !== undefined);
+      const sendOn = sendThrough(c, next, inbound);
+      const send: Send = (outbound, admission) => {
+        isSent = true;
+        return sendOn(outbound, admission);
+      };
       const askHost = identify && askOnce(c, identify);
-      const handling = job
-        ? runJob({ exchange, job, policy, env, send })
-        : handle({ exchange, policy, env, consolePage, askHost }, send);
-      response = await handling.catch((error) => answerRefusal(exchange, internalError(error)));
+      const serving = job
+        ? runJob({
+            gateway,
+            inbound,
+            scope,
+            job,
+            proxy: (it) => proxyRequest(gateway, it, inbound, send, scope),
+          })
+        : serve({ gateway, inbound, scope, consolePage, askHost }, send);
+      response = await serving.catch((error) =>
+        refuse(replyTo(inbound, scope), internalError(error)),
+      );
     }
-    countAnswer();
-    answer(exchange.attempts === 0 ? await withBodyDrained(exchange, response) : response);
+    // A stream that lasts an hour was admitted now.
+    countDecision(gateway.telemetry, scope);
+    answer(isSent ? response : await withBodyDrained(request, response, scope));
   };
 }

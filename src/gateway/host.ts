@@ -7,9 +7,9 @@ import { describeError, Refusal } from "../lib/http/refusal.ts";
 import type { Env } from "../runtime/env.ts";
 import type { JobProps } from "../state/jobs/rpc.ts";
 import { decisionOf, type Decision } from "./admission/decision.ts";
-import type { Outbound, Send } from "./proxy/outbound.ts";
+import { Withheld, type Outbound, type Send } from "./proxy/outbound.ts";
 import { forward, type ProxyEnv } from "./proxy/proxy.ts";
-import type { Exchange } from "./request/exchange.ts";
+import type { Inbound } from "./request/inbound.ts";
 import { knownLength } from "./request/upload.ts";
 
 export interface GateEnv {
@@ -56,13 +56,13 @@ export function askOnce(c: Context, identify: Identify): AskHost {
   return () => (answer ??= ask(c, identify));
 }
 
-function requestOf(outbound: Outbound, exchange: Exchange): Request {
+function requestOf(outbound: Outbound, inbound: Inbound): Request {
   const { origin, path, search, method, headers, body, signal } = outbound;
-  headers.set("host", exchange.url.host);
+  headers.set("host", inbound.url.host);
   const length =
-    knownLength(body) ?? (exchange.request.bodyUsed ? undefined : declaredLength(exchange.headers));
+    knownLength(body) ?? (inbound.request.bodyUsed ? undefined : declaredLength(inbound.headers));
   if (length !== undefined) headers.set("content-length", String(length));
-  const { cf } = exchange.request;
+  const { cf } = inbound.request;
   return new Request(origin + path + search, { method, headers, body, signal, cf });
 }
 
@@ -85,20 +85,15 @@ async function runHandlers(c: Context, next: Next, request: Request): Promise<Re
   return answerOf(c);
 }
 
-async function runProxy(
-  c: Context<GateEnv>,
-  next: Next,
-  outbound: Outbound,
-  exchange: Exchange,
-): Promise<Response> {
+async function runProxy(c: Context<GateEnv>, next: Next, outbound: Outbound): ReturnType<Send> {
   let failure: Error | undefined;
-  exchange.isWithheld = true;
+  let isForwarded = false;
   c.set("sluiceForward", async () => {
-    exchange.isWithheld = false;
+    isForwarded = true;
     try {
       return await forward(outbound, c.env);
     } catch (error) {
-      // The gate words and logs it. Thrown, it would reach the app's error handler, and be printed with its address.
+      // The gate reports and logs it. Thrown, it would reach the app's error handler, and be printed with its address.
       failure = new Error(describeError(error));
       return new Response(null, { status: 502 });
     }
@@ -107,25 +102,20 @@ async function runProxy(
   // The context lives as long as the response, and the body need not.
   c.set("sluiceForward", undefined);
   if (failure) throw failure;
-  return answerOf(c);
+  return isForwarded ? answerOf(c) : new Withheld(answerOf(c));
 }
 
 /** Hono runs the handlers behind the gate once, so retries and fallbacks go straight to their address. */
-export function sendThrough(
-  c: Context<GateEnv>,
-  next: Next,
-  exchange: Exchange,
-  isJob: boolean,
-): Send {
+export function sendThrough(c: Context<GateEnv>, next: Next, inbound: Inbound): Send {
   let hasRun = false;
-  return (outbound, costMeter) => {
+  return (outbound, admission) => {
     const { isHost } = outbound.upstream;
-    if (!isHost && (hasRun || exchange.route?.upstream.isHost)) return forward(outbound, c.env);
+    if (!isHost && (hasRun || outbound.route.upstream.isHost)) return forward(outbound, c.env);
     hasRun = true;
-    c.set("sluice", decisionOf(exchange, costMeter, isJob));
+    c.set("sluice", decisionOf(admission));
     return isHost
-      ? runHandlers(c, next, requestOf(outbound, exchange))
-      : runProxy(c, next, outbound, exchange);
+      ? runHandlers(c, next, requestOf(outbound, inbound))
+      : runProxy(c, next, outbound);
   };
 }
 

@@ -62,9 +62,14 @@ function parseVariable(variable: unknown, env: Bindings, host?: Host): Parsed {
   }
 }
 
-/** The parsed policy, or an exception, for where there is no request to answer with `bad_policy`. */
+/** What is thrown where there is no request to answer with `bad_policy`. */
+export function policyError(errors: readonly string[]): Error {
+  return new Error(`The policy has errors: ${errors.join(" | ")}`);
+}
+
+/** The parsed policy, or an exception for its errors. */
 export function policyOf(parsed: Parsed): Policy {
-  if ("errors" in parsed) throw new Error(`The policy has errors: ${parsed.errors.join(" | ")}`);
+  if ("errors" in parsed) throw policyError(parsed.errors);
   return parsed.policy;
 }
 

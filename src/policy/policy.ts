@@ -11,8 +11,8 @@ import { fixedSegments, indexRoutes } from "./route-index.ts";
 import type { PolicyConfig, RouteConfig, StreamConfig } from "./schema.ts";
 import { route as routeSchema } from "./schema/routes.ts";
 import { upstream as upstreamSchema } from "./schema/upstreams.ts";
-import { compileUpstream, type Upstream } from "./upstreams.ts";
 import type { Bindings } from "./secrets.ts";
+import { compileUpstream, type Upstream } from "./upstreams.ts";
 import { readWebhookKeys, splitSecrets } from "./webhook-secret.ts";
 
 /** Where a route sends a request: its own upstream, or one of its fallbacks. */
@@ -36,7 +36,7 @@ type AsWritten = "name" | "protocol" | "auth" | "facts" | "cost" | "refusal" | "
 export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
   readonly upstream: Upstream;
   /** The route's targets: its own upstream first, and then the fallbacks. */
-  readonly choices: readonly [Target, ...Target[]];
+  readonly targets: readonly [Target, ...Target[]];
   readonly className: string | undefined;
   /** The three stages of matching, from what is known first to what costs most to learn. */
   readonly matchesHead: (request: RequestMatch) => boolean;
@@ -152,7 +152,7 @@ function compileRoute(config: RouteConfig, upstreams: ReadonlyMap<string, Upstre
     refusal,
     cors,
     upstream,
-    choices: [{ upstream }, ...fallbacks],
+    targets: [{ upstream }, ...fallbacks],
     className: config.class,
     matchesHead: (request) => matchesPath(request.path) && matchesMethod(request, {}),
     matchesPlan: compileCondition({ plan }),

@@ -1,16 +1,10 @@
 import { describeError } from "../lib/http/refusal.ts";
 import { log } from "../lib/util/log.ts";
 import type { Snapshot } from "../state/monitor/report.ts";
-import {
-  MONITOR_NAME,
-  type ListedTenant,
-  type MonitorStub,
-  type TenantNote,
-  type TenantQuery,
-} from "../state/monitor/rpc.ts";
+import type { ListedTenant, MonitorStub, TenantNote, TenantQuery } from "../state/monitor/rpc.ts";
 import { GRACE_MS, sleep, type InBackground } from "./batcher.ts";
 import type { Env } from "./env.ts";
-import { inTime, onceMore } from "./objects.ts";
+import { inTime, monitorObject, onceMore } from "./objects.ts";
 import { reporter } from "./reporter.ts";
 
 /** With a stream's renewal every 10 s, the Monitor is never 15 s behind. */
@@ -21,15 +15,10 @@ export const OBJECT_DELAY_MS = 1000;
 /** When somebody has undertaken to send the next report. */
 let promisedForMs = -Infinity;
 
-function monitorOf({ MONITOR }: Partial<Env>): MonitorStub {
-  if (!MONITOR) throw new Error("MONITOR is not bound; bind MonitorObject in wrangler.toml");
-  return MONITOR.getByName(MONITOR_NAME);
-}
-
 /** The Monitor only watches, so its failure is logged and fails nothing. */
 async function tell(env: Env, call: (monitor: MonitorStub) => Promise<void>): Promise<boolean> {
   try {
-    await inTime(onceMore(() => call(monitorOf(env))));
+    await inTime(onceMore(() => call(monitorObject(env))));
     return true;
   } catch (error) {
     log("monitor_unreachable", { cause: describeError(error) });
@@ -74,11 +63,11 @@ export async function removeTenant(env: Env, tenant: string): Promise<void> {
 /** Includes all that this isolate has seen. Other isolates' last seconds are still to come. */
 export async function listTenants(env: Env, query: TenantQuery): Promise<ListedTenant[]> {
   await flush(env);
-  return inTime(monitorOf(env).listTenants(query));
+  return inTime(monitorObject(env).listTenants(query));
 }
 
-/** Likewise. */
+/** Includes all that this isolate has counted. */
 export async function readMetrics(env: Env): Promise<Snapshot> {
   await flush(env);
-  return inTime(monitorOf(env).readMetrics());
+  return inTime(monitorObject(env).readMetrics());
 }

@@ -1,14 +1,14 @@
 import { setBounded } from "../lib/util/bounded-map.ts";
 import type { PlanCatalog } from "../policy/plan-catalog.ts";
-import type { MonitorStub } from "../state/monitor/rpc.ts";
-import type { UpstreamStub } from "../state/upstream/rpc.ts";
 import type { JobsStub, RunId, RunnerStub } from "../state/jobs/rpc.ts";
+import type { MonitorStub } from "../state/monitor/rpc.ts";
 import {
   PLANS_UNKNOWN,
   type ByPlans,
   type PlansRef,
   type TenantStub,
 } from "../state/tenant/rpc.ts";
+import type { UpstreamStub } from "../state/upstream/rpc.ts";
 import type { Env, ObjectId } from "./env.ts";
 
 export function isOverloaded(error: unknown): boolean {

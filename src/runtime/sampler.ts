@@ -1,8 +1,10 @@
-import { log } from "../lib/util/log.ts";
+import { log, type LogEvent } from "../lib/util/log.ts";
 import { sleep } from "./batcher.ts";
 
 const WINDOW_MS = 1000;
 const COUNTED_TENANTS_MAX = 100;
+
+type SkippedEvent = Extract<LogEvent, `${string}_skipped`>;
 
 /** Lines a second, in one isolate. */
 export interface Allowance {
@@ -16,7 +18,7 @@ export const PLAIN_LINES: Allowance = { perTenant: 50, inAll: 200 };
 
 /** Picks the lines of one kind to log, and counts the others, so that a flood cannot become a flood of logs. */
 export class Sampler {
-  readonly #skippedEvent: string;
+  readonly #skippedEvent: SkippedEvent;
   readonly #allowance: Allowance;
   #windowStartMs = -Infinity;
   #lines = 0;
@@ -25,7 +27,7 @@ export class Sampler {
   readonly #skipped = new Map<string | undefined, number>();
   #flushRequestedAtMs = -Infinity;
 
-  constructor(skippedEvent: string, allowance: Allowance) {
+  constructor(skippedEvent: SkippedEvent, allowance: Allowance) {
     this.#skippedEvent = skippedEvent;
     this.#allowance = allowance;
   }

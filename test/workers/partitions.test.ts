@@ -2,12 +2,12 @@ import { runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
 import { env, exports } from "cloudflare:workers";
 import { SignJWT } from "jose";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { SWEPT_ROWS_MAX } from "../../src/state/storage/counter-table.ts";
-import { COUNTED_ROWS_MAX } from "../../src/state/storage/partition-counts.ts";
 import { PARTITIONS_PER_LIMIT_MAX } from "../../src/core/limits/counter-cache.ts";
 import { VISITOR_BYTES_MAX } from "../../src/core/limits/room.ts";
 import { ADMISSION } from "../../src/core/metrics/catalog.ts";
 import { metrics } from "../../src/runtime/reporter.ts";
+import { SWEPT_ROWS_MAX } from "../../src/state/storage/counter-table.ts";
+import { COUNTED_ROWS_MAX } from "../../src/state/storage/partition-counts.ts";
 import { SECRET } from "./worker.ts";
 
 const MINUTE_MS = 60_000;

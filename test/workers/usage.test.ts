@@ -1,12 +1,7 @@
 import { createExecutionContext, runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import {
-  flushUsage,
-  forgetUsage,
-  meterUsage,
-  USAGE_LINES_PER_TENANT_MAX,
-} from "../../src/runtime/usage-meter.ts";
+import { flushUsage, forgetUsage, meterUsage, USAGE_LINES_PER_TENANT_MAX } from "../../src/runtime/usage-meter.ts";
 import { countsOf } from "../../src/state/usage/counts.ts";
 import { INTERVAL_NAMES, INTERVALS } from "../../src/state/usage/intervals.ts";
 import app from "./worker.ts";

@@ -1,9 +1,9 @@
 import { setBounded } from "../../lib/util/bounded-map.ts";
 import {
   Circuit,
+  type CallStage,
   type CircuitChange,
   type CircuitPhase,
-  type CallStage,
   type Pass,
 } from "./circuit.ts";
 import { HELD_TENANTS_MAX, QUORUM } from "./quorum.ts";

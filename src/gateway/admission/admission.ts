@@ -1,209 +1,261 @@
-import type { Descriptor } from "../../core/limits/descriptor.ts";
-import type { Refused } from "../../core/limits/limit-checker.ts";
+import type { AttemptRecord, UsageRecord } from "../../core/cost/usage-record.ts";
+import { SLOWDOWN_MS } from "../../core/limits/limit-checker.ts";
 import type { CountMeter } from "../../core/limits/limit.ts";
-import type { Amounts } from "../../core/limits/settlement.ts";
-import type { Shed } from "../../core/scheduler/types.ts";
+import type { Closing, Outcome, RefillSignal, Shed } from "../../core/scheduler/types.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
-import type { PlanCatalog } from "../../policy/plan-catalog.ts";
-import type { Plan } from "../../policy/plans.ts";
-import { askTenant } from "../../runtime/objects.ts";
-import { noteDebug, notePlan, PlanChanged } from "../../runtime/tenant-cache.ts";
-import type { JobCount } from "../../state/jobs/job.ts";
-import type {
-  ByPlans,
-  Denied,
-  Granted,
-  PermitStub,
-  PlansRef,
-  TenantStub,
-  UpstreamFeedback,
-} from "../../state/tenant/rpc.ts";
-import type { Exchange } from "../request/exchange.ts";
-import { recordBudgets, recordOverflowed, recordShadowed } from "../telemetry/request.ts";
-import { deniedRefusal, limiterUnavailable, refusalOf, withoutLimiter } from "./limit-refusal.ts";
-import { recallRefusal, rememberRefusal } from "./refusal-memory.ts";
+import type { Scope } from "../request/scope.ts";
+import { AttemptMetrics } from "./attempt-metrics.ts";
+import { callWithinTimeout, interrupted, type Attempt, type UpstreamCall } from "./attempt.ts";
+import { CostMeter, UNMETERED } from "./cost-meter.ts";
+import type { Gateway } from "./gateway.ts";
+import { declined, notAdmitted, type NotAdmitted } from "./limit-refusal.ts";
+import { FREE_GRANT, type Grant, type LimitRequest } from "./limiter.ts";
+import { maxWaitMsOf, slotRequestOf, type Priced } from "./priced.ts";
+import { FREE_TICKET, UNSENT } from "./upstream-gate.ts";
 
-/** An admission that is older than this is confirmed before its request is sent. */
+/** A grant that is older than this is checked again before its request is sent. */
 const FRESH_MS = 1000;
 
-/** One request's dealings with its tenant's object. */
+const TOO_LATE: Shed = {
+  kind: "shed",
+  code: "queue_timeout",
+  reason: "Sluice-Deadline passed before the request could start.",
+  retryAfterMs: 1000,
+  isRepeatable: false,
+};
+
+interface Admitted {
+  readonly gateway: Gateway;
+  readonly priced: Priced;
+  readonly request: LimitRequest;
+  readonly grant: Grant;
+  readonly earlier: readonly AttemptRecord[];
+  readonly scope: Scope;
+}
+
+interface Settlement {
+  readonly record: UsageRecord;
+  /** Resolves when the tenant's object knows. */
+  readonly told: Promise<void> | undefined;
+}
+
+/**
+ * An operation that its tenant's limits have admitted at one target. Each attempt is `slot`,
+ * `attempt` and `report`. It is settled once, by `finish` or else when its scope ends.
+ */
 export class Admission {
-  delayMs = 0;
-  isExempt = false;
-  jobCounts: readonly JobCount[] = [];
-  /** Gives the permit up before the request ends. */
-  dispose: () => void = () => {};
-  readonly #exchange: Exchange;
-  readonly #plans: PlanCatalog;
-  readonly #plan: Plan;
-  readonly #descriptor: Descriptor;
-  readonly #upstream: string;
-  #permit: PermitStub | undefined;
-  #violations: Refused["violations"] | [] = [];
-  #isBypassed = false;
-  #isStreaming = false;
-  #admittedAtMs = 0;
+  readonly kind = "admitted";
+  readonly gateway: Gateway;
+  readonly priced: Priced;
+  readonly grant: Grant;
+  readonly scope: Scope;
+  readonly #request: LimitRequest;
+  readonly #metrics: AttemptMetrics;
+  readonly #admittedAtMs = Date.now();
+  /** The attempts that have ended, those at earlier targets first. */
+  readonly #ended: AttemptRecord[];
+  #ownAttempts = 0;
+  #isAttempting = false;
+  #isStream = false;
+  #isRelayed = false;
+  #costMeter: CostMeter;
+  #ticket = FREE_TICKET;
+  #shed: Shed | undefined;
+  #refill = { refillFactor: 1, untilMs: 0 };
+  #settlement: Settlement | undefined;
+  #ticketClosed: Promise<void> | undefined;
 
-  constructor(exchange: Exchange, plans: PlanCatalog, descriptor: Descriptor, upstream: string) {
-    this.#upstream = upstream;
-    this.#exchange = exchange;
-    this.#plans = plans;
-    this.#plan = plans.plan(descriptor.plan);
-    this.#descriptor = descriptor;
+  constructor({ gateway, priced, request, grant, earlier, scope }: Admitted) {
+    const { mode } = priced.operation;
+    this.gateway = gateway;
+    this.priced = priced;
+    this.grant = grant;
+    this.scope = scope;
+    this.#request = request;
+    this.#ended = [...earlier];
+    this.#metrics = new AttemptMetrics(gateway.telemetry, priced, scope);
+    this.#costMeter = new CostMeter(mode === "job-submit" ? UNMETERED : priced.quote);
+    // A submission keeps its charge, as its job may have been stored. Work is awaited by its permit.
+    scope.defer(() => this.#settle(mode === "work", mode === "job-submit"));
+    if (mode === "request" || mode === "work") scope.keepRenewing(() => this.#endIfDenied());
   }
 
-  /** The one object call of an ordinary request, or none if a flood is being refused. */
-  async acquire(): Promise<Refusal | Shed | undefined> {
-    const descriptor = this.#descriptor;
-    const sentAtMs = Date.now();
-    const cached = recallRefusal(this.#plan, descriptor, sentAtMs);
-    this.#exchange.isKeyConfirmed ||= cached !== undefined;
-    if (cached) return this.#refuse(cached);
+  /** The meter of the latest attempt, which is the one that the tenant pays for. */
+  get costMeter(): CostMeter {
+    return this.#costMeter;
+  }
 
-    const answer = await this.#call((stub, plans) => stub.acquire(descriptor, plans));
-    if (answer === undefined || answer instanceof Refusal) return answer;
-    noteDebug(descriptor.tenant, answer.debugForMs, Date.now());
-    recordBudgets(this.#exchange, descriptor.tenant, answer.budgets);
-    recordOverflowed(this.#exchange, this.#plan, answer.overflowed);
-    this.#exchange.isKeyConfirmed = answer.kind !== "denied" || answer.code === "suspended";
-    switch (answer.kind) {
-      case "admitted":
-        this.dispose = this.#hold(answer);
-        this.#permit = answer.permit;
-        this.#admittedAtMs = Date.now();
-        this.isExempt = answer.isExempt ?? false;
-        this.delayMs = answer.delayMs;
-        this.jobCounts = answer.jobCounts ?? [];
-        return undefined;
-      case "refused":
-        rememberRefusal(this.#plan, descriptor, answer, { sentAtMs, arrivedAtMs: Date.now() });
-        return this.#refuse(answer);
-      case "shed":
-        return answer;
-      case "denied":
-        return deniedRefusal(answer);
-      case "reassigned":
-        notePlan(descriptor.tenant, answer.assignedPlan);
-        if (this.#exchange.attempts === 0) throw new PlanChanged();
-        return limiterUnavailable("The tenant's plan changed during the request");
+  /** How many attempts the request has begun, at this target and at earlier ones. */
+  get attempts(): number {
+    return this.#ended.length + Number(this.#isAttempting);
+  }
+
+  /** How many of those were at this target. */
+  get ownAttempts(): number {
+    return this.#ownAttempts;
+  }
+
+  /** Waits for a place at the upstream. Returns why the next attempt cannot be made, if so. */
+  async slot(): Promise<NotAdmitted | undefined> {
+    const { scope, priced } = this;
+    const isRetry = this.#ownAttempts > 0;
+    const refused = scope.interruption ? undefined : await this.#takeTicket(isRetry);
+    if (refused && !scope.interruption) {
+      this.#metrics.shed(refused.code);
+      if (refused instanceof Refusal) return { ...declined(refused), kind: "shed" };
+      if (!isRetry) this.#shed = refused;
+      return notAdmitted(refused, this.#request.descriptor, priced.target.upstream.name);
     }
+    const denial = scope.interruption
+      ? undefined
+      : await this.recheck(isRetry || this.#ticket.hasQueued);
+    const refusal = scope.interruption ? interrupted(scope.interruption, priced) : denial;
+    if (!refusal) return undefined;
+    this.endAttempt();
+    return { ...declined(refusal), kind: "final" };
   }
 
-  /** Asks again whether the caller is welcome, as its key may have been revoked while the request waited. */
-  async confirm(hasWaited: boolean): Promise<Refusal | undefined> {
-    const isFresh = !hasWaited && Date.now() - this.#admittedAtMs < FRESH_MS;
-    if (isFresh || this.#isBypassed) return undefined;
-    const answer = await this.#call((stub, plans) => this.#askIfDenied(stub, plans));
-    return answer instanceof Refusal ? answer : answer && deniedRefusal(answer);
+  /** Checks that the caller is still welcome, as its key may have been revoked while the request waited. */
+  async recheck(hasWaited = false): Promise<Refusal | undefined> {
+    const { delayMs, isUnlimited } = this.grant;
+    const isFresh = !hasWaited && delayMs === 0 && Date.now() - this.#admittedAtMs < FRESH_MS;
+    if (isFresh || isUnlimited) return undefined;
+    const answer = await this.#acquire("recheck");
+    return answer.kind === "granted" ? undefined : answer.refusal;
   }
 
-  /** Ends a long request once its caller is no longer welcome. The object ends a stream by itself. */
-  watchForDenial(): void {
-    const exchange = this.#exchange;
-    const check = async (): Promise<void> => {
-      const denial = await askTenant(
-        exchange.env,
-        this.#plans,
-        this.#descriptor.tenant,
-        (stub, plans) => this.#askIfDenied(stub, plans),
-      );
-      if (denial) exchange.interrupt(denial.code === "suspended" ? "suspended" : "revoked");
-    };
-    exchange.keepRenewing(() => {
-      if (!this.#isStreaming) exchange.inBackground(check());
-    });
+  /** Calls the upstream once, on the place that `slot` took. */
+  async attempt<Answer extends { status: number }>(
+    call: UpstreamCall<Answer>,
+  ): Promise<Attempt<Answer>> {
+    const costMeter = (this.#costMeter = new CostMeter(this.priced.quote));
+    this.#metrics.send(costMeter, this.#ticket.waitedMs, this.attempts, this.#ownAttempts++ > 0);
+    this.#isAttempting = true;
+    this.#isStream = false;
+    this.scope.note({ attempts: this.attempts });
+    const attempt = await callWithinTimeout(call, this.priced, costMeter, this.scope);
+    if (attempt.outcome) this.#metrics.answer(attempt.answer);
+    return attempt;
   }
 
-  /** A permit that holds the stream's slots, or nothing if the object is being done without. */
-  async streamPermit(): Promise<PermitStub | Refusal | undefined> {
-    this.#isStreaming = true;
-    if (this.#isBypassed || (this.#permit && this.#descriptor.isStream)) return this.#permit;
-    const answer = await this.#call((stub, plans) => stub.acquireStream(this.#descriptor, plans));
-    if (answer === undefined || answer instanceof Refusal) return answer;
-    if (answer.kind === "refused") return this.#refuse(answer);
-    if (answer.kind === "denied") return deniedRefusal(answer);
-    this.#hold(answer);
-    return answer.permit;
+  /** Tells the upstream's gate how the attempt was met. */
+  async report(outcome: Outcome, isStream = false): Promise<void> {
+    this.#isStream = isStream;
+    this.#slowDown(await this.#ticket.report(outcome));
+    // A stream settles too late for the slowdown to matter then.
+    const { relay } = this.grant;
+    if (isStream && relay && this.#feedback.refillFactor < 1)
+      this.scope.waitUntil(relay.renew(this.#feedback));
   }
 
+  /** Gives the upstream's place up, at what the attempt on it has cost. */
+  endAttempt(): void {
+    const ticket = this.#ticket;
+    this.#ticket = FREE_TICKET;
+    this.#ticketClosed =
+      ticket.close(this.#isAttempting ? this.#recordAttempt() : UNSENT) ?? this.#ticketClosed;
+  }
+
+  /** Gives one kind of slot back early: the tenant's, and with `concurrent` the upstream's too. */
   release(meter: CountMeter): void {
-    const isHeld = this.#exchange.readings.some((reading) => reading.meter === meter);
-    if (this.#permit && isHeld) this.#exchange.inBackground(this.#permit.release(meter));
+    this.grant.release(meter);
+    if (meter === "concurrent") this.#ticket.releaseSlots();
   }
 
-  /** Whether settling would do more than disposing of the permit does. */
-  needsSettling(used: Amounts, feedback: UpstreamFeedback): boolean {
-    const isReserved = this.#descriptor.calls.some(({ reserve }) => reserve);
-    const isRefunded = this.#descriptor.lane !== undefined && used.requests !== undefined;
-    return isReserved || isRefunded || feedback.refillFactor < 1;
+  /** The grant that holds a stream's slots and relays it. One that was not announced takes them now. */
+  async openStream(): Promise<Grant | NotAdmitted> {
+    const { grant } = this;
+    this.#isRelayed = true;
+    if (grant.isUnlimited) return FREE_GRANT;
+    return grant.relay && this.#request.descriptor.isStream ? grant : this.#acquire("stream");
   }
 
-  async settle(used: Amounts, feedback?: UpstreamFeedback): Promise<void> {
-    recordBudgets(
-      this.#exchange,
-      this.#descriptor.tenant,
-      await this.#permit?.settle(used, feedback),
+  /** Settles now. Resolves when the objects know, so that what comes next is not refused for what this held. */
+  async finish(): Promise<UsageRecord> {
+    const { record, told } = this.#settle(true);
+    await Promise.allSettled([this.#ticketClosed, told]);
+    return record;
+  }
+
+  /** Finishes without a charge for tokens or spend, as the tenant pays for one target's work only. */
+  abandon(): Promise<UsageRecord> {
+    this.endAttempt();
+    if (this.#ownAttempts > 0) this.#costMeter = new CostMeter(this.priced.quote);
+    return this.finish();
+  }
+
+  get #feedback(): RefillSignal {
+    const slowdownMs = this.#refill.untilMs - Date.now();
+    return { refillFactor: slowdownMs > 0 ? this.#refill.refillFactor : 1, slowdownMs };
+  }
+
+  #slowDown(signal: RefillSignal | undefined): void {
+    if (!signal) return;
+    const durationMs = Math.ceil(Math.min(signal.slowdownMs ?? Infinity, SLOWDOWN_MS));
+    this.#refill = { refillFactor: signal.refillFactor, untilMs: Date.now() + durationMs };
+  }
+
+  #recordAttempt(): Closing {
+    this.#isAttempting = false;
+    const { target, quote } = this.priced;
+    const { charged: cost } = this.#costMeter.read();
+    this.#ended.push({ upstream: target.upstream.name, model: quote.calls[0]?.model, cost });
+    this.#metrics.complete();
+    // Only the relay can tell a broken upstream from a departed client.
+    const brokeOff = this.#isStream && this.scope.outcome === "upstream_broken";
+    return { wasSent: true, used: cost, brokeOff };
+  }
+
+  async #takeTicket(isRetry: boolean): Promise<Shed | Refusal | undefined> {
+    const { gateway, priced, scope } = this;
+    this.#metrics.arrive(isRetry);
+    // A cancellation must not queue behind the work that it cancels.
+    if (this.grant.isExempt) return undefined;
+    if ((maxWaitMsOf(priced.operation, scope) ?? 0) < 0) return TOO_LATE;
+    const gate = gateway.upstreamGate(priced.target.upstream);
+    const answer = await gate.acquire(
+      slotRequestOf(priced, scope, isRetry),
+      scope,
+      this.#request.admitsOnError,
     );
+    if (priced.trafficClass) scope.addToLog({ class: priced.trafficClass.name });
+    if (answer instanceof Refusal || answer.kind === "shed") return answer;
+    if (priced.trafficClass) scope.addToLog({ queue_ms: answer.waitedMs });
+    this.#ticket = answer;
+    this.#slowDown(answer.refill);
+    return undefined;
   }
 
-  /** For a stream, which may settle too late for the news to matter. */
-  tell(feedback: UpstreamFeedback): void {
-    if (this.#permit) this.#exchange.inBackground(this.#permit.renew(feedback));
+  async #acquire(kind: "stream" | "recheck"): Promise<Grant | NotAdmitted> {
+    const answer = await this.gateway.limiter.acquire({ ...this.#request, kind }, this.scope);
+    if (answer.kind === "stale-plan") throw new Error(`A ${kind} does not go by the plan`);
+    const { name } = this.priced.target.upstream;
+    return answer.kind === "granted" ? answer : notAdmitted(answer, this.#request.descriptor, name);
   }
 
-  /** Whether only limits on this one user refused, so that nobody else is affected. */
-  isUsersOwn({ details: { violated } }: Refusal): boolean {
-    const perUser = [...this.#violations, ...this.jobCounts].filter(({ isPerUser }) => isPerUser);
-    // An own limit may share its name with the plan's, so each name must be matched as often as it came.
-    const isPerUser = (name: string): boolean =>
-      perUser.filter((it) => it.name === name).length >=
-      (violated?.filter((it) => it === name).length ?? 0);
-    return (
-      this.#descriptor.user !== undefined && violated !== undefined && violated.every(isPerUser)
-    );
-  }
-
-  async #askIfDenied(stub: TenantStub, plans: PlansRef): Promise<ByPlans<Denied | undefined>> {
-    const answer = await stub.acquire({ ...this.#descriptor, calls: [], lane: undefined }, plans);
-    return answer && (answer.kind === "denied" ? answer : undefined);
-  }
-
-  async #call<Answer>(
-    ask: (stub: TenantStub, plans: PlansRef) => Promise<ByPlans<Answer>>,
-  ): Promise<Answer | Refusal | undefined> {
-    try {
-      return await askTenant(this.#exchange.env, this.#plans, this.#descriptor.tenant, ask);
-    } catch (error) {
-      // Only the object can confirm a key.
-      if (this.#descriptor.keyHash !== undefined) return limiterUnavailable(error);
-      const refusal = withoutLimiter(this.#exchange, error);
-      this.#isBypassed = refusal === undefined;
-      return refusal;
-    }
-  }
-
-  /** Keeps a grant until the request ends. Returns the way to let go sooner. */
-  #hold(grant: Granted<PermitStub> & Partial<Disposable>): () => void {
-    const { permit, shadowed, readings } = grant;
-    recordShadowed(this.#exchange, this.#plan, shadowed);
-    this.#report({ readings });
-    return this.#exchange.defer(() => {
-      if (this.#permit === permit) this.#permit = undefined;
-      // That of the whole answer also ends the call, which would otherwise wait for the collector.
-      grant[Symbol.dispose]?.();
+  /** Ends a long request whose caller is no longer welcome. The tenant's object ends a stream by itself. */
+  #endIfDenied(): void {
+    if (this.#isRelayed) return;
+    const request = { ...this.#request, kind: "recheck", admitsOnError: false } as const;
+    const checked = this.gateway.limiter.acquire(request, this.scope).then((answer) => {
+      if (answer.kind === "denied")
+        this.scope.interrupt(answer.code === "suspended" ? "suspended" : "revoked");
     });
+    this.scope.waitUntil(checked);
   }
 
-  #refuse(refused: Refused): Refusal {
-    this.#report(refused);
-    this.#violations = refused.violations;
-    return refusalOf(refused, this.#descriptor.calls, this.#upstream);
-  }
-
-  #report({ readings }: Pick<Refused, "readings">): void {
-    const others = this.#exchange.readings.filter(
-      ({ name }) => !readings.some((it) => it.name === name),
-    );
-    this.#exchange.readings = [...others, ...readings];
+  /** Closes the ticket, and then the grant. A request that reached no upstream is refunded whole. */
+  #settle(isAwaited: boolean, keepsCharge = false): Settlement {
+    if (this.#settlement) return this.#settlement;
+    this.endAttempt();
+    this.#metrics.close(this.attempts);
+    const record = { attempts: this.#ended, ...this.#costMeter.read() };
+    this.scope.note({ usage: record });
+    const used = {
+      ...record.charged,
+      requests: this.#ownAttempts > 0 || keepsCharge ? undefined : 0,
+    };
+    const told = this.grant.settle(used, { shed: this.#shed, ...this.#feedback }, isAwaited);
+    return (this.#settlement = { record, told });
   }
 }

@@ -5,116 +5,117 @@ import { toHeaderValue } from "../../lib/http/head.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { metrics } from "../../runtime/reporter.ts";
 import { forLog } from "../request/pseudonyms.ts";
+import type { Scope } from "../request/scope.ts";
 import { recordOpen } from "../telemetry/request.ts";
-import type { CostMeter } from "./bill.ts";
-import type { Order } from "./order.ts";
+import type { Telemetry } from "../telemetry/telemetry.ts";
+import type { CostMeter } from "./cost-meter.ts";
+import type { Priced } from "./priced.ts";
 
 const MODEL_CHARS_MAX = 64;
 
-type Stage =
-  | { readonly name: "between" | "waiting" }
-  | {
-      readonly name: "sent";
-      readonly costMeter: CostMeter;
-      readonly sentAtMs: number;
-      readonly isRepeat: boolean;
-      status?: number;
-    };
+interface Sent {
+  readonly costMeter: CostMeter;
+  readonly atMs: number;
+  /** Whether the request, or its job, had made an attempt before. */
+  readonly isRepeat: boolean;
+  status?: number;
+}
 
-function statusLabel(answer: Response | Refusal): string {
+function statusLabel(answer: { status: number }): string {
   if (answer instanceof Refusal)
     return answer.code === "upstream_timeout" ? "timeout" : "unreachable";
   return answer.status === 429 ? "429" : `${Math.floor(answer.status / 100)}xx`;
 }
 
-/** Counts a leg's attempts at their upstream. Each arrival ends as shed or as completed. */
+/** Counts an admission's attempts at its upstream. Each arrival ends as shed or as completed. */
 export class AttemptMetrics {
-  readonly #order: Order;
+  readonly #telemetry: Telemetry;
+  readonly #priced: Priced;
+  readonly #scope: Scope;
   readonly #upstream: string;
   #className: string;
-  #stage: Stage = { name: "between" };
-  #leaveCensus: (() => void) | undefined;
+  #isWaiting = false;
+  #sent: Sent | undefined;
+  #closeGauge: (() => void) | undefined;
 
-  constructor(order: Order) {
-    this.#order = order;
-    this.#upstream = order.choice.upstream.name;
-    this.#className = order.trafficClass?.name ?? "";
+  constructor(telemetry: Telemetry, priced: Priced, scope: Scope) {
+    this.#telemetry = telemetry;
+    this.#priced = priced;
+    this.#scope = scope;
+    this.#upstream = priced.target.upstream.name;
+    this.#className = priced.trafficClass?.name ?? "";
   }
 
-  /** Keeps the upstream among the busy ones, for as long as the leg waits or runs. */
-  open(): void {
-    this.#leaveCensus = recordOpen(this.#order.exchange, () => [
-      sample(UPSTREAMS.active, [this.#upstream], Number(this.#stage.name === "sent")),
-    ]);
+  /** Counts a request that a cached refusal of the upstream's turned away. */
+  shedAtOnce(code: string): void {
+    metrics.add(UPSTREAMS.arrivals, [this.#upstream, this.#className]);
+    metrics.add(UPSTREAMS.shed, [this.#upstream, this.#className, code]);
   }
 
+  /** Counts an arrival, and keeps the upstream among the busy ones until `close`. */
   arrive(isRetry: boolean): void {
-    const classes = this.#order.choice.upstream.capacity?.classes;
+    const classes = this.#priced.target.upstream.capacity?.classes;
     if (isRetry && classes?.some(({ name }) => name === RETRY_CLASS)) this.#className = RETRY_CLASS;
-    this.#stage = { name: "waiting" };
+    this.#isWaiting = true;
+    this.#closeGauge ??= recordOpen(this.#telemetry, this.#scope, () => [
+      sample(UPSTREAMS.active, [this.#upstream], Number(this.#sent !== undefined)),
+    ]);
     metrics.add(UPSTREAMS.arrivals, [this.#upstream, this.#className]);
   }
 
   shed(code: string): void {
-    if (this.#stage.name !== "waiting") return;
-    this.#stage = { name: "between" };
-    metrics.add(UPSTREAMS.shed, [this.#upstream, this.#className, code]);
+    if (this.#isWaiting) metrics.add(UPSTREAMS.shed, [this.#upstream, this.#className, code]);
+    this.#isWaiting = false;
   }
 
-  send(costMeter: CostMeter, waitedMs: number, isRetry: boolean): void {
-    const { exchange, choice, earlierJobAttempts = 0 } = this.#order;
-    const isRepeat = exchange.attempts + earlierJobAttempts > 0;
-    this.#stage = { name: "sent", costMeter, sentAtMs: Date.now(), isRepeat };
+  send(costMeter: CostMeter, waitedMs: number, earlierAttempts: number, isRetry: boolean): void {
+    const { target, operation } = this.#priced;
+    const isRepeat = earlierAttempts + (operation.earlierJobAttempts ?? 0) > 0;
+    this.#isWaiting = false;
+    this.#sent = { costMeter, atMs: Date.now(), isRepeat };
     if (isRetry) metrics.add(UPSTREAMS.retries, [this.#upstream]);
-    if (choice.upstream.capacity)
+    if (target.upstream.capacity)
       metrics.observe(UPSTREAMS.waitSeconds, [this.#upstream, this.#className], waitedMs / 1000);
   }
 
-  answer(answer: Response | Refusal): void {
-    const stage = this.#stage;
-    if (stage.name !== "sent") return;
-    const upstreamMs = Date.now() - stage.sentAtMs;
-    this.#order.exchange.note({ upstream_ms: upstreamMs });
+  answer(answer: { status: number }): void {
+    if (!this.#sent) return;
+    const upstreamMs = Date.now() - this.#sent.atMs;
+    this.#scope.addToLog({ upstream_ms: upstreamMs });
     metrics.add(UPSTREAMS.answers, [this.#upstream, statusLabel(answer)]);
     if (answer instanceof Refusal) return;
-    stage.status = answer.status;
+    this.#sent.status = answer.status;
     metrics.observe(UPSTREAMS.firstByteSeconds, [this.#upstream], upstreamMs / 1000);
   }
 
   complete(): void {
-    const stage = this.#stage;
-    if (stage.name !== "sent") return;
-    this.#stage = { name: "between" };
     metrics.add(UPSTREAMS.completions, [this.#upstream, this.#className]);
-    if (this.#order.quoted.terms) this.#countMoney(stage);
+    if (this.#sent && this.#priced.quote.terms) this.#countMoney(this.#sent);
+    this.#sent = undefined;
   }
 
-  close(): void {
-    const { exchange } = this.#order;
-    // The line of a caller who has left is written before the passage can say this.
-    if (exchange.interruption)
-      exchange.note({ upstream: this.#upstream, attempts: exchange.attempts });
-    this.shed(exchange.interruption ?? "client_left");
-    this.complete();
-    this.#leaveCensus?.();
+  close(attempts: number): void {
+    const { interruption } = this.#scope;
+    // The line of a caller who has left is written before the request's own code can say this.
+    if (interruption && this.#priced.operation.mode !== "job-submit")
+      this.#scope.addToLog({ upstream: this.#upstream, attempts });
+    this.shed(interruption ?? "client_left");
+    this.#closeGauge?.();
   }
 
-  /** The provider bills every attempt, though the tenant pays for the last alone. */
-  #countMoney({ costMeter, isRepeat, status = Infinity }: Stage & { name: "sent" }): void {
-    const { exchange, quoted, plan } = this.#order;
-    const { tokens = 0, spend = 0 } = costMeter.cost();
-    const model = toHeaderValue(forLog(exchange, quoted.calls[0]?.model) ?? "").slice(
-      0,
-      MODEL_CHARS_MAX,
-    );
-    const purchase = [this.#upstream, model, plan?.name ?? ""] as const;
+  /** Counts what the provider bills, which is every attempt, though the tenant pays for the last alone. */
+  #countMoney({ costMeter, isRepeat, status = Infinity }: Sent): void {
+    const { quote, plan, operation } = this.#priced;
+    const { tokens = 0, spend = 0 } = costMeter.read().charged;
+    const model = toHeaderValue(forLog(operation.description, quote.calls[0]?.model) ?? "");
+    const purchase = [this.#upstream, model.slice(0, MODEL_CHARS_MAX), plan?.name ?? ""] as const;
     metrics.add(MONEY.tokens, purchase, tokens);
     metrics.add(MONEY.spend, purchase, spend);
 
-    const isWhole = exchange.outcome === "ok" && status < 300;
-    const fault = isWhole ? (costMeter.isEmpty ? "empty" : undefined) : "unfinished";
-    if (!fault) metrics.add(MONEY.results, purchase);
-    const cause = isRepeat ? "retry" : fault;
+    const isWhole = this.#scope.outcome === "ok" && status < 300;
+    const waste = isWhole ? (costMeter.isEmpty ? "empty" : undefined) : "unfinished";
+    if (!waste) metrics.add(MONEY.results, purchase);
+    const cause = isRepeat ? "retry" : waste;
     if (!cause) return;
     metrics.add(MONEY.overheadTokens, [this.#upstream, cause], tokens);
     metrics.add(MONEY.overheadSpend, [this.#upstream, cause], spend);

@@ -2,8 +2,7 @@ import { shown } from "../../core/cost/money.ts";
 import { costOf, type Usage } from "../../core/cost/usage-report.ts";
 import type { Meter } from "../../core/limits/limit.ts";
 import { isAnonymous, tenantIdOf } from "../../lib/util/names.ts";
-import type { Exchange } from "../request/exchange.ts";
-import type { CostMeter } from "./bill.ts";
+import type { Admission } from "./admission.ts";
 
 export interface LimitSummary {
   readonly name: string;
@@ -33,21 +32,23 @@ export interface Decision {
   readonly reportUsage: (usage: Usage) => void;
 }
 
-export function decisionOf(
-  exchange: Exchange,
-  costMeter: CostMeter | undefined,
-  isJobRun = false,
-): Decision {
-  const { id, caller, user, route, readings } = exchange;
+export function decisionOf(admission: Admission): Decision {
+  const { id } = admission.scope;
+  const {
+    mode,
+    caller,
+    route,
+    description: { user },
+  } = admission.priced.operation;
   return {
     requestId: id,
     tenant: caller && (isAnonymous(caller.tenant) ? caller.tenant : tenantIdOf(caller.tenant)),
     plan: caller?.plan,
     isAnonymous: !caller || isAnonymous(caller.tenant),
     user,
-    route: route?.name ?? "",
-    jobId: isJobRun ? id : undefined,
-    limits: readings.map(({ name, meter, shadow, limit, remaining }) => ({
+    route: route.name,
+    jobId: mode === "job-run" ? id : undefined,
+    limits: admission.grant.limits.map(({ name, meter, shadow, limit, remaining }) => ({
       name,
       meter,
       mode: shadow ? "shadow" : "enforce",
@@ -55,12 +56,12 @@ export function decisionOf(
       remaining: shown(remaining, meter),
     })),
     reportUsage: (usage) => {
-      if (!route?.reserve) {
+      if (!route.reserve) {
         throw new Error(
-          `The route "${route?.name}" takes no usage report: give it a reserve, such as { tokens = 0 }. An LLM route reads usage from the response.`,
+          `The route "${route.name}" takes no usage report: give it a reserve, such as { tokens = 0 }. An LLM route reads usage from the response.`,
         );
       }
-      costMeter?.observe({ reported: costOf(usage) });
+      admission.costMeter.observe({ reported: costOf(usage) });
     },
   };
 }

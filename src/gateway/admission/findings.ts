@@ -6,12 +6,12 @@ import type { Plan } from "../../policy/plans.ts";
 import type { Route, Target } from "../../policy/policy.ts";
 
 /** What a request's findings are judged by. */
-export interface Judging {
+export interface FindingContext {
   /** The model that is sent and priced. */
   readonly model: string;
   readonly route: Route;
   readonly plan: Plan | undefined;
-  readonly choice: Target;
+  readonly target: Target;
 }
 
 export function refuseModel(model: string, plan: Plan | undefined): Refusal | undefined {
@@ -27,8 +27,12 @@ function mayCostMore(other: Price | undefined, own: Price | undefined): boolean 
 }
 
 /** A call is counted, capped and priced as its own model's, so a second one must lose nothing by that. */
-function findEscape(kind: Finding["kind"], other: string, judging: Judging): string | undefined {
-  const { model, plan, choice } = judging;
+function findEscape(
+  kind: Finding["kind"],
+  other: string,
+  context: FindingContext,
+): string | undefined {
+  const { model, plan, target } = context;
   const skipped = plan?.limits.find(({ shadow, when }) => {
     const covers = (name: string): boolean =>
       when.model?.some((pattern) => compilePattern(pattern)(name)) ?? true;
@@ -36,28 +40,31 @@ function findEscape(kind: Finding["kind"], other: string, judging: Judging): str
   });
   if (skipped) return `the limit "${skipped.name}" would not count`;
   if (kind === "imageModel") return undefined;
-  if ((plan?.outputTokensMax ?? choice.outputTokensMax) !== undefined)
+  if ((plan?.outputTokensMax ?? target.outputTokensMax) !== undefined)
     return "max_output would not cap";
-  const { priceOf } = choice.upstream;
+  const { priceOf } = target.upstream;
   return mayCostMore(priceOf(other), priceOf(model))
     ? `may cost more than ${JSON.stringify(model)}, at whose price the call is charged`
     : undefined;
 }
 
-function refuseSecondModel({ kind, name, value }: Finding, judging: Judging): Refusal | undefined {
+function refuseSecondModel(
+  { kind, name, value }: Finding,
+  context: FindingContext,
+): Refusal | undefined {
   if (value === undefined)
     return new Refusal("bad_request", `"${name}" would run a second model that it does not name.`);
-  const escape = findEscape(kind, value, judging);
+  const escape = findEscape(kind, value, context);
   const message = `"${name}" names a second model, ${JSON.stringify(value)}, which ${escape}.`;
   return (
-    refuseModel(value, judging.plan) ??
+    refuseModel(value, context.plan) ??
     (escape === undefined ? undefined : new Refusal("bad_request", message))
   );
 }
 
-function refuseFinding(finding: Finding, judging: Judging): Refusal | undefined {
+function refuseFinding(finding: Finding, context: FindingContext): Refusal | undefined {
   const { kind, name } = finding;
-  const { route } = judging;
+  const { route } = context;
   switch (kind) {
     case "unknown":
     case "unmetered": {
@@ -73,7 +80,7 @@ function refuseFinding(finding: Finding, judging: Judging): Refusal | undefined 
     }
     case "model":
     case "imageModel":
-      return refuseSecondModel(finding, judging);
+      return refuseSecondModel(finding, context);
     case "price":
     case "cap":
       return undefined;
@@ -83,10 +90,10 @@ function refuseFinding(finding: Finding, judging: Judging): Refusal | undefined 
 /** All tenants share the operator's key, so what could reach past a route or a plan is refused. */
 export function refuseFindings(
   findings: readonly Finding[],
-  judging: Judging,
+  context: FindingContext,
 ): Refusal | undefined {
   for (const finding of findings) {
-    const refusal = refuseFinding(finding, judging);
+    const refusal = refuseFinding(finding, context);
     if (refusal) return refusal;
   }
   return undefined;

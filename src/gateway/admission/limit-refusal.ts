@@ -1,13 +1,26 @@
 import { INVALID_TOKEN } from "../../auth/credentials.ts";
-import type { Call } from "../../core/limits/descriptor.ts";
+import type { Call, Descriptor } from "../../core/limits/descriptor.ts";
 import type { Refused } from "../../core/limits/limit-checker.ts";
-import type { Meter } from "../../core/limits/limit.ts";
+import type { LimitStatus, Meter, Violation } from "../../core/limits/limit.ts";
 import type { Shed } from "../../core/scheduler/types.ts";
-import { describeError, Refusal, type RefusalCode } from "../../lib/http/refusal.ts";
-import { isOverloaded } from "../../runtime/objects.ts";
+import { Refusal, type RefusalCode } from "../../lib/http/refusal.ts";
 import type { Denied } from "../../state/tenant/rpc.ts";
-import type { Exchange } from "../request/exchange.ts";
+import type { NotGranted } from "./limiter.ts";
 import { modelNotPriced, unpricedModel } from "./quote.ts";
+
+/** Why an operation did not get to a target's upstream. */
+export interface NotAdmitted {
+  /**
+   * - `declined`: the caller's own plan or limits refused it.
+   * - `shed`: the upstream had no room, so a fallback may take it.
+   * - `final`: no other target may be tried.
+   */
+  readonly kind: "declined" | "shed" | "final";
+  readonly refusal: Refusal;
+  readonly limits: readonly LimitStatus[];
+  /** Whether only limits on the one user refused it. */
+  readonly isUsersOwn?: boolean;
+}
 
 const CODES: Readonly<Record<Meter, RefusalCode>> = {
   requests: "rate_limited",
@@ -27,7 +40,7 @@ const COMPLAINTS: Readonly<Record<Meter, string>> = {
   jobs: "Too many unfinished jobs",
 };
 
-/** Words the ledger's answer. The violation with the longest wait speaks for all. */
+/** The refusal for limits that were exceeded. Its message names the one with the longest wait. */
 export function limitRefusal({ violations }: Pick<Refused, "violations">): Refusal {
   const [{ name, meter, waitMs, isBalance }] = violations;
   const violated = violations.map((violation) => violation.name);
@@ -43,8 +56,8 @@ export function limitRefusal({ violations }: Pick<Refused, "violations">): Refus
   return new Refusal(CODES[meter], message, { violated, retryAfterMs: waitMs });
 }
 
-/** The same for a request, which may have been refused for want of a price. */
-export function refusalOf(
+/** The refusal for a request, which may have exceeded a `spend` limit only for want of a price. */
+function refusalOf(
   refused: Pick<Refused, "violations">,
   calls: readonly Call[],
   upstream: string,
@@ -65,27 +78,72 @@ export function deniedRefusal({ code, message }: Denied): Refusal {
   });
 }
 
-export function limiterUnavailable(error: unknown): Refusal {
-  const details = { retryAfterMs: 1000, cause: describeError(error) };
-  return isOverloaded(error)
-    ? new Refusal("overloaded", "The limiter is overloaded. Retry in 1 s.", details)
-    : new Refusal("limiter_unavailable", "The limiter cannot be reached. Retry in 1 s.", details);
-}
-
-/** What `on_error` makes of an object that failed: a refusal, or nothing if the request goes on. */
-export function withoutLimiter(exchange: Exchange, error: unknown): Refusal | undefined {
-  const refusal = limiterUnavailable(error);
-  // Admitting past an overloaded object would let a flood open the gate.
-  if (refusal.code === "overloaded" || !exchange.route?.admitsOnError) return refusal;
-  exchange.note({ unlimited: true, cause: refusal.details.cause });
-  return undefined;
-}
-
-export function shedRefusal({ code, reason, retryAfterMs: waitMs, violated }: Shed): Refusal {
+function shedRefusal({ code, reason, retryAfterMs: waitMs, violated }: Shed): Refusal {
   if (waitMs === undefined) return new Refusal(code, reason, { violated });
   const retryAfterMs = Math.ceil(waitMs);
   return new Refusal(code, `${reason} Retry in ${Math.ceil(waitMs / 1000)} s.`, {
     violated,
     retryAfterMs,
   });
+}
+
+export function declined(refusal: Refusal): NotAdmitted {
+  return { kind: "declined", refusal, limits: [] };
+}
+
+/** Whether every limit that a refusal names is one of `candidates` that counts by user. */
+export function isUsersOwn(
+  { details: { violated } }: Refusal,
+  candidates: readonly Pick<Violation, "name" | "isPerUser">[],
+  user: string | undefined,
+): boolean {
+  const perUser = candidates.filter((it) => it.isPerUser).map((it) => it.name);
+  // A custom limit may share its name with the plan's, so each name must be matched as often as it came.
+  const count = (names: readonly string[], name: string): number =>
+    names.filter((it) => it === name).length;
+  return (
+    user !== undefined &&
+    violated !== undefined &&
+    violated.every((name) => count(perUser, name) >= count(violated, name))
+  );
+}
+
+/** Turns the answer of a limiter or of an upstream's gate into what the caller is told. */
+export function notAdmitted(
+  answer: NotGranted,
+  { calls, user }: Pick<Descriptor, "calls" | "user">,
+  upstream: string,
+): NotAdmitted {
+  switch (answer.kind) {
+    case "refused": {
+      const refusal = refusalOf(answer, calls, upstream);
+      return {
+        ...declined(refusal),
+        limits: answer.readings,
+        isUsersOwn: isUsersOwn(refusal, answer.violations, user),
+      };
+    }
+    case "denied":
+      return declined(deniedRefusal(answer));
+    case "unavailable":
+      return declined(answer.refusal);
+    case "shed": {
+      const unpriced = answer.violated?.includes("spend") ? unpricedModel(calls) : undefined;
+      if (unpriced !== undefined) return declined(modelNotPriced(upstream, unpriced, ["spend"]));
+      return {
+        kind: answer.code === "superseded" ? "final" : "shed",
+        refusal: shedRefusal(answer),
+        limits: [],
+      };
+    }
+  }
+}
+
+/** The later status of a limit replaces the earlier one. */
+export function mergeLimits(
+  earlier: readonly LimitStatus[],
+  later: readonly LimitStatus[],
+): readonly LimitStatus[] {
+  if (later === earlier) return later;
+  return [...earlier.filter(({ name }) => !later.some((it) => it.name === name)), ...later];
 }

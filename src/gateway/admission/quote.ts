@@ -2,6 +2,7 @@ import type { FlatQuote, ModelQuote } from "../../core/cost/final-cost.ts";
 import { costNanos, totalTokens } from "../../core/cost/money.ts";
 import type { Cost } from "../../core/cost/observed-usage.ts";
 import type { Call } from "../../core/limits/descriptor.ts";
+import { isShown } from "../../core/protocols/llm/model-list.ts";
 import type { Description, Generation } from "../../core/protocols/protocol.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import type { Plan } from "../../policy/plans.ts";
@@ -14,15 +15,20 @@ export interface Quote {
   readonly terms: ModelQuote | FlatQuote | undefined;
 }
 
+export const NO_SUCH_MODEL = new Refusal(
+  "not_found",
+  "The model does not exist, or is not in your plan.",
+);
+
 function quoteModel(
   generation: Generation,
   route: Route,
   plan: Plan | undefined,
-  choice: Target,
+  target: Target,
 ): ModelQuote {
   const { inputTokens, outputCap: asked, takesCap, choices } = generation;
-  const price = choice.upstream.priceOf(choice.model ?? generation.model);
-  const caps = [plan?.outputTokensMax, choice.outputTokensMax].filter((cap) => cap !== undefined);
+  const price = target.upstream.priceOf(target.model ?? generation.model);
+  const caps = [plan?.outputTokensMax, target.outputTokensMax].filter((cap) => cap !== undefined);
   const allowed = caps.length > 0 ? Math.min(...caps) : undefined;
   const reserved = Math.min(asked ?? route.defaultOutputTokens, allowed ?? Infinity);
   const cap = asked !== undefined || route.enforcesOutput ? reserved : allowed;
@@ -64,10 +70,12 @@ export function quote(
   request: Description,
   route: Route,
   plan: Plan | undefined,
-  choice: Target = route.choices[0],
+  target: Target = route.targets[0],
 ): Quote | Refusal {
   const { generation, findings = [] } = request;
-  const { model: replacement } = choice;
+  const { model: replacement } = target;
+  const listed = request.catalog?.model;
+  if (listed !== undefined && !isShown(plan?.models, undefined, listed)) return NO_SUCH_MODEL;
   const calls =
     generation && replacement
       ? request.calls.map((call) => ({ ...call, model: replacement }))
@@ -75,13 +83,13 @@ export function quote(
   for (const { model } of calls) {
     if (model === undefined) continue;
     const refusal =
-      refuseModel(model, plan) ?? refuseFindings(findings, { model, route, plan, choice });
+      refuseModel(model, plan) ?? refuseFindings(findings, { model, route, plan, target });
     if (refusal) return refusal;
   }
 
   if (!generation)
     return route.reserve ? quoteFlat(calls, route.reserve) : { calls, terms: undefined };
-  const terms = quoteModel(generation, route, plan, choice);
+  const terms = quoteModel(generation, route, plan, target);
   const { outputCapToWrite: cap } = terms;
   if (cap !== undefined && cap <= generation.thinkingTokens) {
     const message = `The output is capped at ${cap} tokens here, so the thinking budget must be less.`;

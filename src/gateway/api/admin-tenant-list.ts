@@ -55,7 +55,7 @@ export const tenantListEndpoints = (): Endpoint[] => [
     replies: {
       200: z.strictObject({ tenants: z.array(tenantView), next_cursor: z.string().optional() }),
     },
-    async handle({ env, query: { q: search, sort: order, limit, cursor } }) {
+    async handle({ gateway: { env }, query: { q: search, sort: order, limit, cursor } }) {
       const after = cursor && { rank: cursor[0], id: cursor[1] };
       const listed = await listTenants(env, { search, order, after, rowsMax: limit + 1 });
       const { items, next_cursor } = page(listed, limit, ({ rank, id }) => cursorAt([rank, id]));

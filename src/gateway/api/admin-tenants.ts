@@ -8,8 +8,6 @@ import { listChoices, type Issue } from "../../policy/issue.ts";
 import { limit as limitSchema } from "../../policy/schema/plans.ts";
 import { noteTenant, removeTenant } from "../../runtime/monitor.ts";
 import { jobsObjectIfBound } from "../../runtime/objects.ts";
-import { noteDeletion } from "../../runtime/tenant-cache.ts";
-import { forgetUsage } from "../../runtime/usage-meter.ts";
 import type { TenantPatch } from "../../state/tenant/patch.ts";
 import { json, noContent, tenantEndpoint, type Endpoint, type TenantInput } from "./endpoint.ts";
 import { expiry, expiryIssues, expiryMs, rejection } from "./fields.ts";
@@ -59,13 +57,13 @@ async function showTenant(input: TenantInput): Promise<z.infer<typeof tenantView
     assigned_plan: overview.assignedPlan,
     suspended: overview.isSuspended,
     debug_until: toTime(overview.debugUntilMs),
-    plans: [...input.policy.planNames],
+    plans: [...input.gateway.policy.planNames],
     limits: (await withJobCounts(input, overview.limits)).map(viewLimit),
   };
 }
 
 function readPatch(
-  { body, written, policy }: PatchInput,
+  { body, written, gateway: { policy } }: PatchInput,
   nowMs: number,
 ): { patch: TenantPatch; issues: Issue[] } {
   const { plan, suspended, debug } = body;
@@ -113,7 +111,7 @@ export const adminTenantEndpoints = (): Endpoint[] => [
     replies: { 200: tenantView },
     async handle(input) {
       const {
-        env,
+        gateway: { env },
         admin,
         principal: { tenant },
       } = input;
@@ -134,10 +132,10 @@ export const adminTenantEndpoints = (): Endpoint[] => [
     access: "operator",
     summary: "Delete all that is stored of a tenant, and end its streams and jobs",
     replies: { 204: [] },
-    async handle({ env, admin, principal: { tenant } }) {
-      noteDeletion(tenant, Date.now());
+    async handle({ gateway: { env, tenants, telemetry }, admin, principal: { tenant } }) {
+      tenants.setDeleted(tenant, Date.now());
       await jobsObjectIfBound(env, tenant)?.erase();
-      forgetUsage(tenant);
+      telemetry.usage.forget(tenant);
       await admin.erase();
       await removeTenant(env, tenant);
       // Its audit log has gone with it.

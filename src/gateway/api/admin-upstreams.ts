@@ -5,8 +5,7 @@ import { valueAt } from "../../lib/util/json.ts";
 import { formatPath } from "../../policy/issue.ts";
 import { capacity as capacitySchema } from "../../policy/schema/upstreams.ts";
 import type { Upstream } from "../../policy/upstreams.ts";
-import type { Env } from "../../runtime/env.ts";
-import { inTime } from "../../runtime/objects.ts";
+import { inTime, upstreamObject } from "../../runtime/objects.ts";
 import { checkChange, type OverridesChange } from "../../state/upstream/overrides.ts";
 import type { UpstreamState } from "../../state/upstream/rpc.ts";
 import { auditPage, auditPageSchema, auditQuery } from "./audit.ts";
@@ -89,7 +88,7 @@ function viewUpstream(
   };
 }
 
-function upstreamOf({ policy, params }: Input): Upstream | undefined {
+function upstreamOf({ gateway: { policy }, params }: Input): Upstream | undefined {
   return policy.upstreams.get(params.name ?? "");
 }
 
@@ -108,12 +107,12 @@ export const adminUpstreamEndpoints = (): Endpoint[] => [
     access: "operator",
     summary: "Each upstream's capacity, slots, queues, breaker and scale verdict",
     replies: { 200: z.object({ upstreams: z.array(upstreamView) }) },
-    async handle({ policy, env }) {
+    async handle({ gateway: { policy, env } }) {
       const views = [...policy.upstreams].map(async ([name, upstream]) =>
         viewUpstream(
           upstream,
           upstream.capacity &&
-            (await inTime(env.UPSTREAM.getByName(name).inspect(name, upstream.capacity))),
+            (await inTime(upstreamObject(env, name).inspect(name, upstream.capacity))),
         ),
       );
       return json({ upstreams: await Promise.all(views) });
@@ -142,7 +141,7 @@ export const adminUpstreamEndpoints = (): Endpoint[] => [
       return json(
         viewUpstream(
           upstream,
-          await input.env.UPSTREAM.getByName(name).steer(name, change, capacity),
+          await upstreamObject(input.gateway.env, name).steer(name, change, capacity),
         ),
       );
     },
@@ -159,9 +158,12 @@ export const adminUpstreamEndpoints = (): Endpoint[] => [
       if (!upstream) return NO_SUCH_UPSTREAM;
       const { limit, cursor } = input.query;
       // A policy without any capacity need not bind it.
-      const { UPSTREAM }: Partial<Env> = input.env;
-      const found = await UPSTREAM?.getByName(upstream.name).listAudit(limit + 1, cursor);
-      return auditPage(found ?? [], limit);
+      const { env } = input.gateway;
+      const found =
+        "UPSTREAM" in env
+          ? await upstreamObject(env, upstream.name).listAudit(limit + 1, cursor)
+          : [];
+      return auditPage(found, limit);
     },
   }),
 ];

@@ -5,12 +5,11 @@ import { setBounded } from "../../lib/util/bounded-map.ts";
 import { isSameSecret } from "../../lib/util/digest.ts";
 import { isTenantId, TENANT_ID_RULE } from "../../lib/util/names.ts";
 import { askTenant } from "../../runtime/objects.ts";
-import { notePlan } from "../../runtime/tenant-cache.ts";
 import { OPERATOR } from "../../state/storage/audit-log.ts";
-import { ManagementApiLimit } from "../../state/tenant/own-route-limit.ts";
+import { ManagementApiLimit } from "../../state/tenant/management-api-limit.ts";
 import type { Entered, TenantAdminStub } from "../../state/tenant/rpc.ts";
+import type { Gateway } from "../admission/gateway.ts";
 import { deniedRefusal, limitRefusal } from "../admission/limit-refusal.ts";
-import { identifierFor } from "../routing/identifier.ts";
 import type { ApiRequest, Principal, TenantEndpoint } from "./endpoint.ts";
 
 export interface Access {
@@ -24,27 +23,24 @@ const NOT_A_MANAGER = new Refusal(
   "This needs sluice:manage in the token's scope, or a key made with manage.",
 );
 
-/** The same limit as the object's, so that a polling loop stops here and leaves the object to the tenant's traffic. */
-const pollers = new Map<string, ManagementApiLimit>();
-
 export async function refuseUnlessOperator({
-  exchange,
-  policy,
+  inbound,
+  gateway: { policy },
 }: ApiRequest): Promise<Refusal | undefined> {
-  const given = /^bearer\s+(.+)$/i.exec(exchange.headers.get("authorization") ?? "")?.[1] ?? "";
+  const given = /^bearer\s+(.+)$/i.exec(inbound.headers.get("authorization") ?? "")?.[1] ?? "";
   if (policy.adminToken !== undefined && (await isSameSecret(given, policy.adminToken)))
     return undefined;
   return new Refusal("unauthorized", "This needs the operator's token.");
 }
 
 function hold(
-  { exchange }: ApiRequest,
+  { gateway, scope }: ApiRequest,
   tenant: string,
   entered: Entered<TenantAdminStub>,
 ): TenantAdminStub {
-  exchange.tenant = tenant;
-  notePlan(tenant, entered.assignedPlan);
-  exchange.defer(() => entered.office[Symbol.dispose]());
+  scope.note({ tenant });
+  gateway.tenants.setPlan(tenant, entered.assignedPlan);
+  scope.defer(() => entered.office[Symbol.dispose]());
   return entered.office;
 }
 
@@ -53,8 +49,11 @@ export async function enterAsOperator(request: ApiRequest, id: string): Promise<
   if (!isTenantId(id))
     return new Refusal("bad_request", `That is not a tenant id; ${TENANT_ID_RULE}.`);
   const tenant = namedTenant(id);
-  const entered = await askTenant(request.env, request.policy, tenant, (stub, plans) =>
-    stub.enterAsOperator(tenant, plans),
+  const entered = await askTenant(
+    request.gateway.env,
+    request.gateway.policy,
+    tenant,
+    (stub, plans) => stub.enterAsOperator(tenant, plans),
   );
   const { plan, basePlan } = entered;
   return {
@@ -68,26 +67,26 @@ function actorOf({ key, user }: Caller): string {
   return user === undefined ? "token" : `user:${user}`;
 }
 
-function refusePoller(caller: Caller): Refusal | undefined {
+/** Applies the same limit as the object, so that a polling loop stops here and leaves the object to the tenant's traffic. */
+function refusePoller({ apiLimits }: Gateway, caller: Caller): Refusal | undefined {
   const name = `${caller.tenant} ${actorOf(caller)} ${caller.isManager}`;
-  const limit = pollers.get(name) ?? new ManagementApiLimit();
-  setBounded(pollers, name, limit, POLLERS_MAX);
+  const limit = apiLimits.get(name) ?? new ManagementApiLimit();
+  setBounded(apiLimits, name, limit, POLLERS_MAX);
   const refused = limit.take(Date.now());
   return refused && limitRefusal(refused);
 }
 
-/** As far as the Worker can tell by itself. */
+/** Names the caller, as far as the Worker can tell without the tenant's object. */
 export async function identifyCaller(
-  { exchange, policy, askHost }: ApiRequest,
+  { gateway, inbound, scope, askHost }: ApiRequest,
   { access }: TenantEndpoint,
 ): Promise<Caller | Refusal> {
   const isPublic =
-    access === "owner" && policy.routes.some((route) => route.isPublic && route.jobs);
-  const caller = await identifierFor(policy).authenticate(exchange, Date.now(), isPublic, askHost);
+    access === "owner" && gateway.policy.routes.some((route) => route.isPublic && route.jobs);
+  const caller = await gateway.identifier.authenticate(inbound, Date.now(), isPublic, askHost);
   if (caller instanceof Refusal) return caller;
-  exchange.tenant = caller.tenant;
-  exchange.user = caller.user;
-  return refusePoller(caller) ?? caller;
+  scope.note({ tenant: caller.tenant, user: caller.user });
+  return refusePoller(gateway, caller) ?? caller;
 }
 
 export async function enterAsCaller(
@@ -95,7 +94,10 @@ export async function enterAsCaller(
   { access, method, path }: TenantEndpoint,
   caller: Caller,
 ): Promise<Access | Refusal> {
-  const { exchange, env, policy } = request;
+  const {
+    inbound,
+    gateway: { env, policy },
+  } = request;
   const { tenant, basePlan, user, key, keyHash, isManager = false } = caller;
   const subject = {
     tenant,
@@ -104,7 +106,7 @@ export async function enterAsCaller(
     user,
     key,
     keyHash,
-    ip: clientAddress(exchange.headers),
+    ip: clientAddress(inbound.headers),
   };
   const actor = actorOf(caller);
   const purpose =

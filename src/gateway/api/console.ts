@@ -25,7 +25,7 @@ export const consoleEndpoints = (): Endpoint[] => [
     access: "anyone",
     summary: "The console, for a browser",
     replies: { 200: ["text/html"], 304: [] },
-    handle({ exchange, consolePage: page }) {
+    handle({ inbound, consolePage: page }) {
       if (!page) return NO_CONSOLE;
       const headers = {
         "content-type": "text/html; charset=utf-8",
@@ -37,7 +37,7 @@ export const consoleEndpoints = (): Endpoint[] => [
         "cache-control": "no-cache",
         etag: `W/"${page.hash}"`,
       };
-      return exchange.headers.get("if-none-match")?.includes(page.hash)
+      return inbound.headers.get("if-none-match")?.includes(page.hash)
         ? new Response(null, { status: 304, headers })
         : new Response(page.html, { headers });
     },

@@ -2,10 +2,11 @@ import type * as z from "zod";
 import type { AskHost } from "../../auth/identify.ts";
 import type { Subject } from "../../core/limits/descriptor.ts";
 import type { Refusal } from "../../lib/http/refusal.ts";
-import type { Policy } from "../../policy/policy.ts";
-import type { Env } from "../../runtime/env.ts";
 import type { TenantAdminStub } from "../../state/tenant/rpc.ts";
-import type { Exchange } from "../request/exchange.ts";
+import type { Gateway } from "../admission/gateway.ts";
+import type { Inbound } from "../request/inbound.ts";
+import type { Reply } from "../request/reply.ts";
+import type { Scope } from "../request/scope.ts";
 
 export const OWN_PREFIX = "/_sluice";
 
@@ -29,9 +30,9 @@ export interface ConsolePage {
 }
 
 export interface ApiRequest {
-  readonly exchange: Exchange;
-  readonly policy: Policy;
-  readonly env: Env;
+  readonly gateway: Gateway;
+  readonly inbound: Inbound;
+  readonly scope: Scope;
   readonly consolePage?: ConsolePage;
   readonly askHost?: AskHost;
 }
@@ -49,7 +50,10 @@ export interface TenantInput<Query = unknown, Body = unknown> extends Input<Quer
   readonly admin: TenantAdminStub;
 }
 
-export type Answer = Response | Refusal;
+/** An answer whose body outlasts its handler. It sends itself, and ends the request with its last byte. */
+export type Delivery = (reply: Reply) => Response | Promise<Response>;
+
+export type Answer = Response | Refusal | Delivery;
 
 /** What a route takes and gives. The same schemas check its requests and make the OpenAPI document. */
 export interface Contract<
@@ -87,19 +91,19 @@ export interface GatewayEndpoint<
 }
 
 export type Endpoint =
-  | (TenantEndpoint & { scope: "tenant" })
-  | (GatewayEndpoint & { scope: "gateway" });
+  | (TenantEndpoint & { subject: "tenant" })
+  | (GatewayEndpoint & { subject: "gateway" });
 
 export function tenantEndpoint<Query extends z.ZodObject, Body extends z.ZodType>(
   definition: TenantEndpoint<Query, Body>,
 ): Endpoint {
-  return { ...definition, scope: "tenant" };
+  return { ...definition, subject: "tenant" };
 }
 
 export function gatewayEndpoint<Query extends z.ZodObject, Body extends z.ZodType>(
   definition: GatewayEndpoint<Query, Body>,
 ): Endpoint {
-  return { ...definition, scope: "gateway" };
+  return { ...definition, subject: "gateway" };
 }
 
 export function json(

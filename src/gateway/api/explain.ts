@@ -8,14 +8,12 @@ import { MIB } from "../../lib/util/units.ts";
 import * as field from "../../policy/fields.ts";
 import { declineIfFull } from "../../state/jobs/intake.ts";
 import { SUSPENDED } from "../../state/tenant/rpc.ts";
-import { deniedRefusal, refusalOf } from "../admission/limit-refusal.ts";
-import { baseFactsOf, classOf, sizeOf } from "../admission/order.ts";
-import { quote } from "../admission/quote.ts";
-import { checkSubmission, declinedRefusal, isJob } from "../jobs/submit.ts";
-import { RequestBody } from "../request/body.ts";
-import { Exchange } from "../request/exchange.ts";
-import { readQueueOptions } from "../routing/queue-options.ts";
-import { candidatesFor, chooseRoute, refuseDotSegments, type Routed } from "../routing/routing.ts";
+import { deniedRefusal, notAdmitted } from "../admission/limit-refusal.ts";
+import { descriptorOf, price, refuseOversizedJob, sizeOf } from "../admission/priced.ts";
+import { checkSubmission, declinedRefusal } from "../jobs/submit.ts";
+import { inboundOf, type Inbound } from "../request/inbound.ts";
+import type { Operation } from "../routing/operation.ts";
+import { candidatesFor, chooseRoute, refuseDotSegments } from "../routing/routing.ts";
 import { isApiPath, json, tenantEndpoint, type Endpoint, type TenantInput } from "./endpoint.ts";
 import { limitViewSchema, viewLimit, withJobCounts } from "./limit-view.ts";
 
@@ -64,18 +62,18 @@ type Finding = Partial<Omit<z.infer<typeof explanation>, "admitted" | "refusal">
 };
 
 function imagine({
-  exchange,
+  inbound,
   body: { method, path, headers, body },
 }: TenantInput<unknown, z.output<typeof question>>): Request {
   const isText = typeof body === "string" || body === undefined;
   const all = new Headers(isText ? {} : { "content-type": "application/json" });
   for (const [name, value] of Object.entries(headers)) all.set(name, value);
-  const address = exchange.headers.get("cf-connecting-ip");
+  const address = inbound.headers.get("cf-connecting-ip");
   if (address !== null) all.set("cf-connecting-ip", address);
   const bytes =
     body === undefined ? undefined : new TextEncoder().encode(isText ? body : JSON.stringify(body));
   all.set("content-length", String(bytes?.length ?? 0));
-  return new Request(exchange.url.origin + path, {
+  return new Request(inbound.url.origin + path, {
     method: method.toUpperCase(),
     headers: all,
     body: bytes,
@@ -85,36 +83,28 @@ function imagine({
 const finite = (amount: number | undefined): number | undefined =>
   Number.isFinite(amount) ? amount : undefined;
 
-/** The gate's own steps from routing to the tenant's verdict, with nothing charged or sent. */
+/** The gate's own steps from pricing to the tenant's verdict, with nothing charged or sent. */
 async function assess(
   input: TenantInput,
-  exchange: Exchange,
-  routed: Routed,
-  body: RequestBody,
-  path: string,
+  operation: Operation,
+  imagined: Inbound,
 ): Promise<Finding> {
-  const { policy, env, principal, admin } = input;
-  const { route, described } = routed;
-  const plan = policy.plan(principal.plan);
-  const passage = {
-    ...routed,
-    exchange,
-    request: { path, method: exchange.method },
-    body,
-    policy,
-    env,
-  };
-  const job = isJob(passage);
+  const { gateway, admin, scope } = input;
+  const { route } = operation;
+  const job = operation.mode === "job-submit";
   const found = { route: route.name, upstream: route.upstream.name, job };
-  const quoted = quote(described, route, plan);
-  if (quoted instanceof Refusal) return { ...found, refusal: quoted };
-  const queueOptions = job
-    ? checkSubmission(passage, quoted)
-    : readQueueOptions(exchange.headers, route.upstream);
-  if (queueOptions instanceof Refusal) return { ...found, refusal: queueOptions };
+  const priced = price(gateway.policy, operation, route.targets[0]);
+  if (priced instanceof Refusal) return { ...found, refusal: priced };
+  const unfit = job
+    ? (checkSubmission(operation, imagined) ?? refuseOversizedJob(priced))
+    : undefined;
+  if (unfit) return { ...found, refusal: unfit };
 
-  const facts = { ...baseFactsOf(passage, principal, quoted), isSubmission: job };
-  const [preview, { isSuspended }] = await Promise.all([admin.preview(facts), admin.overview()]);
+  const descriptor = descriptorOf(priced, scope.id, [], 1);
+  const [preview, { isSuspended }] = await Promise.all([
+    admin.preview(descriptor),
+    admin.overview(),
+  ]);
   const limits = (await withJobCounts(input, preview.limits)).map((it) => ({
     ...it,
     refuses: it.refuses || (it.meter === "jobs" && it.remaining === 0),
@@ -122,11 +112,16 @@ async function assess(
   const declined = declineIfFull(limits.filter((it) => it.meter === "jobs" && it.refuses));
   const [longest, ...others] = preview.violations;
   const overLimit =
-    longest && refusalOf({ violations: [longest, ...others] }, facts.calls, route.upstream.name);
-  const { requests, reserve } = sizeOf(route, route.upstream, quoted);
+    longest &&
+    notAdmitted(
+      { kind: "refused", readings: [], violations: [longest, ...others] },
+      descriptor,
+      route.upstream.name,
+    ).refusal;
+  const { requests, reserve } = sizeOf(priced);
   return {
     ...found,
-    class: classOf({ route, isJobRun: job }, plan, route.upstream, queueOptions)?.name,
+    class: priced.trafficClass?.name,
     cost: { requests, tokens: reserve?.tokens, spend: finite(reserve && fromNanos(reserve.spend)) },
     limits: limits.map((it) => ({
       ...viewLimit(it),
@@ -139,13 +134,15 @@ async function assess(
   };
 }
 
-async function explain(input: TenantInput, exchange: Exchange): Promise<Finding> {
-  const path = canonicalPath(exchange.url.pathname);
+async function explain(input: TenantInput, request: Request): Promise<Finding> {
+  const scope = input.scope.child();
+  const imagined = inboundOf(request, scope);
+  const path = canonicalPath(imagined.url.pathname);
   if (isApiPath(path)) return {};
   const disguised = refuseDotSegments(path);
   if (disguised) return { refusal: disguised };
-  const request = { path, method: exchange.method };
-  const { candidates, body } = candidatesFor(exchange, input.policy, request);
+  const match = { path, method: imagined.method };
+  const candidates = candidatesFor(input.gateway.policy, match);
   // The question is about this caller, whatever credentials it names.
   const identify = (access: Access): Promise<Caller | Refusal> =>
     Promise.resolve(
@@ -153,10 +150,10 @@ async function explain(input: TenantInput, exchange: Exchange): Promise<Finding>
         ? new Refusal("unauthorized", `The route takes a secret in ${access.auth.header} instead.`)
         : input.principal,
     );
-  const routed = await chooseRoute(exchange, request, candidates, identify, body);
-  return routed instanceof Refusal
-    ? { route: exchange.route?.name, refusal: routed }
-    : assess(input, exchange, routed, body, path);
+  const routed = await chooseRoute(imagined, match, candidates, identify, scope);
+  return "refusal" in routed
+    ? { route: routed.route?.name, refusal: routed.refusal }
+    : assess(input, routed, imagined);
 }
 
 export const explainEndpoints = (): Endpoint[] => [
@@ -170,9 +167,7 @@ export const explainEndpoints = (): Endpoint[] => [
     bodyBytesMax: MIB,
     replies: { 200: explanation },
     async handle(input) {
-      const imagined = new Exchange(imagine(input), input.env, { waitUntil: () => {} });
-      input.exchange.defer(() => imagined.finish("ok"));
-      const { refusal, ...finding } = await explain(input, imagined);
+      const { refusal, ...finding } = await explain(input, imagine(input));
       const { status, code, message, details } = refusal ?? {};
       return json({
         admitted: !refusal,

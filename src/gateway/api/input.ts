@@ -3,8 +3,7 @@ import { Refusal } from "../../lib/http/refusal.ts";
 import { KIB } from "../../lib/util/units.ts";
 import { parseExplained } from "../../policy/explain.ts";
 import { formatIssue, type Issue, type Path } from "../../policy/issue.ts";
-import { RequestBody } from "../request/body.ts";
-import type { Exchange } from "../request/exchange.ts";
+import type { Inbound } from "../request/inbound.ts";
 import type { Contract, Input } from "./endpoint.ts";
 
 export const API_BODY_BYTES_MAX = 16 * KIB;
@@ -38,18 +37,19 @@ function parse<Schema extends z.ZodType>(
 
 /** Checks a request's query and body against its route's contract. */
 export async function readInput(
-  exchange: Exchange,
+  { url, body: request }: Inbound,
   contract: Contract,
+  tenant?: string,
 ): Promise<Pick<Input<Record<string, unknown>>, "query" | "body" | "written"> | Refusal> {
   // The query may also carry the credentials.
-  const given = [...exchange.url.searchParams].filter(([name]) =>
+  const given = [...url.searchParams].filter(([name]) =>
     Object.hasOwn(contract.query?.shape ?? {}, name),
   );
   const query = contract.query ? parse(contract.query, Object.fromEntries(given)) : { value: {} };
   if (query instanceof Refusal) return query;
   if (!contract.body) return { query: query.value, body: undefined, written: undefined };
 
-  const request = new RequestBody(exchange, contract.bodyBytesMax ?? API_BODY_BYTES_MAX);
+  request.assign(tenant, contract.bodyBytesMax ?? API_BODY_BYTES_MAX);
   const json = request.isPresent ? await request.json() : { value: {} };
   if (json instanceof Refusal) return json;
   // A route that takes large bodies takes callers' own JSON, in which any key is text.

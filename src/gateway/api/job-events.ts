@@ -1,15 +1,15 @@
 import { formatEvent, UNPREFIXED } from "../../core/protocols/protocol.ts";
-import { Refusal } from "../../lib/http/refusal.ts";
 import { toBytes } from "../../lib/util/bytes.ts";
 import { canonicalPath } from "../../lib/util/pattern.ts";
 import { recordJobDelivery } from "../../runtime/job-metrics.ts";
 import { isFinished, type Job } from "../../state/jobs/job.ts";
 import type { JobsStub } from "../../state/jobs/rpc.ts";
 import { viewJob } from "../../state/jobs/view.ts";
-import { Admission } from "../admission/admission.ts";
-import { CostMeter } from "../admission/bill.ts";
+import { CostMeter, UNMETERED } from "../admission/cost-meter.ts";
+import { notAdmitted } from "../admission/limit-refusal.ts";
 import { deliverStream } from "../proxy/deliver-stream.ts";
-import type { Exchange } from "../request/exchange.ts";
+import { refuse } from "../request/reply.ts";
+import type { Scope } from "../request/scope.ts";
 import type { Answer, TenantInput } from "./endpoint.ts";
 
 const LISTEN_MS_MAX = 3_600_000;
@@ -28,7 +28,7 @@ function eventOf(job: Job): string {
 function changesOf(
   first: Job,
   jobs: JobsStub,
-  { cancellation }: Exchange,
+  { cancellation }: Scope,
 ): ReadableStream<Uint8Array> {
   let sent: Job | undefined;
   return new ReadableStream({
@@ -50,28 +50,36 @@ function changesOf(
 export async function followJob(
   job: Job,
   jobs: JobsStub,
-  { exchange, policy, principal }: TenantInput,
+  { gateway, inbound, scope, principal }: TenantInput,
 ): Promise<Answer> {
-  exchange.note({ job_id: job.id });
+  scope.note({ jobId: job.id });
   // This is how an EventSource is told not to reconnect.
   const hasSeenAll =
-    isFinished(job) && exchange.headers.get("last-event-id") === String(job.revision);
-  if (hasSeenAll || exchange.method === "HEAD") return new Response(null, { status: 204 });
+    isFinished(job) && inbound.headers.get("last-event-id") === String(job.revision);
+  if (hasSeenAll || inbound.method === "HEAD") return new Response(null, { status: 204 });
 
-  const request = { route: job.route, path: canonicalPath(exchange.url.pathname), method: "GET" };
-  const facts = {
+  const request = { route: job.route, path: canonicalPath(inbound.url.pathname), method: "GET" };
+  const descriptor = {
     ...principal,
-    requestId: exchange.id,
+    requestId: scope.id,
     ...request,
     calls: [{}],
     cost: 1,
     isStream: true,
     lifetimeMs: LISTEN_MS_MAX,
   };
-  const permit = await new Admission(exchange, policy, facts, job.lane).streamPermit();
-  if (permit instanceof Refusal) return permit;
+  const { policy, limiter, telemetry } = gateway;
+  const grant = await limiter.acquire(
+    { kind: "stream", descriptor, hasTenant: true, admitsOnError: false },
+    scope,
+  );
+  if (grant.kind === "stale-plan") throw new Error("A stream does not go by the plan");
+  if (grant.kind !== "granted") {
+    const { refusal, limits } = notAdmitted(grant, descriptor, job.lane);
+    return (reply) => refuse({ ...reply, limits }, refusal);
+  }
 
-  exchange.limitDuration(LISTEN_MS_MAX);
+  scope.limitDuration(LISTEN_MS_MAX);
   const route = policy.routes.find(({ name }) => name === job.route) ?? policy.defaultRoute;
   const spec = {
     protocol: "http",
@@ -79,14 +87,15 @@ export async function followJob(
     options: { ...route.stream, rules: [] },
     context: UNPREFIXED,
   } as const;
-  const body = changesOf(job, jobs, exchange);
-  const headers = new Headers({ "content-type": "text/event-stream", "cache-control": "no-store" });
-  const costMeter = new CostMeter({ calls: [], terms: undefined });
-  return deliverStream(
-    exchange,
-    { status: 200, statusText: "OK", headers, body },
-    spec,
-    permit,
-    costMeter,
-  );
+  const headers = { "content-type": "text/event-stream", "cache-control": "no-store" };
+  const events = new Response(changesOf(job, jobs, scope), { headers });
+  return (reply) => {
+    const channel = {
+      reply: { ...reply, limits: grant.limits },
+      telemetry,
+      tenant: principal.tenant,
+      permit: grant.relay,
+    };
+    return deliverStream(channel, events, spec, new CostMeter(UNMETERED));
+  };
 }

@@ -30,6 +30,8 @@ import {
 import { followJob } from "./job-events.ts";
 import { numericCursor, page, pageSize } from "./paging.ts";
 
+/** How long a write of a result to its reader may block. */
+const RESULT_STALL_MS = 30_000;
 const NOT_FOUND = new Refusal("not_found", "There is no such job.");
 
 /** The upstream's page must never run with the gateway's origin. */
@@ -49,11 +51,7 @@ function show(job: Job | undefined): Answer {
   return job ? json(viewJob(job, Date.now()), { headers: pollHeaders(job) }) : NOT_FOUND;
 }
 
-function serveResult(
-  job: Job,
-  jobs: JobsStub,
-  { exchange }: TenantInput,
-): Answer | Promise<Answer> {
+function serveResult(job: Job, jobs: JobsStub, { scope }: TenantInput): Answer {
   const { result } = job;
   if (!result || !isFinished(job)) {
     return new Refusal("job_conflict", `The job is ${job.status}, and has no result.`, {
@@ -64,15 +62,15 @@ function serveResult(
   // A reader that pauses keeps one chunk in memory.
   const share = memoryBudget.share(job.tenant);
   if (!share.resize(Math.min(bytes, CHUNK_BYTES), Date.now())) return NO_MEMORY;
-  exchange.defer(() => share.release());
-  exchange.keepRenewing(() => share.renew(Date.now()));
+  scope.defer(() => share.release());
+  scope.keepRenewing(() => share.renew(Date.now()));
 
   recordJobDelivery(job, "result", Date.now());
   const headers = new Headers({ ...INERT, "content-type": contentType });
   if (BODILESS_STATUSES.includes(status)) return new Response(null, { status, headers });
   headers.set("content-length", String(bytes));
   const body = streamChunks(bytes, (position) => jobs.readChunk(job.id, "result", position));
-  return deliverPlain(exchange, new Response(body, { status, headers }));
+  return (reply) => deliverPlain(reply, new Response(body, { status, headers }), RESULT_STALL_MS);
 }
 
 type JobAction = (
@@ -102,7 +100,7 @@ const cancel: JobAction = async (job, jobs, input) => {
 
 const retry: JobAction = async (job, jobs, input) => {
   const counts = await input.admin.jobCounts(job.countKeys);
-  const reply = await jobs.retry(job.id, counts, await describePolicy(input.policy, job));
+  const reply = await jobs.retry(job.id, counts, await describePolicy(input.gateway.policy, job));
   if (!reply) return NOT_FOUND;
   if (reply.kind === "declined") return declinedRefusal(reply);
   await auditIfManaged(input, "job.retry", job, reply.job);
@@ -121,7 +119,7 @@ function onJob(contract: Contract, act: JobAction): Endpoint {
     access: "owner",
     async handle(input) {
       const { principal } = input;
-      const jobs = jobsObjectIfBound(input.env, principal.tenant);
+      const jobs = jobsObjectIfBound(input.gateway.env, principal.tenant);
       const job = await jobs?.get(input.params.id ?? "");
       return jobs && job && mayRead(principal, job) ? act(job, jobs, input) : NOT_FOUND;
     },
@@ -144,7 +142,7 @@ export const jobEndpoints = (): Endpoint[] => [
     replies: {
       200: z.object({ jobs: z.array(jobViewSchema), next_cursor: z.string().optional() }),
     },
-    async handle({ env, principal, query: { cursor, limit, ...filter } }) {
+    async handle({ gateway: { env }, principal, query: { cursor, limit, ...filter } }) {
       const { tenant, user = "", key = "", isManager } = principal;
       const owner = isManager ? undefined : user;
       const found = await jobsObjectIfBound(env, tenant)?.list({

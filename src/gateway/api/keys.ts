@@ -4,7 +4,6 @@ import { digest } from "../../lib/util/digest.ts";
 import { NAME_CHARS_MAX } from "../../lib/util/names.ts";
 import { time, toTime } from "../../lib/util/time.ts";
 import type { KeyRecord } from "../../state/tenant/key-table.ts";
-import { identifierFor } from "../routing/identifier.ts";
 import { json, noContent, tenantEndpoint, type Endpoint } from "./endpoint.ts";
 import { expiry, expiryIssues, expiryMs, rejection } from "./fields.ts";
 import { badFields } from "./input.ts";
@@ -64,12 +63,12 @@ export const keyEndpoints = (): Endpoint[] => [
       ...expiry,
     }),
     replies: { 201: keyView.unwrap().extend({ key: z.string() }) },
-    async handle({ body, principal: { tenant, basePlan: plan }, policy, admin }) {
+    async handle({ body, principal: { tenant, basePlan: plan }, gateway, admin }) {
       const nowMs = Date.now();
       const issues = expiryIssues(body, [], nowMs);
       if (issues.length > 0) return badFields(issues);
       const claims = { id: newKeyId(nowMs), plan, user: body.user, manage: body.manage };
-      const key = await identifierFor(policy).keys.issue({ ...claims, tenant });
+      const key = await gateway.identifier.keys.issue({ ...claims, tenant });
       if (key === undefined) return NO_SECRET;
       const added = await admin.addKey(
         { ...claims, name: body.name, expiresAtMs: expiryMs(body, nowMs) },

@@ -53,7 +53,7 @@ export function viewLimit(state: LimitState): z.infer<typeof limitViewSchema> {
 
 /** The Jobs object keeps the counts of the `jobs` meter. */
 export async function withJobCounts<State extends LimitState>(
-  { env, principal }: TenantInput,
+  { gateway: { env }, principal }: TenantInput,
   limits: State[],
 ): Promise<State[]> {
   const keys = limits.flatMap(({ jobCountKey }) => jobCountKey ?? []);

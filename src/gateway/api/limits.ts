@@ -77,7 +77,7 @@ export const limitEndpoints = (): Endpoint[] => [
         params: { name = "" },
         body,
         written,
-        policy,
+        gateway: { policy },
         admin,
       } = input;
       const issues = customLimitIssues(body, written, policy, []);

@@ -4,7 +4,7 @@ import { IDLE, UNMANAGED } from "../../core/scheduler/scale.ts";
 import type { Upstream } from "../../policy/upstreams.ts";
 import type { Env } from "../../runtime/env.ts";
 import { readMetrics } from "../../runtime/monitor.ts";
-import { inTime } from "../../runtime/objects.ts";
+import { inTime, upstreamObject } from "../../runtime/objects.ts";
 import {
   moneySamples,
   scaleSample,
@@ -18,7 +18,7 @@ async function gaugesOf(upstream: Upstream, isBusy: boolean, env: Env): Promise<
   const { name, capacity } = upstream;
   if (!capacity) return [scaleSample(name, UNMANAGED)];
   if (!isBusy) return [scaleSample(name, IDLE)];
-  return inTime(env.UPSTREAM.getByName(name).inspect(name, capacity)).then(
+  return inTime(upstreamObject(env, name).inspect(name, capacity)).then(
     (state) => upstreamSamples(upstream, state),
     () => [],
   );
@@ -31,7 +31,7 @@ export const metricsEndpoints = (): Endpoint[] => [
     access: "operator",
     summary: "Metrics, for Prometheus",
     replies: { 200: ["text/plain"] },
-    async handle({ policy, env }) {
+    async handle({ gateway: { policy, env } }) {
       const { samples, busyUpstreams } = await readMetrics(env);
       const gauges = await Promise.all(
         [...policy.upstreams.values()].map((it) =>

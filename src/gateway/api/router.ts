@@ -1,10 +1,12 @@
 import { TrieRouter } from "hono/router/trie-router";
 import { tryDecodeURIComponent } from "hono/utils/url";
+import type { Head } from "../../lib/http/head.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import type { CorsConfig } from "../../policy/schema.ts";
-import { limiterUnavailable } from "../admission/limit-refusal.ts";
-import { forgetRefusals } from "../admission/refusal-memory.ts";
+import { limiterUnavailable } from "../admission/on-error.ts";
 import { answerPreflight, preflightMethod } from "../request/cors.ts";
+import { refuse, replyTo, respondWhole } from "../request/reply.ts";
+import { withChallenge } from "../routing/discovery.ts";
 import {
   enterAsCaller,
   enterAsOperator,
@@ -28,14 +30,17 @@ function createRouter(): TrieRouter<Endpoint> {
 }
 
 /** A page that may make jobs may also follow them. */
-function corsOfJobs({ exchange, policy }: ApiRequest): CorsConfig | undefined {
-  const origin = exchange.headers.get("origin");
+function corsOfJobs({ inbound, gateway: { policy } }: ApiRequest): CorsConfig | undefined {
+  const origin = inbound.headers.get("origin");
   const allows = (listed: string): boolean => listed === origin || listed === "*";
   return policy.routes.find(({ jobs, cors }) => jobs && cors?.origins.some(allows))?.cors;
 }
 
 /** Where credentials may come in a cookie, another site's form could otherwise make changes with it. */
-function refuseForgery({ exchange: { method, headers, cors } }: ApiRequest): Refusal | undefined {
+function refuseForgery(
+  { method, headers }: Head,
+  cors: CorsConfig | undefined,
+): Refusal | undefined {
   const isForeign =
     method === "POST" && !cors && FOREIGN_SITES.includes(headers.get("sec-fetch-site") ?? "");
   return isForeign
@@ -49,18 +54,17 @@ async function serve(
   params: Record<string, string>,
 ): Promise<Answer> {
   const isOperators = target.access === "operator";
-  const refusal =
-    refuseForgery(request) ?? (isOperators ? await refuseUnlessOperator(request) : undefined);
+  const refusal = isOperators ? await refuseUnlessOperator(request) : undefined;
   if (refusal) return refusal;
-  if (target.scope === "gateway") {
-    const input = await readInput(request.exchange, target);
+  if (target.subject === "gateway") {
+    const input = await readInput(request.inbound, target);
     return input instanceof Refusal ? input : target.handle({ ...request, ...input, params });
   }
 
   const caller = isOperators ? undefined : await identifyCaller(request, target);
   if (caller instanceof Refusal) return caller;
   // The body comes first, or a slow one would carry its caller's rights past a revocation.
-  const input = await readInput(request.exchange, target);
+  const input = await readInput(request.inbound, target, caller?.tenant);
   const access = await (caller
     ? enterAsCaller(request, target, caller)
     : enterAsOperator(request, params.tenant ?? ""));
@@ -68,30 +72,45 @@ async function serve(
   if (input instanceof Refusal) return input;
   const answer = await target.handle({ ...request, ...input, ...access, params });
   if (target.method !== "GET" && target.access !== "caller")
-    forgetRefusals(access.principal.tenant);
+    request.gateway.refusals.forget(access.principal.tenant);
   return answer;
 }
 
-export async function serveApi(request: ApiRequest): Promise<Answer> {
-  const { exchange, policy } = request;
-  const path = exchange.url.pathname
-    .slice(OWN_PREFIX.length)
-    .replace(/\/$/, "")
-    .replace(/^(\/admin\/tenants\/[^/]+)\/v1\//, "$1/");
-  const cors = path.startsWith("/v1/jobs") ? corsOfJobs(request) : undefined;
-  const askedMethod = preflightMethod(exchange);
-  if (cors && askedMethod !== undefined) return answerPreflight(cors, exchange, askedMethod);
-  exchange.cors = cors;
-
-  const method = exchange.method === "HEAD" ? "GET" : exchange.method;
+function route(
+  request: ApiRequest,
+  path: string,
+  cors: CorsConfig | undefined,
+): Answer | Promise<Answer> {
+  const { inbound, gateway } = request;
+  const askedMethod = preflightMethod(inbound);
+  if (cors && askedMethod !== undefined) return answerPreflight(cors, inbound, askedMethod);
+  const method = inbound.method === "HEAD" ? "GET" : inbound.method;
   const [[match]] = (router ??= createRouter()).match(method, path) as [
     [Endpoint, Record<string, string>][],
   ];
-  if (!match || (match[0].access === "operator" && policy.adminToken === undefined))
+  if (!match || (match[0].access === "operator" && gateway.policy.adminToken === undefined))
     return NO_SUCH_ROUTE;
   const params = Object.entries(match[1]).map(
     ([name, value]) => [name, tryDecodeURIComponent(value)] as const,
   );
   // All that a handler can wait for is an object.
-  return serve(request, match[0], Object.fromEntries(params)).catch(limiterUnavailable);
+  return (
+    refuseForgery(inbound, cors) ??
+    serve(request, match[0], Object.fromEntries(params)).catch(limiterUnavailable)
+  );
+}
+
+/** Answers a request to the management API, under `/_sluice`. */
+export async function serveApi(request: ApiRequest): Promise<Response> {
+  const { inbound, scope, gateway } = request;
+  const path = inbound.url.pathname
+    .slice(OWN_PREFIX.length)
+    .replace(/\/$/, "")
+    .replace(/^(\/admin\/tenants\/[^/]+)\/v1\//, "$1/");
+  const cors = path.startsWith("/v1/jobs") ? corsOfJobs(request) : undefined;
+  const answer = await route(request, path, cors);
+  const reply = replyTo(inbound, scope, { cors });
+  if (answer instanceof Refusal)
+    return refuse(reply, withChallenge(answer, inbound, gateway.policy));
+  return answer instanceof Response ? respondWhole(reply, answer) : answer(reply);
 }

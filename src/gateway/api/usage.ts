@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { time, toTime } from "../../lib/util/time.ts";
-import { flushUsage } from "../../runtime/usage-meter.ts";
+import { tenantObject } from "../../runtime/objects.ts";
 import { DIMENSIONS } from "../../state/usage/groups.ts";
 import { INTERVAL_NAMES } from "../../state/usage/intervals.ts";
 import { countsView, rowsAsCsv, rowView, viewCounts, viewRow } from "../../state/usage/view.ts";
@@ -61,20 +61,20 @@ export const usageEndpoints = (): Endpoint[] => [
       cursor: opaqueCursor,
     }),
     replies: { 200: [usageView, CSV_TYPE] },
-    async handle({ exchange, env, principal: { tenant }, query }) {
+    async handle({ gateway, inbound, scope, principal: { tenant }, query }) {
       const { interval, group_by: groupBy, from: fromMs, to: toMs, cursor } = query;
       if ((fromMs ?? -Infinity) > (toMs ?? Infinity)) return BACKWARDS;
       const isCsv = query.format
         ? query.format === "csv"
-        : exchange.headers.get("accept")?.startsWith(CSV_TYPE);
+        : inbound.headers.get("accept")?.startsWith(CSV_TYPE);
       const size = query.limit ?? (isCsv ? CSV_ROWS_MAX : PAGE_SIZE_DEFAULT);
 
-      const flushed = flushUsage(env, tenant);
+      const flushed = gateway.telemetry.usage.flush(tenant);
       // The counts must arrive even if this caller leaves.
-      exchange.inBackground(flushed);
+      scope.waitUntil(flushed);
       await flushed;
       const after = cursor && { startMs: cursor[0], group: cursor[1] };
-      const reading = await env.TENANT.getByName(tenant).readUsage({
+      const reading = await tenantObject(gateway.env, tenant).readUsage({
         interval,
         groupBy,
         fromMs,

@@ -46,7 +46,7 @@ export function brokenOff(code: string): RunReport {
 export function reportOfRefusal(
   refusal: Refusal,
   wasAttempted: boolean,
-  readings: readonly LimitStatus[],
+  limits: readonly LimitStatus[],
 ): RunReport {
   const { code, message, details } = refusal;
   const error = { code, message };
@@ -55,7 +55,7 @@ export function reportOfRefusal(
     return { kind: "deferred", error, waitMs: SUSPENDED_WAIT_MS, isForSlot: false };
   if (!refusal.isShed || code === "cost_exceeds_limit") return { kind: "rejected", error };
   // What running jobs have reserved comes back as their slots do.
-  const isReserved = readings.some(
+  const isReserved = limits.some(
     ({ name, meter }) =>
       name === details.violated?.[0] && (meter === "tokens" || meter === "spend"),
   );

@@ -1,20 +1,22 @@
 import type { RequestMatch } from "../../core/limits/descriptor.ts";
+import { clientAddress } from "../../lib/http/address.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { canonicalPath } from "../../lib/util/pattern.ts";
-import type { Policy, Route } from "../../policy/policy.ts";
-import type { Env } from "../../runtime/env.ts";
-import { underRightPlan, withAssignedPlan } from "../../runtime/tenant-cache.ts";
+import type { Route } from "../../policy/policy.ts";
+import { jobsObject } from "../../runtime/objects.ts";
 import { ATTEMPT_MS_MAX, QUEUE_WAIT_MS_MAX } from "../../state/jobs/job.ts";
 import type { RunReport } from "../../state/jobs/lifecycle.ts";
 import { basePlanOf, callDigestOf, isTrusted } from "../../state/jobs/origin.ts";
 import type { JobProps, JobsStub } from "../../state/jobs/rpc.ts";
-import { lastOutcomeOf } from "../proxy/attempt.ts";
-import type { Send } from "../proxy/outbound.ts";
-import { pass } from "../proxy/passage.ts";
-import { answerRefusal } from "../request/answer.ts";
-import { RequestBody } from "../request/body.ts";
-import type { Exchange } from "../request/exchange.ts";
+import type { Gateway } from "../admission/gateway.ts";
+import { withCurrentPlan, type StalePlan } from "../admission/limiter.ts";
+import type { Delivered } from "../proxy/deliver.ts";
+import type { Inbound } from "../request/inbound.ts";
+import { refuse, replyTo } from "../request/reply.ts";
+import type { Scope } from "../request/scope.ts";
 import { describe } from "../routing/describe.ts";
+import type { Operation } from "../routing/operation.ts";
+import { readQueueOptions } from "../routing/queue-options.ts";
 import { collect } from "./collect.ts";
 import {
   brokenOff,
@@ -26,11 +28,12 @@ import {
 } from "./run-report.ts";
 
 interface Run {
-  readonly exchange: Exchange;
+  readonly gateway: Gateway;
+  readonly inbound: Inbound;
+  readonly scope: Scope;
   readonly job: JobProps;
-  readonly policy: Policy;
-  readonly env: Env;
-  readonly send: Send;
+  /** Takes the job on the way of any other request. */
+  readonly proxy: (operation: Operation) => Promise<Delivered | StalePlan>;
 }
 
 /** The route as an attempt needs it: within an alarm's time, and with no heartbeats in its result. */
@@ -39,70 +42,77 @@ function forAttempt(route: Route): Route {
   return { ...route, durationMsMax, stream: { ...route.stream, heartbeatMs: ATTEMPT_MS_MAX } };
 }
 
-/** The job's way through the gate, which is any caller's from here on. */
+/** Builds the job's operation from what was stored of it, and has it answered. */
 async function answer(
-  { exchange, job, policy, env, send }: Run,
+  { gateway, inbound, scope, job, proxy }: Run,
   route: Route,
-  request: RequestMatch,
-): Promise<Response> {
+  match: RequestMatch,
+): Promise<Delivered> {
   const { tenant, user, key } = job;
-  const basePlan = basePlanOf(policy, job);
-  exchange.route = route;
-  exchange.tenant = tenant;
-  const body = new RequestBody(exchange, route.bodyBytesMax);
-  const described = await describe(exchange, route, body, user);
-  if (described instanceof Refusal) return answerRefusal(exchange, described);
-  exchange.user = user;
-  return underRightPlan(() => {
-    const caller = (exchange.caller = withAssignedPlan({
+  const refused = (refusal: Refusal): Delivered => {
+    const response = refuse(replyTo(inbound, scope, route), refusal);
+    return { response, refusal, attempts: 0, limits: [], outcome: undefined };
+  };
+  scope.note({ route, tenant });
+  inbound.body.assign(tenant, route.bodyBytesMax);
+  const description = await describe(inbound, route, user, scope);
+  if (description instanceof Refusal) return refused(description);
+  const queue = description.fault ?? readQueueOptions(inbound.headers, route.upstream);
+  if (queue instanceof Refusal) return refused(queue);
+  inbound.body.forgetJson();
+
+  const basePlan = basePlanOf(gateway.policy, job);
+  const ip = clientAddress(inbound.headers);
+  return withCurrentPlan(() => {
+    const caller = gateway.tenants.withAssignedPlan({
       tenant,
       plan: basePlan,
       basePlan,
       user,
       key,
-    }));
-    return pass({
-      exchange,
-      request,
+    });
+    scope.note({ caller, user, call: description.calls[0] });
+    return proxy({
+      mode: "job-run",
       route,
       caller,
-      described,
-      body,
-      policy,
-      env,
-      send,
-      isJobRun: true,
+      description,
+      match,
+      ip,
+      queue,
       earlierJobAttempts: job.attempts,
     });
   });
 }
 
 async function attemptJob(run: Run): Promise<RunReport | undefined> {
-  const { exchange, job, policy, env } = run;
-  const request = { path: canonicalPath(exchange.url.pathname), method: exchange.method };
-  const named = policy.routes.find(
-    (route) => route.name === job.route && route.matchesHead(request),
-  );
+  const {
+    gateway: { policy, env },
+    inbound,
+    scope,
+    job,
+  } = run;
+  const match = { path: canonicalPath(inbound.url.pathname), method: inbound.method };
+  const named = policy.routes.find((route) => route.name === job.route && route.matchesHead(match));
   // An outdated policy might call the wrong upstream, whose answer would be final.
   const mayCall =
     isTrusted(job.trustedPolicies, policy.version()) ||
     (named && job.callDigest === (await callDigestOf(policy, named, job)));
   if (!mayCall) {
-    exchange.finish("deploy_pending");
+    scope.finish("deploy_pending");
     return CALL_DIFFERS;
   }
   if (!named) {
-    exchange.finish("route_gone");
+    scope.finish("route_gone");
     return ROUTE_GONE;
   }
   const route = forAttempt(named);
-  const ended = new Promise<void>((resolve) => exchange.defer(resolve));
-  const response = await answer(run, route, request);
-  if (exchange.refusal)
-    return reportOfRefusal(exchange.refusal, exchange.attempts > 0, exchange.readings);
+  const ended = new Promise<void>((resolve) => scope.defer(resolve));
+  const { response, refusal, attempts, limits, outcome } = await answer(run, route, match);
+  if (refusal) return reportOfRefusal(refusal, attempts > 0, limits);
 
   // A stub that has failed once stays broken.
-  const jobs = (): JobsStub => env.JOBS.getByName(job.tenant);
+  const jobs = (): JobsStub => jobsObject(env, job.tenant);
   const collected = await collect(response, route, {
     writeChunk: (position, bytes) => jobs().writeResultChunk(job, position, bytes),
     noteProgress: (progress) =>
@@ -112,27 +122,32 @@ async function attemptJob(run: Run): Promise<RunReport | undefined> {
   });
   if (collected.kind === "too-large") return RESULT_TOO_LARGE;
   if (collected.kind === "unwanted") return undefined;
-  // A stream that broke ends like a whole one, on an error event. Only the exchange knows.
+  // A stream that broke ends like a whole one, on an error event. Only the scope knows.
   await ended;
-  if (collected.kind !== "whole" || exchange.outcome !== "ok")
-    return brokenOff(exchange.outcome ?? "upstream_broken");
-  return reportOfAnswer(response, collected.result, lastOutcomeOf(exchange), Date.now());
+  if (collected.kind !== "whole" || scope.outcome !== "ok")
+    return brokenOff(scope.outcome ?? "upstream_broken");
+  return reportOfAnswer(response, collected.result, outcome, Date.now());
 }
 
 /** Makes one attempt at a job for its runner, and reports to the Jobs object how it went. */
 export async function runJob(run: Run): Promise<Response> {
-  const { exchange, job, policy, env } = run;
-  exchange.note({ job_id: job.id, job_run: job.run, attempt: (job.attempts ?? 0) + 1 });
+  const {
+    gateway: { policy, env },
+    scope,
+    job,
+  } = run;
+  scope.note({ jobId: job.id });
+  scope.addToLog({ job_run: job.run, attempt: job.attempts + 1 });
   try {
     const report = await attemptJob(run);
-    if (report && exchange.interruption !== "client_left") {
+    if (report && scope.interruption !== "client_left") {
       const told = { ...report, policyVersion: policy.version() };
       // Reporting twice does no harm, and not reporting would have the work done again.
-      const deliver = (): Promise<void> => env.JOBS.getByName(job.tenant).report(job, told);
+      const deliver = (): Promise<void> => jobsObject(env, job.tenant).report(job, told);
       await deliver().catch(deliver);
     }
   } finally {
-    exchange.abandon();
+    scope.abandon();
   }
   return new Response(null, { status: 204 });
 }

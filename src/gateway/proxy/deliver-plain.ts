@@ -4,24 +4,13 @@ import { codingOf } from "../../lib/http/content-coding.ts";
 import { BODILESS_STATUSES, declaredLength } from "../../lib/http/head.ts";
 import { removeHopByHop } from "../../lib/http/hop-by-hop.ts";
 import { bytesOf, PIECE_BYTES, piecesOf, type Chunk } from "../../lib/util/bytes.ts";
-import { respond } from "../request/answer.ts";
-import type { Exchange } from "../request/exchange.ts";
+import { respond, respondWhole, type Reply } from "../request/reply.ts";
+import type { Scope } from "../request/scope.ts";
 
 /** Reading a body this small costs far less than a pipe, and it has nearly always come with its headers. */
 export const SMALL_BODY_BYTES_MAX = 16 * 1024;
 /** If it has not, the headers go ahead. */
 const SMALL_BODY_WAIT_MS = 100;
-
-/** For the gateway's own replies, which have no route. */
-const STALL_MS_DEFAULT = 30_000;
-
-type Init = Parameters<typeof respond>[2];
-
-function deliverWhole(exchange: Exchange, body: ArrayBuffer | null, init: Init): Response {
-  const response = respond(exchange, body, init);
-  exchange.finish("ok");
-  return response;
-}
 
 async function readWhole(upstream: Response, watcher?: BodyWatcher): Promise<ArrayBuffer> {
   const bytes = await upstream.arrayBuffer();
@@ -29,11 +18,11 @@ async function readWhole(upstream: Response, watcher?: BodyWatcher): Promise<Arr
   return bytes;
 }
 
-/** Nothing if it is late or broken. */
-function ifPrompt(exchange: Exchange, whole: Promise<ArrayBuffer>): Promise<ArrayBuffer | void> {
+/** Resolves with the body, or with nothing if it is late or broken. */
+function ifPrompt(scope: Scope, whole: Promise<ArrayBuffer>): Promise<ArrayBuffer | void> {
   return new Promise((resolve) => {
-    exchange.timers.after(SMALL_BODY_WAIT_MS, resolve);
-    exchange.cancellation.onCancel(resolve);
+    scope.timers.after(SMALL_BODY_WAIT_MS, resolve);
+    scope.cancellation.onCancel(resolve);
     whole.then(resolve, () => resolve());
   });
 }
@@ -51,7 +40,6 @@ type BodyReader = Pick<ReadableStreamDefaultReader<Chunk>, "read" | "cancel">;
 
 interface Pumping {
   readonly length: number | undefined;
-  /** How long a write to the client may block. */
   readonly stallMs: number;
   readonly watcher?: BodyWatcher;
 }
@@ -61,7 +49,7 @@ interface Pumping {
  * the slots at the headers, and the runtime's own pipe would not show a client that has stopped reading.
  */
 function pump(
-  exchange: Exchange,
+  scope: Scope,
   reader: BodyReader,
   { length, stallMs, watcher }: Pumping,
 ): ReadableStream {
@@ -71,8 +59,8 @@ function pump(
   let bytesRead = 0;
 
   async function untilTaken(write: Promise<void>): Promise<void> {
-    const stopTimer = exchange.timers.after(stallMs, () => exchange.interrupt("stalled"));
-    await write.catch(() => exchange.interrupt("client_left"));
+    const stopTimer = scope.timers.after(stallMs, () => scope.interrupt("stalled"));
+    await write.catch(() => scope.interrupt("client_left"));
     stopTimer();
   }
 
@@ -85,56 +73,58 @@ function pump(
     if (bytesRead > (length ?? Infinity)) throw new Error("The body is longer than it declared");
     watcher?.push(bytes);
     for (const piece of piecesOf(bytes, PIECE_BYTES)) await untilTaken(writer.write(piece));
-    return exchange.outcome === undefined;
+    return scope.outcome === undefined;
   }
 
   async function copyAll(): Promise<void> {
     while (await copyChunk());
     if (bytesRead < (length ?? 0)) throw new Error("The body is shorter than it declared");
     await untilTaken(writer.close());
-    exchange.finish("ok");
+    scope.finish("ok");
   }
 
   /** An abort cuts the client's connection, so that a part of the body never looks like all of it. */
   function breakOff(): void {
     writer.abort(new Error("The reply broke off")).catch(() => {});
     reader.cancel().catch(() => {});
-    exchange.finish(exchange.interruption ?? "upstream_broken");
+    scope.finish(scope.interruption ?? "upstream_broken");
   }
 
-  exchange.cancellation.onCancel(breakOff);
-  exchange.inBackground(copyAll().catch(breakOff));
+  scope.cancellation.onCancel(breakOff);
+  scope.waitUntil(copyAll().catch(breakOff));
   return readable;
 }
 
-/** Passes on a response that is neither a stream nor a socket. */
+/** Passes on a response that is neither a stream nor a socket. `stallMs` is how long a write to the client may block. */
 export async function deliverPlain(
-  exchange: Exchange,
+  reply: Reply,
   upstream: Response,
+  stallMs: number,
   watcher?: BodyWatcher,
 ): Promise<Response> {
+  const { scope, head } = reply;
+  const { status, statusText } = upstream;
   const headers = removeHopByHop(new Headers(upstream.headers));
-  const init: Init = { status: upstream.status, statusText: upstream.statusText, headers };
-  if (exchange.method === "HEAD" || BODILESS_STATUSES.includes(init.status))
-    return deliverWhole(exchange, null, init);
+  const init: ResponseInit = { status, statusText, headers };
+  const whole = (body: ArrayBuffer | null): Response =>
+    respondWhole(reply, new Response(body, init));
+  if (head.method === "HEAD" || BODILESS_STATUSES.includes(status)) return whole(null);
 
   // A body that the runtime decodes and encodes again no longer has the upstream's length.
-  const isDecoded = codingOf(headers, exchange) === "decoded";
+  const isDecoded = codingOf(headers, head) === "decoded";
   if (!isDecoded) init.encodeBody = "manual";
   const length = isDecoded ? undefined : declaredLength(upstream.headers);
-  const stallMs = exchange.route?.stream.stallMs ?? STALL_MS_DEFAULT;
+  const pumped = (reader: BodyReader, watching?: BodyWatcher): Response =>
+    respond(reply, new Response(pump(scope, reader, { length, stallMs, watcher: watching }), init));
   if (length === undefined) headers.delete("content-length");
   else if (length <= SMALL_BODY_BYTES_MAX) {
-    const whole = readWhole(upstream, watcher);
-    const bytes = await ifPrompt(exchange, whole);
-    return bytes
-      ? deliverWhole(exchange, bytes, init)
-      : respond(exchange, pump(exchange, streamOf(whole).getReader(), { length, stallMs }), init);
+    const reading = readWhole(upstream, watcher);
+    const bytes = await ifPrompt(scope, reading);
+    return bytes ? whole(bytes) : pumped(streamOf(reading).getReader());
   }
 
   const body = upstream.body as ReadableStream<Uint8Array> | null;
-  if (!body) return deliverWhole(exchange, null, init);
+  if (!body) return whole(null);
   // Only a fetched response has an address, and only its body is sure to be the runtime's own.
-  const reader = upstream.url === "" ? body.getReader() : readInChunks(body);
-  return respond(exchange, pump(exchange, reader, { length, stallMs, watcher }), init);
+  return pumped(upstream.url === "" ? body.getReader() : readInChunks(body), watcher);
 }

@@ -2,10 +2,10 @@ import { SocketSender, type SocketMessage } from "../../core/streams/socket-send
 import { removeHopByHop } from "../../lib/http/hop-by-hop.ts";
 import { memoryBudget } from "../../lib/util/byte-budget.ts";
 import { MIB } from "../../lib/util/units.ts";
-import type { PermitStub } from "../../state/tenant/rpc.ts";
-import { respond } from "../request/answer.ts";
-import type { Exchange } from "../request/exchange.ts";
+import type { Route } from "../../policy/policy.ts";
+import { respond } from "../request/reply.ts";
 import { StreamMetrics } from "../telemetry/stream.ts";
+import type { Channel } from "./deliver-stream.ts";
 
 const GOING_AWAY = 1001;
 const NO_STATUS = 1005;
@@ -35,25 +35,24 @@ function close(socket: WebSocket, code: number, reason: string): void {
 
 /** Bridges a WebSocket, so that the request and its slot last until either side closes. */
 export function deliverSocket(
-  exchange: Exchange,
+  { reply, telemetry, tenant, permit }: Channel,
   response: Response,
   upstream: WebSocket,
-  permit: PermitStub | undefined,
+  route: Route,
 ): Response {
-  const { route, tenant = "" } = exchange;
-  if (!route) throw new Error("A WebSocket was opened without a route");
+  const { scope } = reply;
   const { 0: theirs, 1: client } = new WebSocketPair();
   const delivered = { sentBytes: 0 };
   // As on any stream, an event is what the upstream sends.
   const events = { eventsIn: 0, eventsOut: 0 };
-  const watch = new StreamMetrics(exchange, "websocket", delivered);
-  exchange.keepRenewing(() => watch.progress({ ...events }));
+  const metrics = new StreamMetrics(telemetry, reply, "websocket", delivered);
+  scope.keepRenewing(() => metrics.progress({ ...events }));
   const end = (outcome: string, code: number, reason: string): void => {
     for (const socket of [client, upstream]) close(socket, code, reason);
-    if (exchange.outcome !== undefined) return;
-    watch.update({ ...events });
-    exchange.note({ close_code: code });
-    exchange.finish(outcome);
+    if (scope.outcome !== undefined) return;
+    metrics.update({ ...events });
+    scope.addToLog({ close_code: code });
+    scope.finish(outcome);
   };
 
   for (const [from, to, fault] of [
@@ -63,7 +62,7 @@ export function deliverSocket(
     const sender = new SocketSender(to, route.socket, memoryBudget.share(tenant), (failure) =>
       end(failure, failure === "event_too_large" ? MESSAGE_TOO_BIG : TRY_AGAIN_LATER, failure),
     );
-    exchange.defer(() => sender.close());
+    scope.defer(() => sender.close());
     // Its queue has gone with its connection. A side that only said "close" may still not be reading.
     to.addEventListener("error", () => sender.release());
     to.addEventListener("close", ({ code }) => code === ABNORMAL && sender.release());
@@ -72,7 +71,7 @@ export function deliverSocket(
     from.accept();
     from.addEventListener("message", ({ data }) => {
       const message = data as SocketMessage;
-      if (exchange.outcome !== undefined) lateBytes += lengthOf(message);
+      if (scope.outcome !== undefined) lateBytes += lengthOf(message);
       // Only a listener that throws makes the runtime stop reading, and drop the connection.
       if (lateBytes > LATE_BYTES_MAX)
         throw new Error("A WebSocket went on sending after its close");
@@ -88,22 +87,22 @@ export function deliverSocket(
     from.addEventListener("error", () => end(fault, INTERNAL_ERROR, fault));
   }
   // Aborting the upstream's call cuts its connection, and loses a close that it has yet to read.
-  exchange.cancellation.delayListeners(route.stream.stallMs);
-  exchange.cancellation.onCancel(() => {
-    const reason = exchange.interruption ?? "client_left";
+  scope.cancellation.delayListeners(route.stream.stallMs);
+  scope.cancellation.onCancel(() => {
+    const reason = scope.interruption ?? "client_left";
     end(reason, GOING_AWAY, reason);
   });
 
   if (permit) {
-    exchange.inBackground(permit.watchSocket((reason) => end(reason, POLICY_VIOLATION, reason)));
+    scope.waitUntil(permit.watchSocket((reason) => end(reason, POLICY_VIOLATION, reason)));
     // A restarted object no longer knows the socket, and could not end it for a revoked key.
-    exchange.keepRenewing(
+    scope.keepRenewing(
       () => void permit.renew().catch(() => end("relay_lost", SERVICE_RESTART, "relay_lost")),
     );
   }
 
   const headers = removeHopByHop(new Headers(response.headers));
-  // Each leg has its own handshake.
+  // Each connection has its own handshake.
   for (const name of ["sec-websocket-accept", "sec-websocket-extensions"]) headers.delete(name);
-  return respond(exchange, null, { status: 101, headers, webSocket: theirs });
+  return respond(reply, new Response(null, { status: 101, headers, webSocket: theirs }));
 }

@@ -8,48 +8,63 @@ import { removeHopByHop } from "../../lib/http/hop-by-hop.ts";
 import { memoryBudget, SHARE_LIFETIME_MS, type Share } from "../../lib/util/byte-budget.ts";
 import { openRelay } from "../../state/tenant/open-relay.ts";
 import type { PermitStub, RelaySpec } from "../../state/tenant/rpc.ts";
-import type { CostMeter } from "../admission/bill.ts";
-import { respond } from "../request/answer.ts";
-import type { Exchange } from "../request/exchange.ts";
+import type { CostMeter } from "../admission/cost-meter.ts";
+import { respond, type Reply } from "../request/reply.ts";
+import type { Scope } from "../request/scope.ts";
 import { StreamMetrics } from "../telemetry/stream.ts";
+import type { Telemetry } from "../telemetry/telemetry.ts";
 import { StreamWriter } from "./stream-writer.ts";
 import { UpstreamFeed } from "./upstream-feed.ts";
 
 type Ending = StreamFailure | "ok" | "client_left";
 
+/** Where a stream or a WebSocket goes, and who holds it. */
+export interface Channel {
+  readonly reply: Reply;
+  readonly telemetry: Telemetry;
+  /** Whose share of memory it takes. */
+  readonly tenant: string;
+  /** The permit that holds its slots, if its caller has a tenant. */
+  readonly permit: PermitStub | undefined;
+}
+
 /** Carries one stream from the upstream, through the relay, to the client, and says how it ended. */
 class StreamDelivery {
   readonly writer: StreamWriter;
-  readonly #exchange: Exchange;
+  readonly #channel: Channel;
+  readonly #scope: Scope;
   readonly #spec: RelaySpec;
   readonly #costMeter: CostMeter;
   readonly #share: Share;
-  readonly #watch: StreamMetrics;
+  readonly #metrics: StreamMetrics;
   #stopRelay: (() => Promise<StreamReport | undefined>) | undefined;
   #isOver = false;
 
-  constructor(exchange: Exchange, spec: RelaySpec, costMeter: CostMeter) {
+  constructor(channel: Channel, spec: RelaySpec, costMeter: CostMeter) {
+    const { reply, telemetry, tenant } = channel;
+    const { scope } = reply;
+    this.#channel = channel;
     this.#costMeter = costMeter;
-    this.#exchange = exchange;
+    this.#scope = scope;
     this.#spec = spec;
-    this.#share = memoryBudget.share(exchange.tenant ?? "");
+    this.#share = memoryBudget.share(tenant);
     const heartbeat = createHeartbeat(spec.protocol, spec.format);
     this.writer = new StreamWriter(heartbeat, spec.options, {
       onStall: () => this.#end("stalled"),
       onClientLeft: () => this.#end("client_left"),
     });
-    this.#watch = new StreamMetrics(exchange, spec.format, this.writer);
-    exchange.cancellation.onCancel(() => {
-      const { interruption = "client_left" } = exchange;
+    this.#metrics = new StreamMetrics(telemetry, reply, spec.format, this.writer);
+    scope.cancellation.onCancel(() => {
+      const { interruption = "client_left" } = scope;
       this.#end(interruption === "body_too_large" ? "client_left" : interruption);
     });
   }
 
-  async run(body: ReadableStream, permit: PermitStub | undefined): Promise<void> {
+  async run(body: ReadableStream): Promise<void> {
     try {
       const feed = new UpstreamFeed(body as ReadableStream<Uint8Array>);
-      this.#exchange.defer(() => feed.stop());
-      await this.#forward(await this.#relay(feed.readable, permit), feed);
+      this.#scope.defer(() => feed.stop());
+      await this.#forward(await this.#relay(feed.readable), feed);
     } finally {
       // Unless the report came, the relay was lost.
       this.#end("relay_lost");
@@ -57,28 +72,25 @@ class StreamDelivery {
   }
 
   /** Without a tenant's object, the same relay runs here. */
-  async #relay(
-    body: ReadableStream<Uint8Array>,
-    permit: PermitStub | undefined,
-  ): Promise<ReadableStream<Uint8Array>> {
-    const exchange = this.#exchange;
+  async #relay(body: ReadableStream<Uint8Array>): Promise<ReadableStream<Uint8Array>> {
+    const { permit, tenant } = this.#channel;
     if (permit) {
       this.#keepRenewing(() => permit.renew());
       this.#stopRelay = () => permit.stopRelay();
       return permit.relay(body, this.#spec);
     }
-    const relay = openRelay(body, this.#spec, exchange.tenant ?? "");
+    const relay = openRelay(body, this.#spec, tenant);
     this.#keepRenewing(() => Promise.resolve(relay.renew()));
-    exchange.defer(() => relay.close());
+    this.#scope.defer(() => relay.close());
     this.#stopRelay = () => Promise.resolve(relay.report());
     return relay.frames;
   }
 
   #keepRenewing(renewRelay: () => Promise<StreamReport | undefined>): void {
-    this.#exchange.keepRenewing(() => {
+    this.#scope.keepRenewing(() => {
       this.#share.renew(Date.now());
       renewRelay().then(
-        (report) => report && this.#watch.progress(report),
+        (report) => report && this.#metrics.progress(report),
         () => this.#end("relay_lost"),
       );
     });
@@ -86,7 +98,7 @@ class StreamDelivery {
 
   async #forward(frames: ReadableStream<Uint8Array>, feed: UpstreamFeed): Promise<void> {
     const reader = readInChunks(frames);
-    this.#exchange.defer(() => void reader.cancel().catch(() => {}));
+    this.#scope.defer(() => void reader.cancel().catch(() => {}));
     const frameReader = new FrameReader();
     while (!this.#isOver && (await this.#forwardChunk(reader, frameReader, feed))) {
       if (this.#isOver) return;
@@ -118,14 +130,14 @@ class StreamDelivery {
   #end(ending: Ending, report?: StreamReport): void {
     if (this.#isOver) return;
     this.#isOver = true;
-    const exchange = this.#exchange;
+    const scope = this.#scope;
     this.#costMeter.isUsageLost = ending === "relay_lost";
     if (report || ending === "relay_lost" || !this.#stopRelay) {
       this.#record(report);
-      exchange.finish(ending);
+      scope.finish(ending);
     } else {
       // What the relay has seen of the output decides what leaving early costs.
-      exchange.finishAfter(
+      scope.finishAfter(
         this.#stopRelay().then((seen) => this.#record(seen)),
         ending,
       );
@@ -135,23 +147,25 @@ class StreamDelivery {
       this.writer.abort().catch(() => {});
       return;
     }
-    const error = { format: this.#spec.format, requestId: exchange.id, findings: report ?? {} };
-    const lastWords =
-      ending === "ok" ? "" : exchange.errorFormat.streamError({ ...error, failure: ending });
-    exchange.inBackground(this.#close(lastWords));
+    const error = { format: this.#spec.format, requestId: scope.id, findings: report ?? {} };
+    const finalEvent =
+      ending === "ok"
+        ? ""
+        : this.#channel.reply.errorFormat.streamError({ ...error, failure: ending });
+    scope.waitUntil(this.#close(finalEvent));
   }
 
   #record(report: StreamReport | undefined): void {
     this.#costMeter.observe(report?.evidence);
-    if (report) this.#watch.update(report);
+    if (report) this.#metrics.update(report);
   }
 
-  /** The last words wait for a stalled client as long as it likes, unless a large event is ahead of them. */
-  async #close(lastWords: string): Promise<void> {
+  /** The final event waits for a stalled client as long as it likes, unless a large event is ahead of it. */
+  async #close(finalEvent: string): Promise<void> {
     const giveUp = (): void => void this.writer.abort().catch(() => {});
     const timer = this.writer.unsentBytes > 0 ? setTimeout(giveUp, SHARE_LIFETIME_MS) : null;
     try {
-      await this.writer.close(lastWords);
+      await this.writer.close(finalEvent);
     } finally {
       clearTimeout(timer);
       this.#share.release();
@@ -159,11 +173,11 @@ class StreamDelivery {
   }
 }
 
+/** Relays an event stream to the client. The request ends with it. */
 export function deliverStream(
-  exchange: Exchange,
-  upstream: Pick<Response, "status" | "statusText" | "headers"> & { body: ReadableStream },
+  channel: Channel,
+  upstream: Response,
   spec: RelaySpec,
-  permit: PermitStub | undefined,
   costMeter: CostMeter,
 ): Response {
   const headers = removeHopByHop(new Headers(upstream.headers));
@@ -172,8 +186,11 @@ export function deliverStream(
   if (!headers.get("cache-control")?.includes("no-transform"))
     headers.append("cache-control", "no-transform");
 
-  const delivery = new StreamDelivery(exchange, spec, costMeter);
-  exchange.inBackground(delivery.run(upstream.body, permit));
+  const delivery = new StreamDelivery(channel, spec, costMeter);
+  channel.reply.scope.waitUntil(delivery.run(upstream.body ?? new Blob([]).stream()));
   const { status, statusText } = upstream;
-  return respond(exchange, delivery.writer.readable, { status, statusText, headers });
+  return respond(
+    channel.reply,
+    new Response(delivery.writer.readable, { status, statusText, headers }),
+  );
 }

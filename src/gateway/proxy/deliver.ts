@@ -1,67 +1,169 @@
 import { PROTOCOLS } from "../../core/protocols/index.ts";
+import { REQUEST_ID_HEADERS } from "../../core/protocols/llm/provider-headers.ts";
+import { isLlmProtocol } from "../../core/protocols/protocol.ts";
+import { isIdempotent } from "../../core/scheduler/classify-response.ts";
 import { codingOf } from "../../lib/http/content-coding.ts";
 import { streamFormatOf } from "../../lib/http/head.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
+import { NAME_CHARS_MAX } from "../../lib/util/names.ts";
 import { splitPrefix } from "../../lib/util/pattern.ts";
+import type { Admission } from "../admission/admission.ts";
+import { declined, mergeLimits, type NotAdmitted } from "../admission/limit-refusal.ts";
+import type { Inbound } from "../request/inbound.ts";
+import { refuse, type Reply } from "../request/reply.ts";
+import type { Scope } from "../request/scope.ts";
 import { isDiscovery } from "../routing/discovery.ts";
+import type { Operation } from "../routing/operation.ts";
 import { NO_ROUTE } from "../routing/routing.ts";
 import { deliverPlain } from "./deliver-plain.ts";
 import { deliverSocket } from "./deliver-socket.ts";
 import { deliverStream } from "./deliver-stream.ts";
-import type { Leg } from "./leg.ts";
+import { describeFallback, type Chosen } from "./fallbacks.ts";
+import { screenFailure } from "./provider-failure.ts";
 import { sniff } from "./sniff.ts";
 
-function hasBody(response: Response): response is Response & { body: ReadableStream } {
-  return response.body !== null;
+const COMPRESSED_STREAM = new Refusal(
+  "upstream_unreachable",
+  "The upstream compressed its stream in a way that was not asked for.",
+);
+
+/** A request's response, and how it came about. */
+export interface Delivered extends Pick<Chosen, "attempts" | "outcome" | "limits"> {
+  readonly response: Response;
+  /** The gateway's own refusal, if that is what the response holds. */
+  readonly refusal?: Refusal;
 }
 
-/** Sends the upstream's answer on, in the way that suits it, holding only the slots that it needs. */
-export async function deliver(leg: Leg, answer: Response): Promise<Response | Refusal> {
-  const { costMeter, order } = leg;
-  const { exchange, route, described } = order;
-  if (answer.webSocket) {
-    const permit = await leg.streamPermit();
-    if (permit instanceof Refusal) return permit;
-    leg.release("concurrent");
-    return deliverSocket(exchange, answer, answer.webSocket, permit);
+/** The upstream's id of the call, which its support asks for. The gateway's id takes its header. */
+function upstreamRequestIdOf(
+  { route }: Operation,
+  { headers }: Response,
+  ownId: string,
+): string | undefined {
+  for (const name of isLlmProtocol(route.protocol) ? REQUEST_ID_HEADERS : ["x-request-id"]) {
+    const id = headers.get(name)?.slice(0, NAME_CHARS_MAX);
+    if (id && id !== ownId) return id;
   }
+  return undefined;
+}
+
+/** Sends the upstream's response on as a plain body, a stream or a WebSocket, holding only the slots that it needs. */
+async function deliverResponse(
+  admission: Admission,
+  answer: Response,
+  reply: Reply,
+): Promise<Response | NotAdmitted> {
+  const {
+    costMeter,
+    priced,
+    gateway: { telemetry },
+  } = admission;
+  const { route, description, caller } = priced.operation;
+  const { head } = reply;
   const { response, format } =
-    costMeter.readsUsage && codingOf(answer.headers, exchange) !== "opaque"
-      ? await sniff(answer, order)
+    !answer.webSocket && costMeter.readsUsage && codingOf(answer.headers, head) !== "opaque"
+      ? await sniff(answer, admission)
       : { response: answer, format: streamFormatOf(answer.headers.get("content-type")) };
+  const { webSocket } = response;
   // A range may begin and end inside an event.
-  if (
-    format === undefined ||
-    response.status === 206 ||
-    !hasBody(response) ||
-    exchange.method === "HEAD"
-  ) {
-    leg.release("streams");
+  const isEvents =
+    format !== undefined &&
+    response.status !== 206 &&
+    response.body !== null &&
+    head.method !== "HEAD";
+  if (!webSocket && !isEvents) {
+    admission.release("streams");
     const scanner = costMeter.readsUsage
       ? PROTOCOLS[route.protocol].createBodyScanner?.()
       : undefined;
-    if (scanner) exchange.defer(() => costMeter.observe(scanner.evidence()));
-    return deliverPlain(exchange, response, scanner);
+    costMeter.follow(scanner);
+    return deliverPlain(reply, response, route.stream.stallMs, scanner);
   }
 
   // A server that ignores the end of the path must not open its stream without credentials.
-  if (isDiscovery(exchange, route)) return NO_ROUTE;
-  if (codingOf(response.headers, exchange) === "opaque") {
-    const message = "The upstream compressed its stream in a way that was not asked for.";
-    return new Refusal("upstream_unreachable", message);
-  }
-  const permit = await leg.streamPermit();
-  if (permit instanceof Refusal) return permit;
-  if (described.stream === "subscription") leg.release("concurrent");
-
-  const [strippedPrefix, path] = splitPrefix(exchange.url.pathname, route.strippedSegments);
-  const addedPrefix = order.choice.upstream.basePath;
-  const context = {
-    upstreamPath: addedPrefix + path,
-    addedPrefix,
-    strippedPrefix,
-    hidesUsage: described.generation?.hidesUsage,
+  if (!webSocket && isDiscovery(head, route)) return declined(NO_ROUTE);
+  if (!webSocket && codingOf(response.headers, head) === "opaque")
+    return declined(COMPRESSED_STREAM);
+  const grant = await admission.openStream();
+  if (grant.kind !== "granted") return grant;
+  if (webSocket || description.stream === "subscription") admission.release("concurrent");
+  const limits = mergeLimits(reply.limits ?? [], grant.limits);
+  const channel = {
+    reply: { ...reply, limits },
+    telemetry,
+    tenant: caller?.tenant ?? "",
+    permit: grant.relay,
   };
-  const spec = { protocol: route.protocol, format, options: route.stream, context };
-  return deliverStream(exchange, response, spec, permit, costMeter);
+  if (webSocket) return deliverSocket(channel, response, webSocket, route);
+
+  const [strippedPrefix, path] = splitPrefix(head.url.pathname, route.strippedSegments);
+  const addedPrefix = priced.target.upstream.basePath;
+  const hidesUsage = description.generation?.hidesUsage;
+  const context = { upstreamPath: addedPrefix + path, addedPrefix, strippedPrefix, hidesUsage };
+  const spec = {
+    protocol: route.protocol,
+    format: format ?? "sse",
+    options: route.stream,
+    context,
+  };
+  return deliverStream(channel, response, spec, costMeter);
+}
+
+/** Answers the caller with the chosen try. Its admission is settled when the last byte has gone. */
+export async function deliver(
+  chosen: Chosen,
+  operation: Operation,
+  inbound: Inbound,
+  scope: Scope,
+): Promise<Delivered> {
+  const { answer, admission, target, attempts, outcome, limits, isWithheld } = chosen;
+  const { route, description } = operation;
+  inbound.body.noteAnswered();
+  const fallback = describeFallback(chosen, route.targets);
+  const upstreamId =
+    answer instanceof Response ? upstreamRequestIdOf(operation, answer, scope.id) : undefined;
+  if (admission) scope.note({ call: admission.priced.quote.calls[0] });
+  scope.addToLog({
+    upstream: target.upstream.name,
+    attempts,
+    fallback,
+    upstream_request_id: upstreamId,
+  });
+  const headers = {
+    "sluice-fallback": fallback,
+    "sluice-attempts": attempts > 1 ? String(attempts) : undefined,
+    "sluice-upstream-request-id": upstreamId,
+  };
+  const reply = {
+    scope,
+    head: inbound,
+    route,
+    errorFormat: description.errorFormat,
+    limits,
+    headers,
+  };
+  if (answer instanceof Refusal)
+    return {
+      attempts,
+      outcome,
+      limits,
+      refusal: answer,
+      response: refuse(reply, answer, chosen.isUsersOwn),
+    };
+  if (!admission) throw new Error("An upstream answered a request that was not admitted");
+
+  const screened =
+    isWithheld || answer.status < 400 ? answer : await screenFailure(admission, answer);
+  const sent = await deliverResponse(admission, screened, reply);
+  if (sent instanceof Response) return { attempts, outcome, limits, response: sent };
+  // The upstream has done the work, though its answer is refused.
+  const noRetry = { ...headers, "x-should-retry": isIdempotent(inbound) ? undefined : "false" };
+  const refusing = { ...reply, limits: mergeLimits(limits, sent.limits), headers: noRetry };
+  return {
+    attempts,
+    outcome,
+    limits,
+    refusal: sent.refusal,
+    response: refuse(refusing, sent.refusal, sent.isUsersOwn),
+  };
 }

@@ -1,57 +1,48 @@
-import { readUsageReport, USAGE_HEADER } from "../../core/cost/usage-report.ts";
-import {
-  areAllExempt,
-  isEssential,
-  noteAdmitted,
-  withExemptions,
-} from "../../core/limits/control.ts";
-import { describeError, Refusal } from "../../lib/http/refusal.ts";
-import { Admission } from "../admission/admission.ts";
-import { localUpstream } from "../admission/local-upstream.ts";
-import { factsOf, type Order } from "../admission/order.ts";
-import { quote } from "../admission/quote.ts";
-import { discard } from "./attempt.ts";
-import { buildOutbound } from "./outbound.ts";
+import { isEssential } from "../../core/limits/control.ts";
+import { Refusal } from "../../lib/http/refusal.ts";
+import { admit } from "../admission/admit.ts";
+import type { Gateway } from "../admission/gateway.ts";
+import type { Inbound } from "../request/inbound.ts";
+import type { Scope } from "../request/scope.ts";
+import type { Operation } from "../routing/operation.ts";
+import type { Send } from "./outbound.ts";
+import { discard, sendOnce } from "./send.ts";
 
 const ESSENTIAL_TIMEOUT_MS = 10_000;
 
-/** Forwards the cancellations and responses of a batch that was shed, if the allowance for them lasts. */
-export async function sendEssential(order: Order): Promise<void> {
-  const { exchange, policy, route, caller, described, body, send } = order;
-  if (described.essentialBody === undefined) return;
-  const quoted = quote(
-    { ...described, calls: described.calls.filter(isEssential) },
-    route,
-    undefined,
-  );
-  if (quoted instanceof Refusal) return;
+/** Forwards the cancellations and responses of an MCP batch that was shed, if the allowance for them lasts. */
+export async function sendEssential(
+  gateway: Gateway,
+  batch: Operation,
+  inbound: Inbound,
+  send: Send,
+  batchScope: Scope,
+): Promise<void> {
+  const { route, description } = batch;
+  if (description.essentialBody === undefined) return;
+  const calls = description.calls.filter(isEssential);
+  const operation: Operation = { ...batch, description: { ...description, calls, stream: "none" } };
+  const scope = batchScope.child();
+  scope.limitDuration(ESSENTIAL_TIMEOUT_MS);
 
-  const facts = caller && { ...factsOf(order, caller), calls: quoted.calls, isStream: false };
-  const admission = facts && new Admission(exchange, policy, facts, route.upstream.name);
-  if (facts && admission) {
-    const { readings } = exchange;
-    const refused = await admission.acquire();
-    exchange.readings = readings;
-    // Beyond the allowance they would have to queue for the upstream, which has just shed their batch.
-    if (refused || (facts.lane !== undefined && !admission.isExempt)) {
-      exchange.note({ essential_lost: "The allowance for control messages is spent" });
-      return admission.settle({ requests: 0 }).catch(() => {});
-    }
+  const admission = await admit(gateway, operation, route.targets[0], scope);
+  // Beyond the allowance they would have to queue for the upstream, which has just shed their batch.
+  const isLetIn =
+    admission.kind === "admitted" &&
+    (admission.grant.isExempt || !route.upstream.capacity) &&
+    !(await admission.slot());
+  if (isLetIn) {
+    const { answer } = await sendOnce(
+      admission,
+      inbound,
+      send,
+      description.essentialBody(inbound.body.jsonText),
+    );
+    discard(answer);
+    if (answer instanceof Refusal)
+      batchScope.addToLog({ essential_lost: answer.details.cause ?? answer.message });
   } else {
-    const { controls } = localUpstream(route.upstream);
-    const calls = withExemptions(quoted.calls, controls, Date.now());
-    if (!areAllExempt(calls)) return;
-    noteAdmitted(calls, controls);
+    batchScope.addToLog({ essential_lost: "The allowance for control messages is spent" });
   }
-
-  const bytes = body.restore(described.essentialBody(body.jsonText));
-  const signal = AbortSignal.timeout(ESSENTIAL_TIMEOUT_MS);
-  try {
-    const response = await send({ ...buildOutbound(order, route.upstream, bytes), signal });
-    discard(response);
-    const { reported } = readUsageReport(response.headers.get(USAGE_HEADER) ?? "");
-    await admission?.settle(reported ?? {});
-  } catch (error) {
-    exchange.note({ essential_lost: describeError(error) });
-  }
+  scope.finish("ok");
 }

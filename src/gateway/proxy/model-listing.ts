@@ -8,18 +8,15 @@ import {
   type Paging,
 } from "../../core/protocols/llm/model-list.ts";
 import { readBodyStart, withBody } from "../../lib/http/body-start.ts";
-import { Refusal } from "../../lib/http/refusal.ts";
 import { toBytes } from "../../lib/util/bytes.ts";
 import { isRecord, parseJson, type JsonRecord } from "../../lib/util/json.ts";
 import { MIB } from "../../lib/util/units.ts";
-import type { Passage } from "../admission/order.ts";
-import type { Exchange } from "../request/exchange.ts";
-import type { Outbound, Send } from "./outbound.ts";
+import type { Admission } from "../admission/admission.ts";
+import { NO_SUCH_MODEL } from "../admission/quote.ts";
+import { Withheld, type Outbound, type Send } from "./outbound.ts";
 
 export const LIST_BYTES_MAX = 4 * MIB;
 export const LIST_PAGES_MAX = 20;
-
-const NO_SUCH_MODEL = new Refusal("not_found", "The model does not exist, or is not in your plan.");
 
 /** What cannot be filtered is not passed on. The caller is told that the upstream failed. */
 async function readJson(response: Response, signal: AbortSignal): Promise<JsonRecord | unknown[]> {
@@ -37,12 +34,11 @@ function withJson(response: Response, json: unknown): Response {
 }
 
 async function listInPages(
-  exchange: Exchange,
+  send: (page: Outbound) => ReturnType<Send>,
   outbound: Outbound,
-  send: Send,
   paging: Paging,
   patterns: ModelPatterns,
-): Promise<Response> {
+): ReturnType<Send> {
   const asked = new URLSearchParams(outbound.search);
   const others = [...asked].filter(([name]) => !paging.parameters.includes(name));
   const shown: unknown[] = [];
@@ -52,7 +48,7 @@ async function listInPages(
     const query = new URLSearchParams([...others, ...Object.entries(cursor ?? {})]);
     const headers = new Headers(outbound.headers);
     const response = await send({ ...outbound, headers, search: `?${query.toString()}` });
-    if (!response.ok || exchange.isWithheld) return response;
+    if (response instanceof Withheld || !response.ok) return response;
     const page = await readJson(response, outbound.signal);
     member ??= paging.members.find((name) => name in page);
     if (Array.isArray(page) || member === undefined)
@@ -69,23 +65,28 @@ async function listInPages(
   throw new Error(`The list of models has more than ${LIST_PAGES_MAX} pages`);
 }
 
-/** The passage's `send`, which on a request for models answers with those of the plan alone. */
-export function sendWithinPlan(passage: Passage, patterns: ModelPatterns): Send | Refusal {
-  const { exchange, route, described, send } = passage;
-  if (!described.catalog) return send;
-  const { model } = described.catalog;
-  if (model !== undefined && !isShown(patterns, undefined, model)) return NO_SUCH_MODEL;
+/** Sends a request, and answers one for models with those of the caller's plan alone. */
+export async function sendWithinPlan(
+  send: Send,
+  outbound: Outbound,
+  admission: Admission,
+): ReturnType<Send> {
+  const {
+    operation: { route, description },
+    plan,
+  } = admission.priced;
+  if (!description.catalog) return send(outbound, admission);
+  const { model } = description.catalog;
+  const patterns = plan?.models;
   const paging = patterns && model === undefined ? PAGING[route.protocol] : undefined;
+  if (paging) return listInPages((page) => send(page, admission), outbound, paging, patterns);
 
-  return async (outbound, costMeter) => {
-    if (paging) return listInPages(exchange, outbound, send, paging, patterns);
-    const response = await send(outbound, costMeter);
-    if (!response.ok || exchange.isWithheld) return response;
-    const json = await readJson(response, outbound.signal);
-    const isList = Array.isArray(json) || Array.isArray(json.data ?? json.models);
-    if (model === undefined || isList) return withJson(response, filterList(patterns, json));
-    if (isShown(patterns, json, model)) return withJson(response, withoutOwner(json));
-    const { body, contentType } = exchange.errorFormat.refusal(NO_SUCH_MODEL, exchange.id);
-    return new Response(body, { status: 404, headers: { "content-type": contentType } });
-  };
+  const response = await send(outbound, admission);
+  if (response instanceof Withheld || !response.ok) return response;
+  const json = await readJson(response, outbound.signal);
+  const isList = Array.isArray(json) || Array.isArray(json.data ?? json.models);
+  if (model === undefined || isList) return withJson(response, filterList(patterns, json));
+  if (isShown(patterns, json, model)) return withJson(response, withoutOwner(json));
+  const { body, contentType } = description.errorFormat.refusal(NO_SUCH_MODEL, outbound.requestId);
+  return new Response(body, { status: 404, headers: { "content-type": contentType } });
 }

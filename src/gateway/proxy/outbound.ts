@@ -5,11 +5,11 @@ import { acceptOnlyReadable } from "../../lib/http/content-coding.ts";
 import { isWebSocketUpgrade, toHeaderValue } from "../../lib/http/head.ts";
 import { isHopByHop, removeHopByHopHeader } from "../../lib/http/hop-by-hop.ts";
 import { withoutSources } from "../../lib/http/sources.ts";
-import type { Policy, Route } from "../../policy/policy.ts";
+import type { Route } from "../../policy/policy.ts";
 import type { Upstream } from "../../policy/upstreams.ts";
-import type { CostMeter } from "../admission/bill.ts";
-import type { Exchange } from "../request/exchange.ts";
-import type { Routed } from "../routing/routing.ts";
+import type { Admission } from "../admission/admission.ts";
+import type { Priced } from "../admission/priced.ts";
+import type { Inbound } from "../request/inbound.ts";
 
 /** A request as the upstream may see it: admitted, without credentials, and naming its caller. */
 export interface Outbound {
@@ -30,8 +30,17 @@ export interface Outbound {
   readonly signal: AbortSignal;
 }
 
-/** What is sent without a bill is not metered. */
-export type Send = (outbound: Outbound, costMeter?: CostMeter) => Promise<Response>;
+/** The answer of the app's own middleware, which did not let a request through to the proxy. */
+export class Withheld {
+  readonly response: Response;
+
+  constructor(response: Response) {
+    this.response = response;
+  }
+}
+
+/** Takes an admitted request to the app's handlers or to its upstream. */
+export type Send = (outbound: Outbound, admission: Admission) => Promise<Response | Withheld>;
 
 /** A secret that only proves the gateway to the operator's own origin has no such name. */
 const ACCOUNT_CREDENTIAL =
@@ -55,47 +64,77 @@ export function sharesAccount(route: Route, upstream: Upstream): boolean {
   );
 }
 
-export function buildOutbound(
-  passage: Routed & { exchange: Exchange; policy: Policy; isJobRun?: boolean },
-  upstream: Upstream,
-  body: BodyInit | null,
-): Omit<Outbound, "signal"> {
-  const { exchange, policy, route, caller, described, isJobRun } = passage;
+/** The body and the path to send, with the changes that metering or a fallback needs. */
+function payloadOf(
+  { operation, target, quote: { terms } }: Priced,
+  { body }: Inbound,
+  json?: string,
+): Pick<Outbound, "body" | "path"> {
+  const { mode, route, description } = operation;
+  const { upstream, model } = target;
+  if (json !== undefined) return { body: body.restore(json), path: description.path };
+  const rewritten =
+    terms?.kind === "model"
+      ? description.generation?.rewrite(body.jsonText, {
+          model,
+          outputCap: terms.outputCapToWrite,
+          capField: upstream.capField,
+        })
+      : undefined;
+  const sent = body.forward({
+    bytesMax: route.bodyBytesMax,
+    json: rewritten?.body,
+    mayBeResent: (upstream.retries > 0 && mode !== "job-run") || target !== route.targets.at(-1),
+    // Only an upstream with a capacity has slots that other tenants wait for.
+    stallMs: upstream.capacity && route.stream.stallMs,
+  });
+  return { body: sent, path: rewritten?.path ?? description.path };
+}
+
+/** Builds one attempt's request. `json` is sent in place of the caller's body, of which it is a part. */
+export function outboundOf(
+  { gateway: { policy }, priced, scope }: Admission,
+  inbound: Inbound,
+  signal: AbortSignal,
+  json?: string,
+): Outbound {
+  const { mode, route, caller, description } = priced.operation;
+  const { upstream } = priced.target;
   // The app's handlers keep the credentials that are the app's own, and lose those of the gate.
   const isAppsOwn = upstream.isHost && (caller?.token ?? caller?.key) === undefined;
   const sources = isAppsOwn ? [] : credentialSources(policy.auth, route);
-  const { headers, search: asked } = withoutSources(sources, exchange);
+  const { headers, search: asked } = withoutSources(sources, inbound);
   if (route.auth) headers.delete(route.auth.header);
   const allowed = isProvider(route, upstream) ? route.allowedNames : undefined;
   let hasIdempotencyKey = false;
-  for (const name of exchange.headers.keys()) {
-    if (isHopByHop(name)) removeHopByHopHeader(headers, name, exchange.headers);
+  for (const name of inbound.headers.keys()) {
+    if (isHopByHop(name)) removeHopByHopHeader(headers, name, inbound.headers);
     else if (NEVER_FORWARDED.test(name) || (allowed && !mayReachProvider(name, allowed)))
       headers.delete(name);
     else hasIdempotencyKey ||= name.endsWith("idempotency-key");
   }
-  if (isWebSocketUpgrade(exchange)) headers.set("upgrade", "websocket");
+  if (isWebSocketUpgrade(inbound)) headers.set("upgrade", "websocket");
   acceptOnlyReadable(headers);
 
   if (caller) headers.set("sluice-tenant", caller.tenant);
-  if (described.user !== undefined) headers.set("sluice-user", toHeaderValue(described.user));
+  if (description.user !== undefined) headers.set("sluice-user", toHeaderValue(description.user));
   if (caller?.token && upstream.forwardAuth) headers.set("authorization", `Bearer ${caller.token}`);
-  headers.set("x-request-id", exchange.id);
+  headers.set("x-request-id", scope.id);
   for (const [name, value] of upstream.headers) headers.set(name, value);
 
   // A job's key is the gateway's, and is scoped already.
-  const scopesKey = hasIdempotencyKey && !isJobRun && sharesAccount(route, upstream);
+  const scopesKey = hasIdempotencyKey && mode !== "job-run" && sharesAccount(route, upstream);
   return {
     upstream,
     route,
-    requestId: exchange.id,
-    method: exchange.method,
-    url: exchange.url,
-    origin: exchange.url.origin,
-    path: described.path,
+    requestId: scope.id,
+    method: inbound.method,
+    url: inbound.url,
+    origin: inbound.url.origin,
+    ...payloadOf(priced, inbound, json),
     search: allowed ? searchForProvider(asked, allowed) : asked,
     headers,
     keyScope: scopesKey ? (caller?.tenant ?? "") : undefined,
-    body,
+    signal,
   };
 }

@@ -1,5 +1,5 @@
 import { mediaType, streamFormatOf, type StreamFormat } from "../../lib/http/head.ts";
-import type { Order } from "../admission/order.ts";
+import type { Admission } from "../admission/admission.ts";
 
 /** Enough for any of SSE's field names. */
 const OPENING_CHARS = 6;
@@ -53,16 +53,17 @@ async function peek(
  * away with any `Content-Type`. Where that is not the expected one, the first bytes decide.
  * If none have come when a heartbeat is due, the request does.
  */
-export async function sniff(response: Response, order: Order): Promise<Sniffed> {
+export async function sniff(response: Response, { priced, scope }: Admission): Promise<Sniffed> {
+  const { route, description } = priced.operation;
   const type = response.headers.get("content-type");
   const declared = streamFormatOf(type);
-  const expectsStream = order.described.stream !== "none" && response.ok;
+  const expectsStream = description.stream !== "none" && response.ok;
   const isExpected = expectsStream ? declared === "sse" : mediaType(type) === "application/json";
   if (isExpected || !response.body) return { response, format: declared };
 
   const timeUp = new Promise<void>((resolve) => {
-    order.exchange.timers.after(order.route.stream.heartbeatMs, resolve);
-    order.exchange.cancellation.onCancel(resolve);
+    scope.timers.after(route.stream.heartbeatMs, resolve);
+    scope.cancellation.onCancel(resolve);
   });
   const [opening, body] = await peek(response.body as ReadableStream<Uint8Array>, timeUp);
   const sniffed = (format?: StreamFormat): Sniffed => ({

@@ -69,15 +69,15 @@ export class StreamWriter {
     }
   }
 
-  /** Completes the event under way, adds `lastWords` and closes, whenever the client reads on. */
-  async close(lastWords: string): Promise<void> {
+  /** Completes the event under way, adds `finalEvent` and closes, whenever the client reads on. */
+  async close(finalEvent: string): Promise<void> {
     this.#isClosed = true;
     clearTimeout(this.#timer);
     // NDJSON's last line may have come without its line feed.
-    const isLineOpen = lastWords !== "" && this.#lastByte !== LF && this.#lastByte !== CR;
+    const isLineOpen = finalEvent !== "" && this.#lastByte !== LF && this.#lastByte !== CR;
     const rest = [
       this.#unsent,
-      toBytes((isLineOpen ? "\n" : "") + this.#heartbeat.end(lastWords)),
+      toBytes((isLineOpen ? "\n" : "") + this.#heartbeat.end(finalEvent)),
     ].filter(({ length }) => length > 0);
     this.#unsent = NOTHING;
     await Promise.all([...rest.map((bytes) => this.#writer.write(bytes)), this.#writer.close()]);

@@ -10,7 +10,7 @@ import {
 } from "../../lib/util/byte-budget.ts";
 import { PIECE_BYTES, Pieces, toBytes } from "../../lib/util/bytes.ts";
 import { MIB } from "../../lib/util/units.ts";
-import type { Exchange } from "./exchange.ts";
+import type { Scope } from "./scope.ts";
 import { Upload } from "./upload.ts";
 
 /** The most that is read into memory, whatever `max_body` allows to stream through. */
@@ -86,9 +86,12 @@ export interface Forwarding {
 export class RequestBody {
   /** Whether the upstream is waiting for more from the caller. */
   isUploading = false;
-  readonly #exchange: Exchange;
+  readonly #request: Request;
+  readonly #scope: Scope;
   readonly #declaredBytes: number | undefined;
-  readonly #readBytesMax: number;
+  #tenant = "";
+  #readBytesMax = 0;
+  #isAnswered = false;
   #bytes: Uint8Array | undefined;
   #json: JsonBody | Refusal | undefined;
   #abridged: AbridgedJson | undefined;
@@ -98,26 +101,31 @@ export class RequestBody {
   /** From `forward` until `canResend`, the bytes are kept only in case they are wanted again. */
   #isSpare = false;
 
-  /** `bytesMax` is the most that any route in question allows. */
-  constructor(exchange: Exchange, bytesMax: number) {
+  constructor(request: Request, scope: Scope) {
+    this.#request = request;
+    this.#scope = scope;
+    this.#declaredBytes = declaredLength(request.headers);
+  }
+
+  /** Says whose share of memory a read counts towards, and how much it may take. */
+  assign(tenant: string | undefined, bytesMax: number): void {
+    this.#tenant = tenant ?? "";
     this.#readBytesMax = Math.min(bytesMax, READ_BYTES_MAX);
-    this.#exchange = exchange;
-    this.#declaredBytes = declaredLength(exchange.headers);
   }
 
   get isPresent(): boolean {
-    return this.#exchange.request.body !== null && this.#declaredBytes !== 0;
+    return this.#request.body !== null && this.#declaredBytes !== 0;
   }
 
   /** `fetch` cannot send a body with these methods, not even an empty one. */
   get #isForbidden(): boolean {
-    return this.#exchange.method === "GET" || this.#exchange.method === "HEAD";
+    return this.#request.method === "GET" || this.#request.method === "HEAD";
   }
 
   /** Refuses a body that is already known to be unfit. */
   check(bytesMax: number): Refusal | undefined {
     if (this.#isForbidden && this.isPresent) {
-      return new Refusal("bad_request", `A ${this.#exchange.method} cannot have a body; use POST.`);
+      return new Refusal("bad_request", `A ${this.#request.method} cannot have a body; use POST.`);
     }
     const bytes = this.#bytes?.length ?? this.#declaredBytes ?? 0;
     return bytes > bytesMax ? tooLarge(bytesMax) : undefined;
@@ -175,7 +183,7 @@ export class RequestBody {
 
   /** The body for the upstream. One that streams through interrupts the request if it stalls or grows too large. */
   forward(forwarding: Forwarding): Uint8Array | ReadableStream | null {
-    const body = this.#exchange.request.body as ReadableStream<Uint8Array> | null;
+    const body = this.#request.body as ReadableStream<Uint8Array> | null;
     const length = this.#declaredBytes;
     if (this.#isForbidden || !body) return null;
     if (this.#bytes) return this.#forwardFromMemory(this.#bytes, forwarding);
@@ -189,8 +197,14 @@ export class RequestBody {
     return readable;
   }
 
-  /** The body will not be sent again. What is still on its way stays counted until it has gone. */
-  release(): void {
+  /** The answer has been chosen, so the body will not be sent again. */
+  noteAnswered(): void {
+    this.#isAnswered = true;
+    this.#release();
+  }
+
+  /** What is still on its way stays counted until it has gone. */
+  #release(): void {
     this.#bytes = this.#json = this.#abridged = undefined;
     if (!this.#upload) this.#shrinkShare();
   }
@@ -207,7 +221,7 @@ export class RequestBody {
     const isKept = mayBeResent && (!isCopied || growTo(this.#openShare(), 2 * bytes.length));
     const sent = this.#send(parts);
     this.#isSpare = true;
-    if (!isKept) this.release();
+    if (!isKept) this.#release();
     return sent;
   }
 
@@ -235,26 +249,26 @@ export class RequestBody {
     }
     // An abridged body keeps the room for its next rewrite, which could not be refused.
     if (!this.#abridged) this.#share?.resize(bytes.length, Date.now());
-    if (this.#isSpare) this.#share?.setEvictable(() => this.release());
+    if (this.#isSpare) this.#share?.setEvictable(() => this.#release());
   }
 
   #openShare(): Share {
     if (this.#share) return this.#share;
-    const exchange = this.#exchange;
-    const share = (this.#share = memoryBudget.share(exchange.tenant ?? ""));
-    exchange.keepRenewing(() => {
+    const scope = this.#scope;
+    const share = (this.#share = memoryBudget.share(this.#tenant));
+    scope.keepRenewing(() => {
       for (const it of [share, this.#excessShare]) it?.renew(Date.now());
     });
-    exchange.defer(() => {
+    scope.defer(() => {
       this.#upload?.stop();
       this.#upload = undefined;
-      this.release();
+      this.#release();
     });
     return share;
   }
 
   #parse(bytes: Uint8Array): JsonBody | Refusal {
-    const json = readJsonBody(bytes, this.#exchange.headers);
+    const json = readJsonBody(bytes, this.#request.headers);
     if (json instanceof Refusal) return json;
     this.#abridged = json.abridged;
     if (!json.abridged) return json;
@@ -272,11 +286,11 @@ export class RequestBody {
     writer: WritableStreamDefaultWriter,
     { bytesMax, stallMs }: Forwarding,
   ): Promise<void> {
-    const exchange = this.#exchange;
+    const scope = this.#scope;
     const onStall = (): void => {
       // In a conversation both ways, the caller may be waiting for what the upstream says.
-      const isDuplex = exchange.status !== undefined && this.#declaredBytes === undefined;
-      if (!isDuplex) exchange.interrupt("stalled");
+      const isDuplex = this.#isAnswered && this.#declaredBytes === undefined;
+      if (!isDuplex) scope.interrupt("stalled");
     };
     // The waits for one piece add up, or a byte now and then would keep the slot.
     let piece = { endBytes: PIECE_BYTES, waitedMs: 0 };
@@ -287,24 +301,24 @@ export class RequestBody {
       const stopTimer =
         stallMs === undefined
           ? undefined
-          : exchange.timers.after(Math.max(0, stallMs - piece.waitedMs), onStall);
+          : scope.timers.after(Math.max(0, stallMs - piece.waitedMs), onStall);
       const next = await reader.read().catch(() => undefined);
       stopTimer?.();
       piece.waitedMs += Date.now() - askedAtMs;
       this.isUploading = false;
-      if (!next) return exchange.interrupt("client_left");
+      if (!next) return scope.interrupt("client_left");
       if (next.done) return writer.close();
       bytes += next.value.length;
-      if (bytes > bytesMax) return exchange.interrupt("body_too_large");
+      if (bytes > bytesMax) return scope.interrupt("body_too_large");
       await writer.write(next.value);
     }
   }
 
   async #read(bytesMax = this.#readBytesMax): Promise<Uint8Array | Refusal> {
-    const body = this.#exchange.request.body as ReadableStream<Uint8Array> | null;
+    const body = this.#request.body as ReadableStream<Uint8Array> | null;
     if (!body) return new Uint8Array();
     const bytes = await readWithin(body, bytesMax, this.#openShare());
-    if (bytes instanceof Refusal) this.release();
+    if (bytes instanceof Refusal) this.#release();
     else this.#bytes = bytes;
     return bytes;
   }

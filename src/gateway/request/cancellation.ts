@@ -6,19 +6,21 @@ export class Cancellation {
   isCanceled = false;
   readonly #listeners: (() => void)[] = [];
 
-  get signal(): AbortSignal {
-    const controller = new AbortController();
-    this.onCancel(() => controller.abort());
-    return controller.signal;
+  /** The result of `work`, or nothing if it is canceled first. */
+  race<Result>(work: Promise<Result>): Promise<Result | undefined> {
+    return Promise.race([
+      work,
+      new Promise<undefined>((resolve) => this.onCancel(() => resolve(undefined))),
+    ]);
   }
 
-  /** Calls it at once if it is too late. */
+  /** Calls `listener` on cancellation, or at once if that has happened. */
   onCancel(listener: () => void): void {
     if (this.isCanceled) listener();
     else this.#listeners.push(listener);
   }
 
-  /** Those who listen so far will hear of it that much later. */
+  /** Delays the calls to the listeners that have been added so far. */
   delayListeners(delayMs: number): void {
     for (const listener of this.#listeners.splice(0))
       this.onCancel(() => void setTimeout(listener, delayMs));

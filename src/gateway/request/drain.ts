@@ -1,6 +1,6 @@
 import { declaredLength } from "../../lib/http/head.ts";
 import { MIB } from "../../lib/util/units.ts";
-import type { Exchange } from "./exchange.ts";
+import type { Scope } from "./scope.ts";
 
 export const DRAIN_BYTES_MAX = 4 * MIB;
 const DRAIN_MS_MAX = 1000;
@@ -25,8 +25,12 @@ async function discard(body: ReadableStream): Promise<void> {
  * Sends the gateway's own answer at once, and ends it when a small unread body has been discarded.
  * The runtime would otherwise close the connection unannounced, and fail the client's next request.
  */
-export async function withBodyDrained(exchange: Exchange, answer: Response): Promise<Response> {
-  const { body, bodyUsed, headers } = exchange.request;
+export async function withBodyDrained(
+  request: Request,
+  answer: Response,
+  scope: Scope,
+): Promise<Response> {
+  const { body, bodyUsed, headers } = request;
   const declaredBytes = declaredLength(headers) ?? 1;
   if (!body || bodyUsed || declaredBytes === 0 || declaredBytes > DRAIN_BYTES_MAX) return answer;
 
@@ -35,6 +39,6 @@ export async function withBodyDrained(exchange: Exchange, answer: Response): Pro
   const bytes = await answer.bytes();
   const { readable, writable } = new FixedLengthStream(bytes.length);
   const writer = writable.getWriter();
-  exchange.inBackground(Promise.all([writer.write(bytes), drained]).then(() => writer.close()));
+  scope.waitUntil(Promise.all([writer.write(bytes), drained]).then(() => writer.close()));
   return new Response(readable, answer);
 }

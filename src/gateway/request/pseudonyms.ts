@@ -2,7 +2,6 @@ import type { Source } from "../../lib/http/sources.ts";
 import { digest } from "../../lib/util/digest.ts";
 import { NAME_CHARS_MAX } from "../../lib/util/names.ts";
 import type { Route } from "../../policy/policy.ts";
-import type { Exchange } from "./exchange.ts";
 
 type Names = Readonly<Record<"user" | "session" | "tool" | "model", string | undefined>>;
 
@@ -19,11 +18,16 @@ function isPrivate({ kind, name }: Source, { auth }: Route): boolean {
 }
 
 /** The names that no log or metric may show: those that may be a credential, or a query's value. */
-export function secretsAmong(names: Names, { caller, headers }: Exchange, route: Route): string[] {
+export function secretsAmong(
+  names: Names,
+  verifiedUser: string | undefined,
+  headers: Headers,
+  route: Route,
+): string[] {
   const secrets: string[] = [];
   for (const fact of ["user", "tool", "model"] as const) {
     const name = names[fact];
-    if (name === undefined || name === caller?.user) continue;
+    if (name === undefined || name === verifiedUser) continue;
     if (route.facts[fact]?.some((source) => isPrivate(source, route))) secrets.push(name);
   }
   const { session } = names;
@@ -39,6 +43,9 @@ export async function pseudonymize(secrets: readonly string[]): Promise<Map<stri
   return new Map(await Promise.all(pairs));
 }
 
-export function forLog({ pseudonyms }: Exchange, name: string | undefined): string | undefined {
+export function forLog(
+  { pseudonyms }: { pseudonyms?: ReadonlyMap<string, string> },
+  name: string | undefined,
+): string | undefined {
   return name === undefined ? undefined : (pseudonyms?.get(name) ?? name);
 }

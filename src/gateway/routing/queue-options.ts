@@ -12,6 +12,21 @@ export interface QueueOptions {
   readonly supersedeKey: string | undefined;
 }
 
+const RESPOND_ASYNC = /^\s*respond-async\s*(?:;|$)/i;
+
+const preferences = (headers: Headers): string[] => headers.get("prefer")?.split(",") ?? [];
+
+export function prefersAsync(headers: Headers): boolean {
+  return preferences(headers).some((it) => RESPOND_ASYNC.test(it));
+}
+
+/** Takes `respond-async` out of `Prefer`, or the upstream might answer a job with a 202 of its own. */
+export function removeAsyncPreference(headers: Headers): void {
+  const others = preferences(headers).filter((it) => !RESPOND_ASYNC.test(it));
+  if (others.length > 0) headers.set("prefer", others.join(","));
+  else headers.delete("prefer");
+}
+
 export function readQueueOptions(headers: Headers, { capacity }: Upstream): QueueOptions | Refusal {
   const classes = capacity?.classes ?? [];
   const className = headers.get("sluice-class") ?? undefined;

@@ -1,20 +1,27 @@
 import type { Caller } from "../../auth/caller.ts";
 import type { Access } from "../../auth/identify.ts";
-import { isEssential } from "../../core/limits/control.ts";
+import { isControl, isEssential } from "../../core/limits/control.ts";
 import type { RequestMatch } from "../../core/limits/descriptor.ts";
 import { PROTOCOLS } from "../../core/protocols/index.ts";
+import { clientAddress } from "../../lib/http/address.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import type { Policy, Route } from "../../policy/policy.ts";
-import { RequestBody } from "../request/body.ts";
-import type { Exchange } from "../request/exchange.ts";
-import { describe, type Described } from "./describe.ts";
+import type { Inbound } from "../request/inbound.ts";
+import { internalError, replyTo, type Reply } from "../request/reply.ts";
+import type { Scope } from "../request/scope.ts";
+import { describe } from "./describe.ts";
 import { isDiscovery } from "./discovery.ts";
+import type { Operation } from "./operation.ts";
+import { prefersAsync, readQueueOptions } from "./queue-options.ts";
 
-export interface Routed {
-  readonly route: Route;
-  /** Absent on a public route for which nobody pays. */
-  readonly caller: Caller | undefined;
-  readonly described: Described;
+export type IdentifyCaller = (access: Access) => Promise<Caller | Refusal | undefined>;
+
+/** A request that no route takes, with the last route and caller that were considered. */
+export interface Unrouted {
+  readonly refusal: Refusal;
+  readonly reply: Reply;
+  readonly route?: Route;
+  readonly caller?: Caller;
 }
 
 export const NO_ROUTE = new Refusal("no_route", "No route matches this request.");
@@ -24,72 +31,83 @@ const SPLIT_BATCH = new Refusal(
   "The calls of this batch belong to different routes; send them separately.",
 );
 
-/** The URL parser has resolved the plain ones. The upstream may or may not resolve the others. */
+/** Refuses a dot segment that the URL parser has left escaped, as the upstream may or may not resolve it. */
 export function refuseDotSegments(canonicalPath: string): Refusal | undefined {
   return /\/\.\.?(?:\/|$)/.test(canonicalPath)
     ? new Refusal("bad_request", "The path has an escaped dot segment.")
     : undefined;
 }
 
-/** The routes that may take a request, up to the first that is sure to, and its body as any of them may read it. */
-export function candidatesFor(
-  exchange: Exchange,
-  policy: Policy,
-  request: RequestMatch,
-): { candidates: Route[]; body: RequestBody } {
+/** The routes whose path and method match, up to the first that is sure to take the request. */
+export function candidatesFor(policy: Policy, match: RequestMatch): Route[] {
   const candidates: Route[] = [];
-  for (const route of policy.routesNear(request.path)) {
-    if (!route.matchesHead(request)) continue;
+  for (const route of policy.routesNear(match.path)) {
+    if (!route.matchesHead(match)) continue;
     candidates.push(route);
     if (!route.isByPlan && !route.isByCall) break;
   }
-  return {
-    candidates,
-    body: new RequestBody(exchange, Math.max(0, ...candidates.map((it) => it.bodyBytesMax))),
-  };
+  return candidates;
 }
 
 /**
- * Picks the first of the candidates, whose path and method match, that also matches the caller's
- * plan and the request's calls. A route says how to learn both, so each is tried in turn.
+ * Picks the first candidate that also matches the caller's plan and the request's calls. A route
+ * says how to learn both, so each is tried in turn.
  */
 export async function chooseRoute(
-  exchange: Exchange,
-  request: RequestMatch,
+  inbound: Inbound,
+  match: RequestMatch,
   candidates: readonly Route[],
-  identify: (access: Access) => Promise<Caller | Refusal | undefined>,
-  body: RequestBody,
-): Promise<Routed | Refusal> {
+  identify: IdentifyCaller,
+  scope: Scope,
+): Promise<Operation | Unrouted> {
+  const { body, headers } = inbound;
+  const bodyBytesMax = Math.max(0, ...candidates.map((it) => it.bodyBytesMax));
+  let errorFormat: Reply["errorFormat"] | undefined;
+  let caller: Caller | undefined;
+  const unrouted = (refusal: Refusal, route?: Route): Unrouted => {
+    scope.note({ route });
+    return { refusal, route, caller, reply: replyTo(inbound, scope, route, errorFormat) };
+  };
+
   for (const [index, route] of candidates.entries()) {
-    exchange.route = route;
-    exchange.errorFormat = PROTOCOLS[route.protocol].errorFormat;
-    const access = isDiscovery(exchange, route) ? { ...route, isPublic: true } : route;
-    const identity = await identify(access);
+    ({ errorFormat } = PROTOCOLS[route.protocol]);
+    scope.note({ route });
+    const access = isDiscovery(inbound, route) ? { ...route, isPublic: true } : route;
+    const identity = await identify(access).catch(internalError);
     const denial = identity instanceof Refusal ? identity : undefined;
-    const caller = identity instanceof Refusal ? undefined : identity;
-    exchange.caller = caller;
-    exchange.tenant = caller?.tenant;
-    exchange.user = caller?.user;
+    caller = identity instanceof Refusal ? undefined : identity;
+    scope.note({ caller, tenant: caller?.tenant, user: caller?.user });
 
     // A stranger's body is read only if some later route could welcome the stranger.
     const mayWelcome = (later: Route): boolean => later.isPublic || later.auth !== route.auth;
-    if (denial && !candidates.slice(index + 1).some(mayWelcome)) return denial;
-    if (!route.matchesPlan({ ...request, plan: caller?.plan }, {})) continue;
-    if (denial && route.matchesCall(request, {})) return denial;
+    if (denial && (denial.status === 500 || !candidates.slice(index + 1).some(mayWelcome)))
+      return unrouted(denial, route);
+    if (route.isByPlan && !route.matchesPlan({ ...match, plan: caller?.plan }, {})) continue;
+    if (denial && route.matchesCall(match, {})) return unrouted(denial, route);
 
-    const described = await describe(exchange, route, body, caller?.user);
-    if (described instanceof Refusal) return described;
+    body.assign(caller?.tenant, bodyBytesMax);
+    const description = await describe(inbound, route, caller?.user, scope);
+    if (description instanceof Refusal) return unrouted(description, route);
+    ({ errorFormat } = description);
+    if (description.fault) return unrouted(description.fault, route);
     // Responses and cancellations go wherever the rest of their batch goes.
-    const named = described.calls.filter((call) => !isEssential(call));
+    const named = description.calls.filter((call) => !isEssential(call));
     const calls = named.length > 0 ? named : [{}];
-    const matching = calls.filter((call) => route.matchesCall(request, call));
+    const matching = calls.filter((call) => route.matchesCall(match, call));
     if (matching.length === 0) continue;
     // Otherwise one call could carry the others past their own route's credentials and limits.
-    if (matching.length < calls.length) return SPLIT_BATCH;
-    exchange.user = described.user;
-    exchange.call = described.calls[0];
-    return denial ?? body.check(route.bodyBytesMax) ?? { route, caller, described };
+    if (matching.length < calls.length) return unrouted(SPLIT_BATCH, route);
+
+    scope.note({ user: description.user, call: description.calls[0] });
+    const queue =
+      denial ?? body.check(route.bodyBytesMax) ?? readQueueOptions(headers, route.upstream);
+    if (queue instanceof Refusal) return unrouted(queue, route);
+    body.forgetJson();
+    // Control messages belong to a live session, and are never put off.
+    const mayBeJob = route.jobs !== undefined && !description.calls.every(isControl);
+    const mode =
+      mayBeJob && (route.jobs.isAlways || prefersAsync(headers)) ? "job-submit" : "request";
+    return { mode, route, caller, description, match, ip: clientAddress(headers), queue };
   }
-  exchange.route = undefined;
-  return NO_ROUTE;
+  return unrouted(NO_ROUTE);
 }

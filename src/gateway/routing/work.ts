@@ -1,4 +1,5 @@
 import type { Caller, Identity } from "../../auth/caller.ts";
+import type { Identifier } from "../../auth/identify.ts";
 import { costOf, type Usage } from "../../core/cost/usage-report.ts";
 import { http } from "../../core/protocols/http.ts";
 import { isLlmProtocol } from "../../core/protocols/protocol.ts";
@@ -6,9 +7,7 @@ import { Refusal } from "../../lib/http/refusal.ts";
 import { isAnonymous, isTenantId, NAME_CHARS_MAX } from "../../lib/util/names.ts";
 import { listChoices } from "../../policy/issue.ts";
 import type { Policy, Route } from "../../policy/policy.ts";
-import { identifierFor } from "./identifier.ts";
-import type { QueueOptions } from "./queue-options.ts";
-import type { Routed } from "./routing.ts";
+import type { Operation } from "./operation.ts";
 
 /** A piece of work, in the terms that limits are written in. */
 export interface Work extends Omit<Identity, "isManager"> {
@@ -25,11 +24,6 @@ export interface Work extends Omit<Identity, "isManager"> {
   readonly class?: string;
   /** The longest wait in the upstream's queue, if less than the class allows. */
   readonly waitMs?: number;
-}
-
-export interface RoutedWork extends Routed {
-  readonly caller: Caller;
-  readonly queueOptions: QueueOptions;
 }
 
 function choose<Item extends { name: string }>(
@@ -66,11 +60,11 @@ function anonymousCaller({ auth }: Policy, { tenant, user }: Work): Caller {
   return { tenant, plan, basePlan: plan, user: user || undefined };
 }
 
-function callerOf(policy: Policy, work: Work): Caller {
+function callerOf(policy: Policy, work: Work, identifier: Identifier): Caller {
   if (work.isAnonymous) return anonymousCaller(policy, work);
   if (policy.auth.default_plan === undefined)
     throw new Error("The policy needs auth.default_plan, for tenants that have no other plan");
-  const caller = identifierFor(policy).byIdentity(work);
+  const caller = identifier.byIdentity(work);
   if (caller instanceof Refusal) throw new RangeError(caller.message);
   // Taken for an id, it would give a visitor the default plan, and counts of its own.
   if (work.isAnonymous === undefined && isAnonymous(work.tenant))
@@ -81,19 +75,26 @@ function callerOf(policy: Policy, work: Work): Caller {
 }
 
 /** Throws for a mistake in the calling code, which no wait would cure. */
-export function routeWork(policy: Policy, work: Work): RoutedWork {
+export function operationOf(
+  work: Work,
+  policy: Policy,
+  identifier: Identifier,
+): Operation & { caller: Caller } {
   const { user, session, tool, model, waitMs } = work;
-  const caller = callerOf(policy, work);
+  const caller = callerOf(policy, work, identifier);
   for (const [fact, name = ""] of Object.entries({ user, session, tool, model })) {
     if (typeof name !== "string" || name.length > NAME_CHARS_MAX)
       throw new RangeError(`${fact} must be text of up to ${NAME_CHARS_MAX} characters`);
   }
   if (waitMs !== undefined && !(waitMs > 0)) throw new RangeError("waitMs must be above 0");
   return {
+    mode: "work",
     caller,
+    match: { path: "", method: "" },
+    ip: undefined,
     route: routeOf(policy, work),
-    queueOptions: { deadlineMs: waitMs, className: undefined, supersedeKey: undefined },
-    described: {
+    queue: { deadlineMs: waitMs, className: undefined, supersedeKey: undefined },
+    description: {
       calls: [{ tool, model }],
       session,
       user: caller.user,

@@ -1,61 +1,68 @@
-import { log, type LogFields } from "../../lib/util/log.ts";
-import { PLAIN_LINES, PROGRESS_LINES, REFUSAL_LINES, Sampler } from "../../runtime/sampler.ts";
-import { isDebugged } from "../../runtime/tenant-cache.ts";
-import type { Exchange } from "../request/exchange.ts";
+import { fromNanos } from "../../core/cost/money.ts";
+import { log, type RequestLogFields } from "../../lib/util/log.ts";
+import type { RequestNotes } from "../request/notes.ts";
 import { forLog } from "../request/pseudonyms.ts";
+import type { Scope } from "../request/scope.ts";
 import { loggableReason } from "./reason.ts";
+import type { Telemetry } from "./telemetry.ts";
 
 const TRACEPARENT = /^[\da-f]{2}-(?!0{32})([\da-f]{32})-[\da-f]{16}-[\da-f]{2}(?:-|$)/;
 
-const refusals = new Sampler("refusals_skipped", REFUSAL_LINES);
-const successes = new Sampler("successes_skipped", PLAIN_LINES);
-const failures = new Sampler("failures_skipped", PLAIN_LINES);
-const progress = new Sampler("progress_skipped", PROGRESS_LINES);
+type LineKind = keyof Telemetry["samplers"];
 
-function isPicked(sampler: Sampler, exchange: Exchange): boolean {
+/** Decides whether a line of a sampled kind is written. One that is not is counted. */
+export function isSampled({ samplers, tenants }: Telemetry, kind: LineKind, scope: Scope): boolean {
   const nowMs = Date.now();
-  const { tenant } = exchange;
-  if (isDebugged(tenant, nowMs) || sampler.shouldLog(tenant, nowMs)) return true;
-  const flush = sampler.flushSoon(nowMs);
-  if (flush) exchange.inBackground(flush);
+  const { tenant } = scope.notes;
+  if (tenants.isDebugged(tenant, nowMs) || samplers[kind].shouldLog(tenant, nowMs)) return true;
+  const flush = samplers[kind].flushSoon(nowMs);
+  if (flush) scope.waitUntil(flush);
   return false;
 }
 
-/** What every line about a request begins with. */
-function identityOf(exchange: Exchange): LogFields {
-  const { id, headers, tenant, caller, route, notes } = exchange;
+/** The fields that every line about a request begins with. */
+export function identityOf({ id, notes }: Scope): RequestLogFields {
   return {
     request_id: id,
-    trace_id: TRACEPARENT.exec(headers.get("traceparent") ?? "")?.[1],
-    job_id: notes.job_id,
-    tenant,
-    plan: caller?.plan,
-    user: forLog(exchange, exchange.user),
-    session: forLog(exchange, exchange.session),
-    route: route?.name,
+    trace_id: TRACEPARENT.exec(notes.traceparent ?? "")?.[1],
+    job_id: notes.jobId,
+    tenant: notes.tenant,
+    plan: notes.caller?.plan,
+    user: forLog(notes, notes.user),
+    session: forLog(notes, notes.session),
+    route: notes.route?.name,
   };
 }
 
-/** None for a line with figures of its own: those of a metered call, a stream or a job. */
-function samplerOf({ outcome, status = 0, attempts, notes }: Exchange): Sampler | undefined {
-  if (notes.usage ?? notes.channel ?? notes.job_id) return undefined;
-  return outcome === "ok" && status < 400 && attempts <= 1 ? successes : failures;
+/** The sampler of a request that was not refused. A metered call, a stream or a job is always logged. */
+function kindOf(notes: RequestNotes, outcome: string | undefined): LineKind | undefined {
+  const { usage, isStream, jobId, status = 0, attempts = 0 } = notes;
+  if (usage?.basis ?? isStream ?? jobId) return undefined;
+  return outcome === "ok" && status < 400 && attempts <= 1 ? "successes" : "failures";
 }
 
-export function logEnd(exchange: Exchange): void {
-  const { outcome, method, status, call } = exchange;
-  const refusal = outcome === exchange.refusal?.code ? exchange.refusal : undefined;
-  const sampler = refusal ? refusals : samplerOf(exchange);
-  if (sampler && !isPicked(sampler, exchange)) return;
+export function logEnd(telemetry: Telemetry, scope: Scope): void {
+  const { outcome, notes } = scope;
+  const { method, status, call, usage } = notes;
+  const refusal = outcome === notes.refusal?.code ? notes.refusal : undefined;
+  const kind = refusal ? "refusals" : kindOf(notes, outcome);
+  if (kind && !isSampled(telemetry, kind, scope)) return;
+  const { tokens, spend } = usage?.charged ?? {};
   log("request", {
-    ...identityOf(exchange),
+    ...identityOf(scope),
     method,
     status,
     outcome,
-    duration_ms: Date.now() - exchange.startedAtMs,
-    model: forLog(exchange, call?.model),
-    tool: forLog(exchange, call?.tool),
-    ...exchange.notes,
+    duration_ms: Date.now() - scope.startedAtMs,
+    model: forLog(notes, call?.model),
+    tool: forLog(notes, call?.tool),
+    shadow: notes.shadowed,
+    unlimited: notes.isUnlimited,
+    ...scope.logFields,
+    tokens,
+    spend: spend === undefined ? undefined : fromNanos(spend),
+    usage: usage?.basis,
+    usage_ignored: usage?.hadBadFigure || undefined,
     ...(refusal && {
       limit: refusal.details.violated?.[0],
       retry_after_ms: refusal.details.retryAfterMs,
@@ -63,15 +70,4 @@ export function logEnd(exchange: Exchange): void {
       cause: refusal.details.cause,
     }),
   });
-}
-
-export function logStreamOpen(exchange: Exchange, fields: LogFields): void {
-  log("stream_open", { ...identityOf(exchange), ...fields });
-}
-
-/** Returns whether the line was written. */
-export function logStreamProgress(exchange: Exchange, fields: LogFields): boolean {
-  const isLogged = isPicked(progress, exchange);
-  if (isLogged) log("stream_progress", { ...identityOf(exchange), ...fields });
-  return isLogged;
 }

@@ -6,65 +6,73 @@ import { metrics, reporter } from "../../runtime/reporter.ts";
 import { budgetAlerts } from "../../state/monitor/alert.ts";
 import type { BudgetUse } from "../../state/tenant/budget-use.ts";
 import { OTHER } from "../../state/usage/counts.ts";
-import type { Exchange } from "../request/exchange.ts";
+import { Scope, type Background, type ScopeOptions } from "../request/scope.ts";
 import { logEnd } from "./log-lines.ts";
+import type { Telemetry } from "./telemetry.ts";
 import { countUsage } from "./usage.ts";
 
 const BUDGET_SHOWN_FROM = 0.5;
 const BUDGET_SHOWN_MS_MAX = 3_600_000;
 
-function report(exchange: Exchange): void {
-  reportSoon(exchange.env, (work) => exchange.inBackground(work));
+function report({ env }: Telemetry, scope: Scope): void {
+  reportSoon(env, scope.waitUntil);
 }
 
-function decisionOf({ refusal, interruption, attempts, status }: Exchange): string {
+function decisionOf({ notes: { refusal, attempts = 0, status }, interruption }: Scope): string {
   const hasLeft = interruption === "client_left" && (refusal !== undefined || status === undefined);
   if (hasLeft) return attempts === 0 ? "client_left" : "admitted";
   return refusal?.code ?? "admitted";
 }
 
-function countDecision(exchange: Exchange): void {
-  const { route, caller, refusal, decidedAtMs = Date.now() } = exchange;
-  // What is left are preflights and the gateway's own routes, a scrape among them.
+/** Counts whether a request was admitted, once: at its answer's headers, or at its end if that comes first. */
+export function countDecision(telemetry: Telemetry, scope: Scope): void {
+  const {
+    route,
+    caller,
+    refusal,
+    decidedAtMs = Date.now(),
+    isDecisionCounted,
+    isJobRun,
+    isUnlimited,
+  } = scope.notes;
+  // A job was counted when it was submitted.
+  if (isDecisionCounted || isJobRun) return;
+  scope.note({ isDecisionCounted: true });
+  // That leaves out preflights and the management API, a scrape among them.
   if (!route && !refusal) return;
   const name = route?.name ?? "";
-  metrics.add(ADMISSION.requests, [name, caller?.plan ?? "", decisionOf(exchange)]);
-  metrics.observe(ADMISSION.gateSeconds, [name], (decidedAtMs - exchange.startedAtMs) / 1000);
-  if (exchange.notes.unlimited) metrics.add(ADMISSION.unlimited, [name]);
-  report(exchange);
+  metrics.add(ADMISSION.requests, [name, caller?.plan ?? "", decisionOf(scope)]);
+  metrics.observe(ADMISSION.gateSeconds, [name], (decidedAtMs - scope.startedAtMs) / 1000);
+  if (isUnlimited) metrics.add(ADMISSION.unlimited, [name]);
+  report(telemetry, scope);
 }
 
-/**
- * Logs and counts a request when it ends. Returns what to call at its answer's headers, as a
- * stream that lasts an hour was admitted now.
- */
-export function recordRequest(exchange: Exchange, isJobRun: boolean): () => void {
-  // A job was counted when it was submitted.
-  let isCounted = isJobRun;
-  const count = (): void => {
-    if (!isCounted) countDecision(exchange);
-    isCounted = true;
-  };
-  exchange.defer(() => {
-    count();
-    countUsage(exchange, isJobRun);
-    logEnd(exchange);
-    if (exchange.route || !metrics.isEmpty) report(exchange);
-  });
-  return count;
+/** Starts a scope that is logged and counted when it ends. */
+export function openScope(
+  telemetry: Telemetry,
+  background: Background,
+  options?: Omit<ScopeOptions, "onEnd">,
+): Scope {
+  function onEnd(scope: Scope): void {
+    countDecision(telemetry, scope);
+    countUsage(telemetry, scope);
+    logEnd(telemetry, scope);
+    if (scope.notes.route || !metrics.isEmpty) report(telemetry, scope);
+  }
+  return new Scope(background, { ...options, onEnd });
 }
 
 /** Adds `read` to the gauges until the result is called, or the request ends. */
-export function recordOpen(exchange: Exchange, read: () => Sample[]): () => void {
+export function recordOpen(telemetry: Telemetry, scope: Scope, read: () => Sample[]): () => void {
   const member = { renewedAtMs: Date.now(), read };
   let isOpen = true;
   reporter.gauges.add(member);
-  exchange.keepRenewing(() => {
+  scope.keepRenewing(() => {
     if (!isOpen) return;
     member.renewedAtMs = Date.now();
-    report(exchange);
+    report(telemetry, scope);
   });
-  return exchange.defer(() => {
+  return scope.defer(() => {
     isOpen = false;
     reporter.gauges.remove(member);
   });
@@ -75,26 +83,27 @@ function limitLabel(plan: Plan, name: string): string {
   return plan.limits.some((it) => it.name === name) ? name : OTHER;
 }
 
-export function recordShadowed(exchange: Exchange, plan: Plan, names: readonly string[]): void {
+export function recordShadowed(scope: Scope, plan: Plan, names: readonly string[]): void {
   if (names.length === 0) return;
   // A fallback asks the same limits again, and a stream that was not announced asks more.
-  const known = (exchange.notes.shadow ?? []) as readonly string[];
+  const known = scope.notes.shadowed ?? [];
   const all = [...new Set([...known, ...names])];
-  exchange.note({ shadow: all });
+  scope.note({ shadowed: all });
   for (const name of all.slice(known.length)) {
     const limit = limitLabel(plan, name);
-    metrics.add(ADMISSION.shadowRefusals, [exchange.route?.name ?? "", plan.name, limit]);
+    metrics.add(ADMISSION.shadowRefusals, [scope.notes.route?.name ?? "", plan.name, limit]);
   }
 }
 
-export function recordOverflowed(exchange: Exchange, plan: Plan, names?: readonly string[]): void {
+export function recordOverflowed(scope: Scope, plan: Plan, names?: readonly string[]): void {
   if (!names) return;
-  exchange.note({ overflow: names });
+  scope.addToLog({ overflow: names });
   for (const name of names) metrics.add(ADMISSION.overflows, [plan.name, limitLabel(plan, name)]);
 }
 
 export function recordBudgets(
-  exchange: Exchange,
+  telemetry: Telemetry,
+  scope: Scope,
   tenant: string,
   uses: readonly BudgetUse[] = [],
 ): void {
@@ -111,6 +120,6 @@ export function recordBudgets(
       validForMs,
     });
     for (const alert of budgetAlerts(tenant, use)) reporter.raise(alert);
-    report(exchange);
+    report(telemetry, scope);
   }
 }

@@ -2,12 +2,15 @@ import { STREAMS } from "../../core/metrics/catalog.ts";
 import { sample, type Sample } from "../../core/metrics/metric.ts";
 import type { StreamMeasures } from "../../core/streams/measures.ts";
 import type { StreamReport } from "../../core/streams/pipeline.ts";
+import { log, type RequestLogFields } from "../../lib/util/log.ts";
 import { NAME_CHARS_MAX } from "../../lib/util/names.ts";
 import { metrics } from "../../runtime/reporter.ts";
 import type { OpenStream } from "../../state/tenant/open-streams.ts";
-import type { Exchange } from "../request/exchange.ts";
-import { logStreamOpen, logStreamProgress } from "./log-lines.ts";
+import type { Reply } from "../request/reply.ts";
+import type { Scope } from "../request/scope.ts";
+import { identityOf, isSampled } from "./log-lines.ts";
 import { recordOpen } from "./request.ts";
+import type { Telemetry } from "./telemetry.ts";
 
 /** The client's end of a stream. */
 interface Delivered {
@@ -20,7 +23,8 @@ type Totals = Pick<StreamReport, "eventsIn" | "eventsOut"> & Partial<StreamRepor
 
 /** Logs and counts one stream, from its opening to the end of its request. */
 export class StreamMetrics {
-  readonly #exchange: Exchange;
+  readonly #telemetry: Telemetry;
+  readonly #scope: Scope;
   readonly #route: readonly [string];
   readonly #channel: string;
   readonly #delivered: Delivered;
@@ -28,37 +32,48 @@ export class StreamMetrics {
   #last: Totals | undefined;
   #loggedEvents = 0;
 
-  constructor(exchange: Exchange, channel: OpenStream["kind"], delivered: Delivered) {
-    this.#exchange = exchange;
-    this.#route = [exchange.route?.name ?? ""];
+  constructor(
+    telemetry: Telemetry,
+    { scope, head }: Reply,
+    channel: OpenStream["kind"],
+    delivered: Delivered,
+  ) {
+    this.#telemetry = telemetry;
+    this.#scope = scope;
+    this.#route = [scope.notes.route?.name ?? ""];
     this.#channel = channel;
     this.#delivered = delivered;
-    exchange.note({ channel });
-    logStreamOpen(exchange, {
-      channel,
-      event_id: exchange.headers.get("last-event-id")?.slice(0, NAME_CHARS_MAX),
-    });
-    recordOpen(exchange, () => this.#gauges());
-    exchange.defer(() => this.#end());
+    scope.note({ isStream: true });
+    scope.addToLog({ channel });
+    const eventId = head.headers.get("last-event-id")?.slice(0, NAME_CHARS_MAX);
+    log("stream_open", { ...identityOf(scope), channel, event_id: eventId });
+    recordOpen(telemetry, scope, () => this.#gauges());
+    scope.defer(() => this.#end());
   }
 
   /** Takes the running totals. */
   update(report: Totals): void {
     const last = this.#last;
-    if (this.#exchange.outcome !== undefined || report.eventsIn < (last?.eventsIn ?? 0)) return;
+    if (this.#scope.outcome !== undefined || report.eventsIn < (last?.eventsIn ?? 0)) return;
     this.#last = report;
     for (const name of ["eventsIn", "eventsOut", "oversized"] as const)
       metrics.add(STREAMS[name], this.#route, (report[name] ?? 0) - (last?.[name] ?? 0));
     if (report.measures) this.#count(report.measures, last?.measures);
   }
 
-  /** The same, of a stream that goes on. */
+  /** Takes the running totals of a stream that goes on, and logs them. */
   progress(report: Totals): void {
     this.update(report);
     const skipped = report.eventsIn - this.#loggedEvents;
-    if (skipped <= 0 || this.#exchange.outcome !== undefined) return;
-    if (logStreamProgress(this.#exchange, { channel: this.#channel, ...this.#totals(), skipped }))
-      this.#loggedEvents = report.eventsIn;
+    if (skipped <= 0 || this.#scope.outcome !== undefined) return;
+    if (!isSampled(this.#telemetry, "progress", this.#scope)) return;
+    log("stream_progress", {
+      ...identityOf(this.#scope),
+      channel: this.#channel,
+      ...this.#totals(),
+      skipped,
+    });
+    this.#loggedEvents = report.eventsIn;
   }
 
   #count(now: StreamMeasures, before: StreamMeasures | undefined): void {
@@ -80,7 +95,7 @@ export class StreamMetrics {
     ];
   }
 
-  #totals(): Record<string, unknown> {
+  #totals(): RequestLogFields {
     const last = this.#last;
     return {
       event_id: last?.measures?.lastEventId,
@@ -93,7 +108,7 @@ export class StreamMetrics {
   #end(): void {
     const last = this.#last;
     const { blockedMs } = this.#delivered;
-    this.#exchange.note({
+    this.#scope.addToLog({
       ...this.#totals(),
       events_conflated: last?.measures?.conflated,
       oversized_progress: last?.oversized || undefined,
@@ -101,7 +116,7 @@ export class StreamMetrics {
       blocked_ms: blockedMs,
       lag_ms: last?.lagMsMax,
     });
-    metrics.add(STREAMS.endings, [...this.#route, this.#exchange.outcome ?? ""]);
+    metrics.add(STREAMS.endings, [...this.#route, this.#scope.outcome ?? ""]);
     metrics.observe(STREAMS.seconds, this.#route, (Date.now() - this.#openedAtMs) / 1000);
     if (blockedMs !== undefined) metrics.observe(STREAMS.blocked, this.#route, blockedMs / 1000);
     if (last?.measures)

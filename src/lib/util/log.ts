@@ -50,13 +50,7 @@ export type EventFields<Event extends LogEvent> = {
 /** The fields of the line that ends a request. */
 export type RequestLogFields = EventFields<"request">;
 
-/** Fields whose names the compiler does not check. */
-export type LogFields = Readonly<Record<string, unknown>>;
-
 /** Writes one JSON object on one line, so that nothing a caller sends can forge another line. */
-export function log<Event extends string>(
-  event: Event,
-  fields: Event extends LogEvent ? EventFields<Event> : string extends Event ? LogFields : never,
-): void {
+export function log<Event extends LogEvent>(event: Event, fields: EventFields<Event>): void {
   console.log(JSON.stringify({ event, time: new Date().toISOString(), ...fields }));
 }

@@ -1,17 +1,17 @@
 import { log } from "../../lib/util/log.ts";
+import type { Database } from "../storage/database.ts";
+import type { Platform } from "../storage/platform.ts";
 import { DEPLOY_CHECK_MS, DEPLOY_MS_MAX } from "./job.ts";
 import {
   nextTryMs,
-  WEBHOOK_TIMEOUT_MS,
-  WEBHOOK_TRIES_MAX,
   pauseAskedBy,
   signWebhookEvent,
   subjectOf,
+  WEBHOOK_TIMEOUT_MS,
+  WEBHOOK_TRIES_MAX,
   type WebhookEvent,
 } from "./webhook-events.ts";
 import { WebhookTable, type StoredWebhookEvent } from "./webhook-table.ts";
-import type { Database } from "../storage/database.ts";
-import type { Platform } from "../storage/platform.ts";
 
 /** The most posts under way at once. The platform lets six calls wait for their headers. */
 const IN_FLIGHT_MAX = 4;

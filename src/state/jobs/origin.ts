@@ -35,12 +35,12 @@ export function basePlanOf(policy: Policy, { tenant, plan }: Subject): string {
 
 /** A digest that is equal under two policies that would give a job the same plan and the same call. */
 export function callDigestOf(policy: Policy, route: Route, job: Subject): Promise<string> {
-  const choices = route.choices.map(({ upstream, model, outputTokensMax }) => {
+  const targets = route.targets.map(({ upstream, model, outputTokensMax }) => {
     const { name, origin, basePath, service, headers, timeoutMs } = upstream;
     return [name, origin, basePath, service, headers, timeoutMs, model, outputTokensMax];
   });
   const { protocol, strippedSegments, durationMsMax, stream } = route;
-  const call = [protocol, strippedSegments, durationMsMax, stream.eventBytesMax, choices];
+  const call = [protocol, strippedSegments, durationMsMax, stream.eventBytesMax, targets];
   return digest(JSON.stringify([job.id, basePlanOf(policy, job), call]));
 }
 

@@ -32,7 +32,7 @@ export function upstreamSamples({ name }: Upstream, state: UpstreamState): Sampl
     ]),
     sample(UPSTREAMS.breaker, [name], BREAKER_STATES[state.breaker]),
     sample(UPSTREAMS.quotaUsed, [name], state.quotaUsed),
-    ...(state.scale ? [scaleSample(name, state.scale)] : []),
+    scaleSample(name, state.scale),
   ];
 }
 

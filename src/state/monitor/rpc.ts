@@ -2,7 +2,6 @@ import type { Remote } from "../../lib/util/remote.ts";
 import type { Report, Snapshot } from "./report.ts";
 import type { Traffic } from "./traffic.ts";
 
-export const MONITOR_NAME = "monitor";
 export const TENANT_ORDERS = ["id", "traffic"] as const;
 
 /** The plan and suspension that the operator has set for a tenant. */

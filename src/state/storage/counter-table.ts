@@ -2,8 +2,8 @@ import type { CounterStore } from "../../core/limits/counter-cache.ts";
 import { WHOLE } from "../../core/limits/limit.ts";
 import type { CounterRecord } from "../../core/limits/stored-counter.ts";
 import { setBounded } from "../../lib/util/bounded-map.ts";
-import { records, type Store } from "./database.ts";
 import { CounterSweep, type Batch, type Cursor } from "./counter-sweep.ts";
+import { records, type Store } from "./database.ts";
 import { COUNTED_ROWS_MAX, limitOf, PartitionCounts } from "./partition-counts.ts";
 
 // No index on full_at_ms: it would double the rows that each charge writes. Sweeps walk the key.

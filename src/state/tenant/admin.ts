@@ -9,11 +9,11 @@ import type { JobCount } from "../jobs/job.ts";
 import { AUDIT_ENTRIES_MAX, OPERATOR, type AuditEntry, type Change } from "../storage/audit-log.ts";
 import type { Platform } from "../storage/platform.ts";
 import type {
-  LimitState,
   KeyRequest,
-  TenantOverview,
+  LimitState,
   Preview,
   TenantAdminRpc,
+  TenantOverview,
 } from "./admin-rpc.ts";
 import { keyChange, settingsChanges } from "./changes.ts";
 import { jobCountsFor } from "./job-counts.ts";

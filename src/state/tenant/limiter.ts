@@ -20,7 +20,7 @@ import type { PlanCatalog } from "../../policy/plan-catalog.ts";
 import type { Platform } from "../storage/platform.ts";
 import { Budgets, type BudgetUse } from "./budget-use.ts";
 import { splitSubmission } from "./job-counts.ts";
-import { ManagementApiLimit } from "./own-route-limit.ts";
+import { ManagementApiLimit } from "./management-api-limit.ts";
 import { TenantPermit, type Hold, type PermitIssuer } from "./permit.ts";
 import {
   KEY_INVALID,

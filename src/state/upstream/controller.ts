@@ -7,8 +7,14 @@ import { log } from "../../lib/util/log.ts";
 import { AuditLog, OPERATOR } from "../storage/audit-log.ts";
 import type { Store } from "../storage/database.ts";
 import type { Platform } from "../storage/platform.ts";
-import { applyChange, NO_OVERRIDES, overriddenCapacity, writeCapacity } from "./overrides.ts";
-import type { OverridesChange, UpstreamOverrides } from "./overrides.ts";
+import {
+  applyChange,
+  NO_OVERRIDES,
+  overriddenCapacity,
+  writeCapacity,
+  type OverridesChange,
+  type UpstreamOverrides,
+} from "./overrides.ts";
 import type { Arrival, TicketRpc, UpstreamState } from "./rpc.ts";
 import { UpstreamTicket } from "./ticket.ts";
 

@@ -32,8 +32,7 @@ export interface UpstreamState extends SchedulerStatus {
   /** What is in force, be it the policy's or the operator's. */
   readonly capacity: WrittenCapacity;
   readonly isOverridden: boolean;
-  /** During a deploy, an object of the release before may have none. */
-  readonly scale?: Scale;
+  readonly scale: Scale;
 }
 
 /**

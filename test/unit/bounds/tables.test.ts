@@ -7,12 +7,7 @@ import { RefusalCache } from "../../../src/core/limits/refusal-cache.ts";
 import { Breaker } from "../../../src/core/scheduler/breaker.ts";
 import { RetryBudget } from "../../../src/core/scheduler/retry-budget.ts";
 import { tenantObject } from "../../../src/runtime/objects.ts";
-import {
-  PLAIN_LINES,
-  PROGRESS_LINES,
-  REFUSAL_LINES,
-  Sampler,
-} from "../../../src/runtime/sampler.ts";
+import { PLAIN_LINES, PROGRESS_LINES, REFUSAL_LINES, Sampler } from "../../../src/runtime/sampler.ts";
 import { notePlan, withAssignedPlan } from "../../../src/runtime/tenant-cache.ts";
 import { limitCost, MINUTE_MS, openLimitChecker, rateLimit } from "../support/ledger.ts";
 import { parseWith, SECRETS } from "../support/policy.ts";

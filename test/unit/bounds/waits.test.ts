@@ -3,7 +3,7 @@ import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { Jwks, KeysUnavailable } from "../../../src/auth/jwks.ts";
 import { jitteredWaitMs } from "../../../src/core/scheduler/sheds.ts";
 import { Timers } from "../../../src/gateway/request/timers.ts";
-import { ManagementApiLimit } from "../../../src/state/tenant/own-route-limit.ts";
+import { ManagementApiLimit } from "../../../src/state/tenant/management-api-limit.ts";
 import { limitCost, openLimitChecker, rateLimit } from "../support/ledger.ts";
 import { parseWith } from "../support/policy.ts";
 import { openScheduler, statesOf } from "../support/scheduler.ts";

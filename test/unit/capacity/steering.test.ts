@@ -1,10 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { writeRate } from "../../../src/policy/write-rate.ts";
-import {
-  applyChange,
-  NO_OVERRIDES,
-  overriddenCapacity,
-} from "../../../src/state/upstream/overrides.ts";
+import { applyChange, NO_OVERRIDES, overriddenCapacity } from "../../../src/state/upstream/overrides.ts";
 import { MINUTE_MS, rateLimit } from "../support/ledger.ts";
 import { openScheduler, statesOf, trafficClass } from "../support/scheduler.ts";
 

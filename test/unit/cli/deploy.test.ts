@@ -1,10 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { findExampleAddresses, findLocalAddresses } from "../../../cli/deploy/addresses.ts";
-import {
-  findCertainIssues,
-  findReusedSecrets,
-  neededSecrets,
-} from "../../../cli/deploy/secrets.ts";
+import { findCertainIssues, findReusedSecrets, neededSecrets } from "../../../cli/deploy/secrets.ts";
 import { formatPath } from "../../../src/policy/issue.ts";
 
 const POLICY = {

@@ -71,5 +71,5 @@ path = "/llm/*"
 upstream = "llm"
 protocol = "openai"
 `).policy;
-  expect(routes.find(({ name }) => name === "llm").choices[0].upstream.capField).toBe(field);
+  expect(routes.find(({ name }) => name === "llm").targets[0].upstream.capField).toBe(field);
 });

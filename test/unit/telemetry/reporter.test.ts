@@ -4,12 +4,7 @@ import { ADMISSION, STREAMS, TELEMETRY, TENANTS } from "../../../src/core/metric
 import { GAUGE_LIFETIME_MS } from "../../../src/core/metrics/gauge-set.ts";
 import { sample } from "../../../src/core/metrics/metric.ts";
 import { anonymousTenant } from "../../../src/lib/util/names.ts";
-import {
-  ALERTS_PER_TENANT_MAX,
-  REPORT_ITEMS_MAX,
-  Reporter,
-  UNACKNOWLEDGED_MAX,
-} from "../../../src/runtime/reporter.ts";
+import { ALERTS_PER_TENANT_MAX, REPORT_ITEMS_MAX, Reporter, UNACKNOWLEDGED_MAX } from "../../../src/runtime/reporter.ts";
 import { breakerAlert } from "../../../src/state/monitor/alert.ts";
 import { Registry } from "../../../src/state/monitor/registry.ts";
 import { NO_TRAFFIC } from "../../../src/state/monitor/traffic.ts";

@@ -10,9 +10,9 @@ import {
   each,
   isSet,
   words,
+  type BodyMember,
   type Effect,
   type Media,
-  type BodyMember,
   type RequestGrammar,
   type Rule,
 } from "../llm/grammar.ts";

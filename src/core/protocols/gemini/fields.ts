@@ -3,9 +3,9 @@ import {
   each,
   mediaOfType,
   words,
+  type BodyMember,
   type Effect,
   type Media,
-  type BodyMember,
   type RequestGrammar,
   type Rule,
 } from "../llm/grammar.ts";

@@ -1,8 +1,8 @@
 import { Pieces, toBytes, toText } from "../../../lib/util/bytes.ts";
 import { parseJson, type JsonRecord } from "../../../lib/util/json.ts";
 import type { ObservedUsage } from "../../cost/observed-usage.ts";
-import { UsageTracker, type UsageGrammar } from "./usage-tracker.ts";
 import { LIST_ITEMS_MAX, REPORTS_SHAPE, type Shape } from "./usage-reports.ts";
+import { UsageTracker, type UsageGrammar } from "./usage-tracker.ts";
 
 /** What is kept of one JSON value. That is room for about 800 of Anthropic's iterations. */
 export const USAGE_BYTES_MAX = 256 * 1024;

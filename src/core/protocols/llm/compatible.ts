@@ -1,6 +1,6 @@
 import { asName, isRecord, valueAt, type JsonRecord } from "../../../lib/util/json.ts";
 import type { MemberPath } from "./caps.ts";
-import { each, isSet, words, type Effect, type BodyMember, type Rule } from "./grammar.ts";
+import { each, isSet, words, type BodyMember, type Effect, type Rule } from "./grammar.ts";
 
 // What routers and self-hosted servers add to both OpenAI's API and Anthropic's.
 

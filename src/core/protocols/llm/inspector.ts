@@ -7,8 +7,8 @@ import { LOSSLESS } from "../../streams/rules.ts";
 import { CHOICES_MAX } from "./caps.ts";
 import { estimateTokens } from "./estimate.ts";
 import { redactErrorEvent } from "./provider-error.ts";
-import { UsageTracker, type UsageGrammar } from "./usage-tracker.ts";
 import { ENVELOPES, slotOf } from "./usage-reports.ts";
+import { UsageTracker, type UsageGrammar } from "./usage-tracker.ts";
 
 /** What one event of a stream says, apart from its usage. */
 export interface EventSummary {

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { seededRandom } from "../../../../tools/simulation/random.ts";
 import { PAUSE_MS_MAX } from "../../../../src/core/scheduler/throttle.ts";
+import { seededRandom } from "../../../../tools/simulation/random.ts";
 import { openScheduler, trafficClass } from "../../support/scheduler.ts";
 
 const openAdaptive = (slots, settings) => openScheduler({ slots, isAdaptive: true, ...settings });

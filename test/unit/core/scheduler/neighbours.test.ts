@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
+import { HELD_TENANTS_MAX } from "../../../../src/core/scheduler/quorum.ts";
 import { openScheduler as openGate } from "../../../../tools/simulation/gates.ts";
 import { between, percent } from "../../../../tools/simulation/statistics.ts";
 import { simulate } from "../../../../tools/simulation/world.ts";
-import { HELD_TENANTS_MAX } from "../../../../src/core/scheduler/quorum.ts";
 import { openScheduler, statesOf, trafficClass } from "../../support/scheduler.ts";
 
 const COOLDOWN_MS = 30_000;

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { countTokens } from "gpt-tokenizer/encoding/o200k_base";
 import { expect, test } from "vitest";
-import { sampleTexts } from "../../../../../tools/bench/texts.ts";
 import { estimateTokens } from "../../../../../src/core/protocols/llm/estimate.ts";
+import { sampleTexts } from "../../../../../tools/bench/texts.ts";
 
 test.each(sampleTexts("held-out"))(
   "$kind is estimated at most 10% under and 50% over o200k_base",

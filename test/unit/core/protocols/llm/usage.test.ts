@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { relayed } from "../../../../../tools/fuzz/relayed.ts";
 import { finalCost } from "../../../../../src/core/cost/final-cost.ts";
 import { PROTOCOLS } from "../../../../../src/core/protocols/index.ts";
+import { relayed } from "../../../../../tools/fuzz/relayed.ts";
 import { data } from "../../../../support/provider.ts";
 
 const QUOTE = { kind: "model", inputTokens: 9000, outputTokens: 50_000 };

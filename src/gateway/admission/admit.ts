@@ -1,0 +1,52 @@
+import type { AttemptRecord } from "../../core/cost/usage-record.ts";
+import { Refusal } from "../../lib/http/refusal.ts";
+import type { Target } from "../../policy/policy.ts";
+import type { Scope } from "../request/scope.ts";
+import type { Operation } from "../routing/operation.ts";
+import { Admission } from "./admission.ts";
+import { AttemptMetrics } from "./attempt-metrics.ts";
+import type { Gateway } from "./gateway.ts";
+import { declined, notAdmitted, type NotAdmitted } from "./limit-refusal.ts";
+import { STALE_PLAN, type LimitRequest, type StalePlan } from "./limiter.ts";
+import { descriptorOf, price, refuseOversizedJob } from "./priced.ts";
+
+/**
+ * The only way in: prices an operation at one target, and charges it to its tenant's limits.
+ * `earlier` has the request's attempts at other targets, whose `requests` charge is not made again.
+ */
+export async function admit(
+  gateway: Gateway,
+  operation: Operation,
+  target: Target,
+  scope: Scope,
+  earlier: readonly AttemptRecord[] = [],
+): Promise<Admission | NotAdmitted | StalePlan> {
+  const { policy, limiter, telemetry } = gateway;
+  const { mode, caller, route } = operation;
+  const priced = price(policy, operation, target);
+  if (priced instanceof Refusal)
+    return caller && (await limiter.isPlanStale(caller)) ? STALE_PLAN : declined(priced);
+  const oversized = mode === "job-submit" && refuseOversizedJob(priced);
+  if (oversized) return declined(oversized);
+
+  const gate = gateway.upstreamGate(target.upstream);
+  const refillFactor = caller ? gate.refillFactor(caller.tenant, priced.quote.calls[0]?.model) : 1;
+  const request: LimitRequest = {
+    kind: "call",
+    descriptor: descriptorOf(priced, scope.id, earlier, refillFactor),
+    hasTenant: caller !== undefined,
+    admitsOnError: route.admitsOnError,
+  };
+  const answer = await limiter.acquire(request, scope);
+  if (answer.kind === "stale-plan") return answer;
+  if (earlier.length === 0) scope.note({ decidedAtMs: Date.now() });
+  if (answer.kind !== "granted") {
+    if (answer.kind === "shed")
+      new AttemptMetrics(telemetry, priced, scope).shedAtOnce(answer.code);
+    return notAdmitted(answer, request.descriptor, target.upstream.name);
+  }
+
+  const admission = new Admission({ gateway, priced, request, grant: answer, earlier, scope });
+  if (answer.delayMs > 0) await scope.sleep(answer.delayMs);
+  return admission;
+}

@@ -1,0 +1,64 @@
+import { Identifier } from "../../auth/identify.ts";
+import { RefusalCache } from "../../core/limits/refusal-cache.ts";
+import { log } from "../../lib/util/log.ts";
+import type { Policy } from "../../policy/policy.ts";
+import type { Upstream } from "../../policy/upstreams.ts";
+import type { Env } from "../../runtime/env.ts";
+import type { TenantCache } from "../../runtime/tenant-cache.ts";
+import type { ManagementApiLimit } from "../../state/tenant/management-api-limit.ts";
+import type { Telemetry } from "../telemetry/telemetry.ts";
+import type { Limiter } from "./limiter.ts";
+import { objectLimiter } from "./object-limiter.ts";
+import { withOnError } from "./on-error.ts";
+import { withRefusalCache } from "./refusal-cache.ts";
+import { withTenantless } from "./tenantless.ts";
+import { localGate, objectGate, type UpstreamGate } from "./upstream-gate.ts";
+
+/**
+ * All that a gate keeps between requests in one isolate, built once for a policy and its bindings.
+ * Requests share its values, and never a promise, a timer or a stub.
+ */
+export interface Gateway {
+  readonly policy: Policy;
+  readonly env: Env;
+  readonly telemetry: Telemetry;
+  readonly tenants: TenantCache;
+  readonly identifier: Identifier;
+  readonly limiter: Limiter;
+  readonly refusals: RefusalCache;
+  /** Each recent caller's use of the management API, so that a polling loop stops in the Worker. */
+  readonly apiLimits: Map<string, ManagementApiLimit>;
+  upstreamGate(upstream: Upstream): UpstreamGate;
+}
+
+export function createGateway(policy: Policy, telemetry: Telemetry): Gateway {
+  const { env, tenants } = telemetry;
+  const refusals = new RefusalCache();
+  const gates = new Map<Upstream, UpstreamGate>();
+  return {
+    policy,
+    env,
+    telemetry,
+    tenants,
+    refusals,
+    apiLimits: new Map(),
+    limiter: withTenantless(
+      withOnError(withRefusalCache(objectLimiter(policy, telemetry), refusals, policy)),
+    ),
+    identifier: new Identifier(policy, {
+      fetch: (url, init) => fetch(url, { ...init, cache: "no-store" }),
+      nowMs: () => Date.now(),
+      onFailure: (cause) => log("jwks_failed", { cause }),
+    }),
+    upstreamGate(upstream) {
+      const { name, capacity } = upstream;
+      let gate = gates.get(upstream);
+      if (!gate)
+        gates.set(
+          upstream,
+          (gate = capacity ? objectGate(env, name, capacity) : localGate(upstream)),
+        );
+      return gate;
+    },
+  };
+}

@@ -1,0 +1,88 @@
+import type { Caller } from "../../auth/caller.ts";
+import type { Descriptor } from "../../core/limits/descriptor.ts";
+import type { Refused } from "../../core/limits/limit-checker.ts";
+import type { CountMeter, LimitStatus } from "../../core/limits/limit.ts";
+import type { Amounts } from "../../core/limits/settlement.ts";
+import type { Shed } from "../../core/scheduler/types.ts";
+import type { Refusal } from "../../lib/http/refusal.ts";
+import type { Plan } from "../../policy/plans.ts";
+import type { JobCount } from "../../state/jobs/job.ts";
+import type { Denied, PermitStub, UpstreamFeedback } from "../../state/tenant/rpc.ts";
+import type { Scope } from "../request/scope.ts";
+
+export interface LimitRequest {
+  /**
+   * - `call`: charges every limit that applies.
+   * - `stream`: takes only the slots of a stream that was not announced, and always gives a relay.
+   * - `recheck`: takes nothing, and says whether the caller is still welcome.
+   */
+  readonly kind: "call" | "stream" | "recheck";
+  readonly descriptor: Descriptor;
+  /** False on a public route for which nobody pays. */
+  readonly hasTenant: boolean;
+  readonly admitsOnError: boolean;
+}
+
+/** What a tenant's limits have granted. Its scope gives it up at the latest. */
+export interface Grant {
+  readonly kind: "granted";
+  readonly limits: readonly LimitStatus[];
+  /** How long a leaky bucket holds the request back. */
+  readonly delayMs: number;
+  /** Whether it holds only control messages that the allowance covers, which skip the upstream's queue. */
+  readonly isExempt?: boolean;
+  /** Whether `on_error` gave it, in place of an object that failed. */
+  readonly isUnlimited?: boolean;
+  /** The `jobs` limits of a submission, which the Jobs object counts. */
+  readonly jobCounts?: readonly JobCount[];
+  /** The permit that can relay a stream through the tenant's object, while one is held. */
+  readonly relay?: PermitStub;
+  /** Gives one kind of slot back early. */
+  release(meter: CountMeter): void;
+  /**
+   * Ends the grant at what was used. Without anything to correct, it is only given up, unless
+   * `isAwaited` asks for a promise that resolves once the tenant's object knows.
+   */
+  settle(used: Amounts, feedback: UpstreamFeedback, isAwaited: boolean): Promise<void> | undefined;
+}
+
+/** A grant that holds nothing. */
+export const FREE_GRANT: Grant = {
+  kind: "granted",
+  limits: [],
+  delayMs: 0,
+  release: () => {},
+  settle: () => undefined,
+};
+
+/** The request was routed by a plan that is not its tenant's. Nothing was charged, and it starts again. */
+export const STALE_PLAN = { kind: "stale-plan" } as const;
+export type StalePlan = typeof STALE_PLAN;
+
+/** The tenant's object failed. */
+export interface Unavailable {
+  readonly kind: "unavailable";
+  readonly refusal: Refusal;
+}
+
+export type NotGranted = (Refused & Pick<Plan, "varies">) | Denied | Shed | Unavailable;
+
+/** A tenant's limits. The refusal cache and `on_error` each wrap the limiter that calls the tenant's object. */
+export interface Limiter {
+  acquire(request: LimitRequest, scope: Scope): Promise<Grant | NotGranted | StalePlan>;
+  /** Whether the operator has assigned another plan. Asked before a refusal that rests on the plan alone. */
+  isPlanStale(caller: Caller): Promise<boolean>;
+}
+
+const PLAN_GUESSES_MAX = 3;
+
+/** Runs `work` again for as long as it finds that it went by an outdated plan. */
+export async function withCurrentPlan<Result>(
+  work: () => Promise<Result | StalePlan>,
+): Promise<Result> {
+  for (let guess = 0; guess < PLAN_GUESSES_MAX; guess++) {
+    const result = await work();
+    if (result !== STALE_PLAN) return result as Result;
+  }
+  throw new Error("The tenant's plan kept changing");
+}

@@ -1,0 +1,95 @@
+import type { Descriptor } from "../../core/limits/descriptor.ts";
+import { isAnonymous } from "../../lib/util/names.ts";
+import type { PlanCatalog } from "../../policy/plan-catalog.ts";
+import { askTenant } from "../../runtime/objects.ts";
+import type { Acquired, DecisionMetadata, Granted, PermitStub } from "../../state/tenant/rpc.ts";
+import type { Scope } from "../request/scope.ts";
+import { recordBudgets, recordOverflowed, recordShadowed } from "../telemetry/request.ts";
+import type { Telemetry } from "../telemetry/telemetry.ts";
+import { FREE_GRANT, STALE_PLAN, type Grant, type Limiter } from "./limiter.ts";
+
+function grantOf(
+  answer: Granted<PermitStub> & Partial<Disposable>,
+  { tenant, lane, isSubmission }: Descriptor,
+  telemetry: Telemetry,
+  scope: Scope,
+): Grant {
+  const { readings: limits, delayMs, isExempt, jobCounts } = answer;
+  let { permit } = answer;
+  const dispose = scope.defer(() => {
+    permit = undefined;
+    // Disposing of the whole answer also ends the call, which would otherwise wait for the collector.
+    answer[Symbol.dispose]?.();
+  });
+  return {
+    kind: "granted",
+    limits,
+    delayMs,
+    isExempt,
+    jobCounts,
+    get relay() {
+      return permit;
+    },
+    release(meter) {
+      if (permit && limits.some((it) => it.meter === meter)) scope.waitUntil(permit.release(meter));
+    },
+    settle(used, feedback, isAwaited) {
+      // The object keeps `requests` refundable only where another object may yet refuse.
+      const isRefunded = used.requests !== undefined && (lane !== undefined || isSubmission);
+      const isCalled =
+        isAwaited || isRefunded || used.tokens !== undefined || feedback.refillFactor < 1;
+      const settled = isCalled
+        ? permit
+            ?.settle(used, feedback)
+            .then((uses) => recordBudgets(telemetry, scope, tenant, uses))
+        : undefined;
+      if (settled) scope.waitUntil(settled);
+      dispose();
+      return settled;
+    },
+  };
+}
+
+/** The limiter that asks the tenant's Durable Object. It throws if the object fails. */
+export function objectLimiter(plans: PlanCatalog, telemetry: Telemetry): Limiter {
+  const { env, tenants } = telemetry;
+  return {
+    async acquire({ kind, descriptor }, scope) {
+      const { tenant } = descriptor;
+      const sent = kind === "recheck" ? { ...descriptor, calls: [], lane: undefined } : descriptor;
+      const answer = await askTenant<Acquired<PermitStub> & DecisionMetadata>(
+        env,
+        plans,
+        tenant,
+        (stub, ref) =>
+          kind === "stream" ? stub.acquireStream(sent, ref) : stub.acquire(sent, ref),
+      );
+      if (kind === "recheck") return answer.kind === "denied" ? answer : FREE_GRANT;
+
+      const plan = plans.plan(descriptor.plan);
+      if (kind === "call") {
+        tenants.setDebug(tenant, answer.debugForMs, Date.now());
+        scope.note({ isKeyConfirmed: answer.kind !== "denied" || answer.code === "suspended" });
+        recordBudgets(telemetry, scope, tenant, answer.budgets);
+        recordOverflowed(scope, plan, answer.overflowed);
+      }
+      if (answer.kind === "reassigned") {
+        tenants.setPlan(tenant, answer.assignedPlan);
+        return STALE_PLAN;
+      }
+      if (answer.kind !== "admitted") return answer;
+      recordShadowed(scope, plan, answer.shadowed);
+      return grantOf(answer, descriptor, telemetry, scope);
+    },
+
+    async isPlanStale({ tenant, plan, basePlan }) {
+      if (isAnonymous(tenant)) return false;
+      const assigned = await askTenant(env, plans, tenant, (stub, ref) =>
+        stub.assignedPlan(ref),
+      ).catch(() => plan);
+      const isStale = (assigned ?? basePlan) !== plan;
+      if (isStale) tenants.setPlan(tenant, assigned);
+      return isStale;
+    },
+  };
+}

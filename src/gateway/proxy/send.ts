@@ -1,0 +1,109 @@
+import { readUsageReport, USAGE_HEADER } from "../../core/cost/usage-report.ts";
+import { mayBlameAccount } from "../../core/scheduler/account-errors.ts";
+import { classifyResponse } from "../../core/scheduler/classify-response.ts";
+import { refusalOfEdgeError } from "../../core/scheduler/edge-errors.ts";
+import { readBodyStart } from "../../lib/http/body-start.ts";
+import { streamFormatOf } from "../../lib/http/head.ts";
+import { Refusal } from "../../lib/http/refusal.ts";
+import type { Admission } from "../admission/admission.ts";
+import type { Attempt } from "../admission/attempt.ts";
+import type { Priced } from "../admission/priced.ts";
+import type { Inbound } from "../request/inbound.ts";
+import { sendWithinPlan } from "./model-listing.ts";
+import { isProvider, outboundOf, sharesAccount, Withheld, type Send } from "./outbound.ts";
+
+const ERROR_BYTES_MAX = 4096;
+
+export interface Sent extends Attempt<Response> {
+  /** Whether the app's own middleware answered, and did not let the request through to the proxy. */
+  readonly isWithheld?: boolean;
+}
+
+/** Lets go of an answer that will not be delivered. */
+export function discard(answer: Response | Refusal | undefined): void {
+  if (answer instanceof Response) answer.body?.cancel().catch(() => {});
+}
+
+/** Whether the call goes to an LLM provider on the operator's account, and not with the caller's token. */
+function isOperatorsCall({ operation: { route, caller }, target: { upstream } }: Priced): boolean {
+  if (upstream.forwardAuth && caller?.token) return false;
+  return isProvider(route, upstream) && sharesAccount(route, upstream);
+}
+
+/** Works out what a response says about its upstream. Only some errors need the start of their body for that. */
+async function classify(
+  response: Response,
+  { priced, costMeter }: Admission,
+  signal: AbortSignal,
+  sentAtMs: number,
+): Promise<Sent> {
+  const { status, headers } = response;
+  const { upstream } = priced.target;
+  // Cloudflare's error page, in place of an origin's answer, is the same as no answer.
+  const edgeError = upstream.origin === undefined ? undefined : refusalOfEdgeError(status);
+  if (edgeError) {
+    discard(response);
+    if (edgeError.code === "upstream_timeout")
+      return { answer: edgeError, outcome: { kind: "overloaded" } };
+    costMeter.stage = "failed";
+    return { answer: edgeError, outcome: { kind: "failed" } };
+  }
+  meter(response, costMeter);
+
+  // A model's plain answer comes when all of it is written, which says nothing about load.
+  const isTimely =
+    !costMeter.readsUsage || streamFormatOf(headers.get("content-type")) !== undefined;
+  const firstByteMs = isTimely && status < 300 ? Date.now() - sentAtMs : undefined;
+  const isOperators = status >= 400 && isOperatorsCall(priced);
+  const isHeeded =
+    upstream.capacity !== undefined ||
+    upstream.retries > 0 ||
+    priced.operation.route.jobs !== undefined;
+  const needsCause =
+    (status === 429 && isHeeded) || (isOperators && (status === 503 || mayBlameAccount(status)));
+  const bodyStart = needsCause
+    ? (await readBodyStart(response.clone(), ERROR_BYTES_MAX, signal)).text
+    : "";
+  return {
+    answer: response,
+    outcome: { ...classifyResponse(response, bodyStart, Date.now(), isOperators), firstByteMs },
+  };
+}
+
+/** Tells the meter what a response's status and headers say of its cost. */
+function meter({ status, headers, webSocket }: Response, costMeter: Admission["costMeter"]): void {
+  if ((status < 200 && !webSocket) || status > 599)
+    throw new Error(`The upstream answered with status ${status}`);
+  if (status >= 300) costMeter.stage = "failed";
+  const report = headers.get(USAGE_HEADER);
+  if (report !== null) costMeter.observe(readUsageReport(report));
+}
+
+/** Sends an admitted request once, on the place that it has taken, and reports how the upstream met it. */
+export async function sendOnce(
+  admission: Admission,
+  inbound: Inbound,
+  send: Send,
+  json?: string,
+): Promise<Sent> {
+  const sent: Sent = await admission.attempt(async (signal): Promise<Sent> => {
+    const sentAtMs = Date.now();
+    const answer = await sendWithinPlan(
+      send,
+      outboundOf(admission, inbound, signal, json),
+      admission,
+    );
+    if (!(answer instanceof Withheld)) return classify(answer, admission, signal, sentAtMs);
+    // That says nothing of the upstream, and a retry or a fallback would go around the middleware.
+    meter(answer.response, admission.costMeter);
+    return { answer: answer.response, outcome: undefined, isWithheld: true };
+  });
+  const { answer, outcome } = sent;
+  // An upstream that waits for the caller's body is not at fault for the time that takes.
+  const isCallersDelay =
+    outcome?.kind === "overloaded" && answer instanceof Refusal && inbound.body.isUploading;
+  const isStream =
+    answer instanceof Response && streamFormatOf(answer.headers.get("content-type")) !== undefined;
+  if (outcome && !isCallersDelay) await admission.report(outcome, isStream);
+  return sent;
+}
