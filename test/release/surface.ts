@@ -9,6 +9,7 @@ import manifest from "../../package.json" with { type: "json" };
 import { allEndpoints } from "../../src/gateway/api/endpoints.ts";
 import { METRICS } from "../../src/core/metrics/catalog.ts";
 import { STREAM_FAILURES } from "../../src/core/streams/failure.ts";
+import { CLI_BUILD } from "../../tools/scripts/lib/cli-build.ts";
 import { captures } from "../support/pages.ts";
 import { jobCodes, policyEntries, refusalCodes } from "../support/vocabulary.ts";
 
@@ -63,9 +64,7 @@ const CLI = "node_modules/.cache/sluicegate/cli.mjs";
 buildSync({
   entryPoints: ["cli/main.ts"],
   outfile: CLI,
-  bundle: true,
-  format: "esm",
-  platform: "node",
+  ...CLI_BUILD,
 });
 
 export const runCli = (...args) => promisify(execFile)(process.execPath, [CLI, ...args]);

@@ -3,14 +3,14 @@ import { subscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
-import { Miniflare, type SharedOptions, type WorkerOptions } from "miniflare";
+import { Miniflare } from "miniflare";
 import { LOOPBACK } from "../scripts/lib/loopback.ts";
 
 export interface LaunchOptions {
-  /** The first one answers at `url`. */
-  readonly workers: readonly WorkerOptions[];
+  /** Miniflare's options for each Worker, whose published type does not resolve. The first answers at `url`. */
+  readonly workers: readonly object[];
   /** The folder for the Durable Objects' files. Without it, they end with the process. */
-  readonly storage?: SharedOptions["durableObjectsPersist"];
+  readonly storage?: string;
   /** Opens V8's inspector, which slows the Workers. */
   readonly isInspected?: boolean;
   /** Gets each line that workerd prints. Without it, the output is dropped. */
