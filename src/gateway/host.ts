@@ -1,3 +1,4 @@
+import { unreachable } from "../core/scheduler/edge-errors.ts";
 import type { Context, Next } from "hono";
 import { HTTPException } from "hono/http-exception";
 import type { Identity } from "../auth/caller.ts";
@@ -98,11 +99,17 @@ async function runProxy(c: Context<GateEnv>, next: Next, outbound: Outbound): Re
       return new Response(null, { status: 502 });
     }
   });
-  await next();
-  // The context lives as long as the response, and the body need not.
-  c.set("sluiceForward", undefined);
-  if (failure) throw failure;
-  return isForwarded ? answerOf(c) : new Withheld(answerOf(c));
+  try {
+    await next();
+    if (failure) throw failure;
+    return isForwarded ? answerOf(c) : new Withheld(answerOf(c));
+  } catch (error) {
+    if (isForwarded) throw error;
+    return new Withheld(unreachable({ cause: describeError(error) }));
+  } finally {
+    // The context lives as long as the response, and the body need not.
+    c.set("sluiceForward", undefined);
+  }
 }
 
 /** Hono runs the handlers behind the gate once, so retries and fallbacks go straight to their address. */

@@ -109,7 +109,8 @@ it("small bodies pass while two tenants hold the whole body budget", async () =>
     await new Promise((written) => request.write(Buffer.alloc(bytes - 50_000), written));
   }
   const caller = await rig.caller();
-  const large = post({ ...toolCall("echo"), padding: "x".repeat(6_000_000) });
+  // Larger than the reserve, which is kept for tenants that hold little.
+  const large = post({ ...toolCall("echo"), padding: "x".repeat(12_000_000) });
   // Sockets hold the last megabytes for a moment. A probe in that moment could displace an upload.
   await setTimeout(2000);
   await eventually(async () => (await caller.send("/mcp", large)).status).toBe(503);

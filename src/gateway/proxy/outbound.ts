@@ -1,3 +1,4 @@
+import type { Refusal } from "../../lib/http/refusal.ts";
 import { credentialSources } from "../../auth/credentials.ts";
 import { mayReachProvider, searchForProvider } from "../../core/protocols/llm/provider-headers.ts";
 import { isLlmProtocol } from "../../core/protocols/protocol.ts";
@@ -32,10 +33,10 @@ export interface Outbound {
 
 /** The answer of the app's own middleware, which did not let a request through to the proxy. */
 export class Withheld {
-  readonly response: Response;
+  readonly answer: Response | Refusal;
 
-  constructor(response: Response) {
-    this.response = response;
+  constructor(answer: Response | Refusal) {
+    this.answer = answer;
   }
 }
 

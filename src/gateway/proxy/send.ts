@@ -1,3 +1,4 @@
+import type { CostMeter } from "../admission/cost-meter.ts";
 import { readUsageReport, USAGE_HEADER } from "../../core/cost/usage-report.ts";
 import { mayBlameAccount } from "../../core/scheduler/account-errors.ts";
 import { classifyResponse } from "../../core/scheduler/classify-response.ts";
@@ -71,10 +72,12 @@ async function classify(
 }
 
 /** Tells the meter what a response's status and headers say of its cost. */
-function meter({ status, headers, webSocket }: Response, costMeter: Admission["costMeter"]): void {
+function meter(answer: Response | Refusal, costMeter: CostMeter): void {
+  if (answer.status >= 300) costMeter.stage = "failed";
+  if (answer instanceof Refusal) return;
+  const { status, headers, webSocket } = answer;
   if ((status < 200 && !webSocket) || status > 599)
     throw new Error(`The upstream answered with status ${status}`);
-  if (status >= 300) costMeter.stage = "failed";
   const report = headers.get(USAGE_HEADER);
   if (report !== null) costMeter.observe(readUsageReport(report));
 }
@@ -95,8 +98,8 @@ export async function sendOnce(
     );
     if (!(answer instanceof Withheld)) return classify(answer, admission, signal, sentAtMs);
     // That says nothing of the upstream, and a retry or a fallback would go around the middleware.
-    meter(answer.response, admission.costMeter);
-    return { answer: answer.response, outcome: undefined, isWithheld: true };
+    meter(answer.answer, admission.costMeter);
+    return { answer: answer.answer, outcome: undefined, isWithheld: true };
   });
   const { answer, outcome } = sent;
   // An upstream that waits for the caller's body is not at fault for the time that takes.

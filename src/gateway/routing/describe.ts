@@ -92,7 +92,8 @@ export async function describe(
   if (fault) return described;
 
   const names = { user, session, tool: calls[0]?.tool, model: calls[0]?.model };
-  const secrets = secretsAmong(names, verifiedUser, inbound.headers, route);
+  // A job's stored user may have come from a credential, so only a caller's token vouches for one.
+  const secrets = secretsAmong(names, scope.notes.caller?.user, inbound.headers, route);
   const pseudonyms = secrets.length > 0 ? await pseudonymize(secrets) : undefined;
   scope.note({ session, pseudonyms });
   // Some servers keep their state in the session id, so a long one is no fault of the caller's.
