@@ -7,17 +7,21 @@ import { Schema } from "../../durable-objects/schema.ts";
 import { createHeartbeat } from "../../src/core/protocols/heartbeat.ts";
 import { http } from "../../src/core/protocols/http.ts";
 import { Relay } from "../../src/core/streams/relay.ts";
+import { createGateway } from "../../src/gateway/admission/gateway.ts";
 import { followJob } from "../../src/gateway/api/job-events.ts";
 import { collect } from "../../src/gateway/jobs/collect.ts";
 import { proxy } from "../../src/gateway/proxy/proxy.ts";
 import { StreamWriter } from "../../src/gateway/proxy/stream-writer.ts";
-import { Exchange } from "../../src/gateway/request/exchange.ts";
+import { inboundOf } from "../../src/gateway/request/inbound.ts";
+import { replyTo } from "../../src/gateway/request/reply.ts";
+import { Scope } from "../../src/gateway/request/scope.ts";
+import { Telemetry } from "../../src/gateway/telemetry/telemetry.ts";
 import { ByteBudget } from "../../src/lib/util/byte-budget.ts";
 import { anonymousTenant } from "../../src/lib/util/names.ts";
 import { DAY_MS, KIB, MIB } from "../../src/lib/util/units.ts";
 import { parsePolicy } from "../../src/policy/load.ts";
 import { readMetrics } from "../../src/runtime/monitor.ts";
-import { flushUsage, forgetUsage, meterUsage } from "../../src/runtime/usage-meter.ts";
+import { UsageMeter } from "../../src/runtime/usage-meter.ts";
 import { createSluicegate } from "../../src/sluicegate.ts";
 import { Backlog } from "../../src/state/jobs/backlog.ts";
 import { CREATE_JOB_STORE, JobStore } from "../../src/state/jobs/store/store.ts";
@@ -153,9 +157,9 @@ describe("a request", () => {
   });
 
   test("whose stream was cut short waits 5 s for the relay's usage", async () => {
-    const exchange = new Exchange(new Request("http://gateway/"), env, { waitUntil() {} });
-    exchange.finishAfter(new Promise(() => {}), "client_left");
-    await expectAfter(5000, () => exchange.outcome === "client_left");
+    const scope = new Scope({ waitUntil() {} });
+    scope.finishAfter(new Promise(() => {}), "client_left");
+    await expectAfter(5000, () => scope.outcome === "client_left");
   });
 
   test("to an own route is counted in the isolate while it is among the last 1,024 callers", async () => {
@@ -286,26 +290,26 @@ describe("a relay whose client reads nothing", () => {
 describe("an isolate's unsent usage", () => {
   const SERVED = { plan: "pair", route: "chat", isRequest: true, isSuccess: true };
 
-  async function openMeter() {
-    await flushUsage(env);
+  function openMeter() {
     vi.useFakeTimers();
     const batches = [];
     const TENANT = {
-      getByName: (tenant) => ({
+      idFromName: (tenant) => tenant,
+      get: (tenant) => ({
         recordUsage: async ({ lines }) => batches.push({ tenant, lines }),
       }),
     };
+    const usage = new UsageMeter({ TENANT });
     function meter(tenant, count, prefix = "") {
-      onTestFinished(() => forgetUsage(tenant));
       for (let at = 0; at < count; at++)
-        meterUsage({ ...SERVED, tenant, tool: prefix + at }, { TENANT }, () => {});
+        usage.add({ ...SERVED, tenant, tool: prefix + at }, () => {});
       return vi.advanceTimersByTimeAsync(0);
     }
     return { batches, meter };
   }
 
   test("goes at once at a tenant's 250th line, with names cut to 256 characters", async () => {
-    const { batches, meter } = await openMeter();
+    const { batches, meter } = openMeter();
     await meter("many", 249);
     expect(batches).toEqual([]);
     await meter("many", 1, "x".repeat(257));
@@ -314,7 +318,7 @@ describe("an isolate's unsent usage", () => {
   });
 
   test("goes at once, for the tenant that adds it, at the 4,000th line of all", async () => {
-    const { batches, meter } = await openMeter();
+    const { batches, meter } = openMeter();
     for (let tenant = 0; tenant < 31; tenant++) await meter(`crowd-${tenant}`, 129);
     expect(batches).toEqual([]);
     await meter("last", 1);
@@ -436,8 +440,10 @@ test("a job's progress is noted 300 times as it comes, and then every 2 s", asyn
 });
 
 test("a stream of a job's events is given an hour", async () => {
-  const exchange = new Exchange(new Request("http://gateway/"), env, createExecutionContext());
-  const limitDuration = vi.spyOn(exchange, "limitDuration");
+  const scope = new Scope(createExecutionContext());
+  const inbound = inboundOf(new Request("http://gateway/"), scope);
+  const gateway = createGateway(policy, new Telemetry(env));
+  const limitDuration = vi.spyOn(scope, "limitDuration");
   const job = {
     id: "a",
     route: "strict",
@@ -447,7 +453,8 @@ test("a stream of a job's events is given an hour", async () => {
     createdAtMs: 0,
   };
   const principal = { tenant: "listener", plan: "pair", basePlan: "pair" };
-  const answer = await followJob(job, {}, { exchange, policy, principal });
+  const deliver = await followJob(job, {}, { gateway, inbound, scope, principal });
+  const answer = await deliver(replyTo(inbound, scope));
   expect(await new Response(answer.body).text()).toContain("job.canceled");
   expect(limitDuration).toHaveBeenCalledExactlyOnceWith(60 * MINUTE_MS);
 });

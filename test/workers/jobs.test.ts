@@ -4,7 +4,8 @@ import { env } from "cloudflare:workers";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { jobEndpoints } from "../../src/gateway/api/jobs.ts";
 import { ROUTE_GONE } from "../../src/gateway/jobs/run-report.ts";
-import { Exchange } from "../../src/gateway/request/exchange.ts";
+import { replyTo } from "../../src/gateway/request/reply.ts";
+import { Scope } from "../../src/gateway/request/scope.ts";
 import { memoryBudget } from "../../src/lib/util/byte-budget.ts";
 import { DAY_MS, KIB } from "../../src/lib/util/units.ts";
 import { parsePolicy } from "../../src/policy/load.ts";
@@ -102,15 +103,17 @@ test("a result that is not read counts against memory, and is cut off after 30 s
     get: async () => ({ id: "a", tenant: "reader", status: "completed", result }),
     readChunk: async () => new Uint8Array(CHUNK_BYTES),
   };
-  const exchange = new Exchange(new Request("http://gateway/"), env, createExecutionContext());
+  const scope = new Scope(createExecutionContext());
+  const gateway = { env: { JOBS: { getByName: () => jobs } } };
   const bytesBefore = memoryBudget.bytes;
-  await jobEndpoints()
+  const deliver = await jobEndpoints()
     .find(({ path }) => path.endsWith("/result"))
-    .handle({ exchange, env: { JOBS: { getByName: () => jobs } }, principal: {}, params: {} });
+    .handle({ gateway, scope, principal: {}, params: {} });
+  await deliver(replyTo(new Request("http://gateway/"), scope));
   expect(memoryBudget.bytes - bytesBefore).toBe(CHUNK_BYTES);
 
   await vi.advanceTimersByTimeAsync(35_000);
-  expect([exchange.outcome, memoryBudget.bytes]).toEqual(["stalled", bytesBefore]);
+  expect([scope.outcome, memoryBudget.bytes]).toEqual(["stalled", bytesBefore]);
 });
 
 describe("a runner", () => {

@@ -1,7 +1,7 @@
 import { createExecutionContext, runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { flushUsage, forgetUsage, meterUsage, USAGE_LINES_PER_TENANT_MAX } from "../../src/runtime/usage-meter.ts";
+import { USAGE_LINES_PER_TENANT_MAX, UsageMeter } from "../../src/runtime/usage-meter.ts";
 import { countsOf } from "../../src/state/usage/counts.ts";
 import { INTERVAL_NAMES, INTERVALS } from "../../src/state/usage/intervals.ts";
 import app from "./worker.ts";
@@ -209,49 +209,54 @@ test("a page of CSV holds 5,000 rows, and the next begins with the one after the
 });
 
 describe("the meter", () => {
-  const meter = (tenant, more, bindings = env) =>
-    meterUsage({ tenant, plan: "pair", route: "chat", ...SERVED, ...more }, bindings, () => {});
+  const add = (meter, tenant, more) =>
+    meter.add({ tenant, plan: "pair", route: "chat", ...SERVED, ...more }, () => {});
 
-  /** Bindings whose Tenant object stores each batch, and then throws the next of `errors`. */
+  /** A meter whose Tenant object stores each batch, and then throws the next of `errors`. */
   function failingAfterwards(errors) {
     const recordUsage = vi.fn(async (name, batch) => {
       await env.TENANT.getByName(name).recordUsage(batch);
       if (errors.length > 0) throw errors.shift();
     });
-    const TENANT = { getByName: (name) => ({ recordUsage: (batch) => recordUsage(name, batch) }) };
-    return { bindings: { ...env, TENANT }, recordUsage };
+    const TENANT = {
+      idFromName: (name) => name,
+      get: (name) => ({ recordUsage: (batch) => recordUsage(name, batch) }),
+    };
+    return { meter: new UsageMeter({ TENANT }), recordUsage };
   }
 
   test("sends by itself, and loses nothing to more names than a batch holds", async () => {
     const { tenant, requests } = openTenant();
     const count = 2 * USAGE_LINES_PER_TENANT_MAX + 1;
-    for (let at = 0; at < count; at++) meter(tenant, { tool: `tool-${at}` });
+    const meter = new UsageMeter(env);
+    for (let at = 0; at < count; at++) add(meter, tenant, { tool: `tool-${at}` });
     await expect.poll(() => requests(), { timeout: 10_000 }).toBe(count);
   });
 
   test("tries again when an answer is lost, and the batch counts once", async () => {
     const { tenant, requests } = openTenant();
-    const { bindings, recordUsage } = failingAfterwards([new Error("reset")]);
-    meter(tenant, {}, bindings);
-    await flushUsage(bindings, tenant);
+    const { meter, recordUsage } = failingAfterwards([new Error("reset")]);
+    add(meter, tenant);
+    await meter.flush(tenant);
     expect([recordUsage.mock.calls.length, await requests()]).toEqual([2, 1]);
   });
 
   test("does not call an overloaded object again", async () => {
     const { tenant } = openTenant();
-    const { bindings, recordUsage } = failingAfterwards([
+    const { meter, recordUsage } = failingAfterwards([
       Object.assign(new Error("busy"), { overloaded: true }),
     ]);
-    meter(tenant, {}, bindings);
-    await flushUsage(bindings, tenant);
+    add(meter, tenant);
+    await meter.flush(tenant);
     expect(recordUsage).toHaveBeenCalledOnce();
   });
 
   test("stores nothing for an anonymous tenant, or for one that is forgotten", async () => {
     const tenants = [openTenant("anonymous:shared"), openTenant()];
-    for (const { tenant } of tenants) meter(tenant);
-    forgetUsage(tenants[1].tenant);
-    await flushUsage(env);
+    const meter = new UsageMeter(env);
+    for (const { tenant } of tenants) add(meter, tenant);
+    meter.forget(tenants[1].tenant);
+    await meter.flush();
     for (const { tables } of tenants) expect(await tables()).toEqual([]);
   });
 });

@@ -108,7 +108,7 @@ describe("an isolate's memory", () => {
 
 describe("the body of a refused request", () => {
   const drain = ({ body }, headers = {}) =>
-    withBodyDrained({ request: { body, headers: new Headers(headers) } }, new Response(null));
+    withBodyDrained({ body, headers: new Headers(headers) }, new Response(null));
 
   test.each([
     [4 * MIB, 4 * MIB],

@@ -7,18 +7,24 @@ import { RefusalCache } from "../../../src/core/limits/refusal-cache.ts";
 import { Breaker } from "../../../src/core/scheduler/breaker.ts";
 import { RetryBudget } from "../../../src/core/scheduler/retry-budget.ts";
 import { tenantObject } from "../../../src/runtime/objects.ts";
-import { PLAIN_LINES, PROGRESS_LINES, REFUSAL_LINES, Sampler } from "../../../src/runtime/sampler.ts";
-import { notePlan, withAssignedPlan } from "../../../src/runtime/tenant-cache.ts";
+import {
+  PLAIN_LINES,
+  PROGRESS_LINES,
+  REFUSAL_LINES,
+  Sampler,
+} from "../../../src/runtime/sampler.ts";
+import { TenantCache } from "../../../src/runtime/tenant-cache.ts";
 import { limitCost, MINUTE_MS, openLimitChecker, rateLimit } from "../support/ledger.ts";
 import { parseWith, SECRETS } from "../support/policy.ts";
 
 const names = (count, prefix = "t") => Array.from({ length: count }, (_, at) => `${prefix}${at}`);
 
 test("an isolate remembers the assigned plans of 10,000 tenants", () => {
-  const planOf = (tenant) => withAssignedPlan({ tenant, plan: "free" }).plan;
-  for (const tenant of names(10_000)) notePlan(tenant, "pro");
+  const cache = new TenantCache();
+  const planOf = (tenant) => cache.withAssignedPlan({ tenant, plan: "free" }).plan;
+  for (const tenant of names(10_000)) cache.setPlan(tenant, "pro");
   expect(planOf("t0")).toBe("pro");
-  notePlan("newcomer", "pro");
+  cache.setPlan("newcomer", "pro");
   expect(["t0", "t1", "newcomer"].map(planOf)).toEqual(["free", "pro", "pro"]);
 });
 

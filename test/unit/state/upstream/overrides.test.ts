@@ -1,8 +1,12 @@
 import { describe, expect, test } from "vitest";
-import { writeRate } from "../../../src/policy/write-rate.ts";
-import { applyChange, NO_OVERRIDES, overriddenCapacity } from "../../../src/state/upstream/overrides.ts";
-import { MINUTE_MS, rateLimit } from "../support/ledger.ts";
-import { openScheduler, statesOf, trafficClass } from "../support/scheduler.ts";
+import { writeRate } from "../../../../src/policy/write-rate.ts";
+import {
+  applyChange,
+  NO_OVERRIDES,
+  overriddenCapacity,
+} from "../../../../src/state/upstream/overrides.ts";
+import { MINUTE_MS, rateLimit } from "../../support/ledger.ts";
+import { openScheduler, statesOf, trafficClass } from "../../support/scheduler.ts";
 
 const tokens = (amount) => ({ ...rateLimit("tokens", amount, MINUTE_MS), meter: "tokens" });
 const reserving = (amount) => ({ reserve: { tokens: amount, spend: 0 } });

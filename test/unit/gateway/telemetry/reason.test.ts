@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { loggableReason } from "../../../src/gateway/telemetry/reason.ts";
+import { loggableReason } from "../../../../src/gateway/telemetry/reason.ts";
 
 test.for([
   ['The key "Model" must be spelled "model".', 'The key "Model" must be spelled "model".'],

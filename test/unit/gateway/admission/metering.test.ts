@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { finalCost } from "../../../src/core/cost/final-cost.ts";
-import { PROTOCOLS } from "../../../src/core/protocols/index.ts";
-import { quote } from "../../../src/gateway/admission/quote.ts";
-import { Refusal } from "../../../src/lib/http/refusal.ts";
-import { parseWith } from "../support/policy.ts";
+import { finalCost } from "../../../../src/core/cost/final-cost.ts";
+import { PROTOCOLS } from "../../../../src/core/protocols/index.ts";
+import { quote } from "../../../../src/gateway/admission/quote.ts";
+import { Refusal } from "../../../../src/lib/http/refusal.ts";
+import { parseWith } from "../../support/policy.ts";
 
 const { policy } = parseWith("[plans.capped]\nmax_output = 2000");
 const PATHS = {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { formatCsv } from "../../../src/state/usage/csv.ts";
+import { formatCsv } from "../../../../src/state/usage/csv.ts";
 
 test("rows end in CRLF, and an absent cell is empty", () => {
   expect(

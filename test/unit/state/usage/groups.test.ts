@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { countsOf, REFUSAL_NAMES_MAX, sumCounts } from "../../../src/state/usage/counts.ts";
-import { GROUPS_MAX, mergeGroups } from "../../../src/state/usage/groups.ts";
-import { viewCounts } from "../../../src/state/usage/view.ts";
+import { countsOf, REFUSAL_NAMES_MAX, sumCounts } from "../../../../src/state/usage/counts.ts";
+import { GROUPS_MAX, mergeGroups } from "../../../../src/state/usage/groups.ts";
+import { viewCounts } from "../../../../src/state/usage/view.ts";
 
 const served = (more) => countsOf({ isRequest: true, isSuccess: true, ...more });
 const refused = (refusedBy) => countsOf({ isRequest: true, isSuccess: false, refusedBy });

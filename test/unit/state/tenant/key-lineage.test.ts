@@ -1,6 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { ANCESTORS_MAX, descendantsOf, orphansOf } from "../../src/state/tenant/key-lineage.ts";
+import {
+  ANCESTORS_MAX,
+  descendantsOf,
+  orphansOf,
+} from "../../../../src/state/tenant/key-lineage.ts";
 
 const keyOf = (id, maker) => ({
   id: `${id}`,

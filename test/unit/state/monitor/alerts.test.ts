@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { namedTenant } from "../../../src/auth/caller.ts";
-import { DAY_MS } from "../../../src/lib/util/units.ts";
-import { budgetAlerts } from "../../../src/state/monitor/alert.ts";
+import { namedTenant } from "../../../../src/auth/caller.ts";
+import { DAY_MS } from "../../../../src/lib/util/units.ts";
+import { budgetAlerts } from "../../../../src/state/monitor/alert.ts";
 
 const USE = { name: "daily", meter: "tokens", amount: 1000, used: 800, windowEndMs: DAY_MS };
 const alertsOf = (change, tenant = "acme") =>

@@ -4,7 +4,12 @@ import { ADMISSION, STREAMS, TELEMETRY, TENANTS } from "../../../src/core/metric
 import { GAUGE_LIFETIME_MS } from "../../../src/core/metrics/gauge-set.ts";
 import { sample } from "../../../src/core/metrics/metric.ts";
 import { anonymousTenant } from "../../../src/lib/util/names.ts";
-import { ALERTS_PER_TENANT_MAX, REPORT_ITEMS_MAX, Reporter, UNACKNOWLEDGED_MAX } from "../../../src/runtime/reporter.ts";
+import {
+  ALERTS_PER_TENANT_MAX,
+  REPORT_ITEMS_MAX,
+  Reporter,
+  UNACKNOWLEDGED_MAX,
+} from "../../../src/runtime/reporter.ts";
 import { breakerAlert } from "../../../src/state/monitor/alert.ts";
 import { Registry } from "../../../src/state/monitor/registry.ts";
 import { NO_TRAFFIC } from "../../../src/state/monitor/traffic.ts";
@@ -28,7 +33,7 @@ test("every request counts once, whichever reports and answers are lost or overt
       const merge = (reports) => reports.forEach((it) => registry.merge(it, 0));
       const late = [];
       for (const [at, outcome] of sendings) {
-        reporters[at].tally.add(ADMISSION.unlimited, ["r"]);
+        reporters[at].metrics.add(ADMISSION.unlimited, ["r"]);
         const reports = reporters[at].take(0);
         expect(reports.length).toBeLessThanOrEqual(UNACKNOWLEDGED_MAX);
         if (outcome === "late") late.unshift(reports);

@@ -1,14 +1,28 @@
 import { describe, expect, test } from "vitest";
-import { ADMISSION, JOBS, MONEY, STREAMS, TELEMETRY, TENANTS, UPSTREAMS } from "../../../src/core/metrics/catalog.ts";
-import { GAUGE_LIFETIME_MS } from "../../../src/core/metrics/gauge-set.ts";
-import { SERIES_MAX } from "../../../src/core/metrics/metric-buffer.ts";
-import { sample } from "../../../src/core/metrics/metric.ts";
-import { DAY_MS } from "../../../src/lib/util/units.ts";
-import { NAMED_MODELS_MAX } from "../../../src/state/monitor/counters.ts";
-import { NAMED_TENANTS_MAX } from "../../../src/state/monitor/heavy-tenants.ts";
-import { BACKLOGS_MAX, BUDGETS_MAX, BUSY_MS, ISOLATES_MAX, Registry } from "../../../src/state/monitor/registry.ts";
-import { NO_TRAFFIC } from "../../../src/state/monitor/traffic.ts";
-import { figuresOf, isolate } from "../support/reports.ts";
+import {
+  ADMISSION,
+  JOBS,
+  MONEY,
+  STREAMS,
+  TELEMETRY,
+  TENANTS,
+  UPSTREAMS,
+} from "../../../../src/core/metrics/catalog.ts";
+import { GAUGE_LIFETIME_MS } from "../../../../src/core/metrics/gauge-set.ts";
+import { SERIES_MAX } from "../../../../src/core/metrics/metric-buffer.ts";
+import { sample } from "../../../../src/core/metrics/metric.ts";
+import { DAY_MS } from "../../../../src/lib/util/units.ts";
+import { NAMED_MODELS_MAX } from "../../../../src/state/monitor/counters.ts";
+import { NAMED_TENANTS_MAX } from "../../../../src/state/monitor/heavy-tenants.ts";
+import {
+  BACKLOGS_MAX,
+  BUDGETS_MAX,
+  BUSY_MS,
+  ISOLATES_MAX,
+  Registry,
+} from "../../../../src/state/monitor/registry.ts";
+import { NO_TRAFFIC } from "../../../../src/state/monitor/traffic.ts";
+import { figuresOf, isolate } from "../../support/reports.ts";
 
 const MINUTE_MS = 60_000;
 const many = (count, make) => Array.from({ length: count }, (_, at) => make(at));

@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { FINDINGS_MAX } from "../../../src/core/protocols/llm/guard.ts";
-import { quote } from "../../../src/gateway/admission/quote.ts";
-import { describeCall } from "../support/llm.ts";
-import { parseWith } from "../support/policy.ts";
+import { FINDINGS_MAX } from "../../../../src/core/protocols/llm/guard.ts";
+import { quote } from "../../../../src/gateway/admission/quote.ts";
+import { describeCall } from "../../support/llm.ts";
+import { parseWith } from "../../support/policy.ts";
 
 const { policy } = parseWith(`
 [plans.one]

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { quote } from "../../../src/gateway/admission/quote.ts";
-import { describeCall } from "../support/llm.ts";
-import { parseWith } from "../support/policy.ts";
+import { quote } from "../../../../src/gateway/admission/quote.ts";
+import { describeCall } from "../../support/llm.ts";
+import { parseWith } from "../../support/policy.ts";
 
 const { policy } = parseWith("[plans.capped]\nmax_output = 200");
 const NEWER = "max_completion_tokens";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { reportOfAnswer } from "../../../src/gateway/jobs/run-report.ts";
-import { conclude, LOSSES_MAX, start } from "../../../src/state/jobs/lifecycle.ts";
-import { UpstreamQueue } from "../../../src/state/jobs/upstream-queue.ts";
+import { reportOfAnswer } from "../../../../src/gateway/jobs/run-report.ts";
+import { conclude, LOSSES_MAX, start } from "../../../../src/state/jobs/lifecycle.ts";
+import { UpstreamQueue } from "../../../../src/state/jobs/upstream-queue.ts";
 
 const moment = { nowMs: 1000, retentionMs: 1 };
 const running = (more) =>

@@ -1,0 +1,88 @@
+import { expect, test } from "vitest";
+import { CostMeter, UNMETERED } from "../../../../src/gateway/admission/cost-meter.ts";
+
+/** 1 nano for a token of input, and 10 for one of output. */
+const PRICE = { input: 1e6, cached: 1e6, cacheWrite: 1e6, output: 1e7 };
+const modelQuote = (terms, spend = 520) => ({
+  calls: [{ reserve: { tokens: 70, spend } }],
+  terms: { kind: "model", price: PRICE, inputTokens: 20, outputTokens: 50, ...terms },
+});
+const MODEL = modelQuote();
+const UNPRICED = modelQuote({ price: undefined }, Infinity);
+const FLAT = {
+  calls: [{ reserve: { tokens: 30, spend: 7 } }],
+  terms: { kind: "flat", unreported: { tokens: 30, spend: 7 } },
+};
+const FINAL = { usage: { input: 10, output: 5 }, isUsageFinal: true };
+const reported = (cost) => ({ reported: cost });
+
+function meterOf(quote, stage, observations) {
+  const meter = new CostMeter(quote);
+  meter.stage = stage;
+  for (const usage of observations) meter.observe(usage);
+  return meter;
+}
+
+test.each([
+  ["an unmetered call", UNMETERED, "working", [reported({ tokens: 9 })], []],
+  ["a model that was not called", MODEL, "unsent", [], [0, 0, "refunded"]],
+  ["a model that failed", MODEL, "failed", [], [0, 0, "refunded"]],
+  ["a model that failed with usage", MODEL, "failed", [FINAL], [15, 60, "reported"]],
+  ["a model's error under a 200", MODEL, "working", [{ isErrorOnly: true }], [0, 0, "refunded"]],
+  ["a model's own count", MODEL, "working", [FINAL, undefined], [15, 60, "reported"]],
+  ["a model cut short", MODEL, "working", [{ outputTokensSeen: 8 }], [28, 100, "estimated"]],
+  ["a model without a price", UNPRICED, "working", [FINAL], [15, undefined, "reported"]],
+  ["a flat call that failed", FLAT, "failed", [], [0, 0, "refunded"]],
+  ["a flat call without a report", FLAT, "working", [], [30, 7, "estimated"]],
+  ["a report of spend alone", FLAT, "working", [reported({ spend: 2 })], [30, 2, "reported"]],
+  [
+    "a later report",
+    FLAT,
+    "working",
+    [reported({ tokens: 1, spend: 2 }), reported({ tokens: 3 })],
+    [3, 2, "reported"],
+  ],
+])("the charge for %s", (_, quote, stage, observations, [tokens, spend, basis]) => {
+  expect(meterOf(quote, stage, observations).read()).toEqual({
+    charged: { tokens, spend },
+    basis,
+    hadBadFigure: false,
+  });
+});
+
+test.each([
+  [520, MODEL],
+  [undefined, UNPRICED],
+])("a call whose relay was lost is counted at what it reserved: spend of %s", (spend, quote) => {
+  const meter = meterOf(quote, "working", [FINAL]);
+  meter.isUsageLost = true;
+  expect(meter.read()).toEqual({
+    charged: { tokens: 70, spend },
+    basis: "reserved",
+    hadBadFigure: false,
+  });
+});
+
+test("a bad figure is remembered past a good one", () => {
+  const meter = meterOf(FLAT, "working", [{ hadBadFigure: true }, reported({ tokens: 3 })]);
+  expect(meter.read()).toMatchObject({ charged: { tokens: 3 }, hadBadFigure: true });
+});
+
+test("a scanner counts with what it has found when the meter is read", () => {
+  const meter = meterOf(MODEL, "working", []);
+  let found = {};
+  meter.follow({ evidence: () => found });
+  expect(meter.read().charged.tokens).toBe(20);
+  found = FINAL;
+  expect(meter.read().charged.tokens).toBe(15);
+});
+
+test.each([
+  ["a model gave no output", MODEL, 0, true],
+  ["a model gave some", MODEL, 1, false],
+  ["none was asked for", modelQuote({ outputTokens: 0 }), 0, false],
+  ["it comes in the background", modelQuote({ runsInBackground: true }), 0, false],
+  ["no model was called", FLAT, 0, false],
+])("whether an answer is empty when %s", (_, quote, outputTokensSeen, isEmpty) => {
+  expect(meterOf(quote, "working", [{ outputTokensSeen }]).isEmpty).toBe(isEmpty);
+});
