@@ -12,7 +12,7 @@ export interface Sabotage {
 export const SABOTAGES = {
   limits: {
     promise: "limits",
-    effect: "A restarted object forgets its lease",
+    effect: "A restarted object forgets its precharge",
     file: "src/core/limits/stored-counter.ts",
     snippet: "counter.charge(record.lease.amount);",
     replacement: "",
@@ -20,14 +20,14 @@ export const SABOTAGES = {
   refusals: {
     promise: "refusals",
     effect: "A shed request is not refunded",
-    file: "durable-objects/permit.ts",
+    file: "src/state/tenant/permit.ts",
     snippet: "this.#close(used);",
     replacement: "this.#close({ ...used, requests: undefined });",
   },
   slots: {
     promise: "slots",
     effect: "A permit that ends keeps its stream slot",
-    file: "durable-objects/permit.ts",
+    file: "src/state/tenant/permit.ts",
     snippet: "this.#held.slots?.release();",
     replacement: 'this.#held.slots?.release("concurrent");',
   },
@@ -70,7 +70,7 @@ export const SABOTAGES = {
     promise: "keys",
     effect: "A call that has waited is sent without a second look at its key",
     file: "src/gateway/admission/admission.ts",
-    snippet: "if (isFresh || this.#isBypassed) return undefined;",
+    snippet: "if (isFresh || isUnlimited) return undefined;",
     replacement: "return undefined;",
   },
   sockets: {
@@ -91,15 +91,15 @@ export const SABOTAGES = {
     promise: "slots",
     effect: "`stall` does not cover a plain reply",
     file: "src/gateway/proxy/deliver-plain.ts",
-    snippet: 'exchange.interrupt("stalled")',
+    snippet: 'scope.interrupt("stalled")',
     replacement: "{}",
   },
   isolates: {
     promise: "limits",
     effect: "Each isolate has an upstream's capacity to itself",
-    file: "src/gateway/admission/seat.ts",
-    snippet: "UPSTREAM.getByName(name)",
-    replacement: "UPSTREAM.getByName(name + (globalThis.isolateId ??= Math.random()))",
+    file: "src/gateway/admission/upstream-gate.ts",
+    snippet: "upstreamObject(env, name)",
+    replacement: "upstreamObject(env, name + (globalThis.isolateId ??= Math.random()))",
   },
 } satisfies Record<string, Sabotage>;
 
