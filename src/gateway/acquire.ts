@@ -31,11 +31,8 @@ export interface Permit extends Decision, AsyncDisposable {
 type Ending = Attempt<{ status: number }>;
 
 /** Logs the work, settles it, and resolves when the objects know. */
-async function end(
-  { answer, outcome }: Ending,
-  scope: Scope,
-  admission?: Admission,
-): Promise<void> {
+async function end(ending: Ending, scope: Scope, admission?: Admission): Promise<void> {
+  const { answer, outcome } = ending;
   if (outcome) await admission?.report(outcome);
   scope.note({ status: answer.status });
   scope.addToLog({ attempts: admission?.attempts ?? 0 });
@@ -78,10 +75,8 @@ export async function acquire(
 ): Promise<Permit> {
   const { policy, identifier, tenants, telemetry } = gateway;
   const operation = operationOf(work, policy, identifier);
-  const {
-    route,
-    description: { user, session, calls },
-  } = operation;
+  const { route } = operation;
+  const { user, session, calls } = operation.description;
   const scope = openScope(telemetry, background);
   // As for a request, a session may be a credential.
   const pseudonyms = session === undefined ? undefined : await pseudonymize([session]);

@@ -13,12 +13,11 @@ import {
   type GateEnv,
   type Identify,
 } from "./host.ts";
-import { runJob } from "./jobs/run.ts";
-import type { Send } from "./proxy/outbound.ts";
 import { withBodyDrained } from "./request/drain.ts";
 import { inboundOf } from "./request/inbound.ts";
 import { internalError, refuse, replyTo } from "./request/reply.ts";
-import { proxyRequest, serve } from "./serve.ts";
+import { runJob } from "./run-job.ts";
+import { serve } from "./serve.ts";
 import { countDecision, openScope } from "./telemetry/request.ts";
 import { Telemetry } from "./telemetry/telemetry.ts";
 
@@ -64,42 +63,29 @@ export function createGate(
       c.req.raw = new Request(await cloneRawRequest(c.req), { cf: c.req.raw.cf });
     const request = c.req.raw;
     const gateway = loadGateway(c.env);
+    const { telemetry } = gateway;
     // One id joins a job's submission and all of its attempts.
-    const scope = openScope(gateway.telemetry, c.executionCtx, {
-      id: job?.id,
-      signal: request.signal,
-    });
+    const scope = openScope(telemetry, c.executionCtx, { id: job?.id, signal: request.signal });
     const inbound = inboundOf(request, scope);
     const traceparent = inbound.headers.get("traceparent");
     scope.note({ method: inbound.method, traceparent, isJobRun: job !== undefined });
 
-    let isSent = false;
     let response: Response;
-    if ("errors" in gateway) {
-      scope.addToLog({ errors: gateway.errors });
-      response = refuse(replyTo(inbound, scope), BAD_POLICY);
-    } else {
-      const sendOn = sendThrough(c, next, inbound);
-      const send: Send = (outbound, admission) => {
-        isSent = true;
-        return sendOn(outbound, admission);
-      };
-      const askHost = identify && askOnce(c, identify);
-      const serving = job
-        ? runJob({
-            gateway,
-            inbound,
-            scope,
-            job,
-            proxy: (it) => proxyRequest(gateway, it, inbound, send, scope),
-          })
-        : serve({ gateway, inbound, scope, consolePage, askHost }, send);
-      response = await serving.catch((error) =>
-        refuse(replyTo(inbound, scope), internalError(error)),
-      );
+    try {
+      if ("errors" in gateway) {
+        scope.addToLog({ errors: gateway.errors });
+        response = refuse(replyTo(inbound, scope), BAD_POLICY);
+      } else {
+        const send = sendThrough(c, next, inbound);
+        const askHost = identify && askOnce(c, identify);
+        const context = { gateway, inbound, scope, send, consolePage, askHost };
+        response = await (job ? runJob(context, job) : serve(context));
+      }
+    } catch (error) {
+      response = refuse(replyTo(inbound, scope), internalError(error));
     }
     // A stream that lasts an hour was admitted now.
-    countDecision(gateway.telemetry, scope);
-    answer(isSent ? response : await withBodyDrained(request, response, scope));
+    countDecision(telemetry, scope);
+    answer(inbound.body.isForwarded ? response : await withBodyDrained(request, response, scope));
   };
 }

@@ -1,8 +1,8 @@
-import { unreachable } from "../core/scheduler/edge-errors.ts";
 import type { Context, Next } from "hono";
 import { HTTPException } from "hono/http-exception";
 import type { Identity } from "../auth/caller.ts";
 import type { AskHost } from "../auth/identify.ts";
+import { unreachable } from "../core/scheduler/edge-errors.ts";
 import { declaredLength } from "../lib/http/head.ts";
 import { describeError, Refusal } from "../lib/http/refusal.ts";
 import type { Env } from "../runtime/env.ts";

@@ -34,18 +34,13 @@ export interface Decision {
 
 export function decisionOf(admission: Admission): Decision {
   const { id } = admission.scope;
-  const {
-    mode,
-    caller,
-    route,
-    description: { user },
-  } = admission.priced.operation;
+  const { mode, caller, route, description } = admission.priced.operation;
   return {
     requestId: id,
     tenant: caller && (isAnonymous(caller.tenant) ? caller.tenant : tenantIdOf(caller.tenant)),
     plan: caller?.plan,
     isAnonymous: !caller || isAnonymous(caller.tenant),
-    user,
+    user: description.user,
     route: route.name,
     jobId: mode === "job-run" ? id : undefined,
     limits: admission.grant.limits.map(({ name, meter, shadow, limit, remaining }) => ({

@@ -43,13 +43,10 @@ export function price(policy: Policy, operation: Operation, target: Target): Pri
 }
 
 /** How much longer the caller will wait. A job gives each queue the same time. */
-export function maxWaitMsOf(
-  { mode, queue }: Operation,
-  { startedAtMs }: Scope,
-): number | undefined {
+export function maxWaitMsOf({ mode, queue }: Operation, scope: Scope): number | undefined {
   return queue.deadlineMs === undefined || mode === "job-run"
     ? queue.deadlineMs
-    : startedAtMs + queue.deadlineMs - Date.now();
+    : scope.startedAtMs + queue.deadlineMs - Date.now();
 }
 
 /** The forms of the request whose `requests` limits are charged already, by a job's submission or an earlier target. */
@@ -102,11 +99,8 @@ export function descriptorOf(
 }
 
 /** What the operation takes of its upstream's capacity. */
-export function sizeOf({
-  operation,
-  target,
-  quote: quoted,
-}: Priced): Pick<SlotRequest, "requests" | "slots" | "reserve"> {
+export function sizeOf(priced: Priced): Pick<SlotRequest, "requests" | "slots" | "reserve"> {
+  const { operation, target, quote: quoted } = priced;
   const { tokensPerSlot = Infinity } = target.upstream;
   const requests =
     Math.max(1, quoted.calls.filter((call) => !isControl(call)).length) * operation.route.cost;

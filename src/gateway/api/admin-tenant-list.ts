@@ -21,13 +21,8 @@ const tenantView = z.lazy(() =>
   }),
 );
 
-function viewTenant({
-  id,
-  plan,
-  suspended,
-  lastSeenAtMs,
-  recent,
-}: ListedTenant): z.infer<typeof tenantView> {
+function viewTenant(tenant: ListedTenant): z.infer<typeof tenantView> {
+  const { id, plan, suspended, lastSeenAtMs, recent } = tenant;
   return {
     id,
     plan,

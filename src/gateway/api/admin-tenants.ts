@@ -110,14 +110,11 @@ export const adminTenantEndpoints = (): Endpoint[] => [
     body: patchSchema,
     replies: { 200: tenantView },
     async handle(input) {
-      const {
-        gateway: { env },
-        admin,
-        principal: { tenant },
-      } = input;
+      const { env } = input.gateway;
+      const { tenant } = input.principal;
       const { patch, issues } = readPatch(input, Date.now());
       if (issues.length > 0) return badFields(issues);
-      const rejected = await admin.patch(patch);
+      const rejected = await input.admin.patch(patch);
       if (rejected) return rejection(rejected);
       const view = await showTenant(input);
       if (patch.suspended !== undefined)

@@ -138,12 +138,8 @@ export const adminUpstreamEndpoints = (): Endpoint[] => [
       };
       const issue = checkChange(capacity, change);
       if (issue) return badFields([issue]);
-      return json(
-        viewUpstream(
-          upstream,
-          await upstreamObject(input.gateway.env, name).steer(name, change, capacity),
-        ),
-      );
+      const state = await upstreamObject(input.gateway.env, name).steer(name, change, capacity);
+      return json(viewUpstream(upstream, state));
     },
   }),
   gatewayEndpoint({
@@ -159,11 +155,8 @@ export const adminUpstreamEndpoints = (): Endpoint[] => [
       const { limit, cursor } = input.query;
       // A policy without any capacity need not bind it.
       const { env } = input.gateway;
-      const found =
-        "UPSTREAM" in env
-          ? await upstreamObject(env, upstream.name).listAudit(limit + 1, cursor)
-          : [];
-      return auditPage(found, limit);
+      const object = "UPSTREAM" in env ? upstreamObject(env, upstream.name) : undefined;
+      return auditPage((await object?.listAudit(limit + 1, cursor)) ?? [], limit);
     },
   }),
 ];

@@ -94,20 +94,10 @@ export async function enterAsCaller(
   { access, method, path }: TenantEndpoint,
   caller: Caller,
 ): Promise<Access | Refusal> {
-  const {
-    inbound,
-    gateway: { env, policy },
-  } = request;
+  const { env, policy } = request.gateway;
   const { tenant, basePlan, user, key, keyHash, isManager = false } = caller;
-  const subject = {
-    tenant,
-    plan: basePlan,
-    basePlan,
-    user,
-    key,
-    keyHash,
-    ip: clientAddress(inbound.headers),
-  };
+  const ip = clientAddress(request.inbound.headers);
+  const subject = { tenant, plan: basePlan, basePlan, user, key, keyHash, ip };
   const actor = actorOf(caller);
   const purpose =
     method === "GET" || path === "/v1/explain" ? "read" : isManager ? "manage" : "write";

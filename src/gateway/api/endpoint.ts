@@ -3,10 +3,8 @@ import type { AskHost } from "../../auth/identify.ts";
 import type { Subject } from "../../core/limits/descriptor.ts";
 import type { Refusal } from "../../lib/http/refusal.ts";
 import type { TenantAdminStub } from "../../state/tenant/rpc.ts";
-import type { Gateway } from "../admission/gateway.ts";
-import type { Inbound } from "../request/inbound.ts";
+import type { RequestContext } from "../proxy/context.ts";
 import type { Reply } from "../request/reply.ts";
-import type { Scope } from "../request/scope.ts";
 
 export const OWN_PREFIX = "/_sluice";
 
@@ -29,10 +27,7 @@ export interface ConsolePage {
   readonly styleHash: string;
 }
 
-export interface ApiRequest {
-  readonly gateway: Gateway;
-  readonly inbound: Inbound;
-  readonly scope: Scope;
+export interface ApiRequest extends RequestContext {
   readonly consolePage?: ConsolePage;
   readonly askHost?: AskHost;
 }

@@ -3,7 +3,6 @@ import type { Caller } from "../../auth/caller.ts";
 import type { Access } from "../../auth/identify.ts";
 import { fromNanos, shown } from "../../core/cost/money.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
-import { canonicalPath } from "../../lib/util/pattern.ts";
 import { MIB } from "../../lib/util/units.ts";
 import * as field from "../../policy/fields.ts";
 import { declineIfFull } from "../../state/jobs/intake.ts";
@@ -13,7 +12,7 @@ import { descriptorOf, price, refuseOversizedJob, sizeOf } from "../admission/pr
 import { checkSubmission, declinedRefusal } from "../jobs/submit.ts";
 import { inboundOf, type Inbound } from "../request/inbound.ts";
 import type { Operation } from "../routing/operation.ts";
-import { candidatesFor, chooseRoute, refuseDotSegments } from "../routing/routing.ts";
+import { candidatesFor, chooseRoute, matchOf, refuseDotSegments } from "../routing/routing.ts";
 import { isApiPath, json, tenantEndpoint, type Endpoint, type TenantInput } from "./endpoint.ts";
 import { limitViewSchema, viewLimit, withJobCounts } from "./limit-view.ts";
 
@@ -137,11 +136,11 @@ async function assess(
 async function explain(input: TenantInput, request: Request): Promise<Finding> {
   const scope = input.scope.child();
   const imagined = inboundOf(request, scope);
-  const path = canonicalPath(imagined.url.pathname);
-  if (isApiPath(path)) return {};
-  const disguised = refuseDotSegments(path);
+  const match = matchOf(imagined);
+  if (isApiPath(match.path)) return {};
+  const disguised = refuseDotSegments(match);
   if (disguised) return { refusal: disguised };
-  const match = { path, method: imagined.method };
+
   const candidates = candidatesFor(input.gateway.policy, match);
   // The question is about this caller, whatever credentials it names.
   const identify = (access: Access): Promise<Caller | Refusal> =>
@@ -150,7 +149,7 @@ async function explain(input: TenantInput, request: Request): Promise<Finding> {
         ? new Refusal("unauthorized", `The route takes a secret in ${access.auth.header} instead.`)
         : input.principal,
     );
-  const routed = await chooseRoute(imagined, match, candidates, identify, scope);
+  const routed = await chooseRoute({ inbound: imagined, scope }, match, candidates, identify);
   return "refusal" in routed
     ? { route: routed.route?.name, refusal: routed.refusal }
     : assess(input, routed, imagined);

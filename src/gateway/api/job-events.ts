@@ -1,6 +1,5 @@
 import { formatEvent, UNPREFIXED } from "../../core/protocols/protocol.ts";
 import { toBytes } from "../../lib/util/bytes.ts";
-import { canonicalPath } from "../../lib/util/pattern.ts";
 import { recordJobDelivery } from "../../runtime/job-metrics.ts";
 import { isFinished, type Job } from "../../state/jobs/job.ts";
 import type { JobsStub } from "../../state/jobs/rpc.ts";
@@ -10,6 +9,7 @@ import { notAdmitted } from "../admission/limit-refusal.ts";
 import { deliverStream } from "../proxy/deliver-stream.ts";
 import { refuse } from "../request/reply.ts";
 import type { Scope } from "../request/scope.ts";
+import { matchOf } from "../routing/routing.ts";
 import type { Answer, TenantInput } from "./endpoint.ts";
 
 const LISTEN_MS_MAX = 3_600_000;
@@ -58,11 +58,11 @@ export async function followJob(
     isFinished(job) && inbound.headers.get("last-event-id") === String(job.revision);
   if (hasSeenAll || inbound.method === "HEAD") return new Response(null, { status: 204 });
 
-  const request = { route: job.route, path: canonicalPath(inbound.url.pathname), method: "GET" };
   const descriptor = {
     ...principal,
     requestId: scope.id,
-    ...request,
+    route: job.route,
+    ...matchOf(inbound),
     calls: [{}],
     cost: 1,
     isStream: true,

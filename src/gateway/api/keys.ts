@@ -91,11 +91,8 @@ export const keyEndpoints = (): Endpoint[] => [
     }),
     replies: { 200: z.object({ keys: z.array(keyView), next_cursor: z.string().optional() }) },
     async handle({ query: { limit, cursor }, admin }) {
-      const { items, next_cursor } = page(
-        await admin.listKeys(limit + 1, cursor),
-        limit,
-        ({ id }) => id,
-      );
+      const found = await admin.listKeys(limit + 1, cursor);
+      const { items, next_cursor } = page(found, limit, ({ id }) => id);
       return json({ keys: items.map(viewKey), next_cursor });
     },
   }),

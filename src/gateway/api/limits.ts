@@ -73,14 +73,9 @@ export const limitEndpoints = (): Endpoint[] => [
     body: limitSchema,
     replies: { 200: listingSchema },
     async handle(input) {
-      const {
-        params: { name = "" },
-        body,
-        written,
-        gateway: { policy },
-        admin,
-      } = input;
-      const issues = customLimitIssues(body, written, policy, []);
+      const { params, body, written, gateway, admin } = input;
+      const { name = "" } = params;
+      const issues = customLimitIssues(body, written, gateway.policy, []);
       if (!NAME.test(name)) issues.push({ path: ["name"], message: `is not a name; ${NAME_RULE}` });
       if (issues.length > 0) return badFields(issues);
       const rejected = await admin.putOwnLimit(name, written as JsonRecord);

@@ -21,14 +21,8 @@ const streamView = z.lazy(() =>
   }),
 );
 
-function viewStream({
-  id,
-  kind,
-  route,
-  user,
-  key,
-  ...state
-}: StreamState): z.infer<typeof streamView> {
+function viewStream(state: StreamState): z.infer<typeof streamView> {
+  const { id, kind, route, user, key } = state;
   return {
     id,
     kind,
@@ -55,11 +49,8 @@ export const streamEndpoints = (): Endpoint[] => [
       200: z.object({ streams: z.array(streamView), next_cursor: z.string().optional() }),
     },
     async handle({ query: { limit, cursor = 0 }, admin }) {
-      const { items, next_cursor } = page(
-        await admin.listStreams(limit + 1, cursor),
-        limit,
-        ({ sequence }) => sequence,
-      );
+      const found = await admin.listStreams(limit + 1, cursor);
+      const { items, next_cursor } = page(found, limit, ({ sequence }) => sequence);
       return json({ streams: items.map(viewStream), next_cursor });
     },
   }),

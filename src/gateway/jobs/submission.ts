@@ -62,10 +62,8 @@ export async function submissionOf(
   if (!settings) throw new Error("The route takes no jobs");
   const head = storedHead(inbound, policy, route);
   const { tenant, basePlan: plan, user: owner } = caller;
-  const {
-    user,
-    calls: [call],
-  } = description;
+  const { user } = description;
+  const [call] = description.calls;
   const scoped = (...parts: unknown[]): Promise<string> =>
     digest(JSON.stringify([tenant, owner, user, ...parts]));
   const owningKey = owner === undefined && caller.key !== undefined ? [{ key: caller.key }] : [];

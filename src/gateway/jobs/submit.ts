@@ -8,10 +8,10 @@ import type { Accepted, Declined } from "../../state/jobs/rpc.ts";
 import { viewJob } from "../../state/jobs/view.ts";
 import type { Admission } from "../admission/admission.ts";
 import { admit } from "../admission/admit.ts";
-import type { Gateway } from "../admission/gateway.ts";
 import { isUsersOwn } from "../admission/limit-refusal.ts";
 import type { StalePlan } from "../admission/limiter.ts";
 import { limiterUnavailable } from "../admission/on-error.ts";
+import type { RequestContext } from "../proxy/context.ts";
 import type { Inbound } from "../request/inbound.ts";
 import { refuse, respondWhole, type Reply } from "../request/reply.ts";
 import type { Operation } from "../routing/operation.ts";
@@ -70,13 +70,12 @@ async function store(
 
 /** Takes a request as a job: it pays its `requests` limits now, and everything else when it runs. */
 export async function submitJob(
-  gateway: Gateway,
+  { gateway, inbound, scope }: RequestContext,
   operation: Operation,
-  inbound: Inbound,
   reply: Reply,
 ): Promise<Response | StalePlan> {
   const { route, caller, description } = operation;
-  const { scope } = reply;
+
   if (!caller) throw new Error("The policy allowed a job that nobody could own");
   const unfit = checkSubmission(operation, inbound);
   if (unfit) return refuse(reply, unfit);

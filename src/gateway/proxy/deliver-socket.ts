@@ -37,9 +37,10 @@ function close(socket: WebSocket, code: number, reason: string): void {
 export function deliverSocket(
   { reply, telemetry, tenant, permit }: Channel,
   response: Response,
-  upstream: WebSocket,
   route: Route,
 ): Response {
+  const { webSocket: upstream } = response;
+  if (!upstream) throw new Error("The response has no WebSocket");
   const { scope } = reply;
   const { 0: theirs, 1: client } = new WebSocketPair();
   const delivered = { sentBytes: 0 };

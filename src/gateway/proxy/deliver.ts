@@ -7,14 +7,14 @@ import { streamFormatOf } from "../../lib/http/head.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { NAME_CHARS_MAX } from "../../lib/util/names.ts";
 import { splitPrefix } from "../../lib/util/pattern.ts";
+import type { Route } from "../../policy/policy.ts";
 import type { Admission } from "../admission/admission.ts";
 import { declined, mergeLimits, type NotAdmitted } from "../admission/limit-refusal.ts";
-import type { Inbound } from "../request/inbound.ts";
-import { refuse, type Reply } from "../request/reply.ts";
-import type { Scope } from "../request/scope.ts";
+import { refuse, replyTo, type Reply } from "../request/reply.ts";
 import { isDiscovery } from "../routing/discovery.ts";
 import type { Operation } from "../routing/operation.ts";
 import { NO_ROUTE } from "../routing/routing.ts";
+import type { RequestContext } from "./context.ts";
 import { deliverPlain } from "./deliver-plain.ts";
 import { deliverSocket } from "./deliver-socket.ts";
 import { deliverStream } from "./deliver-stream.ts";
@@ -35,11 +35,7 @@ export interface Delivered extends Pick<Chosen, "attempts" | "outcome" | "limits
 }
 
 /** The upstream's id of the call, which its support asks for. The gateway's id takes its header. */
-function upstreamRequestIdOf(
-  { route }: Operation,
-  { headers }: Response,
-  ownId: string,
-): string | undefined {
+function upstreamIdOf(route: Route, headers: Headers, ownId: string): string | undefined {
   for (const name of isLlmProtocol(route.protocol) ? REQUEST_ID_HEADERS : ["x-request-id"]) {
     const id = headers.get(name)?.slice(0, NAME_CHARS_MAX);
     if (id && id !== ownId) return id;
@@ -53,11 +49,7 @@ async function deliverResponse(
   answer: Response,
   reply: Reply,
 ): Promise<Response | NotAdmitted> {
-  const {
-    costMeter,
-    priced,
-    gateway: { telemetry },
-  } = admission;
+  const { costMeter, priced, gateway } = admission;
   const { route, description, caller } = priced.operation;
   const { head } = reply;
   const { response, format } =
@@ -66,11 +58,7 @@ async function deliverResponse(
       : { response: answer, format: streamFormatOf(answer.headers.get("content-type")) };
   const { webSocket } = response;
   // A range may begin and end inside an event.
-  const isEvents =
-    format !== undefined &&
-    response.status !== 206 &&
-    response.body !== null &&
-    head.method !== "HEAD";
+  const isEvents = format && response.status !== 206 && response.body && head.method !== "HEAD";
   if (!webSocket && !isEvents) {
     admission.release("streams");
     const scanner = costMeter.readsUsage
@@ -90,80 +78,50 @@ async function deliverResponse(
   const limits = mergeLimits(reply.limits ?? [], grant.limits);
   const channel = {
     reply: { ...reply, limits },
-    telemetry,
+    telemetry: gateway.telemetry,
     tenant: caller?.tenant ?? "",
     permit: grant.relay,
   };
-  if (webSocket) return deliverSocket(channel, response, webSocket, route);
+  if (webSocket || !format) return deliverSocket(channel, response, route);
 
   const [strippedPrefix, path] = splitPrefix(head.url.pathname, route.strippedSegments);
   const addedPrefix = priced.target.upstream.basePath;
   const hidesUsage = description.generation?.hidesUsage;
   const context = { upstreamPath: addedPrefix + path, addedPrefix, strippedPrefix, hidesUsage };
-  const spec = {
-    protocol: route.protocol,
-    format: format ?? "sse",
-    options: route.stream,
-    context,
-  };
-  return deliverStream(channel, response, spec, costMeter);
+  const { protocol, stream: options } = route;
+  return deliverStream(channel, response, { protocol, format, options, context }, costMeter);
 }
 
 /** Answers the caller with the chosen try. Its admission is settled when the last byte has gone. */
 export async function deliver(
+  { inbound, scope }: RequestContext,
+  { route, description }: Operation,
   chosen: Chosen,
-  operation: Operation,
-  inbound: Inbound,
-  scope: Scope,
 ): Promise<Delivered> {
   const { answer, admission, target, attempts, outcome, limits, isWithheld } = chosen;
-  const { route, description } = operation;
   inbound.body.noteAnswered();
-  const fallback = describeFallback(chosen, route.targets);
-  const upstreamId =
-    answer instanceof Response ? upstreamRequestIdOf(operation, answer, scope.id) : undefined;
+  const fallback = describeFallback(chosen, route.targets[0]);
+  const id = answer instanceof Response ? upstreamIdOf(route, answer.headers, scope.id) : undefined;
   if (admission) scope.note({ call: admission.priced.quote.calls[0] });
-  scope.addToLog({
-    upstream: target.upstream.name,
-    attempts,
-    fallback,
-    upstream_request_id: upstreamId,
-  });
+  scope.addToLog({ upstream: target.upstream.name, attempts, fallback, upstream_request_id: id });
   const headers = {
     "sluice-fallback": fallback,
     "sluice-attempts": attempts > 1 ? String(attempts) : undefined,
-    "sluice-upstream-request-id": upstreamId,
+    "sluice-upstream-request-id": id,
   };
-  const reply = {
-    scope,
-    head: inbound,
-    route,
-    errorFormat: description.errorFormat,
-    limits,
-    headers,
-  };
+  const reply = { ...replyTo(inbound, scope, route, description.errorFormat), limits, headers };
+  const tried = { attempts, outcome, limits };
   if (answer instanceof Refusal)
-    return {
-      attempts,
-      outcome,
-      limits,
-      refusal: answer,
-      response: refuse(reply, answer, chosen.isUsersOwn),
-    };
+    return { ...tried, refusal: answer, response: refuse(reply, answer, chosen.isUsersOwn) };
   if (!admission) throw new Error("An upstream answered a request that was not admitted");
 
-  const screened =
-    isWithheld || answer.status < 400 ? answer : await screenFailure(admission, answer);
+  const isFailure = answer.status >= 400 && !isWithheld;
+  const screened = isFailure ? await screenFailure(admission, answer) : answer;
   const sent = await deliverResponse(admission, screened, reply);
-  if (sent instanceof Response) return { attempts, outcome, limits, response: sent };
+  if (sent instanceof Response) return { ...tried, response: sent };
   // The upstream has done the work, though its answer is refused.
   const noRetry = { ...headers, "x-should-retry": isIdempotent(inbound) ? undefined : "false" };
   const refusing = { ...reply, limits: mergeLimits(limits, sent.limits), headers: noRetry };
-  return {
-    attempts,
-    outcome,
-    limits,
-    refusal: sent.refusal,
-    response: refuse(refusing, sent.refusal, sent.isUsersOwn),
-  };
+  const { refusal, isUsersOwn } = sent;
+  return { ...tried, refusal, response: refuse(refusing, refusal, isUsersOwn) };
 }

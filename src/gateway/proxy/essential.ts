@@ -1,23 +1,15 @@
 import { isEssential } from "../../core/limits/control.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { admit } from "../admission/admit.ts";
-import type { Gateway } from "../admission/gateway.ts";
-import type { Inbound } from "../request/inbound.ts";
-import type { Scope } from "../request/scope.ts";
 import type { Operation } from "../routing/operation.ts";
-import type { Send } from "./outbound.ts";
+import type { RequestContext } from "./context.ts";
 import { discard, sendOnce } from "./send.ts";
 
 const ESSENTIAL_TIMEOUT_MS = 10_000;
 
 /** Forwards the cancellations and responses of an MCP batch that was shed, if the allowance for them lasts. */
-export async function sendEssential(
-  gateway: Gateway,
-  batch: Operation,
-  inbound: Inbound,
-  send: Send,
-  batchScope: Scope,
-): Promise<void> {
+export async function sendEssential(context: RequestContext, batch: Operation): Promise<void> {
+  const { gateway, inbound, scope: batchScope } = context;
   const { route, description } = batch;
   if (description.essentialBody === undefined) return;
   const calls = description.calls.filter(isEssential);
@@ -32,12 +24,8 @@ export async function sendEssential(
     (admission.grant.isExempt || !route.upstream.capacity) &&
     !(await admission.slot());
   if (isLetIn) {
-    const { answer } = await sendOnce(
-      admission,
-      inbound,
-      send,
-      description.essentialBody(inbound.body.jsonText),
-    );
+    const json = description.essentialBody(inbound.body.jsonText);
+    const { answer } = await sendOnce(admission, context, json);
     discard(answer);
     if (answer instanceof Refusal)
       batchScope.addToLog({ essential_lost: answer.details.cause ?? answer.message });

@@ -2,13 +2,13 @@ import type { AttemptRecord } from "../../core/cost/usage-record.ts";
 import { canRepeat } from "../../core/scheduler/classify-response.ts";
 import { toHeaderValue } from "../../lib/http/head.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
-import type { Policy, Target } from "../../policy/policy.ts";
+import type { Target } from "../../policy/policy.ts";
 import { mergeLimits } from "../admission/limit-refusal.ts";
 import type { StalePlan } from "../admission/limiter.ts";
 import { maxWaitMsOf, price } from "../admission/priced.ts";
 import type { Inbound } from "../request/inbound.ts";
-import type { Scope } from "../request/scope.ts";
 import type { Operation } from "../routing/operation.ts";
+import type { RequestContext } from "./context.ts";
 import type { Tried } from "./retries.ts";
 import { discard } from "./send.ts";
 
@@ -19,33 +19,20 @@ export interface Chosen extends Tried {
   readonly attempts: number;
 }
 
-export type TryTarget = (
-  target: Target,
-  earlier: readonly AttemptRecord[],
-) => Promise<Tried | StalePlan>;
-
-function mayFallBack(
-  { kind, answer }: Tried,
-  { description }: Operation,
-  inbound: Inbound,
-): boolean {
+function mayFallBack({ kind, answer }: Tried, operation: Operation, inbound: Inbound): boolean {
   if (kind !== "failed") return kind === "shed";
   // A model's answer has no effect but its cost, so another may always be asked.
-  return (
-    inbound.body.canResend && (description.generation !== undefined || canRepeat(inbound, answer))
-  );
+  const isGeneration = operation.description.generation !== undefined;
+  return inbound.body.canResend && (isGeneration || canRepeat(inbound, answer));
 }
 
 /** The value of `Sluice-Fallback`, if a target other than the route's own was called. */
-export function describeFallback(
-  { target, admission }: Chosen,
-  [first]: readonly Target[],
-): string | undefined {
+export function describeFallback({ target, admission }: Chosen, first: Target): string | undefined {
   if (target === first || !admission?.ownAttempts) return undefined;
   const { upstream, model, outputTokensMax } = target;
   const text = (name: string): string => JSON.stringify(toHeaderValue(name));
   const changes = [
-    upstream !== first?.upstream && `upstream=${text(upstream.name)}`,
+    upstream !== first.upstream && `upstream=${text(upstream.name)}`,
     model !== undefined && `model=${text(model)}`,
     outputTokensMax !== undefined && `max_output=${outputTokensMax}`,
   ];
@@ -54,11 +41,9 @@ export function describeFallback(
 
 /** Tries a route's targets in order, for as long as each is shed or fails. */
 export async function withFallbacks(
-  policy: Policy,
+  { gateway, inbound, scope }: RequestContext,
   operation: Operation,
-  inbound: Inbound,
-  scope: Scope,
-  tryTarget: TryTarget,
+  tryTarget: (target: Target, earlier: readonly AttemptRecord[]) => Promise<Tried | StalePlan>,
 ): Promise<Chosen | StalePlan> {
   const [own, ...fallbacks] = operation.route.targets;
   const first = await tryTarget(own, []);
@@ -70,7 +55,7 @@ export async function withFallbacks(
     if (!mayFallBack(last, operation, inbound) || (maxWaitMsOf(operation, scope) ?? 1) <= 0) break;
     // The app's handlers can be run once only, and the proxy is one of them.
     if (target.upstream.isHost && last.attempts > 0) continue;
-    if (price(policy, operation, target) instanceof Refusal) continue;
+    if (price(gateway.policy, operation, target) instanceof Refusal) continue;
     earlier = (await last.admission?.abandon())?.attempts ?? earlier;
     const next = await tryTarget(target, earlier);
     if (next.kind === "stale-plan") {

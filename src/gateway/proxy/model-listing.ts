@@ -71,13 +71,10 @@ export async function sendWithinPlan(
   outbound: Outbound,
   admission: Admission,
 ): ReturnType<Send> {
-  const {
-    operation: { route, description },
-    plan,
-  } = admission.priced;
+  const { route, description } = admission.priced.operation;
   if (!description.catalog) return send(outbound, admission);
   const { model } = description.catalog;
-  const patterns = plan?.models;
+  const patterns = admission.priced.plan?.models;
   const paging = patterns && model === undefined ? PAGING[route.protocol] : undefined;
   if (paging) return listInPages((page) => send(page, admission), outbound, paging, patterns);
 

@@ -1,10 +1,10 @@
-import type { Refusal } from "../../lib/http/refusal.ts";
 import { credentialSources } from "../../auth/credentials.ts";
 import { mayReachProvider, searchForProvider } from "../../core/protocols/llm/provider-headers.ts";
 import { isLlmProtocol } from "../../core/protocols/protocol.ts";
 import { acceptOnlyReadable } from "../../lib/http/content-coding.ts";
 import { isWebSocketUpgrade, toHeaderValue } from "../../lib/http/head.ts";
 import { isHopByHop, removeHopByHopHeader } from "../../lib/http/hop-by-hop.ts";
+import type { Refusal } from "../../lib/http/refusal.ts";
 import { withoutSources } from "../../lib/http/sources.ts";
 import type { Route } from "../../policy/policy.ts";
 import type { Upstream } from "../../policy/upstreams.ts";

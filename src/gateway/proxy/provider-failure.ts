@@ -16,10 +16,8 @@ export async function screenFailure(
   { priced, scope }: Admission,
   response: Response,
 ): Promise<Response> {
-  const {
-    operation: { route },
-    target: { upstream },
-  } = priced;
+  const { route } = priced.operation;
+  const { upstream } = priced.target;
   const { status } = response;
   if (!isProvider(route, upstream)) return response;
 

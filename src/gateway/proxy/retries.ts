@@ -6,7 +6,7 @@ import type { Admission } from "../admission/admission.ts";
 import { declined, type NotAdmitted } from "../admission/limit-refusal.ts";
 import { maxWaitMsOf } from "../admission/priced.ts";
 import type { Inbound } from "../request/inbound.ts";
-import type { Send } from "./outbound.ts";
+import type { RequestContext } from "./context.ts";
 import { discard, sendOnce, type Sent } from "./send.ts";
 
 const BACKOFF_FIRST_MS = 100;
@@ -22,34 +22,19 @@ export interface Tried extends Sent {
   readonly isUsersOwn?: boolean;
 }
 
-export function untried(
-  { kind, refusal, limits, isUsersOwn }: NotAdmitted,
-  admission?: Admission,
-): Tried {
-  return {
-    kind,
-    answer: refusal,
-    outcome: undefined,
-    limits: admission?.grant.limits ?? limits,
-    isUsersOwn,
-    admission,
-  };
+/** The try of a request that was never sent. If it was admitted, its limits are those of its grant. */
+export function untried({ refusal, ...rest }: NotAdmitted, admission?: Admission): Tried {
+  const limits = admission?.grant.limits ?? rest.limits;
+  return { ...rest, answer: refusal, outcome: undefined, limits, admission };
 }
 
 /** How long to wait before the next attempt, or nothing if there is to be none. */
-function pauseBeforeRetryMs(
-  admission: Admission,
-  inbound: Inbound,
-  { answer, outcome }: Sent,
-): number | undefined {
+function retryDelayMs(admission: Admission, inbound: Inbound, sent: Sent): number | undefined {
+  const { answer, outcome } = sent;
   const { operation, target } = admission.priced;
   const { ownAttempts } = admission;
-  if (
-    operation.mode === "job-run" ||
-    ownAttempts > target.upstream.retries ||
-    outcome?.kind === "unpaid"
-  )
-    return undefined;
+  const isSpent = operation.mode === "job-run" || ownAttempts > target.upstream.retries;
+  if (isSpent || outcome?.kind === "unpaid") return undefined;
   const isForbidden =
     answer instanceof Response && answer.headers.get("x-should-retry") === "false";
   // No LLM provider promises to heed an idempotency key, so a second call may be billed too.
@@ -64,11 +49,8 @@ function pauseBeforeRetryMs(
 }
 
 /** Sends an admitted request to its target, and again for as long as that fails and may be repeated. */
-export async function withRetries(
-  admission: Admission,
-  inbound: Inbound,
-  send: Send,
-): Promise<Tried> {
+export async function withRetries(admission: Admission, context: RequestContext): Promise<Tried> {
+  const { inbound } = context;
   const { operation, target } = admission.priced;
   const { limits } = admission.grant;
   const mayResend = target.upstream.retries > 0 || operation.route.targets.length > 1;
@@ -82,13 +64,13 @@ export async function withRetries(
     discard(failed?.answer);
     if (refused) return untried(refused, admission);
 
-    const sent = await sendOnce(admission, inbound, send);
+    const sent = await sendOnce(admission, context);
     const { answer, outcome } = sent;
     const isFinal = !outcome || (outcome.kind === "served" && answer.status !== 408);
     if (isFinal) return { ...sent, kind: "final", admission, limits };
     failed = { ...sent, kind: "failed", admission, limits };
 
-    const pauseMs = pauseBeforeRetryMs(admission, inbound, sent);
+    const pauseMs = retryDelayMs(admission, inbound, sent);
     if (pauseMs === undefined) return failed;
     admission.endAttempt();
     await admission.scope.sleep(pauseMs);

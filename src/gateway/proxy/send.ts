@@ -1,4 +1,3 @@
-import type { CostMeter } from "../admission/cost-meter.ts";
 import { readUsageReport, USAGE_HEADER } from "../../core/cost/usage-report.ts";
 import { mayBlameAccount } from "../../core/scheduler/account-errors.ts";
 import { classifyResponse } from "../../core/scheduler/classify-response.ts";
@@ -8,10 +7,11 @@ import { streamFormatOf } from "../../lib/http/head.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import type { Admission } from "../admission/admission.ts";
 import type { Attempt } from "../admission/attempt.ts";
+import type { CostMeter } from "../admission/cost-meter.ts";
 import type { Priced } from "../admission/priced.ts";
-import type { Inbound } from "../request/inbound.ts";
+import type { RequestContext } from "./context.ts";
 import { sendWithinPlan } from "./model-listing.ts";
-import { isProvider, outboundOf, sharesAccount, Withheld, type Send } from "./outbound.ts";
+import { isProvider, outboundOf, sharesAccount, Withheld } from "./outbound.ts";
 
 const ERROR_BYTES_MAX = 4096;
 
@@ -23,6 +23,10 @@ export interface Sent extends Attempt<Response> {
 /** Lets go of an answer that will not be delivered. */
 export function discard(answer: Response | Refusal | undefined): void {
   if (answer instanceof Response) answer.body?.cancel().catch(() => {});
+}
+
+function isStream(answer: Response | Refusal): boolean {
+  return answer instanceof Response && !!streamFormatOf(answer.headers.get("content-type"));
 }
 
 /** Whether the call goes to an LLM provider on the operator's account, and not with the caller's token. */
@@ -38,8 +42,9 @@ async function classify(
   signal: AbortSignal,
   sentAtMs: number,
 ): Promise<Sent> {
-  const { status, headers } = response;
+  const { status } = response;
   const { upstream } = priced.target;
+  const { jobs } = priced.operation.route;
   // Cloudflare's error page, in place of an origin's answer, is the same as no answer.
   const edgeError = upstream.origin === undefined ? undefined : refusalOfEdgeError(status);
   if (edgeError) {
@@ -52,23 +57,17 @@ async function classify(
   meter(response, costMeter);
 
   // A model's plain answer comes when all of it is written, which says nothing about load.
-  const isTimely =
-    !costMeter.readsUsage || streamFormatOf(headers.get("content-type")) !== undefined;
+  const isTimely = !costMeter.readsUsage || isStream(response);
   const firstByteMs = isTimely && status < 300 ? Date.now() - sentAtMs : undefined;
   const isOperators = status >= 400 && isOperatorsCall(priced);
-  const isHeeded =
-    upstream.capacity !== undefined ||
-    upstream.retries > 0 ||
-    priced.operation.route.jobs !== undefined;
+  const isHeeded = upstream.capacity !== undefined || upstream.retries > 0 || jobs !== undefined;
   const needsCause =
     (status === 429 && isHeeded) || (isOperators && (status === 503 || mayBlameAccount(status)));
   const bodyStart = needsCause
     ? (await readBodyStart(response.clone(), ERROR_BYTES_MAX, signal)).text
     : "";
-  return {
-    answer: response,
-    outcome: { ...classifyResponse(response, bodyStart, Date.now(), isOperators), firstByteMs },
-  };
+  const outcome = classifyResponse(response, bodyStart, Date.now(), isOperators);
+  return { answer: response, outcome: { ...outcome, firstByteMs } };
 }
 
 /** Tells the meter what a response's status and headers say of its cost. */
@@ -85,17 +84,13 @@ function meter(answer: Response | Refusal, costMeter: CostMeter): void {
 /** Sends an admitted request once, on the place that it has taken, and reports how the upstream met it. */
 export async function sendOnce(
   admission: Admission,
-  inbound: Inbound,
-  send: Send,
+  { inbound, send }: RequestContext,
   json?: string,
 ): Promise<Sent> {
   const sent: Sent = await admission.attempt(async (signal): Promise<Sent> => {
     const sentAtMs = Date.now();
-    const answer = await sendWithinPlan(
-      send,
-      outboundOf(admission, inbound, signal, json),
-      admission,
-    );
+    const outbound = outboundOf(admission, inbound, signal, json);
+    const answer = await sendWithinPlan(send, outbound, admission);
     if (!(answer instanceof Withheld)) return classify(answer, admission, signal, sentAtMs);
     // That says nothing of the upstream, and a retry or a fallback would go around the middleware.
     meter(answer.answer, admission.costMeter);
@@ -105,8 +100,7 @@ export async function sendOnce(
   // An upstream that waits for the caller's body is not at fault for the time that takes.
   const isCallersDelay =
     outcome?.kind === "overloaded" && answer instanceof Refusal && inbound.body.isUploading;
-  const isStream =
-    answer instanceof Response && streamFormatOf(answer.headers.get("content-type")) !== undefined;
-  if (outcome && !isCallersDelay) await admission.report(outcome, isStream);
+
+  if (outcome && !isCallersDelay) await admission.report(outcome, isStream(answer));
   return sent;
 }

@@ -27,9 +27,7 @@ const NO_TENANT = "\0";
 export const NO_MEMORY = new Refusal(
   "overloaded",
   "The gateway has no memory free for this body.",
-  {
-    retryAfterMs: 1000,
-  },
+  { retryAfterMs: 1000 },
 );
 
 export function tooLarge(bytesMax: number): Refusal {
@@ -86,6 +84,8 @@ export interface Forwarding {
 export class RequestBody {
   /** Whether the upstream is waiting for more from the caller. */
   isUploading = false;
+  /** Whether it has been handed to an upstream. */
+  isForwarded = false;
   readonly #request: Request;
   readonly #scope: Scope;
   readonly #declaredBytes: number | undefined;
@@ -185,6 +185,7 @@ export class RequestBody {
   forward(forwarding: Forwarding): Uint8Array | ReadableStream | null {
     const body = this.#request.body as ReadableStream<Uint8Array> | null;
     const length = this.#declaredBytes;
+    this.isForwarded = true;
     if (this.#isForbidden || !body) return null;
     if (this.#bytes) return this.#forwardFromMemory(this.#bytes, forwarding);
     if (length === 0) return new Uint8Array();

@@ -2,6 +2,7 @@ import type { Source } from "../../lib/http/sources.ts";
 import { digest } from "../../lib/util/digest.ts";
 import { NAME_CHARS_MAX } from "../../lib/util/names.ts";
 import type { Route } from "../../policy/policy.ts";
+import type { RequestNotes } from "./notes.ts";
 
 type Names = Readonly<Record<"user" | "session" | "tool" | "model", string | undefined>>;
 
@@ -43,9 +44,6 @@ export async function pseudonymize(secrets: readonly string[]): Promise<Map<stri
   return new Map(await Promise.all(pairs));
 }
 
-export function forLog(
-  { pseudonyms }: { pseudonyms?: ReadonlyMap<string, string> },
-  name: string | undefined,
-): string | undefined {
+export function forLog({ pseudonyms }: RequestNotes, name: string | undefined): string | undefined {
   return name === undefined ? undefined : (pseudonyms?.get(name) ?? name);
 }

@@ -12,7 +12,7 @@ export class Timers {
   #handle: ReturnType<typeof setTimeout> | null = null;
   #armedForMs = Infinity;
 
-  /** Returns the way to cancel it. */
+  /** Runs `action` after a delay. Returns a function that cancels it. */
   after(delayMs: number, action: () => void): () => void {
     const nowMs = Date.now();
     const timer = { dueMs: nowMs + delayMs, action };
@@ -21,7 +21,7 @@ export class Timers {
     return () => this.#timers.delete(timer);
   }
 
-  /** For good. */
+  /** Cancels every timer, and any that is set later. */
   stop(): void {
     this.#timers.clear();
     this.#armedForMs = -Infinity;

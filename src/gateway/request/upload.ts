@@ -20,7 +20,7 @@ export class Upload {
   /** Resolves when all is sent, or no more can be. */
   readonly ended: Promise<void>;
   readonly #writer: WritableStreamDefaultWriter;
-  /** Last first. */
+  /** What is still to be sent, the last piece first. */
   readonly #pieces: Uint8Array[];
 
   constructor(parts: readonly Uint8Array[]) {

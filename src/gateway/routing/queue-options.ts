@@ -60,7 +60,7 @@ export function readQueueOptions(headers: Headers, { capacity }: Upstream): Queu
 export function chooseClass(
   classes: readonly TrafficClass[],
   assigned: readonly (string | undefined)[],
-  wished: string | undefined,
+  requested: string | undefined,
 ): TrafficClass | undefined {
   if (classes.length === 0) return undefined;
   const named = (name: string | undefined): TrafficClass | undefined =>
@@ -70,6 +70,6 @@ export function chooseClass(
     assigned.map(named).find(Boolean) ??
     ordinary.toSorted((a, b) => a.weight - b.weight)[0] ??
     classes[0];
-  const lighter = ordinary.find(({ name }) => name === wished);
+  const lighter = ordinary.find(({ name }) => name === requested);
   return given && lighter && lighter.weight < given.weight ? lighter : given;
 }

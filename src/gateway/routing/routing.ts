@@ -4,7 +4,9 @@ import { isControl, isEssential } from "../../core/limits/control.ts";
 import type { RequestMatch } from "../../core/limits/descriptor.ts";
 import { PROTOCOLS } from "../../core/protocols/index.ts";
 import { clientAddress } from "../../lib/http/address.ts";
+import type { Head } from "../../lib/http/head.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
+import { canonicalPath } from "../../lib/util/pattern.ts";
 import type { Policy, Route } from "../../policy/policy.ts";
 import type { Inbound } from "../request/inbound.ts";
 import { internalError, replyTo, type Reply } from "../request/reply.ts";
@@ -13,8 +15,6 @@ import { describe } from "./describe.ts";
 import { isDiscovery } from "./discovery.ts";
 import type { Operation } from "./operation.ts";
 import { prefersAsync, readQueueOptions } from "./queue-options.ts";
-
-export type IdentifyCaller = (access: Access) => Promise<Caller | Refusal | undefined>;
 
 /** A request that no route takes, with the last route and caller that were considered. */
 export interface Unrouted {
@@ -31,9 +31,14 @@ const SPLIT_BATCH = new Refusal(
   "The calls of this batch belong to different routes; send them separately.",
 );
 
+/** What routes and limits match a request by, before its caller is known. */
+export function matchOf({ url, method }: Head): RequestMatch {
+  return { path: canonicalPath(url.pathname), method };
+}
+
 /** Refuses a dot segment that the URL parser has left escaped, as the upstream may or may not resolve it. */
-export function refuseDotSegments(canonicalPath: string): Refusal | undefined {
-  return /\/\.\.?(?:\/|$)/.test(canonicalPath)
+export function refuseDotSegments({ path }: RequestMatch): Refusal | undefined {
+  return /\/\.\.?(?:\/|$)/.test(path)
     ? new Refusal("bad_request", "The path has an escaped dot segment.")
     : undefined;
 }
@@ -54,11 +59,10 @@ export function candidatesFor(policy: Policy, match: RequestMatch): Route[] {
  * says how to learn both, so each is tried in turn.
  */
 export async function chooseRoute(
-  inbound: Inbound,
+  { inbound, scope }: { inbound: Inbound; scope: Scope },
   match: RequestMatch,
   candidates: readonly Route[],
-  identify: IdentifyCaller,
-  scope: Scope,
+  identify: (access: Access) => Promise<Caller | Refusal | undefined>,
 ): Promise<Operation | Unrouted> {
   const { body, headers } = inbound;
   const bodyBytesMax = Math.max(0, ...candidates.map((it) => it.bodyBytesMax));

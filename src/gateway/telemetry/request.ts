@@ -14,10 +14,6 @@ import { countUsage } from "./usage.ts";
 const BUDGET_SHOWN_FROM = 0.5;
 const BUDGET_SHOWN_MS_MAX = 3_600_000;
 
-function report({ env }: Telemetry, scope: Scope): void {
-  reportSoon(env, scope.waitUntil);
-}
-
 function decisionOf({ notes: { refusal, attempts = 0, status }, interruption }: Scope): string {
   const hasLeft = interruption === "client_left" && (refusal !== undefined || status === undefined);
   if (hasLeft) return attempts === 0 ? "client_left" : "admitted";
@@ -26,25 +22,18 @@ function decisionOf({ notes: { refusal, attempts = 0, status }, interruption }: 
 
 /** Counts whether a request was admitted, once: at its answer's headers, or at its end if that comes first. */
 export function countDecision(telemetry: Telemetry, scope: Scope): void {
-  const {
-    route,
-    caller,
-    refusal,
-    decidedAtMs = Date.now(),
-    isDecisionCounted,
-    isJobRun,
-    isUnlimited,
-  } = scope.notes;
+  const { notes } = scope;
+  const { route, caller, refusal, decidedAtMs = Date.now() } = notes;
   // A job was counted when it was submitted.
-  if (isDecisionCounted || isJobRun) return;
+  if (notes.isDecisionCounted || notes.isJobRun) return;
   scope.note({ isDecisionCounted: true });
   // That leaves out preflights and the management API, a scrape among them.
   if (!route && !refusal) return;
   const name = route?.name ?? "";
   metrics.add(ADMISSION.requests, [name, caller?.plan ?? "", decisionOf(scope)]);
   metrics.observe(ADMISSION.gateSeconds, [name], (decidedAtMs - scope.startedAtMs) / 1000);
-  if (isUnlimited) metrics.add(ADMISSION.unlimited, [name]);
-  report(telemetry, scope);
+  if (notes.isUnlimited) metrics.add(ADMISSION.unlimited, [name]);
+  reportSoon(telemetry.env, scope.waitUntil);
 }
 
 /** Starts a scope that is logged and counted when it ends. */
@@ -57,7 +46,7 @@ export function openScope(
     countDecision(telemetry, scope);
     countUsage(telemetry, scope);
     logEnd(telemetry, scope);
-    if (scope.notes.route || !metrics.isEmpty) report(telemetry, scope);
+    if (scope.notes.route || !metrics.isEmpty) reportSoon(telemetry.env, scope.waitUntil);
   }
   return new Scope(background, { ...options, onEnd });
 }
@@ -70,7 +59,7 @@ export function recordOpen(telemetry: Telemetry, scope: Scope, read: () => Sampl
   scope.keepRenewing(() => {
     if (!isOpen) return;
     member.renewedAtMs = Date.now();
-    report(telemetry, scope);
+    reportSoon(telemetry.env, scope.waitUntil);
   });
   return scope.defer(() => {
     isOpen = false;
@@ -112,14 +101,9 @@ export function recordBudgets(
     // A budget that was raised or reset is posted too, to take its gauge away.
     const validForMs =
       usedRatio < BUDGET_SHOWN_FROM ? 0 : Math.min(use.endsInMs, BUDGET_SHOWN_MS_MAX);
-    reporter.postBudget({
-      key: `${tenant} ${use.name}`,
-      tenant,
-      limit: use.name,
-      usedRatio,
-      validForMs,
-    });
+    const { name: limit } = use;
+    reporter.postBudget({ key: `${tenant} ${limit}`, tenant, limit, usedRatio, validForMs });
     for (const alert of budgetAlerts(tenant, use)) reporter.raise(alert);
-    report(telemetry, scope);
+    reportSoon(telemetry.env, scope.waitUntil);
   }
 }

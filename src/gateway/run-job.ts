@@ -1,23 +1,13 @@
-import type { RequestMatch } from "../../core/limits/descriptor.ts";
-import { clientAddress } from "../../lib/http/address.ts";
-import { Refusal } from "../../lib/http/refusal.ts";
-import { canonicalPath } from "../../lib/util/pattern.ts";
-import type { Route } from "../../policy/policy.ts";
-import { jobsObject } from "../../runtime/objects.ts";
-import { ATTEMPT_MS_MAX, QUEUE_WAIT_MS_MAX } from "../../state/jobs/job.ts";
-import type { RunReport } from "../../state/jobs/lifecycle.ts";
-import { basePlanOf, callDigestOf, isTrusted } from "../../state/jobs/origin.ts";
-import type { JobProps, JobsStub } from "../../state/jobs/rpc.ts";
-import type { Gateway } from "../admission/gateway.ts";
-import { withCurrentPlan, type StalePlan } from "../admission/limiter.ts";
-import type { Delivered } from "../proxy/deliver.ts";
-import type { Inbound } from "../request/inbound.ts";
-import { refuse, replyTo } from "../request/reply.ts";
-import type { Scope } from "../request/scope.ts";
-import { describe } from "../routing/describe.ts";
-import type { Operation } from "../routing/operation.ts";
-import { readQueueOptions } from "../routing/queue-options.ts";
-import { collect } from "./collect.ts";
+import { clientAddress } from "../lib/http/address.ts";
+import { Refusal } from "../lib/http/refusal.ts";
+import type { Route } from "../policy/policy.ts";
+import { jobsObject } from "../runtime/objects.ts";
+import { ATTEMPT_MS_MAX, QUEUE_WAIT_MS_MAX } from "../state/jobs/job.ts";
+import type { RunReport } from "../state/jobs/lifecycle.ts";
+import { basePlanOf, callDigestOf, isTrusted } from "../state/jobs/origin.ts";
+import type { JobProps, JobsStub } from "../state/jobs/rpc.ts";
+import { withCurrentPlan } from "./admission/limiter.ts";
+import { collect } from "./jobs/collect.ts";
 import {
   brokenOff,
   CALL_DIFFERS,
@@ -25,16 +15,14 @@ import {
   reportOfRefusal,
   RESULT_TOO_LARGE,
   ROUTE_GONE,
-} from "./run-report.ts";
-
-interface Run {
-  readonly gateway: Gateway;
-  readonly inbound: Inbound;
-  readonly scope: Scope;
-  readonly job: JobProps;
-  /** Takes the job on the way of any other request. */
-  readonly proxy: (operation: Operation) => Promise<Delivered | StalePlan>;
-}
+} from "./jobs/run-report.ts";
+import type { RequestContext } from "./proxy/context.ts";
+import type { Delivered } from "./proxy/deliver.ts";
+import { refuse, replyTo } from "./request/reply.ts";
+import { describe } from "./routing/describe.ts";
+import { readQueueOptions } from "./routing/queue-options.ts";
+import { matchOf } from "./routing/routing.ts";
+import { proxyRequest } from "./serve.ts";
 
 /** The route as an attempt needs it: within an alarm's time, and with no heartbeats in its result. */
 function forAttempt(route: Route): Route {
@@ -43,11 +31,8 @@ function forAttempt(route: Route): Route {
 }
 
 /** Builds the job's operation from what was stored of it, and has it answered. */
-async function answer(
-  { gateway, inbound, scope, job, proxy }: Run,
-  route: Route,
-  match: RequestMatch,
-): Promise<Delivered> {
+async function answer(context: RequestContext, job: JobProps, route: Route): Promise<Delivered> {
+  const { gateway, inbound, scope } = context;
   const { tenant, user, key } = job;
   const refused = (refusal: Refusal): Delivered => {
     const response = refuse(replyTo(inbound, scope, route), refusal);
@@ -62,38 +47,22 @@ async function answer(
   inbound.body.forgetJson();
 
   const basePlan = basePlanOf(gateway.policy, job);
+  const submitter = { tenant, plan: basePlan, basePlan, user, key };
+  const match = matchOf(inbound);
   const ip = clientAddress(inbound.headers);
+  const operation = { mode: "job-run", route, description, match, ip, queue } as const;
   return withCurrentPlan(() => {
-    const caller = gateway.tenants.withAssignedPlan({
-      tenant,
-      plan: basePlan,
-      basePlan,
-      user,
-      key,
-    });
+    const caller = gateway.tenants.withAssignedPlan(submitter);
     scope.note({ caller, user, call: description.calls[0] });
-    return proxy({
-      mode: "job-run",
-      route,
-      caller,
-      description,
-      match,
-      ip,
-      queue,
-      earlierJobAttempts: job.attempts,
-    });
+    return proxyRequest(context, { ...operation, caller, earlierJobAttempts: job.attempts });
   });
 }
 
-async function attemptJob(run: Run): Promise<RunReport | undefined> {
-  const {
-    gateway: { policy, env },
-    inbound,
-    scope,
-    job,
-  } = run;
-  const match = { path: canonicalPath(inbound.url.pathname), method: inbound.method };
-  const named = policy.routes.find((route) => route.name === job.route && route.matchesHead(match));
+async function attemptJob(context: RequestContext, job: JobProps): Promise<RunReport | undefined> {
+  const { inbound, scope } = context;
+  const { policy, env } = context.gateway;
+  const match = matchOf(inbound);
+  const named = policy.routes.find((it) => it.name === job.route && it.matchesHead(match));
   // An outdated policy might call the wrong upstream, whose answer would be final.
   const mayCall =
     isTrusted(job.trustedPolicies, policy.version()) ||
@@ -108,7 +77,7 @@ async function attemptJob(run: Run): Promise<RunReport | undefined> {
   }
   const route = forAttempt(named);
   const ended = new Promise<void>((resolve) => scope.defer(resolve));
-  const { response, refusal, attempts, limits, outcome } = await answer(run, route, match);
+  const { response, refusal, attempts, limits, outcome } = await answer(context, job, route);
   if (refusal) return reportOfRefusal(refusal, attempts > 0, limits);
 
   // A stub that has failed once stays broken.
@@ -130,20 +99,16 @@ async function attemptJob(run: Run): Promise<RunReport | undefined> {
 }
 
 /** Makes one attempt at a job for its runner, and reports to the Jobs object how it went. */
-export async function runJob(run: Run): Promise<Response> {
-  const {
-    gateway: { policy, env },
-    scope,
-    job,
-  } = run;
+export async function runJob(context: RequestContext, job: JobProps): Promise<Response> {
+  const { gateway, scope } = context;
   scope.note({ jobId: job.id });
   scope.addToLog({ job_run: job.run, attempt: job.attempts + 1 });
   try {
-    const report = await attemptJob(run);
+    const report = await attemptJob(context, job);
     if (report && scope.interruption !== "client_left") {
-      const told = { ...report, policyVersion: policy.version() };
+      const told = { ...report, policyVersion: gateway.policy.version() };
       // Reporting twice does no harm, and not reporting would have the work done again.
-      const deliver = (): Promise<void> => jobsObject(env, job.tenant).report(job, told);
+      const deliver = (): Promise<void> => jobsObject(gateway.env, job.tenant).report(job, told);
       await deliver().catch(deliver);
     }
   } finally {

@@ -1,0 +1,12 @@
+import type { Gateway } from "../admission/gateway.ts";
+import type { Inbound } from "../request/inbound.ts";
+import type { Scope } from "../request/scope.ts";
+import type { Send } from "./outbound.ts";
+
+/** An HTTP request, with what every step on its way needs. */
+export interface RequestContext {
+  readonly gateway: Gateway;
+  readonly inbound: Inbound;
+  readonly scope: Scope;
+  readonly send: Send;
+}
