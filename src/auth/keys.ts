@@ -53,9 +53,9 @@ export class KeySigner {
     const [, signed, signature] =
       /^(slk_[\w-]+)\.([\w-]{43})$/.exec(text.slice(0, KEY_CHARS_MAX)) ?? [];
     if (signed === undefined || signature === undefined) return undefined;
+    const mac = base64url.decode(signature) as Uint8Array<ArrayBuffer>;
     for (const key of await this.#import()) {
-      if (!(await crypto.subtle.verify("HMAC", key, base64url.decode(signature), toBytes(signed))))
-        continue;
+      if (!(await crypto.subtle.verify("HMAC", key, mac, toBytes(signed)))) continue;
       const json = toText(base64url.decode(signed.slice(KEY_PREFIX.length)));
       const [id, tenant, plan, user, manage] = JSON.parse(json) as Payload;
       return { id, tenant, plan, user: user ?? undefined, manage: manage === 1 };

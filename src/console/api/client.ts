@@ -22,7 +22,7 @@ async function errorOf(response: Response): Promise<ApiError> {
   return new ApiError(response.status, detail ?? `The gateway answered ${response.status}.`);
 }
 
-/** The gateway's own routes, as one credential sees them. */
+/** The management API, as one credential sees them. */
 export class Client {
   readonly #credential: string;
   readonly #events = new EventTarget();

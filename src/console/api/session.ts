@@ -1,5 +1,5 @@
 import { ApiError, Client } from "./client.ts";
-import type { Standing } from "./types.ts";
+import type { LimitSummary } from "./types.ts";
 
 export interface Session {
   readonly client: Client;
@@ -14,7 +14,7 @@ export async function openSession(pasted: string): Promise<Session> {
   if (/[^ -~]/.test(credential)) throw new Error("That has characters which no credential has.");
   const client = new Client(credential);
   try {
-    const { user, manager } = await client.read<Standing>("/v1/limits");
+    const { user, manager } = await client.read<LimitSummary>("/v1/limits");
     const role = manager ? "Manager" : "User";
     return { client, isOperator: false, label: user ? `${user} · ${role}` : role };
   } catch (error) {

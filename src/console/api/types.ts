@@ -1,11 +1,35 @@
-// The members of the API's answers that the console reads. /_sluice/openapi.json has them all.
+// The management API's answers, as its schemas declare them. Only types are imported, so the bundle holds no Zod.
+import type * as z from "zod";
+import type { Meter } from "../../core/limits/limit.ts";
+import type { tenantView as listedTenantView } from "../../gateway/api/admin-tenant-list.ts";
+import type { tenantView } from "../../gateway/api/admin-tenants.ts";
+import type { upstreamView } from "../../gateway/api/admin-upstreams.ts";
+import type { auditPageSchema } from "../../gateway/api/audit.ts";
+import type { keyView } from "../../gateway/api/keys.ts";
+import type { listingSchema } from "../../gateway/api/limits.ts";
+import type { streamView } from "../../gateway/api/streams.ts";
+import type { usageView } from "../../gateway/api/usage.ts";
 
-export const METERS = ["requests", "tokens", "spend", "concurrent", "streams", "jobs"] as const;
-export type Meter = (typeof METERS)[number];
+export type { Meter };
+export type { JobView as Job } from "../../state/jobs/view.ts";
+export type LimitSummary = z.infer<typeof listingSchema>;
+export type Limit = LimitSummary["limits"][number];
+export type Usage = z.infer<typeof usageView>;
+export type UsageRow = Usage["rows"][number];
+export type Counts = Usage["totals"];
+export type Key = z.infer<typeof keyView>;
+export type Stream = z.infer<typeof streamView>;
+export type AuditEntry = z.infer<typeof auditPageSchema>["entries"][number];
+export type TenantSummary = z.infer<typeof listedTenantView>;
+export type TenantSettings = z.infer<typeof tenantView>;
+export type Upstream = z.infer<typeof upstreamView>;
+export type Queue = Upstream["queues"][number];
+
+export const METERS: Meter[] = ["requests", "tokens", "spend", "concurrent", "streams", "jobs"];
 
 type OneOrMany = string | string[];
 
-/** A limit as the policy writes it. */
+/** A limit as a form holds it, before the gateway has checked it. */
 export interface LimitDefinition extends Partial<Record<Meter, string | number>> {
   algorithm?: string;
   burst?: number;
@@ -13,130 +37,4 @@ export interface LimitDefinition extends Partial<Record<Meter, string | number>>
   per?: OneOrMany;
   when?: Record<string, OneOrMany | undefined>;
   mode?: string;
-}
-
-export interface Limit {
-  name: string;
-  meter: Meter;
-  source: "plan" | "operator" | "own";
-  limit: number;
-  remaining: number;
-  algorithm?: string;
-  burst?: number;
-  per: string[];
-  when: Record<string, string[]>;
-  mode: "enforce" | "shadow";
-  period_ms?: number;
-  reset_ms?: number;
-  refill_factor?: number;
-  expires_at?: string;
-  definition?: LimitDefinition;
-}
-
-export interface Standing {
-  tenant: string;
-  plan: string;
-  user?: string;
-  manager: boolean;
-  suspended: boolean;
-  limits: Limit[];
-}
-
-export interface Counts {
-  requests: number;
-  admitted: number;
-  refused: number;
-  refusals: Record<string, number>;
-  successes: number;
-  tokens: number;
-  spend: number;
-  cost_per_success?: number;
-}
-
-export interface UsageRow extends Counts {
-  time: string;
-  group?: string;
-}
-
-export interface Usage {
-  from: string;
-  to: string;
-  totals: Counts;
-  rows: UsageRow[];
-  next_cursor?: string;
-}
-
-export interface Key {
-  id: string;
-  name?: string;
-  user?: string;
-  manage: boolean;
-  created_at: string;
-  expires_at?: string;
-}
-
-export interface Stream {
-  id: string;
-  kind: string;
-  route: string;
-  user?: string;
-  age_ms: number;
-  events_in?: number;
-  events_out?: number;
-  buffered_bytes?: number;
-  buffer_bytes?: number;
-}
-
-export interface Job {
-  id: string;
-  status: "pending" | "running" | "completed" | "failed" | "canceled" | "expired" | "dead";
-  route: string;
-  user?: string;
-  attempts: number;
-  created_at: string;
-  last_error?: { message: string };
-  progress?: { percent?: number; stage?: string };
-}
-
-export interface AuditEntry {
-  id: string | number;
-  time: string;
-  actor: string;
-  action: string;
-  target?: string;
-  before?: unknown;
-  after?: unknown;
-}
-
-export interface TenantSummary {
-  id: string;
-  plan?: string;
-  suspended?: boolean;
-  last_seen_at?: string;
-  recent: Pick<Counts, "requests" | "refused" | "tokens" | "spend">;
-}
-
-export interface TenantSettings {
-  assigned_plan?: string;
-  suspended: boolean;
-  plans: string[];
-}
-
-export interface Queue {
-  class: string;
-  length: number;
-  max?: number;
-  slots_in_use: number;
-  oldest_wait_ms?: number;
-}
-
-export interface Upstream {
-  name: string;
-  managed: boolean;
-  paused?: boolean;
-  capacity?: Partial<Record<Meter, string | number>>;
-  overridden?: boolean;
-  slots?: { in_use: number; limit?: number };
-  queues?: Queue[];
-  breaker?: "closed" | "open" | "probing";
 }

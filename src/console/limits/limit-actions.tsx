@@ -9,13 +9,13 @@ import { definitionOf, isCount } from "./definition.ts";
 import { LimitForm } from "./limit-form.tsx";
 import { EXPLANATIONS, saveLimit } from "./save.ts";
 
-/** A manager changes the tenant's own limits. The operator also overrides and resets the plan's. */
+/** A manager changes the tenant-defined limits. The operator also overrides and resets the plan's. */
 export function LimitActions({ limit, scope }: { limit: Limit; scope: Scope }): JSX.Element {
   const client = useClient();
   const { name, source } = limit;
-  const { base, isOperator, standing } = scope;
+  const { base, isOperator, summary } = scope;
   const author = isOperator && source !== "own" ? "operator" : "own";
-  const hasOwn = standing.limits.some((it) => it.name === name && it.source === "own");
+  const hasOwn = summary.limits.some((it) => it.name === name && it.source === "own");
   const save = (definition: LimitDefinition | null): Promise<unknown> =>
     saveLimit(client, base, { author, name, definition, expiresAt: limit.expires_at });
 

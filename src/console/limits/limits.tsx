@@ -25,7 +25,7 @@ function AddLimit({ base, isOperator }: Scope): JSX.Element {
 }
 
 export function Limits(scope: Scope): JSX.Element {
-  const { limits, manager, suspended } = scope.standing;
+  const { limits, manager, suspended } = scope.summary;
   const mayEdit = scope.isOperator || (manager && !suspended);
   return (
     <Card

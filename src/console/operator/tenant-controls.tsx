@@ -5,7 +5,7 @@ import { ConfirmButton } from "../ui/confirm-button.tsx";
 import { DialogButton } from "../ui/dialog-button.tsx";
 import { PlanForm } from "./plan-form.tsx";
 
-export function TenantControls({ base, standing: { tenant, suspended } }: Scope): JSX.Element {
+export function TenantControls({ base, summary: { tenant, suspended } }: Scope): JSX.Element {
   const client = useClient();
   return (
     <div class="controls">

@@ -46,7 +46,7 @@ function describeCapacity({ capacity = {}, overridden }: Upstream): string {
 }
 
 export function UpstreamTile({ upstream }: { upstream: Upstream }): JSX.Element {
-  const { name, managed, paused, slots, queues = [], breaker } = upstream;
+  const { name, managed, paused, slots, queues, breaker } = upstream;
   return (
     <li class="upstream">
       <header>

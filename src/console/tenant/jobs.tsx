@@ -64,7 +64,7 @@ function JobAction({ job, path }: { job: Job; path: string }): JSX.Element | nul
   );
 }
 
-export function Jobs({ base, standing }: Scope): JSX.Element {
+export function Jobs({ base, summary }: Scope): JSX.Element {
   const [status, setStatus] = useState<string>("");
   const path = `${base}/jobs`;
   const columns: Column<Job>[] = [
@@ -83,7 +83,7 @@ export function Jobs({ base, standing }: Scope): JSX.Element {
   ];
   return (
     <Card
-      title={standing.manager ? "Jobs" : "Your jobs"}
+      title={summary.manager ? "Jobs" : "Your jobs"}
       note="Newest first."
       controls={
         <Picker<string> label="Status" value={status} options={FILTERS} onPick={setStatus} />

@@ -5,7 +5,7 @@ import { Traffic } from "../usage/traffic.tsx";
 import type { Scope } from "./scope.ts";
 
 export function Overview(scope: Scope): JSX.Element {
-  const { limits, manager } = scope.standing;
+  const { limits, manager } = scope.summary;
   const budgets = <Budgets limits={limits} />;
   return (
     <>

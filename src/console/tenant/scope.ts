@@ -1,9 +1,9 @@
-import type { Standing } from "../api/types.ts";
+import type { LimitSummary } from "../api/types.ts";
 
 /** The tenant in view, and how the viewer reaches it. */
 export interface Scope {
   /** Where its routes are: `/v1`, or the operator's path to it. */
   readonly base: string;
   readonly isOperator: boolean;
-  readonly standing: Standing;
+  readonly summary: LimitSummary;
 }

@@ -1,6 +1,6 @@
 import type { FunctionComponent, JSX } from "preact";
 import { member } from "../api/paths.ts";
-import type { Standing } from "../api/types.ts";
+import type { LimitSummary } from "../api/types.ts";
 import { LIVE_MS, usePoll } from "../hooks/use-poll.ts";
 import { Keys } from "../keys/keys.tsx";
 import { TenantControls } from "../operator/tenant-controls.tsx";
@@ -40,20 +40,20 @@ export function TenantPage({ opened, tab }: Props): JSX.Element {
   const isOperator = opened !== undefined;
   const base = isOperator ? member("/admin/tenants", opened) : "/v1";
   const address = isOperator ? member("#/tenants", opened) : "#";
-  const polled = usePoll<Standing>(`${base}/limits`, LIVE_MS);
+  const polled = usePoll<LimitSummary>(`${base}/limits`, LIVE_MS);
 
-  function show(standing: Standing): JSX.Element {
-    const scope = { base, isOperator, standing };
-    const tabs = TABS.filter(({ isForAll }) => isForAll || standing.manager);
+  function show(summary: LimitSummary): JSX.Element {
+    const scope = { base, isOperator, summary };
+    const tabs = TABS.filter(({ isForAll }) => isForAll || summary.manager);
     const current = tabs.find(({ title }) => title.toLowerCase() === tab) ?? OVERVIEW;
     return (
       <>
         <div class="heading">
-          <h1>{standing.tenant}</h1>
-          <Badge tone="accent">{standing.plan} plan</Badge>
+          <h1>{summary.tenant}</h1>
+          <Badge tone="accent">{summary.plan} plan</Badge>
           {isOperator && <TenantControls {...scope} />}
         </div>
-        {standing.suspended && (
+        {summary.suspended && (
           <Notice tone="warn">
             This tenant is suspended. Its requests are refused and its jobs wait.
           </Notice>

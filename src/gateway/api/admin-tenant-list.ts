@@ -9,7 +9,7 @@ import { gatewayEndpoint, json, type Endpoint } from "./endpoint.ts";
 import { cursorAt, opaqueCursor } from "./opaque-cursor.ts";
 import { page, pageSize } from "./paging.ts";
 
-const tenantView = z.lazy(() =>
+export const tenantView = z.lazy(() =>
   z.strictObject({
     id: z.string(),
     plan: z.string(),

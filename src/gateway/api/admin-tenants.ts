@@ -17,7 +17,7 @@ import { customLimitIssues, listingSchema, listLimits } from "./limits.ts";
 
 const PATH = "/admin/tenants/{tenant}";
 
-const tenantView = z.lazy(() =>
+export const tenantView = z.lazy(() =>
   z.object({
     id: z.string(),
     plan: z.string(),

@@ -15,7 +15,7 @@ import { badFields } from "./input.ts";
 const PATH = "/admin/upstreams";
 const NO_SUCH_UPSTREAM = new Refusal("not_found", "The policy has no upstream of that name.");
 
-const upstreamView = z.lazy(() =>
+export const upstreamView = z.lazy(() =>
   z.object({
     name: z.string(),
     managed: z.boolean(),

@@ -19,7 +19,7 @@ const label = z
   .min(1, "is empty; give it a value or remove it")
   .max(NAME_CHARS_MAX, `must be at most ${NAME_CHARS_MAX} characters`);
 
-const keyView = z.lazy(() =>
+export const keyView = z.lazy(() =>
   z.object({
     id: z.string(),
     name: z.string().optional(),

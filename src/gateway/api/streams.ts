@@ -5,7 +5,7 @@ import { json, noContent, tenantEndpoint, type Endpoint } from "./endpoint.ts";
 import { rejection } from "./fields.ts";
 import { numericCursor, page, pageSize } from "./paging.ts";
 
-const streamView = z.lazy(() =>
+export const streamView = z.lazy(() =>
   z.object({
     id: z.string(),
     kind: z.enum(["sse", "ndjson", "websocket"]),

@@ -22,7 +22,7 @@ const timeMs = z
   .transform(Date.parse)
   .optional();
 
-const usageView = z.lazy(() =>
+export const usageView = z.lazy(() =>
   z.strictObject({
     interval: z.enum(INTERVAL_NAMES),
     group_by: z.enum(DIMENSIONS).optional(),

@@ -5,7 +5,8 @@ export const BOM = [0xef, 0xbb, 0xbf];
 const encoder = new TextEncoder();
 const decoder = new TextDecoder("utf-8", { fatal: false, ignoreBOM: true });
 
-export const toBytes = (text: string): Uint8Array => encoder.encode(text);
+export const toBytes = (text: string): Uint8Array<ArrayBuffer> =>
+  encoder.encode(text) as Uint8Array<ArrayBuffer>;
 export const toText = (bytes: Uint8Array): string => decoder.decode(bytes);
 
 /** Decodes base64, and throws for text that is not. */

@@ -3,7 +3,7 @@ import { toBytes } from "./bytes.ts";
 
 /** A short stand-in for a value that is too long to keep or too private to log. */
 export async function digest(value: string | Uint8Array): Promise<string> {
-  const bytes = typeof value === "string" ? toBytes(value) : value;
+  const bytes = typeof value === "string" ? toBytes(value) : (value as Uint8Array<ArrayBuffer>);
   const hash = await crypto.subtle.digest("SHA-256", bytes);
   return base64url.encode(new Uint8Array(hash, 0, 18));
 }
