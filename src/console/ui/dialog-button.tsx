@@ -1,6 +1,5 @@
 import type { ComponentChildren, JSX } from "preact";
-import { useState } from "preact/hooks";
-import { Dialog } from "./dialog.tsx";
+import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 
 interface Props {
   label: string;
@@ -10,18 +9,24 @@ interface Props {
   children: (close: () => void) => ComponentChildren;
 }
 
+/** A button that opens a modal dialog. The browser keeps the focus inside it. */
 export function DialogButton({ label, title, look, children }: Props): JSX.Element {
   const [isOpen, setOpen] = useState(false);
-  const close = (): void => setOpen(false);
+  const ref = useRef<HTMLDialogElement>(null);
+  const titleId = useId();
+  // Closing, unlike removing, gives the focus back to where it came from.
+  const close = (): void => ref.current?.close();
+  useLayoutEffect(() => ref.current?.showModal(), [isOpen]);
   return (
     <>
       <button class={look} aria-label={title} aria-haspopup="dialog" onClick={() => setOpen(true)}>
         {label}
       </button>
       {isOpen && (
-        <Dialog title={title} onClose={close}>
+        <dialog ref={ref} aria-labelledby={titleId} onClose={() => setOpen(false)}>
+          <h2 id={titleId}>{title}</h2>
           {children(close)}
-        </Dialog>
+        </dialog>
       )}
     </>
   );

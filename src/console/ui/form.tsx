@@ -1,5 +1,5 @@
 import type { ComponentChildren, JSX, TargetedSubmitEvent } from "preact";
-import { useAction } from "../hooks/use-action.ts";
+import { useState } from "preact/hooks";
 import { Notice } from "./notice.tsx";
 
 /** What a form's controls held when it was sent. */
@@ -24,12 +24,17 @@ function readFields(form: HTMLFormElement): Fields {
 }
 
 export function Form({ verb, isDestructive, onSubmit, onCancel, children }: Props): JSX.Element {
-  const { isBusy, error, run } = useAction();
+  const [isBusy, setBusy] = useState(false);
+  const [error, setError] = useState<string>();
 
   function submit(event: TargetedSubmitEvent<HTMLFormElement>): void {
     event.preventDefault();
-    const fields = readFields(event.currentTarget);
-    run(() => onSubmit(fields));
+    if (isBusy) return;
+    setBusy(true);
+    setError(undefined);
+    onSubmit(readFields(event.currentTarget))
+      .catch((failure: Error) => setError(failure.message))
+      .finally(() => setBusy(false));
   }
   return (
     <form onSubmit={submit}>

@@ -218,7 +218,9 @@ export class Admission {
       scope,
       this.#request.admitsOnError,
     );
-    if (priced.trafficClass) scope.addToLog({ class: priced.trafficClass.name });
+    // An earlier target's wait must not pass for this one's.
+    if (priced.trafficClass)
+      scope.addToLog({ class: priced.trafficClass.name, queue_ms: undefined });
     if (answer instanceof Refusal || answer.kind === "shed") return answer;
     if (priced.trafficClass) scope.addToLog({ queue_ms: answer.waitedMs });
     this.#ticket = answer;

@@ -20,8 +20,10 @@ export function withTenantless(inner: Limiter): Limiter {
 
   function admit({ lane: queueKey, calls: asked }: Descriptor): Grant | Shed {
     if (queueKey === undefined) return FREE_GRANT;
-    const allowance = allowances.get(queueKey) ?? new ControlAllowance();
-    allowances.set(queueKey, allowance);
+    // All classes of an upstream share one allowance.
+    const [upstream = ""] = queueKey.split("/");
+    const allowance = allowances.get(upstream) ?? new ControlAllowance();
+    allowances.set(upstream, allowance);
     const calls = withExemptions(asked, allowance, Date.now());
     const isExempt = areAllExempt(calls);
     const shed = isExempt ? undefined : sheds.recall(queueKey, Date.now(), false, calls[0]?.model);
