@@ -32,6 +32,12 @@ declare module "hono" {
   }
 }
 
+/**
+ * The middleware that admits or refuses each request, and relays its answer.
+ *
+ * @example
+ * app.use("/api/*", sluicegate.gate);
+ */
 export interface Gate extends MiddlewareHandler {
   /**
    * Admits work that is no HTTP request, under the same limits, or rejects with a `RefusalError`.
@@ -42,12 +48,18 @@ export interface Gate extends MiddlewareHandler {
   acquire(env: object, work: Work): Promise<Permit>;
 }
 
-/** The objects' methods are the gate's own affair. */
+/** The class of a Durable Object, without its methods, which are not public. */
 type ObjectClass = new (ctx: DurableObjectState, env: Env) => DurableObject;
 
+/**
+ * A gate, and the classes of its Durable Objects. Export those from the Worker, and bind them as
+ * TENANT, UPSTREAM, JOBS, RUNNER and MONITOR.
+ *
+ * @example
+ * export const { TenantObject, UpstreamObject, JobsObject, RunnerObject, MonitorObject } = sluicegate;
+ */
 export interface Sluicegate {
   readonly gate: Gate;
-  // Export these from the Worker, and bind them as TENANT, UPSTREAM, JOBS, RUNNER and MONITOR.
   readonly TenantObject: ObjectClass;
   readonly UpstreamObject: ObjectClass;
   readonly JobsObject: ObjectClass;
@@ -55,6 +67,12 @@ export interface Sluicegate {
   readonly MonitorObject: ObjectClass;
 }
 
+/**
+ * What an app can tell the gate beside its policy.
+ *
+ * @example
+ * const options: SluicegateOptions = { identify: (c) => ({ tenant: tenantOf(c) }) };
+ */
 export interface SluicegateOptions<AppEnv extends HonoEnv = HonoEnv> {
   /**
    * Names the caller, in place of a token. `false` refuses it with 401, and `undefined` leaves it to

@@ -31,6 +31,9 @@ export function jobOf(c: Context): JobProps | undefined {
 /**
  * Whether the gate itself sent this request, to run a job. No caller can pose as one. It carries no
  * credentials, so middleware in front of the gate must let it by.
+ *
+ * @example
+ * app.use((c, next) => (isJobRun(c) ? next() : requireLogin(c, next)));
  */
 export function isJobRun(c: Context): boolean {
   return jobOf(c) !== undefined;

@@ -12,7 +12,12 @@ export interface LimitSummary {
   readonly remaining: number;
 }
 
-/** What the gate knows of a request that it has admitted. */
+/**
+ * What the gate knows of a request that it has admitted.
+ *
+ * @example
+ * app.get("/whoami", (c) => c.json({ tenant: c.var.sluice.tenant, plan: c.var.sluice.plan }));
+ */
 export interface Decision {
   readonly requestId: string;
   /** Absent, like the plan, on a public route for which nobody pays. */

@@ -65,5 +65,10 @@ export interface ProxyEnv {
   Variables: { sluiceForward: (() => Promise<Response>) | undefined };
 }
 
-/** The last handler, for routes whose upstream has a `url` or a `service`. */
+/**
+ * The last handler, for routes whose upstream has a `url` or a `service`.
+ *
+ * @example
+ * export default new Hono().use(sluicegate.gate).all("*", proxy);
+ */
 export const proxy: Handler = (c: Context<ProxyEnv>) => c.get("sluiceForward")?.() ?? c.notFound();

@@ -9,7 +9,12 @@ import { listChoices } from "../../policy/issue.ts";
 import type { Policy, Route } from "../../policy/policy.ts";
 import type { Operation } from "./operation.ts";
 
-/** A piece of work, in the terms that limits are written in. */
+/**
+ * A piece of work, in the terms that limits are written in.
+ *
+ * @example
+ * const work: Work = { tenant: "acme", tool: "export", reserve: { tokens: 2000 }, waitMs: 5000 };
+ */
 export interface Work extends Omit<Identity, "isManager"> {
   /** As in the decision that `tenant` came from. If true, the work is on the `auth.anonymous` plan. */
   readonly isAnonymous?: boolean;
