@@ -1,4 +1,3 @@
-import { FailureStreak } from "./failure-streak.ts";
 import type { BreakerSettings } from "./types.ts";
 
 /**
@@ -30,21 +29,25 @@ export interface CircuitReport {
   readonly nextSerial: number;
 }
 
+/** Failures with no success between, and the tenants that met them. */
+interface FailureStreak {
+  failures: number;
+  readonly tenants: Set<string>;
+}
+
 /** The breaker's three phases, for the calls of one tenant or of all. */
 export class Circuit {
   /** When the next probe is due. Absent while the circuit is closed. */
   probeAtMs: number | undefined;
+  readonly #tenantsNeeded: number;
   // Endings have their own streak, as each answer that breaks off began as a success.
-  readonly #streaks: Record<CallStage, FailureStreak>;
+  #streaks: Partial<Record<CallStage, FailureStreak>> = {};
   #firstSerial = 0;
   #probe: { readonly pass: Pass; readonly untilMs: number } | undefined;
 
   constructor(tenantsNeeded: number, probeAtMs?: number) {
     this.probeAtMs = probeAtMs;
-    this.#streaks = {
-      answer: new FailureStreak(tenantsNeeded),
-      ending: new FailureStreak(tenantsNeeded),
-    };
+    this.#tenantsNeeded = tenantsNeeded;
   }
 
   get phase(): CircuitPhase {
@@ -79,12 +82,11 @@ export class Circuit {
     const isOpen = this.probeAtMs !== undefined;
     if (!this.counts(pass) || (isOpen && stage === "ending")) return undefined;
     if (hasFailed) {
-      if (!isOpen && !this.#streaks[stage].noteFailure(pass.tenant, settings.failures))
-        return undefined;
+      if (!isOpen && !this.#extendStreak(report, settings)) return undefined;
       this.enter(nowMs + settings.cooldownMs, nextSerial);
       return "opened";
     }
-    this.#streaks[stage].clear();
+    this.#streaks[stage] = undefined;
     if (!isOpen) return undefined;
     this.enter(undefined, nextSerial);
     return "closed";
@@ -100,7 +102,16 @@ export class Circuit {
     this.probeAtMs = probeAtMs;
     this.#firstSerial = nextSerial;
     this.#probe = undefined;
-    this.#streaks.answer.clear();
-    this.#streaks.ending.clear();
+    this.#streaks = {};
+  }
+
+  /**
+   * Counts a failure, and returns whether the streak is now long enough, and has reached enough
+   * tenants.
+   */
+  #extendStreak({ pass, stage }: CircuitReport, settings: BreakerSettings): boolean {
+    const streak = (this.#streaks[stage] ??= { failures: 0, tenants: new Set() });
+    if (streak.tenants.size < this.#tenantsNeeded) streak.tenants.add(pass.tenant);
+    return ++streak.failures >= settings.failures && streak.tenants.size >= this.#tenantsNeeded;
   }
 }

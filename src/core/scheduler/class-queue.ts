@@ -7,6 +7,11 @@ import type { Waiter } from "./waiter.ts";
 export class ClassQueue {
   trafficClass: TrafficClass;
   drain: DrainRate;
+  /** In virtual time, when its present turn began. */
+  startTag = 0;
+  /** How often, and by how much work, it has been passed in its present turn. */
+  passedOver = 0;
+  passedByWork = 0;
   readonly #upper = new FairQueue<Waiter>();
   readonly #lower = new FairQueue<Waiter>();
 
@@ -32,6 +37,11 @@ export class ClassQueue {
   /** Resets the drain rate, as the pace under another capacity predicts nothing. */
   forgetPace(slots: number | undefined): void {
     this.drain = new DrainRate(slots ?? 0);
+  }
+
+  beginTurn(virtualTime: number): void {
+    this.startTag = virtualTime;
+    this.passedOver = this.passedByWork = 0;
   }
 
   holdWhile(mustWait: (waiter: Waiter) => boolean): void {

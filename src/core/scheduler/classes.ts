@@ -17,17 +17,8 @@ const UNQUEUED: TrafficClass = {
   lends: true,
 };
 
-interface ClassState {
-  readonly queue: ClassQueue;
-  /** In virtual time, when its present turn began. */
-  startTag: number;
-  /** How often, and by how much work, it has been passed in its present turn. */
-  passedOver: number;
-  passedByWork: number;
-}
-
 interface Contender {
-  readonly state: ClassState;
+  readonly queue: ClassQueue;
   readonly waiter: Waiter;
   readonly finishTag: number;
 }
@@ -44,7 +35,7 @@ export class Classes {
   queues: readonly ClassQueue[] = [];
   #offered: readonly TrafficClass[] = [];
   readonly #pool: SlotPool;
-  readonly #states = new Map<string, ClassState>();
+  #byName = new Map<string, ClassQueue>();
   readonly #waiters = new Set<Waiter>();
   readonly #bySupersedeKey = new Map<string, Waiter>();
   readonly #byDeadline = new Heap<Waiter>((a, b) => a.deadlineMs - b.deadlineMs);
@@ -64,19 +55,12 @@ export class Classes {
     const dropped = this.queues
       .filter((queue) => !this.#isOffered(queue) && this.#isInUse(queue))
       .map(({ trafficClass }) => ({ ...trafficClass, reservedSlots: 0, lends: true }));
-    const before = new Map(this.#states);
-    this.#states.clear();
     this.queues = [...this.#offered, ...dropped].map((trafficClass) => {
-      const state = before.get(trafficClass.name) ?? {
-        queue: new ClassQueue(trafficClass, slots),
-        startTag: 0,
-        passedOver: 0,
-        passedByWork: 0,
-      };
-      state.queue.trafficClass = trafficClass;
-      this.#states.set(trafficClass.name, state);
-      return state.queue;
+      const queue = this.#byName.get(trafficClass.name) ?? new ClassQueue(trafficClass, slots);
+      queue.trafficClass = trafficClass;
+      return queue;
     });
+    this.#byName = new Map(this.queues.map((queue) => [queue.trafficClass.name, queue]));
   }
 
   /** The queues that the operator is shown. */
@@ -109,8 +93,10 @@ export class Classes {
     return this.#offered.reduce((a, b) => (rank(b) < rank(a) ? b : a));
   }
 
-  queueOf(waiter: Waiter): ClassQueue {
-    return this.#stateOf(waiter).queue;
+  queueOf({ className }: Waiter): ClassQueue {
+    const queue = this.#byName.get(className);
+    if (!queue) throw new Error(`A waiter is in the unknown class ${className}`);
+    return queue;
   }
 
   /** The waiter with the same supersede key. */
@@ -119,9 +105,9 @@ export class Classes {
   }
 
   add(waiter: Waiter): void {
-    const state = this.#stateOf(waiter);
-    if (state.queue.length === 0) this.#beginTurn(state);
-    state.queue.add(waiter);
+    const queue = this.queueOf(waiter);
+    if (queue.length === 0) queue.beginTurn(this.#virtualTime);
+    queue.add(waiter);
     this.#waiters.add(waiter);
     this.#byDeadline.set(waiter);
     const { supersedeKey } = waiter.request;
@@ -150,17 +136,17 @@ export class Classes {
     if (!turn) return undefined;
 
     const pool = this.#pool;
-    const isStarved = turn.state.passedOver >= Math.max(PASSED_OVER_MIN, pool.ceiling);
+    const isStarved = turn.queue.passedOver >= Math.max(PASSED_OVER_MIN, pool.ceiling);
     const owed = contenders.filter(
-      ({ state: { queue }, waiter }) =>
+      ({ queue, waiter }) =>
         waiter.request.slots <= pool.idleReserved(queue.trafficClass, limit) &&
         !(isStarved && queue.trafficClass.lends),
     );
     const claimants = (owed.includes(turn) ? [] : owed)
-      .map(({ state }) => state.queue.trafficClass)
+      .map(({ queue }) => queue.trafficClass)
       .filter(({ lends }) => lends);
     if (!isTurnHeld && pool.fits(turn.waiter, limit, claimants)) return { chosen: turn, turn };
-    const workMax = isTurnHeld ? turn.waiter.work - turn.state.passedByWork : Infinity;
+    const workMax = isTurnHeld ? turn.waiter.work - turn.queue.passedByWork : Infinity;
     const chosen = owed.find(
       ({ waiter }) => waiter !== turn.waiter && waiter.work <= workMax && pool.fits(waiter, limit),
     );
@@ -170,12 +156,12 @@ export class Classes {
   serve({ chosen, turn }: Selection, nowMs: number): void {
     if (chosen === turn) {
       this.#virtualTime = turn.finishTag;
-      this.#beginTurn(turn.state);
+      turn.queue.beginTurn(this.#virtualTime);
     } else {
-      turn.state.passedOver++;
-      turn.state.passedByWork += chosen.waiter.work;
+      turn.queue.passedOver++;
+      turn.queue.passedByWork += chosen.waiter.work;
     }
-    chosen.state.queue.serve(chosen.waiter, nowMs);
+    chosen.queue.serve(chosen.waiter, nowMs);
     this.remove(chosen.waiter);
   }
 
@@ -187,28 +173,17 @@ export class Classes {
     return length > 0 || this.#pool.usedBy(trafficClass.name) > 0;
   }
 
-  #beginTurn(state: ClassState): void {
-    state.startTag = this.#virtualTime;
-    state.passedOver = state.passedByWork = 0;
-  }
-
   /** Each class's next waiter, in order of turn. */
   #contenders(): Contender[] {
     const contenders: Contender[] = [];
-    for (const state of this.#states.values()) {
-      const { next: waiter, trafficClass } = state.queue;
+    for (const queue of this.queues) {
+      const { next: waiter, trafficClass } = queue;
       if (!waiter) continue;
-      const dueTag = state.startTag + waiter.work / trafficClass.weight;
-      contenders.push({ state, waiter, finishTag: Math.max(this.#virtualTime, dueTag) });
+      const dueTag = queue.startTag + waiter.work / trafficClass.weight;
+      contenders.push({ queue, waiter, finishTag: Math.max(this.#virtualTime, dueTag) });
     }
     return contenders.sort(
       (a, b) => a.finishTag - b.finishTag || a.waiter.serial - b.waiter.serial,
     );
-  }
-
-  #stateOf({ className }: Waiter): ClassState {
-    const state = this.#states.get(className);
-    if (!state) throw new Error(`A waiter is in the unknown class ${className}`);
-    return state;
   }
 }

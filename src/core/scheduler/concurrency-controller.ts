@@ -9,7 +9,6 @@ import type { Capacity, Outcome, SlotRequest } from "./types.ts";
 
 /** The share of the limit in use below which slowness is unlikely to be of the gateway's making. */
 const LOADED_SHARE = 0.5;
-const RECENT_MS = 60_000;
 
 /**
  * How much of its ceiling an upstream is given now. A 429, a 503 or a time-out throttles the tenant
@@ -22,8 +21,8 @@ export class ConcurrencyController {
   readonly #latency = new LatencyTrend();
   /** The tenants that were refused since the last success, each with the model that it asked for. */
   readonly #refused = new Map<string, string | undefined>();
-  readonly #recentTenants = new RecentNames(RECENT_MS);
-  readonly #servedModels = new RecentNames(RECENT_MS);
+  readonly #recentTenants = new RecentNames();
+  readonly #servedModels = new RecentNames();
   #adapts = false;
   #pauses = false;
   #epoch = 0;

@@ -35,10 +35,8 @@ export class Rates {
   resize(capacity: Capacity, nowMs: number): void {
     this.#capacity = capacity;
     const limitCosts = capacity.rates.map((limit) => ({ limit, partition: WHOLE, amount: 0 }));
-    this.#noteUsage(
-      this.#limitChecker.decide(limitCosts, { lifetimeMs: 0 }, nowMs).readings,
-      nowMs,
-    );
+    const { readings } = this.#limitChecker.decide(limitCosts, { lifetimeMs: 0 }, nowMs);
+    this.#noteUsage(readings, nowMs);
   }
 
   /** The names of the rates that could not hold the request even when untouched. */
@@ -68,17 +66,13 @@ export class Rates {
     return new Settlement(decision.openCharges, reservedBy(request));
   }
 
-  settle(
-    request: SlotRequest,
-    settlement: Settlement,
-    { wasSent, used }: Closing,
-    nowMs: number,
-  ): void {
-    if (!wasSent) return settlement.settle(NOTHING, nowMs);
-    if (this.#capacity.refunds) return settlement.settle(used, nowMs);
+  /** What a call that has ended is charged in the end. */
+  owedBy(request: SlotRequest, { wasSent, used }: Closing): Amounts {
+    if (!wasSent) return NOTHING;
+    if (this.#capacity.refunds) return used;
     const tokens = Math.max(used.tokens ?? 0, request.reserve?.tokens ?? 0);
     const spend = Math.max(used.spend ?? 0, request.reserve?.spend ?? 0);
-    settlement.settle({ tokens, spend }, nowMs);
+    return { tokens, spend };
   }
 
   #limitCostsOf(request: SlotRequest): LimitCost<RateLimit>[] {

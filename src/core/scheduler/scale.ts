@@ -16,11 +16,9 @@ export interface Scale {
   readonly detail: string;
 }
 
-const scale = (verdict: Scale["verdict"], reason: string, detail: string): Scale => ({
-  verdict,
-  reason,
-  detail,
-});
+function scale(verdict: Scale["verdict"], reason: string, detail: string): Scale {
+  return { verdict, reason, detail };
+}
 
 export const IDLE = scale("down", "idle", "Nothing is in flight, and nothing has arrived lately.");
 export const UNMANAGED = scale(
@@ -61,12 +59,10 @@ function pressure(
   const old = queues.find(
     (it) => it.oldestWaitMs >= Math.min(OLD_QUEUE_MS, it.waitMsMax * QUEUE_SHARE),
   );
-  if (old)
-    return scale(
-      "up",
-      "queue_old",
-      `The oldest in the class ${old.name} has waited ${old.oldestWaitMs} ms.`,
-    );
+  if (old) {
+    const detail = `The oldest in the class ${old.name} has waited ${old.oldestWaitMs} ms.`;
+    return scale("up", "queue_old", detail);
+  }
   const waiting = queues.reduce((sum, { length }) => sum + length, 0);
   if (waiting >= Math.max(1, limit) || queues.some((it) => it.length >= it.queueMax * QUEUE_SHARE))
     return scale("up", "queue_long", `The queues hold ${waiting}.`);

@@ -27,7 +27,7 @@ export interface SchedulerPorts {
   /** A random number from 0 up to 1. */
   random(): number;
   readonly savedBreaker: BreakerState | undefined;
-  saveBreaker(state: BreakerState): void;
+  readonly saveBreaker: (state: BreakerState) => void;
 }
 
 /** One slot request's handle, from its arrival to its end. */
@@ -86,9 +86,7 @@ export class Scheduler {
     this.#classes = new Classes(capacity, this.#pool);
     this.#controller = new ConcurrencyController(capacity, this.#pool);
     this.#rates = new Rates(capacity, ports.limitChecker, this.#quota);
-    this.#breaker = new Breaker(capacity.breaker, ports.savedBreaker, (state) =>
-      ports.saveBreaker(state),
-    );
+    this.#breaker = new Breaker(capacity.breaker, ports.savedBreaker, ports.saveBreaker);
   }
 
   /** When `tick` is next due. Undefined whenever nothing waits. */
@@ -391,7 +389,7 @@ export class Scheduler {
     if (!run) return;
     waiter.run = undefined;
     this.#pool.release(waiter);
-    this.#rates.settle(request, run.settlement, closing, nowMs);
+    run.settlement.settle(this.#rates.owedBy(request, closing), nowMs);
     if (run.outcome?.kind === "served") {
       this.#follow(request, this.#breaker.noteEnding(run.pass, closing.brokeOff, nowMs), nowMs);
     } else if (!run.outcome && closing.brokeOff) {

@@ -30,13 +30,12 @@ const CROWDING = {
 
 export type Crowding = keyof typeof CROWDING;
 
-export const SUPERSEDED: Shed = {
-  kind: "shed",
-  code: "superseded",
-  reason: "A newer request has replaced this one.",
-  retryAfterMs: undefined,
-  isRepeatable: false,
-};
+/** A shed that no wait would cure. */
+function finalShed(code: Shed["code"], reason: string): Shed {
+  return { kind: "shed", code, reason, retryAfterMs: undefined, isRepeatable: false };
+}
+
+export const SUPERSEDED = finalShed("superseded", "A newer request has replaced this one.");
 
 /**
  * The wait that a shed request is told. It is spread out, so that those who were refused together
@@ -70,14 +69,8 @@ export function circuitOpen({ waitMs: retryAfterMs, isOwn }: Lockout, isRepeatab
 }
 
 export function neverFits(violated: readonly string[]): Shed {
-  return {
-    kind: "shed",
-    code: "cost_exceeds_limit",
-    reason: `The request needs more than the upstream's capacity can give it (${violated.join(", ")}).`,
-    retryAfterMs: undefined,
-    isRepeatable: false,
-    violated,
-  };
+  const reason = `The request needs more than the upstream's capacity can give it (${violated.join(", ")}).`;
+  return { ...finalShed("cost_exceeds_limit", reason), violated };
 }
 
 /** The shed for a rate that is used up. It is repeatable if not even one request fits. */
@@ -85,12 +78,7 @@ export function rateSpent({ violations }: Refused, requests: number): Shed {
   const [{ waitMs, meter }] = violations;
   const violated = violations.map(({ name }) => name);
   if (waitMs === Infinity) return neverFits(violated);
-  return {
-    kind: "shed",
-    code: "overloaded",
-    reason: `The upstream's capacity is used up for now (${violated.join(", ")}).`,
-    retryAfterMs: waitMs,
-    isRepeatable: meter === "requests" && requests === 1,
-    violated,
-  };
+  const reason = `The upstream's capacity is used up for now (${violated.join(", ")}).`;
+  const isRepeatable = meter === "requests" && requests === 1;
+  return { kind: "shed", code: "overloaded", reason, retryAfterMs: waitMs, isRepeatable, violated };
 }
