@@ -1,6 +1,6 @@
 import { request } from "./anthropic/fields.ts";
 import { endpointOf } from "./anthropic/request.ts";
-import { summarizeEvent, usage } from "./anthropic/usage.ts";
+import { summarizeEvent } from "./anthropic/usage.ts";
 import { llmProtocol } from "./llm/dialect.ts";
 
 const ERROR_TYPES = new Map([
@@ -17,7 +17,7 @@ const ERROR_TYPES = new Map([
 export const anthropic = llmProtocol({
   endpointOf,
   request,
-  usage,
+  isCacheApart: true,
   summarizeEvent,
   errorBody({ status, message, requestId, fields }) {
     const type = ERROR_TYPES.get(status) ?? (status >= 500 ? "api_error" : "invalid_request_error");

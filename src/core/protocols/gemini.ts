@@ -1,7 +1,7 @@
 import type { JsonRecord } from "../../lib/util/json.ts";
 import { request } from "./gemini/fields.ts";
 import { endpointOf } from "./gemini/request.ts";
-import { summarizeEvent, usage } from "./gemini/usage.ts";
+import { summarizeEvent } from "./gemini/usage.ts";
 import { llmProtocol, type ErrorDetails } from "./llm/dialect.ts";
 import { formatEvent } from "./protocol.ts";
 
@@ -38,7 +38,7 @@ function errorBody(error: ErrorDetails): JsonRecord {
 export const gemini = llmProtocol({
   endpointOf,
   request,
-  usage,
+  isCacheApart: false,
   summarizeEvent,
   errorBody,
   // Google's client for Java raises only on the event, and those for Go and .NET only on the bare line.

@@ -7,7 +7,7 @@ import {
 import type { Refusal } from "../../lib/http/refusal.ts";
 import { STREAM_FAILURES } from "../streams/failure.ts";
 import type { ConflationRule } from "../streams/options.ts";
-import { classify, concernsOf, SHARED_RULES, type LowPriorityRule } from "../streams/rules.ts";
+import { classify, concernsOf, SHARED_RULES, type Rules } from "../streams/rules.ts";
 import type { DegradationNotice } from "../streams/throttle.ts";
 import {
   formatEvent,
@@ -28,7 +28,7 @@ const RULES: readonly ConflationRule[] = [
   ...SHARED_RULES,
 ];
 
-const LOW_PRIORITY_RULES: readonly LowPriorityRule[] = [
+const LOW_PRIORITY_RULES: Rules["lowPriority"] = [
   { event: "resource.updated", resource: "/uri" },
   { event: "resource.updated", resource: "/resourceId" },
 ];
@@ -98,10 +98,10 @@ export const http: Protocol = {
   needsBody: () => false,
   describe: (head) => describeByHead(head, errorFormat),
   createInspector(routeRules) {
-    const rules = [...routeRules, ...RULES];
+    const rules = { progress: [...routeRules, ...RULES], lowPriority: LOW_PRIORITY_RULES };
     return {
-      inspect: (event) => classify(event, rules, LOW_PRIORITY_RULES),
-      isConcerned: concernsOf(rules, LOW_PRIORITY_RULES),
+      inspect: (event) => classify(event, rules),
+      isConcerned: concernsOf(rules),
       formatNotice,
     };
   },

@@ -1,7 +1,7 @@
 import { llmProtocol, type ErrorDetails } from "./llm/dialect.ts";
 import { request } from "./openai/fields.ts";
 import { endpointOf } from "./openai/request.ts";
-import { summarizeEvent, usage } from "./openai/usage.ts";
+import { summarizeEvent } from "./openai/usage.ts";
 import { formatEvent } from "./protocol.ts";
 
 function errorType({ status, code }: ErrorDetails): string {
@@ -14,7 +14,7 @@ function errorType({ status, code }: ErrorDetails): string {
 export const openai = llmProtocol({
   endpointOf,
   request,
-  usage,
+  isCacheApart: false,
   summarizeEvent,
   errorBody: (error) => ({
     error: { message: error.message, type: errorType(error), param: null, ...error.fields },

@@ -148,10 +148,6 @@ export interface Protocol {
   createBodyScanner?(): BodyWatcher;
 }
 
-export function jsonErrorBody(body: unknown): ErrorBody {
-  return { contentType: "application/json", body: JSON.stringify(body) };
-}
-
 /** One event in either format. */
 export function formatEvent(format: StreamFormat, data: unknown, name?: string): string {
   const json = JSON.stringify(data);

@@ -9,7 +9,7 @@ import { readEvent, withoutId, type StreamEvent } from "./event.ts";
 import type { StreamFailure } from "./failure.ts";
 import { Framer, type Block } from "./framing.ts";
 import type { StreamBacklog } from "./gauge.ts";
-import { noMeasures, type StreamMeasures } from "./measures.ts";
+import { StreamMeasures } from "./measures.ts";
 import type { StreamOptions } from "./options.ts";
 import { LOSSLESS, type EventClass, type Replaceable } from "./rules.ts";
 import { Throttle, type DegradationNotice } from "./throttle.ts";
@@ -73,7 +73,7 @@ type Fate = "sent" | "held" | "dropped";
 /** Turns an upstream's bytes into the events worth sending. It has no timers and does no I/O. */
 export class Pipeline {
   failure: StreamFailure | undefined;
-  readonly measures = noMeasures();
+  readonly measures = new StreamMeasures();
   readonly #format: StreamFormat;
   readonly #options: StreamOptions;
   readonly #inspector: Inspector;
@@ -107,7 +107,7 @@ export class Pipeline {
 
   /** The size of the unfinished event and the held ones. */
   get bufferedBytes(): number {
-    return this.#framer.pendingBytes + this.#throttle.heldBytes;
+    return this.#framer.pendingBytes + this.#throttle.conflator.heldBytes;
   }
 
   get nextDueMs(): number | undefined {
@@ -170,6 +170,8 @@ export class Pipeline {
   report(): StreamReport {
     const findings = this.#inspector.findings?.();
     const evidence = mergeObservedUsage(findings?.evidence ?? {}, this.#usage.observed);
+    this.measures.level = this.#throttle.level;
+    this.measures.conflated = this.#throttle.conflator.conflated;
     return {
       ...findings,
       ...this.#counts,
@@ -177,11 +179,7 @@ export class Pipeline {
       failure: this.failure,
       lagMsMax: this.#lagMsMax,
       degradation: this.#throttle.levelMax,
-      measures: structuredClone({
-        ...this.measures,
-        level: this.#throttle.level,
-        conflated: this.#throttle.conflated,
-      }),
+      measures: structuredClone(this.measures),
     };
   }
 
@@ -206,7 +204,7 @@ export class Pipeline {
     if (kind === "filler") return this.#takeFiller(bytes);
     // The rest of a line end goes where its line went.
     const fate = this.#lastFate;
-    if (fate === "held") this.#throttle.extendLatest(bytes);
+    if (fate === "held") this.#throttle.conflator.extendLatest(bytes);
     if (fate === "sent") this.#output(bytes);
     return fate;
   }

@@ -18,10 +18,16 @@ export interface Replaceable {
 }
 
 /** An event that says only that something has changed. The paths are JSON pointers. */
-export interface LowPriorityRule {
+interface LowPriorityRule {
   readonly event: string;
   readonly resource: string;
   readonly subscription?: string;
+}
+
+/** Which of a stream's events are replaceable. The first rule that fits counts. */
+export interface Rules {
+  readonly progress: readonly ConflationRule[];
+  readonly lowPriority: readonly LowPriorityRule[];
 }
 
 /** One key of a group, or all of them. */
@@ -104,13 +110,12 @@ function asLowPriority(json: unknown, rule: LowPriorityRule): Replaceable | unde
 
 /** Finds any of the rules' names, or of `others`, in undecoded events. An escape could spell any name. */
 export function concernsOf(
-  rules: readonly ConflationRule[],
-  lowPriorityRules: readonly LowPriorityRule[],
+  rules: Rules,
   others: readonly string[] = [],
 ): (text: string) => boolean {
   const names = [
-    ...rules.flatMap(({ event, ends = [] }) => [event, ...ends]),
-    ...lowPriorityRules.map(({ event }) => event),
+    ...rules.progress.flatMap(({ event, ends = [] }) => [event, ...ends]),
+    ...rules.lowPriority.map(({ event }) => event),
   ];
   const inJson = names.map((name) => JSON.stringify(name).slice(1, -1));
   const words = [...new Set([...names, ...inJson, ...others, "\\u", "\\/"])];
@@ -118,17 +123,13 @@ export function concernsOf(
 }
 
 /** Classifies an event. Whatever no rule recognises is lossless. */
-export function classify(
-  { name, json }: StreamEvent,
-  rules: readonly ConflationRule[],
-  lowPriorityRules: readonly LowPriorityRule[],
-): EventClass {
+export function classify({ name, json }: StreamEvent, rules: Rules): EventClass {
   const record = isRecord(json) ? json : {};
   // A JSON-RPC request awaits an answer, whatever its method.
   if ("method" in record && "id" in record && "jsonrpc" in record) return LOSSLESS;
   const names = [name, record.type, record.method];
 
-  const ended = rules.filter(({ ends }) => ends?.some((end) => names.includes(end)));
+  const ended = rules.progress.filter(({ ends }) => ends?.some((end) => names.includes(end)));
   if (ended.length > 0) {
     const keyed = ended.flatMap(({ event: group, key: pointer }) => {
       const key = readLabel(json, pointer);
@@ -142,11 +143,11 @@ export function classify(
     return { kind: "lossless", ends };
   }
 
-  for (const rule of rules) {
+  for (const rule of rules.progress) {
     const progress = names.includes(rule.event) && asProgress(json, rule);
     if (progress) return progress;
   }
-  for (const rule of lowPriorityRules) {
+  for (const rule of rules.lowPriority) {
     const update = names.includes(rule.event) && asLowPriority(json, rule);
     if (update) return update;
   }

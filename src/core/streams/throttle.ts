@@ -13,10 +13,10 @@ export type DegradationNotice = "overloaded" | "recovered";
 /** Runs a conflator at the pace that the stream's load allows. */
 export class Throttle {
   levelMax: Level = 0;
+  readonly conflator: Conflator;
   readonly #options: StreamOptions;
   readonly #notify: (notice: DegradationNotice) => void;
   readonly #gauge: FlowGauge;
-  readonly #conflator: Conflator;
   #state = UNDEGRADED;
   /**
    * Whether a replaceable event has come. Until then, the stream has nothing to hold back, and
@@ -33,24 +33,16 @@ export class Throttle {
     this.#options = options;
     this.#notify = notify;
     this.#gauge = new FlowGauge(options.degrade.afterMs / SAMPLES_PER_STEP, options.bufferBytes);
-    this.#conflator = new Conflator(options, send, () => this.#gauge.countEvent());
+    this.conflator = new Conflator(options, send, () => this.#gauge.countEvent());
   }
 
   get level(): Level {
     return this.#state.level;
   }
 
-  get conflated(): number {
-    return this.#conflator.conflated;
-  }
-
-  get heldBytes(): number {
-    return this.#conflator.heldBytes;
-  }
-
   /** When `tick` next has something to do. A degraded stream must recover in silence too. */
   get nextDueMs(): number | undefined {
-    const dueMs = this.#conflator.nextDueMs;
+    const dueMs = this.conflator.nextDueMs;
     if (this.#state.level === 0) return dueMs;
     return Math.min(dueMs ?? Infinity, this.#gauge.startMs + this.#options.degrade.afterMs);
   }
@@ -64,14 +56,10 @@ export class Throttle {
       if (eventClass.bornAtMs !== undefined)
         this.#gauge.noteArrivalLag(nowMs - eventClass.bornAtMs);
       if (eventClass.kind === "progress" || isHolding)
-        return this.#conflator.pushReplaceable(bytes, eventClass, nowMs, isUrgent);
+        return this.conflator.pushReplaceable(bytes, eventClass, nowMs, isUrgent);
     }
-    this.#conflator.pushLossless(bytes, eventClass.kind === "lossless" ? eventClass : LOSSLESS);
+    this.conflator.pushLossless(bytes, eventClass.kind === "lossless" ? eventClass : LOSSLESS);
     return true;
-  }
-
-  extendLatest(tail: Uint8Array): void {
-    this.#conflator.extendLatest(tail);
   }
 
   noteBacklog(backlog: StreamBacklog, nowMs: number): void {
@@ -81,7 +69,7 @@ export class Throttle {
 
   tick(nowMs: number): void {
     this.review(nowMs);
-    this.#conflator.releaseDue(nowMs);
+    this.conflator.releaseDue(nowMs);
   }
 
   /** Takes a step if the load up to now calls for one. */
@@ -104,16 +92,16 @@ export class Throttle {
   finish(nowMs: number): void {
     this.#isFinished = true;
     this.#state = UNDEGRADED;
-    this.#conflator.releaseAll();
+    this.conflator.releaseAll();
     this.#pace(0, nowMs);
   }
 
   #pace(level: Level, nowMs: number): void {
-    if (level === 2) return this.#conflator.pause();
+    if (level === 2) return this.conflator.pause();
     const slow = {
       intervalMs: Math.max(this.#options.intervalMs, SLOW_INTERVAL_MS),
       stepPercent: Math.max(this.#options.stepPercent, SLOW_STEP_PERCENT),
     };
-    this.#conflator.setPace(level === 1 ? slow : this.#options, nowMs);
+    this.conflator.setPace(level === 1 ? slow : this.#options, nowMs);
   }
 }

@@ -20,10 +20,8 @@ export class UsageComments {
   strip(event: StreamEvent): StreamEvent {
     this.#isAfterComment = false;
     if (!event.hasComment) return event;
-    return readEvent(
-      withoutLines(event.bytes, (line) => this.#takeLine(line)),
-      "sse",
-    );
+    const kept = withoutLines(event.bytes, (line) => this.#takeLine(line));
+    return readEvent(kept, "sse");
   }
 
   #takeLine(line: string): boolean {

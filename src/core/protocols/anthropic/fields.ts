@@ -1,10 +1,5 @@
 import { asName, isRecord, valueAt, type JsonRecord } from "../../../lib/util/json.ts";
-import {
-  COMPATIBLE_FIELDS,
-  COMPATIBLE_MEMBERS,
-  COMPATIBLE_TOOLS,
-  toolTypesOf,
-} from "../llm/compatible.ts";
+import * as compatible from "../llm/compatible.ts";
 import {
   dataOrAddress,
   each,
@@ -30,7 +25,7 @@ const thread = ({ value }: BodyMember): Effect =>
 
 const fields = new Map<string, Rule>([
   ...PROMPT.map((name): [string, Rule] => [name, "harmless"]),
-  ...COMPATIBLE_FIELDS,
+  ...compatible.FIELDS,
   ...each(
     "harmless",
     `anthropic_beta anthropic_version betas billing_policy diagnostics model resumption safeguards
@@ -44,7 +39,7 @@ const fields = new Map<string, Rule>([
 ]);
 
 const members = new Map<string, Rule>([
-  ...COMPATIBLE_MEMBERS,
+  ...compatible.MEMBERS,
   ...each(
     "freeForm",
     "classifier_context configs input input_examples input_schema schema trigger",
@@ -60,7 +55,7 @@ const members = new Map<string, Rule>([
 ]);
 
 const tools = new Map<string, Effect>([
-  ...COMPATIBLE_TOOLS,
+  ...compatible.TOOLS,
   ...each(
     "harmless",
     `bash_20241022 bash_20250124 browser_toolset_20260801 computer_20241022 computer_20250124
@@ -111,7 +106,7 @@ export const request: RequestGrammar = {
   members,
   tools,
   toolTypesOf: (part, within) =>
-    within === "tools" || within === "definition" ? toolTypesOf(part) : [],
+    within === "tools" || within === "definition" ? compatible.toolTypesOf(part) : [],
   prompt: PROMPT,
   mediaOf,
   uncompacted,

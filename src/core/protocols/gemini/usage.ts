@@ -1,8 +1,5 @@
 import { isRecord, valueAt, type JsonRecord } from "../../../lib/util/json.ts";
 import type { EventSummary } from "../llm/inspector.ts";
-import type { UsageGrammar } from "../llm/usage-tracker.ts";
-
-export const usage: UsageGrammar = { isCacheApart: false };
 
 export function summarizeEvent(json: JsonRecord): EventSummary {
   const candidates = Array.isArray(json.candidates) ? json.candidates.filter(isRecord) : [];

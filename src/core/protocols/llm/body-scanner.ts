@@ -2,7 +2,7 @@ import { Pieces, toBytes, toText } from "../../../lib/util/bytes.ts";
 import { parseJson, type JsonRecord } from "../../../lib/util/json.ts";
 import type { ObservedUsage } from "../../cost/observed-usage.ts";
 import { LIST_ITEMS_MAX, REPORTS_SHAPE, type Shape } from "./usage-reports.ts";
-import { UsageTracker, type UsageGrammar } from "./usage-tracker.ts";
+import { UsageTracker } from "./usage-tracker.ts";
 
 /** What is kept of one JSON value. That is room for about 800 of Anthropic's iterations. */
 export const USAGE_BYTES_MAX = 256 * 1024;
@@ -61,8 +61,8 @@ export class BodyScanner {
   #isSeries = false;
   #isListClosed = false;
 
-  constructor(grammar: UsageGrammar) {
-    this.#tracker = new UsageTracker(grammar);
+  constructor(isCacheApart: boolean) {
+    this.#tracker = new UsageTracker(isCacheApart);
   }
 
   push(chunk: Uint8Array): void {
@@ -150,11 +150,8 @@ export class BodyScanner {
 
   #open(kept: Level["kept"]): void {
     const [owner, shape] = this.#wanted();
-    if (
-      !owner ||
-      typeof shape !== "object" ||
-      (Array.isArray(owner) && owner.length >= LIST_ITEMS_MAX)
-    ) {
+    const isFull = Array.isArray(owner) && owner.length >= LIST_ITEMS_MAX;
+    if (!owner || typeof shape !== "object" || isFull) {
       this.#innerDepth++;
       return;
     }

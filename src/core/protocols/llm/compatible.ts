@@ -26,7 +26,7 @@ function plugins({ value }: BodyMember): Effect {
   return effects.includes("price") ? "price" : "harmless";
 }
 
-export const COMPATIBLE_FIELDS: readonly [string, Rule][] = [
+export const FIELDS: readonly [string, Rule][] = [
   ...Object.values(SIZES).flatMap((group) => group.flatMap(([name = ""]) => each("cap", name))),
 
   // OpenRouter
@@ -72,7 +72,7 @@ export const COMPATIBLE_FIELDS: readonly [string, Rule][] = [
 const routerTools = (effect: Effect, names: string): [string, Effect][] =>
   words(names).map((name) => [`openrouter:${name}`, effect]);
 
-export const COMPATIBLE_TOOLS: readonly [string, Effect][] = [
+export const TOOLS: readonly [string, Effect][] = [
   ...routerTools("harmless", "apply_patch datetime experimental__search_models tool_search"),
   ...routerTools("price", "bash shell web_fetch web_search"),
   ...routerTools("state", "files"),
@@ -80,7 +80,7 @@ export const COMPATIBLE_TOOLS: readonly [string, Effect][] = [
   ...routerTools("unmetered", "advisor fusion image_generation subagent"),
 ];
 
-export const COMPATIBLE_MEMBERS: readonly [string, Rule][] = [
+export const MEMBERS: readonly [string, Rule][] = [
   // A function's parameters are a schema. Those of OpenRouter's own tools are their settings.
   [
     "parameters",

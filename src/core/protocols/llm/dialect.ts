@@ -2,7 +2,7 @@ import { isWebSocketUpgrade, type Head } from "../../../lib/http/head.ts";
 import { Refusal } from "../../../lib/http/refusal.ts";
 import type { JsonRecord } from "../../../lib/util/json.ts";
 import { STREAM_FAILURES, streamFailureStatus } from "../../streams/failure.ts";
-import { formatEvent, jsonErrorBody, type ErrorFormat, type Protocol } from "../protocol.ts";
+import { formatEvent, type ErrorFormat, type Protocol } from "../protocol.ts";
 import { BodyScanner } from "./body-scanner.ts";
 import type { RequestGrammar } from "./grammar.ts";
 import { AnswerInspector, type AnswerGrammar } from "./inspector.ts";
@@ -50,7 +50,7 @@ function createErrorFormat(dialect: Dialect): ErrorFormat {
       const body = dialect.errorBody({ status, code, message, requestId, fields });
       const { requestIdHeader } = dialect;
       const headers = requestIdHeader ? { [requestIdHeader]: requestId } : undefined;
-      return { ...jsonErrorBody(body), headers };
+      return { contentType: "application/json", body: JSON.stringify(body), headers };
     },
     streamError({ failure: code, format, requestId }) {
       const fields = { code, request_id: requestId };
@@ -88,6 +88,6 @@ export function llmProtocol(dialect: Dialect): Protocol {
       return request instanceof Refusal ? request : { ...request, errorFormat };
     },
     createInspector: (_, { hidesUsage = false }) => new AnswerInspector(dialect, hidesUsage),
-    createBodyScanner: () => new BodyScanner(dialect.usage),
+    createBodyScanner: () => new BodyScanner(dialect.isCacheApart),
   };
 }

@@ -1,4 +1,3 @@
-import type { AbridgedJson } from "../../../lib/http/abridged-json.ts";
 import type { JsonBody } from "../../../lib/http/json-body.ts";
 import { isRecord, type JsonRecord } from "../../../lib/util/json.ts";
 import { estimateTokens } from "./estimate.ts";
@@ -53,111 +52,6 @@ function startsTurn(item: unknown): boolean {
   return ![item.content ?? item.parts].flat().some(isResult);
 }
 
-class InputCounter {
-  readonly #grammar: RequestGrammar;
-  readonly #abridged: AbridgedJson | undefined;
-  /** The names of tools that were searched for or called, and so are loaded. */
-  readonly #loaded = new Set<unknown>();
-  readonly #deferred: [name: unknown, tokens: number][] = [];
-  readonly #ignoresReasoning: boolean;
-  #isEarlierTurn = false;
-
-  constructor(
-    grammar: RequestGrammar,
-    abridged: AbridgedJson | undefined,
-    ignoresReasoning: boolean,
-  ) {
-    this.#ignoresReasoning = ignoresReasoning;
-    this.#grammar = grammar;
-    this.#abridged = abridged;
-  }
-
-  countBody(body: JsonRecord): number {
-    let tokens = FRAMING_TOKENS;
-    for (const [key, value] of Object.entries(body)) {
-      const name = nameIn(this.#grammar, key);
-      if (!this.#grammar.prompt.includes(name)) continue;
-      const isFreeForm = this.#grammar.fields.get(name) === "freeForm";
-      tokens += isFreeForm ? this.#countJson(value) : this.#countField(value, name);
-    }
-    for (const [name, size] of this.#deferred) if (this.#loaded.has(name)) tokens += size;
-    return tokens;
-  }
-
-  #countField(value: unknown, name: string): number {
-    const all = Array.isArray(value) ? value : [value];
-    const items = this.#grammar.uncompacted?.(all) ?? all;
-    const turn = items.findLastIndex(startsTurn);
-    let tokens = 0;
-    for (const [index, item] of items.entries()) {
-      this.#isEarlierTurn = index < turn;
-      tokens += this.#count(item, name);
-    }
-    return tokens;
-  }
-
-  #count(value: unknown, within: string): number {
-    if (typeof value === "string") {
-      const type = within.endsWith("url") ? DATA_URL.exec(value)?.[1] : undefined;
-      return type === undefined
-        ? this.#sum(value, estimateTokens)
-        : MEDIA_TOKENS[mediaOfType(type)];
-    }
-    // A prompt may be given as token ids.
-    if (typeof value === "number") return 1;
-    if (Array.isArray(value))
-      return value.reduce<number>((sum, item) => sum + this.#count(item, within), 0);
-    return isRecord(value) ? this.#countPart(value, within) : 0;
-  }
-
-  #countPart(part: JsonRecord, within: string): number {
-    const media = this.#grammar.mediaOf(part);
-    // A server may ignore a stray `type` and read the text beside it.
-    if (media) return MEDIA_TOKENS[media] + this.#count([part.content, part.text], within);
-
-    let tokens = FRAMING_TOKENS;
-    for (const type of this.#grammar.toolTypesOf(part, within))
-      if (this.#grammar.tools.get(nameIn(this.#grammar, type)) === "price")
-        tokens += HOSTED_TOOL_TOKENS;
-    for (const key of Object.keys(part)) tokens += this.#countMember(part, key, within);
-    if (within !== "tools") this.#loaded.add(part.tool_name ?? part.name);
-    else if (part.defer_loading === true) {
-      this.#deferred.push([part.name, tokens]);
-      return FRAMING_TOKENS;
-    }
-    return tokens;
-  }
-
-  #countMember(parent: JsonRecord, key: string, within: string): number {
-    const name = nameIn(this.#grammar, key);
-    const value = parent[key];
-    if (UNREAD.has(name)) return 0;
-    const isSealed = SEALED.has(name) || (name === "data" && REASONING.has(parent.type));
-    if (isSealed && typeof value === "string") {
-      const isReasoning = name === "thoughtSignature" || REASONING.has(parent.type);
-      // The signature of thinking that is given as text adds nothing to it.
-      if (isReasoning && (this.#ignoresReasoning || this.#isEarlierTurn || parent.thinking))
-        return 0;
-      const chars = this.#sum(value, (piece) => piece.length);
-      return Math.ceil(Math.max(0, chars - SEALED_ENVELOPE_CHARS) / SEALED_CHARS_PER_TOKEN);
-    }
-    const effect = effectOf(this.#grammar.members.get(name), { value, parent, within });
-    return effect === "freeForm" ? this.#countJson(value) : this.#count(value, name);
-  }
-
-  #countJson(value: unknown): number {
-    if (value === null) return 0;
-    return this.#sum(typeof value === "string" ? value : JSON.stringify(value), estimateTokens);
-  }
-
-  /** Measures a text together with the long strings that were left out of it. */
-  #sum(text: string, measure: (piece: string) => number): number {
-    let total = 0;
-    for (const piece of this.#abridged?.expand(text) ?? [text]) total += measure(piece);
-    return total;
-  }
-}
-
 /** Estimates the tokens that a provider will count in a request, in time linear in its size. */
 export function estimateInput(
   { value: body, abridged }: JsonBody<JsonRecord>,
@@ -165,7 +59,91 @@ export function estimateInput(
   grammar: RequestGrammar,
   ignoresReasoning: boolean,
 ): number {
+  /** The names of tools that were searched for or called, and so are loaded. */
+  const loaded = new Set<unknown>();
+  const deferred: [name: unknown, tokens: number][] = [];
+  let isEarlierTurn = false;
+
+  function countField(value: unknown, name: string): number {
+    const all = Array.isArray(value) ? value : [value];
+    const items = grammar.uncompacted?.(all) ?? all;
+    const turn = items.findLastIndex(startsTurn);
+    let tokens = 0;
+    for (const [index, item] of items.entries()) {
+      isEarlierTurn = index < turn;
+      tokens += count(item, name);
+    }
+    return tokens;
+  }
+
+  function count(value: unknown, within: string): number {
+    if (typeof value === "string") {
+      const type = within.endsWith("url") ? DATA_URL.exec(value)?.[1] : undefined;
+      return type === undefined
+        ? measureWhole(value, estimateTokens)
+        : MEDIA_TOKENS[mediaOfType(type)];
+    }
+    // A prompt may be given as token ids.
+    if (typeof value === "number") return 1;
+    if (Array.isArray(value))
+      return value.reduce<number>((sum, item) => sum + count(item, within), 0);
+    return isRecord(value) ? countPart(value, within) : 0;
+  }
+
+  function countPart(part: JsonRecord, within: string): number {
+    const media = grammar.mediaOf(part);
+    // A server may ignore a stray `type` and read the text beside it.
+    if (media) return MEDIA_TOKENS[media] + count([part.content, part.text], within);
+
+    let tokens = FRAMING_TOKENS;
+    for (const type of grammar.toolTypesOf(part, within))
+      if (grammar.tools.get(nameIn(grammar, type)) === "price") tokens += HOSTED_TOOL_TOKENS;
+    for (const key of Object.keys(part)) tokens += countMember(part, key, within);
+    if (within !== "tools") loaded.add(part.tool_name ?? part.name);
+    else if (part.defer_loading === true) {
+      deferred.push([part.name, tokens]);
+      return FRAMING_TOKENS;
+    }
+    return tokens;
+  }
+
+  function countMember(parent: JsonRecord, key: string, within: string): number {
+    const name = nameIn(grammar, key);
+    const value = parent[key];
+    if (UNREAD.has(name)) return 0;
+    const isSealed = SEALED.has(name) || (name === "data" && REASONING.has(parent.type));
+    if (isSealed && typeof value === "string") {
+      const isReasoning = name === "thoughtSignature" || REASONING.has(parent.type);
+      // The signature of thinking that is given as text adds nothing to it.
+      if (isReasoning && (ignoresReasoning || isEarlierTurn || parent.thinking)) return 0;
+      const chars = measureWhole(value, (piece) => piece.length);
+      return Math.ceil(Math.max(0, chars - SEALED_ENVELOPE_CHARS) / SEALED_CHARS_PER_TOKEN);
+    }
+    const effect = effectOf(grammar.members.get(name), { value, parent, within });
+    return effect === "freeForm" ? countJson(value) : count(value, name);
+  }
+
+  function countJson(value: unknown): number {
+    if (value === null) return 0;
+    return measureWhole(typeof value === "string" ? value : JSON.stringify(value), estimateTokens);
+  }
+
+  /** Measures a text together with the long strings that were left out of it. */
+  function measureWhole(text: string, measure: (piece: string) => number): number {
+    let total = 0;
+    for (const piece of abridged?.expand(text) ?? [text]) total += measure(piece);
+    return total;
+  }
+
   const hasTools = Array.isArray(body.tools) && body.tools.length > 0;
   const preamble = hasTools ? TOOL_PREAMBLES.find(([family]) => family.test(model))?.[1] : 0;
-  return (preamble ?? 0) + new InputCounter(grammar, abridged, ignoresReasoning).countBody(body);
+  let estimate = FRAMING_TOKENS + (preamble ?? 0);
+  for (const [key, value] of Object.entries(body)) {
+    const name = nameIn(grammar, key);
+    if (!grammar.prompt.includes(name)) continue;
+    const isFreeForm = grammar.fields.get(name) === "freeForm";
+    estimate += isFreeForm ? countJson(value) : countField(value, name);
+  }
+  for (const [name, size] of deferred) if (loaded.has(name)) estimate += size;
+  return estimate;
 }

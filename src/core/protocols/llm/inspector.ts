@@ -8,7 +8,7 @@ import { CHOICES_MAX } from "./caps.ts";
 import { estimateTokens } from "./estimate.ts";
 import { redactErrorEvent } from "./provider-error.ts";
 import { ENVELOPES, slotOf } from "./usage-reports.ts";
-import { UsageTracker, type UsageGrammar } from "./usage-tracker.ts";
+import { UsageTracker } from "./usage-tracker.ts";
 
 /** What one event of a stream says, apart from its usage. */
 export interface EventSummary {
@@ -31,7 +31,8 @@ export interface EventSummary {
 
 /** How one provider's answers are to be read. */
 export interface AnswerGrammar {
-  readonly usage: UsageGrammar;
+  /** Whether `input_tokens` leaves out what was read from the cache or written to it. */
+  readonly isCacheApart: boolean;
   /** Sums up one event. `type` is the JSON's own, or else the event's name. */
   summarizeEvent(json: JsonRecord, type: unknown): EventSummary;
 }
@@ -86,7 +87,7 @@ export class AnswerInspector implements Inspector {
   constructor(grammar: AnswerGrammar, hidesUsage: boolean) {
     this.#grammar = grammar;
     this.#hidesUsage = hidesUsage;
-    this.#tracker = new UsageTracker(grammar.usage);
+    this.#tracker = new UsageTracker(grammar.isCacheApart);
   }
 
   inspect(event: StreamEvent): ReturnType<Inspector["inspect"]> {

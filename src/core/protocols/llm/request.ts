@@ -3,7 +3,7 @@ import { setMember } from "../../../lib/http/json-edit.ts";
 import { refuseMiscasedKey } from "../../../lib/http/miscased.ts";
 import { Refusal } from "../../../lib/http/refusal.ts";
 import { asName, isRecord, type JsonRecord } from "../../../lib/util/json.ts";
-import type { Description, Finding, Generation } from "../protocol.ts";
+import type { Description, Generation } from "../protocol.ts";
 import { memberAt, readOutputSize, type OutputSize, type SizeFields } from "./caps.ts";
 import { nameIn, type RequestGrammar } from "./grammar.ts";
 import { inspectRequest } from "./guard.ts";
@@ -66,12 +66,6 @@ function createRewrite(
   };
 }
 
-function findingsOf(body: JsonRecord, endpoint: LlmEndpoint, grammar: RequestGrammar): Finding[] {
-  return inspectRequest(body, grammar).filter(
-    ({ kind, value = "" }) => kind !== "model" || !endpoint.repeatsModel?.(value),
-  );
-}
-
 /** Reads what the limits and the reservation need from an LLM request. */
 export function readModelRequest(
   json: JsonBody<JsonRecord>,
@@ -86,7 +80,9 @@ export function readModelRequest(
   if (typeof model !== "string" || model === "") {
     return new Refusal("bad_request", "The request must name its model, as text.");
   }
-  const findings = findingsOf(body, endpoint, grammar);
+  const findings = inspectRequest(body, grammar).filter(
+    ({ kind, value = "" }) => kind !== "model" || !endpoint.repeatsModel?.(value),
+  );
   if (endpoint.kind === "count") return { calls: [{ model }], stream: "none", findings };
 
   const { sizes = { caps: [] } } = endpoint;

@@ -4,12 +4,6 @@ import type { ObservedUsage } from "../../cost/observed-usage.ts";
 import { mergeCounts, readCounts, toTokens, type TokenCounts } from "./counts.ts";
 import { findReports } from "./usage-reports.ts";
 
-/** How one provider's figures are to be taken. */
-export interface UsageGrammar {
-  /** Whether `input_tokens` leaves out what was read from the cache or written to it. */
-  readonly isCacheApart: boolean;
-}
-
 type Usage = Partial<Tokens>;
 
 const NO_TOKENS: Tokens = { input: 0, cached: 0, cacheWrite: 0, output: 0 };
@@ -41,7 +35,7 @@ export class UsageTracker {
   hasError = false;
   /** Whether the provider has begun a part of the answer, though none of it may show. */
   hasBegun = false;
-  readonly #grammar: UsageGrammar;
+  readonly #isCacheApart: boolean;
   #answer: TokenCounts = {};
   #metrics: TokenCounts = {};
   readonly #choices = new Map<number, TokenCounts>();
@@ -54,8 +48,8 @@ export class UsageTracker {
   #seenAtReport = 0;
   #seenAtRise = 0;
 
-  constructor(grammar: UsageGrammar) {
-    this.#grammar = grammar;
+  constructor(isCacheApart: boolean) {
+    this.#isCacheApart = isCacheApart;
   }
 
   /** Counts output that went by. Call it before the `note` of the same event. */
@@ -107,7 +101,7 @@ export class UsageTracker {
   }
 
   #toTokens(counts: TokenCounts): Usage {
-    return toTokens(counts, this.#grammar.isCacheApart);
+    return toTokens(counts, this.#isCacheApart);
   }
 
   #review(): void {

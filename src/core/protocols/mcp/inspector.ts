@@ -2,13 +2,7 @@ import { concat, toBytes } from "../../../lib/util/bytes.ts";
 import { withoutLines, type StreamEvent } from "../../streams/event.ts";
 import type { ConflationRule } from "../../streams/options.ts";
 import type { Inspector } from "../../streams/pipeline.ts";
-import {
-  classify,
-  concernsOf,
-  LOSSLESS,
-  SHARED_RULES,
-  type LowPriorityRule,
-} from "../../streams/rules.ts";
+import { classify, concernsOf, LOSSLESS, SHARED_RULES, type Rules } from "../../streams/rules.ts";
 import type { StreamContext } from "../protocol.ts";
 import { BATCH_MESSAGES_MAX, isId, isResponse, type Id } from "./message.ts";
 
@@ -22,7 +16,7 @@ const RULES: readonly ConflationRule[] = [
   ...SHARED_RULES,
 ];
 
-const LOW_PRIORITY_RULES: readonly LowPriorityRule[] = [
+const LOW_PRIORITY_RULES: Rules["lowPriority"] = [
   {
     event: "notifications/resources/updated",
     resource: "/params/uri",
@@ -50,7 +44,7 @@ export function createInspector(
   routeRules: readonly ConflationRule[],
   context: StreamContext,
 ): Inspector {
-  const rules = [...routeRules, ...RULES];
+  const rules = { progress: [...routeRules, ...RULES], lowPriority: LOW_PRIORITY_RULES };
   const answered: Id[] = [];
   return {
     inspect(event) {
@@ -61,11 +55,9 @@ export function createInspector(
       }
       // A response names no token, and a batch may hold newer progress: both go behind all that is held.
       const endsAll = responses.length > 0 || Array.isArray(event.json);
-      return endsAll
-        ? { kind: "lossless", ends: "all" }
-        : classify(event, rules, LOW_PRIORITY_RULES);
+      return endsAll ? { kind: "lossless", ends: "all" } : classify(event, rules);
     },
-    isConcerned: concernsOf(rules, LOW_PRIORITY_RULES, ["endpoint", '"result"', '"error"']),
+    isConcerned: concernsOf(rules, ["endpoint", '"result"', '"error"']),
     findings: () => ({ answered }),
   };
 }

@@ -116,11 +116,8 @@ export function checkMessage({ method, name }: Message, headers: Headers): Refus
   if (methodHeader !== undefined && methodHeader !== method) {
     return new Refusal("header_mismatch", "The Mcp-Method header disagrees with the body.");
   }
-  if (
-    nameHeader !== undefined &&
-    NAME_PARAMETERS.has(method ?? "") &&
-    decodeNameHeader(nameHeader) !== name
-  ) {
+  const hasName = NAME_PARAMETERS.has(method ?? "");
+  if (nameHeader !== undefined && hasName && decodeNameHeader(nameHeader) !== name) {
     return new Refusal("header_mismatch", "The Mcp-Name header disagrees with the body.");
   }
   return undefined;

@@ -1,10 +1,5 @@
 import { asName, isRecord, valueAt, type JsonRecord } from "../../../lib/util/json.ts";
-import {
-  COMPATIBLE_FIELDS,
-  COMPATIBLE_MEMBERS,
-  COMPATIBLE_TOOLS,
-  toolTypesOf,
-} from "../llm/compatible.ts";
+import * as compatible from "../llm/compatible.ts";
 import {
   dataOrAddress,
   each,
@@ -26,9 +21,12 @@ const PROMPT = words(`messages input instructions prompt suffix tools functions 
 const storedIfId = ({ value }: BodyMember): Effect =>
   isSet(valueAt(value, "/id")) ? "state" : "harmless";
 
+const isOnlyForGoogle = (options: unknown): boolean =>
+  isRecord(options) && Object.keys(options).every((key) => key === "google");
+
 const fields = new Map<string, Rule>([
   ...PROMPT.map((name): [string, Rule] => [name, "harmless"]),
-  ...COMPATIBLE_FIELDS,
+  ...compatible.FIELDS,
 
   ...each(
     "harmless",
@@ -55,13 +53,7 @@ const fields = new Map<string, Rule>([
   ...each("state", "agent agent_reference data_sources"),
   // Google's own options. Some routers merge any other into the body, unseen by the gateway.
   ...each("harmless", "google"),
-  [
-    "extra_body",
-    ({ value }) =>
-      isRecord(value) && Object.keys(value).every((key) => key === "google")
-        ? "harmless"
-        : "unknown",
-  ],
+  ["extra_body", ({ value }) => (isOnlyForGoogle(value) ? "harmless" : "unknown")],
   // Alibaba, Cerebras, DeepSeek, Groq, Mistral, Perplexity, Together, Voyage, xAI and Z.ai
   ...each(
     "harmless",
@@ -95,7 +87,7 @@ const MEDIA = new Map<unknown, Media>([
 ]);
 
 const members = new Map<string, Rule>([
-  ...COMPATIBLE_MEMBERS,
+  ...compatible.MEMBERS,
   ...each(
     "freeForm",
     `annotations arguments attributes env headers input_schema logprobs metadata output_schema
@@ -117,7 +109,7 @@ const members = new Map<string, Rule>([
 ]);
 
 const tools = new Map<string, Effect>([
-  ...COMPATIBLE_TOOLS,
+  ...compatible.TOOLS,
   ...each(
     "harmless",
     `apply_patch computer computer_use computer_use_preview custom function local_shell namespace
@@ -166,7 +158,7 @@ export const request: RequestGrammar = {
   fields,
   members,
   tools,
-  toolTypesOf: (part, within) => (within === "tools" ? toolTypesOf(part) : []),
+  toolTypesOf: (part, within) => (within === "tools" ? compatible.toolTypesOf(part) : []),
   impliedBy,
   prompt: PROMPT,
   mediaOf: ({ type }) => MEDIA.get(type),

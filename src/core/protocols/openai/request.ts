@@ -3,37 +3,31 @@ import { SIZES } from "../llm/compatible.ts";
 import { endpointPattern, modelInPath, SEGMENT, VERTEX_LOCATION } from "../llm/paths.ts";
 import type { LlmEndpoint } from "../llm/request.ts";
 
-const ENDPOINTS = new Map<string, LlmEndpoint>([
-  [
-    "chat/completions",
-    {
-      kind: "generate",
-      // A server that does not go by `max_tokens` refuses it. Many ignore `max_completion_tokens`.
-      sizes: { ...SIZES, caps: [["max_tokens"]], usesCapField: true },
-      mustAskForUsage: true,
-    },
-  ],
-  [
-    "completions",
-    {
-      kind: "generate",
-      sizes: { ...SIZES, caps: [["max_tokens"]], allowsZero: true },
-      mustAskForUsage: true,
-    },
-  ],
-  ["responses", { kind: "generate", sizes: { ...SIZES, caps: [["max_output_tokens"]] } }],
-  ["responses/compact", { kind: "generate" }],
-  ["responses/input_tokens", { kind: "count" }],
-  ["embeddings", { kind: "embed" }],
-]);
+const ENDPOINTS: Readonly<Record<string, LlmEndpoint>> = {
+  "chat/completions": {
+    kind: "generate",
+    // A server that does not go by `max_tokens` refuses it. Many ignore `max_completion_tokens`.
+    sizes: { ...SIZES, caps: [["max_tokens"]], usesCapField: true },
+    mustAskForUsage: true,
+  },
+  completions: {
+    kind: "generate",
+    sizes: { ...SIZES, caps: [["max_tokens"]], allowsZero: true },
+    mustAskForUsage: true,
+  },
+  responses: { kind: "generate", sizes: { ...SIZES, caps: [["max_output_tokens"]] } },
+  "responses/compact": { kind: "generate" },
+  "responses/input_tokens": { kind: "count" },
+  embeddings: { kind: "embed" },
+};
 
 const AZURE = `/deployments/(${SEGMENT})|/models`;
 const VERTEX = `${VERTEX_LOCATION}/endpoints/(?:openapi|(${SEGMENT}))`;
-const PATH = endpointPattern(`(?:${AZURE}|${VERTEX})?/(${[...ENDPOINTS.keys()].join("|")})`);
+const PATH = endpointPattern(`(?:${AZURE}|${VERTEX})?/(${Object.keys(ENDPOINTS).join("|")})`);
 
 export function endpointOf(path: string, _: unknown, body?: JsonRecord): LlmEndpoint | undefined {
   const [, deployment, vertexEndpoint, name = ""] = PATH.exec(path) ?? [];
-  const endpoint = ENDPOINTS.get(name);
+  const endpoint = ENDPOINTS[name];
   const segment = deployment ?? vertexEndpoint;
   const inPath = segment === undefined ? undefined : modelInPath(path, segment, `/${name}`);
   if (!endpoint || (segment !== undefined && !inPath)) return undefined;

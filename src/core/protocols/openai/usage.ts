@@ -1,8 +1,5 @@
 import { isRecord, type JsonRecord } from "../../../lib/util/json.ts";
 import type { EventSummary } from "../llm/inspector.ts";
-import type { UsageGrammar } from "../llm/usage-tracker.ts";
-
-export const usage: UsageGrammar = { isCacheApart: false };
 
 const LAST_EVENTS = new Set(["response.completed", "response.incomplete", "response.done"]);
 const ERROR_EVENTS = new Set(["response.failed", "error"]);
