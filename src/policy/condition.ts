@@ -4,6 +4,8 @@ import { compilePathPattern, compilePattern, type Matcher } from "../lib/util/pa
 type When = Partial<Record<keyof RequestMatch | "rpc" | "tool" | "model", readonly string[]>>;
 export type Condition = (request: RequestMatch, call: Call) => boolean;
 
+const compileMethodPattern = (pattern: string): Matcher => compilePattern(pattern.toUpperCase());
+
 export function compileCondition(when: When): Condition {
   const tests: Condition[] = [];
   const add = (
@@ -21,11 +23,7 @@ export function compileCondition(when: When): Condition {
   add(when.plan, ({ plan }) => plan);
   add(when.route, ({ route }) => route);
   add(when.path, ({ path }) => path, compilePathPattern);
-  add(
-    when.method,
-    ({ method }) => method,
-    (pattern) => compilePattern(pattern.toUpperCase()),
-  );
+  add(when.method, ({ method }) => method, compileMethodPattern);
   add(when.rpc, (_, { rpc }) => rpc);
   add(when.tool, (_, { tool }) => tool);
   add(when.model, (_, { model }) => model);

@@ -18,7 +18,7 @@ const tables = <Value extends z.ZodType>(
 const count = z.number().optional().catch(undefined);
 const anything = z.unknown().optional();
 
-const outlineSchema = table({
+export const outlineSchema = table({
   auth: table({ default_plan: name, anonymous: name, jwt: anything }),
   alerts: table({ webhook: name }),
   tenants: tables(name),
@@ -55,10 +55,6 @@ const outlineSchema = table({
     .catch([]),
 });
 export type Outline = z.output<typeof outlineSchema>;
-
-export function outlineOf(input: unknown): Outline {
-  return outlineSchema.parse(input);
-}
 
 /** The `when` of something that may be a limit. */
 export function conditionsOf(limit: unknown): Record<string, string[]> {

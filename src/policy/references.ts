@@ -1,6 +1,6 @@
 import type { Host } from "./host.ts";
 import type { Issue } from "./issue.ts";
-import { conditionsOf, dangling, outlineOf, type Outline } from "./outline.ts";
+import { conditionsOf, dangling, outlineSchema, type Outline } from "./outline.ts";
 import { checkRoutes } from "./route-checks.ts";
 import { ONE_ADDRESS } from "./schema/upstreams.ts";
 import type { Bindings } from "./secrets.ts";
@@ -123,7 +123,7 @@ function* checkAddresses({ upstreams }: Outline, env: Bindings, host?: Host): Ge
 
 /** Checks what a schema cannot: that names lead somewhere, and that every route can be reached. */
 export function checkReferences(input: unknown, env: Bindings, host?: Host): Issue[] {
-  const outline = outlineOf(input);
+  const outline = outlineSchema.parse(input);
   const hasKeys = Boolean(env.KEY_SECRET) && outline.auth.default_plan !== undefined;
   return [
     ...checkAuth(outline, host),

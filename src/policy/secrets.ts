@@ -47,13 +47,7 @@ export function substituteSecrets(input: unknown, secrets: Bindings): Substitute
     );
   }
 
-  return {
-    value: walk(input, []),
-    issues,
-    redact: (message) =>
-      [...originals].reduce(
-        (text, [filled, original]) => text.split(filled).join(original),
-        message,
-      ),
-  };
+  const redact = (message: string): string =>
+    [...originals].reduce((text, [filled, original]) => text.split(filled).join(original), message);
+  return { value: walk(input, []), issues, redact };
 }

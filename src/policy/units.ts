@@ -95,12 +95,8 @@ function parseAmount(text: string, amount: string, parts: number): number {
   if (multiplier === 1 && /^[1-9]\d{0,2}\.\d{3}$/.test(digits)) {
     fail(text, "is ambiguous: the point could mark decimals or thousands; write it like 1_500");
   }
-  return scale(
-    text,
-    digits,
-    multiplier * parts,
-    parts === 1 ? "units; use a longer period" : "billionths",
-  );
+  const wanted = parts === 1 ? "units; use a longer period" : "billionths";
+  return scale(text, digits, multiplier * parts, wanted);
 }
 
 function parsePeriod(text: string, period: string): Period {

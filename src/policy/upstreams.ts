@@ -69,12 +69,8 @@ export function compileCapacityRate(
   return { name: meter, meter, shadow: false, rate: compileRate({}, rate) };
 }
 
-function compileCapacity({
-  capacity,
-  breaker,
-  classes,
-  adaptive,
-}: UpstreamConfig): Capacity | undefined {
+function compileCapacity(config: UpstreamConfig): Capacity | undefined {
+  const { capacity, breaker, classes, adaptive } = config;
   if (!capacity && !breaker && Object.keys(classes).length === 0) return undefined;
   return {
     rates: RATE_METERS.flatMap((meter): RateLimit[] => {

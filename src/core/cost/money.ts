@@ -22,18 +22,11 @@ export function shown(amount: number, meter: string): number {
 }
 
 /** The kinds of token that are priced apart. No token is counted in two of them. */
-export interface ByTokenKind {
-  readonly input: number;
-  readonly cached: number;
-  readonly cacheWrite: number;
-  readonly output: number;
-}
-
-export type Tokens = ByTokenKind;
-/** A model's price for each kind of token, in nanos per million. */
-export type Price = ByTokenKind;
-
 const KINDS = ["input", "cached", "cacheWrite", "output"] as const;
+
+export type Tokens = Readonly<Record<(typeof KINDS)[number], number>>;
+/** A model's price for each kind of token, in nanos per million. */
+export type Price = Readonly<Record<keyof Tokens, number>>;
 
 export function totalTokens(tokens: Tokens): number {
   return KINDS.reduce((sum, kind) => sum + tokens[kind], 0);

@@ -43,28 +43,13 @@ export const ADMISSION = {
   ),
 };
 
+const byTenant = (what: string): string => `${what} of the heaviest tenants, and of all others.`;
+
 export const TENANTS = {
-  requests: counter(
-    "tenant_requests_total",
-    "Requests of the heaviest tenants, and of all others.",
-    TENANT,
-  ),
-  refused: counter(
-    "tenant_refusals_total",
-    "Refusals of the heaviest tenants, and of all others.",
-    TENANT,
-  ),
-  tokens: counter(
-    "tenant_tokens_total",
-    "Tokens of the heaviest tenants, and of all others.",
-    TENANT,
-  ),
-  spend: counter(
-    "tenant_spend_total",
-    "Spend of the heaviest tenants, and of all others.",
-    TENANT,
-    "nanos",
-  ),
+  requests: counter("tenant_requests_total", byTenant("Requests"), TENANT),
+  refused: counter("tenant_refusals_total", byTenant("Refusals"), TENANT),
+  tokens: counter("tenant_tokens_total", byTenant("Tokens"), TENANT),
+  spend: counter("tenant_spend_total", byTenant("Spend"), TENANT, "nanos"),
 };
 
 export const STREAMS = {

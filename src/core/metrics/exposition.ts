@@ -4,41 +4,28 @@ import { readSeries, sumSamples, type Metric, type Sample } from "./metric.ts";
 
 export const EXPOSITION_TYPE = "text/plain; version=0.0.4; charset=utf-8";
 
-/**
- * Formats one line of the exposition. A value is printable ASCII, so only a quote and a backslash
- * need escaping, as they do in JSON.
- */
-function line(
-  name: string,
-  labels: readonly string[],
-  values: readonly string[],
-  figure: number,
-): string {
-  const pairs = labels.map((label, at) => `${label}=${JSON.stringify(values[at] ?? "")}`);
+function line(name: string, pairs: readonly string[], figure: number): string {
   return `${name}${pairs.length > 0 ? `{${pairs.join(",")}}` : ""} ${figure}`;
 }
 
 function linesOf(metric: Metric, [series, figures]: Sample): string[] {
   const { name, labels } = metric;
   const { values } = readSeries(series);
+  // A value is printable ASCII, so only a quote and a backslash need escaping, as they do in JSON.
+  const pairs = labels.map((label, at) => `${label}=${JSON.stringify(values[at] ?? "")}`);
   if (metric.type !== "histogram") {
     const [figure = 0] = figures;
     const isMoney = metric.type === "counter" && metric.unit === "nanos";
-    return [line(name, labels, values, isMoney ? fromNanos(figure) : figure)];
+    return [line(name, pairs, isMoney ? fromNanos(figure) : figure)];
   }
   let count = 0;
   const buckets = [...metric.bounds, "+Inf"].map((bound, at) =>
-    line(
-      `${name}_bucket`,
-      [...labels, "le"],
-      [...values, String(bound)],
-      (count += figures[at] ?? 0),
-    ),
+    line(`${name}_bucket`, [...pairs, `le="${bound}"`], (count += figures[at] ?? 0)),
   );
   return [
     ...buckets,
-    line(`${name}_sum`, labels, values, figures.at(-1) ?? 0),
-    line(`${name}_count`, labels, values, count),
+    line(`${name}_sum`, pairs, figures.at(-1) ?? 0),
+    line(`${name}_count`, pairs, count),
   ];
 }
 
