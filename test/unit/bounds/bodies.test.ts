@@ -4,15 +4,9 @@ import { readWithin } from "../../../src/gateway/request/body.ts";
 import { withBodyDrained } from "../../../src/gateway/request/drain.ts";
 import { memoryBudget } from "../../../src/lib/util/byte-budget.ts";
 import { KIB, MIB } from "../../../src/lib/util/units.ts";
+import "../support/with-resolvers.ts";
 
 const PIECE = new Uint8Array(64 * KIB);
-
-// workerd has this, and Node 20 does not.
-Promise.withResolvers ??= () => {
-  const ends = {};
-  const promise = new Promise((resolve, reject) => Object.assign(ends, { resolve, reject }));
-  return { promise, ...ends };
-};
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());
