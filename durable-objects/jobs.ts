@@ -3,17 +3,42 @@ import { JOBS } from "../src/core/metrics/catalog.ts";
 import { BAD_POLICY_WAIT_MS, policyOf, type PolicyLoader } from "../src/policy/load.ts";
 import type { Policy } from "../src/policy/policy.ts";
 import type { Env } from "../src/runtime/env.ts";
-import { causeOf, logNotRun, postBacklog, recordJobChange, recordJobDelivery } from "../src/runtime/job-metrics.ts";
+import {
+  causeOf,
+  logNotRun,
+  postBacklog,
+  recordJobChange,
+  recordJobDelivery,
+} from "../src/runtime/job-metrics.ts";
 import { OBJECT_DELAY_MS, reportSoon } from "../src/runtime/monitor.ts";
 import { runnerObject } from "../src/runtime/objects.ts";
 import { metrics } from "../src/runtime/reporter.ts";
 import { cutsOffRunner } from "../src/state/jobs/attempt.ts";
 import { Backlog } from "../src/state/jobs/backlog.ts";
-import { isFinished, type Job, type JobCount, type JobOrigin, type JobProgress } from "../src/state/jobs/job.ts";
+import {
+  isFinished,
+  type Job,
+  type JobCount,
+  type JobOrigin,
+  type JobProgress,
+} from "../src/state/jobs/job.ts";
 import { NOT_STARTED, type RunReport } from "../src/state/jobs/lifecycle.ts";
 import { Notifier } from "../src/state/jobs/notifier.ts";
-import { awaitsReceiver, originOf, routeNamed, settingsOf, type SubmittersPolicy } from "../src/state/jobs/origin.ts";
-import type { Accepted, Claimed, Declined, JobsRpc, RunId, Submission } from "../src/state/jobs/rpc.ts";
+import {
+  awaitsReceiver,
+  originOf,
+  routeNamed,
+  settingsOf,
+  type SubmittersPolicy,
+} from "../src/state/jobs/origin.ts";
+import type {
+  Accepted,
+  Claimed,
+  Declined,
+  JobsRpc,
+  RunId,
+  Submission,
+} from "../src/state/jobs/rpc.ts";
 import type { JobFilter } from "../src/state/jobs/store/job-table.ts";
 import { CREATE_JOB_STORE, JobStore } from "../src/state/jobs/store/store.ts";
 import { happenedAtMs, webhookEventOf } from "../src/state/jobs/webhook-events.ts";

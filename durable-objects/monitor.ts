@@ -7,7 +7,12 @@ import { CREATE_PARKED_ALERTS } from "../src/state/monitor/parked-alerts.ts";
 import { CREATE_METRICS, loadRegistry, saveRegistry } from "../src/state/monitor/registry-table.ts";
 import type { Registry } from "../src/state/monitor/registry.ts";
 import type { Report, Snapshot } from "../src/state/monitor/report.ts";
-import type { ListedTenant, MonitorRpc, TenantNote, TenantQuery } from "../src/state/monitor/rpc.ts";
+import type {
+  ListedTenant,
+  MonitorRpc,
+  TenantNote,
+  TenantQuery,
+} from "../src/state/monitor/rpc.ts";
 import { CREATE_SENT_ALERTS } from "../src/state/monitor/sent-alerts.ts";
 import { CREATE_TENANTS, TenantList } from "../src/state/monitor/tenant-list.ts";
 import { PLATFORM } from "./platform.ts";

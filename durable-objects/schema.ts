@@ -1,12 +1,12 @@
 import { describeError } from "../src/lib/http/refusal.ts";
-import type { SqlValue, Store } from "../src/state/storage/database.ts";
+import type { Database, SqlValue } from "../src/state/storage/database.ts";
 
 const VERSION_KEY = "schema_version";
 
 type Reset = (reason: string) => void;
 
 /** An object's tables. They are made by the first write, so that a refusal leaves no storage. */
-export class Schema implements Store {
+export class Schema implements Database {
   readonly #storage: DurableObjectStorage;
   readonly #migrations: readonly string[];
   readonly #reset: Reset | undefined;

@@ -7,7 +7,13 @@ import type { Env } from "../src/runtime/env.ts";
 import { openAdmin, operatorOf } from "../src/state/tenant/admin.ts";
 import { callersPlans } from "../src/state/tenant/callers-plans.ts";
 import { TenantLimiter } from "../src/state/tenant/limiter.ts";
-import { PLANS_UNKNOWN, type ByPlans, type PlansRef, type Purpose, type TenantRpc } from "../src/state/tenant/rpc.ts";
+import {
+  PLANS_UNKNOWN,
+  type ByPlans,
+  type PlansRef,
+  type Purpose,
+  type TenantRpc,
+} from "../src/state/tenant/rpc.ts";
 import type { UsageBatch, UsageQuery, UsageReading } from "../src/state/usage/rpc.ts";
 import { PLATFORM } from "./platform.ts";
 import { TenantState } from "./tenant-state.ts";

@@ -23,7 +23,9 @@ export type Access = Pick<Route, "auth" | "isPublic"> & Partial<Pick<Route, "pro
 /** Asks the host app who is calling. `undefined` leaves that to the policy. */
 export type AskHost = () => Promise<Identity | Refusal | undefined>;
 
-export const NO_CREDENTIALS = new Refusal("unauthorized", "The request has no credentials.");
+const unauthorized = (message: string): Refusal => new Refusal("unauthorized", message);
+
+export const NO_CREDENTIALS = unauthorized("The request has no credentials.");
 
 const tokenIn = (credential: string): string => credential.replace(/^bearer\s+/i, "");
 
@@ -83,18 +85,15 @@ export class Identifier {
    */
   byIdentity({ tenant, user, plan, isManager }: Identity): Caller | Refusal {
     if (typeof tenant !== "string" || !isTenantId(tenant))
-      return new Refusal("unauthorized", `The tenant is not an id; as text, ${TENANT_ID_RULE}.`);
+      return unauthorized(`The tenant is not an id; as text, ${TENANT_ID_RULE}.`);
     if (user !== undefined && (typeof user !== "string" || user.length > NAME_CHARS_MAX))
-      return new Refusal(
-        "unauthorized",
-        `The user is not text of up to ${NAME_CHARS_MAX} characters.`,
-      );
+      return unauthorized(`The user is not text of up to ${NAME_CHARS_MAX} characters.`);
     return { ...this.#named(tenant, plan), user: user || undefined, isManager: isManager === true };
   }
 
   async #bySecret(given: string, auth: NonNullable<Access["auth"]>): Promise<Caller | Refusal> {
     if (!(await isSameSecret(given, auth.secret))) {
-      return new Refusal("unauthorized", `The secret in ${auth.header} is wrong.`);
+      return unauthorized(`The secret in ${auth.header} is wrong.`);
     }
     return this.#named(auth.tenant);
   }
@@ -107,30 +106,21 @@ export class Identifier {
       if (!(caller instanceof Refusal)) this.#verified.set(credential, caller, nowMs);
       return caller;
     }
-    if (!this.#verifyJwt) return new Refusal("unauthorized", "This gateway accepts no tokens.");
+    if (!this.#verifyJwt) return unauthorized("This gateway accepts no tokens.");
     const claims = await this.#verifyJwt(token, nowMs);
     if (claims instanceof Refusal) return claims;
-    const caller = {
-      ...this.#named(claims.tenantId, claims.plan),
-      user: claims.user,
-      isManager: claims.isManager,
-      token,
-    };
-    this.#verified.set(credential, caller, nowMs, claims.expiresAtMs);
+    const { tenantId, plan, user, isManager, expiresAtMs } = claims;
+    const caller = { ...this.#named(tenantId, plan), user, isManager, token };
+    this.#verified.set(credential, caller, nowMs, expiresAtMs);
     return caller;
   }
 
   async #byKey(key: string): Promise<Caller | Refusal> {
     const claims = await this.keys.verify(key);
-    if (!claims) return new Refusal("unauthorized", "The key is not one of this gateway's.");
+    if (!claims) return unauthorized("The key is not one of this gateway's.");
     const { id, tenant, plan, user, manage: isManager } = claims;
-    return {
-      ...this.#named(tenantIdOf(tenant), plan),
-      user,
-      isManager,
-      key: id,
-      keyHash: await digest(key),
-    };
+    const keyHash = await digest(key);
+    return { ...this.#named(tenantIdOf(tenant), plan), user, isManager, key: id, keyHash };
   }
 
   #named(id: string, claimedPlan?: string): Caller {

@@ -44,16 +44,12 @@ export function recordJobChange(before: Job, after: Job, nowMs: number): void {
   });
 }
 
-export function postBacklog(
-  key: string,
-  { counts, jobs }: JobStore,
-  sleepMs: number,
-  nowMs: number,
-): void {
-  const oldest = jobs.oldestPending();
+/** Puts the gauges of one tenant's backlog in the next report. */
+export function postBacklog(key: string, store: JobStore, sleepMs: number, nowMs: number): void {
+  const oldest = store.jobs.oldestPending();
   reporter.postBacklog({
     key,
-    counts: counts.unfinished(),
+    counts: store.counts.unfinished(),
     oldestPendingMs: oldest && nowMs - oldest.createdAtMs,
     validForMs: Math.min(sleepMs, SLEEP_MS_MAX) + GRACE_MS,
   });

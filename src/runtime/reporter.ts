@@ -5,7 +5,12 @@ import { setBounded } from "../lib/util/bounded-map.ts";
 import { isAnonymous } from "../lib/util/names.ts";
 import type { Alert } from "../state/monitor/alert.ts";
 import type { BacklogReport, BudgetReport, Report } from "../state/monitor/report.ts";
-import { addTraffic, MEASURES, type Traffic } from "../state/monitor/traffic.ts";
+import {
+  addTraffic,
+  MEASURES,
+  type TenantTraffic,
+  type Traffic,
+} from "../state/monitor/traffic.ts";
 import { OTHER } from "../state/usage/counts.ts";
 
 /** Of tenants, budgets, backlogs and alerts, each, in one report. */
@@ -13,11 +18,7 @@ export const REPORT_ITEMS_MAX = 1000;
 export const UNACKNOWLEDGED_MAX = 8;
 export const ALERTS_PER_TENANT_MAX = 10;
 
-interface TenantActivity {
-  readonly plan: string;
-  readonly traffic: Traffic;
-  readonly seenAtMs: number;
-}
+type TenantActivity = Omit<TenantTraffic, "idleMs"> & { readonly seenAtMs: number };
 
 /** Gathers what one isolate has to tell the Monitor, and keeps each report until it is acknowledged. */
 export class Reporter {
@@ -48,11 +49,8 @@ export class Reporter {
       for (const measure of MEASURES) this.metrics.add(TENANTS[measure], [OTHER], traffic[measure]);
       return;
     }
-    this.#activities.set(tenant, {
-      plan,
-      traffic: known ? addTraffic(known.traffic, traffic) : traffic,
-      seenAtMs: nowMs,
-    });
+    const sum = known ? addTraffic(known.traffic, traffic) : traffic;
+    this.#activities.set(tenant, { tenant, plan, traffic: sum, seenAtMs: nowMs });
   }
 
   postBudget(budget: BudgetReport): void {
@@ -92,23 +90,16 @@ export class Reporter {
     const gauges = this.gauges.read(nowMs);
     const tables = [this.#activities, this.#budgets, this.#backlogs, this.#alerts];
     const hasGauges = gauges.length > 0;
-    if (
-      this.metrics.isEmpty &&
-      !hasGauges &&
-      !this.#hadGauges &&
-      tables.every(({ size }) => size === 0)
-    )
-      return undefined;
+    const isEmpty = this.metrics.isEmpty && tables.every(({ size }) => size === 0);
+    if (isEmpty && !hasGauges && !this.#hadGauges) return undefined;
     this.#hadGauges = hasGauges;
     const report = {
       isolate: (this.#isolate ??= crypto.randomUUID()),
       sequence: ++this.#sequence,
       counts: this.metrics.take(),
       gauges,
-      tenants: [...this.#activities].map(([tenant, { plan, traffic, seenAtMs }]) => ({
-        tenant,
-        plan,
-        traffic,
+      tenants: [...this.#activities.values()].map(({ seenAtMs, ...activity }) => ({
+        ...activity,
         idleMs: Math.max(0, nowMs - seenAtMs),
       })),
       budgets: [...this.#budgets.values()],

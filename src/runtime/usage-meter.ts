@@ -2,7 +2,7 @@ import { describeError } from "../lib/http/refusal.ts";
 import { log } from "../lib/util/log.ts";
 import { isAnonymous, NAME_CHARS_MAX } from "../lib/util/names.ts";
 import { addCounts, countsOf, sumCounts, type Counts, type Ending } from "../state/usage/counts.ts";
-import { DIMENSIONS, UNNAMED } from "../state/usage/groups.ts";
+import { DIMENSIONS, UNNAMED, type Dimension } from "../state/usage/groups.ts";
 import { Batcher, type InBackground } from "./batcher.ts";
 import type { Env } from "./env.ts";
 import { onceMore, tenantObject } from "./objects.ts";
@@ -12,14 +12,11 @@ const USAGE_DELAY_MS = 1000;
 export const USAGE_LINES_PER_TENANT_MAX = 250;
 const USAGE_LINES_MAX = 4000;
 
-export interface UsageEntry extends Ending {
+/** One request's ending, with its name in each dimension that it has one in. */
+export interface UsageEntry extends Ending, Readonly<Partial<Record<Dimension, string>>> {
   readonly tenant: string;
   readonly plan: string;
   readonly route: string;
-  readonly model?: string;
-  readonly tool?: string;
-  readonly user?: string;
-  readonly key?: string;
 }
 
 async function deliver(
@@ -65,11 +62,8 @@ export class UsageMeter {
     const names = DIMENSIONS.map(
       (dimension) => entry[dimension]?.slice(0, NAME_CHARS_MAX) ?? UNNAMED,
     );
-    this.#gathered.add(
-      { destination: tenant, key: JSON.stringify(names), item: counts },
-      this.#env,
-      inBackground,
-    );
+    const line = { destination: tenant, key: JSON.stringify(names), item: counts };
+    this.#gathered.add(line, this.#env, inBackground);
   }
 
   /** Resolves when all that has been counted, for one tenant or for all, is stored. */

@@ -2,6 +2,7 @@ import { toBytes, toText } from "../../lib/util/bytes.ts";
 import { isAnonymous } from "../../lib/util/names.ts";
 import { MIB } from "../../lib/util/units.ts";
 import {
+  decline,
   declineIfFull,
   declineIfLate,
   declineIfNoStorage,
@@ -76,13 +77,11 @@ export class Backlog {
     const store = this.#store;
     const first = this.#firstOf(submission);
     if (first?.fingerprint === spec.fingerprint) return { kind: "accepted", job: first };
-    if (first) {
-      return {
-        kind: "declined",
-        code: "idempotency_mismatch",
-        message: "The idempotency key was used for a different request.",
-      };
-    }
+    if (first)
+      return decline(
+        "idempotency_mismatch",
+        "The idempotency key was used for a different request.",
+      );
 
     const head = toBytes(JSON.stringify(submission.head));
     const requestBytes = head.length + body.length;
@@ -96,12 +95,8 @@ export class Backlog {
       isAnonymous(spec.tenant) ? ANONYMOUS_STORAGE_BYTES_MAX : Infinity,
     );
     const full = fullCounts(store, counts, replaced);
-    const estimatedStartMs = estimateStartMs(
-      store,
-      this.#upstreamQueue(spec.lane),
-      submission,
-      nowMs,
-    );
+    const queue = this.#upstreamQueue(spec.lane);
+    const estimatedStartMs = estimateStartMs(store, queue, submission, nowMs);
     const declined =
       declineIfFull(full) ??
       declineIfNoStorage(store, RECORD_BYTES + requestBytes, storageBytesMax) ??
@@ -150,22 +145,15 @@ export class Backlog {
   ): Accepted | Declined | undefined {
     const job = this.#store.jobs.byId(id);
     if (!job) return undefined;
-    if (job.status !== "dead") {
-      return {
-        kind: "declined",
-        code: "job_conflict",
-        message: `Only a dead job can be retried, and this one is ${job.status}.`,
-      };
-    }
-    return (
-      declineIfFull(fullCounts(this.#store, counts, [])) ?? {
-        kind: "accepted",
-        job: this.#change(
-          job,
-          revive({ ...job, origin: job.origin && (origin ?? job.origin) }, nowMs),
-        ),
-      }
-    );
+    if (job.status !== "dead")
+      return decline(
+        "job_conflict",
+        `Only a dead job can be retried, and this one is ${job.status}.`,
+      );
+    const declined = declineIfFull(fullCounts(this.#store, counts, []));
+    if (declined) return declined;
+    const revived = revive({ ...job, origin: job.origin && (origin ?? job.origin) }, nowMs);
+    return { kind: "accepted", job: this.#change(job, revived) };
   }
 
   /** Gives a job to its runner, if it may still run. A second claim of one run means that its runner was restarted. */
@@ -186,9 +174,8 @@ export class Backlog {
       checkAtMs: nowMs + SILENCE_MS_MAX,
     };
     this.#store.replace(job, claimed);
-    const head = JSON.parse(
-      toText(this.#store.chunks.get(job.sequence, "head", 0) ?? new Uint8Array()),
-    ) as StoredHead;
+    const headBytes = this.#store.chunks.get(job.sequence, "head", 0) ?? new Uint8Array();
+    const head = JSON.parse(toText(headBytes)) as StoredHead;
     return { job: claimed, head, deadlineInMs: job.deadlineAtMs - nowMs };
   }
 
@@ -237,7 +224,7 @@ export class Backlog {
 
   /** Does what time has made due: expires, deletes, notices dead runners, and starts jobs. */
   advance(nowMs: number): void {
-    const { jobs, counts, queues } = this.#store;
+    const { jobs, counts } = this.#store;
     for (const job of jobs.toCheck(nowMs, CHECKS_PER_TURN_MAX)) {
       if (job.status === "running") this.#checkRunner(job, nowMs);
       else if (job.status === "pending") this.#change(job, expire(job, this.#moment(job, nowMs)));
@@ -245,7 +232,7 @@ export class Backlog {
     }
     for (const upstream of counts.keys("pending")) {
       while (this.#nextStartMs(upstream) <= nowMs) {
-        const job = jobs.headOf(queues.first(upstream)?.key ?? "");
+        const job = this.#nextInTurn(upstream);
         if (!job) throw new Error("A queue is due but has no job");
         // Holding its queue until now puts it behind the others that are due.
         this.#change(job, start(job, nowMs), nowMs);
@@ -283,13 +270,14 @@ export class Backlog {
   }
 
   #isOverdrawn(upstream: string): boolean {
-    const { counts, jobs, queues } = this.#store;
     const exceeds = ({ storageBytesMax }: StorageSettings): boolean =>
-      counts.get("bytes") > STORAGE_OVERDRAFT * storageBytesMax;
-    return (
-      exceeds(this.#settings) &&
-      exceeds(this.#settingsFor(jobs.headOf(queues.first(upstream)?.key ?? "") ?? {}))
-    );
+      this.#store.counts.get("bytes") > STORAGE_OVERDRAFT * storageBytesMax;
+    return exceeds(this.#settings) && exceeds(this.#settingsFor(this.#nextInTurn(upstream) ?? {}));
+  }
+
+  /** The first job of the queue whose turn is next on an upstream. */
+  #nextInTurn(upstream: string): Job | undefined {
+    return this.#store.jobs.headOf(this.#store.queues.first(upstream)?.key ?? "");
   }
 
   #nextStartMs(upstream: string): number {

@@ -1,4 +1,4 @@
-import { CHUNK_BYTES, chunkCount } from "./job.ts";
+import { CHUNK_BYTES } from "./job.ts";
 
 /** A stored body as a stream of known length, fetched a chunk at a time as it is read. */
 export function streamChunks(
@@ -8,7 +8,7 @@ export function streamChunks(
   const { readable, writable } = new FixedLengthStream(bytes);
   const writer = writable.getWriter();
   const copy = async (): Promise<void> => {
-    for (let position = 0; position < chunkCount(bytes); position++) {
+    for (let position = 0; position * CHUNK_BYTES < bytes; position++) {
       const chunk = await read(position);
       if (!chunk)
         throw new Error(`The stored body ends at ${position * CHUNK_BYTES} of ${bytes} bytes`);

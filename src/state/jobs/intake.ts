@@ -6,9 +6,13 @@ import type { UpstreamQueue } from "./upstream-queue.ts";
 const RETRY_MS_MIN = 1000;
 const RETRY_MS_MAX = 60_000;
 
+export function decline(code: Declined["code"], message: string): Declined {
+  return { kind: "declined", code, message };
+}
+
 function tooMany(message: string, waitMs: number, violated?: string[]): Declined {
   const retryAfterMs = Math.ceil(Math.min(Math.max(waitMs, RETRY_MS_MIN), RETRY_MS_MAX));
-  return { kind: "declined", code: "too_many_jobs", message, retryAfterMs, violated };
+  return { ...decline("too_many_jobs", message), retryAfterMs, violated };
 }
 
 /** The limits that have no room for one more job. `replaced` are about to make room. */
@@ -28,11 +32,8 @@ export function declineIfFull(
   const enforced = full.filter(({ shadow }) => !shadow);
   const violated = [...new Set(enforced.map(({ name }) => name))];
   if (violated.length === 0) return undefined;
-  return tooMany(
-    `Too many unfinished jobs for the limit "${violated[0]}".`,
-    RETRY_MS_MIN,
-    violated,
-  );
+  const message = `Too many unfinished jobs for the limit "${violated[0]}".`;
+  return tooMany(message, RETRY_MS_MIN, violated);
 }
 
 export function declineIfNoStorage(
@@ -40,13 +41,8 @@ export function declineIfNoStorage(
   bytes: number,
   storageBytesMax: number,
 ): Declined | undefined {
-  if (bytes > storageBytesMax) {
-    return {
-      kind: "declined",
-      code: "cost_exceeds_limit",
-      message: "The job is larger than the tenant's job storage.",
-    };
-  }
+  if (bytes > storageBytesMax)
+    return decline("cost_exceeds_limit", "The job is larger than the tenant's job storage.");
   if (store.counts.get("bytes") + bytes <= storageBytesMax) return undefined;
   return tooMany(
     "The tenant's job storage is full. It empties as finished jobs expire or are purged.",
@@ -65,10 +61,8 @@ export function estimateStartMs(
   const queue = store.queues.get(spec.queue);
   const inQueue = queue?.pending ?? 0;
   const queues = store.counts.get("queues", spec.lane) + Number(!queue);
-  const measuredMs = upstreamQueue.estimateWaitMs(
-    { onUpstream, inQueue, queues, isOrdered: spec.isOrdered },
-    nowMs,
-  );
+  const ahead = { onUpstream, inQueue, queues, isOrdered: spec.isOrdered };
+  const measuredMs = upstreamQueue.estimateWaitMs(ahead, nowMs);
   const pacedMs =
     pace && inQueue > pace.burst ? Math.ceil((inQueue - pace.burst) * pace.intervalMs) : undefined;
   const refusedMs = (store.jobs.headOf(spec.queue)?.refusedUntilMs ?? 0) - nowMs;

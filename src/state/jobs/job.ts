@@ -161,7 +161,3 @@ export function isFinished({ status }: Pick<Job, "status">): boolean {
 export function attemptsBegun({ attempts, status, isClaimed }: Job): number {
   return attempts + Number(status === "running" && isClaimed);
 }
-
-export function chunkCount(bytes: number): number {
-  return Math.ceil(bytes / CHUNK_BYTES);
-}

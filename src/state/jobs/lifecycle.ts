@@ -1,7 +1,6 @@
 import type { JobErrorCode } from "../../lib/http/job-errors.ts";
 import { backoffMs } from "../../lib/util/backoff.ts";
 import {
-  isFinished,
   SILENCE_MS_MAX,
   START_MS_MAX,
   type Job,
@@ -44,50 +43,42 @@ export interface Moment {
   readonly retentionMs: number;
 }
 
-const DEADLINE_PASSED = {
-  code: "deadline_passed" satisfies JobErrorCode,
-  message: "The job could not start before its deadline.",
-};
-const RUNNER_LOST = {
-  code: "runner_lost" satisfies JobErrorCode,
-  message: "The attempt was cut off by a restart.",
-};
+const jobError = (code: JobErrorCode, message: string): JobError => ({ code, message });
+
+const RUNNER_LOST = jobError("runner_lost", "The attempt was cut off by a restart.");
 /** The report of a run that never began. The cause is only logged, as it may describe the operator's systems. */
 export const NOT_STARTED: RunReport = {
   kind: "lost",
-  error: {
-    code: "runner_not_started" satisfies JobErrorCode,
-    message: "The gateway could not begin the attempt.",
-  },
+  error: jobError("runner_not_started", "The gateway could not begin the attempt."),
 };
 export const RUNNER_FAILED: RunReport = {
   kind: "lost",
-  error: {
-    code: "runner_failed" satisfies JobErrorCode,
-    message: "The gateway failed while it made the attempt.",
-  },
+  error: jobError("runner_failed", "The gateway failed while it made the attempt."),
 };
 
+type Allowance = Pick<Job, "failures" | "losses" | "dueAtMs" | "deadlineAtMs" | "checkAtMs">;
+
+/** The attempts and the time that a job begins with. */
+function fullAllowance({ lifetimeMs }: JobSpec, nowMs: number): Allowance {
+  const deadlineAtMs = nowMs + lifetimeMs;
+  return { failures: 0, losses: 0, dueAtMs: nowMs, deadlineAtMs, checkAtMs: deadlineAtMs };
+}
+
 export function accept(
-  terms: JobSpec,
+  spec: JobSpec,
   stored: Pick<Job, "sequence" | "countKeys" | "requestBytes" | "bodyBytes" | "origin">,
   nowMs: number,
 ): Job {
-  const deadlineAtMs = nowMs + terms.lifetimeMs;
   return {
-    ...terms,
+    ...spec,
     ...stored,
+    ...fullAllowance(spec, nowMs),
     status: "pending",
     revision: 1,
     isClaimed: false,
     run: 0,
     attempts: 0,
-    failures: 0,
-    losses: 0,
     createdAtMs: nowMs,
-    dueAtMs: nowMs,
-    deadlineAtMs,
-    checkAtMs: deadlineAtMs,
   };
 }
 
@@ -108,17 +99,13 @@ export function finish(
 
 export function expire(job: Job, moment: Moment): Job {
   const cause = job.lastError ? ` Last: ${job.lastError.message}` : "";
-  return finish(job, "expired", moment, {
-    ...DEADLINE_PASSED,
-    message: DEADLINE_PASSED.message + cause,
-  });
+  const message = `The job could not start before its deadline.${cause}`;
+  return finish(job, "expired", moment, jobError("deadline_passed", message));
 }
 
 export function supersede(job: Job, moment: Moment): Job {
-  return finish(job, "canceled", moment, {
-    code: "superseded" satisfies JobErrorCode,
-    message: "A later job with the same key replaced it.",
-  });
+  const error = jobError("superseded", "A later job with the same key replaced it.");
+  return finish(job, "canceled", moment, error);
 }
 
 export function start(job: Job, nowMs: number): Job {
@@ -142,49 +129,31 @@ function requeue(job: Job, dueAtMs: number, moment: Moment): Job {
   return { ...job, status: "pending", dueAtMs, checkAtMs: job.deadlineAtMs };
 }
 
+/** A job whose run was turned away before any attempt, and so does not count as its start. */
+function turnedAway(job: Job, lastError: JobError): Job {
+  return { ...job, startedAtMs: job.attempts > 0 ? job.startedAtMs : undefined, lastError };
+}
+
 /** Requeues a job that a policy rejected which may be older than its own. It asks less often as it ages. */
 export function awaitDeploy(job: Job, rejection: JobError, moment: Moment): Job {
   const ageMs = moment.nowMs - (job.origin?.atMs ?? job.createdAtMs);
   const waitMs = Math.min(Math.max(ageMs / 2, DEPLOY_WAIT_MS_MIN), DEPLOY_WAIT_MS_MAX);
-  const lastError = {
-    code: "deploy_pending" satisfies JobErrorCode,
-    message: `The job waits for a deploy to finish. Under another policy: ${rejection.message}`,
-  };
-  const startedAtMs = job.attempts > 0 ? job.startedAtMs : undefined;
-  return requeue({ ...job, startedAtMs, lastError }, moment.nowMs + Math.ceil(waitMs), moment);
+  const message = `The job waits for a deploy to finish. Under another policy: ${rejection.message}`;
+  const waiting = turnedAway(job, jobError("deploy_pending", message));
+  return requeue(waiting, moment.nowMs + Math.ceil(waitMs), moment);
 }
 
 /** Gives a dead job its attempts and its time again. */
 export function revive(job: Job, nowMs: number): Job {
-  const deadlineAtMs = nowMs + job.lifetimeMs;
-  return {
-    ...job,
-    status: "pending",
-    failures: 0,
-    losses: 0,
-    finishedAtMs: undefined,
-    dueAtMs: nowMs,
-    deadlineAtMs,
-    checkAtMs: deadlineAtMs,
-  };
+  return { ...job, ...fullAllowance(job, nowMs), status: "pending", finishedAtMs: undefined };
 }
 
 /** What becomes of a running job whose run has ended. */
 export function conclude(job: Job, report: RunReport, moment: Moment, random: number): Job {
-  if (isFinished(job)) return job;
   if (report.kind === "rejected") return finish(job, "failed", moment, report.error);
   if (report.kind === "deferred") {
-    const startedAtMs = job.attempts > 0 ? job.startedAtMs : undefined;
-    return requeue(
-      {
-        ...job,
-        startedAtMs,
-        refusedUntilMs: moment.nowMs + report.waitMs,
-        lastError: report.error,
-      },
-      job.dueAtMs,
-      moment,
-    );
+    const refusedUntilMs = moment.nowMs + report.waitMs;
+    return requeue({ ...turnedAway(job, report.error), refusedUntilMs }, job.dueAtMs, moment);
   }
   if (report.kind === "lost") {
     const lost = {
@@ -195,11 +164,9 @@ export function conclude(job: Job, report: RunReport, moment: Moment, random: nu
     };
     if (lost.losses >= LOSSES_MAX) return finish(lost, "dead", moment);
     // A first loss is most likely a restart, after which there is nothing to wait for.
-    const dueAtMs =
-      job.losses === 0
-        ? job.dueAtMs
-        : moment.nowMs + backoffMs(job.losses, LOSS_BACKOFF_MS, BACKOFF_MS_MAX, random);
-    return requeue(lost, dueAtMs, moment);
+    if (job.losses === 0) return requeue(lost, job.dueAtMs, moment);
+    const pauseMs = backoffMs(job.losses, LOSS_BACKOFF_MS, BACKOFF_MS_MAX, random);
+    return requeue(lost, moment.nowMs + pauseMs, moment);
   }
 
   const { kind, error, result, retryAfterMs = 0 } = report;

@@ -64,9 +64,8 @@ export class WebhookTable extends Table {
   }
 
   hasParked(): boolean {
-    return (
-      this.database.value("SELECT 1 FROM notices WHERE parked_under IS NOT NULL LIMIT 1") === 1
-    );
+    const query = "SELECT 1 FROM notices WHERE parked_under IS NOT NULL LIMIT 1";
+    return this.database.value(query) === 1;
   }
 
   /** Makes due all events that were parked under another policy than this one. */

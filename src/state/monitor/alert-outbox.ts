@@ -5,7 +5,7 @@ import type { Policy } from "../../policy/policy.ts";
 import { DEPLOY_CHECK_MS } from "../jobs/job.ts";
 import { Notifier } from "../jobs/notifier.ts";
 import { subjectOf } from "../jobs/webhook-events.ts";
-import type { Store } from "../storage/database.ts";
+import type { Database } from "../storage/database.ts";
 import type { Platform } from "../storage/platform.ts";
 import type { Alert } from "./alert.ts";
 import { ParkedAlerts } from "./parked-alerts.ts";
@@ -13,17 +13,17 @@ import { SentAlerts } from "./sent-alerts.ts";
 
 /** Sends each alert once to the policy's webhook. While there is none, it parks them for a deploy. */
 export class AlertOutbox {
-  readonly #store: Store;
+  readonly #database: Database;
   readonly #policy: () => Policy | undefined;
   readonly #parked: ParkedAlerts;
   readonly #notifier: Notifier;
 
   /** `policy` returns nothing while the policy has errors. */
-  constructor(store: Store, platform: Platform, policy: () => Policy | undefined) {
-    this.#store = store;
+  constructor(database: Database, platform: Platform, policy: () => Policy | undefined) {
+    this.#database = database;
     this.#policy = policy;
-    this.#parked = new ParkedAlerts(store);
-    this.#notifier = new Notifier(store, {
+    this.#parked = new ParkedAlerts(database);
+    this.#notifier = new Notifier(database, {
       ...platform,
       urlOf: () => policy()?.alertWebhook,
       keys: () => policy()?.webhookKeys ?? [],
@@ -33,7 +33,7 @@ export class AlertOutbox {
 
   raise(alert: Alert, nowMs: number, raisedAtMs = nowMs): void {
     if (this.#policy()?.alertWebhook === undefined) return this.#parked.add(alert, nowMs);
-    if (!new SentAlerts(this.#store).add(alert, nowMs)) return;
+    if (!new SentAlerts(this.#database).add(alert, nowMs)) return;
     const { type, text, data } = alert;
     const id = `msg_${crypto.randomUUID()}`;
     const body = JSON.stringify({ type, timestamp: toTime(raisedAtMs), text, data });
@@ -46,7 +46,7 @@ export class AlertOutbox {
   sendDue(nowMs: number): Promise<void>[] {
     const policy = this.#policy();
     if (policy?.alertWebhook !== undefined)
-      this.#store.transact(() => {
+      this.#database.transact(() => {
         for (const it of this.#parked.takeRecent(nowMs)) this.raise(it.alert, nowMs, it.raisedAtMs);
       });
     // A policy with errors is waited out. Having no address, it would have the alerts thrown away.

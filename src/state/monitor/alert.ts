@@ -64,10 +64,7 @@ export function budgetAlerts(tenant: string, use: BudgetUse): Alert[] {
     type: "budget.warning",
     text: `${subject} has used ${percent}% of its budget ${name}.`,
   };
-  return used >= amount || use.hasRefused
-    ? [
-        warning,
-        { ...common, type: "budget.exhausted", text: `${subject} has used up its budget ${name}.` },
-      ]
-    : [warning];
+  if (used < amount && !use.hasRefused) return [warning];
+  const text = `${subject} has used up its budget ${name}.`;
+  return [warning, { ...common, type: "budget.exhausted", text }];
 }

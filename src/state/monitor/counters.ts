@@ -84,12 +84,9 @@ export class Counters {
 }
 
 function withModelAmong(models: ReadonlySet<string>, series: Series): Series {
-  const {
-    name,
-    values: [upstream = "", model = "", plan = ""],
-  } = readSeries(series);
+  const { name, values } = readSeries(series);
+  const [upstream = "", model = "", plan = ""] = values;
   const metric = BY_MODEL.get(name);
-  return !metric || model === "" || models.has(model)
-    ? series
-    : seriesOf(metric, [upstream, OTHER, plan]);
+  if (!metric || model === "" || models.has(model)) return series;
+  return seriesOf(metric, [upstream, OTHER, plan]);
 }

@@ -19,10 +19,10 @@ export function weigh(before: Weights, traffic: Weights["tenants"], nowMs: numbe
   const weights = new Map(before.tenants.map(([tenant, weight]) => [tenant, weight * fade]));
   for (const [tenant, weight] of traffic) weights.set(tenant, (weights.get(tenant) ?? 0) + weight);
 
-  const settingsStore = ([tenant, weight]: readonly [string, number]): number =>
+  const rankOf = ([tenant, weight]: readonly [string, number]): number =>
     before.named.includes(tenant) ? weight * LEAD : weight;
   const tenants = [...weights]
-    .toSorted((a, b) => settingsStore(b) - settingsStore(a))
+    .toSorted((a, b) => rankOf(b) - rankOf(a))
     .slice(0, WEIGHED_TENANTS_MAX);
   return { atMs: nowMs, tenants, named: tenants.slice(0, NAMED_TENANTS_MAX).map(([name]) => name) };
 }

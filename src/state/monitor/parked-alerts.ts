@@ -25,19 +25,13 @@ export interface RaisedAlert {
  */
 export class ParkedAlerts extends Table {
   add(alert: Alert, nowMs: number): void {
-    const database = this.database;
-    database.erase("DELETE FROM parked_alerts WHERE until_ms <= ?", nowMs);
-    database.write(
-      "INSERT OR IGNORE INTO parked_alerts VALUES (?, ?, ?, ?)",
-      `${alert.type} ${alert.key}`,
-      nowMs,
-      nowMs + alert.mutesForMs,
-      JSON.stringify(alert),
-    );
-    database.erase(
-      "DELETE FROM parked_alerts WHERE rowid <= (SELECT max(rowid) FROM parked_alerts) - ?",
-      PARKED_ALERTS_MAX,
-    );
+    const id = `${alert.type} ${alert.key}`;
+    this.database.erase("DELETE FROM parked_alerts WHERE until_ms <= ?", nowMs);
+    const insert = "INSERT OR IGNORE INTO parked_alerts VALUES (?, ?, ?, ?)";
+    this.database.write(insert, id, nowMs, nowMs + alert.mutesForMs, JSON.stringify(alert));
+    const overflow = `DELETE FROM parked_alerts
+      WHERE rowid <= (SELECT max(rowid) FROM parked_alerts) - ?`;
+    this.database.erase(overflow, PARKED_ALERTS_MAX);
   }
 
   /** Whether the latest alert could have been raised during a deploy that is still under way. */

@@ -59,12 +59,9 @@ export class Registry {
     setBounded(this.#isolates, isolate, { sequence, gauges, atMs: nowMs }, ISOLATES_MAX);
     this.#counters.add([...counts, ...this.#labelTenants(report.tenants, nowMs)], nowMs);
     for (const [series] of [...counts, ...gauges]) {
-      const {
-        name,
-        values: [upstream = ""],
-      } = readSeries(series);
+      const { name, values } = readSeries(series);
       if (name === UPSTREAMS.arrivals.name || name === UPSTREAMS.active.name)
-        this.#upstreamsMs.set(upstream, nowMs);
+        this.#upstreamsMs.set(values[0] ?? "", nowMs);
     }
     this.#postBudgets(report.budgets, nowMs);
     for (const backlog of report.backlogs) {

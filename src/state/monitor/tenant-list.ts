@@ -23,13 +23,10 @@ interface Minute extends Traffic {
   readonly minute: number;
 }
 
-interface Row {
-  readonly id: string;
-  readonly plan: string;
+interface Row extends Pick<ListedTenant, "id" | "plan" | "rank"> {
   readonly suspended: number;
   readonly seen_ms: number | null;
   readonly minutes: string;
-  readonly rank: number;
 }
 
 function firstRecentMinute(nowMs: number): number {
@@ -48,14 +45,9 @@ export class TenantList extends Table {
   }
 
   note({ tenant, plan, suspended }: TenantNote, nowMs: number): void {
-    this.database.write(
-      `INSERT INTO tenants (id, plan, suspended, changed_ms) VALUES (?1, ?2, ?3, ?4)
-       ON CONFLICT DO UPDATE SET plan = ?2, suspended = ?3, changed_ms = ?4`,
-      tenantIdOf(tenant),
-      plan,
-      Number(suspended),
-      nowMs,
-    );
+    const upsert = `INSERT INTO tenants (id, plan, suspended, changed_ms) VALUES (?1, ?2, ?3, ?4)
+      ON CONFLICT DO UPDATE SET plan = ?2, suspended = ?3, changed_ms = ?4`;
+    this.database.write(upsert, tenantIdOf(tenant), plan, Number(suspended), nowMs);
     this.#trim();
   }
 
@@ -99,16 +91,11 @@ export class TenantList extends Table {
     const sum = addTraffic(earlier.find((it) => it.minute === minute) ?? NO_TRAFFIC, traffic);
     const minutes = [...earlier.filter((it) => it.minute !== minute), { minute, ...sum }];
     // A report may be older than the operator's last change of plan.
-    this.database.write(
-      `INSERT INTO tenants (id, plan, changed_ms, seen_ms, minutes) VALUES (?1, ?2, ?3, ?3, ?4)
-       ON CONFLICT DO UPDATE SET
-         plan = CASE WHEN ?3 > changed_ms THEN ?2 ELSE plan END,
-         changed_ms = max(changed_ms, ?3), seen_ms = max(coalesce(seen_ms, 0), ?3), minutes = ?4`,
-      id,
-      plan,
-      seenMs,
-      JSON.stringify(minutes),
-    );
+    const upsert = `INSERT INTO tenants (id, plan, changed_ms, seen_ms, minutes)
+      VALUES (?1, ?2, ?3, ?3, ?4) ON CONFLICT DO UPDATE SET
+        plan = CASE WHEN ?3 > changed_ms THEN ?2 ELSE plan END,
+        changed_ms = max(changed_ms, ?3), seen_ms = max(coalesce(seen_ms, 0), ?3), minutes = ?4`;
+    this.database.write(upsert, id, plan, seenMs, JSON.stringify(minutes));
     return stored === undefined;
   }
 

@@ -1,12 +1,7 @@
-export interface Traffic {
-  readonly requests: number;
-  readonly refused: number;
-  readonly tokens: number;
-  /** The money spent, in nanos. */
-  readonly spend: number;
-}
-
 export const MEASURES = ["requests", "refused", "tokens", "spend"] as const;
+
+/** What a tenant's requests came to. `spend` is the money spent, in nanos. */
+export type Traffic = Readonly<Record<(typeof MEASURES)[number], number>>;
 
 export const NO_TRAFFIC: Traffic = { requests: 0, refused: 0, tokens: 0, spend: 0 };
 

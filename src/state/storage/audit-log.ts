@@ -1,4 +1,4 @@
-import { records, Table } from "./database.ts";
+import { Table } from "./database.ts";
 
 export const CREATE_AUDIT =
   "CREATE TABLE audit (id INTEGER PRIMARY KEY, by_operator INTEGER NOT NULL, record TEXT NOT NULL)";
@@ -25,27 +25,16 @@ export class AuditLog extends Table {
     const id = (this.database.value<number>("SELECT max(id) FROM audit") ?? 0) + 1;
     const entry: AuditEntry = { ...change, id, atMs: nowMs, actor };
     const byOperator = Number(actor === OPERATOR);
-    this.database.write(
-      "INSERT INTO audit VALUES (?, ?, ?)",
-      id,
-      byOperator,
-      JSON.stringify(entry),
-    );
-    this.database.erase(
-      `DELETE FROM audit WHERE id IN
-        (SELECT id FROM audit WHERE by_operator = ? ORDER BY id DESC LIMIT 1 OFFSET ?)`,
-      byOperator,
-      AUDIT_ENTRIES_MAX,
-    );
+    const insert = "INSERT INTO audit VALUES (?, ?, ?)";
+    this.database.write(insert, id, byOperator, JSON.stringify(entry));
+    const overflow = `DELETE FROM audit WHERE id IN
+      (SELECT id FROM audit WHERE by_operator = ? ORDER BY id DESC LIMIT 1 OFFSET ?)`;
+    this.database.erase(overflow, byOperator, AUDIT_ENTRIES_MAX);
   }
 
   /** Lists entries, newest first. */
   list(limit: number, beforeId: number = Number.MAX_SAFE_INTEGER): AuditEntry[] {
-    return records(
-      this.database,
-      "SELECT record FROM audit WHERE id < ? ORDER BY id DESC LIMIT ?",
-      beforeId,
-      limit,
-    );
+    const query = "SELECT record FROM audit WHERE id < ? ORDER BY id DESC LIMIT ?";
+    return this.records(query, beforeId, limit);
   }
 }

@@ -1,4 +1,4 @@
-import type { Store } from "./database.ts";
+import { Table } from "./database.ts";
 
 /** The soonest that a sweep follows a write, as an alarm costs a request and a row. */
 const SWEEP_DELAY_MS_MIN = 10_000;
@@ -32,14 +32,9 @@ function latest(...timesMs: (number | null | undefined)[]): number | null {
 }
 
 /** Walks through the stored counters, a batch for each alarm, and says when that alarm is due. */
-export class CounterSweep {
-  readonly #store: Store;
+export class CounterSweep extends Table {
   /** When the rows written since the last batch are full. The pass may have gone by them. */
   #writtenFullAtMs = -Infinity;
-
-  constructor(store: Store) {
-    this.#store = store;
-  }
 
   noteWritten(fullAtMs: number): void {
     if (fullAtMs < Infinity) this.#writtenFullAtMs = Math.max(this.#writtenFullAtMs, fullAtMs);
@@ -62,15 +57,15 @@ export class CounterSweep {
     this.#writtenFullAtMs = -Infinity;
 
     if (batch.next) {
-      this.#store.put(STATE_KEY, { pass: { rows, fullAtMs, next: batch.next } });
+      this.database.put(STATE_KEY, { pass: { rows, fullAtMs, next: batch.next } });
       return nowMs + BATCH_GAP_MS;
     }
-    if (pass) this.#store.put(STATE_KEY, { restsUntilMs: nowMs + rows * REST_MS_PER_ROW });
-    else if (restsUntilMs !== undefined) this.#store.delete(STATE_KEY);
+    if (pass) this.database.put(STATE_KEY, { restsUntilMs: nowMs + rows * REST_MS_PER_ROW });
+    else if (restsUntilMs !== undefined) this.database.delete(STATE_KEY);
     return fullAtMs === null ? undefined : this.dueAtMs(fullAtMs, nowMs);
   }
 
   get #state(): State {
-    return this.#store.get<State>(STATE_KEY) ?? {};
+    return this.database.get<State>(STATE_KEY) ?? {};
   }
 }

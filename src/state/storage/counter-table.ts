@@ -3,7 +3,7 @@ import { WHOLE } from "../../core/limits/limit.ts";
 import type { CounterRecord } from "../../core/limits/stored-counter.ts";
 import { setBounded } from "../../lib/util/bounded-map.ts";
 import { CounterSweep, type Batch, type Cursor } from "./counter-sweep.ts";
-import { records, type Store } from "./database.ts";
+import { Table, type Database } from "./database.ts";
 import { COUNTED_ROWS_MAX, limitOf, PartitionCounts } from "./partition-counts.ts";
 
 // No index on full_at_ms: it would double the rows that each charge writes. Sweeps walk the key.
@@ -27,39 +27,36 @@ interface Row {
 }
 
 /** What each limit has spent, in an object's SQLite. `full_at_ms` is null for spend that never returns. */
-export class CounterTable implements CounterStore {
-  readonly sweep: CounterSweep;
+export class CounterTable extends Table implements CounterStore {
+  readonly sweep = new CounterSweep(this.database);
   /** When the sweep is to go on, as of its last batch. */
   nextSweepAtMs: number | undefined;
-  readonly #store: Store;
-  readonly #counts: PartitionCounts;
+  readonly #counts = new PartitionCounts(this.database);
   readonly #onPut: (partition: string, fullAtMs: number) => void;
   /** How far the search for room has come in each full limit. */
   readonly #cursors = new Map<string, Cursor>();
   #bytes: number | undefined;
   #puts = 0;
 
-  constructor(store: Store, onPut: (partition: string, fullAtMs: number) => void) {
-    this.sweep = new CounterSweep(store);
-    this.#store = store;
-    this.#counts = new PartitionCounts(store);
+  constructor(database: Database, onPut: (partition: string, fullAtMs: number) => void) {
+    super(database);
     this.#onPut = onPut;
   }
 
   /** The size of all of the object's storage, as of a few writes ago. */
   get bytes(): number {
-    return (this.#bytes ??= this.#store.bytes);
+    return (this.#bytes ??= this.database.bytes);
   }
 
   get(limit: string, partition: string): CounterRecord | undefined {
     const query = "SELECT record FROM accounts WHERE limit_key = ? AND partition_key = ?";
-    return records<CounterRecord>(this.#store, query, this.#counts.rowKey(limit), partition)[0];
+    return this.records<CounterRecord>(query, this.#counts.rowKey(limit), partition)[0];
   }
 
   put(limit: string, partition: string, record: CounterRecord, fullAtMs: number): void {
     const rowKey = this.#counts.rowKey(limit);
     if (partition !== WHOLE && !this.#has(rowKey, partition)) this.#counts.add(limit, 1);
-    this.#store.write(
+    this.database.write(
       `INSERT INTO accounts VALUES (?, ?, ?, ?)
        ON CONFLICT DO UPDATE SET record = excluded.record, full_at_ms = excluded.full_at_ms`,
       rowKey,
@@ -94,12 +91,12 @@ export class CounterTable implements CounterStore {
       this.sweep.noteWritten(0);
     } else {
       this.#counts.add(limit, -count);
-      this.#store.erase("DELETE FROM accounts WHERE limit_key = ?", this.#counts.rowKey(limit));
+      this.database.erase("DELETE FROM accounts WHERE limit_key = ?", this.#counts.rowKey(limit));
     }
   }
 
   isEmpty(): boolean {
-    return this.#store.value("SELECT 1 FROM accounts LIMIT 1") === undefined;
+    return this.database.value("SELECT 1 FROM accounts LIMIT 1") === undefined;
   }
 
   /** Drops what is cached, for when the storage may be deleted. */
@@ -110,11 +107,11 @@ export class CounterTable implements CounterStore {
 
   #has(rowKey: string, partition: string): boolean {
     const query = "SELECT 1 FROM accounts WHERE limit_key = ? AND partition_key = ?";
-    return this.#store.value(query, rowKey, partition) !== undefined;
+    return this.database.value(query, rowKey, partition) !== undefined;
   }
 
   #sweepAfter(cursor: Cursor, nowMs: number): Batch {
-    const rows = this.#store.rows<Row>(
+    const rows = this.database.rows<Row>(
       `SELECT limit_key, partition_key, full_at_ms FROM accounts
        WHERE (limit_key, partition_key) > (?, ?) ORDER BY limit_key, partition_key LIMIT ?`,
       ...cursor,
@@ -139,14 +136,14 @@ export class CounterTable implements CounterStore {
     const range = [rowKey, run[0]?.partition_key, run.at(-1)?.partition_key];
     const limit = limitOf(rowKey);
     if (rowKey !== this.#counts.rowKey(limit)) {
-      this.#store.erase(erase, ...range);
+      this.database.erase(erase, ...range);
       return [];
     }
     const isFull = (row: Row): boolean => (row.full_at_ms ?? Infinity) <= nowMs;
     const full = run.filter(isFull);
     const partitions = full.filter((row) => row.partition_key !== WHOLE).length;
     if (partitions > 0) this.#counts.add(limit, -partitions);
-    if (full.length > 0) this.#store.erase(`${erase} AND full_at_ms <= ?`, ...range, nowMs);
+    if (full.length > 0) this.database.erase(`${erase} AND full_at_ms <= ?`, ...range, nowMs);
     return run.filter((row) => !isFull(row));
   }
 }

@@ -1,6 +1,9 @@
 export type SqlValue = ArrayBuffer | Uint8Array | string | number | null | undefined;
 
-/** An object's SQLite. Its tables are made by the first write; until then, every read is empty. */
+/**
+ * All of an object's storage: its SQLite tables, and a key-value part beside them. The tables are
+ * made by the first write; until then, every read is empty.
+ */
 export interface Database {
   rows<Row>(query: string, ...values: SqlValue[]): Row[];
   /** Reads the first column of the first row. */
@@ -8,10 +11,6 @@ export interface Database {
   write(query: string, ...values: SqlValue[]): void;
   /** Deletes or changes rows, so where there are no tables there is nothing to do. */
   erase(query: string, ...values: SqlValue[]): void;
-}
-
-/** All of an object's storage: its tables, and a key-value part beside them. */
-export interface Store extends Database {
   /** The size of all that is stored. */
   readonly bytes: number;
   get<Value>(key: string): Value | undefined;
@@ -28,14 +27,10 @@ export abstract class Table {
   constructor(database: Database) {
     this.database = database;
   }
-}
 
-/** Runs a query whose one column, `record`, is JSON, and parses each row. */
-export function records<Record>(
-  database: Database,
-  query: string,
-  ...values: SqlValue[]
-): Record[] {
-  const rows = database.rows<{ record: string }>(query, ...values);
-  return rows.map(({ record }) => JSON.parse(record) as Record);
+  /** Runs a query whose one column, `record`, is JSON, and parses each row. */
+  protected records<Record>(query: string, ...values: SqlValue[]): Record[] {
+    const rows = this.database.rows<{ record: string }>(query, ...values);
+    return rows.map(({ record }) => JSON.parse(record) as Record);
+  }
 }

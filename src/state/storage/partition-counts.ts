@@ -1,5 +1,5 @@
 import { setBounded } from "../../lib/util/bounded-map.ts";
-import type { Store } from "./database.ts";
+import { Table } from "./database.ts";
 
 /** The most rows that are counted at each wake. Beyond it, storing the count costs less. */
 export const COUNTED_ROWS_MAX = 256;
@@ -18,13 +18,8 @@ const storageKey = (limit: string): string => `partitions ${limit}`;
 export const limitOf = (rowKey: string): string => rowKey.replace(/ \d+$/, "");
 
 /** How many partitions each limit has stored, and under which `limit_key`. */
-export class PartitionCounts {
-  readonly #store: Store;
+export class PartitionCounts extends Table {
   readonly #cached = new Map<string, Entry>();
-
-  constructor(store: Store) {
-    this.#store = store;
-  }
 
   rowKey(limit: string): string {
     const { generation } = this.#entry(limit);
@@ -33,7 +28,8 @@ export class PartitionCounts {
 
   count(limit: string): number {
     const query = "SELECT count(*) FROM accounts WHERE limit_key = ? AND partition_key > ''";
-    return (this.#entry(limit).count ??= this.#store.value<number>(query, this.rowKey(limit)) ?? 0);
+    const entry = this.#entry(limit);
+    return (entry.count ??= this.database.value<number>(query, this.rowKey(limit)) ?? 0);
   }
 
   /** Changes a limit's count of partitions. Call it before the rows change. */
@@ -42,15 +38,15 @@ export class PartitionCounts {
     const entry = this.#entry(limit);
     entry.count = before + change;
     const { generation, count } = entry;
-    if (count > COUNTED_ROWS_MAX) this.#store.put(storageKey(limit), entry);
+    if (count > COUNTED_ROWS_MAX) this.database.put(storageKey(limit), entry);
     else if (before <= COUNTED_ROWS_MAX) return;
-    else if (generation > 0) this.#store.put(storageKey(limit), { generation });
-    else this.#store.delete(storageKey(limit));
+    else if (generation > 0) this.database.put(storageKey(limit), { generation });
+    else this.database.delete(storageKey(limit));
   }
 
   /** Leaves the limit's rows to the sweep, and starts it with none. */
   startGeneration(limit: string): void {
-    this.#store.put(storageKey(limit), { generation: this.#entry(limit).generation + 1 });
+    this.database.put(storageKey(limit), { generation: this.#entry(limit).generation + 1 });
     this.#cached.delete(limit);
   }
 
@@ -62,7 +58,7 @@ export class PartitionCounts {
   #entry(limit: string): Entry {
     let entry = this.#cached.get(limit);
     if (!entry) {
-      entry = this.#store.get<Entry>(storageKey(limit)) ?? { generation: 0 };
+      entry = this.database.get<Entry>(storageKey(limit)) ?? { generation: 0 };
       setBounded(this.#cached, limit, entry, CACHED_LIMITS_MAX);
     }
     return entry;

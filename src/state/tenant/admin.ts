@@ -8,13 +8,7 @@ import type { Plan } from "../../policy/plans.ts";
 import type { JobCount } from "../jobs/job.ts";
 import { AUDIT_ENTRIES_MAX, OPERATOR, type AuditEntry, type Change } from "../storage/audit-log.ts";
 import type { Platform } from "../storage/platform.ts";
-import type {
-  KeyRequest,
-  LimitState,
-  Preview,
-  TenantAdminRpc,
-  TenantOverview,
-} from "./admin-rpc.ts";
+import type { Entered, KeyRequest, LimitState, Preview, TenantOverview } from "./admin-rpc.ts";
 import { keyChange, settingsChanges } from "./changes.ts";
 import { jobCountsFor } from "./job-counts.ts";
 import { descendantsOf } from "./key-lineage.ts";
@@ -22,7 +16,6 @@ import { KEYS_PER_TENANT_MAX, type KeyRecord } from "./key-table.ts";
 import { preview, readLimitStates } from "./limit-states.ts";
 import type { StreamState } from "./open-streams.ts";
 import { applyPatch, rejected, type Rejected, type TenantPatch } from "./patch.ts";
-import type { Entered } from "./rpc.ts";
 import {
   compileCustom,
   CUSTOM_LIMITS_MAX,
@@ -52,7 +45,7 @@ export function openAdmin(
   stores: TenantStores,
   { now, expose }: Platform,
   caller: AdminCaller,
-): Entered<TenantAdminRpc> {
+): Entered<TenantAdmin> {
   const { basePlan } = caller.subject;
   const assignedPlan = stores.settingsStore.assignedPlan(caller.plans);
   const admin = expose(new TenantAdmin(stores, now, caller));
@@ -65,8 +58,12 @@ export function operatorOf(stores: TenantStores, plans: PlanCatalog, tenant: str
   return { plans, subject: { tenant, plan, basePlan: plan }, actor: OPERATOR };
 }
 
-/** A tenant's management rules, for one caller. Every change is audited. */
-class TenantAdmin implements TenantAdminRpc {
+/**
+ * What the management API does to a tenant, on behalf of the caller that it was opened for. The
+ * Worker has checked that caller's rights. Each call is one step, so edits cannot lose each other,
+ * and every change is audited. The public methods are called by RPC, so their names must stay.
+ */
+export class TenantAdmin {
   readonly #stores: TenantStores;
   readonly #now: () => number;
   readonly #caller: AdminCaller;
@@ -94,6 +91,7 @@ class TenantAdmin implements TenantAdminRpc {
     return preview(this.#stores.limitChecker, this.#plan(), descriptor, this.#now());
   }
 
+  /** Finds the limits that now stand behind a job's count keys. */
   jobCounts(keys: readonly string[]): JobCount[] {
     return jobCountsFor(this.#plan().limits, keys);
   }
@@ -178,6 +176,7 @@ class TenantAdmin implements TenantAdminRpc {
     return this.#stores.auditLog.list(limit, beforeId);
   }
 
+  /** Adds a change to the audit log. The Worker calls it for one that another object has made. */
   audit(change: Change): void {
     this.#stores.auditLog.add(this.#caller.actor, change, this.#now());
   }

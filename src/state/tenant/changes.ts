@@ -29,18 +29,15 @@ function itemChanges<Item extends { name: string }>(
 /** What differs between two settings, as the audit log tells it. */
 export function settingsChanges(before: Settings, after: Settings): Change[] {
   const showTopUp = ({ meter, amount }: Settings["topUps"][number]): number => shown(amount, meter);
-  const changes: Change[] = [
-    { action: "tenant.plan", before: before.assignedPlan, after: after.assignedPlan },
-    {
-      action: "tenant.suspended",
-      before: before.isSuspended ?? false,
-      after: after.isSuspended ?? false,
-    },
-    {
-      action: "tenant.debug",
-      before: toTime(before.debugUntilMs),
-      after: toTime(after.debugUntilMs),
-    },
+  const fieldChange = (action: string, show: (settings: Settings) => unknown): Change => ({
+    action,
+    before: show(before),
+    after: show(after),
+  });
+  const changes = [
+    fieldChange("tenant.plan", (it) => it.assignedPlan),
+    fieldChange("tenant.suspended", (it) => it.isSuspended ?? false),
+    fieldChange("tenant.debug", (it) => toTime(it.debugUntilMs)),
     ...itemChanges("limit", before.ownLimits, after.ownLimits, showLimit),
     ...itemChanges("override", before.overrides, after.overrides, showLimit),
     ...itemChanges("top_up", before.topUps, after.topUps, showTopUp),

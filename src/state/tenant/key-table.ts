@@ -1,4 +1,4 @@
-import { records, Table } from "../storage/database.ts";
+import { Table } from "../storage/database.ts";
 import { orphansOf } from "./key-lineage.ts";
 
 export const CREATE_KEYS = `
@@ -34,12 +34,12 @@ export class KeyTable extends Table {
   }
 
   get(id: string): KeyRecord | undefined {
-    return records<KeyRecord>(this.database, "SELECT record FROM keys WHERE id = ?", id)[0];
+    return this.records<KeyRecord>("SELECT record FROM keys WHERE id = ?", id)[0];
   }
 
   list(limit: number, afterId = ""): KeyRecord[] {
     const query = "SELECT record FROM keys WHERE id > ? ORDER BY id LIMIT ?";
-    return records(this.database, query, afterId, limit);
+    return this.records(query, afterId, limit);
   }
 
   /** Stores a key, and returns whether there was room. Expired keys stay until their room is needed. */

@@ -62,6 +62,7 @@ export function preview(
 ): Preview {
   const limitCosts = limitCostsOf(plan, descriptor);
   const now: LimitCost[] = descriptor.isSubmission ? splitSubmission(limitCosts).now : limitCosts;
+  const enforced = now.filter(({ limit }) => !limit.shadow);
   const refuses = (limitCost: LimitCost): boolean =>
     now.includes(limitCost) && limitChecker.wouldRefuse([limitCost], nowMs).length > 0;
   return {
@@ -72,9 +73,6 @@ export function preview(
         refuses: refuses(limitCost),
       })),
     ),
-    violations: limitChecker.wouldRefuse(
-      now.filter(({ limit }) => !limit.shadow),
-      nowMs,
-    ),
+    violations: limitChecker.wouldRefuse(enforced, nowMs),
   };
 }

@@ -135,12 +135,8 @@ export class TenantLimiter implements PermitIssuer {
     violations: readonly Violation[] = [],
   ): BudgetUse[] | undefined {
     if (isAnonymous(tenant)) return undefined;
-    return this.#budgets.read(
-      this.stores.limitChecker,
-      limitCosts,
-      violations,
-      this.platform.now(),
-    );
+    const { limitChecker } = this.stores;
+    return this.#budgets.read(limitChecker, limitCosts, violations, this.platform.now());
   }
 
   #admit(plans: PlanCatalog, asked: Descriptor, nowMs: number): Answer {

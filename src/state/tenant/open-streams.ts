@@ -1,14 +1,11 @@
+import type { Relay } from "../../core/streams/relay.ts";
 import type { StreamFormat } from "../../lib/http/head.ts";
 
 /** Why a tenant's object ends a stream. */
 export type CloseReason = "closed" | "revoked" | "suspended";
 
-export interface StreamFigures {
-  readonly eventsIn?: number;
-  readonly eventsOut?: number;
-  readonly bufferedBytes?: number;
-  readonly bufferBytes?: number;
-}
+/** What a stream's relay has counted. A WebSocket has no relay, and so no figures. */
+export type StreamFigures = Partial<ReturnType<Relay["figures"]>>;
 
 export interface StreamIdentity {
   /** The id of the stream's request. */

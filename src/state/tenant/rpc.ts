@@ -11,8 +11,9 @@ import type { Remote } from "../../lib/util/remote.ts";
 import type { PlanSource } from "../../policy/plan-catalog.ts";
 import type { Plan } from "../../policy/plans.ts";
 import type { JobCount } from "../jobs/job.ts";
-import type { UsageRpc } from "../usage/rpc.ts";
-import type { TenantAdminRpc } from "./admin-rpc.ts";
+import type { UsageBatch, UsageQuery, UsageReading } from "../usage/rpc.ts";
+import type { Entered } from "./admin-rpc.ts";
+import type { TenantAdmin } from "./admin.ts";
 import type { BudgetUse } from "./budget-use.ts";
 import type { CloseReason } from "./open-streams.ts";
 
@@ -46,10 +47,10 @@ export interface PermitRpc {
   settle(used: Amounts, feedback?: UpstreamFeedback): BudgetUse[] | undefined;
 }
 
-export interface Granted<Permit> extends Pick<
-  Admitted,
-  "kind" | "readings" | "delayMs" | "shadowed"
-> {
+type Decided = Pick<Admitted, "kind" | "readings" | "delayMs" | "shadowed">;
+
+/** The answer to a request that the tenant's limits admit. */
+export interface Granted<Permit> extends Decided {
   /** Absent when nothing is held, as an open permit keeps the object billed. */
   readonly permit?: Permit;
   /** For a submission: the `jobs` limits, which the Jobs object counts. */
@@ -101,13 +102,7 @@ export interface DecisionMetadata {
 /** `manage` is a manager's change. */
 export type Purpose = "read" | "write" | "manage";
 
-export interface Entered<TenantAdmin> {
-  readonly kind: "entered";
-  readonly plan: string;
-  readonly basePlan: string;
-  readonly assignedPlan: string | undefined;
-  readonly office: TenantAdmin;
-}
+export type { Entered };
 
 /** Names the plans that the calling Worker goes by. Their source comes only when the object has asked for it. */
 export interface PlansRef {
@@ -120,7 +115,7 @@ export const PLANS_UNKNOWN = false;
 export type ByPlans<Answer> = Answer | typeof PLANS_UNKNOWN;
 
 /** Without `plans`, which a Worker of 0.1 does not send, the object goes by its own policy. */
-export interface TenantRpc<Permit = PermitRpc, TenantAdmin = TenantAdminRpc> extends UsageRpc {
+export interface TenantRpc<Permit = PermitRpc, Admin = TenantAdmin> {
   /** Without calls, this only says whether the caller is still welcome. */
   acquire(descriptor: Descriptor, plans?: PlansRef): ByPlans<Acquired<Permit> & DecisionMetadata>;
   /** For a stream that turns up without a permit: takes stream slots only, and always gives a permit. */
@@ -135,10 +130,14 @@ export interface TenantRpc<Permit = PermitRpc, TenantAdmin = TenantAdminRpc> ext
     actor: string,
     purpose: Purpose,
     plans?: PlansRef,
-  ): ByPlans<Entered<TenantAdmin> | Refused | Denied>;
-  enterAsOperator(tenant: string, plans?: PlansRef): ByPlans<Entered<TenantAdmin>>;
+  ): ByPlans<Entered<Admin> | Refused | Denied>;
+  enterAsOperator(tenant: string, plans?: PlansRef): ByPlans<Entered<Admin>>;
+
+  // The part that keeps the usage history.
+  recordUsage(batch: UsageBatch): Promise<void>;
+  readUsage(query: UsageQuery): UsageReading;
 }
 
 export type PermitStub = Remote<PermitRpc> & Disposable;
-export type TenantAdminStub = Remote<TenantAdminRpc> & Disposable;
+export type TenantAdminStub = Remote<TenantAdmin> & Disposable;
 export type TenantStub = Remote<TenantRpc<PermitStub, TenantAdminStub>>;

@@ -1,7 +1,7 @@
 import type { Subject } from "../../core/limits/descriptor.ts";
 import type { PlanCatalog } from "../../policy/plan-catalog.ts";
 import type { Plan } from "../../policy/plans.ts";
-import { records, Table } from "../storage/database.ts";
+import { Table } from "../storage/database.ts";
 import { customize, NO_SETTINGS, type Settings } from "./settings.ts";
 
 export const CREATE_SETTINGS =
@@ -20,7 +20,7 @@ export class SettingsStore extends Table {
 
   get settings(): Settings {
     return (this.#settings ??=
-      records<Settings>(this.database, "SELECT record FROM settings")[0] ?? NO_SETTINGS);
+      this.records<Settings>("SELECT record FROM settings")[0] ?? NO_SETTINGS);
   }
 
   /** The plan that the operator has assigned, unless the policy now lacks it. */

@@ -5,7 +5,7 @@ import { Scheduler } from "../../core/scheduler/scheduler.ts";
 import type { Capacity, Shed, SlotRequest, Verdict } from "../../core/scheduler/types.ts";
 import { log } from "../../lib/util/log.ts";
 import { AuditLog, OPERATOR } from "../storage/audit-log.ts";
-import type { Store } from "../storage/database.ts";
+import type { Database } from "../storage/database.ts";
 import type { Platform } from "../storage/platform.ts";
 import {
   applyChange,
@@ -54,12 +54,12 @@ function audited({ isPaused, capacity, isOverridden, breaker }: UpstreamState): 
 
 /** Runs one upstream's scheduler, under the callers' capacity and the operator's overrides. */
 export class UpstreamController {
-  readonly #store: Store;
+  readonly #database: Database;
   readonly #ports: UpstreamPorts;
   #inForce: InForce | undefined;
 
-  constructor(store: Store, ports: UpstreamPorts) {
-    this.#store = store;
+  constructor(database: Database, ports: UpstreamPorts) {
+    this.#database = database;
     this.#ports = ports;
   }
 
@@ -108,7 +108,7 @@ export class UpstreamController {
     if (!isResized && next.isPaused === old.isPaused && !change.resetsBreaker) return before;
 
     const nowMs = this.#ports.now();
-    this.#store.put(OVERRIDES_KEY, next);
+    this.#database.put(OVERRIDES_KEY, next);
     // Halted meanwhile, so that no waiter is granted under half of the change.
     scheduler.setHalted(true, nowMs);
     if (isResized) scheduler.resize(overriddenCapacity(inPolicy, next.capacity), nowMs);
@@ -118,7 +118,7 @@ export class UpstreamController {
 
     const after = this.inspect(upstream);
     const entry = { target: upstream, before: audited(before), after: audited(after) };
-    new AuditLog(this.#store).add(OPERATOR, { action: "upstream.update", ...entry }, nowMs);
+    new AuditLog(this.#database).add(OPERATOR, { action: "upstream.update", ...entry }, nowMs);
     return after;
   }
 
@@ -129,7 +129,7 @@ export class UpstreamController {
   }
 
   get #overrides(): UpstreamOverrides {
-    return this.#store.get<UpstreamOverrides>(OVERRIDES_KEY) ?? NO_OVERRIDES;
+    return this.#database.get<UpstreamOverrides>(OVERRIDES_KEY) ?? NO_OVERRIDES;
   }
 
   /**
@@ -150,7 +150,7 @@ export class UpstreamController {
       new Scheduler(overridden, {
         limitChecker: this.#ports.limitChecker,
         random: this.#ports.random,
-        savedBreaker: this.#store.get<BreakerState>(BREAKER_KEY),
+        savedBreaker: this.#database.get<BreakerState>(BREAKER_KEY),
         saveBreaker: (state) => this.#saveBreaker(upstream, state),
       });
     this.#inForce = { scheduler, inPolicy, version };
@@ -162,8 +162,8 @@ export class UpstreamController {
 
   /** Stores the breaker, and reports a change of phase. A failed probe, which opens it again, is none. */
   #saveBreaker(upstream: string, state: BreakerState): void {
-    const before = this.#store.get<BreakerState>(BREAKER_KEY)?.phase ?? "closed";
-    this.#store.put(BREAKER_KEY, state);
+    const before = this.#database.get<BreakerState>(BREAKER_KEY)?.phase ?? "closed";
+    this.#database.put(BREAKER_KEY, state);
     if (state.phase === before) return;
     log("breaker", { upstream, outcome: state.phase });
     if (state.phase !== "closed") this.#ports.onBreakerOpen(upstream);

@@ -1,24 +1,15 @@
 import type { Scale } from "../../core/scheduler/scale.ts";
 import type { SchedulerStatus } from "../../core/scheduler/scheduler.ts";
-import type {
-  Capacity,
-  Closing,
-  Outcome,
-  SlotRequest,
-  Verdict,
-} from "../../core/scheduler/types.ts";
+import type { Capacity, SlotRequest, Verdict } from "../../core/scheduler/types.ts";
 import type { Remote } from "../../lib/util/remote.ts";
 import type { AuditEntry } from "../storage/audit-log.ts";
 import type { OverridesChange, WrittenCapacity } from "./overrides.ts";
+import type { UpstreamTicket } from "./ticket.ts";
 
-/** A place in the queue, and then at the upstream. Disposing of it gives the place up. */
-export interface TicketRpc {
-  /** Returns the tenant's refill factor, in the light of this outcome. */
-  report(outcome: Outcome): number;
-  releaseSlots(): void;
-  close(closing: Closing): void;
-}
+/** A request's place in the queue, and then its slots. Disposing of it gives the place up. */
+export type TicketRpc = Omit<UpstreamTicket, typeof Symbol.dispose>;
 
+/** The answer to a request for a slot: a verdict at once, or a way to wait for one. */
 export type Arrival<Ticket> =
   | { readonly ticket?: Ticket; readonly verdict: Verdict }
   /**
@@ -27,34 +18,28 @@ export type Arrival<Ticket> =
    */
   | { readonly ticket: Ticket; readonly decided: () => Promise<Verdict> };
 
+/** An upstream as the management API shows it. */
 export interface UpstreamState extends SchedulerStatus {
   readonly isPaused: boolean;
-  /** What is in force, be it the policy's or the operator's. */
+  /** The capacity in force: the policy's, with the operator's overrides. */
   readonly capacity: WrittenCapacity;
   readonly isOverridden: boolean;
   readonly scale: Scale;
 }
 
 /**
+ * The methods of an upstream's object.
+ *
  * `inPolicy` is the capacity in the calling Worker's policy, which during a deploy is not the
  * object's own. A call without it goes by the capacity that is in force.
  */
-export interface OverridesRpc {
+export interface UpstreamRpc<Answer = Arrival<TicketRpc>> {
+  acquire(upstream: string, request: SlotRequest, inPolicy?: Capacity): Answer;
   inspect(upstream: string, inPolicy?: Capacity): UpstreamState;
-  /** Reads, merges and stores with no `await` between, so that simultaneous changes are all kept. */
+  /** Changes the operator's overrides. It has no `await`, so simultaneous changes are all kept. */
   steer(upstream: string, change: OverridesChange, inPolicy?: Capacity): UpstreamState;
   listAudit(limit: number, beforeId?: number): AuditEntry[];
 }
 
-export interface UpstreamRpc<Ticket = TicketRpc> extends OverridesRpc {
-  acquire(upstream: string, ask: SlotRequest, inPolicy?: Capacity): Arrival<Ticket>;
-}
-
 export type TicketStub = Remote<TicketRpc>;
-export interface UpstreamStub extends Remote<OverridesRpc> {
-  acquire(
-    upstream: string,
-    ask: SlotRequest,
-    inPolicy?: Capacity,
-  ): Promise<Arrival<TicketStub> & Disposable>;
-}
+export type UpstreamStub = Remote<UpstreamRpc<Arrival<TicketStub> & Disposable>>;

@@ -1,6 +1,5 @@
 import type { Ticket } from "../../core/scheduler/scheduler.ts";
 import type { Closing, Outcome } from "../../core/scheduler/types.ts";
-import type { TicketRpc } from "./rpc.ts";
 
 /** What a ticket needs of the upstream that issued it. */
 export interface TicketHost {
@@ -11,8 +10,8 @@ export interface TicketHost {
   onClose(): void;
 }
 
-/** One request's place in an upstream's queue, and then its slots, as the Worker holds it. */
-export class UpstreamTicket implements TicketRpc {
+/** One request's place in an upstream's queue, and then its slots, as the Worker holds it by RPC. */
+export class UpstreamTicket {
   readonly #ticket: Ticket;
   readonly #host: TicketHost;
 
@@ -21,6 +20,7 @@ export class UpstreamTicket implements TicketRpc {
     this.#host = host;
   }
 
+  /** Returns the tenant's refill factor, in the light of this outcome. */
   report(outcome: Outcome): number {
     this.#ticket.report(outcome, this.#host.now());
     this.#host.onChange();

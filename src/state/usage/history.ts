@@ -129,11 +129,8 @@ export class UsageHistory extends Table {
 
   /** When the last of the history expires. Nothing if there is none. */
   keptUntilMs(): number | undefined {
-    const lastMs = this.database.value<number>(
-      "SELECT max(start_ms) FROM usage WHERE slot = ? OR slot >= ?",
-      OPEN_SLOT,
-      FIRST_SLOTS.day,
-    );
+    const query = "SELECT max(start_ms) FROM usage WHERE slot = ? OR slot >= ?";
+    const lastMs = this.database.value<number>(query, OPEN_SLOT, FIRST_SLOTS.day);
     return lastMs === undefined ? undefined : periodStartMs("day", lastMs) + HISTORY_MS;
   }
 
@@ -184,9 +181,8 @@ export class UsageHistory extends Table {
   }
 
   #load(slot: number): Period | undefined {
-    const [row] = this.database.rows<
-      Record<string, string> & { start_ms: number; batch_ids: string }
-    >("SELECT * FROM usage WHERE slot = ?", slot);
+    type Row = Record<string, string> & { start_ms: number; batch_ids: string };
+    const [row] = this.database.rows<Row>("SELECT * FROM usage WHERE slot = ?", slot);
     if (!row) return undefined;
     return {
       startMs: row.start_ms,
@@ -197,11 +193,7 @@ export class UsageHistory extends Table {
 
   #save(slot: number, { startMs, batchIds = [], columns }: Period): void {
     const texts = [batchIds, ...columns].map((value) => JSON.stringify(value));
-    this.database.write(
-      "INSERT OR REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-      slot,
-      startMs,
-      ...texts,
-    );
+    const insert = "INSERT OR REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    this.database.write(insert, slot, startMs, ...texts);
   }
 }

@@ -30,9 +30,3 @@ export interface UsageReading extends Span {
   readonly totals: Counts;
   readonly rows: readonly UsageRow[];
 }
-
-/** The part of the Tenant object that keeps history. */
-export interface UsageRpc {
-  recordUsage(batch: UsageBatch): Promise<void>;
-  readUsage(query: UsageQuery): UsageReading;
-}

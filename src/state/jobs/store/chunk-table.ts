@@ -1,5 +1,6 @@
+import { piecesOf } from "../../../lib/util/bytes.ts";
 import { Table } from "../../storage/database.ts";
-import { CHUNK_BYTES, chunkCount } from "../job.ts";
+import { CHUNK_BYTES } from "../job.ts";
 
 export const CREATE_CHUNKS = `
   CREATE TABLE chunks (
@@ -15,18 +16,12 @@ export type Part = "head" | "body" | "result";
 /** The bytes of requests and results, by the job's sequence number. */
 export class ChunkTable extends Table {
   put(job: number, part: Part, position: number, bytes: Uint8Array): void {
-    this.database.write(
-      "INSERT OR REPLACE INTO chunks VALUES (?, ?, ?, ?)",
-      job,
-      part,
-      position,
-      bytes,
-    );
+    const insert = "INSERT OR REPLACE INTO chunks VALUES (?, ?, ?, ?)";
+    this.database.write(insert, job, part, position, bytes);
   }
 
   putAll(job: number, part: Part, bytes: Uint8Array): void {
-    for (let at = 0; at < chunkCount(bytes.length); at++)
-      this.put(job, part, at, bytes.subarray(at * CHUNK_BYTES, (at + 1) * CHUNK_BYTES));
+    piecesOf(bytes, CHUNK_BYTES).forEach((chunk, position) => this.put(job, part, position, chunk));
   }
 
   get(job: number, part: Part, position: number): Uint8Array | undefined {

@@ -14,23 +14,19 @@ export type CountKind = "limit" | "pending" | "running" | "queues" | "bytes";
 /** Running totals, as counting the rows each time would cost more with every job. */
 export class CountTable extends Table {
   get(kind: CountKind, key = ""): number {
-    return (
-      this.database.value("SELECT count FROM counts WHERE kind = ? AND key = ?", kind, key) ?? 0
-    );
+    const query = "SELECT count FROM counts WHERE kind = ? AND key = ?";
+    return this.database.value(query, kind, key) ?? 0;
   }
 
   keys(kind: CountKind): string[] {
-    return this.database
-      .rows<{ key: string }>("SELECT key FROM counts WHERE kind = ?", kind)
-      .map(({ key }) => key);
+    const query = "SELECT key FROM counts WHERE kind = ?";
+    return this.database.rows<{ key: string }>(query, kind).map(({ key }) => key);
   }
 
   unfinished(): [upstream: string, status: string, count: number][] {
-    return this.database
-      .rows<{ kind: string; key: string; count: number }>(
-        "SELECT * FROM counts WHERE kind IN ('pending', 'running')",
-      )
-      .map(({ kind, key, count }) => [key, kind, count]);
+    const query = "SELECT * FROM counts WHERE kind IN ('pending', 'running')";
+    const rows = this.database.rows<{ kind: string; key: string; count: number }>(query);
+    return rows.map(({ kind, key, count }) => [key, kind, count]);
   }
 
   add(kind: CountKind, key: string, change: number): void {

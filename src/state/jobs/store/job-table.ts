@@ -1,4 +1,4 @@
-import { records, Table, type SqlValue } from "../../storage/database.ts";
+import { Table, type SqlValue } from "../../storage/database.ts";
 import type { Job, JobStatus } from "../job.ts";
 
 export const CREATE_JOBS = `
@@ -37,12 +37,16 @@ export interface JobFilter {
 /** A job's rank in its queue. An ordered queue goes by age alone, so it waits for one that backs off. */
 const rankOf = (job: Job): number => (job.isOrdered ? 0 : job.dueAtMs);
 
+/** The values of the columns that change in a job's life: `status`, `rank`, `check_at_ms` and `record`. */
+function changingColumns(job: Job): SqlValue[] {
+  return [job.status, rankOf(job), job.checkAtMs, JSON.stringify(job)];
+}
+
 /** The job records. All that dispatch asks goes by an index, so its cost does not grow with the backlog. */
 export class JobTable extends Table {
   nextSequence(): number {
-    return (
-      (this.database.value<number>("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'") ?? 0) + 1
-    );
+    const query = "SELECT seq FROM sqlite_sequence WHERE name = 'jobs'";
+    return (this.database.value<number>(query) ?? 0) + 1;
   }
 
   insert(job: Job): void {
@@ -56,22 +60,14 @@ export class JobTable extends Table {
       queue,
       idempotencyKey,
       supersedeKey,
-      job.status,
-      rankOf(job),
-      job.checkAtMs,
-      JSON.stringify(job),
+      ...changingColumns(job),
     );
   }
 
   update(job: Job): void {
-    this.database.write(
-      "UPDATE jobs SET status = ?, rank = ?, check_at_ms = ?, record = ? WHERE sequence = ?",
-      job.status,
-      rankOf(job),
-      job.checkAtMs,
-      JSON.stringify(job),
-      job.sequence,
-    );
+    const update =
+      "UPDATE jobs SET status = ?, rank = ?, check_at_ms = ?, record = ? WHERE sequence = ?";
+    this.database.write(update, ...changingColumns(job), job.sequence);
   }
 
   remove({ sequence }: Job): void {
@@ -93,7 +89,7 @@ export class JobTable extends Table {
   headOf(queue: string): Job | undefined {
     const query = `SELECT record FROM jobs INDEXED BY jobs_in_queue
       WHERE queue = ? AND status = 'pending' ORDER BY rank, sequence LIMIT 1`;
-    return records<Job>(this.database, query, queue)[0];
+    return this.records<Job>(query, queue)[0];
   }
 
   oldestPending(): Job | undefined {
@@ -116,18 +112,14 @@ export class JobTable extends Table {
       "ifnull(json_extract(record, '$.key'), '') IN ('', ?)": key,
       "status = ?": status,
       "route = ?": route,
+      "sequence < ?": before,
     }).filter(([, value]) => value !== undefined);
-    const conditions = given.map(([condition]) => `${condition} AND `).join("");
+    const conditions = given.map(([condition]) => condition).join(" AND ");
     const values = given.map(([, value]) => value);
-    return this.#select(
-      `${conditions}sequence < ? ORDER BY sequence DESC LIMIT ?`,
-      ...values,
-      before,
-      limit,
-    );
+    return this.#select(`${conditions} ORDER BY sequence DESC LIMIT ?`, ...values, limit);
   }
 
   #select(condition: string, ...values: SqlValue[]): Job[] {
-    return records<Job>(this.database, `SELECT record FROM jobs WHERE ${condition}`, ...values);
+    return this.records<Job>(`SELECT record FROM jobs WHERE ${condition}`, ...values);
   }
 }

@@ -37,15 +37,8 @@ export class QueueTable extends Table {
   }
 
   put({ key, lane, pending, running, notBeforeMs, dueAtMs }: JobQueue): void {
-    this.database.write(
-      "INSERT OR REPLACE INTO queues VALUES (?, ?, ?, ?, ?, ?)",
-      key,
-      lane,
-      pending,
-      running,
-      notBeforeMs,
-      dueAtMs,
-    );
+    const insert = "INSERT OR REPLACE INTO queues VALUES (?, ?, ?, ?, ?, ?)";
+    this.database.write(insert, key, lane, pending, running, notBeforeMs, dueAtMs);
   }
 
   remove(key: string): void {

@@ -1,5 +1,5 @@
 import { KIB } from "../../../lib/util/units.ts";
-import type { Database } from "../../storage/database.ts";
+import { Table } from "../../storage/database.ts";
 import { isFinished, type Job } from "../job.ts";
 import { ChunkTable, CREATE_CHUNKS } from "./chunk-table.ts";
 import { CountTable, CREATE_COUNTS } from "./count-table.ts";
@@ -22,18 +22,11 @@ function bytesOf(job: Job | undefined): number {
 }
 
 /** One tenant's jobs. Every change goes through `replace`, which keeps the counts and queues in step. */
-export class JobStore {
-  readonly jobs: JobTable;
-  readonly chunks: ChunkTable;
-  readonly counts: CountTable;
-  readonly queues: QueueTable;
-
-  constructor(database: Database) {
-    this.jobs = new JobTable(database);
-    this.chunks = new ChunkTable(database);
-    this.counts = new CountTable(database);
-    this.queues = new QueueTable(database);
-  }
+export class JobStore extends Table {
+  readonly jobs = new JobTable(this.database);
+  readonly chunks = new ChunkTable(this.database);
+  readonly counts = new CountTable(this.database);
+  readonly queues = new QueueTable(this.database);
 
   /** Stores a change: a new job without `before`, a deletion without `after`. `notBeforeMs` holds its queue. */
   replace(before: Job | undefined, after: Job | undefined, notBeforeMs = 0): void {
@@ -60,12 +53,8 @@ export class JobStore {
     this.#updateQueue(job, pending, running, notBeforeMs);
   }
 
-  #updateQueue(
-    { queue: key, lane }: Job,
-    pendingChange: number,
-    runningChange: number,
-    holdUntilMs: number,
-  ): void {
+  #updateQueue(job: Job, pendingChange: number, runningChange: number, holdUntilMs: number): void {
+    const { queue: key, lane } = job;
     const known = this.queues.get(key);
     const pending = (known?.pending ?? 0) + pendingChange;
     const running = (known?.running ?? 0) + runningChange;
