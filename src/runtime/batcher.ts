@@ -1,22 +1,23 @@
+/** Keeps work running after the response has gone, as `waitUntil` does. */
 export type InBackground = (work: Promise<unknown>) => void;
 
 export interface BatcherOptions<Context, Item> {
-  /** How long items gather before they go. */
+  /** How long a batch collects items before it is sent. */
   readonly delayMs: number;
-  /** A batch that reaches this size goes at once. */
+  /** The size at which a batch is sent at once. */
   readonly batchItemsMax: number;
-  /** While all batches together hold this many, the one that is added to goes at once. */
+  /** The most items in all batches together. At that number, a batch that is added to is sent at once. */
   readonly itemsMax: number;
-  /** `sum` is the batcher's own, and may be changed. */
+  /** Adds two items of one key. `sum` belongs to the batcher, and may be changed in place. */
   merge(sum: Item, more: Item): Item;
-  /** Must not reject. */
+  /** Sends one batch to its destination. It must not reject. */
   deliver(context: Context, destination: string, items: ReadonlyMap<string, Item>): Promise<void>;
 }
 
 interface Batch<Item> {
   readonly items: Map<string, Item>;
-  /** When a request undertook to send it. */
-  readonly promisedAtMs: number;
+  /** When a request opened the batch, and so took on sending it. */
+  readonly openedAtMs: number;
 }
 
 interface Delivery {
@@ -24,9 +25,9 @@ interface Delivery {
   readonly startedAtMs: number;
 }
 
-/** A request that is this late with its batch is taken for dead. */
+/** How late a request may be with its batch before another request sends it instead. */
 export const GRACE_MS = 2000;
-/** A delivery whose request has died never ends, so nobody waits for one longer than this. */
+/** The longest wait for a delivery. One whose request was cancelled never ends. */
 export const DELIVERY_MS_MAX = 5000;
 const POLL_MS = 2;
 
@@ -41,7 +42,7 @@ export function sleep(durationMs: number): Promise<void> {
  */
 export class Batcher<Context, Item> {
   readonly #options: BatcherOptions<Context, Item>;
-  // Both are in order of age.
+  // The batches and the deliveries are both in order of age.
   readonly #batches = new Map<string, Batch<Item>>();
   readonly #deliveries = new Set<Delivery>();
   #itemCount = 0;
@@ -58,7 +59,7 @@ export class Batcher<Context, Item> {
     const { batchItemsMax, itemsMax } = this.#options;
     const batch = this.#batches.get(destination) ?? {
       items: new Map<string, Item>(),
-      promisedAtMs: Date.now(),
+      openedAtMs: Date.now(),
     };
     const sum = batch.items.get(key);
     batch.items.set(key, sum === undefined ? item : this.#options.merge(sum, item));
@@ -82,7 +83,7 @@ export class Batcher<Context, Item> {
     while (underWay.some((delivery) => this.#isLive(delivery))) await sleep(POLL_MS);
   }
 
-  /** Drops what has gathered for a destination, and returns it. */
+  /** Removes a destination's batch, and returns its items. */
   take(destination: string): ReadonlyMap<string, Item> | undefined {
     const items = this.#batches.get(destination)?.items;
     this.#batches.delete(destination);
@@ -95,12 +96,12 @@ export class Batcher<Context, Item> {
     if (this.#batches.get(destination) === batch) await this.#send(context, destination);
   }
 
-  /** Any request steps in for one that died, as the orphan's destination may get no more traffic. */
+  /** Sends the oldest batch if its request was cancelled, as its destination may get no more traffic. */
   #sendOrphan(context: Context, inBackground: InBackground): void {
     const [oldest] = this.#batches;
     if (!oldest) return;
-    const [destination, { promisedAtMs }] = oldest;
-    const isLate = Math.abs(Date.now() - promisedAtMs) > this.#options.delayMs + GRACE_MS;
+    const [destination, { openedAtMs }] = oldest;
+    const isLate = Math.abs(Date.now() - openedAtMs) > this.#options.delayMs + GRACE_MS;
     if (isLate) inBackground(this.#send(context, destination));
   }
 

@@ -26,7 +26,7 @@ const hasJobs = ({ routes }: Policy): boolean => routes.some(({ jobs }) => jobs)
 const hasCapacity = ({ upstreams }: Policy): boolean =>
   [...upstreams.values()].some(({ capacity }) => capacity);
 
-/** The Monitor is not among them, as traffic does not depend on it. */
+/** The objects that a policy may need. The Monitor is left out, as traffic does not depend on it. */
 const OBJECTS = [
   { binding: "TENANT", name: "TenantObject", isNeeded: (): boolean => true },
   { binding: "UPSTREAM", name: "UpstreamObject", isNeeded: hasCapacity },
@@ -34,7 +34,7 @@ const OBJECTS = [
   { binding: "RUNNER", name: "RunnerObject", isNeeded: hasJobs },
 ];
 
-/** Reports an object that the policy needs, and that is not bound, as one of its errors. */
+/** Wraps a loader, so that an object that the policy needs and that is not bound is a policy error. */
 export function withObjectsChecked(loadPolicy: PolicyLoader): PolicyLoader {
   return (env) => {
     const parsed = loadPolicy(env);

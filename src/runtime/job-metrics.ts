@@ -7,8 +7,9 @@ import type { JobStore } from "../state/jobs/store/store.ts";
 import { deadJobAlert } from "../state/monitor/alert.ts";
 import { metrics, reporter } from "./reporter.ts";
 
-/** A backlog's gauges outlast its object's sleep by this much, and the sleep counts for an hour at most. */
+/** How long a backlog's gauges stay valid after its object is due to wake. */
 const GRACE_MS = 60_000;
+/** The longest sleep of an object that its gauges stay valid for. */
 const SLEEP_MS_MAX = 3_600_000;
 
 /** An error's message for the log, without any address, which may hold a secret. */
@@ -35,7 +36,7 @@ export function recordJobChange(before: Job, after: Job, nowMs: number): void {
     request_id: id,
     job_id: id,
     tenant,
-    // Its other name may have come from a cookie.
+    // Only the verified user is logged, as `user` may have come from a cookie.
     user: after.owner,
     route,
     outcome: isFinal ? status : "retry",

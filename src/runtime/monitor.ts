@@ -7,16 +7,16 @@ import type { Env } from "./env.ts";
 import { inTime, monitorObject, onceMore } from "./objects.ts";
 import { reporter } from "./reporter.ts";
 
-/** With a stream's renewal every 10 s, the Monitor is never 15 s behind. */
+/** How long a request waits to report. Streams renew every 10 s, so the Monitor is never 15 s behind. */
 const REQUEST_DELAY_MS = 4000;
-/** An object is billed while it waits. */
+/** How long a Durable Object waits to report. It is short, as an object is billed while it waits. */
 export const OBJECT_DELAY_MS = 1000;
 
-/** When somebody has undertaken to send the next report. */
-let promisedForMs = -Infinity;
+/** When the request or object that scheduled the next report will send it. */
+let dueAtMs = -Infinity;
 
-/** The Monitor only watches, so its failure is logged and fails nothing. */
-async function tell(env: Env, call: (monitor: MonitorStub) => Promise<void>): Promise<boolean> {
+/** Calls the Monitor, and returns whether that worked. A failure is only logged, as traffic does not depend on it. */
+async function notify(env: Env, call: (monitor: MonitorStub) => Promise<void>): Promise<boolean> {
   try {
     await inTime(onceMore(() => call(monitorObject(env))));
     return true;
@@ -29,20 +29,20 @@ async function tell(env: Env, call: (monitor: MonitorStub) => Promise<void>): Pr
 async function flush(env: Env): Promise<void> {
   const { isBackedUp } = reporter;
   const reports = reporter.take(Date.now());
-  if (reports.length === 0 || !(await tell(env, (monitor) => monitor.merge(reports)))) return;
+  if (reports.length === 0 || !(await notify(env, (monitor) => monitor.merge(reports)))) return;
   reporter.acknowledge(reports);
   if (isBackedUp) await flush(env);
 }
 
-/** Sees to it that what has been gathered is sent. One who promised to and is late is taken for dead. */
+/** Schedules the isolate's next report, unless one is scheduled and is not overdue. */
 export function reportSoon(env: Env, inBackground: InBackground, delayMs = REQUEST_DELAY_MS): void {
   if (reporter.isFull && !reporter.isBackedUp) inBackground(flush(env));
   const nowMs = Date.now();
-  if (nowMs < promisedForMs + GRACE_MS && promisedForMs - nowMs <= REQUEST_DELAY_MS) return;
-  promisedForMs = nowMs + delayMs;
+  if (nowMs < dueAtMs + GRACE_MS && dueAtMs - nowMs <= REQUEST_DELAY_MS) return;
+  dueAtMs = nowMs + delayMs;
   inBackground(
     sleep(delayMs).then(() => {
-      promisedForMs = -Infinity;
+      dueAtMs = -Infinity;
       return flush(env);
     }),
   );
@@ -51,22 +51,22 @@ export function reportSoon(env: Env, inBackground: InBackground, delayMs = REQUE
 /** Puts the operator's change in the list of tenants. Never rejects. */
 export async function noteTenant(env: Env, note: TenantNote): Promise<void> {
   await flush(env);
-  await tell(env, (monitor) => monitor.noteTenant(note));
+  await notify(env, (monitor) => monitor.noteTenant(note));
 }
 
 /** Takes a deleted tenant off the list and out of the metrics. Never rejects. */
 export async function removeTenant(env: Env, tenant: string): Promise<void> {
   await flush(env);
-  await tell(env, (monitor) => monitor.removeTenant(tenant));
+  await notify(env, (monitor) => monitor.removeTenant(tenant));
 }
 
-/** Includes all that this isolate has seen. Other isolates' last seconds are still to come. */
+/** Lists tenants, with all that this isolate has seen. Other isolates' last seconds are still to come. */
 export async function listTenants(env: Env, query: TenantQuery): Promise<ListedTenant[]> {
   await flush(env);
   return inTime(monitorObject(env).listTenants(query));
 }
 
-/** Includes all that this isolate has counted. */
+/** Reads the metrics, with all that this isolate has counted. */
 export async function readMetrics(env: Env): Promise<Snapshot> {
   await flush(env);
   return inTime(monitorObject(env).readMetrics());

@@ -16,8 +16,8 @@ export function isOverloaded(error: unknown): boolean {
 }
 
 /**
- * For a call that may be repeated, and that makes its own stub. A second try gets past an object
- * that was restarting. One that is overloaded is left alone.
+ * Retries a failed call once, to get past an object that was restarting. The call must be safe to
+ * repeat, and must make its own stub. An overloaded object is not called again.
  */
 export async function onceMore<Result>(call: () => Promise<Result>): Promise<Result> {
   try {
@@ -30,20 +30,20 @@ export async function onceMore<Result>(call: () => Promise<Result>): Promise<Res
 
 export const ANSWER_MS_MAX = 4000;
 
-/** For a call that only looks or reports, and so may be given up. */
+/** Gives up on a call after `ANSWER_MS_MAX`. Use it only for one that reads or reports. */
 export async function inTime<Result>(call: Promise<Result>): Promise<Result> {
-  const lateness = Promise.withResolvers<never>();
+  const timeout = Promise.withResolvers<never>();
   const timer = setTimeout(
-    () => lateness.reject(new Error("The object did not answer in time")),
+    () => timeout.reject(new Error("The object did not answer in time")),
     ANSWER_MS_MAX,
   );
-  return Promise.race([call, lateness.promise]).finally(() => clearTimeout(timer));
+  return Promise.race([call, timeout.promise]).finally(() => clearTimeout(timer));
 }
 
 const IDS_MAX = 4096;
 const tenantIds = new WeakMap<Env["TENANT"], Map<string, ObjectId>>();
 
-/** An id is two hashes of the name, and unlike a stub it may be shared between requests. */
+/** A stub of a tenant's object. Its id is cached: that costs two hashes, and requests may share it. */
 export function tenantObject({ TENANT }: Env, tenant: string): TenantStub {
   let ids = tenantIds.get(TENANT);
   if (!ids) tenantIds.set(TENANT, (ids = new Map<string, ObjectId>()));

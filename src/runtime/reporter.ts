@@ -13,7 +13,7 @@ import {
 } from "../state/monitor/traffic.ts";
 import { OTHER } from "../state/usage/counts.ts";
 
-/** Of tenants, budgets, backlogs and alerts, each, in one report. */
+/** The most tenants in one report, and also the most budgets, backlogs and alerts. */
 export const REPORT_ITEMS_MAX = 1000;
 export const UNACKNOWLEDGED_MAX = 8;
 export const ALERTS_PER_TENANT_MAX = 10;
@@ -29,7 +29,7 @@ export class Reporter {
   readonly #backlogs = new Map<string, BacklogReport>();
   readonly #alerts = new Map<string, Alert>();
   #unacknowledged: Report[] = [];
-  /** Made on first use, as a Worker has no randomness at start-up. */
+  /** The isolate's id. It is made on first use, as a Worker has no randomness at start-up. */
   #isolate: string | undefined;
   #sequence = 0;
   #hadGauges = false;
@@ -38,7 +38,7 @@ export class Reporter {
     return this.#activities.size >= REPORT_ITEMS_MAX;
   }
 
-  /** While it is, all that comes in is summed into the next report. */
+  /** Whether too many reports are unacknowledged. Meanwhile, all new counts go into the next one. */
   get isBackedUp(): boolean {
     return this.#unacknowledged.length >= UNACKNOWLEDGED_MAX;
   }
@@ -77,7 +77,7 @@ export class Reporter {
 
   /** The reports to send now, oldest first. Some may be on their way already, which does no harm. */
   take(nowMs: number): readonly Report[] {
-    const report = this.isBackedUp ? undefined : this.#cut(nowMs);
+    const report = this.isBackedUp ? undefined : this.#buildReport(nowMs);
     if (report) this.#unacknowledged = [...this.#unacknowledged, report];
     return this.#unacknowledged;
   }
@@ -86,7 +86,7 @@ export class Reporter {
     this.#unacknowledged = this.#unacknowledged.filter((report) => !reports.includes(report));
   }
 
-  #cut(nowMs: number): Report | undefined {
+  #buildReport(nowMs: number): Report | undefined {
     const gauges = this.gauges.read(nowMs);
     const tables = [this.#activities, this.#budgets, this.#backlogs, this.#alerts];
     const hasGauges = gauges.length > 0;
@@ -111,6 +111,6 @@ export class Reporter {
   }
 }
 
-/** This isolate's. Requests and objects share its values, and never a promise or a timer. */
+/** This isolate's reporter. Requests and objects share its values, and never a promise or a timer. */
 export const reporter = new Reporter();
 export const { metrics } = reporter;

@@ -6,7 +6,7 @@ const COUNTED_TENANTS_MAX = 100;
 
 type SkippedEvent = Extract<LogEvent, `${string}_skipped`>;
 
-/** Lines a second, in one isolate. */
+/** The most log lines of one kind that one isolate writes in a second. */
 export interface Allowance {
   readonly perTenant: number;
   readonly inAll: number;
@@ -23,7 +23,7 @@ export class Sampler {
   #windowStartMs = -Infinity;
   #lines = 0;
   readonly #tenantLines = new Map<string | undefined, number>();
-  /** Callers without a tenant, and tenants beyond the bound, count under `undefined`. */
+  /** The skipped lines by tenant. Callers without one, and tenants beyond the bound, are `undefined`. */
   readonly #skipped = new Map<string | undefined, number>();
   #flushRequestedAtMs = -Infinity;
 
@@ -50,7 +50,7 @@ export class Sampler {
     return false;
   }
 
-  /** Logs the counts a second from now, unless another request has lately undertaken to. */
+  /** Logs the counts of skipped lines in a second, unless another request has just scheduled that. */
   flushSoon(nowMs: number): Promise<void> | undefined {
     if (nowMs - this.#flushRequestedAtMs < 2 * WINDOW_MS) return undefined;
     this.#flushRequestedAtMs = nowMs;

@@ -4,8 +4,8 @@ import { setBounded } from "../lib/util/bounded-map.ts";
 export const TENANTS_MAX = 10_000;
 
 /**
- * What an isolate has last heard from tenants' objects. It saves calls, and is never the last word
- * on an admission: the object corrects a wrong plan.
+ * An isolate's cache of what tenants' objects have last replied. It saves calls, and never decides
+ * an admission: the object corrects a stale plan.
  */
 export class TenantCache {
   readonly #assignedPlans = new Map<string, string>();

@@ -38,8 +38,8 @@ async function deliver(
 /** Counts requests as they end. Only the Worker knows every ending, since it answers floods itself. */
 export class UsageMeter {
   readonly #env: Env;
-  /** By tenant, and then by the JSON of a line's names. */
-  readonly #gathered = new Batcher<Env, Counts>({
+  /** The counts that are not yet sent: by tenant, and then by the JSON of a line's names. */
+  readonly #batcher = new Batcher<Env, Counts>({
     delayMs: USAGE_DELAY_MS,
     batchItemsMax: USAGE_LINES_PER_TENANT_MAX,
     itemsMax: USAGE_LINES_MAX,
@@ -51,7 +51,7 @@ export class UsageMeter {
     this.#env = env;
   }
 
-  /** The counts reach the tenant's object a second later, and the Monitor with the next report. */
+  /** Counts one request. The tenant's object gets it a second later, and the Monitor in the next report. */
   add(entry: UsageEntry, inBackground: InBackground): void {
     const { tenant, plan } = entry;
     const counts = countsOf(entry);
@@ -63,16 +63,16 @@ export class UsageMeter {
       (dimension) => entry[dimension]?.slice(0, NAME_CHARS_MAX) ?? UNNAMED,
     );
     const line = { destination: tenant, key: JSON.stringify(names), item: counts };
-    this.#gathered.add(line, this.#env, inBackground);
+    this.#batcher.add(line, this.#env, inBackground);
   }
 
   /** Resolves when all that has been counted, for one tenant or for all, is stored. */
   flush(tenant?: string): Promise<void> {
-    return this.#gathered.flush(this.#env, tenant);
+    return this.#batcher.flush(this.#env, tenant);
   }
 
   /** Drops what has not been sent, so that it does not bring a deleted tenant back. */
   forget(tenant: string): void {
-    this.#gathered.take(tenant);
+    this.#batcher.take(tenant);
   }
 }

@@ -17,6 +17,7 @@ import type { TenantAdmin } from "./admin.ts";
 import type { BudgetUse } from "./budget-use.ts";
 import type { CloseReason } from "./open-streams.ts";
 
+/** How a relay reads and conflates one stream. */
 export interface RelaySpec {
   readonly protocol: ProtocolName;
   readonly format: StreamFormat;
@@ -24,7 +25,7 @@ export interface RelaySpec {
   readonly context: StreamContext;
 }
 
-/** What a request has learnt from its upstream that bears on the tenant's next ones. */
+/** What a request has learnt from its upstream that affects the tenant's next requests. */
 export interface UpstreamFeedback extends RefillSignal {
   readonly shed?: Shed;
 }
@@ -39,9 +40,9 @@ export interface PermitRpc {
   relay(body: ReadableStream<Uint8Array>, spec: RelaySpec): ReadableStream<Uint8Array>;
   /** Lists a WebSocket among the open streams. Its messages stay in the Worker. */
   watchSocket(close: CloseSocket): void;
-  /** A call refills the object's CPU allowance, and stream bytes do not. Says what the relay has seen so far. */
+  /** Returns the relay's report so far. The call also refills the object's CPU allowance; stream bytes do not. */
   renew(feedback?: UpstreamFeedback): StreamReport | undefined;
-  /** Ends the relay early, and says what it had seen. */
+  /** Ends the relay early, and returns its report. */
   stopRelay(): StreamReport | undefined;
   /** Ends the request, at what it used. A permit that is disposed unsettled keeps its reservation. */
   settle(used: Amounts, feedback?: UpstreamFeedback): BudgetUse[] | undefined;
@@ -51,15 +52,15 @@ type Decided = Pick<Admitted, "kind" | "readings" | "delayMs" | "shadowed">;
 
 /** The answer to a request that the tenant's limits admit. */
 export interface Granted<Permit> extends Decided {
-  /** Absent when nothing is held, as an open permit keeps the object billed. */
+  /** The request's permit. Absent when nothing is held, as an open permit keeps the object billed. */
   readonly permit?: Permit;
-  /** For a submission: the `jobs` limits, which the Jobs object counts. */
+  /** The `jobs` limits of a job's submission, which the Jobs object counts. */
   readonly jobCounts?: readonly JobCount[];
-  /** The request holds only control messages that the allowance covers, so it skips the upstream's queue. */
+  /** Whether the request has only exempt control messages, and so skips the upstream's queue. */
   readonly isExempt?: boolean;
 }
 
-/** The caller may not ask at all. */
+/** The answer to a caller whose key is no longer valid, or whose tenant is suspended. */
 export interface Denied {
   readonly kind: "denied";
   readonly code: "unauthorized" | "suspended";
@@ -77,7 +78,7 @@ export const SUSPENDED: Denied = {
   message: "The operator has suspended this tenant.",
 };
 
-/** The Worker went by the wrong plan. Nothing was decided. */
+/** The answer to a Worker that used a stale plan. Nothing was decided or charged. */
 export interface Reassigned {
   readonly kind: "reassigned";
   readonly assignedPlan: string | undefined;
@@ -90,41 +91,44 @@ export type Acquired<Permit> =
   | Denied
   | Reassigned;
 
-/** What rides back on a decision, as a tenant's object never calls the Monitor. */
+/** What the Worker reports on the object's behalf, as a tenant's object never calls the Monitor. */
 export interface DecisionMetadata {
   readonly budgets?: readonly BudgetUse[];
-  /** The limits that had no room for the caller's partition, and went by their shared one. */
+  /** The limits that had no room for the caller's partition, and used their shared one. */
   readonly overflowed?: readonly string[];
   /** For how much longer all of the tenant's requests are to be logged. */
   readonly debugForMs?: number;
 }
 
-/** `manage` is a manager's change. */
+/** What a call to the management API does. `manage` is a change by a manager. */
 export type Purpose = "read" | "write" | "manage";
 
 export type { Entered };
 
-/** Names the plans that the calling Worker goes by. Their source comes only when the object has asked for it. */
+/** The version of the calling Worker's plans. Their source is sent only when the object has asked for it. */
 export interface PlansRef {
   readonly version: string;
   readonly source?: PlanSource;
 }
 
-/** The object does not have the plans of that version. Nothing was decided. */
+/** The answer of an object that lacks the plans of the caller's version. Nothing was decided. */
 export const PLANS_UNKNOWN = false;
 export type ByPlans<Answer> = Answer | typeof PLANS_UNKNOWN;
 
-/** Without `plans`, which a Worker of 0.1 does not send, the object goes by its own policy. */
+/**
+ * The methods of a tenant's object. Without `plans`, which a Worker of 0.1 does not send, the object
+ * uses its own policy.
+ */
 export interface TenantRpc<Permit = PermitRpc, Admin = TenantAdmin> {
-  /** Without calls, this only says whether the caller is still welcome. */
+  /** Decides on a request. For one without calls, it only checks the key and the tenant's suspension. */
   acquire(descriptor: Descriptor, plans?: PlansRef): ByPlans<Acquired<Permit> & DecisionMetadata>;
-  /** For a stream that turns up without a permit: takes stream slots only, and always gives a permit. */
+  /** Takes stream slots only, for a stream that its request did not announce. A grant always has a permit. */
   acquireStream(
     descriptor: Descriptor,
     plans?: PlansRef,
   ): ByPlans<Granted<Permit> | Refused | Denied>;
   assignedPlan(plans?: PlansRef): ByPlans<string | undefined>;
-  /** For the gateway's own routes, whose limit it takes one request from. */
+  /** Opens the management API for a caller, and counts one request against that API's limit. */
   enter(
     subject: Subject,
     actor: string,
