@@ -1,7 +1,12 @@
 import { toHeaderValue } from "../lib/http/head.ts";
 import { isAnonymous } from "../lib/util/names.ts";
 
-/** A caller as the host app names it. The gate takes its word. */
+/**
+ * A caller as the host app names it. The gate takes its word.
+ *
+ * @example
+ * const identity: Identity = { tenant: "acme", plan: "pro", user: "u_42" };
+ */
 export interface Identity {
   readonly tenant: string;
   readonly user?: string;

@@ -21,7 +21,12 @@ export const policySchema = z.strictObject({
   routes: z.array(route).default([]),
 });
 
-/** A policy as it is written, in TOML, JSON or TypeScript. */
+/**
+ * A policy as it is written, in TOML, JSON or TypeScript.
+ *
+ * @example
+ * const policy: Policy = { plans: { free: { limits: { rate: { requests: "5/min" } } } } };
+ */
 export type PolicyInput = z.input<typeof policySchema>;
 /** A policy with its defaults filled in, durations in milliseconds and sizes in bytes. */
 export type PolicyConfig = z.output<typeof policySchema>;

@@ -2,7 +2,15 @@ import { describe, expect } from "vitest";
 import { tally } from "../support/caller.ts";
 import { SSE } from "../support/events.ts";
 import { charged } from "../support/llm-rig.ts";
-import { answer, chat, completion, expectShed, reset, usePools, verdictOf } from "../support/pools.ts";
+import {
+  answer,
+  chat,
+  completion,
+  expectShed,
+  reset,
+  usePools,
+  verdictOf,
+} from "../support/pools.ts";
 import { startStream } from "../support/provider.ts";
 import { eventually } from "../support/wire.ts";
 

@@ -2,7 +2,15 @@ import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { EventSource } from "eventsource";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { NDJSON, ndjson, parseNdjson, parseSse, SSE, sse, withoutPings } from "../support/events.ts";
+import {
+  NDJSON,
+  ndjson,
+  parseNdjson,
+  parseSse,
+  SSE,
+  sse,
+  withoutPings,
+} from "../support/events.ts";
 import { useRig } from "../support/rig.ts";
 import { eventually } from "../support/wire.ts";
 

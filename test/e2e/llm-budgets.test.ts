@@ -1,6 +1,16 @@
 import { describe, expect, test } from "vitest";
 import { tally } from "../support/caller.ts";
-import { ask, charged, converse, LIMITS, llmRoutes, PRICES, refused, rush, useLlmRig } from "../support/llm-rig.ts";
+import {
+  ask,
+  charged,
+  converse,
+  LIMITS,
+  llmRoutes,
+  PRICES,
+  refused,
+  rush,
+  useLlmRig,
+} from "../support/llm-rig.ts";
 import { APIS, provide } from "../support/provider.ts";
 import { eventually } from "../support/wire.ts";
 

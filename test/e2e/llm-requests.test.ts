@@ -1,6 +1,15 @@
 import { text as readText } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
-import { ask, charged, converse, LIMITS, llmRoutes, PRICES, refused, useLlmRig } from "../support/llm-rig.ts";
+import {
+  ask,
+  charged,
+  converse,
+  LIMITS,
+  llmRoutes,
+  PRICES,
+  refused,
+  useLlmRig,
+} from "../support/llm-rig.ts";
 import { APIS, sendJson, startStream, streamOf } from "../support/provider.ts";
 import { eventually } from "../support/wire.ts";
 

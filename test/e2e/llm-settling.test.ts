@@ -1,7 +1,15 @@
 import { createGzip, gunzipSync, gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
 import { NDJSON, parseSse, SSE, sse, withoutPings } from "../support/events.ts";
-import { ask, charged, converse, llmRoutes, PRICES, routedLogs, useLlmRig } from "../support/llm-rig.ts";
+import {
+  ask,
+  charged,
+  converse,
+  llmRoutes,
+  PRICES,
+  routedLogs,
+  useLlmRig,
+} from "../support/llm-rig.ts";
 import { APIS, data, JSON_TYPE, sendJson, startStream, streamOf } from "../support/provider.ts";
 import { startUpstream } from "../support/upstream.ts";
 import { eventually } from "../support/wire.ts";

@@ -5,7 +5,14 @@ import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { callerOn, toolCall } from "../support/caller.ts";
 import { JWT, startGateway } from "../support/gateway.ts";
-import { INFO, said, startSessionServer, startSseServer, startStatelessServer, STEPS } from "../support/mcp-servers.ts";
+import {
+  INFO,
+  said,
+  startSessionServer,
+  startSseServer,
+  startStatelessServer,
+  STEPS,
+} from "../support/mcp-servers.ts";
 import { eventually } from "../support/wire.ts";
 
 let gateway;

@@ -1,7 +1,16 @@
 import { describe, expect } from "vitest";
 import { SSE } from "../support/events.ts";
 import { charged } from "../support/llm-rig.ts";
-import { answer, chat, completion, providerError, reset, silence, usePools, verdictOf } from "../support/pools.ts";
+import {
+  answer,
+  chat,
+  completion,
+  providerError,
+  reset,
+  silence,
+  usePools,
+  verdictOf,
+} from "../support/pools.ts";
 import { eventually } from "../support/wire.ts";
 
 const { rig, poolTest } = usePools();

@@ -7,7 +7,13 @@ import { chromium } from "playwright-core";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { executablePath } from "../support/browser.ts";
 import { callerWith, tally, toolCall } from "../support/caller.ts";
-import { configOf, reservePort, runScript, startExample, startStandIn } from "../support/examples.ts";
+import {
+  configOf,
+  reservePort,
+  runScript,
+  startExample,
+  startStandIn,
+} from "../support/examples.ts";
 import { captures } from "../support/pages.ts";
 
 const PATIENCE = { timeout: 40_000 };

@@ -1,7 +1,12 @@
 // `npm start`: the gateway on wrangler's local server, in front of the demo upstream.
 import { watchFile } from "node:fs";
 import * as z from "zod";
-import { describeErrors, loadLocalPolicy, POLICY_FILE, requirePolicy } from "../../cli/project/local-policy.ts";
+import {
+  describeErrors,
+  loadLocalPolicy,
+  POLICY_FILE,
+  requirePolicy,
+} from "../../cli/project/local-policy.ts";
 import { exitWhenInterrupted, fail, readOptions } from "./lib/command.ts";
 import { consoleInvitation } from "./lib/console-invitation.ts";
 import { curlExamples } from "./lib/curl-examples.ts";

@@ -1,4 +1,9 @@
-import type { Capacity, Outcome, SlotRequest, TrafficClass } from "../../src/core/scheduler/types.ts";
+import type {
+  Capacity,
+  Outcome,
+  SlotRequest,
+  TrafficClass,
+} from "../../src/core/scheduler/types.ts";
 import { Clock } from "./clock.ts";
 import type { OpenGate } from "./gates.ts";
 import { Provider, PROVIDER_SLOTS, type Behaviour } from "./provider.ts";

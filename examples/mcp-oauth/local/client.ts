@@ -1,5 +1,9 @@
 // The official MCP client. It starts without a token, and the gate's 401 leads it to one.
-import { Client, ClientCredentialsProvider, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import {
+  Client,
+  ClientCredentialsProvider,
+  StreamableHTTPClientTransport,
+} from "@modelcontextprotocol/client";
 
 const { GATEWAY = "http://localhost:8787", ISSUER = "http://127.0.0.1:9000" } = process.env;
 const [clientId = "ann@acme"] = process.argv.slice(2);

@@ -29,7 +29,12 @@ export function readUsageReport(report: string): ObservedUsage {
   return { reported, hadBadFigure };
 }
 
-/** What a piece of work used. `spend` is in the currency of the policy's prices. */
+/**
+ * What a piece of work used. `spend` is in the currency of the policy's prices.
+ *
+ * @example
+ * c.var.sluice.reportUsage({ tokens: 1200, spend: 0.004 });
+ */
 export interface Usage {
   readonly tokens?: number;
   readonly spend?: number;

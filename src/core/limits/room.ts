@@ -7,7 +7,7 @@ import type { RateLimit } from "./limit.ts";
  * of an object's storage at which that stops, well short of the 10 GB at which every write fails.
  */
 export const VISITOR_BYTES_MAX = 32 * MIB;
-const OWN_LIMITS_BYTES_MAX = 2048 * MIB;
+const CUSTOM_LIMITS_BYTES_MAX = 2048 * MIB;
 const PLAN_LIMITS_BYTES_MAX = 6144 * MIB;
 /** The size at which stored counts stop growing too, as a sliding window does while it fills. */
 const GROWTH_BYTES_MAX = 8192 * MIB;
@@ -19,5 +19,5 @@ const ALL_VISITORS = anonymousTenant("shared");
 export function storageBytesMax(tenant: string, limit: RateLimit, isNew: boolean): number {
   if (!isNew) return GROWTH_BYTES_MAX;
   if (isAnonymous(tenant) && tenant !== ALL_VISITORS) return VISITOR_BYTES_MAX;
-  return limit.account === undefined ? PLAN_LIMITS_BYTES_MAX : OWN_LIMITS_BYTES_MAX;
+  return limit.account === undefined ? PLAN_LIMITS_BYTES_MAX : CUSTOM_LIMITS_BYTES_MAX;
 }

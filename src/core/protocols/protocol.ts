@@ -97,9 +97,9 @@ export interface Generation {
 }
 
 /** Follows a plain response for its usage. */
-export interface BodyWatcher {
+export interface UsageScanner {
   push(chunk: Uint8Array): void;
-  evidence(): ObservedUsage;
+  observedUsage(): ObservedUsage;
 }
 
 export interface Description {
@@ -145,7 +145,7 @@ export interface Protocol {
   needsBody(head: Head, hasBody: boolean, path: string): boolean;
   describe(head: Head, body: JsonBody | undefined, path: string): Description | Refusal;
   createInspector(routeRules: readonly ConflationRule[], context: StreamContext): Inspector;
-  createBodyScanner?(): BodyWatcher;
+  createBodyScanner?(): UsageScanner;
 }
 
 /** One event in either format. */

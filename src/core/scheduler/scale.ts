@@ -29,23 +29,23 @@ export const UNMANAGED = scale(
 
 export interface ScaleInput extends SchedulerStatus {
   readonly isPaused: boolean;
-  readonly signs: ReadonlySet<LoadSignal>;
+  readonly signals: ReadonlySet<LoadSignal>;
 }
 
 /** The verdict for an upstream that more workers would only make worse. */
-function bottleneck({ isPaused, breaker, signs, quotaUsed }: ScaleInput): Scale | undefined {
+function bottleneck({ isPaused, breaker, signals, quotaUsed }: ScaleInput): Scale | undefined {
   if (isPaused) return scale("hold", "paused", "The operator has paused the upstream.");
   if (breaker !== "closed")
     return scale("hold", "breaker", "The upstream is failing, and its breaker is open.");
-  if (signs.has("throttled"))
+  if (signals.has("throttled"))
     return scale("hold", "throttled", "The provider is answering 429, or refusing the account.");
-  return quotaUsed >= PRESSURE_FROM || signs.has("rateSpent")
+  return quotaUsed >= PRESSURE_FROM || signals.has("rateSpent")
     ? scale("hold", "quota", "The provider's quota or the upstream's rate is nearly used up.")
     : undefined;
 }
 
 function pressure(
-  { classes, limit = Infinity, signs }: ScaleInput,
+  { classes, limit = Infinity, signals }: ScaleInput,
   trafficClasses: readonly TrafficClass[],
 ): Scale | undefined {
   const queues = classes
@@ -66,13 +66,13 @@ function pressure(
   const waiting = queues.reduce((sum, { length }) => sum + length, 0);
   if (waiting >= Math.max(1, limit) || queues.some((it) => it.length >= it.queueMax * QUEUE_SHARE))
     return scale("up", "queue_long", `The queues hold ${waiting}.`);
-  return signs.has("crowded")
+  return signals.has("crowded")
     ? scale("up", "shedding", "Requests are being shed for lack of slots.")
     : undefined;
 }
 
-export function judgeScale(input: ScaleInput, trafficClasses: readonly TrafficClass[]): Scale {
-  const isIdle = input.slotsInUse === 0 && !input.signs.has("arrival");
+export function scaleVerdictOf(input: ScaleInput, trafficClasses: readonly TrafficClass[]): Scale {
+  const isIdle = input.slotsInUse === 0 && !input.signals.has("arrival");
   return (
     bottleneck(input) ??
     pressure(input, trafficClasses) ??

@@ -61,7 +61,7 @@ export interface SchedulerStatus {
  * any call to the scheduler or to a ticket may change.
  */
 export class Scheduler {
-  readonly signs = new LoadSignals();
+  readonly signals = new LoadSignals();
   readonly #ports: SchedulerPorts;
   readonly #pool: SlotPool;
   readonly #classes: Classes;
@@ -101,7 +101,7 @@ export class Scheduler {
    */
   arrive(request: SlotRequest, nowMs: number, onVerdict: (verdict: Verdict) => void): Ticket {
     const { name, waitMsMax } = this.#classes.classOf(request);
-    this.signs.note("arrival", nowMs);
+    this.signals.note("arrival", nowMs);
     this.#controller.noteArrival(request.tenant, nowMs);
     const waiter: Waiter = {
       request,
@@ -331,7 +331,7 @@ export class Scheduler {
     const refilledAtMs = nowMs + refused.violations[0].waitMs;
     const { queueMax, waitMsMax } = this.#classes.queueOf(waiter).trafficClass;
     const stays = queueMax > 0 && refilledAtMs < waiter.deadlineMs;
-    this.signs.note("rateSpent", stays ? refilledAtMs : nowMs);
+    this.signals.note("rateSpent", stays ? refilledAtMs : nowMs);
     if (stays) {
       this.#unblockedAtMs = Math.min(this.#unblockedAtMs, refilledAtMs);
       return true;
@@ -361,7 +361,7 @@ export class Scheduler {
     const random = this.#ports.random();
     if (this.#isHalted) return this.#shed(waiter, halted(why, random, speaksForOthers));
     if (why === "full" || why === "queueFull" || why === "tooSlow")
-      this.signs.note("crowded", nowMs);
+      this.signals.note("crowded", nowMs);
     const drainMs = this.#classes.queueOf(waiter).predictDrainMs(nowMs);
     const pauseMs = this.#controller.pauseMs(waiter.request, nowMs);
     const shed = crowdedOut(why, pauseMs + jitteredWaitMs(drainMs, random), speaksForOthers);
@@ -377,7 +377,7 @@ export class Scheduler {
     if (!run || run.outcome) return;
     run.outcome = outcome;
     if (outcome.kind === "throttled" || outcome.kind === "unpaid")
-      this.signs.note("throttled", nowMs);
+      this.signals.note("throttled", nowMs);
     this.#quota.noteHeaders(request, outcome, nowMs);
     this.#follow(request, this.#breaker.noteAnswer(run.pass, outcome.kind, nowMs), nowMs);
     this.#controller.note(request, outcome, run.epoch, nowMs);

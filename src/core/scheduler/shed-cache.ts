@@ -22,7 +22,7 @@ interface Entry {
 export class ShedCache {
   readonly #entries = new Map<string, Entry>();
 
-  remember(queueKey: string, shed: Shed, nowMs: number): void {
+  set(queueKey: string, shed: Shed, nowMs: number): void {
     const known = this.#entries.get(queueKey);
     // Refusals of replacements must not renew the allowance that let them through.
     if (!shed.isRepeatable || (known && nowMs - known.atMs < SCOUT_AFTER_MS && nowMs >= known.atMs))
@@ -30,7 +30,7 @@ export class ShedCache {
     this.#entries.set(queueKey, { shed, atMs: nowMs, hasScout: false, replacements: 0 });
   }
 
-  recall(queueKey: string, nowMs: number, supersedes = false, model?: string): Shed | undefined {
+  get(queueKey: string, nowMs: number, supersedes = false, model?: string): Shed | undefined {
     const entry = this.#entries.get(queueKey);
     if (!entry) return undefined;
     const pausedModel = entry.shed.model;

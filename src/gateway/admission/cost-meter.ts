@@ -1,7 +1,7 @@
 import { finalCost, type FinalCost, type Stage } from "../../core/cost/final-cost.ts";
 import { mergeObservedUsage, type ObservedUsage } from "../../core/cost/observed-usage.ts";
 import type { UsageRecord } from "../../core/cost/usage-record.ts";
-import type { BodyWatcher } from "../../core/protocols/protocol.ts";
+import type { UsageScanner } from "../../core/protocols/protocol.ts";
 import { reservedBy } from "../../policy/limit-costs.ts";
 import type { Quote } from "./quote.ts";
 
@@ -16,7 +16,7 @@ export class CostMeter {
   isUsageLost = false;
   readonly #quote: Quote;
   #observed: ObservedUsage = {};
-  #scanner: BodyWatcher | undefined;
+  #scanner: UsageScanner | undefined;
 
   constructor(quote: Quote) {
     this.#quote = quote;
@@ -40,7 +40,7 @@ export class CostMeter {
   }
 
   /** Counts whatever `scanner` has found in a plain response by the time that the meter is read. */
-  follow(scanner: BodyWatcher | undefined): void {
+  follow(scanner: UsageScanner | undefined): void {
     this.#scanner = scanner;
   }
 
@@ -56,7 +56,7 @@ export class CostMeter {
 
   get #usage(): ObservedUsage {
     return this.#scanner
-      ? mergeObservedUsage(this.#observed, this.#scanner.evidence())
+      ? mergeObservedUsage(this.#observed, this.#scanner.observedUsage())
       : this.#observed;
   }
 

@@ -26,12 +26,12 @@ export function withTenantless(inner: Limiter): Limiter {
     allowances.set(upstream, allowance);
     const calls = withExemptions(asked, allowance, Date.now());
     const isExempt = areAllExempt(calls);
-    const shed = isExempt ? undefined : sheds.recall(queueKey, Date.now(), false, calls[0]?.model);
+    const shed = isExempt ? undefined : sheds.get(queueKey, Date.now(), false, calls[0]?.model);
     if (shed) return shed;
     noteAdmitted(calls, allowance);
     const settle: Grant["settle"] = (used, feedback) => {
       if (used.requests === 0) noteUnsent(calls, allowance);
-      if (feedback.shed) sheds.remember(queueKey, feedback.shed, Date.now());
+      if (feedback.shed) sheds.set(queueKey, feedback.shed, Date.now());
       return undefined;
     };
     return { ...FREE_GRANT, isExempt, settle };

@@ -1,4 +1,4 @@
-import type { BodyWatcher } from "../../core/protocols/protocol.ts";
+import type { UsageScanner } from "../../core/protocols/protocol.ts";
 import { readInChunks } from "../../core/streams/chunk-reader.ts";
 import { codingOf } from "../../lib/http/content-coding.ts";
 import { BODILESS_STATUSES, declaredLength } from "../../lib/http/head.ts";
@@ -12,9 +12,9 @@ export const SMALL_BODY_BYTES_MAX = 16 * 1024;
 /** If it has not, the headers go ahead. */
 const SMALL_BODY_WAIT_MS = 100;
 
-async function readWhole(upstream: Response, watcher?: BodyWatcher): Promise<ArrayBuffer> {
+async function readWhole(upstream: Response, scanner?: UsageScanner): Promise<ArrayBuffer> {
   const bytes = await upstream.arrayBuffer();
-  watcher?.push(new Uint8Array(bytes));
+  scanner?.push(new Uint8Array(bytes));
   return bytes;
 }
 
@@ -41,7 +41,7 @@ type BodyReader = Pick<ReadableStreamDefaultReader<Chunk>, "read" | "cancel">;
 interface Pumping {
   readonly length: number | undefined;
   readonly stallMs: number;
-  readonly watcher?: BodyWatcher;
+  readonly scanner?: UsageScanner;
 }
 
 /**
@@ -51,7 +51,7 @@ interface Pumping {
 function pump(
   scope: Scope,
   reader: BodyReader,
-  { length, stallMs, watcher }: Pumping,
+  { length, stallMs, scanner }: Pumping,
 ): ReadableStream {
   const { readable, writable } =
     length === undefined ? new IdentityTransformStream() : new FixedLengthStream(length);
@@ -71,7 +71,7 @@ function pump(
     const bytes = bytesOf(next.value);
     bytesRead += bytes.length;
     if (bytesRead > (length ?? Infinity)) throw new Error("The body is longer than it declared");
-    watcher?.push(bytes);
+    scanner?.push(bytes);
     for (const piece of piecesOf(bytes, PIECE_BYTES)) await untilTaken(writer.write(piece));
     return scope.outcome === undefined;
   }
@@ -100,7 +100,7 @@ export async function deliverPlain(
   reply: Reply,
   upstream: Response,
   stallMs: number,
-  watcher?: BodyWatcher,
+  scanner?: UsageScanner,
 ): Promise<Response> {
   const { scope, head } = reply;
   const { status, statusText } = upstream;
@@ -114,11 +114,11 @@ export async function deliverPlain(
   const isDecoded = codingOf(headers, head) === "decoded";
   if (!isDecoded) init.encodeBody = "manual";
   const length = isDecoded ? undefined : declaredLength(upstream.headers);
-  const pumped = (reader: BodyReader, watching?: BodyWatcher): Response =>
-    respond(reply, new Response(pump(scope, reader, { length, stallMs, watcher: watching }), init));
+  const pumped = (reader: BodyReader, scanning?: UsageScanner): Response =>
+    respond(reply, new Response(pump(scope, reader, { length, stallMs, scanner: scanning }), init));
   if (length === undefined) headers.delete("content-length");
   else if (length <= SMALL_BODY_BYTES_MAX) {
-    const reading = readWhole(upstream, watcher);
+    const reading = readWhole(upstream, scanner);
     const bytes = await ifPrompt(scope, reading);
     return bytes ? whole(bytes) : pumped(streamOf(reading).getReader());
   }
@@ -126,5 +126,5 @@ export async function deliverPlain(
   const body = upstream.body as ReadableStream<Uint8Array> | null;
   if (!body) return whole(null);
   // Only a fetched response has an address, and only its body is sure to be the runtime's own.
-  return pumped(upstream.url === "" ? body.getReader() : readInChunks(body), watcher);
+  return pumped(upstream.url === "" ? body.getReader() : readInChunks(body), scanner);
 }

@@ -27,7 +27,7 @@ export interface Outbound {
   readonly headers: Headers;
   /** The tenant, if its idempotency key must be made its own before it is sent. */
   readonly keyScope: string | undefined;
-  readonly body: BodyInit | null;
+  readonly body: Uint8Array | ReadableStream | null;
   readonly signal: AbortSignal;
 }
 

@@ -36,6 +36,12 @@ export const REFUSAL_STATUSES = {
   upstream_timeout: 504,
 } as const;
 
+/**
+ * Why the gateway refused, as the `code` of its errors.
+ *
+ * @example
+ * const isOverLimit = (code: RefusalCode) => code === "rate_limited";
+ */
 export type RefusalCode = keyof typeof REFUSAL_STATUSES;
 
 export interface RefusalDetails {
@@ -83,7 +89,12 @@ export class Refusal {
   }
 }
 
-/** A refusal as an exception, for work that has no response to carry it. */
+/**
+ * A refusal as an exception, for work that has no response to carry it.
+ *
+ * @example
+ * if (error instanceof RefusalError) console.log(error.code, error.retryAfterMs);
+ */
 export class RefusalError extends Error {
   override readonly name = "RefusalError";
   readonly code: RefusalCode;

@@ -119,7 +119,7 @@ export class TenantLimiter implements PermitIssuer {
 
   noteFeedback({ descriptor, limitCosts }: Hold, { shed, ...slowdown }: UpstreamFeedback): void {
     const nowMs = this.platform.now();
-    if (shed && descriptor.lane !== undefined) this.#sheds.remember(descriptor.lane, shed, nowMs);
+    if (shed && descriptor.lane !== undefined) this.#sheds.set(descriptor.lane, shed, nowMs);
     if (slowdown.refillFactor >= 1) return;
     this.#slowdowns.note(descriptor.calls[0]?.model, slowdown, nowMs);
     this.#pace(descriptor, limitCosts, nowMs);
@@ -148,7 +148,7 @@ export class TenantLimiter implements PermitIssuer {
     const { lane: queueKey, supersedes } = descriptor;
     const isExempt = areAllExempt(calls);
     if (queueKey !== undefined && !isExempt) {
-      const shed = this.#sheds.recall(queueKey, nowMs, supersedes, calls[0]?.model);
+      const shed = this.#sheds.get(queueKey, nowMs, supersedes, calls[0]?.model);
       if (shed) return shed;
     }
 

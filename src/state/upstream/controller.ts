@@ -1,6 +1,6 @@
 import type { LimitChecker } from "../../core/limits/limit-checker.ts";
 import type { BreakerState } from "../../core/scheduler/breaker.ts";
-import { judgeScale } from "../../core/scheduler/scale.ts";
+import { scaleVerdictOf } from "../../core/scheduler/scale.ts";
 import { Scheduler } from "../../core/scheduler/scheduler.ts";
 import type { Capacity, Shed, SlotRequest, Verdict } from "../../core/scheduler/types.ts";
 import { log } from "../../lib/util/log.ts";
@@ -92,7 +92,10 @@ export class UpstreamController {
     const status = { ...scheduler.status(nowMs), isPaused };
     return {
       ...status,
-      scale: judgeScale({ ...status, signs: scheduler.signs.recent(nowMs) }, inPolicy.classes),
+      scale: scaleVerdictOf(
+        { ...status, signals: scheduler.signals.recent(nowMs) },
+        inPolicy.classes,
+      ),
       capacity: writeCapacity(inPolicy, capacity),
       isOverridden: Object.keys(capacity).length > 0,
     };

@@ -1,6 +1,11 @@
 import { errors, exportJWK, generateKeyPair } from "jose";
 import { expect, test, vi } from "vitest";
-import { Jwks, KEYS_FRESH_MS, KeysUnavailable, REFETCH_INTERVAL_MS } from "../../../src/auth/jwks.ts";
+import {
+  Jwks,
+  KEYS_FRESH_MS,
+  KeysUnavailable,
+  REFETCH_INTERVAL_MS,
+} from "../../../src/auth/jwks.ts";
 
 const jwk = await exportJWK((await generateKeyPair("ES256")).publicKey);
 const serving =

@@ -103,7 +103,7 @@ test("a plain reply's usage may have 256 KiB, and not a byte more", () => {
   const inputAt = (bytes) => {
     const scanner = PROTOCOLS.openai.createBodyScanner();
     scanner.push(encode(`{"usage":${'{"prompt_tokens":5'.padEnd(bytes - 1)}}}`));
-    return scanner.evidence().usage?.input;
+    return scanner.observedUsage().usage?.input;
   };
   expect([256 * 1024, 256 * 1024 + 1].map(inputAt)).toEqual([5, undefined]);
 });

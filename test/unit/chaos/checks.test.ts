@@ -1,6 +1,11 @@
 import { describe, expect, test } from "vitest";
 import { checkPromise, PROMISES } from "../../../tools/chaos/checks/index.ts";
-import { BODY_BYTES_MAX, EVENT_BYTES_MAX, MESSAGE_BYTES_MAX, QUEUE_MAX } from "../../../tools/chaos/policy.ts";
+import {
+  BODY_BYTES_MAX,
+  EVENT_BYTES_MAX,
+  MESSAGE_BYTES_MAX,
+  QUEUE_MAX,
+} from "../../../tools/chaos/policy.ts";
 import { RunRecord } from "../../../tools/chaos/record.ts";
 
 const tenantOf = (role) => ({ name: role, role, algorithm: "token-bucket" });

@@ -1,6 +1,10 @@
 import { describe, expect, test } from "vitest";
 import { findExampleAddresses, findLocalAddresses } from "../../../cli/deploy/addresses.ts";
-import { findCertainIssues, findReusedSecrets, neededSecrets } from "../../../cli/deploy/secrets.ts";
+import {
+  findCertainIssues,
+  findReusedSecrets,
+  neededSecrets,
+} from "../../../cli/deploy/secrets.ts";
 import { formatPath } from "../../../src/policy/issue.ts";
 
 const POLICY = {

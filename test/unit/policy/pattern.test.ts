@@ -1,6 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { canonicalPath, compilePathPattern, compilePattern } from "../../../src/lib/util/pattern.ts";
+import {
+  canonicalPath,
+  compilePathPattern,
+  compilePattern,
+} from "../../../src/lib/util/pattern.ts";
 import { indexRoutes } from "../../../src/policy/route-index.ts";
 
 test("a pattern matches what the same regular expression does", () => {

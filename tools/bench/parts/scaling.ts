@@ -1,6 +1,13 @@
 import { formatCount } from "../../scripts/lib/format.ts";
 import { shuffledRounds } from "../harness/rounds.ts";
-import { decideForPartitions, decideForTenants, findRoute, relayEvents, turnQueue, type Step } from "../harness/workloads.ts";
+import {
+  decideForPartitions,
+  decideForTenants,
+  findRoute,
+  relayEvents,
+  turnQueue,
+  type Step,
+} from "../harness/workloads.ts";
 import { median, summarise, withDecimals } from "../report.ts";
 import { markdownTable } from "../table.ts";
 import type { Findings, Settings } from "./part.ts";

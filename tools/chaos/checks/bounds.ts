@@ -1,4 +1,11 @@
-import { BODY_BYTES_MAX, EVENT_BYTES_MAX, ISOLATES, MESSAGE_BYTES_MAX, PROGRESS_BYTES_MAX, QUEUE_MAX } from "../policy.ts";
+import {
+  BODY_BYTES_MAX,
+  EVENT_BYTES_MAX,
+  ISOLATES,
+  MESSAGE_BYTES_MAX,
+  PROGRESS_BYTES_MAX,
+  QUEUE_MAX,
+} from "../policy.ts";
 import type { Call, RunRecord } from "../record.ts";
 import { FLOOD_BYTES } from "../upstream/script.ts";
 import { describeCall, sumOf, type Findings } from "./findings.ts";

@@ -1,8 +1,33 @@
 import type { Target } from "../orders.ts";
-import { NARROW_RATE, SCARCE_RATE, SLOTS, tenantRate, TIMEOUT_MS, TOKEN_RATE, USER_RATE, type Rate } from "../policy.ts";
-import { objectOf, type Call, type Edit, type RunRecord, type Span, type Tenant, type Visit } from "../record.ts";
+import {
+  NARROW_RATE,
+  SCARCE_RATE,
+  SLOTS,
+  tenantRate,
+  TIMEOUT_MS,
+  TOKEN_RATE,
+  USER_RATE,
+  type Rate,
+} from "../policy.ts";
+import {
+  objectOf,
+  type Call,
+  type Edit,
+  type RunRecord,
+  type Span,
+  type Tenant,
+  type Visit,
+} from "../record.ts";
 import { admittedByMs, isAdmitted, leastCharge, METERS, type Meter } from "./charges.ts";
-import { balanceLoads, ceilingDuring, rateLoads, slotLoads, type Grant, type Hold, type Load } from "./excess.ts";
+import {
+  balanceLoads,
+  ceilingDuring,
+  rateLoads,
+  slotLoads,
+  type Grant,
+  type Hold,
+  type Load,
+} from "./excess.ts";
 import { groupBy, sumOf, timeOf, type Findings } from "./findings.ts";
 
 const grantOf = (call: Call, meter: Meter = "requests"): Grant => ({

@@ -1,5 +1,13 @@
 import { objectOf, type Call, type Fault, type Round, type RunRecord } from "../record.ts";
-import { admittedByMs, isRefused, mayBeRefunded, METERS, mostCharge, reservation, type Meter } from "./charges.ts";
+import {
+  admittedByMs,
+  isRefused,
+  mayBeRefunded,
+  METERS,
+  mostCharge,
+  reservation,
+  type Meter,
+} from "./charges.ts";
 import { groupBy, sumOf, timeOf, type Findings } from "./findings.ts";
 
 /** A lease is the recent charges, each fading by this time constant, and is replaced within two of them. */

@@ -1,4 +1,12 @@
-import { meetsRevocation, objectOf, spanOf, type Call, type RunRecord, type Side, type SocketEnd } from "../record.ts";
+import {
+  meetsRevocation,
+  objectOf,
+  spanOf,
+  type Call,
+  type RunRecord,
+  type Side,
+  type SocketEnd,
+} from "../record.ts";
 import { CLOSE_CODES, otherSide } from "../sockets/conversation.ts";
 import { describeCall, type Findings } from "./findings.ts";
 

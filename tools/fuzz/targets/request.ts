@@ -1,11 +1,21 @@
 import assert from "node:assert/strict";
 import { PROTOCOLS } from "../../../src/core/protocols/index.ts";
 import { SIZES } from "../../../src/core/protocols/llm/compatible.ts";
-import type { Description, Generation, ProtocolName } from "../../../src/core/protocols/protocol.ts";
+import type {
+  Description,
+  Generation,
+  ProtocolName,
+} from "../../../src/core/protocols/protocol.ts";
 import { JSON_DEPTH_MAX, readJsonBody, type JsonBody } from "../../../src/lib/http/json-body.ts";
 import { setMember } from "../../../src/lib/http/json-edit.ts";
 import { Refusal } from "../../../src/lib/http/refusal.ts";
-import { isObject, memberAt, readJson, withMember, type ReferenceJson } from "../references/json.ts";
+import {
+  isObject,
+  memberAt,
+  readJson,
+  withMember,
+  type ReferenceJson,
+} from "../references/json.ts";
 import { select, type Target } from "../target.ts";
 import { checkLongString } from "./long-string.ts";
 import { checkPaths } from "./paths.ts";

@@ -1,5 +1,11 @@
 import assert from "node:assert/strict";
-import { parseBytes, parseDurationMs, parseRate, parseSpendRate, UnitError } from "../../../src/policy/units.ts";
+import {
+  parseBytes,
+  parseDurationMs,
+  parseRate,
+  parseSpendRate,
+  UnitError,
+} from "../../../src/policy/units.ts";
 import * as reference from "../references/units.ts";
 import type { Target } from "../target.ts";
 

@@ -14,7 +14,7 @@ function scan(provider: Provider, chunks: readonly Uint8Array[]): ObservedUsage 
   const scanner = PROTOCOLS[provider].createBodyScanner?.();
   assert.ok(scanner);
   for (const chunk of chunks) scanner.push(chunk);
-  return scanner.evidence();
+  return scanner.observedUsage();
 }
 
 function relayedEvidence(

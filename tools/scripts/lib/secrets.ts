@@ -1,6 +1,11 @@
 import { appendFileSync } from "node:fs";
 import { parse as parseDotenv } from "dotenv";
-import { GENERATED_SECRETS, randomSecret, SECRETS_FILE, type Variables } from "../../../cli/project/dev-secrets.ts";
+import {
+  GENERATED_SECRETS,
+  randomSecret,
+  SECRETS_FILE,
+  type Variables,
+} from "../../../cli/project/dev-secrets.ts";
 import { readText } from "../../../cli/project/files.ts";
 
 /** A new value for every secret, kept nowhere. */

@@ -13,16 +13,16 @@ export function watchTimers(): () => number {
   const interval: Start = setInterval.bind(globalThis);
   const clear = clearTimeout.bind(globalThis);
   const wait = scheduler.wait.bind(scheduler);
-  let signs = 0;
+  let signals = 0;
 
   const startPulse = (delayMs = 0): number | null => {
-    signs++;
-    return delayMs > PULSE_MS ? interval(() => signs++, PULSE_MS) : null;
+    signals++;
+    return delayMs > PULSE_MS ? interval(() => signals++, PULSE_MS) : null;
   };
   const watched = (start: Start) => (action: () => void, delayMs?: number) => {
     const pulse = startPulse(delayMs);
     const timer = start(() => {
-      signs++;
+      signals++;
       if (start === timeout) clear(pulse);
       action();
     }, delayMs);
@@ -40,5 +40,5 @@ export function watchTimers(): () => number {
     const pulse = startPulse(delayMs);
     return wait(delayMs, options).finally(() => clear(pulse));
   };
-  return () => signs;
+  return () => signals;
 }

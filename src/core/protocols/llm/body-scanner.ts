@@ -84,7 +84,7 @@ export class BodyScanner {
     this.#collect(chunk.subarray(from));
   }
 
-  evidence(): ObservedUsage {
+  observedUsage(): ObservedUsage {
     const tracker = this.#tracker;
     // The usage of an answer that broke off behind it still counts.
     this.#keepCapture();

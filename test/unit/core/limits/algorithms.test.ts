@@ -2,7 +2,13 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { ALGORITHM_NAMES } from "../../../../src/core/limits/algorithms/counter.ts";
 import { PAUSE_MS } from "../../../../src/core/limits/stored-counter.ts";
-import { limitCost, MINUTE_MS, openLimitChecker, rateLimit, START_MS } from "../../support/ledger.ts";
+import {
+  limitCost,
+  MINUTE_MS,
+  openLimitChecker,
+  rateLimit,
+  START_MS,
+} from "../../support/ledger.ts";
 import { naiveDelayMs, naiveRemaining, naiveSpent } from "../../support/naive-limits.ts";
 
 const between = (min, max) => fc.integer({ min, max });

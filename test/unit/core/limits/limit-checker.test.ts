@@ -3,7 +3,13 @@ import { describe, expect, test } from "vitest";
 import { WHOLE } from "../../../../src/core/limits/limit.ts";
 import { storageBytesMax } from "../../../../src/core/limits/room.ts";
 import { PAUSE_MS } from "../../../../src/core/limits/stored-counter.ts";
-import { countLimit, limitCost, MINUTE_MS, openLimitChecker, rateLimit } from "../../support/ledger.ts";
+import {
+  countLimit,
+  limitCost,
+  MINUTE_MS,
+  openLimitChecker,
+  rateLimit,
+} from "../../support/ledger.ts";
 
 describe("several limits", () => {
   test("are charged all together or not at all", () => {

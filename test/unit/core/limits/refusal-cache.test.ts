@@ -1,7 +1,17 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { CACHED_REFUSALS_PER_TENANT_MAX, CACHED_TENANTS_MAX, RefusalCache } from "../../../../src/core/limits/refusal-cache.ts";
-import { countLimit, limitCost, MINUTE_MS, openLimitChecker, rateLimit } from "../../support/ledger.ts";
+import {
+  CACHED_REFUSALS_PER_TENANT_MAX,
+  CACHED_TENANTS_MAX,
+  RefusalCache,
+} from "../../../../src/core/limits/refusal-cache.ts";
+import {
+  countLimit,
+  limitCost,
+  MINUTE_MS,
+  openLimitChecker,
+  rateLimit,
+} from "../../support/ledger.ts";
 
 const limit = rateLimit("rate", 1, MINUTE_MS);
 const limitCosts = [limitCost(limit)];

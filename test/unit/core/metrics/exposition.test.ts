@@ -1,6 +1,12 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { ADMISSION, MONEY, STREAMS, TELEMETRY, TENANTS } from "../../../../src/core/metrics/catalog.ts";
+import {
+  ADMISSION,
+  MONEY,
+  STREAMS,
+  TELEMETRY,
+  TENANTS,
+} from "../../../../src/core/metrics/catalog.ts";
 import { expose } from "../../../../src/core/metrics/exposition.ts";
 import { MetricBuffer, SERIES_MAX } from "../../../../src/core/metrics/metric-buffer.ts";
 import { sample } from "../../../../src/core/metrics/metric.ts";

@@ -1,5 +1,9 @@
 import { expect, test } from "vitest";
-import { QUOTA_MODELS_MAX, QUOTA_TENANTS_MAX, QuotaPressure } from "../../../../src/core/scheduler/quota.ts";
+import {
+  QUOTA_MODELS_MAX,
+  QUOTA_TENANTS_MAX,
+  QuotaPressure,
+} from "../../../../src/core/scheduler/quota.ts";
 import { MINUTE_MS, rateLimit } from "../../support/ledger.ts";
 import { openScheduler } from "../../support/scheduler.ts";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { judgeScale } from "../../../../src/core/scheduler/scale.ts";
+import { scaleVerdictOf } from "../../../../src/core/scheduler/scale.ts";
 import { openScheduler, trafficClass } from "../../support/scheduler.ts";
 
 /** The real scheduler, with one class. `verdict` gives its verdict and reason, as in "hold steady". */
@@ -7,8 +7,8 @@ function open(slots, settings) {
   const classes = [trafficClass("live", settings)];
   const rig = openScheduler({ slots, classes });
   function verdict(change) {
-    const signs = rig.scheduler.signs.recent(rig.durableLimits.nowMs);
-    const scale = judgeScale({ ...rig.status(), isPaused: false, signs, ...change }, classes);
+    const signals = rig.scheduler.signals.recent(rig.durableLimits.nowMs);
+    const scale = scaleVerdictOf({ ...rig.status(), isPaused: false, signals, ...change }, classes);
     return `${scale.verdict} ${scale.reason}`;
   }
   return { ...rig, verdict };
@@ -75,7 +75,7 @@ test("each bottleneck outranks the next, and all of them a long queue", () => {
   for (const [change, expected] of [
     [{ quotaUsed: 0.79 }, "up queue_long"],
     [{ quotaUsed: 0.8 }, "hold quota"],
-    [{ signs: new Set(["throttled"]) }, "hold throttled"],
+    [{ signals: new Set(["throttled"]) }, "hold throttled"],
     [{ breaker: "probing" }, "hold breaker"],
     [{ isPaused: true }, "hold paused"],
   ])

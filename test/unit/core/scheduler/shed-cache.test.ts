@@ -11,8 +11,8 @@ const shed = (more) => ({
 
 function remembering(refusal) {
   const cache = new ShedCache();
-  cache.remember("llm/chat", refusal, 0);
-  return (nowMs, queueKey = "llm/chat") => cache.recall(queueKey, nowMs)?.retryAfterMs;
+  cache.set("llm/chat", refusal, 0);
+  return (nowMs, queueKey = "llm/chat") => cache.get(queueKey, nowMs)?.retryAfterMs;
 }
 
 test("a refusal is repeated for its queue with the wait that is left, but for one scout", () => {
@@ -35,7 +35,7 @@ test("a refusal is not repeated past its wait, or if it concerned one request", 
 
 test("a pause of one model is not repeated for another", () => {
   const cache = new ShedCache();
-  cache.remember("llm/chat", shed({ model: "big" }), 0);
-  expect(cache.recall("llm/chat", 1, false, "small")).toBeUndefined();
-  expect(cache.recall("llm/chat", 1, false, "big")).toMatchObject({ retryAfterMs: 4999 });
+  cache.set("llm/chat", shed({ model: "big" }), 0);
+  expect(cache.get("llm/chat", 1, false, "small")).toBeUndefined();
+  expect(cache.get("llm/chat", 1, false, "big")).toMatchObject({ retryAfterMs: 4999 });
 });

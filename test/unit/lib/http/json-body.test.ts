@@ -1,6 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { JSON_DEPTH_MAX, JSON_VALUES_MAX, readJsonBody } from "../../../../src/lib/http/json-body.ts";
+import {
+  JSON_DEPTH_MAX,
+  JSON_VALUES_MAX,
+  readJsonBody,
+} from "../../../../src/lib/http/json-body.ts";
 import { refuseMiscasedKey } from "../../../../src/lib/http/miscased.ts";
 
 const read = (body, headers = {}) => readJsonBody(Buffer.from(body), new Headers(headers));

@@ -7,7 +7,7 @@ function scan(protocol, body, cut = 0) {
   const scanner = PROTOCOLS[protocol].createBodyScanner();
   scanner.push(bytes.subarray(0, cut));
   scanner.push(bytes.subarray(cut));
-  return scanner.evidence();
+  return scanner.observedUsage();
 }
 
 test("the response's own usage is found under every cut, and no imitation of it", () => {

@@ -1,7 +1,16 @@
 import { describe, expect, test } from "vitest";
 import { filterList, isShown } from "../../../../../src/core/protocols/llm/model-list.ts";
-import { errorCodeOf, redactError, redactErrorEvent, withholdAccountError } from "../../../../../src/core/protocols/llm/provider-error.ts";
-import { mayLeaveProvider, mayReachProvider, searchForProvider } from "../../../../../src/core/protocols/llm/provider-headers.ts";
+import {
+  errorCodeOf,
+  redactError,
+  redactErrorEvent,
+  withholdAccountError,
+} from "../../../../../src/core/protocols/llm/provider-error.ts";
+import {
+  mayLeaveProvider,
+  mayReachProvider,
+  searchForProvider,
+} from "../../../../../src/core/protocols/llm/provider-headers.ts";
 import { readEvent } from "../../../../../src/core/streams/event.ts";
 import { toBytes, toText } from "../../../../../src/lib/util/bytes.ts";
 

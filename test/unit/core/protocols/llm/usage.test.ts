@@ -18,7 +18,7 @@ function charge(evidence) {
 function plain(protocol, text) {
   const scanner = PROTOCOLS[protocol].createBodyScanner();
   for (const byte of byteByByte(text)) scanner.push(byte);
-  return charge(scanner.evidence());
+  return charge(scanner.observedUsage());
 }
 
 function streamed(protocol, text, format = "sse") {

@@ -1,6 +1,16 @@
 import { describe, expect, test } from "vitest";
-import { CONTROL_BALANCE_MAX, CONTROL_BURST, ControlAllowance } from "../../../../../src/core/limits/control-allowance.ts";
-import { areAllExempt, controlCostOf, noteAdmitted, noteUnsent, withExemptions } from "../../../../../src/core/limits/control.ts";
+import {
+  CONTROL_BALANCE_MAX,
+  CONTROL_BURST,
+  ControlAllowance,
+} from "../../../../../src/core/limits/control-allowance.ts";
+import {
+  areAllExempt,
+  controlCostOf,
+  noteAdmitted,
+  noteUnsent,
+  withExemptions,
+} from "../../../../../src/core/limits/control.ts";
 import { MIB } from "../../../../../src/lib/util/units.ts";
 import { limitCostsOf } from "../../../../../src/policy/limit-costs.ts";
 import { CALL, CANCEL, describeMcp, rpc } from "../../../support/mcp.ts";
