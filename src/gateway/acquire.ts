@@ -13,7 +13,7 @@ import { operationOf, type Work } from "./routing/work.ts";
 import { countDecision, openScope } from "./telemetry/request.ts";
 
 /**
- * Leave to do a piece of work. Disposing of it frees its slots and settles its usage.
+ * Permission to do a piece of work. Disposing of it frees its slots and settles its usage.
  *
  * @example
  * await using permit = await gate.acquire(env, { tenant: "acme", reserve: { tokens: 2000 } });
@@ -80,13 +80,14 @@ export async function acquire(
   const scope = openScope(telemetry, background);
   // As for a request, a session may be a credential.
   const pseudonyms = session === undefined ? undefined : await pseudonymize([session]);
+  const description = { ...operation.description, pseudonyms };
   scope.note({ route, tenant: operation.caller.tenant, user, session, pseudonyms, call: calls[0] });
   scope.addToLog({ upstream: route.upstream.name });
 
   const admission = await withCurrentPlan(() => {
     const caller = tenants.withAssignedPlan(operation.caller);
     scope.note({ caller });
-    return admit(gateway, { ...operation, caller }, route.targets[0], scope);
+    return admit(gateway, { ...operation, caller, description }, route.targets[0], scope);
   }).catch((error: unknown) => {
     scope.finish("internal_error");
     throw error;

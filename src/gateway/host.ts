@@ -72,7 +72,7 @@ function requestOf(outbound: Outbound, inbound: Inbound): Request {
 
 /** What the handlers throw, the app's error handler has answered, and that answer stands. */
 function answerOf(c: Context): Response {
-  if (!c.finalized) throw new Error("The app's handler returned no response");
+  if (!c.finalized || c.res.status === 0) throw new Error("The app's handler returned no response");
   return c.res;
 }
 

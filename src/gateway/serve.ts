@@ -37,8 +37,8 @@ export async function serve(context: ApiRequest): Promise<Response> {
   // 1. Some requests need no route.
   const match = matchOf(inbound);
   if (isApiPath(match.path)) return serveApi(context);
-  const disguised = refuseDotSegments(match);
-  if (disguised) return refuse(reply, disguised);
+  const dotSegment = refuseDotSegments(match);
+  if (dotSegment) return refuse(reply, dotSegment);
 
   const askedMethod = preflightMethod(inbound);
   if (askedMethod !== undefined) {
@@ -48,7 +48,6 @@ export async function serve(context: ApiRequest): Promise<Response> {
   }
 
   // 2. The path and the method narrow the routes down.
-
   const candidates = candidatesFor(policy, match);
   if (candidates.length > 0) return withCurrentPlan(() => serveRouted(context, match, candidates));
   const metadata = serveResourceMetadata(inbound, policy);

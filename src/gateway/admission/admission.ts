@@ -75,7 +75,8 @@ export class Admission {
     this.#ended = [...earlier];
     this.#metrics = new AttemptMetrics(gateway.telemetry, priced, scope);
     this.#costMeter = new CostMeter(mode === "job-submit" ? UNMETERED : priced.quote);
-    // A submission keeps its charge, as its job may have been stored. Work is awaited by its permit.
+    // Unless `finish` came first, a submission keeps its charge, as its job may have been stored.
+    // `gate.acquire` waits for the settlement, so that the next piece of work finds the slots free.
     scope.defer(() => this.#settle(mode === "work", mode === "job-submit"));
     if (mode === "request" || mode === "work") scope.keepRenewing(() => this.#endIfDenied());
   }
@@ -90,7 +91,7 @@ export class Admission {
     return this.#ended.length + Number(this.#isAttempting);
   }
 
-  /** How many of those were at this target. */
+  /** How many attempts the request has begun at this target alone. */
   get ownAttempts(): number {
     return this.#ownAttempts;
   }

@@ -39,7 +39,7 @@ export async function admit(
   };
   const answer = await limiter.acquire(request, scope);
   if (answer.kind === "stale-plan") return answer;
-  if (earlier.length === 0) scope.note({ decidedAtMs: Date.now() });
+  if (target === route.targets[0]) scope.note({ decidedAtMs: Date.now() });
   if (answer.kind !== "granted") {
     if (answer.kind === "shed")
       new AttemptMetrics(telemetry, priced, scope).shedAtOnce(answer.code);

@@ -96,7 +96,7 @@ export class AttemptMetrics {
 
   close(attempts: number): void {
     const { interruption } = this.#scope;
-    // The line of a caller who has left is written before the request's own code can say this.
+    // When the client leaves, the log line is written at once, before `deliver` could add these.
     if (interruption && this.#priced.operation.mode !== "job-submit")
       this.#scope.addToLog({ upstream: this.#upstream, attempts });
     this.shed(interruption ?? "client_left");

@@ -20,7 +20,7 @@ export interface LimitSummary {
  */
 export interface Decision {
   readonly requestId: string;
-  /** Absent, like the plan, on a public route for which nobody pays. */
+  /** The tenant that pays. It is absent, like the plan, on a public route for which nobody pays. */
   readonly tenant: string | undefined;
   readonly plan: string | undefined;
   readonly isAnonymous: boolean;

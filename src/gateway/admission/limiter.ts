@@ -20,6 +20,7 @@ export interface LimitRequest {
   readonly descriptor: Descriptor;
   /** False on a public route for which nobody pays. */
   readonly hasTenant: boolean;
+  /** Whether the route's `on_error` lets the request past an object that fails. */
   readonly admitsOnError: boolean;
 }
 

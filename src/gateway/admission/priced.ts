@@ -14,7 +14,7 @@ import { quote, type Quote } from "./quote.ts";
 
 /** The Worker ends a request at `max_duration`. The objects' backstop waits a little longer. */
 const BACKSTOP_GRACE_MS = 1000;
-/** The one tenant that an upstream takes all callers without a tenant for. */
+/** The tenant under which all callers without a tenant queue at an upstream. */
 const NOBODY = anonymousTenant("nobody");
 
 /** An operation as it is put to one of its route's targets: what it reserves there, and its queue. */

@@ -32,7 +32,7 @@ export interface Ticket {
 
 /** An upstream's capacity, which all tenants share. */
 export interface UpstreamGate {
-  /** Waits for a place, but no longer than the request is wanted. */
+  /** Waits for a place. If the request is interrupted first, the ticket holds nothing. */
   acquire(
     request: SlotRequest,
     scope: Scope,

@@ -6,10 +6,10 @@ import type { TenantAdminStub } from "../../state/tenant/rpc.ts";
 import type { RequestContext } from "../proxy/context.ts";
 import type { Reply } from "../request/reply.ts";
 
-export const OWN_PREFIX = "/_sluice";
+export const API_PREFIX = "/_sluice";
 
 export function isApiPath(canonicalPath: string): boolean {
-  return `${canonicalPath}/`.startsWith(`${OWN_PREFIX}/`);
+  return `${canonicalPath}/`.startsWith(`${API_PREFIX}/`);
 }
 
 /** Who is asking, and for which tenant. The operator asks as a manager of any. */

@@ -138,8 +138,8 @@ async function explain(input: TenantInput, request: Request): Promise<Finding> {
   const imagined = inboundOf(request, scope);
   const match = matchOf(imagined);
   if (isApiPath(match.path)) return {};
-  const disguised = refuseDotSegments(match);
-  if (disguised) return { refusal: disguised };
+  const dotSegment = refuseDotSegments(match);
+  if (dotSegment) return { refusal: dotSegment };
 
   const candidates = candidatesFor(input.gateway.policy, match);
   // The question is about this caller, whatever credentials it names.

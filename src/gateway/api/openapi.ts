@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { JsonRecord } from "../../lib/util/json.ts";
-import { OWN_PREFIX, type Contract, type Endpoint } from "./endpoint.ts";
+import { API_PREFIX, type Contract, type Endpoint } from "./endpoint.ts";
 
 /*
  * Zod's own JSON Schema is what OpenAPI 3.1 takes. `@hono/zod-openapi` imports zod as a whole, with
@@ -101,7 +101,7 @@ export function openApiDocument(endpoints: readonly Endpoint[]): JsonRecord {
   };
   const paths: Record<string, JsonRecord> = {};
   for (const endpoint of endpoints) {
-    const operations = (paths[OWN_PREFIX + endpoint.path] ??= {});
+    const operations = (paths[API_PREFIX + endpoint.path] ??= {});
     operations[endpoint.method.toLowerCase()] = operationOf(endpoint, refusal);
   }
   return {

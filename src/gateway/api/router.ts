@@ -13,7 +13,7 @@ import {
   identifyCaller,
   refuseUnlessOperator,
 } from "./authorize.ts";
-import { OWN_PREFIX, type Answer, type ApiRequest, type Endpoint } from "./endpoint.ts";
+import { API_PREFIX, type Answer, type ApiRequest, type Endpoint } from "./endpoint.ts";
 import { allEndpoints } from "./endpoints.ts";
 import { readInput } from "./input.ts";
 
@@ -82,8 +82,6 @@ function route(
   cors: CorsConfig | undefined,
 ): Answer | Promise<Answer> {
   const { inbound, gateway } = request;
-  const askedMethod = preflightMethod(inbound);
-  if (cors && askedMethod !== undefined) return answerPreflight(cors, inbound, askedMethod);
   const method = inbound.method === "HEAD" ? "GET" : inbound.method;
   const [[match]] = (router ??= createRouter()).match(method, path) as [
     [Endpoint, Record<string, string>][],
@@ -104,10 +102,14 @@ function route(
 export async function serveApi(request: ApiRequest): Promise<Response> {
   const { inbound, scope, gateway } = request;
   const path = inbound.url.pathname
-    .slice(OWN_PREFIX.length)
+    .slice(API_PREFIX.length)
     .replace(/\/$/, "")
     .replace(/^(\/admin\/tenants\/[^/]+)\/v1\//, "$1/");
   const cors = path.startsWith("/v1/jobs") ? corsOfJobs(request) : undefined;
+  const askedMethod = preflightMethod(inbound);
+  // A reply with `cors` would replace the preflight's own CORS headers.
+  if (cors && askedMethod !== undefined)
+    return respondWhole(replyTo(inbound, scope), answerPreflight(cors, inbound, askedMethod));
   const answer = await route(request, path, cors);
   const reply = replyTo(inbound, scope, { cors });
   if (answer instanceof Refusal)

@@ -75,7 +75,6 @@ export async function submitJob(
   reply: Reply,
 ): Promise<Response | StalePlan> {
   const { route, caller, description } = operation;
-
   if (!caller) throw new Error("The policy allowed a job that nobody could own");
   const unfit = checkSubmission(operation, inbound);
   if (unfit) return refuse(reply, unfit);

@@ -18,7 +18,7 @@ export async function sendEssential(context: RequestContext, batch: Operation): 
   scope.limitDuration(ESSENTIAL_TIMEOUT_MS);
 
   const admission = await admit(gateway, operation, route.targets[0], scope);
-  // Beyond the allowance they would have to queue for the upstream, which has just shed their batch.
+  // Messages beyond the allowance would have to queue for the upstream, which has just shed their batch.
   const isLetIn =
     admission.kind === "admitted" &&
     (admission.grant.isExempt || !route.upstream.capacity) &&

@@ -100,7 +100,6 @@ export async function sendOnce(
   // An upstream that waits for the caller's body is not at fault for the time that takes.
   const isCallersDelay =
     outcome?.kind === "overloaded" && answer instanceof Refusal && inbound.body.isUploading;
-
   if (outcome && !isCallersDelay) await admission.report(outcome, isStream(answer));
   return sent;
 }

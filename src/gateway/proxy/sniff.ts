@@ -11,7 +11,7 @@ const NDJSON_OPENING = /^\{[^\r\n]/;
 
 export interface Sniffed {
   readonly response: Response;
-  /** Absent for a plain reply. */
+  /** The format of the stream, or nothing for a plain reply. */
   readonly format: StreamFormat | undefined;
 }
 

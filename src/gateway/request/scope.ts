@@ -141,12 +141,12 @@ export class Scope {
     if (this.#hasDeadline && outcome !== "ok") this.cancellation.cancel();
   }
 
-  /** Lets go of the upstream now, and finishes once a last question has been answered. */
-  finishAfter(question: Promise<unknown>, outcome: string): void {
+  /** Lets go of the upstream now, and finishes when `lastCall` has ended, or after five seconds. */
+  finishAfter(lastCall: Promise<unknown>, outcome: string): void {
     this.#isFinishing = true;
     this.cancellation.cancel();
     const timeUp = new Promise<void>((resolve) => this.timers.after(LAST_QUESTION_MS_MAX, resolve));
-    this.waitUntil(Promise.race([question, timeUp]).finally(() => this.finish(outcome)));
+    this.waitUntil(Promise.race([lastCall, timeUp]).finally(() => this.finish(outcome)));
   }
 
   #renewLater(): void {

@@ -23,7 +23,7 @@ export interface Work extends Omit<Identity, "isManager"> {
   readonly session?: string;
   readonly tool?: string;
   readonly model?: string;
-  /** These three replace the route's. */
+  /** The requests and slots that the work takes. This, `reserve` and `class` replace the route's. */
   readonly cost?: number;
   readonly reserve?: Usage;
   readonly class?: string;

@@ -27,7 +27,7 @@ export function countDecision(telemetry: Telemetry, scope: Scope): void {
   // A job was counted when it was submitted.
   if (notes.isDecisionCounted || notes.isJobRun) return;
   scope.note({ isDecisionCounted: true });
-  // That leaves out preflights and the management API, a scrape among them.
+  // Preflights and answered calls to the management API are not counted.
   if (!route && !refusal) return;
   const name = route?.name ?? "";
   metrics.add(ADMISSION.requests, [name, caller?.plan ?? "", decisionOf(scope)]);
