@@ -119,7 +119,7 @@ test(
 
     expect(shop.placed.toSorted((a, b) => a - b)).toEqual(upTo(JOBS));
     for (const [order, id] of ids) {
-      // Polled, as reads this fast can run into the limit on the gateway's own routes.
+      // Polled, as reads this fast can run into the limit on the management API.
       const result = async () => (await caller.send(`/_sluice/v1/jobs/${id}/result`)).body;
       await expect.poll(result).toEqual({ order, receipt: shop.placed.indexOf(order) + 1 });
     }

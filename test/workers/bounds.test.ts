@@ -239,7 +239,7 @@ test("a plain reply's client may block a write for 30 s", async () => {
   await expectAfter(30_000, () => (init ?? input).signal.aborted);
 });
 
-test("a manager's changes have 10 calls more, once the own routes' 200 are spent", async () => {
+test("a manager's changes have 10 calls more, once the management API's 200 are spent", async () => {
   vi.setSystemTime("2100-01-01");
   const subject = { tenant: "managed", plan: "pair", basePlan: "pair" };
   const entered = await runInDurableObject(env.TENANT.getByName(subject.tenant), (tenant) =>

@@ -200,8 +200,9 @@ export class Admission {
     this.#isAttempting = false;
     const { target, quote } = this.priced;
     const { charged: cost } = this.#costMeter.read();
-    this.#ended.push({ upstream: target.upstream.name, model: quote.calls[0]?.model, cost });
-    this.#metrics.complete();
+    const attempt = { upstream: target.upstream.name, model: quote.calls[0]?.model, cost };
+    this.#ended.push(attempt);
+    this.#metrics.complete(attempt);
     // Only the relay can tell a broken upstream from a departed client.
     const brokeOff = this.#isStream && this.scope.outcome === "upstream_broken";
     return { wasSent: true, used: cost, brokeOff };

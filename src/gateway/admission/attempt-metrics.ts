@@ -1,3 +1,4 @@
+import type { AttemptRecord } from "../../core/cost/usage-record.ts";
 import { MONEY, UPSTREAMS } from "../../core/metrics/catalog.ts";
 import { sample } from "../../core/metrics/metric.ts";
 import { RETRY_CLASS } from "../../core/scheduler/types.ts";
@@ -88,9 +89,9 @@ export class AttemptMetrics {
     metrics.observe(UPSTREAMS.firstByteSeconds, [this.#upstream], upstreamMs / 1000);
   }
 
-  complete(): void {
+  complete(attempt: AttemptRecord): void {
     metrics.add(UPSTREAMS.completions, [this.#upstream, this.#className]);
-    if (this.#sent && this.#priced.quote.terms) this.#countMoney(this.#sent);
+    if (this.#sent && this.#priced.quote.terms) this.#countMoney(this.#sent, attempt);
     this.#sent = undefined;
   }
 
@@ -104,10 +105,10 @@ export class AttemptMetrics {
   }
 
   /** Counts what the provider bills, which is every attempt, though the tenant pays for the last alone. */
-  #countMoney({ costMeter, isRepeat, status = Infinity }: Sent): void {
-    const { quote, plan, operation } = this.#priced;
-    const { tokens = 0, spend = 0 } = costMeter.read().charged;
-    const model = toHeaderValue(forLog(operation.description, quote.calls[0]?.model) ?? "");
+  #countMoney({ costMeter, isRepeat, status = Infinity }: Sent, attempt: AttemptRecord): void {
+    const { plan, operation } = this.#priced;
+    const { tokens = 0, spend = 0 } = attempt.cost;
+    const model = toHeaderValue(forLog(operation.description, attempt.model) ?? "");
     const purchase = [this.#upstream, model.slice(0, MODEL_CHARS_MAX), plan?.name ?? ""] as const;
     metrics.add(MONEY.tokens, purchase, tokens);
     metrics.add(MONEY.spend, purchase, spend);

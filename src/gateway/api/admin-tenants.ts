@@ -98,7 +98,7 @@ export const adminTenantEndpoints = (): Endpoint[] => [
     method: "GET",
     path: PATH,
     access: "operator",
-    summary: "One tenant's plan, standing and limits",
+    summary: "One tenant's plan, suspension and limits",
     replies: { 200: tenantView },
     handle: async (input) => json(await showTenant(input)),
   }),

@@ -6,9 +6,11 @@ import { Refusal } from "../../lib/http/refusal.ts";
 import { MIB } from "../../lib/util/units.ts";
 import * as field from "../../policy/fields.ts";
 import { declineIfFull } from "../../state/jobs/intake.ts";
+import type { Preview } from "../../state/tenant/admin-rpc.ts";
 import { SUSPENDED } from "../../state/tenant/rpc.ts";
-import { deniedRefusal, notAdmitted } from "../admission/limit-refusal.ts";
-import { descriptorOf, price, refuseOversizedJob, sizeOf } from "../admission/priced.ts";
+import { admit } from "../admission/admit.ts";
+import { FREE_GRANT, type Limiter } from "../admission/limiter.ts";
+import { price, sizeOf } from "../admission/priced.ts";
 import { checkSubmission, declinedRefusal } from "../jobs/submit.ts";
 import { inboundOf, type Inbound } from "../request/inbound.ts";
 import type { Operation } from "../routing/operation.ts";
@@ -82,41 +84,42 @@ function imagine({
 const finite = (amount: number | undefined): number | undefined =>
   Number.isFinite(amount) ? amount : undefined;
 
-/** The gate's own steps from pricing to the tenant's verdict, with nothing charged or sent. */
+/** A limiter that charges nothing. It asks the tenant's object what would happen, and adds the limits to `seen`. */
+function previewLimiter(input: TenantInput, seen: Preview["limits"]): Limiter {
+  const { admin } = input;
+  return {
+    isPlanStale: () => Promise.resolve(false),
+    async acquire({ descriptor }) {
+      const [preview, overview] = await Promise.all([admin.preview(descriptor), admin.overview()]);
+      for (const it of await withJobCounts(input, preview.limits))
+        seen.push({ ...it, refuses: it.refuses || (it.meter === "jobs" && it.remaining === 0) });
+      const [longest, ...others] = preview.violations;
+      if (overview.isSuspended) return SUSPENDED;
+      if (!longest) return FREE_GRANT;
+      return { kind: "refused", readings: [], violations: [longest, ...others] };
+    },
+  };
+}
+
+/** Puts an operation through `admit`, with nothing charged or sent. */
 async function assess(
   input: TenantInput,
   operation: Operation,
   imagined: Inbound,
 ): Promise<Finding> {
-  const { gateway, admin, scope } = input;
   const { route } = operation;
+  const [target] = route.targets;
   const job = operation.mode === "job-submit";
   const found = { route: route.name, upstream: route.upstream.name, job };
-  const priced = price(gateway.policy, operation, route.targets[0]);
+  const priced = price(input.gateway.policy, operation, target);
   if (priced instanceof Refusal) return { ...found, refusal: priced };
-  const unfit = job
-    ? (checkSubmission(operation, imagined) ?? refuseOversizedJob(priced))
-    : undefined;
+  const unfit = job && checkSubmission(operation, imagined);
   if (unfit) return { ...found, refusal: unfit };
 
-  const descriptor = descriptorOf(priced, scope.id, [], 1);
-  const [preview, { isSuspended }] = await Promise.all([
-    admin.preview(descriptor),
-    admin.overview(),
-  ]);
-  const limits = (await withJobCounts(input, preview.limits)).map((it) => ({
-    ...it,
-    refuses: it.refuses || (it.meter === "jobs" && it.remaining === 0),
-  }));
+  const limits: Preview["limits"] = [];
+  const gateway = { ...input.gateway, limiter: previewLimiter(input, limits) };
+  const admission = await admit(gateway, operation, target, input.scope.child());
   const declined = declineIfFull(limits.filter((it) => it.meter === "jobs" && it.refuses));
-  const [longest, ...others] = preview.violations;
-  const overLimit =
-    longest &&
-    notAdmitted(
-      { kind: "refused", readings: [], violations: [longest, ...others] },
-      descriptor,
-      route.upstream.name,
-    ).refusal;
   const { requests, reserve } = sizeOf(priced);
   return {
     ...found,
@@ -127,9 +130,7 @@ async function assess(
       cost: finite(shown(it.cost, it.meter)),
       refuses: it.refuses,
     })),
-    refusal: isSuspended
-      ? deniedRefusal(SUSPENDED)
-      : (overLimit ?? (declined && declinedRefusal(declined))),
+    refusal: "refusal" in admission ? admission.refusal : declined && declinedRefusal(declined),
   };
 }
 

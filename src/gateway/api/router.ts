@@ -17,7 +17,7 @@ import { API_PREFIX, type Answer, type ApiRequest, type Endpoint } from "./endpo
 import { allEndpoints } from "./endpoints.ts";
 import { readInput } from "./input.ts";
 
-const NO_SUCH_ROUTE = new Refusal("no_route", "The gateway has no such route of its own.");
+const NO_SUCH_ROUTE = new Refusal("no_route", "The management API has no such route.");
 /** Sites that a browser names so did not make the request themselves. */
 const FOREIGN_SITES = ["cross-site", "same-site"];
 
@@ -44,7 +44,7 @@ function refuseForgery(
   const isForeign =
     method === "POST" && !cors && FOREIGN_SITES.includes(headers.get("sec-fetch-site") ?? "");
   return isForeign
-    ? new Refusal("forbidden", "Another site may not post to the gateway's own routes.")
+    ? new Refusal("forbidden", "Another site may not post to the management API.")
     : undefined;
 }
 

@@ -90,7 +90,7 @@ export async function chooseRoute(
     if (denial && route.matchesCall(match, {})) return unrouted(denial, route);
 
     body.assign(caller?.tenant, bodyBytesMax);
-    const description = await describe(inbound, route, caller?.user, scope);
+    const description = await describe(inbound, route, caller?.user, scope).catch(internalError);
     if (description instanceof Refusal) return unrouted(description, route);
     ({ errorFormat } = description);
     if (description.fault) return unrouted(description.fault, route);

@@ -51,7 +51,7 @@ test("a class takes 100 waiters, for 30 s", () => {
   expect(waiters[0].state).toBe("queue_timeout");
 });
 
-test("the own routes take 200 calls at once, and one more every 5 ms", () => {
+test("the management API takes 200 calls at once, and one more every 5 ms", () => {
   const limit = new ManagementApiLimit();
   const taken = (nowMs) =>
     Array.from({ length: 2000 }, () => limit.take(nowMs)).filter((it) => !it).length;

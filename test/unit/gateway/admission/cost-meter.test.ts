@@ -71,7 +71,7 @@ test("a bad figure is remembered past a good one", () => {
 test("a scanner counts with what it has found when the meter is read", () => {
   const meter = meterOf(MODEL, "working", []);
   let found = {};
-  meter.follow({ evidence: () => found });
+  meter.follow({ observedUsage: () => found });
   expect(meter.read().charged.tokens).toBe(20);
   found = FINAL;
   expect(meter.read().charged.tokens).toBe(15);
