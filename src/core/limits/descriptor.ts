@@ -1,3 +1,4 @@
+import type { Demand } from "../cost/fit.ts";
 import type { Cost } from "../cost/observed-usage.ts";
 
 /**
@@ -60,6 +61,8 @@ export interface Descriptor extends Subject, RequestMatch {
   /** What stands in for `user` in a log, if anything does. */
   readonly loggedUser?: string;
   readonly calls: readonly Call[];
+  /** How much its one call to a model may use. An enforced limit holds by this, and not by `reserve`. */
+  readonly demand?: Demand;
   /** The requests and `concurrent` slots that each call takes. */
   readonly cost: number;
   readonly isStream: boolean;
