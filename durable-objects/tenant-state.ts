@@ -5,12 +5,14 @@ import { OpenStreams } from "../src/state/tenant/open-streams.ts";
 import { CREATE_SETTINGS, SettingsStore } from "../src/state/tenant/settings-store.ts";
 import type { TenantStores } from "../src/state/tenant/stores.ts";
 import { CREATE_USAGE, UsageHistory } from "../src/state/usage/history.ts";
+import { ChargeLedger, CREATE_CHARGES } from "../src/state/usage/ledger.ts";
 import type { UsageBatch } from "../src/state/usage/rpc.ts";
 import { DurableLimits } from "./durable-limits.ts";
 import { Schema } from "./schema.ts";
 
 const MIGRATIONS = [
   [CREATE_COUNTERS, CREATE_SETTINGS, CREATE_KEYS, CREATE_AUDIT, CREATE_USAGE].join(";"),
+  CREATE_CHARGES,
 ];
 
 /** All that a tenant's object stores, and the alarm that deletes it when it has run out. */
@@ -20,6 +22,7 @@ export class TenantState implements TenantStores {
   readonly keys: KeyTable;
   readonly auditLog: AuditLog;
   readonly usage: UsageHistory;
+  readonly ledger: ChargeLedger;
   readonly streams = new OpenStreams();
   readonly #schema: Schema;
   readonly #durableLimits: DurableLimits;
@@ -37,6 +40,7 @@ export class TenantState implements TenantStores {
     this.keys = new KeyTable(this.#schema);
     this.auditLog = new AuditLog(this.#schema);
     this.usage = new UsageHistory(this.#schema);
+    this.ledger = new ChargeLedger(this.#schema);
     this.#storage = storage;
   }
 

@@ -23,7 +23,15 @@ export interface FlatQuote {
 /** How far a request got. `working` covers all from its sending to the end of a 2xx answer. */
 export type Stage = "unsent" | "working" | "failed";
 
+/** A call's tokens as its charge shows them. No token is in two: `input` is what was not read from a cache. */
+export interface TokenCounts {
+  readonly input: number;
+  readonly cached: number;
+  readonly output: number;
+}
+
 export interface FinalCost extends Cost {
+  readonly counts?: TokenCounts;
   readonly basis: "reported" | "estimated" | "refunded" | "reserved";
 }
 
@@ -43,6 +51,11 @@ function estimateOutput(quote: ModelQuote, seen: number): number {
     : seen;
 }
 
+function tokenCounts(tokens: Tokens): TokenCounts {
+  const { cached, output } = tokens;
+  return { input: totalTokens(tokens) - cached - output, cached, output };
+}
+
 function finalModelCost(quote: ModelQuote, stage: Stage, observed: ObservedUsage): FinalCost {
   const { usage = {}, isUsageFinal = false, outputTokensSeen = 0 } = observed;
   const hasUsage = usage.input !== undefined || usage.output !== undefined;
@@ -60,6 +73,7 @@ function finalModelCost(quote: ModelQuote, stage: Stage, observed: ObservedUsage
   const isReported = usage.input !== undefined && tokens.output === (finalOutput ?? 0);
   return {
     tokens: totalTokens(tokens),
+    counts: tokenCounts(tokens),
     spend: quote.price && Math.min(costNanos(tokens, quote.price), toNanos(MONEY_MAX)),
     basis: isReported && isUsageFinal ? "reported" : "estimated",
   };

@@ -1,4 +1,4 @@
-import type { FinalCost } from "./final-cost.ts";
+import type { FinalCost, TokenCounts } from "./final-cost.ts";
 import type { Cost } from "./observed-usage.ts";
 
 /** One call to an upstream, and what the upstream bills for it. */
@@ -15,6 +15,10 @@ export interface UsageRecord {
   readonly attempts: readonly AttemptRecord[];
   /** What the tenant pays, which is for the last attempt alone. A missing figure keeps its reservation. */
   readonly charged: Cost;
+  /** How a model's tokens divide. */
+  readonly counts?: TokenCounts;
+  /** Whether the tenant's object stores the charge, so that usage reports need not be told it. */
+  readonly isInLedger?: boolean;
   /** How `charged` was found. Absent for a request that is not metered. */
   readonly basis: FinalCost["basis"] | undefined;
   /** Whether the upstream reported a figure that was negative, absurd or no number. */

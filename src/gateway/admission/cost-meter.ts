@@ -48,10 +48,10 @@ export class CostMeter {
     const { terms } = this.#quote;
     if (!terms) return FREE;
     const usage = this.#usage;
-    const { tokens, spend, basis } = this.isUsageLost
+    const { tokens, spend, counts, basis } = this.isUsageLost
       ? this.#reserved
       : finalCost(terms, this.stage, usage);
-    return { charged: { tokens, spend }, basis, hadBadFigure: usage.hadBadFigure ?? false };
+    return { charged: { tokens, spend }, counts, basis, hadBadFigure: usage.hadBadFigure ?? false };
   }
 
   get #usage(): ObservedUsage {

@@ -1,5 +1,6 @@
 import type { LimitChecker } from "../../core/limits/limit-checker.ts";
 import type { AuditLog } from "../storage/audit-log.ts";
+import type { ChargeLedger } from "../usage/ledger.ts";
 import type { KeyTable } from "./key-table.ts";
 import type { OpenStreams } from "./open-streams.ts";
 import type { SettingsStore } from "./settings-store.ts";
@@ -10,6 +11,7 @@ export interface TenantStores {
   readonly settingsStore: SettingsStore;
   readonly keys: KeyTable;
   readonly auditLog: AuditLog;
+  readonly ledger: ChargeLedger;
   readonly streams: OpenStreams;
   /** Deletes what one limit has counted, in all of its partitions. */
   resetCounters(limitKey: string): void;
