@@ -2,17 +2,20 @@ import { AuditLog, CREATE_AUDIT } from "../src/state/storage/audit-log.ts";
 import { CREATE_COUNTERS } from "../src/state/storage/counter-table.ts";
 import { CREATE_KEYS, KeyTable } from "../src/state/tenant/key-table.ts";
 import { OpenStreams } from "../src/state/tenant/open-streams.ts";
+import { CREATE_PROVIDER_IDS, ProviderIds } from "../src/state/tenant/provider-ids.ts";
 import { CREATE_SETTINGS, SettingsStore } from "../src/state/tenant/settings-store.ts";
 import type { TenantStores } from "../src/state/tenant/stores.ts";
 import { CREATE_USAGE, UsageHistory } from "../src/state/usage/history.ts";
 import { ChargeLedger, CREATE_CHARGES } from "../src/state/usage/ledger.ts";
 import type { UsageBatch } from "../src/state/usage/rpc.ts";
 import { DurableLimits } from "./durable-limits.ts";
+import { PLATFORM } from "./platform.ts";
 import { Schema } from "./schema.ts";
 
 const MIGRATIONS = [
   [CREATE_COUNTERS, CREATE_SETTINGS, CREATE_KEYS, CREATE_AUDIT, CREATE_USAGE].join(";"),
   CREATE_CHARGES,
+  CREATE_PROVIDER_IDS,
 ];
 
 /** All that a tenant's object stores, and the alarm that deletes it when it has run out. */
@@ -23,6 +26,7 @@ export class TenantState implements TenantStores {
   readonly auditLog: AuditLog;
   readonly usage: UsageHistory;
   readonly ledger: ChargeLedger;
+  readonly providerIds: ProviderIds;
   readonly streams = new OpenStreams();
   readonly #schema: Schema;
   readonly #durableLimits: DurableLimits;
@@ -41,6 +45,7 @@ export class TenantState implements TenantStores {
     this.auditLog = new AuditLog(this.#schema);
     this.usage = new UsageHistory(this.#schema);
     this.ledger = new ChargeLedger(this.#schema);
+    this.providerIds = new ProviderIds(this.#schema, PLATFORM);
     this.#storage = storage;
   }
 
@@ -63,6 +68,7 @@ export class TenantState implements TenantStores {
   }
 
   async erase(): Promise<void> {
+    this.providerIds.forget();
     this.streams.close("closed");
     this.#durableLimits.forget();
     await this.#deleteAll();

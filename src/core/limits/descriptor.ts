@@ -53,6 +53,12 @@ export interface Subject {
   readonly ip?: string;
 }
 
+/** What a request names at an LLM provider. One of `upstreams` must have made it all for the tenant. */
+export interface NamedIds {
+  readonly upstreams: readonly string[];
+  readonly ids: readonly string[];
+}
+
 /** All that the limits know about a request. It is small, because it travels to the object. */
 export interface Descriptor extends Subject, RequestMatch {
   readonly plan: string;
@@ -79,5 +85,6 @@ export interface Descriptor extends Subject, RequestMatch {
   readonly lane?: string;
   /** The factor on the buckets' refill. It is below 1 while the upstream's quota is short. */
   readonly refillFactor?: number;
+  readonly namedIds?: NamedIds;
   readonly lifetimeMs: number;
 }

@@ -1,4 +1,5 @@
 import { request } from "./anthropic/fields.ts";
+import { ids } from "./anthropic/ids.ts";
 import { endpointOf } from "./anthropic/request.ts";
 import { summarizeEvent } from "./anthropic/usage.ts";
 import { llmProtocol } from "./llm/dialect.ts";
@@ -19,6 +20,7 @@ export const anthropic = llmProtocol({
   request,
   isCacheApart: true,
   summarizeEvent,
+  ids,
   errorBody({ status, message, requestId, fields }) {
     const type = ERROR_TYPES.get(status) ?? (status >= 500 ? "api_error" : "invalid_request_error");
     return { type: "error", error: { type, message, ...fields }, request_id: requestId };

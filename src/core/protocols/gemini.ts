@@ -1,5 +1,6 @@
 import type { JsonRecord } from "../../lib/util/json.ts";
 import { request } from "./gemini/fields.ts";
+import { ids } from "./gemini/ids.ts";
 import { endpointOf } from "./gemini/request.ts";
 import { summarizeEvent } from "./gemini/usage.ts";
 import { llmProtocol, type ErrorDetails } from "./llm/dialect.ts";
@@ -40,6 +41,7 @@ export const gemini = llmProtocol({
   request,
   isCacheApart: false,
   summarizeEvent,
+  ids,
   errorBody,
   // Google's client for Java raises only on the event, and those for Go and .NET only on the bare line.
   streamError: (body) => formatEvent("sse", body) + formatEvent("ndjson", body),

@@ -1,5 +1,6 @@
 import { llmProtocol, type ErrorDetails } from "./llm/dialect.ts";
 import { request } from "./openai/fields.ts";
+import { ids } from "./openai/ids.ts";
 import { endpointOf } from "./openai/request.ts";
 import { summarizeEvent } from "./openai/usage.ts";
 import { formatEvent } from "./protocol.ts";
@@ -16,6 +17,7 @@ export const openai = llmProtocol({
   request,
   isCacheApart: false,
   summarizeEvent,
+  ids,
   errorBody: (error) => ({
     error: { message: error.message, type: errorType(error), param: null, ...error.fields },
   }),

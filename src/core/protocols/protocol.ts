@@ -7,6 +7,7 @@ import type { LimitStatus } from "../limits/limit.ts";
 import type { StreamFailure } from "../streams/failure.ts";
 import type { ConflationRule } from "../streams/options.ts";
 import type { Findings, Inspector } from "../streams/pipeline.ts";
+import type { IdSink } from "./llm/made-ids.ts";
 
 const LLM_PROTOCOL_NAMES = ["openai", "anthropic", "gemini"] as const;
 export const PROTOCOL_NAMES = ["http", "mcp", ...LLM_PROTOCOL_NAMES] as const;
@@ -65,6 +66,8 @@ export interface Finding {
   readonly name: string;
   /** The id, model or setting that it gives, if that is one short text or a number. */
   readonly value?: string;
+  /** The id that it names, if that is of a kind that an answer can make, and so a tenant can own. */
+  readonly providerId?: string;
 }
 
 /** A request for a model's work. */
@@ -81,6 +84,8 @@ export interface Generation {
   /** What the request sets aside for thinking, which its cap must exceed. */
   readonly thinkingTokens: number;
   readonly runsInBackground?: boolean;
+  /** The ids that the caller wrote itself. An answer that repeats one has not made it. */
+  readonly echoes?: readonly string[];
   /** Whether the gateway asks for usage that the caller did not, and must keep it to itself. */
   readonly hidesUsage: boolean;
   /**
@@ -96,10 +101,11 @@ export interface Generation {
   };
 }
 
-/** Follows a plain response for its usage. */
+/** Follows a plain response for its usage and its ids. */
 export interface UsageScanner {
   push(chunk: Uint8Array): void;
   observedUsage(): ObservedUsage;
+  madeIds(): string[];
 }
 
 export interface Description {
@@ -144,7 +150,11 @@ export interface Protocol {
    */
   needsBody(head: Head, hasBody: boolean, path: string): boolean;
   describe(head: Head, body: JsonBody | undefined, path: string): Description | Refusal;
-  createInspector(routeRules: readonly ConflationRule[], context: StreamContext): Inspector;
+  createInspector(
+    routeRules: readonly ConflationRule[],
+    context: StreamContext,
+    idSink?: IdSink,
+  ): Inspector;
   createBodyScanner?(): UsageScanner;
 }
 

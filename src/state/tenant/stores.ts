@@ -3,6 +3,7 @@ import type { AuditLog } from "../storage/audit-log.ts";
 import type { ChargeLedger } from "../usage/ledger.ts";
 import type { KeyTable } from "./key-table.ts";
 import type { OpenStreams } from "./open-streams.ts";
+import type { ProviderIds } from "./provider-ids.ts";
 import type { SettingsStore } from "./settings-store.ts";
 
 /** The state that a tenant's admission rules and management rules share. */
@@ -12,6 +13,7 @@ export interface TenantStores {
   readonly keys: KeyTable;
   readonly auditLog: AuditLog;
   readonly ledger: ChargeLedger;
+  readonly providerIds: ProviderIds;
   readonly streams: OpenStreams;
   /** Deletes what one limit has counted, in all of its partitions. */
   resetCounters(limitKey: string): void;

@@ -12,6 +12,7 @@ import {
   type Rule,
 } from "../llm/grammar.ts";
 import { catalogOf } from "../llm/paths.ts";
+import { idKindOf } from "./ids.ts";
 
 const PROMPT = words("system messages tools output_format output_config chat_template_kwargs");
 
@@ -107,6 +108,7 @@ export const request: RequestGrammar = {
   tools,
   toolTypesOf: (part, within) =>
     within === "tools" || within === "definition" ? compatible.toolTypesOf(part) : [],
+  idKindOf,
   prompt: PROMPT,
   mediaOf,
   uncompacted,

@@ -9,6 +9,7 @@ import {
   type RequestGrammar,
   type Rule,
 } from "../llm/grammar.ts";
+import { idKindOf } from "./ids.ts";
 import { catalogOf } from "./paths.ts";
 
 const PROMPT = words(
@@ -96,6 +97,7 @@ export const request: RequestGrammar = {
   nameOf: (key) => key.replace(/(?<!^)_([a-z])/g, (_, letter: string) => letter.toUpperCase()),
   toolTypesOf: (part, within) =>
     within === "tools" ? Object.keys(part).filter((key) => part[key] !== null) : [],
+  idKindOf,
   prompt: PROMPT,
   mediaOf,
 };

@@ -1,11 +1,14 @@
 import { Pieces, toBytes, toText } from "../../../lib/util/bytes.ts";
 import { parseJson, type JsonRecord } from "../../../lib/util/json.ts";
 import type { ObservedUsage } from "../../cost/observed-usage.ts";
-import { LIST_ITEMS_MAX, REPORTS_SHAPE, type Shape } from "./usage-reports.ts";
+import { MADE_IDS_MAX, madeIdsIn, type IdGrammar } from "./made-ids.ts";
+import { LIST_ITEMS_MAX, mergeShapes, REPORTS_SHAPE, type Shape } from "./usage-reports.ts";
 import { UsageTracker } from "./usage-tracker.ts";
 
 /** What is kept of one JSON value. That is room for about 800 of Anthropic's iterations. */
 export const USAGE_BYTES_MAX = 256 * 1024;
+/** What is kept of one JSON value for its ids. A token can be larger than the rest of its answer. */
+const ID_BYTES_MAX = 2 * 1024 * 1024;
 const KEY_BYTES_MAX = 40;
 const OUTPUT_KEYS = new Set([
   "content",
@@ -36,20 +39,33 @@ interface Capture {
   readonly owner: JsonRecord;
   readonly key: string;
   readonly pieces: Pieces;
+  readonly purpose: "usage" | "ids";
+}
+
+const shapes = new WeakMap<IdGrammar, Shape>();
+
+function shapeFor(ids: IdGrammar | undefined): Shape {
+  if (!ids) return REPORTS_SHAPE;
+  const shape = shapes.get(ids) ?? mergeShapes(REPORTS_SHAPE, ids.shape);
+  shapes.set(ids, shape);
+  return shape;
 }
 
 /**
- * Finds the usage in a response as it streams past. Embeddings run to tens of megabytes with the
- * usage at the end, so only what `REPORTS_SHAPE` names is kept. Whatever stands between objects is
+ * Finds the usage and the ids in a response as it streams past. Embeddings run to tens of megabytes
+ * with the usage at the end, so only what a `Shape` names is kept. Whatever stands between objects is
  * skipped, so Gemini's list of responses, NDJSON and SSE can all be read.
  */
 export class BodyScanner {
   readonly #tracker: UsageTracker;
+  readonly #idGrammar: IdGrammar | undefined;
+  readonly #ids = new Set<string>();
   readonly #levels: Level[] = [];
   /** How deep the scanner is inside a value that has no level. */
   #innerDepth = 0;
   #capture: Capture | undefined;
-  #capturedBytes = 0;
+  /** How many more bytes may be kept of the value under way. */
+  #room = { usage: 0, ids: 0 };
   #isInString = false;
   #isEscaped = false;
   #isInOutput = false;
@@ -61,7 +77,8 @@ export class BodyScanner {
   #isSeries = false;
   #isListClosed = false;
 
-  constructor(isCacheApart: boolean) {
+  constructor(isCacheApart: boolean, idGrammar?: IdGrammar) {
+    this.#idGrammar = idGrammar;
     this.#tracker = new UsageTracker(isCacheApart);
   }
 
@@ -95,13 +112,18 @@ export class BodyScanner {
     return tracker.observed(isSingle || this.#isListClosed || (!open && tracker.hasTokens));
   }
 
+  /** The ids in the values that have ended. */
+  madeIds(): string[] {
+    return [...this.#ids];
+  }
+
   #readBetweenObjects(byte: number | undefined): void {
     if (byte === OPEN_ARRAY || byte === COLON) this.#isSeries = true;
     if (byte === CLOSE_ARRAY) this.#isListClosed = true;
     if (byte !== OPEN_OBJECT) return;
     this.#objects++;
-    this.#capturedBytes = 0;
-    this.#levels.push({ shape: REPORTS_SHAPE, kept: {} });
+    this.#room = { usage: USAGE_BYTES_MAX, ids: ID_BYTES_MAX };
+    this.#levels.push({ shape: shapeFor(this.#idGrammar), kept: {} });
   }
 
   #readString(byte = 0): void {
@@ -132,7 +154,7 @@ export class BodyScanner {
   }
 
   /** The level that the next value belongs to directly, and what is wanted of that value. */
-  #wanted(): [kept: Level["kept"], shape: Shape | true] | [] {
+  #wanted(): [kept: Level["kept"], shape: Shape[string]] | [] {
     const level = this.#levels.at(-1);
     if (!level || this.#innerDepth > 0 || this.#capture) return [];
     const key = Array.isArray(level.kept) ? "*" : this.#key;
@@ -144,8 +166,8 @@ export class BodyScanner {
     this.#key = key;
     if (OUTPUT_PART_KEYS.has(key)) this.#tracker.seeOutput(1);
     const [owner, shape] = this.#wanted();
-    if (shape === true && owner && !Array.isArray(owner))
-      this.#capture = { owner, key, pieces: new Pieces() };
+    if (!owner || Array.isArray(owner) || typeof shape === "object") return;
+    this.#capture = { owner, key, pieces: new Pieces(), purpose: shape === "id" ? "ids" : "usage" };
   }
 
   #open(kept: Level["kept"]): void {
@@ -167,18 +189,22 @@ export class BodyScanner {
     }
     this.#capture = undefined;
     const closed = this.#levels.pop()?.kept;
-    if (closed && this.#levels.length === 0 && !Array.isArray(closed)) this.#tracker.note(closed);
+    if (!closed || this.#levels.length > 0 || Array.isArray(closed)) return;
+    this.#tracker.note(closed);
+    for (const id of this.#idGrammar ? madeIdsIn(this.#idGrammar, closed) : [])
+      if (this.#ids.size < MADE_IDS_MAX) this.#ids.add(id);
   }
 
   #collect(bytes: Uint8Array): void {
     if (!this.#capture) return;
-    this.#capturedBytes += bytes.length;
+    const { purpose, pieces } = this.#capture;
+    this.#room[purpose] -= bytes.length;
     // A copy, as a view would keep its whole chunk.
-    if (this.#capturedBytes <= USAGE_BYTES_MAX) this.#capture.pieces.add(Uint8Array.from(bytes));
+    if (this.#room[purpose] >= 0) pieces.add(Uint8Array.from(bytes));
   }
 
   #keepCapture(): void {
-    if (!this.#capture || this.#capturedBytes > USAGE_BYTES_MAX) return;
+    if (!this.#capture || this.#room[this.#capture.purpose] < 0) return;
     const { owner, key, pieces } = this.#capture;
     const bytes = pieces.take();
     pieces.add(bytes);

@@ -87,7 +87,8 @@ export function llmProtocol(dialect: Dialect): Protocol {
       const request = readModelRequest(body, path, endpoint, dialect.request);
       return request instanceof Refusal ? request : { ...request, errorFormat };
     },
-    createInspector: (_, { hidesUsage = false }) => new AnswerInspector(dialect, hidesUsage),
-    createBodyScanner: () => new BodyScanner(dialect.isCacheApart),
+    createInspector: (_, { hidesUsage = false }, idSink) =>
+      new AnswerInspector(dialect, hidesUsage, idSink),
+    createBodyScanner: () => new BodyScanner(dialect.isCacheApart, dialect.ids),
   };
 }

@@ -1,5 +1,6 @@
 import type { JsonRecord } from "../../../lib/util/json.ts";
 import type { Description, Finding, FindingKind } from "../protocol.ts";
+import type { IdKind } from "./made-ids.ts";
 
 /**
  * What a field or a type of tool means to the gateway. `freeForm` is the caller's own JSON, such
@@ -36,6 +37,10 @@ export interface RequestGrammar {
   toolTypesOf(part: JsonRecord, within: string): readonly string[];
   /** What an object names without any one member that says so. */
   impliedBy?(part: JsonRecord, within: string): Finding | undefined;
+  /** The kind of id in a `state` finding of this name, if an answer can make one. */
+  idKindOf(name: string): IdKind | undefined;
+  /** The ids in a body that its answer may repeat where it puts its own. */
+  echoesOf?(body: JsonRecord): (string | undefined)[];
 
   /** The fields that the model reads. */
   readonly prompt: readonly string[];

@@ -1,7 +1,9 @@
+import type { AbridgedJson } from "../../../lib/http/abridged-json.ts";
 import { asName, isRecord, type JsonRecord } from "../../../lib/util/json.ts";
 import { NAME_CHARS_MAX } from "../../../lib/util/names.ts";
 import type { Finding, FindingKind } from "../protocol.ts";
 import { effectOf, isSet, nameIn, type Effect, type RequestGrammar } from "./grammar.ts";
+import { providerId } from "./made-ids.ts";
 
 /** The most findings of each kind. One more, which no plan or `allow` can name, stands for the rest. */
 export const FINDINGS_MAX = 1000;
@@ -9,16 +11,25 @@ export const FINDINGS_MAX = 1000;
 /** Each distinct finding once. They outlive the parsed body, so their number and size are bounded. */
 class Findings {
   readonly #byKind = new Map<FindingKind, Map<string, Finding>>();
+  readonly #grammar: RequestGrammar;
+  readonly #abridged: AbridgedJson | undefined;
+
+  constructor(grammar: RequestGrammar, abridged: AbridgedJson | undefined) {
+    this.#grammar = grammar;
+    this.#abridged = abridged;
+  }
 
   add({ kind, name, value }: Finding): void {
+    const id = kind === "state" && value !== undefined ? this.#idOf(name, value) : undefined;
     const known = this.#byKind.get(kind) ?? new Map<string, Finding>();
     this.#byKind.set(kind, known);
     const finding = {
       kind,
       name: name.slice(0, NAME_CHARS_MAX),
       value: value !== undefined && value.length <= NAME_CHARS_MAX ? value : undefined,
+      ...(id !== undefined && { providerId: id }),
     };
-    if (known.size < FINDINGS_MAX) known.set(`${finding.name}\n${finding.value}`, finding);
+    if (known.size < FINDINGS_MAX) known.set(`${finding.name}\n${id ?? finding.value}`, finding);
     else known.set("", { kind, name: `more than ${FINDINGS_MAX} names` });
   }
 
@@ -26,7 +37,7 @@ class Findings {
   addMember(effect: Effect, name: string, value: unknown): void {
     if (effect === "harmless" || effect === "freeForm") return;
     for (const item of [value].flat()) {
-      const named = isRecord(item) ? item[effect === "model" ? "model" : "id"] : item;
+      const named = isRecord(item) ? item[keyOfName(effect, name)] : item;
       if (isSet(item)) this.add({ kind: effect, name, value: asName(named) });
     }
   }
@@ -34,6 +45,17 @@ class Findings {
   list(): Finding[] {
     return [...this.#byKind.values()].flatMap((known) => [...known.values()]);
   }
+
+  #idOf(name: string, value: string): string | undefined {
+    const kind = this.#grammar.idKindOf(nameIn(this.#grammar, name));
+    const whole = kind === "token" && this.#abridged ? [...this.#abridged.expand(value)] : [value];
+    return providerId(kind, whole.join(""));
+  }
+}
+
+/** The member in which an object gives what it names. */
+function keyOfName(effect: Effect, name: string): string {
+  return effect === "model" ? "model" : name.endsWith("_token") ? "token" : "id";
 }
 
 /** Whether a value is null, a number or a boolean, which cannot name a model or anything stored. */
@@ -45,8 +67,12 @@ function isInert(value: unknown): boolean {
  * Finds all in a request that is not known to be harmless, in time linear in its size.
  * Whether it may pass is for its route and plan to say.
  */
-export function inspectRequest(body: JsonRecord, grammar: RequestGrammar): Finding[] {
-  const findings = new Findings();
+export function inspectRequest(
+  body: JsonRecord,
+  grammar: RequestGrammar,
+  abridged?: AbridgedJson,
+): Finding[] {
+  const findings = new Findings(grammar, abridged);
 
   function visitMembers(parent: JsonRecord, within: string): void {
     const isBody = parent === body;

@@ -6,6 +6,7 @@ import type { Findings, Inspector } from "../../streams/pipeline.ts";
 import { LOSSLESS } from "../../streams/rules.ts";
 import { CHOICES_MAX } from "./caps.ts";
 import { estimateTokens } from "./estimate.ts";
+import { madeIdsIn, type IdGrammar, type IdSink } from "./made-ids.ts";
 import { redactErrorEvent } from "./provider-error.ts";
 import { ENVELOPES, slotOf } from "./usage-reports.ts";
 import { UsageTracker } from "./usage-tracker.ts";
@@ -33,6 +34,7 @@ export interface EventSummary {
 export interface AnswerGrammar {
   /** Whether `input_tokens` leaves out what was read from the cache or written to it. */
   readonly isCacheApart: boolean;
+  readonly ids: IdGrammar;
   /** Sums up one event. `type` is the JSON's own, or else the event's name. */
   summarizeEvent(json: JsonRecord, type: unknown): EventSummary;
 }
@@ -74,17 +76,19 @@ function unwrap(json: JsonRecord): JsonRecord {
   return wrapped.find((it) => it.choices ?? it.candidates) ?? json;
 }
 
-/** Follows an LLM's stream for its usage and its end. */
+/** Follows an LLM's stream for its usage, its ids and its end. */
 export class AnswerInspector implements Inspector {
   readonly #grammar: AnswerGrammar;
   readonly #hidesUsage: boolean;
+  readonly #idSink: IdSink | undefined;
   readonly #tracker: UsageTracker;
   readonly #finished = new Map<number, boolean>();
   #isDone = false;
   #hasEnded = false;
   #endsOnUsage = false;
 
-  constructor(grammar: AnswerGrammar, hidesUsage: boolean) {
+  constructor(grammar: AnswerGrammar, hidesUsage: boolean, idSink?: IdSink) {
+    this.#idSink = idSink;
     this.#grammar = grammar;
     this.#hidesUsage = hidesUsage;
     this.#tracker = new UsageTracker(grammar.isCacheApart);
@@ -95,6 +99,7 @@ export class AnswerInspector implements Inspector {
     this.#isDone ||= values.includes(DONE);
     this.#tracker.hasError ||= event.name === "error";
     const summaries = values.filter(isRecord).map((json) => this.#read(json, event.name));
+    if (this.#idSink && this.#isComplete) this.#idSink.save();
     const isUsageOnly = values.length === 1 && summaries[0]?.isUsageOnly === true;
     if (this.#hidesUsage && isUsageOnly) return { kind: "hidden" };
     // Google sends an error in the middle of a stream as bare JSON.
@@ -131,6 +136,7 @@ export class AnswerInspector implements Inspector {
     const outputTokens = countOutput(summary.output);
     tracker.seeOutput(outputTokens);
     tracker.note(json);
+    this.#idSink?.add(madeIdsIn(this.#grammar.ids, json));
     tracker.hasBegun ||= summary.beginsPart === true;
     tracker.hasError ||= summary.isError === true;
     for (const { index, isFinished } of summary.choices?.slice(0, CHOICES_MAX) ?? []) {

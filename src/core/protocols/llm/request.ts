@@ -8,6 +8,7 @@ import { memberAt, readOutputSize, type OutputSize, type SizeFields } from "./ca
 import { nameIn, type RequestGrammar } from "./grammar.ts";
 import { inspectRequest } from "./guard.ts";
 import { estimateInput } from "./input.ts";
+import { echoesIn } from "./made-ids.ts";
 import type { ModelInPath } from "./paths.ts";
 
 /** Where one endpoint keeps what the gateway must know. */
@@ -80,7 +81,7 @@ export function readModelRequest(
   if (typeof model !== "string" || model === "") {
     return new Refusal("bad_request", "The request must name its model, as text.");
   }
-  const findings = inspectRequest(body, grammar).filter(
+  const findings = inspectRequest(body, grammar, json.abridged).filter(
     ({ kind, value = "" }) => kind !== "model" || !endpoint.repeatsModel?.(value),
   );
   if (endpoint.kind === "count") return { calls: [{ model }], stream: "none", findings };
@@ -100,6 +101,7 @@ export function readModelRequest(
     choices: endpoint.kind === "embed" ? 0 : size.choices * (endpoint.prompts ?? 1),
     thinkingTokens: Number(asName(memberAt(body, ["thinking", "budget_tokens"]))) || 0,
     runsInBackground: body.background === true,
+    echoes: echoesIn(grammar.echoesOf?.(body), findings),
     hidesUsage: asksForUsage,
     rewrite: createRewrite(size, path, endpoint.inPath, asksForUsage),
   };

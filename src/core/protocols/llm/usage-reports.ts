@@ -12,9 +12,21 @@ const COUNTED_ITERATIONS = new Set<unknown>(["message", "fallback_message"]);
 /** The longest list in an answer that counts: Vertex AI embeds this many texts in one call. */
 export const LIST_ITEMS_MAX = 250;
 
-/** The members of a JSON value that matter. `true` keeps a member whole, and `*` is any item of a list. */
+/**
+ * The members of a JSON value that matter. `true` keeps a member whole, and `*` is any item of a
+ * list. `"id"` keeps one too, but never at the cost of the usage.
+ */
 export interface Shape {
-  readonly [key: string]: Shape | true;
+  readonly [key: string]: Shape | true | "id";
+}
+
+export function mergeShapes(first: Shape, second: Shape): Shape {
+  const merged = Object.entries(second).map(([key, shape]): [string, Shape[string]] => {
+    const other = first[key] ?? shape;
+    const areBothNested = typeof other === "object" && typeof shape === "object";
+    return [key, areBothNested ? mergeShapes(other, shape) : other];
+  });
+  return { ...first, ...Object.fromEntries(merged) };
 }
 
 const all = (keys: string[], shape: Shape | true): Shape =>

@@ -13,6 +13,7 @@ import {
 } from "../llm/grammar.ts";
 import { catalogOf } from "../llm/paths.ts";
 import type { Finding } from "../protocol.ts";
+import { echoesOf, idKindOf } from "./ids.ts";
 
 const PROMPT = words(`messages input instructions prompt suffix tools functions response_format text
   prediction documents chat_template chat_template_kwargs previous_input_messages`);
@@ -160,6 +161,8 @@ export const request: RequestGrammar = {
   tools,
   toolTypesOf: (part, within) => (within === "tools" ? compatible.toolTypesOf(part) : []),
   impliedBy,
+  idKindOf,
+  echoesOf,
   prompt: PROMPT,
   mediaOf: ({ type }) => MEDIA.get(type),
   uncompacted(items) {
