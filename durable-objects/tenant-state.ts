@@ -3,6 +3,7 @@ import { CREATE_COUNTERS } from "../src/state/storage/counter-table.ts";
 import { CREATE_KEYS, KeyTable } from "../src/state/tenant/key-table.ts";
 import { OpenStreams } from "../src/state/tenant/open-streams.ts";
 import { CREATE_PROVIDER_IDS, ProviderIds } from "../src/state/tenant/provider-ids.ts";
+import { CREATE_RECEIPTS, Receipts } from "../src/state/tenant/receipts.ts";
 import { CREATE_SETTINGS, SettingsStore } from "../src/state/tenant/settings-store.ts";
 import type { TenantStores } from "../src/state/tenant/stores.ts";
 import { CREATE_USAGE, UsageHistory } from "../src/state/usage/history.ts";
@@ -16,6 +17,7 @@ const MIGRATIONS = [
   [CREATE_COUNTERS, CREATE_SETTINGS, CREATE_KEYS, CREATE_AUDIT, CREATE_USAGE].join(";"),
   CREATE_CHARGES,
   CREATE_PROVIDER_IDS,
+  CREATE_RECEIPTS,
 ];
 
 /** All that a tenant's object stores, and the alarm that deletes it when it has run out. */
@@ -24,6 +26,7 @@ export class TenantState implements TenantStores {
   readonly settingsStore: SettingsStore;
   readonly keys: KeyTable;
   readonly auditLog: AuditLog;
+  readonly receipts: Receipts;
   readonly usage: UsageHistory;
   readonly ledger: ChargeLedger;
   readonly providerIds: ProviderIds;
@@ -43,6 +46,7 @@ export class TenantState implements TenantStores {
     this.settingsStore = new SettingsStore(this.#schema);
     this.keys = new KeyTable(this.#schema);
     this.auditLog = new AuditLog(this.#schema);
+    this.receipts = new Receipts(this.#schema);
     this.usage = new UsageHistory(this.#schema);
     this.ledger = new ChargeLedger(this.#schema);
     this.providerIds = new ProviderIds(this.#schema, PLATFORM);

@@ -52,9 +52,9 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     });
   }
 
-  enterAsOperator(tenant: string, ref?: PlansRef): Reply<"enterAsOperator"> {
+  enterAsOperator(tenant: string, ref?: PlansRef, actor?: string): Reply<"enterAsOperator"> {
     return this.#byPlans(ref, (plans) =>
-      openAdmin(this.#state, PLATFORM, operatorOf(this.#state, plans, tenant)),
+      openAdmin(this.#state, PLATFORM, operatorOf(this.#state, plans, tenant, actor)),
     );
   }
 

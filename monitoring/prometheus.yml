@@ -12,8 +12,8 @@ scrape_configs:
     scheme: https
     metrics_path: /_sluice/metrics
     authorization:
-      # Holds the Worker's ADMIN_TOKEN.
-      credentials_file: admin-token
+      # Holds the Worker's METRICS_TOKEN.
+      credentials_file: metrics-token
     static_configs:
       # Any isolate answers for the whole gateway, so one address is enough.
       - targets: ["gateway.example.com"]

@@ -28,7 +28,9 @@ import {
 import { deploy, findWrangler, listSecrets } from "./wrangler.ts";
 
 const OPTIONAL_SECRETS = {
-  ADMIN_TOKEN: "the operator's routes and the metrics",
+  ADMIN_TOKEN: "the operator's routes",
+  BILLING_TOKEN: "top-ups and invoices without the operator's token",
+  METRICS_TOKEN: "scrapes of the metrics without the operator's token",
   KEY_SECRET: "API keys",
 };
 

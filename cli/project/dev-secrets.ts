@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { parse as parseDotenv } from "dotenv";
 import { expand } from "dotenv-expand";
+import { ROLE_SECRETS } from "../../src/policy/roles.ts";
 import { readText } from "./files.ts";
 
 export type Variables = Record<string, string>;
@@ -9,7 +10,7 @@ export type Variables = Record<string, string>;
 /** Wrangler reads this file for local runs only. It never uploads it. */
 export const SECRETS_FILE = ".dev.vars";
 /** The gateway reads these by name, with no mention in the policy. */
-export const OWN_SECRETS = ["WEBHOOK_SECRET", "KEY_SECRET", "ADMIN_TOKEN"];
+export const OWN_SECRETS = ["WEBHOOK_SECRET", "KEY_SECRET", ...Object.values(ROLE_SECRETS)];
 /** Those that a new project gets random values for. */
 export const GENERATED_SECRETS = ["JWT_SECRET", ...OWN_SECRETS];
 /** Stands for a secret that only the user knows. */

@@ -19,6 +19,8 @@ export interface PlanCatalog {
    * default plan.
    */
   planNameFor(tenant: string, claimed?: string): string;
+  /** The plan that the `[tenants]` table gives a tenant, if any. */
+  listedPlan(tenant: string): string | undefined;
   /**
    * Finds a plan by name. A key or a job may name a plan that the policy no longer has. It gets the
    * default plan.
@@ -38,14 +40,14 @@ export function compilePlanCatalog(planSource: PlanSource): PlanCatalog {
     if (!found) throw new Error(`The policy has no plan named ${name}, and no default plan`);
     return found;
   };
+  const listedPlan = (tenant: string): string | undefined =>
+    tenants.get(tenant) ?? tenantPatterns.find(({ matches }) => matches(tenant))?.plan;
   return {
     planSource,
     plansVersion: fingerprint(planSource),
     planNames: [...plans.keys()],
     plan,
-    planNameFor: (tenant, claimed) =>
-      tenants.get(tenant) ??
-      tenantPatterns.find(({ matches }) => matches(tenant))?.plan ??
-      plan(claimed).name,
+    listedPlan,
+    planNameFor: (tenant, claimed) => listedPlan(tenant) ?? plan(claimed).name,
   };
 }

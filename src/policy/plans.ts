@@ -21,6 +21,8 @@ export type PlanLimit = Limit & {
   readonly source?: LimitSource;
   readonly definition?: Readonly<Record<string, unknown>>;
   readonly expiresAtMs?: number;
+  /** The part of a balance's size that came from top-ups. */
+  readonly topUp?: number;
 };
 
 export interface Plan {

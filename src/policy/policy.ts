@@ -7,6 +7,7 @@ import { compilePathPattern } from "../lib/util/pattern.ts";
 import { compileCondition, type Condition } from "./condition.ts";
 import { APP, appRoute } from "./host.ts";
 import { compilePlanCatalog, type PlanCatalog } from "./plan-catalog.ts";
+import { ROLE_SECRETS, ROLES, type Role } from "./roles.ts";
 import { fixedSegments, indexRoutes } from "./route-index.ts";
 import type { PolicyConfig, RouteConfig, StreamConfig } from "./schema.ts";
 import { route as routeSchema } from "./schema/routes.ts";
@@ -74,8 +75,8 @@ export interface Policy extends PlanCatalog {
   readonly alertWebhook: string | undefined;
   /** The keys for webhooks, each of which signs every event. */
   readonly webhookKeys: readonly Uint8Array[];
-  /** The operator's token. Absent while the operator's routes are off. */
-  readonly adminToken: string | undefined;
+  /** The token of each role whose secret is set. */
+  readonly roleTokens: ReadonlyMap<Role, string>;
   /** The secrets for API keys. The first signs, and all verify them. */
   readonly keySecrets: readonly string[];
   /** A route with every default. It takes work that names no route. */
@@ -211,7 +212,9 @@ export function compilePolicy(config: PolicyConfig, env: Bindings): Policy {
     jobs: config.jobs,
     alertWebhook: config.alerts.webhook,
     webhookKeys: readWebhookKeys(env.WEBHOOK_SECRET),
-    adminToken: secret("ADMIN_TOKEN") || undefined,
+    roleTokens: new Map(
+      ROLES.map((role) => [role, secret(ROLE_SECRETS[role])] as const).filter(([, token]) => token),
+    ),
     keySecrets: splitSecrets(env.KEY_SECRET),
     defaultRoute,
     hasHost: [...upstreams.values()].some(({ isHost }) => isHost),

@@ -494,7 +494,11 @@ describe("deploy", PATIENCE, () => {
     workers.set("live", ["JWT_SECRET", "KEY_SECRET"]);
     const { code, stdout, stderr } = await sluicegate(folder, "deploy");
     expect(code, stderr).toBe(0);
-    expect(captures(stdout, /^Without (\w+)/gm)).toEqual(["ADMIN_TOKEN"]);
+    expect(captures(stdout, /^Without (\w+)/gm)).toEqual([
+      "ADMIN_TOKEN",
+      "BILLING_TOKEN",
+      "METRICS_TOKEN",
+    ]);
     const [{ body }] = uploadsOf("live");
     expect(body).toContain(PUBLIC_URL);
     expect(body).not.toContain(readDevSecrets(folder).JWT_SECRET);

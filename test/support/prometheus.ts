@@ -28,7 +28,7 @@ async function freeAddress() {
 }
 
 /** A copy of `monitoring/` whose sample configuration scrapes `target` every second. */
-function configure(target, adminToken) {
+function configure(target, token) {
   const folder = mkdtempSync(join(tmpdir(), "sluicegate-prometheus-"));
   cpSync("monitoring", folder, { recursive: true });
   const config = join(folder, "prometheus.yml");
@@ -42,13 +42,13 @@ function configure(target, adminToken) {
       .replace("scheme: https", "scheme: http")
       .replaceAll("interval: 15s", "interval: 1s"),
   );
-  writeFileSync(join(folder, "admin-token"), `${adminToken}\n`);
+  writeFileSync(join(folder, "metrics-token"), `${token}\n`);
   return { folder, config };
 }
 
 /** A real Prometheus on a loopback port, with the shipped rules. `target` is a host and port. */
-export async function startPrometheus(target, adminToken) {
-  const { folder, config } = configure(target, adminToken);
+export async function startPrometheus(target, token) {
+  const { folder, config } = configure(target, token);
   const address = await freeAddress();
   const child = spawn("prometheus", [
     `--config.file=${config}`,

@@ -1,4 +1,6 @@
 import * as z from "zod";
+import { shown } from "../../core/cost/money.ts";
+import { Refusal } from "../../lib/http/refusal.ts";
 import { isRecord, valueAt } from "../../lib/util/json.ts";
 import { log } from "../../lib/util/log.ts";
 import { tenantIdOf } from "../../lib/util/names.ts";
@@ -8,12 +10,14 @@ import { listChoices, type Issue } from "../../policy/issue.ts";
 import { limit as limitSchema } from "../../policy/schema/plans.ts";
 import { noteTenant, removeTenant } from "../../runtime/monitor.ts";
 import { jobsObjectIfBound } from "../../runtime/objects.ts";
-import type { TenantPatch } from "../../state/tenant/patch.ts";
+import type { Rejected, TenantPatch } from "../../state/tenant/patch.ts";
 import { json, noContent, tenantEndpoint, type Endpoint, type TenantInput } from "./endpoint.ts";
 import { expiry, expiryIssues, expiryMs, rejection } from "./fields.ts";
 import { badFields } from "./input.ts";
 import { limitViewSchema, viewLimit, withJobCounts } from "./limit-view.ts";
 import { customLimitIssues, listingSchema, listLimits } from "./limits.ts";
+import { readReceipt } from "./receipt.ts";
+import { BILLING_FIELDS } from "./roles.ts";
 
 const PATH = "/admin/tenants/{tenant}";
 
@@ -26,6 +30,7 @@ export const tenantView = z.lazy(() =>
     debug_until: time.optional(),
     plans: z.array(z.string()),
     limits: z.array(limitViewSchema),
+    top_ups: z.record(z.string(), z.number()).describe("The sum of each balance's top-ups"),
   }),
 );
 
@@ -50,7 +55,7 @@ const patchSchema = z.lazy(() =>
 type PatchInput = TenantInput<unknown, z.output<typeof patchSchema>>;
 
 async function showTenant(input: TenantInput): Promise<z.infer<typeof tenantView>> {
-  const overview = await input.admin.overview();
+  const { topUps = [], ...overview } = await input.admin.overview();
   return {
     id: tenantIdOf(input.principal.tenant),
     plan: overview.plan,
@@ -59,6 +64,7 @@ async function showTenant(input: TenantInput): Promise<z.infer<typeof tenantView
     debug_until: toTime(overview.debugUntilMs),
     plans: [...input.gateway.policy.planNames],
     limits: (await withJobCounts(input, overview.limits)).map(viewLimit),
+    top_ups: Object.fromEntries(topUps.map((it) => [it.name, shown(it.amount, it.meter)])),
   };
 }
 
@@ -93,6 +99,30 @@ function readPatch(
   return { patch: { plan, limits, topUps, suspended, debug }, issues };
 }
 
+function refuseBeyondBilling({ principal, written }: PatchInput): Refusal | undefined {
+  if (principal.actor !== "billing" || !isRecord(written)) return undefined;
+  const beyond = Object.keys(written).find((key) => !BILLING_FIELDS.includes(key));
+  const message = `${beyond}: needs ADMIN_TOKEN; BILLING_TOKEN may change ${BILLING_FIELDS.join(" and ")}`;
+  return beyond === undefined ? undefined : new Refusal("forbidden", message);
+}
+
+/** Makes the change, unless its idempotency key shows that it was made before. */
+async function change(input: PatchInput): Promise<Refusal | "repeated" | undefined> {
+  const { admin, inbound, written } = input;
+  const receipt = await readReceipt(inbound.headers, written);
+  if (receipt instanceof Refusal) return receipt;
+  const { patch, issues } = readPatch(input, Date.now());
+  let outcome: Rejected | "repeated" | undefined;
+  if (issues.length > 0) {
+    // A repeat may name a plan or a time that was right when it first came.
+    outcome = receipt && (await admin.recall(receipt));
+    if (!outcome) return badFields(issues);
+  } else {
+    outcome = await (receipt ? admin.patchOnce(patch, receipt) : admin.patch(patch));
+  }
+  return typeof outcome === "object" ? rejection(outcome) : outcome;
+}
+
 export const adminTenantEndpoints = (): Endpoint[] => [
   tenantEndpoint({
     method: "GET",
@@ -107,20 +137,20 @@ export const adminTenantEndpoints = (): Endpoint[] => [
     path: PATH,
     access: "operator",
     summary: "Assign a plan, override limits, top up a balance, suspend or debug",
+    headers: { "Idempotency-Key": "For 90 days, a repeat with this key changes nothing" },
     body: patchSchema,
     replies: { 200: tenantView },
     async handle(input) {
       const { env } = input.gateway;
       const { tenant } = input.principal;
-      const { patch, issues } = readPatch(input, Date.now());
-      if (issues.length > 0) return badFields(issues);
-      const rejected = await input.admin.patch(patch);
-      if (rejected) return rejection(rejected);
+      const outcome = refuseBeyondBilling(input) ?? (await change(input));
+      if (outcome instanceof Refusal) return outcome;
+      // A repeat takes these steps too, as the first request may have failed before them.
       const view = await showTenant(input);
-      if (patch.suspended !== undefined)
+      if (input.body.suspended !== undefined)
         await jobsObjectIfBound(env, tenant)?.setPaused(view.suspended);
       await noteTenant(env, { tenant, plan: view.plan, suspended: view.suspended });
-      return json(view);
+      return json(view, { headers: outcome && { "idempotent-replayed": "true" } });
     },
   }),
   tenantEndpoint({

@@ -17,6 +17,7 @@ export const auditPageSchema = z.lazy(() =>
         target: z.string().optional(),
         before: z.unknown().optional(),
         after: z.unknown().optional(),
+        idempotency_key: z.string().optional(),
       }),
     ),
     next_cursor: z.string().optional(),
@@ -27,7 +28,11 @@ export const auditPageSchema = z.lazy(() =>
 export function auditPage(found: readonly AuditEntry[], limit: number): Response {
   const { items, next_cursor } = page(found, limit, ({ id }) => id);
   return json({
-    entries: items.map(({ atMs, ...entry }) => ({ ...entry, time: toTime(atMs) })),
+    entries: items.map(({ atMs, idempotencyKey, ...entry }) => ({
+      ...entry,
+      time: toTime(atMs),
+      idempotency_key: idempotencyKey,
+    })),
     next_cursor,
   });
 }

@@ -4,8 +4,8 @@ import { Refusal } from "../../lib/http/refusal.ts";
 import { setBounded } from "../../lib/util/bounded-map.ts";
 import { isSameSecret } from "../../lib/util/digest.ts";
 import { isTenantId, TENANT_ID_RULE } from "../../lib/util/names.ts";
+import { ROLE_SECRETS, type Role } from "../../policy/roles.ts";
 import { askTenant } from "../../runtime/objects.ts";
-import { OPERATOR } from "../../state/storage/audit-log.ts";
 import { ManagementApiLimit } from "../../state/tenant/management-api-limit.ts";
 import type { Entered, TenantAdminStub } from "../../state/tenant/rpc.ts";
 import type { Gateway } from "../admission/gateway.ts";
@@ -23,14 +23,21 @@ const NOT_A_MANAGER = new Refusal(
   "This needs sluice:manage in the token's scope, or a key made with manage.",
 );
 
-export async function refuseUnlessOperator({
-  inbound,
-  gateway: { policy },
-}: ApiRequest): Promise<Refusal | undefined> {
+/** Finds the role whose token a request has, if that is one of `allowed`. */
+export async function authorizeRole(
+  { inbound, gateway: { policy } }: ApiRequest,
+  allowed: readonly Role[],
+): Promise<Role | Refusal> {
   const given = /^bearer\s+(.+)$/i.exec(inbound.headers.get("authorization") ?? "")?.[1] ?? "";
-  if (policy.adminToken !== undefined && (await isSameSecret(given, policy.adminToken)))
-    return undefined;
-  return new Refusal("unauthorized", "This needs the operator's token.");
+  const held: Role[] = [];
+  for (const [role, token] of policy.roleTokens)
+    if (await isSameSecret(given, token)) held.push(role);
+  if (held.length === 0) return new Refusal("unauthorized", "This needs the operator's token.");
+  const secrets = allowed.map((role) => ROLE_SECRETS[role]).join(" or ");
+  return (
+    allowed.find((role) => held.includes(role)) ??
+    new Refusal("forbidden", `This needs ${secrets}.`)
+  );
 }
 
 function hold(
@@ -44,8 +51,12 @@ function hold(
   return entered.office;
 }
 
-/** For the operator, whose token has been checked, and whom no limit holds. */
-export async function enterAsOperator(request: ApiRequest, id: string): Promise<Access | Refusal> {
+/** For the operator or another role, whose token has been checked, and whom no limit holds. */
+export async function enterAsOperator(
+  request: ApiRequest,
+  id: string,
+  role: Role,
+): Promise<Access | Refusal> {
   if (!isTenantId(id))
     return new Refusal("bad_request", `That is not a tenant id; ${TENANT_ID_RULE}.`);
   const tenant = namedTenant(id);
@@ -53,12 +64,12 @@ export async function enterAsOperator(request: ApiRequest, id: string): Promise<
     request.gateway.env,
     request.gateway.policy,
     tenant,
-    (stub, plans) => stub.enterAsOperator(tenant, plans),
+    (stub, plans) => stub.enterAsOperator(tenant, plans, role),
   );
   const { plan, basePlan } = entered;
   return {
     admin: hold(request, tenant, entered),
-    principal: { tenant, plan, basePlan, isManager: true, actor: OPERATOR },
+    principal: { tenant, plan, basePlan, isManager: true, actor: role },
   };
 }
 

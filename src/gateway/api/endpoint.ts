@@ -15,7 +15,7 @@ export function isApiPath(canonicalPath: string): boolean {
 /** Who is asking, and for which tenant. The operator asks as a manager of any. */
 export interface Principal extends Subject {
   readonly isManager: boolean;
-  /** For the audit log: `operator`, `key:ID`, `user:NAME`, or `token` for a JWT without a user. */
+  /** For the audit log: `operator`, `billing`, `key:ID`, `user:NAME`, or `token` for a JWT without a user. */
   readonly actor: string;
 }
 
@@ -59,6 +59,8 @@ export interface Contract<
   /** Under `/_sluice`, with parameters as `{name}`. */
   readonly path: string;
   readonly summary: string;
+  /** The request headers that it reads, each with its meaning. */
+  readonly headers?: Readonly<Record<string, string>>;
   readonly query?: Query;
   readonly body?: Body;
   readonly bodyBytesMax?: number;

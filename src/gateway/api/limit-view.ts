@@ -14,6 +14,7 @@ export const limitViewSchema = z.lazy(() =>
     mode: z.enum(["enforce", "shadow"]),
     limit: z.number(),
     remaining: z.number(),
+    top_up: z.number().optional().describe("The part of `limit` that came from top-ups"),
     algorithm: z.string().optional(),
     burst: z.number().optional(),
     per: z.array(z.string()),
@@ -29,6 +30,7 @@ export const limitViewSchema = z.lazy(() =>
 
 export function viewLimit(state: LimitState): z.infer<typeof limitViewSchema> {
   const { name, meter, source, algorithm, definition } = state;
+  const show = (amount?: number): number | undefined => amount && shown(amount, meter);
   return {
     name,
     meter,
@@ -36,8 +38,9 @@ export function viewLimit(state: LimitState): z.infer<typeof limitViewSchema> {
     mode: state.shadow ? "shadow" : "enforce",
     limit: shown(state.limit, meter),
     remaining: shown(state.remaining, meter),
+    top_up: show(state.topUp),
     algorithm,
-    burst: state.burst === undefined ? undefined : shown(state.burst, meter),
+    burst: show(state.burst),
     per: [...state.per],
     when: Object.fromEntries(
       Object.entries(state.when).map(([key, patterns = []]) => [key, [...patterns]]),

@@ -1,6 +1,8 @@
 import * as z from "zod";
 import type { JsonRecord } from "../../lib/util/json.ts";
+import { ROLE_SECRETS } from "../../policy/roles.ts";
 import { API_PREFIX, type Contract, type Endpoint } from "./endpoint.ts";
+import { rolesFor } from "./roles.ts";
 
 /*
  * Zod's own JSON Schema is what OpenAPI 3.1 takes. `@hono/zod-openapi` imports zod as a whole, with
@@ -11,7 +13,12 @@ type JsonSchema = z.core.JSONSchema.BaseSchema;
 
 const SECURITY_SCHEMES = {
   tenant: { type: "http", scheme: "bearer", description: "A JWT or a Sluicegate key" },
-  operator: { type: "http", scheme: "bearer", description: "The secret ADMIN_TOKEN" },
+  ...Object.fromEntries(
+    Object.entries(ROLE_SECRETS).map(([role, secret]) => [
+      role,
+      { type: "http", scheme: "bearer", description: `The secret ${secret}` },
+    ]),
+  ),
 };
 
 function problemSchema(): z.ZodType {
@@ -46,7 +53,7 @@ function schemaOf(type: z.ZodType): JsonSchema {
   return schema;
 }
 
-function parametersOf({ path, query }: Contract): JsonRecord[] {
+function parametersOf({ path, query, headers = {} }: Contract): JsonRecord[] {
   const { properties = {}, required = [] } = query ? schemaOf(query) : {};
   return [
     ...[...path.matchAll(/\{(\w+)\}/g)].map(([, name]) => ({
@@ -60,6 +67,12 @@ function parametersOf({ path, query }: Contract): JsonRecord[] {
       in: "query",
       required: required.includes(name),
       schema,
+    })),
+    ...Object.entries(headers).map(([name, description]) => ({
+      name,
+      in: "header",
+      description,
+      schema: { type: "string" },
     })),
   ];
 }
@@ -79,10 +92,11 @@ function replyOf(forms: Contract["replies"][number]): JsonRecord {
 function operationOf(endpoint: Endpoint, refusal: JsonRecord): JsonRecord {
   const { summary, access, body, replies } = endpoint;
   const parameters = parametersOf(endpoint);
+  const schemes = access === "operator" ? rolesFor(endpoint) : ["tenant"];
   return {
     summary,
     "x-access": access,
-    security: access === "anyone" ? [] : [{ [access === "operator" ? "operator" : "tenant"]: [] }],
+    security: access === "anyone" ? [] : schemes.map((scheme) => ({ [scheme]: [] })),
     parameters: parameters.length > 0 ? parameters : undefined,
     requestBody: body && { content: { "application/json": { schema: schemaOf(body) } } },
     responses: {

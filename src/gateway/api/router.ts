@@ -2,20 +2,17 @@ import { TrieRouter } from "hono/router/trie-router";
 import { tryDecodeURIComponent } from "hono/utils/url";
 import type { Head } from "../../lib/http/head.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
+import type { Policy } from "../../policy/policy.ts";
 import type { CorsConfig } from "../../policy/schema.ts";
 import { limiterUnavailable } from "../admission/on-error.ts";
 import { answerPreflight, preflightMethod } from "../request/cors.ts";
 import { refuse, replyTo, respondWhole } from "../request/reply.ts";
 import { withChallenge } from "../routing/discovery.ts";
-import {
-  enterAsCaller,
-  enterAsOperator,
-  identifyCaller,
-  refuseUnlessOperator,
-} from "./authorize.ts";
+import { authorizeRole, enterAsCaller, enterAsOperator, identifyCaller } from "./authorize.ts";
 import { API_PREFIX, type Answer, type ApiRequest, type Endpoint } from "./endpoint.ts";
 import { allEndpoints } from "./endpoints.ts";
 import { readInput } from "./input.ts";
+import { rolesFor } from "./roles.ts";
 
 const NO_SUCH_ROUTE = new Refusal("no_route", "The management API has no such route.");
 /** Sites that a browser names so did not make the request themselves. */
@@ -53,27 +50,33 @@ async function serve(
   target: Endpoint,
   params: Record<string, string>,
 ): Promise<Answer> {
-  const isOperators = target.access === "operator";
-  const refusal = isOperators ? await refuseUnlessOperator(request) : undefined;
-  if (refusal) return refusal;
+  const role =
+    target.access === "operator" ? await authorizeRole(request, rolesFor(target)) : undefined;
+  if (role instanceof Refusal) return role;
   if (target.subject === "gateway") {
     const input = await readInput(request.inbound, target);
     return input instanceof Refusal ? input : target.handle({ ...request, ...input, params });
   }
 
-  const caller = isOperators ? undefined : await identifyCaller(request, target);
+  const caller = role ?? (await identifyCaller(request, target));
   if (caller instanceof Refusal) return caller;
   // The body comes first, or a slow one would carry its caller's rights past a revocation.
-  const input = await readInput(request.inbound, target, caller?.tenant);
-  const access = await (caller
-    ? enterAsCaller(request, target, caller)
-    : enterAsOperator(request, params.tenant ?? ""));
+  const isRole = typeof caller === "string";
+  const input = await readInput(request.inbound, target, isRole ? undefined : caller.tenant);
+  const access = await (isRole
+    ? enterAsOperator(request, params.tenant ?? "", caller)
+    : enterAsCaller(request, target, caller));
   if (access instanceof Refusal) return access;
   if (input instanceof Refusal) return input;
   const answer = await target.handle({ ...request, ...input, ...access, params });
   if (target.method !== "GET" && target.access !== "caller")
     request.gateway.refusals.forget(access.principal.tenant);
   return answer;
+}
+
+/** One of the operator's routes is off until a token that may call it is set. */
+function isOff(endpoint: Endpoint, { roleTokens }: Policy): boolean {
+  return endpoint.access === "operator" && !rolesFor(endpoint).some((it) => roleTokens.has(it));
 }
 
 function route(
@@ -86,8 +89,7 @@ function route(
   const [[match]] = (router ??= createRouter()).match(method, path) as [
     [Endpoint, Record<string, string>][],
   ];
-  if (!match || (match[0].access === "operator" && gateway.policy.adminToken === undefined))
-    return NO_SUCH_ROUTE;
+  if (!match || isOff(match[0], gateway.policy)) return NO_SUCH_ROUTE;
   const params = Object.entries(match[1]).map(
     ([name, value]) => [name, tryDecodeURIComponent(value)] as const,
   );

@@ -5,12 +5,17 @@ export const CREATE_AUDIT =
 export const AUDIT_ENTRIES_MAX = 1000;
 
 export const OPERATOR = "operator";
+/** The actors whose entries are kept apart, each under its place here plus one. All others share 0. */
+const KEPT_APART = [OPERATOR, "billing"];
+/** The most entries that a log has, of all actors. */
+export const AUDIT_LENGTH_MAX = AUDIT_ENTRIES_MAX * (KEPT_APART.length + 1);
 
 export interface Change {
   readonly action: string;
   readonly target?: string;
   readonly before?: unknown;
   readonly after?: unknown;
+  readonly idempotencyKey?: string;
 }
 
 export interface AuditEntry extends Change {
@@ -19,12 +24,12 @@ export interface AuditEntry extends Change {
   readonly actor: string;
 }
 
-/** The log of who changed what. The oldest entries make way for new ones, but the operator's only for the operator's. */
+/** The log of who changed what. The oldest entries make way for new ones, but the operator's, and billing's, only for their own. */
 export class AuditLog extends Table {
   add(actor: string, change: Change, nowMs: number): void {
     const id = (this.database.value<number>("SELECT max(id) FROM audit") ?? 0) + 1;
     const entry: AuditEntry = { ...change, id, atMs: nowMs, actor };
-    const byOperator = Number(actor === OPERATOR);
+    const byOperator = KEPT_APART.indexOf(actor) + 1;
     const insert = "INSERT INTO audit VALUES (?, ?, ?)";
     this.database.write(insert, id, byOperator, JSON.stringify(entry));
     const overflow = `DELETE FROM audit WHERE id IN

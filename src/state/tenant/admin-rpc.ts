@@ -2,6 +2,7 @@ import type { LimitStatus, Violation } from "../../core/limits/limit.ts";
 import type { JsonRecord } from "../../lib/util/json.ts";
 import type { LimitSource } from "../../policy/plans.ts";
 import type { KeyRecord } from "./key-table.ts";
+import type { Settings } from "./settings.ts";
 
 export interface LimitState extends LimitStatus {
   readonly source: LimitSource;
@@ -13,6 +14,7 @@ export interface LimitState extends LimitStatus {
   readonly when: Readonly<Record<string, readonly string[] | undefined>>;
   readonly definition?: JsonRecord;
   readonly expiresAtMs?: number;
+  readonly topUp?: number;
 }
 
 export interface TenantOverview {
@@ -21,6 +23,8 @@ export interface TenantOverview {
   readonly isSuspended: boolean;
   readonly debugUntilMs: number | undefined;
   readonly limits: LimitState[];
+  /** All of the tenant's top-ups, also those for a plan that it has yet to call with. */
+  readonly topUps?: Settings["topUps"];
 }
 
 /** A decision that was not carried out. */

@@ -6,7 +6,7 @@ import { tenantIdOf } from "../../lib/util/names.ts";
 import type { PlanCatalog } from "../../policy/plan-catalog.ts";
 import type { Plan } from "../../policy/plans.ts";
 import type { JobCount } from "../jobs/job.ts";
-import { AUDIT_ENTRIES_MAX, OPERATOR, type AuditEntry, type Change } from "../storage/audit-log.ts";
+import { AUDIT_LENGTH_MAX, OPERATOR, type AuditEntry, type Change } from "../storage/audit-log.ts";
 import type { Platform } from "../storage/platform.ts";
 import type { Entered, KeyRequest, LimitState, Preview, TenantOverview } from "./admin-rpc.ts";
 import { keyChange, settingsChanges } from "./changes.ts";
@@ -16,6 +16,7 @@ import { KEYS_PER_TENANT_MAX, type KeyRecord } from "./key-table.ts";
 import { preview, readLimitStates } from "./limit-states.ts";
 import type { StreamState } from "./open-streams.ts";
 import { applyPatch, rejected, type Rejected, type TenantPatch } from "./patch.ts";
+import type { Receipt } from "./receipts.ts";
 import {
   compileCustom,
   CUSTOM_LIMITS_MAX,
@@ -25,11 +26,17 @@ import {
   type Settings,
 } from "./settings.ts";
 import type { TenantStores } from "./stores.ts";
+import type { PossiblePlans } from "./top-ups.ts";
 
 const NO_SUCH_KEY = rejected("not_found", "There is no such key.");
 const EXPIRY_EXTENDED = rejected(
   "bad_request",
   "expires_at: is later than the key's own; make a new key instead",
+);
+
+const KEY_REUSED = rejected(
+  "idempotency_mismatch",
+  "The idempotency key was used for a different change.",
 );
 
 /** Who calls the management API, and the plans of the Worker that it came through. */
@@ -53,9 +60,14 @@ export function openAdmin(
 }
 
 /** The operator as a caller. It has no token to name a plan, so it goes by the tenant's last one. */
-export function operatorOf(stores: TenantStores, plans: PlanCatalog, tenant: string): AdminCaller {
+export function operatorOf(
+  stores: TenantStores,
+  plans: PlanCatalog,
+  tenant: string,
+  actor: string = OPERATOR,
+): AdminCaller {
   const plan = plans.planNameFor(tenantIdOf(tenant), stores.settingsStore.settings.seenPlan);
-  return { plans, subject: { tenant, plan, basePlan: plan }, actor: OPERATOR };
+  return { plans, subject: { tenant, plan, basePlan: plan }, actor };
 }
 
 /**
@@ -76,7 +88,7 @@ export class TenantAdmin {
 
   overview(): TenantOverview {
     const { settingsStore } = this.#stores;
-    const { isSuspended = false, debugUntilMs = 0 } = settingsStore.settings;
+    const { isSuspended = false, debugUntilMs = 0, topUps } = settingsStore.settings;
     const plan = this.#plan();
     return {
       plan: plan.name,
@@ -84,6 +96,7 @@ export class TenantAdmin {
       isSuspended,
       debugUntilMs: debugUntilMs > this.#now() ? debugUntilMs : undefined,
       limits: this.#read(plan.limits),
+      topUps,
     };
   }
 
@@ -182,16 +195,22 @@ export class TenantAdmin {
   }
 
   patch(patch: TenantPatch): Rejected | undefined {
-    const { settingsStore, streams } = this.#stores;
-    const nowMs = this.#now();
-    const { plans, subject } = this.#caller;
-    const planUnder = (settings: Settings): Plan =>
-      customize(plans.plan(settings.assignedPlan ?? subject.basePlan), settings, nowMs);
-    const after = applyPatch(settingsStore.settings, patch, planUnder, nowMs);
-    if ("kind" in after) return after;
-    this.#save(after);
-    if (after.isSuspended) streams.close("suspended");
-    return undefined;
+    return this.#patch(patch, undefined);
+  }
+
+  /**
+   * Makes a change unless it was made before under the same key. This is a method of its own so
+   * that an object which keeps no receipts fails the call, and does not make the change twice.
+   */
+  patchOnce(patch: TenantPatch, receipt: Receipt): Rejected | "repeated" | undefined {
+    return this.recall(receipt) ?? this.#patch(patch, receipt);
+  }
+
+  /** Says whether a receipt's key was used before, for the same change or for another. */
+  recall({ key, fingerprint }: Receipt): Rejected | "repeated" | undefined {
+    const known = this.#stores.receipts.fingerprintOf(key, this.#now());
+    if (known === undefined) return undefined;
+    return known === fingerprint ? "repeated" : KEY_REUSED;
   }
 
   resetLimit(name: string): Rejected | undefined {
@@ -215,7 +234,7 @@ export class TenantAdmin {
 
   #descendantsOf(id: string): string[] {
     const { keys, auditLog } = this.#stores;
-    const audit = auditLog.list(2 * AUDIT_ENTRIES_MAX);
+    const audit = auditLog.list(AUDIT_LENGTH_MAX);
     return descendantsOf(id, keys.list(KEYS_PER_TENANT_MAX), audit)
       .filter(({ expiresAtMs = Infinity }) => expiresAtMs > this.#now())
       .map((key) => key.id);
@@ -246,10 +265,38 @@ export class TenantAdmin {
     return undefined;
   }
 
-  #save(after: Settings): void {
-    const before = this.#stores.settingsStore.settings;
+  #patch(patch: TenantPatch, receipt: Receipt | undefined): Rejected | undefined {
+    const { settingsStore, receipts, streams } = this.#stores;
+    const nowMs = this.#now();
+    const after = applyPatch(settingsStore.settings, patch, (it) => this.#plansUnder(it), nowMs);
+    if ("kind" in after) return after;
+    this.#save(after, receipt?.key);
+    if (receipt) receipts.add(receipt, nowMs);
+    if (after.isSuspended) streams.close("suspended");
+    return undefined;
+  }
+
+  #plansUnder(settings: Settings): PossiblePlans {
+    const { plans, subject } = this.#caller;
+    const planNamed = (name: string): Plan => customize(plans.plan(name), settings, this.#now());
+    const named =
+      plans.planNames.find((name) => name === settings.assignedPlan) ??
+      plans.listedPlan(tenantIdOf(subject.tenant));
+    return {
+      likeliest: planNamed(named ?? subject.basePlan),
+      others: named === undefined ? plans.planNames.map(planNamed) : [],
+      hasUsed: (balance) =>
+        settings.seenPlan !== undefined ||
+        this.#read([balance]).some(({ remaining, limit }) => remaining < limit),
+    };
+  }
+
+  #save(after: Settings, idempotencyKey?: string): void {
+    const changes = settingsChanges(this.#stores.settingsStore.settings, after);
     this.#stores.settingsStore.save(after);
-    for (const change of settingsChanges(before, after)) this.audit(change);
+    // Storage without an audit entry is swept away, and the key's receipt would go with it.
+    if (changes.length === 0 && idempotencyKey) changes.push({ action: "tenant.unchanged" });
+    for (const change of changes) this.audit({ ...change, idempotencyKey });
   }
 
   #read(limits: Plan["limits"]): LimitState[] {

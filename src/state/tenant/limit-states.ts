@@ -19,7 +19,7 @@ function stateOf(
   siblings: readonly LimitCost[] = [],
 ): LimitState[] {
   const { limit } = limitCost;
-  const { source = "plan", when, definition, expiresAtMs } = limit;
+  const { source = "plan", when, definition, expiresAtMs, topUp } = limit;
   const rate = "rate" in limit ? limit.rate : undefined;
   return limitChecker.read([limitCost, ...siblings], nowMs).map((reading) => ({
     ...reading,
@@ -27,6 +27,7 @@ function stateOf(
     when,
     definition,
     expiresAtMs,
+    topUp,
     jobCountKey: limit.meter === "jobs" ? partitionKey(limitCost) : undefined,
     algorithm: rate?.algorithm,
     burst: rate?.algorithm === "token-bucket" ? rate.capacity : undefined,

@@ -135,7 +135,8 @@ export interface TenantRpc<Permit = PermitRpc, Admin = TenantAdmin> {
     purpose: Purpose,
     plans?: PlansRef,
   ): ByPlans<Entered<Admin> | Refused | Denied>;
-  enterAsOperator(tenant: string, plans?: PlansRef): ByPlans<Entered<Admin>>;
+  /** Opens it for the operator, or for `actor`, who has some of the operator's rights. */
+  enterAsOperator(tenant: string, plans?: PlansRef, actor?: string): ByPlans<Entered<Admin>>;
 
   // The part that keeps the usage history.
   recordUsage(batch: UsageBatch): Promise<void>;

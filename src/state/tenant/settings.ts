@@ -59,7 +59,8 @@ function toppedUp(limit: PlanLimit, topUps: Settings["topUps"]): PlanLimit {
   const topUp = topUps.find(({ name, meter }) => name === limit.name && meter === limit.meter);
   if (!topUp || !("rate" in limit) || limit.rate.algorithm !== "balance") return limit;
   const amount = Math.max(0, limit.rate.amount + topUp.amount);
-  return { ...limit, source: "operator", rate: { ...limit.rate, amount, capacity: amount } };
+  const rate = { ...limit.rate, amount, capacity: amount };
+  return { ...limit, source: "operator", rate, topUp: amount - limit.rate.amount };
 }
 
 /** The plan as it holds for one tenant: overrides replace its limits, and tenant-defined ones join them. */

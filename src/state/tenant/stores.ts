@@ -4,6 +4,7 @@ import type { ChargeLedger } from "../usage/ledger.ts";
 import type { KeyTable } from "./key-table.ts";
 import type { OpenStreams } from "./open-streams.ts";
 import type { ProviderIds } from "./provider-ids.ts";
+import type { Receipts } from "./receipts.ts";
 import type { SettingsStore } from "./settings-store.ts";
 
 /** The state that a tenant's admission rules and management rules share. */
@@ -12,6 +13,7 @@ export interface TenantStores {
   readonly settingsStore: SettingsStore;
   readonly keys: KeyTable;
   readonly auditLog: AuditLog;
+  readonly receipts: Receipts;
   readonly ledger: ChargeLedger;
   readonly providerIds: ProviderIds;
   readonly streams: OpenStreams;
