@@ -1,13 +1,16 @@
 import { DurableObject } from "cloudflare:workers";
+import { tenantIdOf } from "../src/lib/util/names.ts";
 import type { PolicyLoader } from "../src/policy/load.ts";
 import type { Env } from "../src/runtime/env.ts";
 import { ADD_WEBHOOK_WAITS, CREATE_WEBHOOK_EVENTS } from "../src/state/jobs/webhook-table.ts";
 import { AlertOutbox } from "../src/state/monitor/alert-outbox.ts";
+import { CREATE_DIRECTORY, Directory } from "../src/state/monitor/directory.ts";
 import { CREATE_PARKED_ALERTS } from "../src/state/monitor/parked-alerts.ts";
 import { CREATE_METRICS, loadRegistry, saveRegistry } from "../src/state/monitor/registry-table.ts";
 import type { Registry } from "../src/state/monitor/registry.ts";
 import type { Report, Snapshot } from "../src/state/monitor/report.ts";
 import type {
+  DirectoryQuery,
   ListedTenant,
   MonitorRpc,
   TenantNote,
@@ -22,6 +25,7 @@ const MIGRATIONS = [
   CREATE_TENANTS,
   [CREATE_METRICS, CREATE_SENT_ALERTS, CREATE_WEBHOOK_EVENTS].join(";"),
   `${ADD_WEBHOOK_WAITS};${CREATE_PARKED_ALERTS}`,
+  CREATE_DIRECTORY,
 ];
 /** The least time between two writes. Reports that come closer together share one. */
 const COMMIT_INTERVAL_MS = 100;
@@ -31,6 +35,7 @@ export abstract class Monitor extends DurableObject<Env> implements MonitorRpc {
   protected abstract readonly loadPolicy: PolicyLoader;
   readonly #schema = new Schema(this.ctx.storage, MIGRATIONS);
   readonly #tenants = new TenantList(this.#schema);
+  readonly #directory = new Directory(this.#schema);
   readonly #alerts = new AlertOutbox(this.#schema, PLATFORM, () => {
     const parsed = this.loadPolicy(this.env);
     return "policy" in parsed ? parsed.policy : undefined;
@@ -68,6 +73,18 @@ export abstract class Monitor extends DurableObject<Env> implements MonitorRpc {
 
   listTenants(query: TenantQuery): ListedTenant[] {
     return this.#tenants.list(query, Date.now());
+  }
+
+  enrolTenant(tenant: string, untilMs: number): void {
+    this.#directory.add(tenantIdOf(tenant), untilMs, true, Date.now());
+  }
+
+  withdrawTenant(tenant: string): void {
+    this.#directory.remove(tenant, true);
+  }
+
+  listDirectory(query: DirectoryQuery): string[] {
+    return this.#directory.list(query);
   }
 
   override alarm(): void {

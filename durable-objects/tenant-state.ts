@@ -1,3 +1,5 @@
+import type { Env } from "../src/runtime/env.ts";
+import { monitorObject } from "../src/runtime/objects.ts";
 import { AuditLog, CREATE_AUDIT } from "../src/state/storage/audit-log.ts";
 import { CREATE_COUNTERS } from "../src/state/storage/counter-table.ts";
 import { CREATE_KEYS, KeyTable } from "../src/state/tenant/key-table.ts";
@@ -6,8 +8,11 @@ import { CREATE_PROVIDER_IDS, ProviderIds } from "../src/state/tenant/provider-i
 import { CREATE_RECEIPTS, Receipts } from "../src/state/tenant/receipts.ts";
 import { CREATE_SETTINGS, SettingsStore } from "../src/state/tenant/settings-store.ts";
 import type { TenantStores } from "../src/state/tenant/stores.ts";
-import { CREATE_USAGE, UsageHistory } from "../src/state/usage/history.ts";
+import { CREATE_CHARGE_SUMS } from "../src/state/usage/charge-sums.ts";
+import { DirectoryEntry } from "../src/state/usage/directory-entry.ts";
+import { ADD_USAGE_BY_ALL, CREATE_USAGE, UsageHistory } from "../src/state/usage/history.ts";
 import { ChargeLedger, CREATE_CHARGES } from "../src/state/usage/ledger.ts";
+import { storeBatch } from "../src/state/usage/report.ts";
 import type { UsageBatch } from "../src/state/usage/rpc.ts";
 import { DurableLimits } from "./durable-limits.ts";
 import { PLATFORM } from "./platform.ts";
@@ -15,10 +20,12 @@ import { Schema } from "./schema.ts";
 
 const MIGRATIONS = [
   [CREATE_COUNTERS, CREATE_SETTINGS, CREATE_KEYS, CREATE_AUDIT, CREATE_USAGE].join(";"),
-  CREATE_CHARGES,
+  [CREATE_CHARGES, CREATE_CHARGE_SUMS, ADD_USAGE_BY_ALL].join(""),
   CREATE_PROVIDER_IDS,
   CREATE_RECEIPTS,
 ];
+/** How soon the alarm tries again to enter the tenant in the directory: at first, and after that. */
+const ENROL_RETRY_MS = { first: 2000, later: 30_000 };
 
 /** All that a tenant's object stores, and the alarm that deletes it when it has run out. */
 export class TenantState implements TenantStores {
@@ -31,16 +38,19 @@ export class TenantState implements TenantStores {
   readonly ledger: ChargeLedger;
   readonly providerIds: ProviderIds;
   readonly streams = new OpenStreams();
+  readonly #name: string | undefined;
+  readonly #hasMonitor: boolean;
+  readonly #directoryEntry: DirectoryEntry;
   readonly #schema: Schema;
   readonly #durableLimits: DurableLimits;
   readonly #storage: DurableObjectStorage;
 
-  constructor(ctx: DurableObjectState) {
+  constructor(ctx: DurableObjectState, env: Env) {
     const { storage } = ctx;
     this.#schema = new Schema(storage, MIGRATIONS, (reason) => ctx.abort(reason));
     this.#durableLimits = new DurableLimits(storage, this.#schema, {
       name: ctx.id.name ?? "",
-      isKept: () => !this.usage.isEmpty,
+      isKept: () => this.#directoryEntry.exists || !this.usage.isEmpty,
     });
     this.limitChecker = this.#durableLimits.limitChecker;
     this.settingsStore = new SettingsStore(this.#schema);
@@ -48,22 +58,30 @@ export class TenantState implements TenantStores {
     this.auditLog = new AuditLog(this.#schema);
     this.receipts = new Receipts(this.#schema);
     this.usage = new UsageHistory(this.#schema);
-    this.ledger = new ChargeLedger(this.#schema);
+    this.ledger = new ChargeLedger(this.#schema, (tenant, atMs) => this.#noteCharge(tenant, atMs));
+    this.#directoryEntry = new DirectoryEntry(this.#schema, () => monitorObject(env));
+    this.#hasMonitor = Boolean(env.MONITOR);
+    this.#name = ctx.id.name;
     this.providerIds = new ProviderIds(this.#schema, PLATFORM);
     this.#storage = storage;
   }
 
   async recordUsage(batch: UsageBatch): Promise<void> {
-    const isFirst = this.usage.isEmpty;
-    this.#schema.transact(() => this.usage.record(batch, Date.now()));
-    if (isFirst) await this.#wakeWhenUsageExpires();
+    const { tenant = this.#name } = batch;
+    const wasEmpty = this.usage.isEmpty;
+    const hasCharges = this.#schema.transact(() => storeBatch(this, batch, Date.now()));
+    if (hasCharges && tenant !== undefined) this.#noteCharge(tenant, Date.now());
+    if (wasEmpty && !this.usage.isEmpty) await this.#wakeBy(this.#usageSweepAtMs);
   }
 
   /** Deletes what has run out, and all storage if nothing is left. Any setting or key has an audit entry. */
   async sweep(): Promise<void> {
     const areLimitsFull = this.#durableLimits.sweep();
     this.usage.sweep(Date.now());
-    if (!this.usage.isEmpty) await this.#wakeWhenUsageExpires();
+    this.ledger.sweep(Date.now());
+    const sweepAtMs = this.#usageSweepAtMs;
+    if (sweepAtMs < Infinity)
+      await this.#wakeBy(sweepAtMs).then(() => this.#enrol(ENROL_RETRY_MS.later));
     else if (areLimitsFull && this.auditLog.list(1).length === 0) await this.#deleteAll();
   }
 
@@ -78,15 +96,33 @@ export class TenantState implements TenantStores {
     await this.#deleteAll();
   }
 
-  /** Sets the alarm for the usage history's end, unless the limits have set one, which is sooner. */
-  async #wakeWhenUsageExpires(): Promise<void> {
-    if ((await this.#storage.getAlarm()) !== null) return;
-    const atMs = this.usage.keptUntilMs();
-    if (atMs !== undefined) await this.#storage.setAlarm(atMs);
+  get #usageSweepAtMs(): number {
+    return Math.min(this.usage.keptUntilMs() ?? Infinity, this.ledger.sweepAtMs);
+  }
+
+  /** Acts on a month's first charge. The alarm that it sets goes on to schedule the ledger's sweeps. */
+  #noteCharge(tenant: string, atMs: number): void {
+    if (!this.#directoryEntry.note(tenant, atMs)) return;
+    void (this.#hasMonitor
+      ? this.#enrol(ENROL_RETRY_MS.first)
+      : this.#wakeBy(this.#usageSweepAtMs));
+  }
+
+  /** Sends the directory's entry if it is owed. The alarm is set first, in case that fails or the object dies. */
+  async #enrol(retryMs: number): Promise<void> {
+    if (!this.#directoryEntry.isOwed || !this.#hasMonitor) return;
+    await this.#wakeBy(Date.now() + retryMs);
+    await this.#directoryEntry.send();
+  }
+
+  /** Sets the alarm, unless a sooner one is set. */
+  async #wakeBy(atMs: number): Promise<void> {
+    if (atMs < ((await this.#storage.getAlarm()) ?? Infinity)) await this.#storage.setAlarm(atMs);
   }
 
   #deleteAll(): Promise<void> {
     this.settingsStore.reload();
+    void this.#directoryEntry.withdraw();
     return this.#schema.deleteAll();
   }
 }

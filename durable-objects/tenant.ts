@@ -14,7 +14,14 @@ import {
   type Purpose,
   type TenantRpc,
 } from "../src/state/tenant/rpc.ts";
-import type { UsageBatch, UsageQuery, UsageReading } from "../src/state/usage/rpc.ts";
+import { readReport } from "../src/state/usage/report.ts";
+import type {
+  ChargeQuery,
+  ChargeReading,
+  UsageBatch,
+  UsageQuery,
+  UsageReading,
+} from "../src/state/usage/rpc.ts";
 import { PLATFORM } from "./platform.ts";
 import { TenantState } from "./tenant-state.ts";
 
@@ -23,7 +30,7 @@ type Reply<Method extends keyof TenantRpc> = ReturnType<TenantRpc[Method]>;
 /** The Durable Object of one tenant. Its rules are in `TenantLimiter` and `TenantAdmin`. */
 export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   protected abstract readonly loadPolicy: PolicyLoader;
-  readonly #state = new TenantState(this.ctx);
+  readonly #state = new TenantState(this.ctx, this.env);
   readonly #limiter = new TenantLimiter(this.#state, PLATFORM);
 
   constructor(ctx: DurableObjectState, env: Env) {
@@ -63,7 +70,11 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   }
 
   readUsage(query: UsageQuery): UsageReading {
-    return this.#state.usage.read(query, Date.now());
+    return readReport(this.#state, query, Date.now());
+  }
+
+  readCharges(query: ChargeQuery): ChargeReading {
+    return this.#state.ledger.list(query, Date.now());
   }
 
   override alarm(): Promise<void> {

@@ -1,7 +1,13 @@
 import { describeError } from "../lib/http/refusal.ts";
 import { log } from "../lib/util/log.ts";
 import type { Snapshot } from "../state/monitor/report.ts";
-import type { ListedTenant, MonitorStub, TenantNote, TenantQuery } from "../state/monitor/rpc.ts";
+import type {
+  DirectoryQuery,
+  ListedTenant,
+  MonitorStub,
+  TenantNote,
+  TenantQuery,
+} from "../state/monitor/rpc.ts";
 import { GRACE_MS, sleep, type InBackground } from "./batcher.ts";
 import type { Env } from "./env.ts";
 import { inTime, monitorObject, onceMore } from "./objects.ts";
@@ -64,6 +70,12 @@ export async function removeTenant(env: Env, tenant: string): Promise<void> {
 export async function listTenants(env: Env, query: TenantQuery): Promise<ListedTenant[]> {
   await flush(env);
   return inTime(monitorObject(env).listTenants(query));
+}
+
+/** Lists the ids of the tenants that may have usage. */
+export async function listDirectory(env: Env, query: DirectoryQuery): Promise<string[]> {
+  await flush(env);
+  return inTime(monitorObject(env).listDirectory(query));
 }
 
 /** Reads the metrics, with all that this isolate has counted. */

@@ -1,8 +1,8 @@
 import { describeError } from "../lib/http/refusal.ts";
 import { log } from "../lib/util/log.ts";
-import { isAnonymous, NAME_CHARS_MAX } from "../lib/util/names.ts";
+import { isAnonymous } from "../lib/util/names.ts";
 import { addCounts, countsOf, sumCounts, type Counts, type Ending } from "../state/usage/counts.ts";
-import { DIMENSIONS, UNNAMED, type Dimension } from "../state/usage/groups.ts";
+import { namesOf, type Dimension } from "../state/usage/groups.ts";
 import { Batcher, type InBackground } from "./batcher.ts";
 import type { Env } from "./env.ts";
 import { onceMore, tenantObject } from "./objects.ts";
@@ -17,6 +17,8 @@ export interface UsageEntry extends Ending, Readonly<Partial<Record<Dimension, s
   readonly tenant: string;
   readonly plan: string;
   readonly route: string;
+  /** Whether the tenant's ledger has its tokens and spend. */
+  readonly isInLedger?: boolean;
 }
 
 async function deliver(
@@ -24,11 +26,11 @@ async function deliver(
   tenant: string,
   byNames: ReadonlyMap<string, Counts>,
 ): Promise<void> {
-  const lines = [...byNames].map(([names, counts]) => ({
-    names: JSON.parse(names) as string[],
-    counts,
-  }));
-  const batch = { id: crypto.randomUUID(), lines };
+  const lines = [...byNames].map(([key, counts]) => {
+    const [isMetered, ...names] = JSON.parse(key) as [boolean, ...string[]];
+    return { names, counts, isMetered };
+  });
+  const batch = { id: crypto.randomUUID(), tenant, lines };
   await onceMore(() => tenantObject(env, tenant).recordUsage(batch)).catch((error: unknown) => {
     const { requests, tokens } = sumCounts([...byNames.values()]);
     log("usage_lost", { tenant, requests, tokens, cause: describeError(error) });
@@ -38,7 +40,7 @@ async function deliver(
 /** Counts requests as they end. Only the Worker knows every ending, since it answers floods itself. */
 export class UsageMeter {
   readonly #env: Env;
-  /** The counts that are not yet sent: by tenant, and then by the JSON of a line's names. */
+  /** The counts that are not yet sent: by tenant, and then by the JSON of a line's kind and names. */
   readonly #batcher = new Batcher<Env, Counts>({
     delayMs: USAGE_DELAY_MS,
     batchItemsMax: USAGE_LINES_PER_TENANT_MAX,
@@ -59,10 +61,9 @@ export class UsageMeter {
     if (requests + successes + tokens + spend === 0) return;
     reporter.addTraffic(tenant, plan, { requests, refused, tokens, spend }, Date.now());
     if (isAnonymous(tenant)) return;
-    const names = DIMENSIONS.map(
-      (dimension) => entry[dimension]?.slice(0, NAME_CHARS_MAX) ?? UNNAMED,
-    );
-    const line = { destination: tenant, key: JSON.stringify(names), item: counts };
+    const key = JSON.stringify([tokens + spend > 0, ...namesOf(entry)]);
+    const item = entry.isInLedger ? { ...counts, tokens: 0, spend: 0 } : counts;
+    const line = { destination: tenant, key, item };
     this.#batcher.add(line, this.#env, inBackground);
   }
 

@@ -3,6 +3,7 @@ import { tenantListEndpoints } from "./admin-tenant-list.ts";
 import { adminTenantEndpoints } from "./admin-tenants.ts";
 import { adminUpstreamEndpoints } from "./admin-upstreams.ts";
 import { auditEndpoints } from "./audit.ts";
+import { chargeEndpoints } from "./charges.ts";
 import { consoleEndpoints } from "./console.ts";
 import { gatewayEndpoint, json, type Endpoint } from "./endpoint.ts";
 import { explainEndpoints } from "./explain.ts";
@@ -12,7 +13,7 @@ import { limitEndpoints } from "./limits.ts";
 import { metricsEndpoints } from "./metrics.ts";
 import { openApiDocument } from "./openapi.ts";
 import { streamEndpoints } from "./streams.ts";
-import { usageEndpoints } from "./usage.ts";
+import { usageEndpoints, usageExportEndpoints } from "./usage.ts";
 
 let document: string | undefined;
 
@@ -48,6 +49,7 @@ export function allEndpoints(): Endpoint[] {
     ...explainEndpoints(),
     ...keyEndpoints(),
     ...usageEndpoints(),
+    ...chargeEndpoints(),
     ...streamEndpoints(),
     ...auditEndpoints(),
     ...jobEndpoints(),
@@ -62,6 +64,7 @@ export function allEndpoints(): Endpoint[] {
     ...consoleEndpoints(),
     ...tenants,
     ...tenantListEndpoints(),
+    ...usageExportEndpoints(),
     ...adminTenantEndpoints(),
     ...mirrored,
     ...adminUpstreamEndpoints(),

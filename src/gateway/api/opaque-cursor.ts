@@ -2,12 +2,12 @@ import { base64url } from "jose";
 import * as z from "zod";
 import { CURSOR_RULE } from "./paging.ts";
 
-const CURSOR_CHARS_MAX = 4096;
+const CURSOR_CHARS_MAX = 16_384;
 
-/** A place in a list that is ordered by a number, and then by a name. */
-export type Place = readonly [number, string];
+/** A place in a list that is ordered by a number, and then by one name or more. */
+export type Place = readonly [number, string, ...string[]];
 
-const place = z.tuple([z.number(), z.string()]);
+const place = z.tuple([z.number(), z.string()], z.string());
 
 /** Safe in a URL and in a header, whatever the name. */
 export function cursorAt(at: Place): string {

@@ -1,31 +1,63 @@
 import * as z from "zod";
+import { namedTenant } from "../../auth/caller.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { time, toTime } from "../../lib/util/time.ts";
-import { tenantObject } from "../../runtime/objects.ts";
-import { DIMENSIONS } from "../../state/usage/groups.ts";
-import { INTERVAL_NAMES } from "../../state/usage/intervals.ts";
-import { countsView, rowsAsCsv, rowView, viewCounts, viewRow } from "../../state/usage/view.ts";
-import { json, tenantEndpoint, type Endpoint } from "./endpoint.ts";
+import type { Env } from "../../runtime/env.ts";
+import { listDirectory } from "../../runtime/monitor.ts";
+import { onceMore, tenantObject } from "../../runtime/objects.ts";
+import { DIMENSIONS, namesAt, positionOf, type Dimension } from "../../state/usage/groups.ts";
+import { keptSpan, REPORT_INTERVALS, type Span } from "../../state/usage/intervals.ts";
+import type { UsageQuery, UsageReading } from "../../state/usage/rpc.ts";
+import {
+  countsView,
+  rowsAsCsv,
+  rowView,
+  viewCounts,
+  viewRow,
+  type ReportRow,
+} from "../../state/usage/view.ts";
+import {
+  gatewayEndpoint,
+  json,
+  tenantEndpoint,
+  type ApiRequest,
+  type Endpoint,
+} from "./endpoint.ts";
 import { cursorAt, opaqueCursor } from "./opaque-cursor.ts";
-import { page, PAGE_SIZE_DEFAULT, pageSize } from "./paging.ts";
+import { page } from "./paging.ts";
+import { csv, CSV_TYPE, pageForm, reportQuery } from "./report.ts";
 
-/** A CSV is usually wanted whole, so without `limit` its pages are long. */
-const CSV_ROWS_MAX = 5000;
-const CSV_TYPE = "text/csv";
-const TIME_RULE = "is not a time; write it like 2026-01-31 or 2026-01-31T12:00:00Z, and a + as %2B";
-const BACKWARDS = new Refusal("bad_request", "from: is after to; swap them");
+/** The most tenants that one page of the export asks, as a request may call only so many objects. */
+export const EXPORT_TENANTS_MAX = 400;
+const TENANTS_AT_ONCE = 10;
+/** The time in a cursor that is past all of a tenant's rows. */
+const TENANT_DONE_MS = Number.MAX_SAFE_INTEGER;
+const GROUP_RULE = `must be ${DIMENSIONS.map((it) => `"${it}"`).join(", ")}, or a list of different ones, such as user,model`;
 
-const dateOrTime = z.lazy(() => z.union([z.iso.date(), z.iso.datetime({ offset: true })]));
-const timeMs = z
+const groupBy = z
   .string()
-  .refine((text) => dateOrTime.safeParse(text).success, TIME_RULE)
-  .transform(Date.parse)
-  .optional();
+  .transform((list, context): Dimension[] => {
+    const names = list.split(",").map((name) => name.trim());
+    const known = [...new Set(names)].flatMap((name) => DIMENSIONS.filter((it) => it === name));
+    if (known.length < names.length)
+      context.issues.push({ code: "custom", message: GROUP_RULE, input: list });
+    return known;
+  })
+  .describe(`One or more of ${DIMENSIONS.join(", ")}, with commas between`);
+
+const usageQuery = z.lazy(() =>
+  reportQuery.unwrap().extend({
+    interval: z.enum(REPORT_INTERVALS).default("hour"),
+    group_by: groupBy.optional(),
+    cursor: opaqueCursor,
+  }),
+);
+type Query = z.infer<typeof usageQuery>;
 
 export const usageView = z.lazy(() =>
   z.strictObject({
-    interval: z.enum(INTERVAL_NAMES),
-    group_by: z.enum(DIMENSIONS).optional(),
+    interval: z.enum(REPORT_INTERVALS),
+    group_by: z.string().optional(),
     from: time,
     to: time,
     totals: countsView,
@@ -34,15 +66,64 @@ export const usageView = z.lazy(() =>
   }),
 );
 
-function csv(text: string, nextCursor: string | undefined): Response {
-  const headers = new Headers({
-    "content-type": `${CSV_TYPE}; charset=utf-8; header=present`,
-    "content-disposition": 'attachment; filename="usage.csv"',
-    "x-content-type-options": "nosniff",
-    "cache-control": "no-store",
+/** Sends what this isolate has counted, of one tenant or of all. It must arrive even if the caller leaves. */
+async function flushCounts({ gateway, scope }: ApiRequest, tenant?: string): Promise<void> {
+  const flushed = gateway.telemetry.usage.flush(tenant);
+  scope.waitUntil(flushed);
+  await flushed;
+}
+
+async function readTenant(
+  env: Env,
+  tenant: string,
+  { interval, group_by: [first, ...thenBy] = [] }: Query,
+  part: Pick<UsageQuery, "fromMs" | "toMs" | "after" | "rowsMax">,
+): Promise<UsageReading> {
+  const query = { interval, groupBy: first, thenBy, ...part };
+  const reading = await onceMore(() => tenantObject(env, tenant).readUsage(query));
+  if (thenBy.length > 0 && reading.rows.some(({ subgroups }) => !subgroups))
+    throw new Error("The tenant's object still runs a release that cannot group by a list");
+  return reading;
+}
+
+/** Reads one page of all tenants' rows. A tenant that cannot be read fails the page, and is never passed over. */
+async function readAllTenants(
+  env: Env,
+  query: Query,
+  span: Span,
+  size: number,
+): Promise<{ items: ReportRow[]; next_cursor: string | undefined }> {
+  const [afterMs = -1, firstId = "", ...afterNames] = query.cursor ?? [];
+  const ids = await listDirectory(env, {
+    firstId,
+    sinceMs: span.fromMs,
+    rowsMax: EXPORT_TENANTS_MAX,
   });
-  if (nextCursor !== undefined) headers.set("sluice-next-cursor", nextCursor);
-  return new Response(text, { headers });
+  const rows: (ReportRow & { tenant: string })[] = [];
+  for (let at = 0; at < ids.length && rows.length <= size; at += TENANTS_AT_ONCE) {
+    const rowsMax = size + 1 - rows.length;
+    const readings = ids.slice(at, at + TENANTS_AT_ONCE).map(async (tenant) => {
+      const after = tenant === firstId ? positionOf(afterMs, afterNames) : undefined;
+      const reading = await readTenant(env, namedTenant(tenant), query, {
+        ...span,
+        after,
+        rowsMax,
+      });
+      return reading.rows.map((row) => ({ ...row, tenant }));
+    });
+    for (const more of await Promise.all(readings)) rows.push(...more);
+  }
+  const lastId = ids[EXPORT_TENANTS_MAX - 1];
+  const { items, next_cursor = lastId && cursorAt([TENANT_DONE_MS, lastId]) } = page(
+    rows,
+    size,
+    (row) => cursorAt([row.startMs, row.tenant, ...namesAt(row)]),
+  );
+  return { items, next_cursor };
+}
+
+function headOf({ interval, group_by }: Query, { fromMs, toMs }: Span): object {
+  return { interval, group_by: group_by?.join(","), from: toTime(fromMs), to: toTime(toMs) };
 }
 
 export const usageEndpoints = (): Endpoint[] => [
@@ -51,51 +132,61 @@ export const usageEndpoints = (): Endpoint[] => [
     path: "/v1/usage",
     summary: "Read requests, refusals, tokens and spend over time",
     access: "manager",
-    query: z.object({
-      interval: z.enum(INTERVAL_NAMES).default("hour"),
-      group_by: z.enum(DIMENSIONS).optional(),
-      from: timeMs,
-      to: timeMs,
-      format: z.enum(["json", "csv"]).optional(),
-      limit: pageSize.unwrap().optional(),
-      cursor: opaqueCursor,
-    }),
+    query: usageQuery.unwrap(),
     replies: { 200: [usageView, CSV_TYPE] },
-    async handle({ gateway, inbound, scope, principal: { tenant }, query }) {
-      const { interval, group_by: groupBy, from: fromMs, to: toMs, cursor } = query;
-      if ((fromMs ?? -Infinity) > (toMs ?? Infinity)) return BACKWARDS;
-      const isCsv = query.format
-        ? query.format === "csv"
-        : inbound.headers.get("accept")?.startsWith(CSV_TYPE);
-      const size = query.limit ?? (isCsv ? CSV_ROWS_MAX : PAGE_SIZE_DEFAULT);
+    async handle(request) {
+      const { gateway, inbound, principal, query } = request;
+      const { group_by: dimensions = [], from: fromMs, to: toMs, cursor } = query;
+      const form = pageForm(query, inbound);
+      if (form instanceof Refusal) return form;
 
-      const flushed = gateway.telemetry.usage.flush(tenant);
-      // The counts must arrive even if this caller leaves.
-      scope.waitUntil(flushed);
-      await flushed;
-      const after = cursor && { startMs: cursor[0], group: cursor[1] };
-      const reading = await tenantObject(gateway.env, tenant).readUsage({
-        interval,
-        groupBy,
-        fromMs,
-        toMs,
-        after,
-        rowsMax: size + 1,
-      });
-
-      const { items, next_cursor } = page(reading.rows, size, ({ startMs, group }) =>
-        cursorAt([startMs, group]),
+      await flushCounts(request, principal.tenant);
+      const after = cursor && positionOf(cursor[0], cursor.slice(1).map(String));
+      const part = { fromMs, toMs, after, rowsMax: form.size + 1 };
+      const reading = await readTenant(gateway.env, principal.tenant, query, part);
+      const { items, next_cursor } = page(reading.rows, form.size, (row) =>
+        cursorAt([row.startMs, ...namesAt(row)]),
       );
-      if (isCsv) return csv(rowsAsCsv(items, groupBy), next_cursor);
+      if (form.isCsv) return csv("usage", rowsAsCsv(items, dimensions), next_cursor);
+      const rows = items.map((row) => viewRow(row, dimensions));
       return json({
-        interval,
-        group_by: groupBy,
-        from: toTime(reading.fromMs),
-        to: toTime(reading.toMs),
+        ...headOf(query, reading),
         totals: viewCounts(reading.totals),
-        rows: items.map(viewRow),
+        rows,
         next_cursor,
-      } satisfies z.infer<typeof usageView>);
+      });
+    },
+  }),
+];
+
+export const usageExportEndpoints = (): Endpoint[] => [
+  gatewayEndpoint({
+    method: "GET",
+    path: "/admin/usage",
+    summary: "Export the usage of all tenants",
+    access: "operator",
+    query: usageQuery.unwrap(),
+    replies: {
+      200: [
+        usageView
+          .unwrap()
+          .omit({ totals: true })
+          .extend({ rows: z.array(rowView.unwrap().extend({ tenant: z.string() })) }),
+        CSV_TYPE,
+      ],
+    },
+    async handle(request) {
+      const { gateway, inbound, query } = request;
+      const { interval, group_by: dimensions = [], from: fromMs, to: toMs } = query;
+      const form = pageForm(query, inbound);
+      if (form instanceof Refusal) return form;
+
+      await flushCounts(request);
+      const span = keptSpan(interval, { fromMs, toMs }, Date.now());
+      const { items, next_cursor } = await readAllTenants(gateway.env, query, span, form.size);
+      if (form.isCsv) return csv("usage", rowsAsCsv(items, dimensions, true), next_cursor);
+      const rows = items.map((row) => viewRow(row, dimensions));
+      return json({ ...headOf(query, span), rows, next_cursor });
     },
   }),
 ];

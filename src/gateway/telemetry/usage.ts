@@ -13,13 +13,14 @@ export function countUsage({ tenants, usage: meter }: Telemetry, scope: Scope): 
     tenant: caller.tenant,
     plan: caller.plan,
     route: route.name,
-    model: call?.model,
+    model: usage?.attempts.at(-1)?.model ?? call?.model,
     tool: call?.tool,
     user,
     key: caller.key,
     isRequest: !isJobRun,
     refusedBy: isRefused ? (refusal.details.violated?.[0] ?? refusal.code) : undefined,
     isSuccess: attempts > 0 && scope.outcome === "ok" && status < 400,
+    isInLedger: usage?.isInLedger,
     ...usage?.charged,
   };
   meter.add(entry, scope.waitUntil);

@@ -32,6 +32,14 @@ export interface ListedTenant extends TenantPosition {
   readonly recent: Traffic;
 }
 
+export interface DirectoryQuery {
+  /** The id to begin at. */
+  readonly firstId: string;
+  /** Tenants whose usage ended before this time may be left out. */
+  readonly sinceMs: number;
+  readonly rowsMax: number;
+}
+
 export interface MonitorRpc {
   /** Adds isolates' reports to the totals, and resolves when they are stored. */
   merge(reports: readonly Report[]): Promise<void>;
@@ -39,6 +47,10 @@ export interface MonitorRpc {
   noteTenant(note: TenantNote): void;
   removeTenant(tenant: string): void;
   listTenants(query: TenantQuery): ListedTenant[];
+  /** Enters a tenant in the directory, as one that has charges before `untilMs`. Its object calls this. */
+  enrolTenant(tenant: string, untilMs: number): void;
+  withdrawTenant(tenant: string): void;
+  listDirectory(query: DirectoryQuery): string[];
 }
 
 export type MonitorStub = Remote<MonitorRpc>;

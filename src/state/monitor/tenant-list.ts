@@ -1,5 +1,6 @@
 import { tenantIdOf } from "../../lib/util/names.ts";
 import { Table } from "../storage/database.ts";
+import { Directory } from "./directory.ts";
 import type { ListedTenant, TenantNote, TenantQuery } from "./rpc.ts";
 import { addTraffic, NO_TRAFFIC, type TenantTraffic, type Traffic } from "./traffic.ts";
 
@@ -39,20 +40,23 @@ function recentMinutes(json: string, nowMs: number): Minute[] {
 
 /** The tenants that were seen or changed most lately, each with its last minutes of traffic. */
 export class TenantList extends Table {
+  readonly #directory = new Directory(this.database);
+
   report(tenants: readonly TenantTraffic[], nowMs: number): void {
     const newcomers = tenants.filter((tenant) => this.#add(tenant, nowMs));
-    if (newcomers.length > 0) this.#trim();
+    if (newcomers.length > 0) this.#trim(nowMs);
   }
 
   note({ tenant, plan, suspended }: TenantNote, nowMs: number): void {
     const upsert = `INSERT INTO tenants (id, plan, suspended, changed_ms) VALUES (?1, ?2, ?3, ?4)
       ON CONFLICT DO UPDATE SET plan = ?2, suspended = ?3, changed_ms = ?4`;
     this.database.write(upsert, tenantIdOf(tenant), plan, Number(suspended), nowMs);
-    this.#trim();
+    this.#trim(nowMs);
   }
 
   remove(tenant: string): void {
     this.database.erase("DELETE FROM tenants WHERE id = ?", tenantIdOf(tenant));
+    this.#directory.remove(tenant, false);
   }
 
   list({ search, order, after, rowsMax }: TenantQuery, nowMs: number): ListedTenant[] {
@@ -100,13 +104,16 @@ export class TenantList extends Table {
   }
 
   /** Cuts the list to its bound. Suspended tenants go last: a report would bring one back without that mark. */
-  #trim(): void {
+  #trim(nowMs: number): void {
     const excess =
       (this.database.value<number>("SELECT count(*) FROM tenants") ?? 0) - LISTED_TENANTS_MAX;
     if (excess <= 0) return;
-    this.database.erase(
-      "DELETE FROM tenants WHERE id IN (SELECT id FROM tenants ORDER BY suspended, changed_ms LIMIT ?)",
+    const dropped = this.database.rows<Pick<Row, "id" | "seen_ms">>(
+      `DELETE FROM tenants WHERE id IN (SELECT id FROM tenants ORDER BY suspended, changed_ms LIMIT ?)
+       RETURNING id, seen_ms`,
       excess,
     );
+    for (const { id, seen_ms: seenMs } of dropped)
+      if (seenMs !== null) this.#directory.add(id, seenMs, false, nowMs);
   }
 }

@@ -11,7 +11,13 @@ import type { Remote } from "../../lib/util/remote.ts";
 import type { PlanSource } from "../../policy/plan-catalog.ts";
 import type { Plan } from "../../policy/plans.ts";
 import type { JobCount } from "../jobs/job.ts";
-import type { UsageBatch, UsageQuery, UsageReading } from "../usage/rpc.ts";
+import type {
+  ChargeQuery,
+  ChargeReading,
+  UsageBatch,
+  UsageQuery,
+  UsageReading,
+} from "../usage/rpc.ts";
 import type { Entered } from "./admin-rpc.ts";
 import type { TenantAdmin } from "./admin.ts";
 import type { BudgetUse } from "./budget-use.ts";
@@ -141,6 +147,7 @@ export interface TenantRpc<Permit = PermitRpc, Admin = TenantAdmin> {
   // The part that keeps the usage history.
   recordUsage(batch: UsageBatch): Promise<void>;
   readUsage(query: UsageQuery): UsageReading;
+  readCharges(query: ChargeQuery): ChargeReading;
 }
 
 export type PermitStub = Remote<PermitRpc> & Disposable;

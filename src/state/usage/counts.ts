@@ -13,6 +13,12 @@ export interface Counts {
   spend: number;
 }
 
+/** Counts as a report gives them. */
+export interface Sum extends Counts {
+  /** `spend`, which a number holds exactly only up to nine million. An object of release 0.1 gives none. */
+  readonly exactSpend?: bigint;
+}
+
 /** How one request, or one attempt of a job, ended. */
 export interface Ending {
   /** Whether it counts as a request. A job's attempt does not, as its submission did. */
@@ -62,4 +68,12 @@ function addRefusals(refusals: Counts["refusals"], name: string, count: number):
 
 export function sumCounts(all: readonly Counts[]): Counts {
   return all.reduce(addCounts, noCounts());
+}
+
+export function nanosOf({ exactSpend, spend }: Sum): bigint {
+  return exactSpend ?? BigInt(spend);
+}
+
+export function addSums(a: Sum, b: Sum): Sum {
+  return { ...sumCounts([a, b]), exactSpend: nanosOf(a) + nanosOf(b) };
 }

@@ -1,19 +1,15 @@
-export type Cell = string | number | undefined;
+import type { Money } from "../../core/cost/exact-money.ts";
+
+/** Text, a whole number or an amount of money. */
+export type Cell = string | number | Money | undefined;
 
 /** What a spreadsheet would take for a formula, also after white space or in full width. */
 const FORMULA = /^(?:[\t\r\n]|\s*[=+\-@＝＋－＠])/;
 /** The characters for which a cell is quoted. Some spreadsheets also divide at a semicolon or a tab. */
 const NEEDS_QUOTES = /[",;\t\r\n]/;
-const DECIMALS_MAX = 9;
-
-/** Formats numbers without an exponent, which `String` would give a small amount of money. */
-function formatNumber(value: number): string {
-  const text = String(value);
-  return text.includes("e-") ? value.toFixed(DECIMALS_MAX) : text;
-}
 
 function formatCell(cell: Cell = ""): string {
-  if (typeof cell === "number") return formatNumber(cell);
+  if (typeof cell !== "string") return String(cell);
   const text = FORMULA.test(cell) ? `'${cell}` : cell;
   return NEEDS_QUOTES.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }

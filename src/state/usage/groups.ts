@@ -1,3 +1,4 @@
+import { NAME_CHARS_MAX } from "../../lib/util/names.ts";
 import { addCounts, noCounts, OTHER, sumCounts, type Counts } from "./counts.ts";
 
 export const DIMENSIONS = ["route", "model", "tool", "user", "key"] as const;
@@ -15,6 +16,48 @@ export interface UsageLine {
   /** The name in each dimension, in the order of `DIMENSIONS`. */
   readonly names: readonly string[];
   readonly counts: Counts;
+  /** Whether the requests were charged, although the ledger and not `counts` has their tokens and spend. */
+  readonly isMetered?: boolean;
+}
+
+/** A place among usage rows, which are in the order of their periods, and then of their names. */
+export interface UsagePosition {
+  readonly startMs: number;
+  /** The name in the first dimension that the rows are grouped by. */
+  readonly group: string;
+  /** The names in the others. */
+  readonly subgroups?: readonly string[];
+}
+
+/** A request's name in each dimension, in the order of `DIMENSIONS`. */
+export function namesOf(named: Readonly<Partial<Record<Dimension, string>>>): string[] {
+  return DIMENSIONS.map((it) => named[it]?.slice(0, NAME_CHARS_MAX).toWellFormed() ?? UNNAMED);
+}
+
+export function positionOf(
+  startMs: number,
+  [group = UNNAMED, ...subgroups]: readonly string[],
+): UsagePosition {
+  return { startMs, group, subgroups };
+}
+
+export function namesAt({ group, subgroups = [] }: UsagePosition): [string, ...string[]] {
+  return [group, ...subgroups];
+}
+
+/** Compares by code point, as SQLite does. JavaScript's `<` puts an emoji before a full-width letter. */
+function compareNames(a: string, b: string): number {
+  let at = 0;
+  while (at < a.length && a[at] === b[at]) at++;
+  return (a.codePointAt(at) ?? -1) - (b.codePointAt(at) ?? -1);
+}
+
+export function comparePositions(a: UsagePosition, b: UsagePosition): number {
+  const others = namesAt(b);
+  return namesAt(a).reduce(
+    (order, name, at) => order || compareNames(name, others[at] ?? UNNAMED),
+    a.startMs - b.startMs,
+  );
 }
 
 function heaviestFirst([, a]: Group, [, b]: Group): number {

@@ -1,18 +1,30 @@
 import { Table } from "../storage/database.ts";
-import { sumCounts, type Counts } from "./counts.ts";
-import { DIMENSIONS, mergeGroups, UNNAMED, type Group, type UsageLine } from "./groups.ts";
+import { OTHER, sumCounts, type Counts } from "./counts.ts";
 import {
+  DIMENSIONS,
+  mergeGroups,
+  namesOf,
+  UNNAMED,
+  type Dimension,
+  type Group,
+  type UsageLine,
+} from "./groups.ts";
+import {
+  HISTORY_MS,
   INTERVAL_NAMES,
   INTERVALS,
-  keptSpan,
   periodStartMs,
   type IntervalName,
+  type ReportInterval,
   type Span,
 } from "./intervals.ts";
-import type { UsageBatch, UsageQuery, UsageReading, UsageRow } from "./rpc.ts";
+import type { UsageBatch } from "./rpc.ts";
 
-/** The columns that hold JSON groups. `total` has one group, and comes first to be read alone. */
-const COLUMNS = ["total", ...DIMENSIONS] as const;
+/**
+ * The columns that hold JSON groups. `total` has one group, and comes first to be read alone.
+ * A group in `all` is named by the JSON of its names in every dimension.
+ */
+const COLUMNS = ["total", ...DIMENSIONS, "all"] as const;
 type Column = (typeof COLUMNS)[number];
 
 export const CREATE_USAGE = `
@@ -27,6 +39,8 @@ export const CREATE_USAGE = `
     by_user TEXT NOT NULL,
     by_key TEXT NOT NULL
   );`;
+/** It is null in the rows of release 0.1, which counted each dimension alone. */
+export const ADD_USAGE_BY_ALL = "ALTER TABLE usage ADD COLUMN by_all TEXT;";
 
 const OPEN_SLOT = 0;
 const FIRST_SLOTS: Readonly<Record<IntervalName, number>> = {
@@ -36,7 +50,6 @@ const FIRST_SLOTS: Readonly<Record<IntervalName, number>> = {
 };
 const BATCH_IDS_KEPT = 32;
 const MARK_INTERVAL_MS = 30 * INTERVALS.day.lengthMs;
-const HISTORY_MS = INTERVALS.day.periodsKept * INTERVALS.day.lengthMs;
 
 interface Period {
   readonly startMs: number;
@@ -44,6 +57,17 @@ interface Period {
   readonly columns: readonly (readonly Group[])[];
   readonly batchIds?: readonly string[];
 }
+
+/** A stored period that had traffic. A month has one for each such day. */
+export interface StoredPeriod {
+  /** The start of the report's period that this one is in. */
+  readonly startMs: number;
+  readonly total: Counts;
+  /** Reads the groups, each with its names in `dimensions`. Several may have the same. */
+  readonly lines: (dimensions: readonly Dimension[]) => UsageLine[];
+}
+
+type Row = Record<string, string | null> & { start_ms: number; batch_ids: string };
 
 function sqlName(column: Column): string {
   return column === "total" ? column : `by_${column}`;
@@ -60,7 +84,16 @@ function columnsOf(lines: readonly UsageLine[]): Group[][] {
     ...DIMENSIONS.map((_, at) =>
       lines.map(({ names, counts }): Group => [names[at] ?? UNNAMED, counts]),
     ),
+    lines.map(({ names, counts }) => [JSON.stringify(names), counts]),
   ];
+}
+
+/** A row's groups in one column. Where `all` is missing, `known` is the one dimension that divides it. */
+function groupsIn(row: Row, column: Column, known: Dimension): Group[] {
+  const json = row[sqlName(column)];
+  if (typeof json === "string") return JSON.parse(json) as Group[];
+  const groups = JSON.parse(row[sqlName(known)] ?? "[]") as Group[];
+  return groups.map(([name, counts]) => [JSON.stringify(namesOf({ [known]: name })), counts]);
 }
 
 /** Adds usage to a stored period. If `stored` is an older period, it has expired, and is replaced. */
@@ -74,21 +107,15 @@ function merge(stored: Period | undefined, { startMs, columns, batchIds = [] }: 
 }
 
 /**
- * A tenant's usage, in one table. A batch rewrites one row, the open minute. When a later minute
+ * A tenant's requests that were not charged, and all that release 0.1 counted, in one table.
+ * A batch rewrites one row, the open minute. When a later minute
  * begins, that row is folded into its minute, hour and day. A lone batch goes straight to those
  * three. Each interval has a ring of slots as long as its retention, so the table is bounded
  * without the cost of deleting.
  */
 export class UsageHistory extends Table {
   record({ id, lines }: UsageBatch, nowMs: number): void {
-    const open = this.#load(OPEN_SLOT);
-    // If the clock steps back, the open minute stays open.
-    const startMs = Math.max(periodStartMs("minute", nowMs), open?.startMs ?? 0);
-    const [minute, previous] = [startMs, startMs - INTERVALS.minute.lengthMs].map((atMs) => {
-      const stored = this.#load(slotOf("minute", atMs));
-      return stored?.startMs === atMs ? stored : undefined;
-    });
-    const knownIds = [previous, minute, open].flatMap((period) => period?.batchIds ?? []);
+    const { open, startMs, minute, knownIds } = this.#latest(nowMs);
     if (knownIds.includes(id)) return;
 
     const batch = { startMs, columns: columnsOf(lines), batchIds: [id] };
@@ -103,24 +130,19 @@ export class UsageHistory extends Table {
       this.#save(OPEN_SLOT, { startMs, columns: columnsOf([]) });
   }
 
-  /** Reads the total of each period in the span, and the groups of those on the page alone. */
-  read(query: UsageQuery, nowMs: number): UsageReading {
-    const { interval, groupBy, after, rowsMax } = query;
-    const span = keptSpan(interval, query, nowMs);
-    const periodTotals = this.#totals(interval, span);
-    const rows: UsageRow[] = [];
-    for (const [startMs, total] of periodTotals) {
-      if (rows.length >= rowsMax) break;
-      if (after && startMs < after.startMs) continue;
-      const groups: Group[] = groupBy
-        ? this.#groups(interval, startMs, groupBy)
-        : [[UNNAMED, total]];
-      for (const [group, counts] of groups) {
-        if (startMs !== after?.startMs || group > after.group)
-          rows.push({ startMs, group, counts });
-      }
-    }
-    return { ...span, totals: sumCounts([...periodTotals.values()]), rows: rows.slice(0, rowsMax) };
+  knows(batchId: string, nowMs: number): boolean {
+    return this.#latest(nowMs).knownIds.includes(batchId);
+  }
+
+  /** The periods of a span, oldest first. Their groups are read only when asked for. */
+  periods(interval: ReportInterval, span: Span): StoredPeriod[] {
+    const stored = interval === "month" ? "day" : interval;
+    return [...this.#totals(stored, span)].map(([startMs, total]) => ({
+      startMs: periodStartMs(interval, startMs),
+      total,
+      lines: ([first, ...rest]) =>
+        first ? this.#lines(stored, startMs, first, rest) : [{ names: [], counts: total }],
+    }));
   }
 
   get isEmpty(): boolean {
@@ -137,6 +159,19 @@ export class UsageHistory extends Table {
   /** Deletes the history once all of it has expired. */
   sweep(nowMs: number): void {
     if ((this.keptUntilMs() ?? Infinity) <= nowMs) this.database.erase("DELETE FROM usage");
+  }
+
+  /** The open minute, the minute that a batch would now go to, and the batches of the last two. */
+  #latest(nowMs: number): { open?: Period; startMs: number; minute?: Period; knownIds: string[] } {
+    const open = this.#load(OPEN_SLOT);
+    // If the clock steps back, the open minute stays open.
+    const startMs = Math.max(periodStartMs("minute", nowMs), open?.startMs ?? 0);
+    const [minute, previous] = [startMs, startMs - INTERVALS.minute.lengthMs].map((atMs) => {
+      const stored = this.#load(slotOf("minute", atMs));
+      return stored?.startMs === atMs ? stored : undefined;
+    });
+    const knownIds = [previous, minute, open].flatMap((period) => period?.batchIds ?? []);
+    return { open, startMs, minute, knownIds };
   }
 
   #fold(minute: Period): void {
@@ -169,31 +204,46 @@ export class UsageHistory extends Table {
     return totals;
   }
 
-  #groups(interval: IntervalName, startMs: number, column: Column): Group[] {
-    const rows = this.database.rows<{ json: string }>(
-      `SELECT ${sqlName(column)} AS json FROM usage WHERE slot IN (?, ?) AND start_ms >= ? AND start_ms < ?`,
+  #lines(
+    interval: IntervalName,
+    startMs: number,
+    first: Dimension,
+    rest: readonly Dimension[],
+  ): UsageLine[] {
+    const column = rest.length > 0 ? "all" : first;
+    const rows = this.database.rows<Row>(
+      "SELECT * FROM usage WHERE slot IN (?, ?) AND start_ms >= ? AND start_ms < ?",
       OPEN_SLOT,
       slotOf(interval, startMs),
       startMs,
       startMs + INTERVALS[interval].lengthMs,
     );
-    return mergeGroups(rows.flatMap(({ json }) => JSON.parse(json) as Group[]));
+    const groups = rows.flatMap((row) => groupsIn(row, column, first));
+    if (column !== "all")
+      return mergeGroups(groups).map(([name, counts]) => ({
+        names: [name.toWellFormed()],
+        counts,
+      }));
+    return groups.map(([name, counts]) => {
+      const all = name === OTHER ? [] : (JSON.parse(name) as string[]);
+      const names = [first, ...rest].map((it) => all[DIMENSIONS.indexOf(it)] ?? OTHER);
+      return { names, counts };
+    });
   }
 
   #load(slot: number): Period | undefined {
-    type Row = Record<string, string> & { start_ms: number; batch_ids: string };
     const [row] = this.database.rows<Row>("SELECT * FROM usage WHERE slot = ?", slot);
     if (!row) return undefined;
     return {
       startMs: row.start_ms,
       batchIds: JSON.parse(row.batch_ids) as string[],
-      columns: COLUMNS.map((column) => JSON.parse(row[sqlName(column)] ?? "[]") as Group[]),
+      columns: COLUMNS.map((column) => groupsIn(row, column, "user")),
     };
   }
 
   #save(slot: number, { startMs, batchIds = [], columns }: Period): void {
     const texts = [batchIds, ...columns].map((value) => JSON.stringify(value));
-    const insert = "INSERT OR REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    const insert = "INSERT OR REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     this.database.write(insert, slot, startMs, ...texts);
   }
 }

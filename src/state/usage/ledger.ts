@@ -1,21 +1,201 @@
 import type { Charge } from "../../core/cost/charge.ts";
-import { Table } from "../storage/database.ts";
+import { isAnonymous } from "../../lib/util/names.ts";
+import { KIB } from "../../lib/util/units.ts";
+import { Table, type Database } from "../storage/database.ts";
+import { ChargeSums, SWEEP_ROWS_MAX, type Addend } from "./charge-sums.ts";
+import { namesOf, type UsageLine } from "./groups.ts";
+import { DAY_MS, periodStartMs } from "./intervals.ts";
+import type { ChargeQuery, ChargeReading, StoredCharge } from "./rpc.ts";
 
+/**
+ * `position` is the time in microseconds, raised where that keeps it growing. Only a provisional
+ * charge has a `hold_id`, so any other writes one row, and no entry in an index.
+ */
 export const CREATE_CHARGES = `
-  CREATE TABLE charges (position INTEGER PRIMARY KEY, hold_id TEXT, record TEXT NOT NULL);
+  CREATE TABLE charges (
+    position INTEGER PRIMARY KEY,
+    hold_id TEXT,
+    request_id TEXT NOT NULL,
+    user TEXT,
+    record TEXT NOT NULL
+  );
   CREATE INDEX provisional_charges ON charges (hold_id) WHERE hold_id IS NOT NULL;`;
 
-/** A tenant's charges: one row for each metered call. */
+export const CHARGES_KEPT_MS = 90 * DAY_MS;
+/** How many charges are added to the sums at once. Those with the same names share two writes. */
+export const FOLD_CHARGES_MAX = 1000;
+/** The most charges that one call looks through, so that a search does not hold up the tenant's traffic. */
+export const SEARCH_ROWS_MAX = 100_000;
+const POSITIONS_PER_MS = 1000;
+const PENDING_CHARS_MAX = 128 * KIB;
+const BATCH_IDS_KEPT = 96;
+const TAIL_KEY = "ledger_tail";
+
+/** What the sums do not hold yet. */
+interface Tail {
+  /** The position of the last charge that they do hold. */
+  readonly foldedTo: number;
+  /** What the Workers have counted of metered requests. */
+  readonly pending: readonly Addend[];
+  readonly batchIds: readonly string[];
+}
+
+interface Row {
+  readonly position: number;
+  readonly record: string;
+}
+
+function parse({ position, record }: Row): StoredCharge {
+  const atMs = Math.floor(position / POSITIONS_PER_MS);
+  return { ...(JSON.parse(record) as Charge), position, atMs };
+}
+
+function addendOf(charge: Omit<StoredCharge, "position">, sign = 1): Addend {
+  const { atMs, tokens, spend = 0 } = charge;
+  return { atMs, names: namesOf(charge), tokens: sign * tokens, spend: sign * spend };
+}
+
+/** A tenant's charges, one row for each metered call, and the sums that outlast them. */
 export class ChargeLedger extends Table {
-  /** Stores a charge. It replaces the provisional charge of the same id, if there is one. */
-  record(charge: Charge, _nowMs: number): void {
-    this.database.erase("DELETE FROM charges WHERE hold_id = ?", charge.id);
-    const holdId = charge.isProvisional ? charge.id : undefined;
-    this.database.write("INSERT INTO charges VALUES (NULL, ?, ?)", holdId, JSON.stringify(charge));
+  readonly #sums: ChargeSums;
+  readonly #onCharge: (tenant: string, atMs: number) => void;
+  #last: { position: number; unfolded: number } | undefined;
+
+  constructor(database: Database, onCharge: (tenant: string, atMs: number) => void) {
+    super(database);
+    this.#sums = new ChargeSums(database);
+    this.#onCharge = onCharge;
   }
 
-  /** What a hold was charged when it expired, until a settlement replaces that. */
-  provisional(id: string): Charge | undefined {
-    return this.records<Charge>("SELECT record FROM charges WHERE hold_id = ?", id)[0];
+  /**
+   * Stores a charge. It replaces the provisional charge of the same id, and keeps that one's time.
+   * An anonymous tenant has no reports, and so no rows.
+   */
+  record(charge: Charge, nowMs: number): void {
+    const { id, tenant, requestId, user, isProvisional } = charge;
+    if (isAnonymous(tenant)) return;
+    const earlier = this.#provisional(id);
+    const last = (this.#last ??= this.#findLast());
+    const position = earlier?.position ?? Math.max(last.position + 1, nowMs * POSITIONS_PER_MS);
+    this.database.write(
+      "INSERT OR REPLACE INTO charges VALUES (?, ?, ?, ?, ?)",
+      position,
+      isProvisional ? id : undefined,
+      requestId,
+      user,
+      JSON.stringify(charge),
+    );
+    if (!earlier) {
+      last.position = position;
+      if (++last.unfolded >= FOLD_CHARGES_MAX) this.#fold();
+    } else if (position <= this.#tail.foldedTo) {
+      this.#sums.add([addendOf(earlier, -1), addendOf({ ...charge, atMs: earlier.atMs })]);
+    }
+    this.#onCharge(tenant, position / POSITIONS_PER_MS);
+  }
+
+  /** Counts a batch's admitted requests beside their charges, with any cost that no charge holds. */
+  count(batchId: string, lines: readonly UsageLine[], nowMs: number): void {
+    const tail = this.#tail;
+    if (tail.batchIds.includes(batchId)) return;
+    const atMs = periodStartMs("minute", nowMs);
+    const pending = [...tail.pending];
+    const places = new Map(pending.map((it, at) => [JSON.stringify([it.atMs, it.names]), at]));
+    for (const { names, counts } of lines) {
+      const { requests, refused, successes, tokens, spend } = counts;
+      // Money stays in lines of its own, as only the sums add it exactly.
+      const at = tokens + spend === 0 ? places.get(JSON.stringify([atMs, names])) : undefined;
+      const earlier = pending[at ?? -1];
+      pending[at ?? pending.length] = {
+        atMs,
+        names,
+        requests: requests - refused + (earlier?.requests ?? 0),
+        successes: successes + (earlier?.successes ?? 0),
+        tokens: earlier?.tokens ?? tokens,
+        spend: earlier?.spend ?? spend,
+      };
+    }
+    const batchIds = [...tail.batchIds, batchId].slice(-BATCH_IDS_KEPT);
+    const grown = { ...tail, pending, batchIds };
+    if (JSON.stringify(pending).length > PENDING_CHARS_MAX) this.#fold(grown);
+    else this.database.put(TAIL_KEY, grown);
+  }
+
+  /** The sums, with all that has been recorded. */
+  currentSums(): ChargeSums {
+    this.database.transact(() => this.#fold());
+    return this.#sums;
+  }
+
+  /** Lists charges, oldest first. */
+  list(query: ChargeQuery, nowMs: number): ChargeReading {
+    const { user, requestId, after = 0, rowsMax } = query;
+    const fromMs = Math.max(query.fromMs ?? 0, nowMs - CHARGES_KEPT_MS);
+    const first = Math.max(after + 1, fromMs * POSITIONS_PER_MS);
+    const last = Math.min((query.toMs ?? Infinity) * POSITIONS_PER_MS - 1, Number.MAX_SAFE_INTEGER);
+    const span = "FROM charges WHERE position BETWEEN ?1 AND ?2";
+    const stoppedAt =
+      (user ?? requestId) === undefined
+        ? undefined
+        : this.database.value<number>(
+            `SELECT position ${span} ORDER BY position LIMIT 1 OFFSET ${SEARCH_ROWS_MAX - 1}`,
+            first,
+            last,
+          );
+    const rows = this.database.rows<Row>(
+      `SELECT position, record ${span} AND (?3 IS NULL OR user = ?3) AND (?4 IS NULL OR request_id = ?4)
+       ORDER BY position LIMIT ?5`,
+      first,
+      stoppedAt ?? last,
+      user,
+      requestId,
+      rowsMax,
+    );
+    return { charges: rows.map(parse), stoppedAt };
+  }
+
+  /** When there is next something to delete. It is infinite once the ledger is empty. */
+  get sweepAtMs(): number {
+    const oldest = this.database.value<number>("SELECT min(position) FROM charges") ?? Infinity;
+    const oldestMs = Math.min(oldest / POSITIONS_PER_MS, this.#tail.pending[0]?.atMs ?? Infinity);
+    return Math.min(Math.floor(oldestMs) + CHARGES_KEPT_MS + DAY_MS, this.#sums.sweepAtMs);
+  }
+
+  /** Deletes a batch of what has expired, if that is due. */
+  sweep(nowMs: number): void {
+    if (this.sweepAtMs > nowMs) return;
+    this.currentSums().sweep(nowMs);
+    this.database.erase(
+      `DELETE FROM charges WHERE position IN
+         (SELECT position FROM charges WHERE position < ? ORDER BY position LIMIT ${SWEEP_ROWS_MAX})`,
+      (nowMs - CHARGES_KEPT_MS) * POSITIONS_PER_MS,
+    );
+  }
+
+  get #tail(): Tail {
+    return this.database.get<Tail>(TAIL_KEY) ?? { foldedTo: 0, pending: [], batchIds: [] };
+  }
+
+  #provisional(id: string): StoredCharge | undefined {
+    const query = "SELECT position, record FROM charges WHERE hold_id = ?";
+    return this.database.rows<Row>(query, id).map(parse)[0];
+  }
+
+  #findLast(): { position: number; unfolded: number } {
+    const { foldedTo } = this.#tail;
+    const query = `SELECT coalesce(max(position), ?1) AS position, count(*) AS unfolded
+      FROM charges WHERE position > ?1`;
+    const [last] = this.database.rows<{ position: number; unfolded: number }>(query, foldedTo);
+    return last ?? { position: foldedTo, unfolded: 0 };
+  }
+
+  #fold(tail = this.#tail): void {
+    const query = "SELECT position, record FROM charges WHERE position > ? ORDER BY position";
+    const charges = this.database.rows<Row>(query, tail.foldedTo).map(parse);
+    if (charges.length + tail.pending.length === 0) return;
+    this.#sums.add([...charges.map((charge) => addendOf(charge)), ...tail.pending]);
+    const foldedTo = charges.at(-1)?.position ?? tail.foldedTo;
+    this.database.put(TAIL_KEY, { ...tail, foldedTo, pending: [] });
+    this.#last = undefined;
   }
 }

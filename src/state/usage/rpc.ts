@@ -1,32 +1,51 @@
-import type { Counts } from "./counts.ts";
-import type { Dimension, UsageLine } from "./groups.ts";
-import type { IntervalName, Span } from "./intervals.ts";
+import type { Charge } from "../../core/cost/charge.ts";
+import type { Sum } from "./counts.ts";
+import type { Dimension, UsageLine, UsagePosition } from "./groups.ts";
+import type { ReportInterval, Span } from "./intervals.ts";
 
 export interface UsageBatch {
   /** The batch's id, by which one that is sent twice counts once. */
   readonly id: string;
+  /** The tenant's name, which an object that its alarm woke does not know. */
+  readonly tenant?: string;
   readonly lines: readonly UsageLine[];
 }
 
-/** A place among usage rows, which are in the order of their periods, and then of their groups. */
-export interface UsagePosition {
-  readonly startMs: number;
-  readonly group: string;
-}
-
 export interface UsageQuery extends Partial<Span> {
-  readonly interval: IntervalName;
+  readonly interval: ReportInterval;
   readonly groupBy?: Dimension;
+  /** The dimensions that divide each group further. */
+  readonly thenBy?: readonly Dimension[];
   readonly after?: UsagePosition;
   readonly rowsMax: number;
 }
 
 export interface UsageRow extends UsagePosition {
-  readonly counts: Counts;
+  readonly counts: Sum;
 }
 
 export interface UsageReading extends Span {
   /** The total of the whole span, whatever the page. */
-  readonly totals: Counts;
+  readonly totals: Sum;
   readonly rows: readonly UsageRow[];
+}
+
+export interface ChargeQuery extends Partial<Span> {
+  readonly user?: string;
+  readonly requestId?: string;
+  /** The position to go on after. */
+  readonly after?: number;
+  readonly rowsMax: number;
+}
+
+export interface StoredCharge extends Omit<Charge, "id" | "tenant"> {
+  /** The charge's place in the ledger, which only grows. */
+  readonly position: number;
+  readonly atMs: number;
+}
+
+export interface ChargeReading {
+  readonly charges: readonly StoredCharge[];
+  /** The position at which a search stopped, if it has not looked through all of its span. */
+  readonly stoppedAt?: number;
 }

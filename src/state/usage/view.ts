@@ -1,10 +1,17 @@
 import * as z from "zod";
-import { fromNanos } from "../../core/cost/money.ts";
+import { Money } from "../../core/cost/exact-money.ts";
 import { time, toTime } from "../../lib/util/time.ts";
-import type { Counts } from "./counts.ts";
+import { nanosOf, type Sum } from "./counts.ts";
 import { formatCsv } from "./csv.ts";
-import { UNNAMED, type Dimension } from "./groups.ts";
-import type { UsageRow } from "./rpc.ts";
+import { namesAt, UNNAMED, type Dimension } from "./groups.ts";
+import type { StoredCharge, UsageRow } from "./rpc.ts";
+
+/** A view as it is built. Its amounts of money become numbers when it is written. */
+type Exact<View> = {
+  [Key in keyof View]: Key extends "spend" | "cost_per_success"
+    ? Money | Extract<View[Key], undefined>
+    : View[Key];
+};
 
 export const countsView = z.lazy(() =>
   z.strictObject({
@@ -21,13 +28,42 @@ export const countsView = z.lazy(() =>
   }),
 );
 
-export const rowView = z.lazy(() =>
-  z.strictObject({
+export const rowView = z.lazy(() => {
+  const name = z.string().optional();
+  return z.strictObject({
     time,
-    group: z.string().optional(),
+    group: name.describe("The name, where group_by has one dimension"),
+    route: name,
+    model: name,
+    tool: name,
+    user: name,
+    key: name,
     ...countsView.unwrap().shape,
-  }),
-);
+  });
+});
+
+export const chargeView = z.lazy(() => {
+  const [name, count] = [z.string().optional(), z.int().optional()];
+  return z.strictObject({
+    request_id: z.string(),
+    time,
+    user: name,
+    team: name,
+    key: name,
+    route: z.string(),
+    upstream: name,
+    model: name,
+    input_tokens: count.describe("The input that was not read from a cache"),
+    cached_tokens: count,
+    output_tokens: count,
+    tokens: z.int(),
+    spend: z.number().optional().describe("Absent if the model has no price"),
+    basis: z.enum(["reported", "estimated", "refunded", "reserved"]),
+  });
+});
+
+/** A row of one tenant's usage. In the export for all, it names its tenant. */
+export type ReportRow = UsageRow & { readonly tenant?: string };
 
 const CSV_FIGURES = [
   "requests",
@@ -39,8 +75,9 @@ const CSV_FIGURES = [
   "cost_per_success",
 ] as const;
 
-export function viewCounts(counts: Counts): z.infer<typeof countsView> {
-  const { requests, refused, refusals, successes, tokens, spend } = counts;
+export function viewCounts(counts: Sum): Exact<z.infer<typeof countsView>> {
+  const { requests, refused, refusals, successes, tokens } = counts;
+  const [nanos, divisor] = [nanosOf(counts), BigInt(successes)];
   return {
     requests,
     admitted: requests - refused,
@@ -48,29 +85,66 @@ export function viewCounts(counts: Counts): z.infer<typeof countsView> {
     refusals: Object.fromEntries(refusals),
     successes,
     tokens,
-    spend: fromNanos(spend),
-    cost_per_success: successes === 0 ? undefined : fromNanos(Math.round(spend / successes)),
+    spend: new Money(nanos),
+    cost_per_success: successes === 0 ? undefined : new Money((nanos + divisor / 2n) / divisor),
   };
 }
 
-export function viewRow({ startMs, group, counts }: UsageRow): z.infer<typeof rowView> {
+export function viewRow(
+  row: ReportRow,
+  dimensions: readonly Dimension[],
+): Exact<z.infer<typeof rowView>> & { tenant?: string } {
+  const names = namesAt(row).map((name) => (name === UNNAMED ? undefined : name));
   return {
-    time: toTime(startMs),
-    group: group === UNNAMED ? undefined : group,
-    ...viewCounts(counts),
+    tenant: row.tenant,
+    time: toTime(row.startMs),
+    group: dimensions.length === 1 ? names[0] : undefined,
+    ...Object.fromEntries(dimensions.map((dimension, at) => [dimension, names[at]])),
+    ...viewCounts(row.counts),
   };
 }
 
-/** Formats usage as CSV. The columns depend on `groupBy` alone, so that pages can be joined. */
-export function rowsAsCsv(rows: readonly UsageRow[], groupBy: Dimension | undefined): string {
-  const header = ["time", ...(groupBy ? [groupBy] : []), ...CSV_FIGURES, "refusals"];
-  const lines = rows.map(viewRow).map((row) => [
-    row.time,
-    ...(groupBy ? [row.group] : []),
-    ...CSV_FIGURES.map((figure) => row[figure]),
-    Object.entries(row.refusals)
-      .map(([name, count]) => `${name}:${count}`)
-      .join(" "),
-  ]);
-  return formatCsv([header, ...lines]);
+/** Formats usage as CSV. The columns depend on the query alone, so that pages can be joined. */
+export function rowsAsCsv(
+  rows: readonly ReportRow[],
+  dimensions: readonly Dimension[],
+  hasTenants = false,
+): string {
+  const columns = [
+    ...(hasTenants ? (["tenant"] as const) : []),
+    "time",
+    ...dimensions,
+    ...CSV_FIGURES,
+  ] as const;
+  const lines = rows.map((row) => {
+    const view = viewRow(row, dimensions);
+    const refusals = row.counts.refusals.map(([name, count]) => `${name}:${count}`);
+    return [...columns.map((column) => view[column]), refusals.join(" ")];
+  });
+  return formatCsv([[...columns, "refusals"], ...lines]);
+}
+
+export function viewCharge(charge: StoredCharge): Exact<z.infer<typeof chargeView>> {
+  const { user, key, route, upstream, model, counts, tokens, spend, basis } = charge;
+  return {
+    request_id: charge.requestId,
+    time: toTime(charge.atMs),
+    user,
+    key,
+    route,
+    upstream,
+    model,
+    input_tokens: counts?.input,
+    cached_tokens: counts?.cached,
+    output_tokens: counts?.output,
+    tokens,
+    spend: spend === undefined ? undefined : new Money(BigInt(spend)),
+    basis,
+  };
+}
+
+export function chargesAsCsv(charges: readonly StoredCharge[]): string {
+  const columns = chargeView.unwrap().keyof().options;
+  const lines = charges.map(viewCharge).map((view) => columns.map((column) => view[column]));
+  return formatCsv([columns, ...lines]);
 }

@@ -1,0 +1,56 @@
+import * as z from "zod";
+import { Refusal } from "../../lib/http/refusal.ts";
+import { tenantObject } from "../../runtime/objects.ts";
+import type { StoredCharge } from "../../state/usage/rpc.ts";
+import { chargesAsCsv, chargeView, viewCharge } from "../../state/usage/view.ts";
+import { json, tenantEndpoint, type Endpoint } from "./endpoint.ts";
+import { numericCursor, page } from "./paging.ts";
+import { csv, CSV_TYPE, pageForm, reportQuery } from "./report.ts";
+
+/** How many stretches of the ledger one page searches. The tenant's traffic is served between them. */
+const SEARCHES_MAX = 20;
+
+export const chargeEndpoints = (): Endpoint[] => [
+  tenantEndpoint({
+    method: "GET",
+    path: "/v1/charges",
+    summary: "List what each metered call was charged",
+    access: "manager",
+    query: reportQuery.unwrap().extend({
+      user: z.string().optional(),
+      request_id: z.string().optional(),
+      cursor: numericCursor,
+    }),
+    replies: {
+      200: [
+        z.strictObject({ charges: z.array(chargeView), next_cursor: z.string().optional() }),
+        CSV_TYPE,
+      ],
+    },
+    async handle({ gateway: { env }, inbound, principal: { tenant }, query }) {
+      const form = pageForm(query, inbound);
+      if (form instanceof Refusal) return form;
+      const { from: fromMs, to: toMs, user, request_id: requestId } = query;
+
+      const found: StoredCharge[] = [];
+      let after = query.cursor;
+      for (let search = 0; search < SEARCHES_MAX && found.length <= form.size; search++) {
+        const rowsMax = form.size + 1 - found.length;
+        const asked = { fromMs, toMs, user, requestId, after, rowsMax };
+        const { charges, stoppedAt } = await tenantObject(env, tenant).readCharges(asked);
+        found.push(...charges);
+        after = stoppedAt;
+        if (after === undefined) break;
+      }
+
+      const { items, next_cursor = after?.toString() } = page(
+        found,
+        form.size,
+        (it) => it.position,
+      );
+      return form.isCsv
+        ? csv("charges", chargesAsCsv(items), next_cursor)
+        : json({ charges: items.map(viewCharge), next_cursor });
+    },
+  }),
+];
