@@ -11,6 +11,7 @@ import { decisionOf, type Decision } from "./admission/decision.ts";
 import { Withheld, type Outbound, type Send } from "./proxy/outbound.ts";
 import { forward, type ProxyEnv } from "./proxy/proxy.ts";
 import type { Inbound } from "./request/inbound.ts";
+import type { Scope } from "./request/scope.ts";
 import { knownLength } from "./request/upload.ts";
 
 export interface GateEnv {
@@ -89,13 +90,20 @@ async function runHandlers(c: Context, next: Next, request: Request): Promise<Re
   return answerOf(c);
 }
 
-async function runProxy(c: Context<GateEnv>, next: Next, outbound: Outbound): ReturnType<Send> {
+async function runProxy(
+  c: Context<GateEnv>,
+  next: Next,
+  outbound: Outbound,
+  scope: Scope,
+): ReturnType<Send> {
   let failure: Error | undefined;
   let isForwarded = false;
+  let forwarded: Response | undefined;
   c.set("sluiceForward", async () => {
     isForwarded = true;
     try {
-      return await forward(outbound, c.env);
+      forwarded = await forward(outbound, c.env);
+      return forwarded;
     } catch (error) {
       // The gate reports and logs it. Thrown, it would reach the app's error handler, and be printed with its address.
       failure = new Error(describeError(error));
@@ -105,6 +113,8 @@ async function runProxy(c: Context<GateEnv>, next: Next, outbound: Outbound): Re
   try {
     await next();
     if (failure) throw failure;
+    // Hono drops an answer that comes after the gate has given one, and a model's is still read for its usage.
+    if (forwarded && scope.cancellation.isCanceled) return forwarded;
     return isForwarded ? answerOf(c) : new Withheld(answerOf(c));
   } catch (error) {
     if (isForwarded) throw error;
@@ -125,7 +135,7 @@ export function sendThrough(c: Context<GateEnv>, next: Next, inbound: Inbound): 
     c.set("sluice", decisionOf(admission));
     return isHost
       ? runHandlers(c, next, requestOf(outbound, inbound))
-      : runProxy(c, next, outbound);
+      : runProxy(c, next, outbound, admission.scope);
   };
 }
 

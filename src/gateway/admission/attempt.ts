@@ -7,6 +7,7 @@ import type { Interruption, Scope } from "../request/scope.ts";
 import type { CostMeter } from "./cost-meter.ts";
 import { deniedRefusal } from "./limit-refusal.ts";
 import type { Priced } from "./priced.ts";
+import { UsageWait } from "./usage-wait.ts";
 
 /** The result of one call to an upstream. It has no outcome if the caller or the app cut it short. */
 export interface Attempt<Answer> {
@@ -41,7 +42,16 @@ export async function callWithinTimeout<Answer>(
   // The call has a signal of its own, so that a time-out leaves the request free to try again.
   const controller = new AbortController();
   const { signal } = controller;
-  scope.cancellation.onCancel(() => controller.abort());
+  const sentAtMs = Date.now();
+  const cutShort = (): void => {
+    costMeter.cutShort(Date.now() - sentAtMs);
+    controller.abort();
+  };
+  const usageWait = costMeter.readsUsage ? new UsageWait(scope, cutShort) : undefined;
+  costMeter.usageWait = usageWait;
+  scope.cancellation.onCancel(() => {
+    if (!usageWait || usageWait.isOver) controller.abort();
+  });
   scope.limitDuration(priced.operation.route.durationMsMax);
   const stopTimer = scope.timers.after(priced.target.upstream.timeoutMs, () => controller.abort());
   try {
@@ -52,6 +62,8 @@ export async function callWithinTimeout<Answer>(
     // After a time-out, or when the caller has left, the upstream may well be at work.
     if (!signal.aborted || interruption === "body_too_large" || interruption === "stalled")
       costMeter.stage = "failed";
+    else costMeter.timeOut(Date.now() - sentAtMs);
+    usageWait?.end();
     if (interruption) return { answer: interrupted(interruption, priced), outcome: undefined };
     if (signal.aborted) return { answer: TIMED_OUT, outcome: { kind: "overloaded" } };
     controller.abort();

@@ -1,9 +1,12 @@
-import { finalCost, type FinalCost, type Stage } from "../../core/cost/final-cost.ts";
+import { presumedOutput } from "../../core/cost/cut-short.ts";
+import { finalCost, type Stage } from "../../core/cost/final-cost.ts";
 import { mergeObservedUsage, type ObservedUsage } from "../../core/cost/observed-usage.ts";
 import type { UsageRecord } from "../../core/cost/usage-record.ts";
 import type { UsageScanner } from "../../core/protocols/protocol.ts";
-import { reservedBy } from "../../policy/limit-costs.ts";
 import type { Quote } from "./quote.ts";
+import type { UsageWait } from "./usage-wait.ts";
+
+type Scanner = Pick<UsageScanner, "observedUsage">;
 
 /** The quote of something that uses no tokens and no money. */
 export const UNMETERED: Quote = { calls: [], terms: undefined };
@@ -12,17 +15,20 @@ const FREE = { charged: {}, basis: undefined, hadBadFigure: false };
 /** Gathers what becomes known of one attempt's cost, until it ends. */
 export class CostMeter {
   stage: Stage = "unsent";
-  /** Whether the relay died with what it had seen, so that the reservation stands. */
-  isUsageLost = false;
+  /** Set once a model has been called. */
+  usageWait: UsageWait | undefined;
   readonly #quote: Quote;
   #observed: ObservedUsage = {};
-  #scanner: UsageScanner | undefined;
+  #scanner: Scanner | undefined;
+  /** How long the call had run when it was cut short. */
+  #ranMs: number | undefined;
+  #hasTimedOut = false;
 
   constructor(quote: Quote) {
     this.#quote = quote;
   }
 
-  /** Whether the provider's usage must be read from a plain response. */
+  /** Whether the provider's usage must be read from its answer. */
   get readsUsage(): boolean {
     return this.#quote.terms?.kind === "model";
   }
@@ -39,18 +45,42 @@ export class CostMeter {
     if (usage) this.#observed = mergeObservedUsage(this.#observed, usage);
   }
 
-  /** Counts whatever `scanner` has found in a plain response by the time that the meter is read. */
-  follow(scanner: UsageScanner | undefined): void {
+  /** Counts whatever `scanner` has found in the answer by the time that the meter is read. */
+  follow(scanner: Scanner | undefined): void {
     this.#scanner = scanner;
   }
 
+  /** Notes that the gateway has stopped listening to a call that ran this long. */
+  cutShort(ranMs: number): void {
+    this.#ranMs ??= ranMs;
+  }
+
+  /** Notes that no answer came in time. The model has worked, whatever error is sent in its place. */
+  timeOut(ranMs: number): void {
+    this.cutShort(ranMs);
+    this.#hasTimedOut = true;
+  }
+
+  /** What the attempt costs if it ends now. */
   read(): Omit<UsageRecord, "attempts"> {
+    return this.#costAt(this.stage);
+  }
+
+  /** What the attempt costs if it is never settled: its estimated input and the output so far, or a flat route's `reserve`. */
+  soFar(): Omit<UsageRecord, "attempts"> {
+    return this.#costAt("working");
+  }
+
+  #costAt(stage: Stage): Omit<UsageRecord, "attempts"> {
     const { terms } = this.#quote;
     if (!terms) return FREE;
-    const usage = this.#usage;
-    const { tokens, spend, counts, basis } = this.isUsageLost
-      ? this.#reserved
-      : finalCost(terms, this.stage, usage);
+    let usage = this.#usage;
+    if (terms.kind === "model" && this.#ranMs !== undefined) {
+      const presumed = presumedOutput(terms, this.#ranMs);
+      const outputTokensSeen = Math.max(usage.outputTokensSeen ?? 0, presumed);
+      usage = { ...usage, outputTokensSeen, isErrorOnly: usage.isErrorOnly && !this.#hasTimedOut };
+    }
+    const { tokens, spend, counts, basis } = finalCost(terms, stage, usage);
     return { charged: { tokens, spend }, counts, basis, hadBadFigure: usage.hadBadFigure ?? false };
   }
 
@@ -58,11 +88,5 @@ export class CostMeter {
     return this.#scanner
       ? mergeObservedUsage(this.#observed, this.#scanner.observedUsage())
       : this.#observed;
-  }
-
-  get #reserved(): FinalCost {
-    const { tokens, spend } = reservedBy(this.#quote);
-    // A model without a price reserves an infinite amount.
-    return { tokens, spend: spend === Infinity ? undefined : spend, basis: "reserved" };
   }
 }

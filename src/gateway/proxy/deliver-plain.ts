@@ -3,7 +3,8 @@ import { readInChunks } from "../../core/streams/chunk-reader.ts";
 import { codingOf } from "../../lib/http/content-coding.ts";
 import { BODILESS_STATUSES, declaredLength } from "../../lib/http/head.ts";
 import { removeHopByHop } from "../../lib/http/hop-by-hop.ts";
-import { bytesOf, PIECE_BYTES, piecesOf, type Chunk } from "../../lib/util/bytes.ts";
+import { bytesOf, PIECE_BYTES, piecesOf } from "../../lib/util/bytes.ts";
+import type { BodyReader, UsageWait } from "../admission/usage-wait.ts";
 import { respond, respondWhole, type Reply } from "../request/reply.ts";
 import type { Scope } from "../request/scope.ts";
 
@@ -36,23 +37,16 @@ function streamOf(whole: Promise<ArrayBuffer>): ReadableStream {
   });
 }
 
-type BodyReader = Pick<ReadableStreamDefaultReader<Chunk>, "read" | "cancel">;
-
 interface Pumping {
   readonly length: number | undefined;
   readonly stallMs: number;
-  readonly scanner?: UsageScanner;
 }
 
 /**
  * Copies a body to the client, and ends the request with it. Returned as it is, the body would free
  * the slots at the headers, and the runtime's own pipe would not show a client that has stopped reading.
  */
-function pump(
-  scope: Scope,
-  reader: BodyReader,
-  { length, stallMs, scanner }: Pumping,
-): ReadableStream {
+function pump(scope: Scope, reader: BodyReader, { length, stallMs }: Pumping): ReadableStream {
   const { readable, writable } =
     length === undefined ? new IdentityTransformStream() : new FixedLengthStream(length);
   const writer = writable.getWriter();
@@ -71,13 +65,13 @@ function pump(
     const bytes = bytesOf(next.value);
     bytesRead += bytes.length;
     if (bytesRead > (length ?? Infinity)) throw new Error("The body is longer than it declared");
-    scanner?.push(bytes);
     for (const piece of piecesOf(bytes, PIECE_BYTES)) await untilTaken(writer.write(piece));
-    return scope.outcome === undefined;
+    return !scope.cancellation.isCanceled;
   }
 
   async function copyAll(): Promise<void> {
     while (await copyChunk());
+    if (scope.cancellation.isCanceled) return;
     if (bytesRead < (length ?? 0)) throw new Error("The body is shorter than it declared");
     await untilTaken(writer.close());
     scope.finish("ok");
@@ -101,6 +95,7 @@ export async function deliverPlain(
   upstream: Response,
   stallMs: number,
   scanner?: UsageScanner,
+  usageWait?: UsageWait,
 ): Promise<Response> {
   const { scope, head } = reply;
   const { status, statusText } = upstream;
@@ -114,8 +109,10 @@ export async function deliverPlain(
   const isDecoded = codingOf(headers, head) === "decoded";
   if (!isDecoded) init.encodeBody = "manual";
   const length = isDecoded ? undefined : declaredLength(upstream.headers);
-  const pumped = (reader: BodyReader, scanning?: UsageScanner): Response =>
-    respond(reply, new Response(pump(scope, reader, { length, stallMs, scanner: scanning }), init));
+  const pumped = (reader: BodyReader, scanning?: UsageScanner): Response => {
+    const watched = usageWait?.watch(reader, scanning) ?? reader;
+    return respond(reply, new Response(pump(scope, watched, { length, stallMs }), init));
+  };
   if (length === undefined) headers.delete("content-length");
   else if (length <= SMALL_BODY_BYTES_MAX) {
     const reading = readWhole(upstream, scanner);

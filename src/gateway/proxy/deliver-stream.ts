@@ -6,9 +6,11 @@ import { BATCH_BYTES } from "../../core/streams/outbox.ts";
 import type { StreamReport } from "../../core/streams/pipeline.ts";
 import { removeHopByHop } from "../../lib/http/hop-by-hop.ts";
 import { memoryBudget, SHARE_LIFETIME_MS, type Share } from "../../lib/util/byte-budget.ts";
+import type { Chunk } from "../../lib/util/bytes.ts";
 import { openRelay } from "../../state/tenant/open-relay.ts";
 import type { PermitStub, RelaySpec } from "../../state/tenant/rpc.ts";
 import type { CostMeter } from "../admission/cost-meter.ts";
+import type { BodyReader, WatchingScanner } from "../admission/usage-wait.ts";
 import { respond, type Reply } from "../request/reply.ts";
 import type { Scope } from "../request/scope.ts";
 import { StreamMetrics } from "../telemetry/stream.ts";
@@ -60,9 +62,9 @@ class StreamDelivery {
     });
   }
 
-  async run(body: ReadableStream): Promise<void> {
+  async run(body: BodyReader): Promise<void> {
     try {
-      const feed = new UpstreamFeed(body as ReadableStream<Uint8Array>);
+      const feed = new UpstreamFeed(body);
       this.#scope.defer(() => feed.stop());
       await this.#forward(await this.#relay(feed.readable), feed);
     } finally {
@@ -90,7 +92,11 @@ class StreamDelivery {
     this.#scope.keepRenewing(() => {
       this.#share.renew(Date.now());
       renewRelay().then(
-        (report) => report && this.#metrics.progress(report),
+        (report) => {
+          if (!report || this.#isOver) return;
+          this.#costMeter.observe(report.evidence);
+          this.#metrics.progress(report);
+        },
         () => this.#end("relay_lost"),
       );
     });
@@ -131,12 +137,13 @@ class StreamDelivery {
     if (this.#isOver) return;
     this.#isOver = true;
     const scope = this.#scope;
-    this.#costMeter.isUsageLost = ending === "relay_lost";
+    // The relay has seen all of this stream, so the scanner need not parse what it has kept.
+    if (ending === "ok") this.#costMeter.follow(undefined);
     if (report || ending === "relay_lost" || !this.#stopRelay) {
       this.#record(report);
       scope.finish(ending);
     } else {
-      // What the relay has seen of the output decides what leaving early costs.
+      // The relay has the stream's last figures, and any cost that the upstream has stated.
       scope.finishAfter(
         this.#stopRelay().then((seen) => this.#record(seen)),
         ending,
@@ -179,6 +186,7 @@ export function deliverStream(
   upstream: Response,
   spec: RelaySpec,
   costMeter: CostMeter,
+  scanner?: WatchingScanner,
 ): Response {
   const headers = removeHopByHop(new Headers(upstream.headers));
   // The bytes change, and an encoder would sit on small events.
@@ -187,7 +195,8 @@ export function deliverStream(
     headers.append("cache-control", "no-transform");
 
   const delivery = new StreamDelivery(channel, spec, costMeter);
-  channel.reply.scope.waitUntil(delivery.run(upstream.body ?? new Blob([]).stream()));
+  const body = ((upstream.body ?? new Blob([]).stream()) as ReadableStream<Chunk>).getReader();
+  channel.reply.scope.waitUntil(delivery.run(costMeter.usageWait?.watch(body, scanner) ?? body));
   const { status, statusText } = upstream;
   return respond(
     channel.reply,

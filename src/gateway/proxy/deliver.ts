@@ -1,4 +1,3 @@
-import { PROTOCOLS } from "../../core/protocols/index.ts";
 import { REQUEST_ID_HEADERS } from "../../core/protocols/llm/provider-headers.ts";
 import { isLlmProtocol } from "../../core/protocols/protocol.ts";
 import { isIdempotent } from "../../core/scheduler/classify-response.ts";
@@ -20,6 +19,7 @@ import { deliverSocket } from "./deliver-socket.ts";
 import { deliverStream } from "./deliver-stream.ts";
 import { describeFallback, type Chosen } from "./fallbacks.ts";
 import { screenFailure } from "./provider-failure.ts";
+import { scanBody, scanStream, scanUndelivered } from "./scanning.ts";
 import { sniff } from "./sniff.ts";
 
 const COMPRESSED_STREAM = new Refusal(
@@ -61,19 +61,18 @@ async function deliverResponse(
   const isEvents = format && response.status !== 206 && response.body && head.method !== "HEAD";
   if (!webSocket && !isEvents) {
     admission.release("streams");
-    const scanner = costMeter.readsUsage
-      ? PROTOCOLS[route.protocol].createBodyScanner?.()
-      : undefined;
-    costMeter.follow(scanner);
-    return deliverPlain(reply, response, route.stream.stallMs, scanner);
+    const scanner = scanBody(admission);
+    return deliverPlain(reply, response, route.stream.stallMs, scanner, costMeter.usageWait);
   }
 
   // A server that ignores the end of the path must not open its stream without credentials.
   if (!webSocket && isDiscovery(head, route)) return declined(NO_ROUTE);
-  if (!webSocket && codingOf(response.headers, head) === "opaque")
-    return declined(COMPRESSED_STREAM);
-  const grant = await admission.openStream();
-  if (grant.kind !== "granted") return grant;
+  const isCompressed = !webSocket && codingOf(response.headers, head) === "opaque";
+  const grant = isCompressed ? declined(COMPRESSED_STREAM) : await admission.openStream();
+  if (grant.kind !== "granted") {
+    scanUndelivered(admission, response);
+    return grant;
+  }
   if (webSocket || description.stream === "subscription") admission.release("concurrent");
   const limits = mergeLimits(reply.limits ?? [], grant.limits);
   const channel = {
@@ -89,7 +88,8 @@ async function deliverResponse(
   const hidesUsage = description.generation?.hidesUsage;
   const context = { upstreamPath: addedPrefix + path, addedPrefix, strippedPrefix, hidesUsage };
   const { protocol, stream: options } = route;
-  return deliverStream(channel, response, { protocol, format, options, context }, costMeter);
+  const spec = { protocol, format, options, context };
+  return deliverStream(channel, response, spec, costMeter, scanStream(admission, format));
 }
 
 /** Answers the caller with the chosen try. Its admission is settled when the last byte has gone. */

@@ -6,14 +6,17 @@ import { readBodyStart } from "../../lib/http/body-start.ts";
 import { streamFormatOf } from "../../lib/http/head.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import type { Admission } from "../admission/admission.ts";
-import type { Attempt } from "../admission/attempt.ts";
+import { interrupted, type Attempt } from "../admission/attempt.ts";
 import type { CostMeter } from "../admission/cost-meter.ts";
 import type { Priced } from "../admission/priced.ts";
 import type { RequestContext } from "./context.ts";
 import { sendWithinPlan } from "./model-listing.ts";
 import { isProvider, outboundOf, sharesAccount, Withheld } from "./outbound.ts";
+import { scanUndelivered } from "./scanning.ts";
 
 const ERROR_BYTES_MAX = 4096;
+/** The statuses with which a proxy in front of a model, or Cloudflare, gives up waiting for it. */
+const TIMEOUT_STATUSES = [504, 524];
 
 export interface Sent extends Attempt<Response> {
   /** Whether the app's own middleware answered, and did not let the request through to the proxy. */
@@ -47,14 +50,15 @@ async function classify(
   const { jobs } = priced.operation.route;
   // Cloudflare's error page, in place of an origin's answer, is the same as no answer.
   const edgeError = upstream.origin === undefined ? undefined : refusalOfEdgeError(status);
+  const isTimeout = costMeter.readsUsage
+    ? TIMEOUT_STATUSES.includes(status)
+    : edgeError?.code === "upstream_timeout";
+  if (isTimeout) costMeter.timeOut(Date.now() - sentAtMs);
+  meter(edgeError ?? response, costMeter, isTimeout);
   if (edgeError) {
     discard(response);
-    if (edgeError.code === "upstream_timeout")
-      return { answer: edgeError, outcome: { kind: "overloaded" } };
-    costMeter.stage = "failed";
-    return { answer: edgeError, outcome: { kind: "failed" } };
+    return { answer: edgeError, outcome: { kind: isTimeout ? "overloaded" : "failed" } };
   }
-  meter(response, costMeter);
 
   // A model's plain answer comes when all of it is written, which says nothing about load.
   const isTimely = !costMeter.readsUsage || isStream(response);
@@ -71,8 +75,11 @@ async function classify(
 }
 
 /** Tells the meter what a response's status and headers say of its cost. */
-function meter(answer: Response | Refusal, costMeter: CostMeter): void {
-  if (answer.status >= 300) costMeter.stage = "failed";
+function meter(answer: Response | Refusal, costMeter: CostMeter, isTimeout = false): void {
+  if (answer.status >= 300) {
+    if (!isTimeout) costMeter.stage = "failed";
+    costMeter.usageWait?.end();
+  }
   if (answer instanceof Refusal) return;
   const { status, headers, webSocket } = answer;
   if ((status < 200 && !webSocket) || status > 599)
@@ -81,13 +88,37 @@ function meter(answer: Response | Refusal, costMeter: CostMeter): void {
   if (report !== null) costMeter.observe(readUsageReport(report));
 }
 
+/** The result of a call to a model, or a refusal if its request is canceled first. The call then goes on, for its usage. */
+async function unlessCanceled(
+  admission: Admission,
+  sending: Promise<Sent>,
+  signal: AbortSignal,
+): Promise<Sent> {
+  const { scope, priced, costMeter } = admission;
+  const sent = await scope.cancellation.race(sending);
+  if (sent) return sent;
+  const answered = sending.then(
+    ({ answer }) => {
+      if (answer instanceof Response) scanUndelivered(admission, answer);
+    },
+    () => {
+      if (!signal.aborted) costMeter.stage = "failed";
+      costMeter.usageWait?.end();
+    },
+  );
+  const { interruption = "client_left" } = scope;
+  // Hono drops the answer of the app's own handler once the gate has given one.
+  if (priced.target.upstream.isHost) await answered;
+  return { answer: interrupted(interruption, priced), outcome: undefined };
+}
+
 /** Sends an admitted request once, on the place that it has taken, and reports how the upstream met it. */
 export async function sendOnce(
   admission: Admission,
   { inbound, send }: RequestContext,
   json?: string,
 ): Promise<Sent> {
-  const sent: Sent = await admission.attempt(async (signal): Promise<Sent> => {
+  const call = async (signal: AbortSignal): Promise<Sent> => {
     const sentAtMs = Date.now();
     const outbound = outboundOf(admission, inbound, signal, json);
     const answer = await sendWithinPlan(send, outbound, admission);
@@ -95,7 +126,10 @@ export async function sendOnce(
     // That says nothing of the upstream, and a retry or a fallback would go around the middleware.
     meter(answer.answer, admission.costMeter);
     return { answer: answer.answer, outcome: undefined, isWithheld: true };
-  });
+  };
+  const sent: Sent = await admission.attempt((signal) =>
+    admission.costMeter.usageWait ? unlessCanceled(admission, call(signal), signal) : call(signal),
+  );
   const { answer, outcome } = sent;
   // An upstream that waits for the caller's body is not at fault for the time that takes.
   const isCallersDelay =

@@ -1,4 +1,5 @@
-import { bytesOf, Pieces, type Chunk } from "../../lib/util/bytes.ts";
+import { bytesOf, Pieces } from "../../lib/util/bytes.ts";
+import type { BodyReader } from "../admission/usage-wait.ts";
 
 const GATHER_MS = 2;
 const GATHER_BYTES = 32 * 1024;
@@ -12,7 +13,7 @@ const BURST_WRITES = 3;
 export class UpstreamFeed {
   readonly readable: ReadableStream<Uint8Array>;
   isBroken = false;
-  readonly #reader: ReadableStreamDefaultReader<Chunk>;
+  readonly #reader: BodyReader;
   readonly #writer: WritableStreamDefaultWriter<Uint8Array>;
   readonly #gathered = new Pieces();
   #sending: Promise<void> | undefined;
@@ -20,10 +21,10 @@ export class UpstreamFeed {
   #sentAtMs = 0;
   #quickWrites = 0;
 
-  constructor(body: ReadableStream<Chunk>) {
+  constructor(reader: BodyReader) {
     const { readable, writable } = new IdentityTransformStream();
     this.readable = readable;
-    this.#reader = body.getReader();
+    this.#reader = reader;
     this.#writer = writable.getWriter();
     this.#run().catch(() => this.stop());
   }

@@ -43,6 +43,9 @@ export class Scope {
   #outcome: string | undefined;
   #hasDeadline = false;
   #isFinishing = false;
+  #heldOpen: Promise<void> | undefined;
+  /** The outcome of a request that has ended early, while it is held open. */
+  #earlyOutcome: string | undefined;
 
   constructor(background: Background, { id, signal, onEnd }: ScopeOptions = {}) {
     this.id = id ?? crypto.randomUUID();
@@ -130,9 +133,25 @@ export class Scope {
     this.#background.waitUntil(work.catch(() => {}));
   };
 
+  /** Until the result is called, an ending other than `ok` cancels the request but frees nothing. */
+  holdOpen(): () => void {
+    const { promise, resolve } = Promise.withResolvers<void>();
+    this.#heldOpen = promise;
+    return () => {
+      if (this.#heldOpen === promise) this.#heldOpen = undefined;
+      resolve();
+    };
+  }
+
   /** Frees what the request holds, the latest first. Only the first ending counts. */
-  finish(outcome: string): void {
+  finish(ending: string): void {
     if (this.#outcome !== undefined) return;
+    const outcome = this.#earlyOutcome ?? ending;
+    if (this.#heldOpen && outcome !== "ok") {
+      this.#earlyOutcome = outcome;
+      this.waitUntil(this.#heldOpen.then(() => this.finish(outcome)));
+      return this.cancellation.cancel();
+    }
     this.#outcome = outcome;
     this.timers.stop();
     for (const cleanUp of this.#cleanUps.splice(0).reverse()) cleanUp();
@@ -141,7 +160,7 @@ export class Scope {
     if (this.#hasDeadline && outcome !== "ok") this.cancellation.cancel();
   }
 
-  /** Lets go of the upstream now, and finishes when `lastCall` has ended, or after five seconds. */
+  /** Cancels the request now, and finishes when `lastCall` has ended, or after five seconds. */
   finishAfter(lastCall: Promise<unknown>, outcome: string): void {
     this.#isFinishing = true;
     this.cancellation.cancel();

@@ -1,4 +1,5 @@
 import type { Descriptor, Subject } from "../../core/limits/descriptor.ts";
+import { isLlmProtocol } from "../../core/protocols/protocol.ts";
 import type { StreamReport } from "../../core/streams/pipeline.ts";
 import type { Relay } from "../../core/streams/relay.ts";
 import type { Platform } from "../storage/platform.ts";
@@ -36,7 +37,11 @@ export class RequestStream {
   relay(body: Relay["frames"], spec: RelaySpec, onAnswer?: () => void): Relay["frames"] {
     const relay = (this.#relay = openRelay(body, spec, this.#descriptor.tenant, onAnswer));
     this.#cleanUps.push(() => relay.close());
-    this.#list(spec.format, (reason) => relay.fail(reason));
+    this.#list(spec.format, (reason) => {
+      // A model's answer is read on for its usage, and keeps its slots meanwhile.
+      if (!isLlmProtocol(spec.protocol)) this.#onClose();
+      relay.fail(reason);
+    });
     return relay.frames;
   }
 
@@ -44,7 +49,10 @@ export class RequestStream {
     // A function that came by RPC is lent for the call only, unless it is duplicated.
     const kept = (close as CloseSocket & { dup(): CloseSocket & Disposable }).dup();
     this.#cleanUps.push(() => kept[Symbol.dispose]());
-    this.#list("websocket", (reason) => void Promise.resolve(kept(reason)).catch(() => {}));
+    this.#list("websocket", (reason) => {
+      this.#onClose();
+      Promise.resolve(kept(reason)).catch(() => {});
+    });
   }
 
   renew(): StreamReport | undefined {
@@ -53,7 +61,7 @@ export class RequestStream {
   }
 
   stopRelay(): StreamReport | undefined {
-    this.#relay?.close();
+    this.dispose();
     return this.#relay?.report();
   }
 
@@ -61,13 +69,9 @@ export class RequestStream {
     for (const cleanUp of this.#cleanUps.splice(0)) cleanUp();
   }
 
-  #list(kind: OpenStream["kind"], end: OpenStream["close"]): void {
+  #list(kind: OpenStream["kind"], close: OpenStream["close"]): void {
     const { requestId: id, route, user, key } = this.#descriptor;
     const identity = { id, kind, route, user, key, openedAtMs: this.#host.platform.now() };
-    const close = (reason: CloseReason): void => {
-      this.#onClose();
-      end(reason);
-    };
     this.#listed = { ...identity, figures: () => this.#relay?.figures() ?? {}, close };
     this.#cleanUps.push(this.#host.stores.streams.add(this.#listed));
     this.#closeIfDenied();

@@ -50,17 +50,33 @@ test.each([
   });
 });
 
+const CAPPED = modelQuote({ isOutputCapped: true });
+
 test.each([
-  [520, MODEL],
-  [undefined, UNPRICED],
-])("a call whose relay was lost is counted at what it reserved: spend of %s", (spend, quote) => {
-  const meter = meterOf(quote, "working", [FINAL]);
-  meter.isUsageLost = true;
-  expect(meter.read()).toEqual({
-    charged: { tokens: 70, spend },
-    basis: "reserved",
-    hadBadFigure: false,
-  });
+  ["100 tokens for each second", MODEL, 2500, {}, 250],
+  ["the output seen, if that is more", MODEL, 100, { outputTokensSeen: 40 }, 40],
+  ["no more than its cap", CAPPED, 60_000, {}, 50],
+  ["no output, if the clock stepped back", MODEL, -500, {}, 0],
+])("a call that is cut short costs its input and %s", (_, quote, ranMs, usage, output) => {
+  const meter = meterOf(quote, "working", [usage]);
+  meter.cutShort(ranMs);
+  expect(meter.read()).toMatchObject({ charged: { tokens: 20 + output }, basis: "estimated" });
+});
+
+test.each([
+  ["cutShort", FINAL, 15],
+  ["cutShort", { isErrorOnly: true }, 0],
+  ["timeOut", { isErrorOnly: true }, 120],
+] as const)("after %s, an answer of %j costs %i tokens", (ending, usage, tokens) => {
+  const meter = meterOf(MODEL, "working", [usage]);
+  meter[ending](1000);
+  expect(meter.read().charged.tokens).toBe(tokens);
+});
+
+test("the cost so far is the input and the output seen, also before the call is sent", () => {
+  expect(meterOf(MODEL, "unsent", []).soFar().charged.tokens).toBe(20);
+  expect(meterOf(MODEL, "working", [{ outputTokensSeen: 8 }]).soFar().charged.tokens).toBe(28);
+  expect(meterOf(FLAT, "unsent", []).soFar().charged).toEqual({ tokens: 30, spend: 7 });
 });
 
 test("a bad figure is remembered past a good one", () => {
