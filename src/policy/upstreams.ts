@@ -1,8 +1,7 @@
-import { toNanos, type Price } from "../core/cost/money.ts";
 import type { Rate } from "../core/limits/algorithms/counter.ts";
 import { RATE_METERS, type RateLimit, type RateMeter } from "../core/limits/limit.ts";
 import type { Capacity } from "../core/scheduler/types.ts";
-import { compilePattern } from "../lib/util/pattern.ts";
+import { compileModels, type ModelLookup } from "./models.ts";
 import { compileRate } from "./plans.ts";
 import type { UpstreamConfig } from "./schema.ts";
 
@@ -18,7 +17,9 @@ export interface Upstream {
   readonly headers: readonly (readonly [string, string])[];
   readonly timeoutMs: number;
   readonly forwardAuth: boolean;
-  readonly priceOf: (model: string) => Price | undefined;
+  /** Whose list prices apply. */
+  readonly provider: string | undefined;
+  readonly modelOf: ModelLookup;
   /** The field in which a chat completion's output cap is written. */
   readonly capField: string;
   readonly retries: number;
@@ -37,29 +38,11 @@ const OPENAI_HOSTS =
 const OPENAI_RELAYS =
   /^(?:gateway\.ai\.cloudflare\.com\/v1\/[^/]+\/[^/]+\/(?:azure-)?openai|oai\.helicone\.ai)(?:\/|$)/;
 
-function capFieldAt(url: URL | undefined): string {
-  const isOpenAi =
-    url && (OPENAI_HOSTS.test(url.hostname) || OPENAI_RELAYS.test(url.hostname + url.pathname));
+function capFieldAt(url: URL | undefined, provider: UpstreamConfig["provider"]): string {
+  const isOpenAi = provider
+    ? provider === "openai" || provider === "azure"
+    : url && (OPENAI_HOSTS.test(url.hostname) || OPENAI_RELAYS.test(url.hostname + url.pathname));
   return isOpenAi ? "max_completion_tokens" : "max_tokens";
-}
-
-/**
- * Compiles a table of prices. A model's exact name wins, and then the pattern that spells out most
- * of it.
- */
-function compilePrices(prices: UpstreamConfig["prices"]): Upstream["priceOf"] {
-  const rows = Object.entries(prices).map(([pattern, { input, cached, cache_write, output }]) => ({
-    matches: compilePattern(pattern),
-    precision: pattern.includes("*") ? pattern.replaceAll("*", "").length : Number.MAX_SAFE_INTEGER,
-    price: {
-      input: toNanos(input),
-      cached: toNanos(cached ?? input),
-      cacheWrite: toNanos(cache_write ?? input),
-      output: toNanos(output),
-    },
-  }));
-  rows.sort((a, b) => b.precision - a.precision);
-  return (model) => rows.find(({ matches }) => matches(model))?.price;
 }
 
 export function compileCapacityRate(
@@ -103,8 +86,9 @@ export function compileUpstream(name: string, config: UpstreamConfig): Upstream 
     headers: Object.entries(config.headers),
     timeoutMs: config.timeout,
     forwardAuth: config.forward_auth,
-    priceOf: compilePrices(config.prices),
-    capField: config.cap_field ?? capFieldAt(url),
+    provider: config.provider,
+    modelOf: compileModels(config),
+    capField: config.cap_field ?? capFieldAt(url, config.provider),
     retries: config.retries,
     tokensPerSlot: config.tokens_per_slot ?? config.capacity?.tokens_per_slot,
     capacity: compileCapacity(config),

@@ -74,7 +74,8 @@ function finalModelCost(quote: ModelQuote, stage: Stage, observed: ObservedUsage
   return {
     tokens: totalTokens(tokens),
     counts: tokenCounts(tokens),
-    spend: quote.price && Math.min(costNanos(tokens, quote.price), toNanos(MONEY_MAX)),
+    spend:
+      quote.price && Math.min(costNanos(tokens, quote.price, observed.details), toNanos(MONEY_MAX)),
     basis: isReported && isUsageFinal ? "reported" : "estimated",
   };
 }

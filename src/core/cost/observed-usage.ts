@@ -1,4 +1,4 @@
-import type { Tokens } from "./money.ts";
+import type { Tokens, UsageDetails } from "./usage-details.ts";
 
 /** What a call used or may use. `spend` is in nanos. */
 export interface Cost {
@@ -10,6 +10,8 @@ export interface Cost {
 export interface ObservedUsage {
   /** An LLM provider's own counts. */
   readonly usage?: Partial<Tokens>;
+  /** What else the provider has said that bears on the price. */
+  readonly details?: UsageDetails;
   /** Whether the provider's output count covers all of the output. */
   readonly isUsageFinal?: boolean;
   /** An estimate of the output that went by. */

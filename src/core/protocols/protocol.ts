@@ -8,6 +8,7 @@ import type { StreamFailure } from "../streams/failure.ts";
 import type { ConflationRule } from "../streams/options.ts";
 import type { Findings, Inspector } from "../streams/pipeline.ts";
 import type { IdSink } from "./llm/made-ids.ts";
+import type { Surcharge } from "./llm/surcharges.ts";
 
 const LLM_PROTOCOL_NAMES = ["openai", "anthropic", "gemini"] as const;
 export const PROTOCOL_NAMES = ["http", "mcp", ...LLM_PROTOCOL_NAMES] as const;
@@ -68,6 +69,8 @@ export interface Finding {
   readonly value?: string;
   /** The id that it names, if that is of a kind that an answer can make, and so a tenant can own. */
   readonly providerId?: string;
+  /** What it adds to the model's standard price. */
+  readonly surcharge?: Surcharge;
 }
 
 /** A request for a model's work. */

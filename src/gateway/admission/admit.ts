@@ -9,6 +9,7 @@ import type { Gateway } from "./gateway.ts";
 import { declined, notAdmitted, type NotAdmitted } from "./limit-refusal.ts";
 import { STALE_PLAN, type LimitRequest, type StalePlan } from "./limiter.ts";
 import { descriptorOf, price, refuseOversizedJob } from "./priced.ts";
+import { loadPricesFor } from "./select-price.ts";
 
 /**
  * The only way in: prices an operation at one target, and charges it to its tenant's limits.
@@ -23,6 +24,8 @@ export async function admit(
 ): Promise<Admission | NotAdmitted | StalePlan> {
   const { policy, limiter, telemetry } = gateway;
   const { mode, caller, route } = operation;
+  const loading = loadPricesFor(operation);
+  if (loading) await loading;
   const priced = price(policy, operation, target);
   if (priced instanceof Refusal)
     return caller && (await limiter.isPlanStale(caller)) ? STALE_PLAN : declined(priced);

@@ -1,4 +1,5 @@
 import type { Price } from "../../core/cost/money.ts";
+import { KINDS } from "../../core/cost/usage-details.ts";
 import type { Finding } from "../../core/protocols/protocol.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { compilePattern } from "../../lib/util/pattern.ts";
@@ -20,10 +21,8 @@ export function refuseModel(model: string, plan: Plan | undefined): Refusal | un
   return new Refusal("model_not_allowed", message);
 }
 
-const PRICE_KINDS = ["input", "cached", "cacheWrite", "output"] as const;
-
 function mayCostMore(other: Price | undefined, own: Price | undefined): boolean {
-  return own !== undefined && (!other || PRICE_KINDS.some((kind) => other[kind] > own[kind]));
+  return own !== undefined && (!other || KINDS.some((kind) => other[kind] > own[kind]));
 }
 
 /** A call is counted, capped and priced as its own model's, so a second one must lose nothing by that. */
@@ -42,7 +41,8 @@ function findEscape(
   if (kind === "imageModel") return undefined;
   if ((plan?.outputTokensMax ?? target.outputTokensMax) !== undefined)
     return "max_output would not cap";
-  const { priceOf } = target.upstream;
+  const priceOf = (name: string): Price | undefined =>
+    target.upstream.modelOf(name, Date.now()).price;
   return mayCostMore(priceOf(other), priceOf(model))
     ? `may cost more than ${JSON.stringify(model)}, at whose price the call is charged`
     : undefined;

@@ -5,9 +5,11 @@ import type { Call } from "../../core/limits/descriptor.ts";
 import { isShown } from "../../core/protocols/llm/model-list.ts";
 import type { Description, Generation } from "../../core/protocols/protocol.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
+import type { ModelFacts } from "../../policy/models.ts";
 import type { Plan } from "../../policy/plans.ts";
 import type { Route, Target } from "../../policy/policy.ts";
 import { refuseFindings, refuseModel } from "./findings.ts";
+import { selectPrice } from "./select-price.ts";
 
 /** The calls with what each must reserve, and the terms on which they will be settled. */
 export interface Quote {
@@ -25,9 +27,9 @@ function quoteModel(
   route: Route,
   plan: Plan | undefined,
   target: Target,
+  { price }: ModelFacts,
 ): ModelQuote {
   const { inputTokens, outputCap: asked, takesCap, choices } = generation;
-  const price = target.upstream.priceOf(target.model ?? generation.model);
   const caps = [plan?.outputTokensMax, target.outputTokensMax].filter((cap) => cap !== undefined);
   const allowed = caps.length > 0 ? Math.min(...caps) : undefined;
   const reserved = Math.min(asked ?? route.defaultOutputTokens, allowed ?? Infinity);
@@ -89,7 +91,10 @@ export function quote(
 
   if (!generation)
     return route.reserve ? quoteFlat(calls, route.reserve) : { calls, terms: undefined };
-  const terms = quoteModel(generation, route, plan, target);
+  const where = { route, upstream: target.upstream };
+  const facts = selectPrice(replacement ?? generation.model, findings, where, Date.now());
+  if (facts instanceof Refusal) return facts;
+  const terms = quoteModel(generation, route, plan, target, facts);
   const { outputCapToWrite: cap } = terms;
   if (cap !== undefined && cap <= generation.thinkingTokens) {
     const message = `The output is capped at ${cap} tokens here, so the thinking budget must be less.`;
@@ -104,6 +109,6 @@ export function unpricedModel(calls: readonly Call[]): string | undefined {
 
 export function modelNotPriced(upstream: string, model: string, violated: string[]): Refusal {
   const entry = `upstreams.${upstream}.prices.${JSON.stringify(model)}`;
-  const message = `The model has no price, and a spend limit applies. The policy needs ${entry}.`;
+  const message = `The model has no price, and a spend limit applies. The policy needs ${entry}, or a \`provider\` that lists the model.`;
   return new Refusal("model_not_priced", message, { violated });
 }

@@ -11,6 +11,7 @@ import { SUSPENDED } from "../../state/tenant/rpc.ts";
 import { admit } from "../admission/admit.ts";
 import { FREE_GRANT, type Limiter } from "../admission/limiter.ts";
 import { price, sizeOf } from "../admission/priced.ts";
+import { loadPricesFor } from "../admission/select-price.ts";
 import { checkSubmission, declinedRefusal } from "../jobs/submit.ts";
 import { inboundOf, type Inbound } from "../request/inbound.ts";
 import type { Operation } from "../routing/operation.ts";
@@ -111,6 +112,7 @@ async function assess(
   const [target] = route.targets;
   const job = operation.mode === "job-submit";
   const found = { route: route.name, upstream: route.upstream.name, job };
+  await loadPricesFor(operation);
   const priced = price(input.gateway.policy, operation, target);
   if (priced instanceof Refusal) return { ...found, refusal: priced };
   const unfit = job && checkSubmission(operation, imagined);

@@ -1,15 +1,27 @@
 import * as z from "zod";
 import * as field from "../fields.ts";
-import { rule, weight } from "./shared.ts";
+import { PROVIDERS } from "../list-prices.ts";
+import { outputTokens, rule, weight } from "./shared.ts";
 
 export const ONE_ADDRESS = "needs one address; set either url or service";
 
-/** A model's price, per million tokens. */
+const FACTOR_RULE = "must be a multiple of the standard rates, from 0.01 to 100";
+const factor = z.number(FACTOR_RULE).min(0.01, FACTOR_RULE).max(100, FACTOR_RULE).optional();
+
+/** A model's price, per million tokens. A search's is per use. */
 const price = z.strictObject({
   input: field.money,
   cached: field.money.optional(),
   cache_write: field.money.optional(),
+  cache_write_1h: field.money.optional(),
   output: field.money,
+  audio_input: field.money.optional(),
+  audio_output: field.money.optional(),
+  image_output: field.money.optional(),
+  web_search: field.money.optional(),
+  file_search: field.money.optional(),
+  tiers: z.strictObject({ flex: factor, priority: factor, fast: factor }).optional(),
+  max_output: outputTokens.optional(),
 });
 
 const slotTuning = {
@@ -51,6 +63,7 @@ export const upstream = z
     headers: z.record(field.headerName, field.headerValue).default({}),
     timeout: field.durationMs().prefault("10min"),
     forward_auth: z.boolean().default(false),
+    provider: z.enum(PROVIDERS).optional(),
     prices: z.record(field.text, price).default({}),
     cap_field: z.enum(["max_tokens", "max_completion_tokens"]).optional(),
     capacity: capacity.optional(),

@@ -106,7 +106,7 @@ const NUMERAL = /^\s*\d+(?:\.\d+)?\s*$/;
  * Reads a figure as a count. Protobuf's JSON writes 64-bit counts as text, and servers that
  * estimate give fractions.
  */
-function toCount(figure: unknown): number | undefined {
+export function toCount(figure: unknown): number | undefined {
   const number = typeof figure === "string" && NUMERAL.test(figure) ? Number(figure) : figure;
   const count = typeof number === "number" && number >= 0 ? Math.ceil(Math.abs(number)) : undefined;
   return isTokenCount(count) ? count : undefined;

@@ -4,9 +4,11 @@ import { NAME_CHARS_MAX } from "../../../lib/util/names.ts";
 import type { Finding, FindingKind } from "../protocol.ts";
 import { effectOf, isSet, nameIn, type Effect, type RequestGrammar } from "./grammar.ts";
 import { providerId } from "./made-ids.ts";
+import { surchargeOf, type Surcharge } from "./surcharges.ts";
 
 /** The most findings of each kind. One more, which no plan or `allow` can name, stands for the rest. */
 export const FINDINGS_MAX = 1000;
+const UNPRICED = { surcharge: { kind: "unpriced" } } as const;
 
 /** Each distinct finding once. They outlive the parsed body, so their number and size are bounded. */
 class Findings {
@@ -21,6 +23,7 @@ class Findings {
 
   add({ kind, name, value }: Finding): void {
     const id = kind === "state" && value !== undefined ? this.#idOf(name, value) : undefined;
+    const surcharge = this.#surchargeOf({ kind, name, value });
     const known = this.#byKind.get(kind) ?? new Map<string, Finding>();
     this.#byKind.set(kind, known);
     const finding = {
@@ -28,9 +31,15 @@ class Findings {
       name: name.slice(0, NAME_CHARS_MAX),
       value: value !== undefined && value.length <= NAME_CHARS_MAX ? value : undefined,
       ...(id !== undefined && { providerId: id }),
+      ...(surcharge && { surcharge }),
     };
     if (known.size < FINDINGS_MAX) known.set(`${finding.name}\n${id ?? finding.value}`, finding);
-    else known.set("", { kind, name: `more than ${FINDINGS_MAX} names` });
+    else
+      known.set("", {
+        kind,
+        name: `more than ${FINDINGS_MAX} names`,
+        ...(kind === "price" && UNPRICED),
+      });
   }
 
   /** Adds what a member names: one thing or a list of them, each as text or as an object. */
@@ -44,6 +53,12 @@ class Findings {
 
   list(): Finding[] {
     return [...this.#byKind.values()].flatMap((known) => [...known.values()]);
+  }
+
+  #surchargeOf({ kind, name, value }: Finding): Surcharge | undefined {
+    const short = value?.slice(0, NAME_CHARS_MAX + 1);
+    if (kind === "imageModel") return { kind: "imageTool", model: short };
+    return kind === "price" ? surchargeOf(nameIn(this.#grammar, name), short) : undefined;
   }
 
   #idOf(name: string, value: string): string | undefined {

@@ -34,7 +34,9 @@ const all = (keys: string[], shape: Shape | true): Shape =>
 
 const ANSWER: Shape = {
   ...all([...USAGE_KEYS, ...METRICS_KEYS], true),
-  ...all(["tool_usage", "prompt_eval_count", "eval_count", "error"], true),
+  ...all(["tool_usage", "prompt_eval_count", "eval_count", "error", "service_tier"], true),
+  output: { "*": { type: true, status: true, action: { type: true } } },
+  candidates: { "*": { groundingMetadata: { webSearchQueries: true } } },
   x_groq: { usage: true },
   predictions: { "*": { embeddings: { statistics: true } } },
   meta: { billed_units: true },
@@ -54,6 +56,8 @@ export interface Reports {
   readonly metrics: unknown[];
   /** Work that is billed on top, such as a hosted tool's own model. */
   readonly extras: unknown[];
+  /** The report of all hosted tools, in which each has its own member. */
+  tools?: JsonRecord;
   hasError: boolean;
 }
 
@@ -88,6 +92,7 @@ function addReports(reports: Reports, answer: JsonRecord): void {
     const own = choice.usage ?? (isRecord(choice.delta) ? choice.delta.usage : undefined);
     if (isPresent(own)) reports.choices.push([slotOf(choice.index), own]);
   }
+  if (isRecord(tools)) reports.tools = tools;
   for (const tool of recordsOf(isRecord(tools) && Object.values(tools))) reports.extras.push(tool);
   for (const iteration of recordsOf(usage && valueAt(usage, "/iterations")))
     if (!COUNTED_ITERATIONS.has(iteration.type)) reports.extras.push(iteration);

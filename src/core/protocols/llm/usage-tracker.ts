@@ -1,12 +1,11 @@
 import type { JsonRecord } from "../../../lib/util/json.ts";
-import { totalTokens, type Tokens } from "../../cost/money.ts";
+import { NO_TOKENS, totalTokens, type Tokens } from "../../cost/money.ts";
 import type { ObservedUsage } from "../../cost/observed-usage.ts";
 import { mergeCounts, readCounts, toTokens, type TokenCounts } from "./counts.ts";
+import { DetailTracker } from "./detail-tracker.ts";
 import { findReports } from "./usage-reports.ts";
 
 type Usage = Partial<Tokens>;
-
-const NO_TOKENS: Tokens = { input: 0, cached: 0, cacheWrite: 0, output: 0 };
 
 function add(a: Usage, b: Usage): Tokens {
   const sum = (kind: keyof Tokens): number => (a[kind] ?? 0) + (b[kind] ?? 0);
@@ -42,6 +41,9 @@ export class UsageTracker {
   #extras = NO_TOKENS;
   #usage: Usage | undefined;
   #hadBadFigure = false;
+  readonly #details = new DetailTracker(() => (this.#hadBadFigure = true));
+  /** The longest prompt among the extras. */
+  #extraPromptTokens = 0;
   /** An estimate of all the output that went by. */
   #seenTokens = 0;
   /** The output seen by the last report, and at the last one that raised the output. */
@@ -58,7 +60,9 @@ export class UsageTracker {
   }
 
   note(json: JsonRecord): void {
-    const { answer, choices, metrics, extras, hasError } = findReports(json);
+    const reports = findReports(json);
+    const { answer, choices, metrics, extras, tools, hasError } = reports;
+    this.#details.note(json, reports);
     this.hasError ||= hasError;
     let hasFigures = false;
     const merge = (earlier: TokenCounts, report: unknown): TokenCounts => {
@@ -73,8 +77,13 @@ export class UsageTracker {
     if (hasFigures) this.#review();
 
     // Each list of them repeats those before it.
-    const extra = extras.map((it) => this.#toTokens(merge({}, it))).reduce<Tokens>(add, NO_TOKENS);
-    if (totalTokens(extra) > totalTokens(this.#extras)) this.#extras = extra;
+    const each = extras.map((it) => add(this.#toTokens(merge({}, it)), {}));
+    const extra = each.reduce(add, NO_TOKENS);
+    if (totalTokens(extra) <= totalTokens(this.#extras)) return;
+    this.#extras = extra;
+    this.#extraPromptTokens = each.reduce((most, it) => Math.max(most, inputOf(it)), 0);
+    const imageTokens = each[extras.indexOf(tools?.image_gen)];
+    if (imageTokens) this.#details.noteImageTool(imageTokens, tools?.image_gen);
   }
 
   /** Whether a report has counted anything. */
@@ -91,8 +100,10 @@ export class UsageTracker {
     // Text may trail the last report. Far more of it shows that the report was an opening one.
     const isCovered = this.#seenAtReport === seen || 2 * output >= seen;
     const isUnused = seen === 0 && !this.hasBegun && !this.hasTokens;
+    const promptTokens = Math.max(inputOf(this.#usage ?? {}), this.#extraPromptTokens);
     return {
       usage,
+      details: { ...this.#details.read(), ...(this.#extraPromptTokens > 0 && { promptTokens }) },
       isUsageFinal: isComplete && usage !== undefined && isCovered,
       outputTokensSeen: Math.ceil(this.#seenAtRise > 0 ? output + seen - this.#seenAtRise : seen),
       isErrorOnly: this.hasError && isUnused,

@@ -149,6 +149,9 @@ function impliedBy(part: JsonRecord, within: string): Finding | undefined {
     const value = isSet(part.model) ? asName(part.model) : DEFAULT_IMAGE_MODEL;
     return { kind: "imageModel", name: "image_generation", value };
   }
+  // A shell has a fee only where it runs in the provider's container.
+  if (within === "tools" && part.type === "shell")
+    return { kind: "price", name: "shell", value: asName(valueAt(part, "/environment/type")) };
   if (within !== "input" || !isSet(part.id) || !isReference(part)) return undefined;
   return { kind: "state", name: asName(part.type) ?? "item_reference", value: asName(part.id) };
 }
