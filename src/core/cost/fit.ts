@@ -1,3 +1,5 @@
+import { DAY_MS } from "../../lib/util/units.ts";
+
 /** What a call pays of one meter: for a million tokens of input and of output, and once. */
 export interface Tariff {
   readonly input: number;
@@ -12,6 +14,8 @@ export interface Demand {
   /** The input's upper bound. */
   readonly inputMax: number;
   readonly choices: number;
+  /** How many times the model may write up to its cap, if a tool's every use starts it anew. */
+  readonly rounds?: number;
   /** The output that a pace reserves: the call's cap, or else `outputDefault`. */
   readonly output: number;
   /** The most output, if the cap is not lowered. */
@@ -56,6 +60,11 @@ const ONE_EACH: Tariff = { input: 1e6, output: 1e6, fees: 0 };
 /** The wait that a refusal for holds names. Nobody knows when a call will end, so it is only a pace. */
 export const HELD_RETRY_MS = 1000;
 
+/** Whether an enforced limit is a budget: one of tokens or spend, for a day or more. A balance's period is 0. */
+export function isBudgetOf(meter: string, periodMs: number): boolean {
+  return (meter === "tokens" || meter === "spend") && (periodMs === 0 || periodMs >= DAY_MS);
+}
+
 /** Whether a budget would have had room, but for the holds of other calls. */
 export function isOnlyHeld({ needed, free, held }: Shortfall): boolean {
   return needed <= free + held;
@@ -82,7 +91,11 @@ export function likelyCost(demand: Demand, meter: Room["meter"]): number {
 }
 
 function worstCost(demand: Demand, meter: Room["meter"], input: number, output: number): number {
-  return costAt(tariffOf(demand, meter, "dearest"), input, output * demand.choices);
+  return costAt(tariffOf(demand, meter, "dearest"), input, output * outputsOf(demand));
+}
+
+function outputsOf({ choices, rounds = 1 }: Demand): number {
+  return choices * rounds;
 }
 
 /** The same call, sent with a lower cap. */
@@ -106,7 +119,9 @@ function capWithin(
   if (!caps || !tariff?.output || choices === 0) return outputMax;
   if (worstCost(demand, meter, input, outputMax) <= space) return outputMax;
   const share = Math.max(0, Math.floor(Math.min(space / 2, space - costAt(tariff, input, 0))));
-  const cap = Number((BigInt(share) * MILLION) / (BigInt(tariff.output) * BigInt(choices)));
+  const cap = Number(
+    (BigInt(share) * MILLION) / (BigInt(tariff.output) * BigInt(outputsOf(demand))),
+  );
   return Math.min(Math.max(cap, floor, caps.min), caps.max, outputMax);
 }
 
@@ -121,7 +136,13 @@ function capInBudget(demand: Demand, room: Room): number {
 function amountIn(demand: Demand, { meter, isBudget, free, held }: Room): number {
   if (!isBudget) return likelyCost(demand, meter);
   const worst = worstCost(demand, meter, demand.inputMax, demand.outputMax);
-  const foreseen = worstCost(demand, meter, demand.input, demand.outputMax);
+  // Where an endpoint takes no cap, its output is as unforeseeable as an attachment.
+  const foreseen = worstCost(
+    demand,
+    meter,
+    demand.input,
+    demand.caps ? demand.outputMax : demand.output,
+  );
   // A call that may need more than is left takes all of it, and so runs alone.
   return Math.max(foreseen, Math.min(worst, free + held));
 }

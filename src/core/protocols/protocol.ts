@@ -73,6 +73,31 @@ export interface Finding {
   readonly surcharge?: Surcharge;
 }
 
+/** What bounds a request's worst case, besides its cap. */
+export interface Bounds {
+  /** The most tokens that its text can come to. */
+  readonly textTokens: number;
+  /** Whether an attachment, stored state or a tool of the provider's may fill the model's context. */
+  readonly mayFillContext: boolean;
+  /** The most uses of tools that the provider runs, once `limitsToolUses` has been applied. */
+  readonly toolUses: number;
+  /** How many times the model may write up to its cap. */
+  readonly outputRounds: number;
+  /** The least cap that may be written into it. */
+  readonly outputCapMin: number;
+}
+
+/** What the gateway changes in a request for a model's work. */
+export interface Changes {
+  readonly model?: string;
+  readonly outputCap?: number;
+  readonly capField?: string;
+  /** Whether a thinking budget is lowered with the cap. */
+  readonly lowersThinking?: boolean;
+  /** Whether a tool that the provider runs is given a limit on uses, where it has none. */
+  readonly limitsToolUses?: boolean;
+}
+
 /** A request for a model's work. */
 export interface Generation {
   readonly model: string;
@@ -86,6 +111,7 @@ export interface Generation {
   readonly choices: number;
   /** What the request sets aside for thinking, which its cap must exceed. */
   readonly thinkingTokens: number;
+  readonly bounds: Bounds;
   readonly runsInBackground?: boolean;
   /** The ids that the caller wrote itself. An answer that repeats one has not made it. */
   readonly echoes?: readonly string[];
@@ -97,7 +123,7 @@ export interface Generation {
    */
   readonly rewrite: (
     text: string,
-    changes: { model?: string; outputCap?: number; capField?: string },
+    changes: Changes,
   ) => {
     path: string;
     body?: string;

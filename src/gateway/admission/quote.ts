@@ -1,4 +1,5 @@
 import type { FlatQuote, ModelQuote } from "../../core/cost/final-cost.ts";
+import { likelyCost, withCap, type Demand } from "../../core/cost/fit.ts";
 import { costNanos, totalTokens } from "../../core/cost/money.ts";
 import type { Cost } from "../../core/cost/observed-usage.ts";
 import type { Call } from "../../core/limits/descriptor.ts";
@@ -8,6 +9,7 @@ import { Refusal } from "../../lib/http/refusal.ts";
 import type { ModelFacts } from "../../policy/models.ts";
 import type { Plan } from "../../policy/plans.ts";
 import type { Route, Target } from "../../policy/policy.ts";
+import { demandOf } from "./demand.ts";
 import { refuseFindings, refuseModel } from "./findings.ts";
 import { selectPrice } from "./select-price.ts";
 
@@ -15,6 +17,10 @@ import { selectPrice } from "./select-price.ts";
 export interface Quote {
   readonly calls: readonly Call[];
   readonly terms: ModelQuote | FlatQuote | undefined;
+  /** How much a call to a model may use. */
+  readonly demand?: Demand;
+  /** Whether a budget or a pace has lowered the call's cap. */
+  readonly isLowered?: boolean;
 }
 
 export const NO_SUCH_MODEL = new Refusal(
@@ -27,12 +33,15 @@ function quoteModel(
   route: Route,
   plan: Plan | undefined,
   target: Target,
-  { price }: ModelFacts,
+  { price, outputTokensMax: largest = Infinity }: ModelFacts,
 ): ModelQuote {
   const { inputTokens, outputCap: asked, takesCap, choices } = generation;
   const caps = [plan?.outputTokensMax, target.outputTokensMax].filter((cap) => cap !== undefined);
-  const allowed = caps.length > 0 ? Math.min(...caps) : undefined;
-  const reserved = Math.min(asked ?? route.defaultOutputTokens, allowed ?? Infinity);
+  const allowed = caps.length > 0 ? Math.min(largest, ...caps) : undefined;
+  const reserved = Math.min(
+    asked ?? Math.min(route.defaultOutputTokens, largest),
+    allowed ?? Infinity,
+  );
   const cap = asked !== undefined || route.enforcesOutput ? reserved : allowed;
   return {
     kind: "model",
@@ -100,7 +109,29 @@ export function quote(
     const message = `The output is capped at ${cap} tokens here, so the thinking budget must be less.`;
     return new Refusal("bad_request", message);
   }
-  return { calls: calls.map((call) => ({ ...call, reserve: modelReserve(terms) })), terms };
+  const demand = demandOf(generation, terms, route, facts);
+  return { calls: calls.map((call) => ({ ...call, reserve: modelReserve(terms) })), terms, demand };
+}
+
+/** The quote of the same call, sent with the cap that a budget or a pace has left it. */
+export function lowerCap(quoted: Quote, cap: number | undefined): Quote {
+  const { calls, terms } = quoted;
+  const demand = quoted.demand && withCap(quoted.demand, cap);
+  if (!demand || demand === quoted.demand || terms?.kind !== "model") return quoted;
+  const reserve = { tokens: likelyCost(demand, "tokens"), spend: likelyCost(demand, "spend") };
+  const outputTokens = demand.outputMax * demand.choices;
+  return {
+    ...quoted,
+    calls: calls.map((call) => ({ ...call, reserve })),
+    terms: { ...terms, outputTokens, isOutputCapped: true, outputCapToWrite: cap },
+    demand,
+    isLowered: true,
+  };
+}
+
+/** The cap that the gateway sends in place of the caller's own, if any. */
+export function writtenCap({ terms }: Quote): number | undefined {
+  return terms?.kind === "model" ? terms.outputCapToWrite : undefined;
 }
 
 export function unpricedModel(calls: readonly Call[]): string | undefined {

@@ -1,4 +1,6 @@
 import { credentialSources } from "../../auth/credentials.ts";
+import { isBudgetOf } from "../../core/cost/fit.ts";
+import type { LimitStatus } from "../../core/limits/limit.ts";
 import { mayReachProvider, searchForProvider } from "../../core/protocols/llm/provider-headers.ts";
 import { isLlmProtocol } from "../../core/protocols/protocol.ts";
 import { acceptOnlyReadable } from "../../lib/http/content-coding.ts";
@@ -9,7 +11,6 @@ import { withoutSources } from "../../lib/http/sources.ts";
 import type { Route } from "../../policy/policy.ts";
 import type { Upstream } from "../../policy/upstreams.ts";
 import type { Admission } from "../admission/admission.ts";
-import type { Priced } from "../admission/priced.ts";
 import type { Inbound } from "../request/inbound.ts";
 
 /** A request as the upstream may see it: admitted, without credentials, and naming its caller. */
@@ -65,21 +66,32 @@ export function sharesAccount(route: Route, upstream: Upstream): boolean {
   );
 }
 
+/** Whether a budget, the tenant's or the upstream's, holds the call's worst case. */
+function meetsBudget(limits: readonly LimitStatus[], { capacity }: Upstream): boolean {
+  return (
+    limits.some(({ meter, shadow, periodMs = 0 }) => !shadow && isBudgetOf(meter, periodMs)) ||
+    (capacity?.rates.some(({ meter, rate }) => isBudgetOf(meter, rate.period.ms)) ?? false)
+  );
+}
+
 /** The body and the path to send, with the changes that metering or a fallback needs. */
 function payloadOf(
-  { operation, target, quote: { terms } }: Priced,
+  { priced, grant }: Admission,
   { body }: Inbound,
   json?: string,
 ): Pick<Outbound, "body" | "path"> {
+  const { operation, target, quote } = priced;
   const { mode, route, description } = operation;
   const { upstream, model } = target;
   if (json !== undefined) return { body: body.restore(json), path: description.path };
   const rewritten =
-    terms?.kind === "model"
+    quote.terms?.kind === "model"
       ? description.generation?.rewrite(body.jsonText, {
           model,
-          outputCap: terms.outputCapToWrite,
+          outputCap: quote.terms.outputCapToWrite,
           capField: upstream.capField,
+          lowersThinking: quote.isLowered,
+          limitsToolUses: meetsBudget(grant.limits, upstream),
         })
       : undefined;
   const sent = body.forward({
@@ -94,16 +106,17 @@ function payloadOf(
 
 /** Builds one attempt's request. `json` is sent in place of the caller's body, of which it is a part. */
 export function outboundOf(
-  { gateway: { policy }, priced, scope }: Admission,
+  admission: Admission,
   inbound: Inbound,
   signal: AbortSignal,
   json?: string,
 ): Outbound {
+  const { gateway, priced, scope } = admission;
   const { mode, route, caller, description } = priced.operation;
   const { upstream } = priced.target;
   // The app's handlers keep the credentials that are the app's own, and lose those of the gate.
   const isAppsOwn = upstream.isHost && (caller?.token ?? caller?.key) === undefined;
-  const sources = isAppsOwn ? [] : credentialSources(policy.auth, route);
+  const sources = isAppsOwn ? [] : credentialSources(gateway.policy.auth, route);
   const { headers, search: asked } = withoutSources(sources, inbound);
   if (route.auth) headers.delete(route.auth.header);
   const allowed = isProvider(route, upstream) ? route.allowedNames : undefined;
@@ -132,7 +145,7 @@ export function outboundOf(
     method: inbound.method,
     url: inbound.url,
     origin: inbound.url.origin,
-    ...payloadOf(priced, inbound, json),
+    ...payloadOf(admission, inbound, json),
     search: allowed ? searchForProvider(asked, allowed) : asked,
     headers,
     keyScope: scopesKey ? (caller?.tenant ?? "") : undefined,

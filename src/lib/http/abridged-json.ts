@@ -111,6 +111,11 @@ export class AbridgedJson {
     return true;
   }
 
+  /** The size of the whole body. */
+  get originalLength(): number {
+    return this.#bytes.length;
+  }
+
   hasStandIn(text: string): boolean {
     return text.includes(this.#mark);
   }

@@ -61,6 +61,18 @@ export function memberText(text: string, key: string): string | undefined {
   return member && text.slice(member.start, member.end);
 }
 
+/** Edits each item of an object's member, which is a list that has some. */
+export function editItems(
+  text: string,
+  key: string,
+  edit: (item: string, index: number) => string,
+): string {
+  const member = findMember(text, 0, key);
+  if (!member) return text;
+  const items = itemTexts(text.slice(member.start, member.end)).map(edit);
+  return `${text.slice(0, member.start)}[${items.join(",")}]${text.slice(member.end)}`;
+}
+
 /** The items of a valid JSON array that has some, as they are written. */
 export function itemTexts(text: string): string[] {
   const items: string[] = [];

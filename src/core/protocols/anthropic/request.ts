@@ -1,11 +1,13 @@
 import { SIZES } from "../llm/compatible.ts";
 import { endpointPattern, modelInPath, SEGMENT, VERTEX_LOCATION } from "../llm/paths.ts";
 import type { LlmEndpoint } from "../llm/request.ts";
+import { readMaxUses } from "../llm/tool-uses.ts";
 
 /** The Messages endpoint. A cap of 0 warms the cache. */
 const MESSAGES: LlmEndpoint = {
   kind: "generate",
   sizes: { ...SIZES, caps: [["max_tokens"]], allowsZero: true },
+  readToolUses: readMaxUses,
 };
 
 const VERTEX = `${VERTEX_LOCATION}/publishers/anthropic/models/(${SEGMENT})(:rawPredict|:streamRawPredict)`;

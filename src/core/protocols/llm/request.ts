@@ -7,9 +7,12 @@ import type { Description, Generation } from "../protocol.ts";
 import { memberAt, readOutputSize, type OutputSize, type SizeFields } from "./caps.ts";
 import { nameIn, type RequestGrammar } from "./grammar.ts";
 import { inspectRequest } from "./guard.ts";
+import { isHostedTool, mayFillContext, textTokensMax } from "./input-bound.ts";
 import { estimateInput } from "./input.ts";
 import { echoesIn } from "./made-ids.ts";
 import type { ModelInPath } from "./paths.ts";
+import { readThinking, type Thinking } from "./thinking.ts";
+import { ASSUMED_TOOL_USES, NO_TOOL_USES, type ReadToolUses, type ToolUses } from "./tool-uses.ts";
 
 /** Where one endpoint keeps what the gateway must know. */
 export interface LlmEndpoint {
@@ -17,6 +20,8 @@ export interface LlmEndpoint {
   readonly kind: "generate" | "embed" | "count";
   readonly inPath?: ModelInPath;
   readonly sizes?: SizeFields;
+  /** Absent if the endpoint has no field that limits the uses of a tool. */
+  readonly readToolUses?: ReadToolUses;
   /** Whether a streamed answer has usage only if `stream_options` asks for it. */
   readonly mustAskForUsage?: boolean;
   /** Whether the answer streams, where the path says so. */
@@ -52,14 +57,18 @@ function refuseAmbiguity(
 
 function createRewrite(
   { enforce }: OutputSize,
+  thinking: Thinking,
+  toolUses: ToolUses,
   path: string,
   inPath: ModelInPath | undefined,
   asksForUsage: boolean,
 ): Generation["rewrite"] {
-  return (text, { model, outputCap, capField }) => {
+  return (text, { model, outputCap, capField, lowersThinking, limitsToolUses }) => {
     let body = asksForUsage ? setMember(text, ASK_FOR_USAGE, true) : text;
     if (model !== undefined && !inPath) body = setMember(body, ["model"], model);
     body = enforce(body, outputCap, capField);
+    if (lowersThinking && outputCap !== undefined) body = thinking.fitUnder(body, outputCap);
+    if (limitsToolUses) body = toolUses.enforce(body);
     return {
       path: model === undefined || !inPath ? path : inPath.withModel(model),
       body: body === text ? undefined : body,
@@ -93,6 +102,10 @@ export function readModelRequest(
   const isStream = endpoint.isStream ?? body.stream === true;
   const asksForUsage =
     isStream && endpoint.mustAskForUsage === true && memberAt(body, ASK_FOR_USAGE) !== true;
+  const thinking = readThinking(body);
+  const toolUses = findings.some((finding) => isHostedTool(finding, grammar))
+    ? (endpoint.readToolUses?.(body) ?? ASSUMED_TOOL_USES)
+    : NO_TOOL_USES;
   const generation: Generation = {
     model,
     inputTokens: estimateInput(json, model, grammar, endpoint.ignoresReasoning === true),
@@ -100,10 +113,17 @@ export function readModelRequest(
     takesCap: sizes.caps.length > 0,
     choices: endpoint.kind === "embed" ? 0 : size.choices * (endpoint.prompts ?? 1),
     thinkingTokens: Number(asName(memberAt(body, ["thinking", "budget_tokens"]))) || 0,
+    bounds: {
+      textTokens: textTokensMax(json),
+      mayFillContext: mayFillContext(body, model, findings, grammar),
+      toolUses: toolUses.count,
+      outputRounds: toolUses.rounds,
+      outputCapMin: thinking.capMin,
+    },
     runsInBackground: body.background === true,
     echoes: echoesIn(grammar.echoesOf?.(body), findings),
     hidesUsage: asksForUsage,
-    rewrite: createRewrite(size, path, endpoint.inPath, asksForUsage),
+    rewrite: createRewrite(size, thinking, toolUses, path, endpoint.inPath, asksForUsage),
   };
   return { calls: [{ model }], stream: isStream ? "announced" : "none", findings, generation };
 }

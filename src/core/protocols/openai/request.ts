@@ -2,6 +2,7 @@ import type { JsonRecord } from "../../../lib/util/json.ts";
 import { SIZES } from "../llm/compatible.ts";
 import { endpointPattern, modelInPath, SEGMENT, VERTEX_LOCATION } from "../llm/paths.ts";
 import type { LlmEndpoint } from "../llm/request.ts";
+import { readMaxToolCalls } from "../llm/tool-uses.ts";
 
 const ENDPOINTS: Readonly<Record<string, LlmEndpoint>> = {
   "chat/completions": {
@@ -15,7 +16,11 @@ const ENDPOINTS: Readonly<Record<string, LlmEndpoint>> = {
     sizes: { ...SIZES, caps: [["max_tokens"]], allowsZero: true },
     mustAskForUsage: true,
   },
-  responses: { kind: "generate", sizes: { ...SIZES, caps: [["max_output_tokens"]] } },
+  responses: {
+    kind: "generate",
+    sizes: { ...SIZES, caps: [["max_output_tokens"]] },
+    readToolUses: readMaxToolCalls,
+  },
   "responses/compact": { kind: "generate" },
   "responses/input_tokens": { kind: "count" },
   embeddings: { kind: "embed" },
