@@ -5,6 +5,7 @@ import { STREAMS_MAX } from "./harness/policy.ts";
 import { workOutBill } from "./parts/bill.ts";
 import { measureBundle } from "./parts/bundle.ts";
 import { measureDelay } from "./parts/delay.ts";
+import { measureMetered } from "./parts/metered.ts";
 import type { Part, Settings, Verdict } from "./parts/part.ts";
 import { profile, PROFILED } from "./parts/profile.ts";
 import { measureRelay } from "./parts/relay.ts";
@@ -18,6 +19,7 @@ import { markdownTable } from "./table.ts";
 const PARTS = {
   requests: measureRequests,
   rows: measureRows,
+  metered: measureMetered,
   relay: measureRelay,
   delay: measureDelay,
   streams: measureStreams,

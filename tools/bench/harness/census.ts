@@ -28,7 +28,7 @@ export type Censuses = Record<"gateway" | "peer", GaugeSet>;
 const HOUR_MS = 3_600_000;
 const EVENT_GAP_MS = 1000;
 
-async function takeCounts({ url }: Runtime, units = 0): Promise<Counted> {
+export async function takeCounts({ url }: Runtime, units = 0): Promise<Counted> {
   const response = await fetch(new URL(COUNTS_PATH, url), { headers: { connection: "close" } });
   return { ...((await response.json()) as Counts), units };
 }

@@ -21,6 +21,8 @@ export interface Traffic {
   readonly url: string;
   /** Gives the token of each request. */
   readonly nextToken: () => string;
+  /** What to post, in place of the plain GET. */
+  readonly post?: { readonly path: string; readonly body: string };
   readonly expected: Expected;
   readonly upstream: PlainUpstream;
 }
@@ -53,7 +55,7 @@ class Caller {
 
   constructor(traffic: Traffic) {
     this.#traffic = traffic;
-    this.#url = new URL("/items", traffic.url);
+    this.#url = new URL(traffic.post?.path ?? "/items", traffic.url);
     this.#socket = this.#connect();
   }
 
@@ -86,7 +88,8 @@ class Caller {
 
   #send(): void {
     this.#sentAtMs = performance.now();
-    this.#socket.write(requestText(this.#url, this.#traffic.nextToken()));
+    const { nextToken, post } = this.#traffic;
+    this.#socket.write(requestText(this.#url, nextToken(), { json: post?.body }));
   }
 
   #resendIfStarved(): void {
