@@ -1,3 +1,4 @@
+import { decimalText } from "../../lib/util/decimal.ts";
 import { METERS, type Limit, type LimitDefinition, type Meter } from "../api/types.ts";
 import type { Fields } from "../ui/form.tsx";
 
@@ -28,12 +29,16 @@ export function periodOf({ period_ms: ms }: Limit): string {
   return ms === unitMs ? unit : `${ms / unitMs}${unit}`;
 }
 
-/** What the form starts from. The API spells out no plan's limit, so that one is put together. */
-export function definitionOf(limit: Limit): LimitDefinition {
-  const { meter, algorithm, burst, per, when, mode } = limit;
+/**
+ * What the form starts from. The API spells out no plan's limit, so that one is put together. An
+ * override leaves the top-ups out, as they are added to it.
+ */
+export function definitionOf(limit: Limit, isOverride: boolean): LimitDefinition {
+  const { meter, algorithm, burst, per, when, mode, top_up: topUp = 0 } = limit;
+  const amount = decimalText(limit.limit - (isOverride ? topUp : 0));
   return (
     limit.definition ?? {
-      [meter]: isCount(meter) ? limit.limit : `${limit.limit}/${periodOf(limit)}`,
+      [meter]: isCount(meter) ? limit.limit : `${amount}/${periodOf(limit)}`,
       algorithm: algorithm === "balance" ? undefined : algorithm,
       burst: burst === limit.limit ? undefined : burst,
       per,

@@ -2,6 +2,7 @@ import type { JSX } from "preact";
 import { useClient } from "../api/client.ts";
 import { member } from "../api/paths.ts";
 import type { Limit, LimitDefinition } from "../api/types.ts";
+import { formatAmount } from "../format.ts";
 import type { Scope } from "../tenant/scope.ts";
 import { ConfirmButton } from "../ui/confirm-button.tsx";
 import { DialogButton } from "../ui/dialog-button.tsx";
@@ -19,6 +20,10 @@ export function LimitActions({ limit, scope }: { limit: Limit; scope: Scope }): 
   const save = (definition: LimitDefinition | null): Promise<unknown> =>
     saveLimit(client, base, { author, name, definition, expiresAt: limit.expires_at });
 
+  const topUpNote =
+    author === "operator" && limit.top_up
+      ? ` Top-ups of ${formatAmount(limit.meter, limit.top_up)} are added to this amount.`
+      : "";
   const isEditable = source === "own" || (isOperator && source === "operator");
   const verb = isEditable ? "Edit" : isOperator ? "Override" : "Tighten";
   return (
@@ -28,8 +33,8 @@ export function LimitActions({ limit, scope }: { limit: Limit; scope: Scope }): 
           {(close) => (
             <LimitForm
               name={name}
-              initial={definitionOf(limit)}
-              explanation={EXPLANATIONS[author]}
+              initial={definitionOf(limit, author === "operator")}
+              explanation={EXPLANATIONS[author] + topUpNote}
               onSave={(_name, definition) => save(definition)}
               onDone={close}
             />

@@ -19,6 +19,7 @@ const COLUMNS: Column<AuditEntry>[] = [
   { title: "Target", kind: "wide", cell: ({ target }) => target || NOTHING },
   { title: "Before", kind: "wide", cell: ({ before }) => showValue(before) },
   { title: "After", kind: "wide", cell: ({ after }) => showValue(after) },
+  { title: "Idempotency key", kind: "wide", cell: (entry) => entry.idempotency_key ?? NOTHING },
 ];
 
 export function Audit({ base }: Scope): JSX.Element {
