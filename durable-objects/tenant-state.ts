@@ -2,6 +2,8 @@ import type { Env } from "../src/runtime/env.ts";
 import { monitorObject } from "../src/runtime/objects.ts";
 import { AuditLog, CREATE_AUDIT } from "../src/state/storage/audit-log.ts";
 import { CREATE_COUNTERS } from "../src/state/storage/counter-table.ts";
+import { CREATE_HOLDS, HoldTable } from "../src/state/tenant/hold-table.ts";
+import { Holds } from "../src/state/tenant/holds.ts";
 import { CREATE_KEYS, KeyTable } from "../src/state/tenant/key-table.ts";
 import { OpenStreams } from "../src/state/tenant/open-streams.ts";
 import { CREATE_PROVIDER_IDS, ProviderIds } from "../src/state/tenant/provider-ids.ts";
@@ -23,6 +25,7 @@ const MIGRATIONS = [
   [CREATE_CHARGES, CREATE_CHARGE_SUMS, ADD_USAGE_BY_ALL].join(""),
   CREATE_PROVIDER_IDS,
   CREATE_RECEIPTS,
+  CREATE_HOLDS,
 ];
 /** How soon the alarm tries again to enter the tenant in the directory: at first, and after that. */
 const ENROL_RETRY_MS = { first: 2000, later: 30_000 };
@@ -30,6 +33,7 @@ const ENROL_RETRY_MS = { first: 2000, later: 30_000 };
 /** All that a tenant's object stores, and the alarm that deletes it when it has run out. */
 export class TenantState implements TenantStores {
   readonly limitChecker: TenantStores["limitChecker"];
+  readonly holds: Holds;
   readonly settingsStore: SettingsStore;
   readonly keys: KeyTable;
   readonly auditLog: AuditLog;
@@ -64,6 +68,8 @@ export class TenantState implements TenantStores {
     this.#name = ctx.id.name;
     this.providerIds = new ProviderIds(this.#schema, PLATFORM);
     this.#storage = storage;
+    const wakeBy = (atMs: number): void => void this.#wakeBy(atMs);
+    this.holds = new Holds(new HoldTable(this.#schema), this.limitChecker, this.ledger, wakeBy);
   }
 
   async recordUsage(batch: UsageBatch): Promise<void> {
@@ -76,10 +82,11 @@ export class TenantState implements TenantStores {
 
   /** Deletes what has run out, and all storage if nothing is left. Any setting or key has an audit entry. */
   async sweep(): Promise<void> {
+    const holdsSweepAtMs = this.holds.sweep(Date.now()) ?? Infinity;
     const areLimitsFull = this.#durableLimits.sweep();
     this.usage.sweep(Date.now());
     this.ledger.sweep(Date.now());
-    const sweepAtMs = this.#usageSweepAtMs;
+    const sweepAtMs = Math.min(holdsSweepAtMs, this.#usageSweepAtMs);
     if (sweepAtMs < Infinity)
       await this.#wakeBy(sweepAtMs).then(() => this.#enrol(ENROL_RETRY_MS.later));
     else if (areLimitsFull && this.auditLog.list(1).length === 0) await this.#deleteAll();
@@ -92,6 +99,7 @@ export class TenantState implements TenantStores {
   async erase(): Promise<void> {
     this.providerIds.forget();
     this.streams.close("closed");
+    this.holds.forget();
     this.#durableLimits.forget();
     await this.#deleteAll();
   }

@@ -1,4 +1,5 @@
 import { DurableObject } from "cloudflare:workers";
+import type { ChargedCost } from "../src/core/cost/charge.ts";
 import type { Descriptor, Subject } from "../src/core/limits/descriptor.ts";
 import { streamBudget } from "../src/core/streams/budget.ts";
 import type { PolicyLoader } from "../src/policy/load.ts";
@@ -10,6 +11,7 @@ import { TenantLimiter } from "../src/state/tenant/limiter.ts";
 import {
   PLANS_UNKNOWN,
   type ByPlans,
+  type HoldSettlement,
   type PlansRef,
   type Purpose,
   type TenantRpc,
@@ -48,6 +50,14 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     return this.#byPlans(ref, (plans) => this.#limiter.acquireStream(plans, descriptor));
   }
 
+  renewHold(id: string, soFar: ChargedCost): void {
+    this.#state.holds.renew(id, soFar, Date.now());
+  }
+
+  settleHold(settlement: HoldSettlement): void {
+    this.#limiter.settleHold(settlement);
+  }
+
   assignedPlan(ref?: PlansRef): Reply<"assignedPlan"> {
     return this.#byPlans(ref, (plans) => this.#state.settingsStore.assignedPlan(plans));
   }
@@ -70,10 +80,12 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   }
 
   readUsage(query: UsageQuery): UsageReading {
+    this.#state.holds.expire(Date.now());
     return readReport(this.#state, query, Date.now());
   }
 
   readCharges(query: ChargeQuery): ChargeReading {
+    this.#state.holds.expire(Date.now());
     return this.#state.ledger.list(query, Date.now());
   }
 
@@ -83,6 +95,7 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
 
   /** Answers by the calling Worker's plans, or asks the Worker to send them. */
   #byPlans<Answer>(ref: PlansRef | undefined, ask: (by: PlanCatalog) => Answer): ByPlans<Answer> {
+    this.#state.holds.expire(Date.now());
     const plans = callersPlans(this.loadPolicy(this.env), ref);
     return plans ? ask(plans) : PLANS_UNKNOWN;
   }

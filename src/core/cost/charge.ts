@@ -21,3 +21,6 @@ export interface Charge {
   /** Whether the hold expired unsettled, so that a late settlement may yet replace this charge. */
   readonly isProvisional?: boolean;
 }
+
+/** The part of a charge that the call's answer decides. */
+export type ChargedCost = Pick<Charge, "tokens" | "spend" | "counts" | "basis">;

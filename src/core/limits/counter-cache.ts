@@ -33,6 +33,10 @@ export type HasRoom = (limit: RateLimit, isNew: boolean) => boolean;
 
 export interface Claim {
   readonly limit: RateLimit;
+  /** The partition that is counted in, which may be the overflow partition. */
+  readonly partition: string;
+  /** The `partitionKey` of the two. */
+  readonly id: string;
   readonly stored: StoredCounter;
   amount: number;
   /** Whether, for want of room, the count is that of the overflow partition, or starts from it. */
@@ -46,6 +50,9 @@ export class CounterCache {
   readonly #hasRoom: HasRoom;
   readonly #cached = new Map<string, StoredCounter>();
   readonly #precharged = new Set<StoredCounter>();
+  /** The counters that are ahead of their rows, and what waits for them to be written. */
+  readonly #unwritten = new Set<StoredCounter>();
+  readonly #onWritten: (() => void)[] = [];
   /** The counters of a limit that was reset. A charge that is still open must not write them back. */
   readonly #forgotten = new WeakSet<StoredCounter>();
   readonly #sweptInVainAtMs = new Map<string, number>();
@@ -71,6 +78,29 @@ export class CounterCache {
     return this.#claim(limitCosts, nowMs, SWEEPS_PER_DECISION_MAX);
   }
 
+  /** Charges in memory. `onWritten` runs in the step that stores any of it, which then stores all. */
+  chargeUnwritten(
+    limitCosts: readonly LimitCost<RateLimit>[],
+    nowMs: number,
+    onWritten: () => void,
+  ): void {
+    for (const { limit, id, stored, amount } of this.claim(limitCosts, nowMs)) {
+      stored.chargeUnwritten(limit.rate, amount, nowMs);
+      this.#cached.set(id, stored);
+      this.#unwritten.add(stored);
+    }
+    if (limitCosts.length === 0) onWritten();
+    else this.#onWritten.push(onWritten);
+  }
+
+  /** Stores every counter that is ahead of its row. */
+  write(): void {
+    const unwritten = [...this.#unwritten];
+    this.#unwritten.clear();
+    for (const stored of unwritten) stored.write();
+    for (const onWritten of this.#onWritten.splice(0)) onWritten();
+  }
+
   endPausedPrecharges(nowMs: number): void {
     for (const stored of this.#precharged) stored.endPrechargeIfPaused(nowMs);
   }
@@ -83,7 +113,13 @@ export class CounterCache {
 
   /** Forgets what a limit has spent. Without a key, it forgets all, and leaves the storage to its caller. */
   forget(key?: string): void {
-    if (key !== undefined) this.#store.deleteLimit(key);
+    if (key === undefined) {
+      this.#unwritten.clear();
+      this.#onWritten.length = 0;
+    } else {
+      this.write();
+      this.#store.deleteLimit(key);
+    }
     for (const [id, stored] of this.#cached) {
       if (key !== undefined && !id.startsWith(`${key} `)) continue;
       this.#forgotten.add(stored);
@@ -115,7 +151,7 @@ export class CounterCache {
         const opened = stored ?? this.#open(limit, place, nowMs);
         const isInherited = !stored && opened.peekAt(limit.rate, nowMs).spent() > 0;
         const isShared = place === OVERFLOW || isInherited;
-        claims.set(id, { limit, amount, stored: opened, isShared });
+        claims.set(id, { limit, partition: place, id, amount, stored: opened, isShared });
       }
     }
     return [...claims.values()];
@@ -169,12 +205,14 @@ export class CounterCache {
       this.#cached.set(`${key} ${partition}`, stored);
       if (record.lease) this.#precharged.add(stored);
       else this.#precharged.delete(stored);
+      if (this.#unwritten.delete(stored)) this.write();
     });
     return stored;
   }
 
   #forgetIdle(): void {
-    for (const [id, stored] of this.#cached) if (stored.isIdle) this.#cached.delete(id);
+    for (const [id, stored] of this.#cached)
+      if (stored.isIdle && !this.#unwritten.has(stored)) this.#cached.delete(id);
     this.#cachedMax = Math.max(CACHED_COUNTERS_MIN, 2 * this.#cached.size);
   }
 }

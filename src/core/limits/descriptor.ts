@@ -1,3 +1,4 @@
+import type { ChargedCost } from "../cost/charge.ts";
 import type { Demand } from "../cost/fit.ts";
 import type { Cost } from "../cost/observed-usage.ts";
 
@@ -59,6 +60,15 @@ export interface NamedIds {
   readonly ids: readonly string[];
 }
 
+/** Asks for a metered call's tokens and spend to be held, and for its charge to be stored. */
+export interface HoldRequest {
+  /** The Worker chooses it, so that it can end a hold whose grant never arrived. */
+  readonly id: string;
+  readonly upstream: string;
+  /** What the call costs if it is never renewed or settled. */
+  readonly ifExpired: ChargedCost;
+}
+
 /** All that the limits know about a request. It is small, because it travels to the object. */
 export interface Descriptor extends Subject, RequestMatch {
   readonly plan: string;
@@ -69,6 +79,7 @@ export interface Descriptor extends Subject, RequestMatch {
   readonly calls: readonly Call[];
   /** How much its one call to a model may use. An enforced limit holds by this, and not by `reserve`. */
   readonly demand?: Demand;
+  readonly hold?: HoldRequest;
   /** The requests and `concurrent` slots that each call takes. */
   readonly cost: number;
   readonly isStream: boolean;

@@ -1,9 +1,13 @@
-import { isBucket } from "./algorithms/index.ts";
+import { HELD_RETRY_MS, isOnlyHeld, type Room, type Shortfall } from "../cost/fit.ts";
+import type { Counter } from "./algorithms/counter.ts";
+import { isBucket, restoreCounter, takeSnapshot } from "./algorithms/index.ts";
 import type { Claim, CounterCache } from "./counter-cache.ts";
+import { isBudget, isMetered, storedLimit, type HeldAmount } from "./hold.ts";
 import {
   isCountCost,
   isRateCost,
   limitKey,
+  partitionKey,
   type CountLimit,
   type Limit,
   type LimitCost,
@@ -26,6 +30,14 @@ export interface HoldOptions {
   readonly lifetimeMs: number;
   /** Meters whose charge stays open until it is settled. */
   readonly refundable?: readonly RateMeter[];
+  /** Whether tokens and spend are held, until `release`, and not charged. */
+  readonly holds?: boolean;
+}
+
+/** Why a limit has no room. */
+interface Lack {
+  readonly waitMs: number;
+  readonly shortfall?: Shortfall;
 }
 
 interface Overflowed {
@@ -42,6 +54,7 @@ export interface Admitted extends Overflowed {
   readonly shadowed: string[];
   readonly holding: SlotHold | undefined;
   readonly openCharges: OpenCharge[];
+  readonly held: HeldAmount[];
 }
 
 export interface Refused extends Overflowed {
@@ -55,6 +68,8 @@ export interface Refused extends Overflowed {
 export class LimitChecker {
   readonly #counters: CounterCache;
   readonly #slots = new Slots();
+  /** What all holds together take of each partition. */
+  readonly #held = new Map<string, number>();
 
   constructor(counters: CounterCache) {
     this.#counters = counters;
@@ -65,34 +80,74 @@ export class LimitChecker {
     options: HoldOptions,
     nowMs: number,
   ): Admitted | Refused {
-    const { claims, counts, waitsMs } = this.#assess(limitCosts, nowMs);
+    const { claims, counts, lacks } = this.#assess(limitCosts, nowMs);
     // Even a refusal adopts a changed rate, or its wait would not be true.
     for (const { limit, stored } of claims) stored.counterAt(limit.rate, nowMs);
-    const [longest, ...others] = violationsOf([...waitsMs].filter(([limit]) => !limit.shadow));
+    const [longest, ...others] = violationsOf([...lacks].filter(([limit]) => !limit.shadow));
     if (longest) {
       const readings = this.#statuses(claims, counts, nowMs);
       return { kind: "refused", readings, violations: [longest, ...others], ...overflowOf(claims) };
     }
 
     // A shadow limit is not charged for what it would refuse, so it stands where it would if enforced.
-    const fits = ({ limit }: { limit: Limit }): boolean => !waitsMs.has(limit);
-    const { delayMs, openCharges } = charge(claims.filter(fits), options, nowMs);
+    const fits = ({ limit }: { limit: Limit }): boolean => !lacks.has(limit);
+    const { delayMs, openCharges, held } = this.#charge(claims.filter(fits), options, nowMs);
     const taken = counts.filter(fits);
     const deadlineMs = nowMs + delayMs + options.lifetimeMs;
     return {
       kind: "admitted",
       holding: taken.length > 0 ? this.#slots.take(taken, deadlineMs) : undefined,
       readings: this.#statuses(claims, counts, nowMs),
-      shadowed: [...waitsMs.keys()].map(({ name }) => name),
+      shadowed: [...lacks.keys()].map(({ name }) => name),
       delayMs,
       openCharges,
+      held,
       ...overflowOf(claims),
     };
   }
 
   /** The limits that have no room, shadow ones too. Charges nothing. */
   wouldRefuse(limitCosts: readonly LimitCost[], nowMs: number): Violation[] {
-    return violationsOf([...this.#assess(limitCosts, nowMs).waitsMs]);
+    return violationsOf([...this.#assess(limitCosts, nowMs).lacks]);
+  }
+
+  /** The room in each of the `tokens` and `spend` limits among `limitCosts`, in their order. */
+  rooms(limitCosts: readonly LimitCost[], nowMs: number): Room[] {
+    return this.#counters.claim(limitCosts.filter(isRateCost), nowMs).flatMap((claim) => {
+      const { limit, stored } = claim;
+      if (!isMetered(limit)) return [];
+      const size = limit.rate.capacity;
+      const held = this.#heldOf(claim);
+      const free = size - stored.peekAt(limit.rate, nowMs).spent() - held;
+      return { meter: limit.meter, isBudget: isBudget(limit), size, free, held };
+    });
+  }
+
+  /** Takes room that does not refill, whether or not there is any. */
+  hold(amounts: readonly HeldAmount[]): void {
+    for (const held of amounts) this.#addHeld(partitionKey(held), held.amount);
+  }
+
+  release(amounts: readonly HeldAmount[]): void {
+    for (const held of amounts) this.#addHeld(partitionKey(held), -held.amount);
+  }
+
+  /**
+   * Charges what a hold has cost, with no precharge and no write. The caller keeps its own record of
+   * the amounts, which `onWritten` must delete.
+   */
+  chargeUnwritten(costs: readonly HeldAmount[], nowMs: number, onWritten: () => void): void {
+    this.#counters.chargeUnwritten(costs, nowMs, onWritten);
+  }
+
+  writeCounters(): void {
+    this.#counters.write();
+  }
+
+  /** Takes back `amount` of what a hold was charged at `chargedAtMs`. */
+  giveBack(held: HeldAmount, amount: number, chargedAtMs: number, nowMs: number): void {
+    for (const { stored } of this.#counters.claim([held], nowMs))
+      stored.giveBack(amount, chargedAtMs, nowMs);
   }
 
   /** Slows the refill of the buckets among `limitCosts`, for `forMs`. A factor of 1 ends that. */
@@ -114,26 +169,61 @@ export class LimitChecker {
     return this.#statuses(claims, limitCosts.filter(isCountCost), nowMs);
   }
 
-  /** Finds the counters and slots, and in `waitsMs` the limits that lack room. */
+  /** Finds the counters and slots, and in `lacks` the limits that lack room. */
   #assess(
     limitCosts: readonly LimitCost[],
     nowMs: number,
-  ): { claims: Claim[]; counts: LimitCost<CountLimit>[]; waitsMs: Map<Limit, number> } {
+  ): { claims: Claim[]; counts: LimitCost<CountLimit>[]; lacks: Map<Limit, Lack> } {
     this.#slots.releaseOverdue(nowMs);
     const claims = this.#counters.claim(limitCosts.filter(isRateCost), nowMs);
     const counts = limitCosts.filter(isCountCost);
-    const waitsMs = new Map<Limit, number>();
-    const note = (limit: Limit, waitMs: number): void => {
-      if (waitMs > (waitsMs.get(limit) ?? 0)) waitsMs.set(limit, waitMs);
+    const lacks = new Map<Limit, Lack>();
+    const note = (limit: Limit, lack: Lack | undefined): void => {
+      if (lack && lack.waitMs > (lacks.get(limit)?.waitMs ?? 0)) lacks.set(limit, lack);
     };
-    for (const claim of claims) note(claim.limit, rateWaitMs(claim, nowMs));
-    for (const limitCost of counts) note(limitCost.limit, this.#slotWaitMs(limitCost));
-    return { claims, counts, waitsMs };
+    for (const claim of claims) note(claim.limit, rateLack(claim, this.#heldOf(claim), nowMs));
+    for (const limitCost of counts) note(limitCost.limit, this.#slotLack(limitCost));
+    return { claims, counts, lacks };
   }
 
-  #slotWaitMs(limitCost: LimitCost<CountLimit>): number {
-    if (limitCost.amount > limitCost.limit.slots) return Infinity;
-    return limitCost.amount > this.#slots.remaining(limitCost) ? SLOT_RETRY_MS : 0;
+  #slotLack(limitCost: LimitCost<CountLimit>): Lack | undefined {
+    if (limitCost.amount <= this.#slots.remaining(limitCost)) return undefined;
+    return { waitMs: limitCost.amount > limitCost.limit.slots ? Infinity : SLOT_RETRY_MS };
+  }
+
+  #charge(
+    claims: readonly Claim[],
+    options: HoldOptions,
+    nowMs: number,
+  ): Pick<Admitted, "delayMs" | "openCharges" | "held"> {
+    let delayMs = 0;
+    const openCharges: OpenCharge[] = [];
+    const held: HeldAmount[] = [];
+    for (const claim of claims) {
+      const { limit, partition, stored, amount } = claim;
+      const counter = stored.counterAt(limit.rate, nowMs);
+      if (!limit.shadow && limit.rate.algorithm === "leaky-bucket")
+        delayMs = Math.max(delayMs, withHeld(counter, this.#heldOf(claim)).delayMs());
+      if (options.holds && isMetered(limit)) {
+        held.push({ limit: storedLimit(limit), partition, amount });
+        this.#addHeld(claim.id, amount);
+      } else if (options.refundable?.includes(limit.meter)) {
+        openCharges.push({ meter: limit.meter, amount, settle: stored.chargeRefundable(amount) });
+      } else {
+        stored.charge(amount);
+      }
+    }
+    return { delayMs, openCharges, held };
+  }
+
+  #heldOf({ limit, id }: Claim): number {
+    return limit.meter === "requests" ? 0 : (this.#held.get(id) ?? 0);
+  }
+
+  #addHeld(id: string, amount: number): void {
+    const total = (this.#held.get(id) ?? 0) + amount;
+    if (total > 0) this.#held.set(id, total);
+    else this.#held.delete(id);
   }
 
   /** One status for each limit: of several partitions, the emptiest. */
@@ -144,7 +234,7 @@ export class LimitChecker {
       const known = lowest.get(key);
       if (!known || status.remaining < known.remaining) lowest.set(key, status);
     };
-    for (const claim of claims) note(claim.limit, readRate(claim, nowMs));
+    for (const claim of claims) note(claim.limit, readRate(claim, this.#heldOf(claim), nowMs));
     for (const limitCost of counts) {
       const { name, meter, shadow, slots } = limitCost.limit;
       const remaining = this.#slots.remaining(limitCost);
@@ -155,15 +245,16 @@ export class LimitChecker {
 }
 
 /** Lists violations, the longest wait first, and of endless ones, that which no top-up could end. */
-function violationsOf(waitsMs: readonly [Limit, number][]): Violation[] {
-  const violations = waitsMs.map(([limit, waitMs]): Violation => {
+function violationsOf(lacks: readonly [Limit, Lack][]): Violation[] {
+  const violations = lacks.map(([limit, { waitMs, shortfall }]): Violation => {
     const { name, meter, isPerUser } = limit;
-    const isBalance = "rate" in limit && limit.rate.algorithm === "balance";
+    const isBalance = "rate" in limit && limit.rate.algorithm === "balance" && waitMs === Infinity;
     return {
       name,
       meter,
       waitMs,
       ...(isBalance && { isBalance }),
+      ...(shortfall && { shortfall }),
       ...(isPerUser && { isPerUser }),
     };
   });
@@ -178,49 +269,55 @@ function overflowOf(claims: readonly Claim[]): Overflowed | undefined {
   return { overflowed: [...new Set(names)] };
 }
 
-function rateWaitMs({ limit, stored, amount }: Claim, nowMs: number): number {
-  if (amount === 0) return 0;
-  if (amount > limit.rate.capacity) return Infinity;
-  const counter = stored.peekAt(limit.rate, nowMs);
-  const waitMs = counter.waitMs(amount);
-  // After the clock has stepped back, refill resumes only when it has caught up.
-  return waitMs === 0 ? 0 : waitMs + counter.atMs - nowMs;
+/** A counter as it would stand if what is held had been spent. It is for reading only. */
+function withHeld(counter: Counter, held: number): Counter {
+  if (held === 0) return counter;
+  const copy = restoreCounter(takeSnapshot(counter));
+  copy.slowdown = counter.slowdown;
+  copy.charge(held);
+  return copy;
 }
 
-function charge(
-  claims: readonly Claim[],
-  options: HoldOptions,
-  nowMs: number,
-): Pick<Admitted, "delayMs" | "openCharges"> {
-  let delayMs = 0;
-  const openCharges: OpenCharge[] = [];
-  for (const { limit, stored, amount } of claims) {
-    const counter = stored.counterAt(limit.rate, nowMs);
-    if (!limit.shadow) delayMs = Math.max(delayMs, counter.delayMs());
-    if (options.refundable?.includes(limit.meter)) {
-      openCharges.push({ meter: limit.meter, amount, settle: stored.chargeRefundable(amount) });
-    } else {
-      stored.charge(amount);
-    }
-  }
-  return { delayMs, openCharges };
-}
-
-function readRate({ limit, stored }: Claim, nowMs: number): LimitStatus {
-  const { name, meter, shadow, rate } = limit;
+function rateLack({ limit, stored, amount }: Claim, held: number, nowMs: number): Lack | undefined {
+  if (amount === 0) return undefined;
+  const { rate } = limit;
   const counter = stored.peekAt(rate, nowMs);
-  const remaining = counter.remaining();
-  if (rate.algorithm === "balance") return { name, meter, shadow, limit: rate.amount, remaining };
-  // Written out, as spreading one object into a larger one is several times slower.
-  return {
-    name,
-    meter,
-    shadow,
-    limit: rate.amount,
-    remaining,
-    periodMs: rate.period.ms,
-    refillMs: remaining < rate.capacity ? counter.waitMs(remaining + 1) : 0,
-    refillFactor: counter.slowdown && counter.slowdown.permille / 1000,
-    fullMs: rate.amount === 0 ? 0 : counter.fullAtMs() - counter.atMs,
+  const waitWith = (taken: number): number => {
+    if (amount > rate.capacity) return Infinity;
+    const waitMs = withHeld(counter, taken).waitMs(amount);
+    // After the clock has stepped back, refill resumes only when it has caught up.
+    return waitMs === 0 ? 0 : waitMs + counter.atMs - nowMs;
   };
+  if (!isBudget(limit)) {
+    // A pace holds the likely case, so its wait takes that as spent.
+    const waitMs = waitWith(held);
+    return waitMs === 0 ? undefined : { waitMs };
+  }
+  const shortfall = { needed: amount, free: rate.capacity - counter.spent() - held, held };
+  if (amount <= shortfall.free) return undefined;
+  return { waitMs: isOnlyHeld(shortfall) ? HELD_RETRY_MS : waitWith(0), shortfall };
+}
+
+function readRate({ limit, stored }: Claim, held: number, nowMs: number): LimitStatus {
+  const { name, meter, shadow, rate } = limit;
+  const spent = stored.peekAt(rate, nowMs);
+  const counter = withHeld(spent, held);
+  const remaining = counter.remaining();
+  // Written out, as spreading one object into a larger one is several times slower.
+  const status: LimitStatus =
+    rate.algorithm === "balance"
+      ? { name, meter, shadow, limit: rate.amount, remaining }
+      : {
+          name,
+          meter,
+          shadow,
+          limit: rate.amount,
+          remaining,
+          periodMs: rate.period.ms,
+          refillMs: remaining < rate.capacity ? counter.waitMs(remaining + 1) : 0,
+          refillFactor: counter.slowdown && counter.slowdown.permille / 1000,
+          fullMs: rate.amount === 0 ? 0 : counter.fullAtMs() - counter.atMs,
+        };
+  const debt = remaining === 0 && isMetered(limit) ? spent.debt() : 0;
+  return held > 0 || debt > 0 ? Object.assign(status, { held, debt }) : status;
 }

@@ -1,3 +1,4 @@
+import type { Shortfall } from "../cost/fit.ts";
 import type { Rate } from "./algorithms/counter.ts";
 
 export const RATE_METERS = ["requests", "tokens", "spend"] as const;
@@ -44,6 +45,10 @@ export interface LimitStatus {
   readonly shadow: boolean;
   readonly limit: number;
   readonly remaining: number;
+  /** What holds take, which `remaining` leaves out. It and `debt` are absent if both are 0. */
+  readonly held?: number;
+  /** What was spent beyond the limit, and has yet to be waited off or paid. */
+  readonly debt?: number;
   /** The rate's period. Like `refillMs` and `fullMs`, it is absent for counts and balances. */
   readonly periodMs?: number;
   /** The wait until `remaining` grows, or 0 when nothing is spent. */
@@ -59,6 +64,8 @@ export interface Violation {
   readonly meter: Meter;
   /** The wait until the request would fit. Infinite when waiting cannot help. */
   readonly waitMs: number;
+  /** The figures of a budget. */
+  readonly shortfall?: Shortfall;
   readonly isBalance?: boolean;
   readonly isPerUser?: boolean;
 }

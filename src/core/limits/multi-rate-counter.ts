@@ -143,6 +143,22 @@ export class MultiRateCounter {
     for (const { counter } of this.#earlier) counter.charge(Math.min(amount, counter.remaining()));
   }
 
+  /** Spends `amount` for a call that was admitted under `rate`, whichever rate is in force by now. */
+  chargeUnder(rate: Rate, amount: number): void {
+    if (!this.#trackOf(rate)) this.adopt(rate);
+    const admitter = this.#trackOf(rate) ?? this.#current;
+    // What the admitting rate had room for is no debt, though storage may still have a smaller one.
+    if (rate.capacity > admitter.counter.rate.capacity) admitter.counter.rate = rate;
+    for (const { counter } of this.#tracks())
+      counter.charge(counter === admitter.counter ? amount : Math.min(amount, counter.remaining()));
+    admitter.chargedAtMs = admitter.counter.atMs;
+    this.#keep(admitter);
+  }
+
+  giveBack(amount: number, chargedAtMs: number): void {
+    for (const { counter } of this.#tracks()) counter.giveBack(amount, chargedAtMs);
+  }
+
   /**
    * Spends `amount` refundably. The result must be called exactly once, whichever rate is in force
    * by then.

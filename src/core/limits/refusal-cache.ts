@@ -1,4 +1,5 @@
 import { setBounded } from "../../lib/util/bounded-map.ts";
+import { isOnlyHeld } from "../cost/fit.ts";
 import type { Refused } from "./limit-checker.ts";
 import { isRateMeter, limitKey, type LimitCost, type Violation } from "./limit.ts";
 
@@ -107,8 +108,14 @@ export class RefusalCache {
     refused: Refused,
     { sentAtMs, arrivedAtMs }: CallTimes,
   ): void {
-    // Slots can be freed at any moment, so nothing said about them is repeated.
-    const [longest, ...others] = refused.violations.filter(({ meter }) => isRateMeter(meter));
+    // Slots and holds can be freed at any moment, so no refusal that rests on them is repeated.
+    const [longest, ...others] = refused.violations.filter(
+      ({ name, meter, shortfall }) =>
+        isRateMeter(meter) &&
+        (shortfall
+          ? !isOnlyHeld(shortfall)
+          : !refused.readings.some((it) => it.name === name && it.held)),
+    );
     // A refund can end the wait for a budget early, so only a `requests` limit makes an entry.
     const requests = refused.violations.find(({ meter }) => meter === "requests");
     const key = keyOf(scope, limitCosts);

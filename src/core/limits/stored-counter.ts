@@ -117,6 +117,23 @@ export class StoredCounter {
     };
   }
 
+  /** Spends in memory only. The caller must have stored the amount elsewhere, until it calls `write`. */
+  chargeUnwritten(rate: Rate, amount: number, nowMs: number): void {
+    this.#counter.advance(nowMs);
+    this.#counter.chargeUnder(rate, amount);
+  }
+
+  giveBack(amount: number, chargedAtMs: number, nowMs: number): void {
+    this.#counter.advance(nowMs);
+    this.#counter.giveBack(amount, chargedAtMs);
+    this.write();
+  }
+
+  /** Stores the exact figure. */
+  write(): void {
+    this.#write(undefined);
+  }
+
   endPrechargeIfPaused(nowMs: number): void {
     if (this.#precharge && Math.abs(nowMs - this.#lastChargeMs) >= PAUSE_MS) this.#write(undefined);
   }

@@ -8,6 +8,7 @@ import { AttemptMetrics } from "./attempt-metrics.ts";
 import { callWithinTimeout, interrupted, type Attempt, type UpstreamCall } from "./attempt.ts";
 import { CostMeter, UNMETERED } from "./cost-meter.ts";
 import type { Gateway } from "./gateway.ts";
+import { chargedCost } from "./hold-calls.ts";
 import { declined, notAdmitted, type NotAdmitted } from "./limit-refusal.ts";
 import { FREE_GRANT, type Grant, type LimitRequest } from "./limiter.ts";
 import { maxWaitMsOf, slotRequestOf, type Priced } from "./priced.ts";
@@ -79,6 +80,7 @@ export class Admission {
     // `gate.acquire` waits for the settlement, so that the next piece of work finds the slots free.
     scope.defer(() => this.#settle(mode === "work", mode === "job-submit"));
     if (mode === "request" || mode === "work") scope.keepRenewing(() => this.#endIfDenied());
+    if (grant.hold) scope.keepRenewing(() => this.#renewHold());
   }
 
   /** The meter of the latest attempt, which is the one that the tenant pays for. */
@@ -248,18 +250,33 @@ export class Admission {
     this.scope.waitUntil(checked);
   }
 
+  #renewHold(): void {
+    if (!this.#settlement) this.grant.hold?.renew(chargedCost(this.#costMeter.soFar()));
+  }
+
   /** Closes the ticket, and then the grant. A request that reached no upstream is refunded whole. */
   #settle(isAwaited: boolean, keepsCharge = false): Settlement {
     if (this.#settlement) return this.#settlement;
     this.endAttempt();
     this.#metrics.close(this.attempts);
-    const record = { attempts: this.#ended, ...this.#costMeter.read() };
+    const record = {
+      attempts: this.#ended,
+      ...this.#costMeter.read(),
+      ...(this.grant.hold && { isInLedger: true }),
+    };
     this.scope.note({ usage: record });
     const used = {
       ...record.charged,
       requests: this.#ownAttempts > 0 || keepsCharge ? undefined : 0,
     };
-    const told = this.grant.settle(used, { shed: this.#shed, ...this.#feedback }, isAwaited);
+    const isFree = this.#costMeter.stage === "unsent" && record.basis === "refunded";
+    const ending = this.grant.hold && { cost: isFree ? undefined : chargedCost(record) };
+    const told = this.grant.settle(
+      used,
+      { shed: this.#shed, ...this.#feedback },
+      isAwaited,
+      ending,
+    );
     return (this.#settlement = { record, told });
   }
 }

@@ -1,4 +1,5 @@
 import type { Caller } from "../../auth/caller.ts";
+import type { ChargedCost } from "../../core/cost/charge.ts";
 import type { Descriptor } from "../../core/limits/descriptor.ts";
 import type { Refused } from "../../core/limits/limit-checker.ts";
 import type { CountMeter, LimitStatus } from "../../core/limits/limit.ts";
@@ -7,7 +8,12 @@ import type { Shed } from "../../core/scheduler/types.ts";
 import type { Refusal } from "../../lib/http/refusal.ts";
 import type { Plan } from "../../policy/plans.ts";
 import type { JobCount } from "../../state/jobs/job.ts";
-import type { Denied, PermitStub, UpstreamFeedback } from "../../state/tenant/rpc.ts";
+import type {
+  Denied,
+  HoldSettlement,
+  PermitStub,
+  UpstreamFeedback,
+} from "../../state/tenant/rpc.ts";
 import type { Scope } from "../request/scope.ts";
 
 export interface LimitRequest {
@@ -34,17 +40,29 @@ export interface Grant {
   readonly isExempt?: boolean;
   /** Whether `on_error` gave it, in place of an object that failed. */
   readonly isUnlimited?: boolean;
+  /** The output cap to send, if the call's own had to be lowered. */
+  readonly outputCap?: number;
   /** The `jobs` limits of a submission, which the Jobs object counts. */
   readonly jobCounts?: readonly JobCount[];
   /** The permit that can relay a stream through the tenant's object, while one is held. */
   readonly relay?: PermitStub;
+  /** The call's hold, if the tenant's object has one and will store its charge. */
+  readonly hold?: {
+    /** Extends it. `soFar` is what the call costs if the hold then expires. */
+    renew(soFar: ChargedCost): void;
+  };
   /** Gives one kind of slot back early. */
   release(meter: CountMeter): void;
   /**
    * Ends the grant at what was used. Without anything to correct, it is only given up, unless
-   * `isAwaited` asks for a promise that resolves once the tenant's object knows.
+   * `isAwaited` asks for a promise that resolves once the tenant's object knows. `ending` settles the hold.
    */
-  settle(used: Amounts, feedback: UpstreamFeedback, isAwaited: boolean): Promise<void> | undefined;
+  settle(
+    used: Amounts,
+    feedback: UpstreamFeedback,
+    isAwaited: boolean,
+    ending?: Omit<HoldSettlement, "id">,
+  ): Promise<void> | undefined;
 }
 
 /** A grant that holds nothing. */

@@ -1,12 +1,16 @@
 import type { Descriptor } from "../../core/limits/descriptor.ts";
 import { isAnonymous } from "../../lib/util/names.ts";
 import type { PlanCatalog } from "../../policy/plan-catalog.ts";
-import { askTenant } from "../../runtime/objects.ts";
+import { askTenant, isOverloaded, onceMore, tenantObject } from "../../runtime/objects.ts";
 import type { Acquired, DecisionMetadata, Granted, PermitStub } from "../../state/tenant/rpc.ts";
 import type { Scope } from "../request/scope.ts";
 import { recordBudgets, recordOverflowed, recordShadowed } from "../telemetry/request.ts";
 import type { Telemetry } from "../telemetry/telemetry.ts";
+import { settleById } from "./hold-calls.ts";
 import { FREE_GRANT, STALE_PLAN, type Grant, type Limiter } from "./limiter.ts";
+
+/** The pauses between the tries to end a hold that may not even exist. */
+const LOST_GRANT_DELAYS_MS = [1000, 5000];
 
 function grantOf(
   answer: Granted<PermitStub> & Partial<Disposable>,
@@ -14,7 +18,8 @@ function grantOf(
   telemetry: Telemetry,
   scope: Scope,
 ): Grant {
-  const { readings: limits, delayMs, isExempt, jobCounts } = answer;
+  const { readings: limits, delayMs, isExempt, jobCounts, holdId, outputCap } = answer;
+  const { env } = telemetry;
   let { permit } = answer;
   const dispose = scope.defer(() => {
     permit = undefined;
@@ -27,22 +32,34 @@ function grantOf(
     delayMs,
     isExempt,
     jobCounts,
+    outputCap,
+    hold:
+      holdId === undefined
+        ? undefined
+        : {
+            renew: (soFar) =>
+              scope.waitUntil(onceMore(() => tenantObject(env, tenant).renewHold(holdId, soFar))),
+          },
     get relay() {
       return permit;
     },
     release(meter) {
       if (permit && limits.some((it) => it.meter === meter)) scope.waitUntil(permit.release(meter));
     },
-    settle(used, feedback, isAwaited) {
+    settle(used, feedback, isAwaited, ending) {
+      const hold = holdId === undefined ? undefined : { ...ending, id: holdId };
       // The object keeps `requests` refundable only where another object may yet refuse.
       const isRefunded = used.requests !== undefined && (lane !== undefined || isSubmission);
       const isCalled =
-        isAwaited || isRefunded || used.tokens !== undefined || feedback.refillFactor < 1;
-      const settled = isCalled
-        ? permit
-            ?.settle(used, feedback)
-            .then((uses) => recordBudgets(telemetry, scope, tenant, uses))
-        : undefined;
+        hold || isAwaited || isRefunded || used.tokens !== undefined || feedback.refillFactor < 1;
+      // A permit does not outlive a restart of its object, but the hold does.
+      const byId = hold && (() => settleById(env, tenant, hold, scope));
+      const settled =
+        isCalled && permit
+          ? permit
+              .settle(used, feedback, hold)
+              .then((uses) => recordBudgets(telemetry, scope, tenant, uses), byId)
+          : byId?.();
       if (settled) scope.waitUntil(settled);
       dispose();
       return settled;
@@ -55,7 +72,7 @@ export function objectLimiter(plans: PlanCatalog, telemetry: Telemetry): Limiter
   const { env, tenants } = telemetry;
   return {
     async acquire({ kind, descriptor }, scope) {
-      const { tenant } = descriptor;
+      const { tenant, hold } = descriptor;
       const sent = kind === "recheck" ? { ...descriptor, calls: [], lane: undefined } : descriptor;
       const answer = await askTenant<Acquired<PermitStub> & DecisionMetadata>(
         env,
@@ -63,7 +80,12 @@ export function objectLimiter(plans: PlanCatalog, telemetry: Telemetry): Limiter
         tenant,
         (stub, ref) =>
           kind === "stream" ? stub.acquireStream(sent, ref) : stub.acquire(sent, ref),
-      );
+      ).catch((error: unknown) => {
+        // The object may have stored the hold, and failed before it could say so.
+        if (kind === "call" && hold && !isOverloaded(error))
+          scope.waitUntil(settleById(env, tenant, { id: hold.id }, scope, LOST_GRANT_DELAYS_MS));
+        throw error;
+      });
       if (kind === "recheck") return answer.kind === "denied" ? answer : FREE_GRANT;
 
       const plan = plans.plan(descriptor.plan);

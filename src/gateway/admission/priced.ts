@@ -10,6 +10,7 @@ import type { Policy, Target } from "../../policy/policy.ts";
 import type { Scope } from "../request/scope.ts";
 import type { Operation } from "../routing/operation.ts";
 import { chooseClass } from "../routing/queue-options.ts";
+import { holdRequestOf } from "./hold-calls.ts";
 import { quote, type Quote } from "./quote.ts";
 
 /** The Worker ends a request at `max_duration`. The objects' backstop waits a little longer. */
@@ -61,7 +62,7 @@ function paidCallsOf({ mode, description }: Operation, earlier: readonly Attempt
 
 /** The operation as the tenant's limits see it. */
 export function descriptorOf(
-  { operation, target, quote: { calls }, trafficClass }: Priced,
+  { operation, target, quote: quoted, trafficClass }: Priced,
   requestId: string,
   earlier: readonly AttemptRecord[],
   refillFactor: number,
@@ -84,11 +85,13 @@ export function descriptorOf(
     route: route.name,
     path: match.path,
     method: match.method,
-    calls,
+    calls: quoted.calls,
     cost: route.cost,
     isStream: description.stream !== "none",
     lifetimeMs: route.durationMsMax + BACKSTOP_GRACE_MS + (trafficClass?.waitMsMax ?? 0),
     ...(isSubmission && { isSubmission }),
+    // A job takes its hold each time that it runs.
+    ...(quoted.terms && !isSubmission && { hold: holdRequestOf(quoted, name) }),
     ...(capacity && !isSubmission && { lane: `${name}/${trafficClass?.name ?? ""}` }),
     ...((earlier.length > 0 || mode === "job-run") && {
       paidCalls: paidCallsOf(operation, earlier),

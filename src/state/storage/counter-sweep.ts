@@ -51,6 +51,8 @@ export class CounterSweep extends Table {
   /** Sweeps the next batch. Returns when to go on, or nothing if no row will ever be full. */
   step(sweepAfter: (cursor: Cursor) => Batch, nowMs: number): number | undefined {
     const { pass, restsUntilMs } = this.#state;
+    // The alarm also goes off for other ends, such as a hold's expiry.
+    if (restsUntilMs !== undefined && nowMs < restsUntilMs) return restsUntilMs;
     const batch = sweepAfter(pass?.next ?? ["", ""]);
     const rows = (pass?.rows ?? 0) + batch.rows;
     const fullAtMs = latest(batch.fullAtMs, pass?.fullAtMs, pass && this.#writtenFullAtMs);

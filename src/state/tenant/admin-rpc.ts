@@ -29,6 +29,8 @@ export interface TenantOverview {
 
 /** A decision that was not carried out. */
 export interface Preview {
+  /** The output cap that would be sent, if the call's own had to be lowered. */
+  readonly outputCap?: number;
   readonly limits: (LimitState & { readonly cost: number; readonly refuses: boolean })[];
   readonly violations: Violation[];
 }

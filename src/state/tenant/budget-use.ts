@@ -1,8 +1,8 @@
+import { isOnlyHeld } from "../../core/cost/fit.ts";
 import { nextWindowMs } from "../../core/limits/algorithms/fixed-window.ts";
 import type { LimitChecker } from "../../core/limits/limit-checker.ts";
 import {
   isRateCost,
-  limitKey,
   WHOLE,
   type LimitCost,
   type Meter,
@@ -32,48 +32,32 @@ function isBudget(limitCost: LimitCost): limitCost is LimitCost<RateLimit> {
   return rate.period.ms >= DAY_MS && rate.capacity > 0 && account === undefined;
 }
 
-/** Reads a tenant's budgets. What calls in flight have reserved mostly comes back, so it is not yet used. */
-export class Budgets {
-  readonly #reserved = new Map<string, number>();
+/** Whether a limit refused for what is spent, and not for a call's size or for other calls' holds. */
+function isUsedUp({ waitMs, shortfall }: Violation): boolean {
+  return waitMs < Infinity && !(shortfall && isOnlyHeld(shortfall));
+}
 
-  /** Counts a request's tokens and spend as reserved. Returns the way to end that, which works once. */
-  reserve(limitCosts: readonly LimitCost[], shadowed: readonly string[]): () => void {
-    const held = limitCosts
-      .filter(isBudget)
-      .filter(({ limit }) => limit.meter !== "requests" && !shadowed.includes(limit.name));
-    for (const { limit, amount } of held) this.#add(limitKey(limit), amount);
-    return () => held.splice(0).forEach(({ limit, amount }) => this.#add(limitKey(limit), -amount));
-  }
-
-  /** Reads how full the budgets among `limitCosts` are. Returns nothing if there are none. */
-  read(
-    limitChecker: LimitChecker,
-    limitCosts: readonly LimitCost[],
-    violations: readonly Violation[],
-    nowMs: number,
-  ): BudgetUse[] | undefined {
-    if (!limitCosts.some(isBudget)) return undefined;
-    return limitCosts.filter(isBudget).flatMap((limitCost) => {
-      const { name, meter, rate, shadow } = limitCost.limit;
-      // A shadow limit is not charged for what does not fit, so it may never be full, and never refuses.
-      const refusals = shadow ? limitChecker.wouldRefuse([limitCost], nowMs) : violations;
-      const windowEndMs = nextWindowMs(rate.period, nowMs);
-      const reserved = this.#reserved.get(limitKey(limitCost.limit)) ?? 0;
-      return limitChecker.read([limitCost], nowMs).map(({ remaining }) => ({
-        name,
-        meter,
-        amount: rate.capacity,
-        used: Math.max(0, rate.capacity - remaining - reserved),
-        hasRefused: refusals.some((it) => it.name === name && it.waitMs < Infinity),
-        windowEndMs,
-        endsInMs: windowEndMs - nowMs,
-      }));
-    });
-  }
-
-  #add(key: string, amount: number): void {
-    const total = (this.#reserved.get(key) ?? 0) + amount;
-    if (total > 0) this.#reserved.set(key, total);
-    else this.#reserved.delete(key);
-  }
+/** Reads how full the budgets among `limitCosts` are, if any. What is held mostly comes back, so it is not yet used. */
+export function readBudgetUses(
+  limitChecker: LimitChecker,
+  limitCosts: readonly LimitCost[],
+  violations: readonly Violation[],
+  nowMs: number,
+): BudgetUse[] | undefined {
+  if (!limitCosts.some(isBudget)) return undefined;
+  return limitCosts.filter(isBudget).flatMap((limitCost) => {
+    const { name, meter, rate, shadow } = limitCost.limit;
+    // A shadow limit is not charged for what does not fit, so it may never be full, and never refuses.
+    const refusals = shadow ? limitChecker.wouldRefuse([limitCost], nowMs) : violations;
+    const windowEndMs = nextWindowMs(rate.period, nowMs);
+    return limitChecker.read([limitCost], nowMs).map(({ remaining, held = 0 }) => ({
+      name,
+      meter,
+      amount: rate.capacity,
+      used: Math.max(0, rate.capacity - remaining - held),
+      hasRefused: refusals.some((it) => it.name === name && isUsedUp(it)),
+      windowEndMs,
+      endsInMs: windowEndMs - nowMs,
+    }));
+  });
 }

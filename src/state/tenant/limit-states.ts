@@ -10,6 +10,7 @@ import { limitCostsOf, partitionOf } from "../../policy/limit-costs.ts";
 import type { Plan, PlanLimit } from "../../policy/plans.ts";
 import type { LimitState, Preview } from "./admin-rpc.ts";
 import { splitSubmission } from "./job-counts.ts";
+import { fitCosts } from "./metered-call.ts";
 
 /** Reads one limit. With `siblings`, its other partitions, it reads the one with the least left. */
 function stateOf(
@@ -61,7 +62,12 @@ export function preview(
   descriptor: Descriptor,
   nowMs: number,
 ): Preview {
-  const limitCosts = limitCostsOf(plan, descriptor);
+  const { limitCosts, outputCap } = fitCosts(
+    limitChecker,
+    descriptor,
+    limitCostsOf(plan, descriptor),
+    nowMs,
+  );
   const now: LimitCost[] = descriptor.isSubmission ? splitSubmission(limitCosts).now : limitCosts;
   const enforced = now.filter(({ limit }) => !limit.shadow);
   const refuses = (limitCost: LimitCost): boolean =>
@@ -74,6 +80,7 @@ export function preview(
         refuses: refuses(limitCost),
       })),
     ),
+    outputCap,
     violations: limitChecker.wouldRefuse(enforced, nowMs),
   };
 }

@@ -18,10 +18,11 @@ import { isAnonymous } from "../../lib/util/names.ts";
 import { limitCostsOf, reservedBy } from "../../policy/limit-costs.ts";
 import type { PlanCatalog } from "../../policy/plan-catalog.ts";
 import type { Platform } from "../storage/platform.ts";
-import { Budgets, type BudgetUse } from "./budget-use.ts";
+import { readBudgetUses, type BudgetUse } from "./budget-use.ts";
 import { splitSubmission } from "./job-counts.ts";
 import { ManagementApiLimit } from "./management-api-limit.ts";
-import { TenantPermit, type Hold, type PermitIssuer } from "./permit.ts";
+import { chargeOf, fitCosts, withShares } from "./metered-call.ts";
+import { TenantPermit, type PermitIssuer, type Permitted } from "./permit.ts";
 import {
   KEY_INVALID,
   SUSPENDED,
@@ -29,6 +30,7 @@ import {
   type DecisionMetadata,
   type Denied,
   type Granted,
+  type HoldSettlement,
   type PermitRpc,
   type Purpose,
   type UpstreamFeedback,
@@ -66,7 +68,6 @@ export class TenantLimiter implements PermitIssuer {
   readonly #sheds = new ShedCache();
   readonly #slowdowns = new Slowdowns();
   readonly #controls = new ControlAllowance();
-  readonly #budgets = new Budgets();
   readonly #overflowLoggedAtMs = new Map<string, number>();
 
   constructor(stores: TenantStores, platform: Platform) {
@@ -95,7 +96,10 @@ export class TenantLimiter implements PermitIssuer {
     const plan = this.stores.settingsStore.planOf(plans, descriptor, nowMs);
     const limitCosts = limitCostsOf(plan, { ...descriptor, isStream: true });
     const streamCosts = limitCosts.filter(({ limit }) => limit.meter === "streams");
-    return this.denialOf(descriptor) ?? this.#decide(descriptor, streamCosts, true, nowMs);
+    return (
+      this.denialOf(descriptor) ??
+      this.#decide({ ...descriptor, hold: undefined }, streamCosts, true, nowMs)
+    );
   }
 
   /** Counts one call to the management API. Returns its refusal, or nothing if it may go on. */
@@ -117,7 +121,14 @@ export class TenantLimiter implements PermitIssuer {
     return settingsStore.settings.isSuspended ? SUSPENDED : undefined;
   }
 
-  noteFeedback({ descriptor, limitCosts }: Hold, { shed, ...slowdown }: UpstreamFeedback): void {
+  settleHold(settlement: HoldSettlement): void {
+    this.stores.holds.settle(settlement, this.platform.now());
+  }
+
+  noteFeedback(
+    { descriptor, limitCosts }: Permitted,
+    { shed, ...slowdown }: UpstreamFeedback,
+  ): void {
     const nowMs = this.platform.now();
     if (shed && descriptor.lane !== undefined) this.#sheds.set(descriptor.lane, shed, nowMs);
     if (slowdown.refillFactor >= 1) return;
@@ -136,7 +147,7 @@ export class TenantLimiter implements PermitIssuer {
   ): BudgetUse[] | undefined {
     if (isAnonymous(tenant)) return undefined;
     const { limitChecker } = this.stores;
-    return this.#budgets.read(limitChecker, limitCosts, violations, this.platform.now());
+    return readBudgetUses(limitChecker, limitCosts, violations, this.platform.now());
   }
 
   #admit(plans: PlanCatalog, asked: Descriptor, nowMs: number): Answer {
@@ -153,7 +164,12 @@ export class TenantLimiter implements PermitIssuer {
     }
 
     const plan = settingsStore.planOf(plans, descriptor, nowMs);
-    const limitCosts = limitCostsOf(plan, descriptor);
+    const { limitCosts, outputCap } = fitCosts(
+      this.stores.limitChecker,
+      descriptor,
+      limitCostsOf(plan, descriptor),
+      nowMs,
+    );
     const submission = descriptor.isSubmission ? splitSubmission(limitCosts) : undefined;
     this.#pace(descriptor, limitCosts, nowMs, descriptor.refillFactor);
     const dueNow = submission?.now ?? limitCosts;
@@ -164,13 +180,13 @@ export class TenantLimiter implements PermitIssuer {
     }
     if (!isAnonymous(asked.tenant)) settingsStore.noteSeenPlan(plans, asked.basePlan, nowMs);
     noteAdmitted(calls, this.#controls);
-    // Tokens and spend are only reserved so far, and are read when the request settles.
+    // Tokens and spend are only held so far, and are read when the request settles.
     const final = limitCosts.filter(
       ({ limit }) => limit.meter === "requests" || decision.shadowed.includes(limit.name),
     );
     const budgets = this.readBudgets(descriptor, final);
-    return submission || budgets || isExempt
-      ? { ...decision, isExempt, jobCounts: submission?.jobCounts, budgets }
+    return submission || budgets || isExempt || outputCap !== undefined
+      ? { ...decision, isExempt, outputCap, jobCounts: submission?.jobCounts, budgets }
       : decision;
   }
 
@@ -180,21 +196,22 @@ export class TenantLimiter implements PermitIssuer {
     needsPermit: boolean,
     nowMs: number,
   ): Grant | Refused {
-    const { tenant, lane: queueKey, isSubmission, lifetimeMs } = descriptor;
+    const { tenant, lane: queueKey, isSubmission, lifetimeMs, hold } = descriptor;
     // Another object may yet refuse the request, which is then refunded whole.
     const refundable = queueKey === undefined && !isSubmission ? RESERVED_METERS : RATE_METERS;
-    const decision = this.stores.limitChecker.decide(limitCosts, { lifetimeMs, refundable }, nowMs);
+    const options = { lifetimeMs, refundable, holds: hold !== undefined };
+    const decision = this.stores.limitChecker.decide(limitCosts, options, nowMs);
     for (const limit of decision.overflowed ?? []) this.#logOverflow(tenant, limit, nowMs);
     if (decision.kind === "refused") return decision;
-    const { holding: slots, openCharges, ...granted } = decision;
-    if (!slots && openCharges.length === 0 && !needsPermit) return granted;
+    const { holding: slots, openCharges, held, ...granted } = decision;
+    if (hold)
+      this.stores.holds.open(withShares(descriptor, held), chargeOf(descriptor, hold), nowMs);
+    else if (!slots && openCharges.length === 0 && !needsPermit) return granted;
 
-    const hold: Hold = { descriptor, limitCosts, slots };
-    if (openCharges.length > 0) {
-      hold.settlement = new Settlement(openCharges, reservedBy(descriptor));
-      hold.unreserve = this.#budgets.reserve(limitCosts, granted.shadowed);
-    }
-    return { ...granted, permit: this.platform.expose(new TenantPermit(hold, this)) };
+    const settlement =
+      openCharges.length > 0 ? new Settlement(openCharges, reservedBy(descriptor)) : undefined;
+    const permit = new TenantPermit({ descriptor, limitCosts, slots, settlement }, this);
+    return { ...granted, holdId: hold?.id, permit: this.platform.expose(permit) };
   }
 
   /** Logs that a limit had no room for a partition, as sampling may drop the request's own line. */

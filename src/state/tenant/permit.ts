@@ -5,24 +5,23 @@ import type { SlotHold } from "../../core/limits/slots.ts";
 import type { StreamReport } from "../../core/streams/pipeline.ts";
 import type { BudgetUse } from "./budget-use.ts";
 import { RequestStream, type StreamHost } from "./request-stream.ts";
-import type { CloseSocket, PermitRpc, RelaySpec, UpstreamFeedback } from "./rpc.ts";
+import type { CloseSocket, HoldSettlement, PermitRpc, RelaySpec, UpstreamFeedback } from "./rpc.ts";
 import type { UnansweredCalls } from "./unanswered-calls.ts";
 
-/** What one admitted request holds. A plain call has slots only, and nothing to settle. */
-export interface Hold {
+/** What dies with an admitted request: its slots, and the charges that may yet be refunded. */
+export interface Permitted {
   readonly descriptor: Descriptor;
   readonly limitCosts: readonly LimitCost[];
   readonly slots: SlotHold | undefined;
-  settlement?: Settlement;
-  /** Stops counting the request's tokens and spend as reserved in the tenant's budgets. */
-  unreserve?: () => void;
+  readonly settlement: Settlement | undefined;
 }
 
 /** What a permit needs of the limiter that issued it. */
 export interface PermitIssuer extends StreamHost {
   readonly unanswered: UnansweredCalls;
+  settleHold(settlement: HoldSettlement): void;
   /** Applies what a request learnt from its upstream to the tenant's next requests. */
-  noteFeedback(hold: Hold, feedback: UpstreamFeedback): void;
+  noteFeedback(permitted: Permitted, feedback: UpstreamFeedback): void;
   /** Takes back the control allowance that a request earned, as it never reached its upstream. */
   noteUnsent(descriptor: Descriptor): void;
   /** Reads how full the budgets among `limitCosts` are. Returns nothing if there are none. */
@@ -34,25 +33,25 @@ function isSingleRpc({ calls }: Descriptor): boolean {
   return calls.length === 1 && calls[0]?.rpc !== undefined;
 }
 
-/** A request's slots and reservation, until it ends. Its stream, if it has one, is a `RequestStream`. */
+/** A request's slots and refunds, until it ends. Its stream, if it has one, is a `RequestStream`. */
 export class TenantPermit implements PermitRpc {
-  readonly #held: Hold;
+  readonly #permitted: Permitted;
   readonly #issuer: PermitIssuer;
   #stream: RequestStream | undefined;
 
-  constructor(held: Hold, issuer: PermitIssuer) {
-    this.#held = held;
+  constructor(permitted: Permitted, issuer: PermitIssuer) {
+    this.#permitted = permitted;
     this.#issuer = issuer;
-    const { descriptor, slots } = held;
+    const { descriptor, slots } = permitted;
     if (slots && isSingleRpc(descriptor)) issuer.unanswered.add(descriptor.requestId, slots);
   }
 
   release(meter: CountMeter): void {
-    this.#held.slots?.release(meter);
+    this.#permitted.slots?.release(meter);
   }
 
   relay(body: ReadableStream<Uint8Array>, spec: RelaySpec): ReadableStream<Uint8Array> {
-    const { descriptor } = this.#held;
+    const { descriptor } = this.#permitted;
     const onAnswer = (): void => this.#issuer.unanswered.releaseSlots(descriptor.requestId);
     return this.#openStream().relay(body, spec, isSingleRpc(descriptor) ? onAnswer : undefined);
   }
@@ -62,7 +61,7 @@ export class TenantPermit implements PermitRpc {
   }
 
   renew(feedback?: UpstreamFeedback): StreamReport | undefined {
-    if (feedback) this.#issuer.noteFeedback(this.#held, feedback);
+    if (feedback) this.#issuer.noteFeedback(this.#permitted, feedback);
     return this.#stream?.renew();
   }
 
@@ -70,28 +69,32 @@ export class TenantPermit implements PermitRpc {
     return this.#stream?.stopRelay();
   }
 
-  settle(used: Amounts, feedback?: UpstreamFeedback): BudgetUse[] | undefined {
+  settle(
+    used: Amounts,
+    feedback?: UpstreamFeedback,
+    hold?: HoldSettlement,
+  ): BudgetUse[] | undefined {
+    if (hold) this.#issuer.settleHold(hold);
     this.#close(used);
-    if (used.requests === 0) this.#issuer.noteUnsent(this.#held.descriptor);
-    if (feedback) this.#issuer.noteFeedback(this.#held, feedback);
-    return this.#issuer.readBudgets(this.#held.descriptor, this.#held.limitCosts);
+    if (used.requests === 0) this.#issuer.noteUnsent(this.#permitted.descriptor);
+    if (feedback) this.#issuer.noteFeedback(this.#permitted, feedback);
+    return this.#issuer.readBudgets(this.#permitted.descriptor, this.#permitted.limitCosts);
   }
 
   [Symbol.dispose](): void {
-    const { descriptor, slots } = this.#held;
+    const { descriptor, slots } = this.#permitted;
     if (slots) this.#issuer.unanswered.remove(descriptor.requestId, slots);
     this.#stream?.dispose();
     this.#close({});
   }
 
   #close(used: Amounts): void {
-    this.#held.slots?.release();
-    this.#held.unreserve?.();
-    this.#held.settlement?.settle(used, this.#issuer.platform.now());
+    this.#permitted.slots?.release();
+    this.#permitted.settlement?.settle(used, this.#issuer.platform.now());
   }
 
   #openStream(): RequestStream {
-    const { descriptor, slots } = this.#held;
+    const { descriptor, slots } = this.#permitted;
     return (this.#stream ??= new RequestStream(descriptor, this.#issuer, () => slots?.release()));
   }
 }

@@ -1,3 +1,4 @@
+import type { ChargedCost } from "../../core/cost/charge.ts";
 import type { Descriptor, Subject } from "../../core/limits/descriptor.ts";
 import type { Admitted, Refused } from "../../core/limits/limit-checker.ts";
 import type { CountMeter } from "../../core/limits/limit.ts";
@@ -38,7 +39,14 @@ export interface UpstreamFeedback extends RefillSignal {
 
 export type CloseSocket = (reason: CloseReason) => void | Promise<void>;
 
-/** A request's hold on its slots. The runtime disposes it when the request ends, however it ends. */
+/** How a metered call ended. */
+export interface HoldSettlement {
+  readonly id: string;
+  /** Absent for a call that the tenant does not pay for, which leaves no charge. */
+  readonly cost?: ChargedCost;
+}
+
+/** A request's claim on its slots. The runtime disposes it when the request ends, however it ends. */
 export interface PermitRpc {
   /** Gives one kind of slot back early. */
   release(meter: CountMeter): void;
@@ -50,8 +58,12 @@ export interface PermitRpc {
   renew(feedback?: UpstreamFeedback): StreamReport | undefined;
   /** Ends the relay early, and returns its report. */
   stopRelay(): StreamReport | undefined;
-  /** Ends the request, at what it used. A permit that is disposed unsettled keeps its reservation. */
-  settle(used: Amounts, feedback?: UpstreamFeedback): BudgetUse[] | undefined;
+  /** Ends the request, and its hold if it has one. A hold outlives a permit that is disposed unsettled. */
+  settle(
+    used: Amounts,
+    feedback?: UpstreamFeedback,
+    hold?: HoldSettlement,
+  ): BudgetUse[] | undefined;
 }
 
 type Decided = Pick<Admitted, "kind" | "readings" | "delayMs" | "shadowed">;
@@ -60,6 +72,10 @@ type Decided = Pick<Admitted, "kind" | "readings" | "delayMs" | "shadowed">;
 export interface Granted<Permit> extends Decided {
   /** The request's permit. Absent when nothing is held, as an open permit keeps the object billed. */
   readonly permit?: Permit;
+  /** The id of the call's hold. An object of 0.1 gives none, and keeps the reservation in the permit. */
+  readonly holdId?: string;
+  /** The output cap to send, if the call's own had to be lowered. */
+  readonly outputCap?: number;
   /** The `jobs` limits of a job's submission, which the Jobs object counts. */
   readonly jobCounts?: readonly JobCount[];
   /** Whether the request has only exempt control messages, and so skips the upstream's queue. */
@@ -133,6 +149,10 @@ export interface TenantRpc<Permit = PermitRpc, Admin = TenantAdmin> {
     descriptor: Descriptor,
     plans?: PlansRef,
   ): ByPlans<Granted<Permit> | Refused | Denied>;
+  /** Extends a hold. `soFar` is what it costs if it then expires. */
+  renewHold(id: string, soFar: ChargedCost): void;
+  /** Ends a hold whose permit is gone. It is safe to repeat. */
+  settleHold(settlement: HoldSettlement): void;
   assignedPlan(plans?: PlansRef): ByPlans<string | undefined>;
   /** Opens the management API for a caller, and counts one request against that API's limit. */
   enter(

@@ -1,6 +1,7 @@
 import type { LimitChecker } from "../../core/limits/limit-checker.ts";
 import type { AuditLog } from "../storage/audit-log.ts";
 import type { ChargeLedger } from "../usage/ledger.ts";
+import type { Holds } from "./holds.ts";
 import type { KeyTable } from "./key-table.ts";
 import type { OpenStreams } from "./open-streams.ts";
 import type { ProviderIds } from "./provider-ids.ts";
@@ -10,6 +11,7 @@ import type { SettingsStore } from "./settings-store.ts";
 /** The state that a tenant's admission rules and management rules share. */
 export interface TenantStores {
   readonly limitChecker: LimitChecker;
+  readonly holds: Holds;
   readonly settingsStore: SettingsStore;
   readonly keys: KeyTable;
   readonly auditLog: AuditLog;

@@ -68,6 +68,11 @@ export abstract class Counter<State = unknown> {
     return Math.max(0, this.rate.capacity - this.spent());
   }
 
+  /** What was spent beyond the capacity, and must be waited off or paid before anything fits. */
+  debt(): number {
+    return Math.max(0, this.spent() - this.rate.capacity);
+  }
+
   /** How long a request that is admitted now must be held back. */
   delayMs(): number {
     return 0;
@@ -87,6 +92,8 @@ export abstract class Counter<State = unknown> {
   abstract charge(amount: number): void;
   /** Spends `amount`, and returns its refund, which must be called exactly once. */
   abstract chargeRefundable(amount: number): Refund;
+  /** Takes back `amount` of a charge made at `chargedAtMs`, less what may have come back since. */
+  abstract giveBack(amount: number, chargedAtMs: number): void;
   /** The counter's state as plain JSON, which `restore` takes back. */
   abstract state(): State;
   abstract restore(state: State): void;

@@ -3,60 +3,130 @@ import { Counter, type Refund } from "./counter.ts";
 const SLICES_PER_PERIOD = 60;
 
 type Slice = [firstMs: number, lastMs: number, amount: number];
+type State = Slice[] | { slices: Slice[]; overdrawn: number };
 
 /**
  * A sliding log, bounded by merging charges that lie within a sixtieth of the period.
  *
  * A slice expires with its last charge. Unlike the usual estimate from two weighted windows, this
  * never admits more than the amount in any period; it may return spend a sixtieth of a period late.
+ * What does not fit waits outside the log, and enters it as slices expire.
  */
-export class SlidingWindow extends Counter<Slice[]> {
+export class SlidingWindow extends Counter<State> {
   #slices: Slice[] = [];
+  #overdrawn = 0;
 
   spent(): number {
-    return this.#slices.reduce((sum, [, , amount]) => sum + amount, 0);
+    return this.#logged() + this.#overdrawn;
+  }
+
+  override debt(): number {
+    return Math.min(this.#overdrawn, super.debt());
   }
 
   waitMs(cost: number): number {
-    let excess = this.spent() + cost - this.rate.capacity;
-    let fitsAtMs = this.atMs;
-    for (const slice of this.#slices) {
-      if (excess <= 0) break;
-      excess -= slice[2];
-      fitsAtMs = this.#expiryMs(slice);
-    }
-    return fitsAtMs - this.atMs;
+    return this.#fallsToAtMs(this.rate.capacity - cost) - this.atMs;
   }
 
   fullAtMs(): number {
-    const latest = this.#slices.findLast(([, , amount]) => amount > 0);
-    return latest ? this.#expiryMs(latest) : this.atMs;
+    return this.#fallsToAtMs(0);
   }
 
   charge(amount: number): void {
-    this.#currentSlice()[2] += amount;
+    this.#overdrawn += amount;
+    this.#currentSlice()[2] += this.#takeDebt();
   }
 
   chargeRefundable(amount: number): Refund {
+    this.charge(amount);
     const slice = this.#currentSlice();
-    slice[2] += amount;
-    return (refund) => {
-      if (this.#expiryMs(slice) <= this.atMs) return 0;
-      slice[2] -= refund;
-      return refund;
-    };
+    return (refund) => (this.#expiryMs(slice) > this.atMs ? this.#takeBack(refund, slice) : 0);
   }
 
-  state(): Slice[] {
-    return this.#slices.map((slice) => [...slice]);
+  giveBack(amount: number, chargedAtMs: number): void {
+    const slice = this.#slices.find(([, lastMs]) => lastMs >= chargedAtMs);
+    if (slice && chargedAtMs + this.rate.period.ms > this.atMs) this.#takeBack(amount, slice);
   }
 
-  restore(state: Slice[]): void {
-    this.#slices = state.map((slice) => [...slice]);
+  state(): State {
+    const slices = this.#slices.map((slice): Slice => [...slice]);
+    return this.#overdrawn > 0 ? { slices, overdrawn: this.#overdrawn } : slices;
+  }
+
+  restore(state: State): void {
+    const { slices, overdrawn } = Array.isArray(state) ? { slices: state, overdrawn: 0 } : state;
+    this.#slices = slices.map((slice) => [...slice]);
+    this.#overdrawn = overdrawn;
   }
 
   protected elapse(nowMs: number): void {
-    while (this.#slices[0] && this.#expiryMs(this.#slices[0]) <= nowMs) this.#slices.shift();
+    for (let first; (first = this.#slices[0]) && this.#expiryMs(first) <= nowMs;) {
+      this.#skipPeriods(Math.floor((nowMs - this.#expiryMs(first)) / this.rate.period.ms));
+      this.#expireFirst();
+    }
+  }
+
+  #logged(): number {
+    return this.#slices.reduce((sum, [, , amount]) => sum + amount, 0);
+  }
+
+  /** Takes as much of the debt as the log has room for. */
+  #takeDebt(): number {
+    if (this.#overdrawn === 0) return 0;
+    const amount = Math.min(this.#overdrawn, Math.max(0, this.rate.capacity - this.#logged()));
+    this.#overdrawn -= amount;
+    return amount;
+  }
+
+  #takeBack(amount: number, slice: Slice): number {
+    const ofDebt = Math.min(amount, this.#overdrawn);
+    const ofSlice = Math.min(amount - ofDebt, slice[2]);
+    this.#overdrawn -= ofDebt;
+    slice[2] -= ofSlice;
+    return ofDebt + ofSlice;
+  }
+
+  /** Lets debt take the oldest slice's place. Returns when that happens, or never without a slice. */
+  #expireFirst(): number {
+    const first = this.#slices.shift();
+    if (!first) return Infinity;
+    const atMs = this.#expiryMs(first);
+    const amount = this.#takeDebt();
+    if (amount > 0) this.#slices.push([atMs, atMs, amount]);
+    return atMs;
+  }
+
+  /** Pays off whole periods of debt at once. While debt fills the log, each period repeats the last. */
+  #skipPeriods(periodsMax: number): void {
+    const { capacity, period } = this.rate;
+    const periods = Math.min(periodsMax, Math.floor(this.#overdrawn / capacity));
+    if (!(periods > 0) || capacity === 0 || this.#logged() !== capacity) return;
+    this.#overdrawn -= periods * capacity;
+    for (const slice of this.#slices) {
+      slice[0] += periods * period.ms;
+      slice[1] += periods * period.ms;
+    }
+  }
+
+  /** When no more than `level` will be spent. */
+  #fallsToAtMs(level: number): number {
+    let atMs = this.atMs;
+    if (this.#overdrawn > 0) {
+      const copy = new SlidingWindow(this.rate, atMs);
+      copy.restore(this.state());
+      while (copy.spent() > level && atMs < Infinity) {
+        copy.#skipPeriods(Infinity);
+        atMs = copy.#expireFirst();
+      }
+      return atMs;
+    }
+    let excess = this.#logged() - level;
+    for (const slice of this.#slices) {
+      if (excess <= 0) break;
+      excess -= slice[2];
+      atMs = this.#expiryMs(slice);
+    }
+    return atMs;
   }
 
   #expiryMs([, lastMs]: Slice): number {

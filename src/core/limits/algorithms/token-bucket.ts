@@ -63,6 +63,14 @@ export class TokenBucket extends Counter<string> {
     };
   }
 
+  giveBack(amount: number, chargedAtMs: number): void {
+    const drained = BigInt(Math.max(0, this.atMs - chargedAtMs)) * BigInt(this.rate.amount);
+    const left = this.scale(amount) - drained;
+    if (left > 0n) this.level -= least(this.level, left);
+    const latest = this.#troughs.at(-1);
+    if (latest) latest.level = least(latest.level, this.level);
+  }
+
   state(): string {
     return String(this.level);
   }

@@ -1,0 +1,173 @@
+import type { Charge, ChargedCost } from "../../core/cost/charge.ts";
+import { HOLD_MS, partOf, type HeldAmount } from "../../core/limits/hold.ts";
+import type { LimitChecker } from "../../core/limits/limit-checker.ts";
+import { DAY_MS } from "../../lib/util/units.ts";
+import type { ChargeLedger } from "../usage/ledger.ts";
+import type { Hold, HoldTable } from "./hold-table.ts";
+import type { HoldSettlement } from "./rpc.ts";
+
+/** How long after its expiry a hold can still be renewed or settled. */
+export const EXPIRED_HOLD_KEPT_MS = DAY_MS;
+const FORGET_INTERVAL_MS = 3_600_000;
+/** How often settlements write the counters. In between, each writes one row, however many limits it has. */
+const COUNTER_WRITE_INTERVAL_MS = 1000;
+
+const REFUNDED: ChargedCost = { tokens: 0, spend: 0, basis: "refunded" };
+
+function withCost(charge: Charge, { tokens, spend, counts, basis }: ChargedCost): Charge {
+  return { ...charge, tokens, spend, counts, basis };
+}
+
+/**
+ * A tenant's holds. Each step changes the hold, the limits and the ledger with no `await` between
+ * them, so storage has all three or none.
+ *
+ * An alarm may be late, so `expire` must be called before anything reads the limits or the ledger.
+ * It charges each hold as of the moment that it ran out.
+ */
+export class Holds {
+  readonly #table: HoldTable;
+  readonly #limitChecker: LimitChecker;
+  readonly #ledger: Pick<ChargeLedger, "record">;
+  readonly #wakeBy: (atMs: number) => void;
+  readonly #live = new Map<string, Hold>();
+  #earliestExpiryMs = Infinity;
+  #wakesByMs = Infinity;
+  #countersWrittenAtMs = -Infinity;
+  #forgotAtMs = -Infinity;
+
+  /** Takes up where the object's last instance stopped. `wakeBy` asks for a call of `sweep`. */
+  constructor(
+    table: HoldTable,
+    limitChecker: LimitChecker,
+    ledger: Pick<ChargeLedger, "record">,
+    wakeBy: (atMs: number) => void,
+  ) {
+    this.#wakeBy = wakeBy;
+    this.#table = table;
+    this.#limitChecker = limitChecker;
+    this.#ledger = ledger;
+    const stored = table.listUnexpired();
+    const settled = stored.filter((it) => "costs" in it);
+    for (const { id, costs, settledAtMs } of settled.sort((a, b) => a.settledAtMs - b.settledAtMs))
+      limitChecker.chargeUnwritten(costs, settledAtMs, () => table.delete(id));
+    limitChecker.writeCounters();
+    for (const hold of stored.filter((it) => "amounts" in it)) {
+      limitChecker.hold(hold.amounts);
+      this.#track(hold);
+    }
+  }
+
+  /** Stores the hold of an admitted call. The decision has taken its room already. */
+  open(amounts: readonly HeldAmount[], ifExpired: Charge, nowMs: number): void {
+    this.#put({ id: ifExpired.id, amounts, ifExpired, expiresAtMs: nowMs + HOLD_MS });
+  }
+
+  /** Extends a hold, and raises what its expiry would cost. One that has expired takes its room again. */
+  renew(id: string, soFar: ChargedCost, nowMs: number): void {
+    const live = this.#live.get(id);
+    const hold = live ?? this.#table.takeExpired(id);
+    if (!hold) return;
+    if (!live) this.#limitChecker.hold(hold.amounts);
+    const ifExpired = withCost(hold.ifExpired, soFar);
+    this.#put({ ...hold, ifExpired, expiresAtMs: nowMs + HOLD_MS });
+  }
+
+  /** Ends a hold at what its call cost, in place of any expiry's charge. Only the first time counts. */
+  settle({ id, cost }: HoldSettlement, nowMs: number): void {
+    const hold = this.#release(id) ?? this.#table.takeExpired(id);
+    if (!hold) return;
+    const charge = withCost(hold.ifExpired, cost ?? REFUNDED);
+    if (cost || hold.charged) this.#ledger.record(charge, nowMs);
+    const costs = this.#charge(hold, charge, nowMs);
+    const isDue = Math.abs(nowMs - this.#countersWrittenAtMs) >= COUNTER_WRITE_INTERVAL_MS;
+    if (isDue || hold.charged) this.#writeCounters(nowMs);
+    else if (costs.length > 0) this.#table.put({ id, costs, settledAtMs: nowMs });
+  }
+
+  /** Charges the holds that have run out. */
+  expire(nowMs: number): void {
+    if (nowMs < this.#earliestExpiryMs) return;
+    const holds = [...this.#live.values()].sort((a, b) => a.expiresAtMs - b.expiresAtMs);
+    const due = holds.filter(({ expiresAtMs }) => expiresAtMs <= nowMs);
+    this.#earliestExpiryMs = holds[due.length]?.expiresAtMs ?? Infinity;
+    if (due.length === 0) return;
+    if (nowMs - this.#forgotAtMs >= FORGET_INTERVAL_MS) this.#forgetExpired(nowMs);
+    for (const hold of due) this.#expire(hold);
+    this.#writeCounters(nowMs);
+  }
+
+  /** Ends what has run out, in the alarm. Returns when to call it again, if any hold is left. */
+  sweep(nowMs: number): number | undefined {
+    this.expire(nowMs);
+    this.#writeCounters(nowMs);
+    this.#forgetExpired(nowMs);
+    this.#wakesByMs = this.#live.size > 0 ? this.#earliestExpiryMs : Infinity;
+    if (this.#live.size > 0) return this.#wakesByMs;
+    return this.#table.isEmpty() ? undefined : nowMs + EXPIRED_HOLD_KEPT_MS;
+  }
+
+  /** Gives up every hold without a charge, before the storage is deleted. */
+  forget(): void {
+    for (const id of this.#live.keys()) this.#release(id);
+    this.#wakesByMs = Infinity;
+  }
+
+  #expire(hold: Hold): void {
+    const { id, ifExpired, expiresAtMs: atMs } = hold;
+    this.#release(id);
+    this.#ledger.record({ ...ifExpired, isProvisional: true }, atMs);
+    this.#charge(hold, ifExpired, atMs);
+    // What has been charged takes its room already, should the hold be renewed after all.
+    const amounts = hold.amounts.map((it) => ({
+      ...it,
+      amount: Math.max(0, it.amount - owed(hold, ifExpired, it)),
+    }));
+    const { tokens, spend } = ifExpired;
+    this.#table.putExpired({ ...hold, amounts, charged: { tokens, spend, atMs } });
+  }
+
+  /** Brings each limit to what `charge` says, and deletes the hold's row once the counters are written. */
+  #charge(hold: Hold, charge: Charge, nowMs: number): HeldAmount[] {
+    const changes = hold.amounts.map((it) => ({ ...it, amount: owed(hold, charge, it) }));
+    const costs = changes.filter(({ amount }) => amount > 0);
+    for (const change of changes.filter(({ amount }) => amount < 0))
+      this.#limitChecker.giveBack(change, -change.amount, hold.charged?.atMs ?? nowMs, nowMs);
+    this.#limitChecker.chargeUnwritten(costs, nowMs, () => this.#table.delete(hold.id));
+    return costs;
+  }
+
+  #writeCounters(nowMs: number): void {
+    this.#countersWrittenAtMs = nowMs;
+    this.#limitChecker.writeCounters();
+  }
+
+  #forgetExpired(nowMs: number): void {
+    this.#forgotAtMs = nowMs;
+    this.#table.deleteExpired(nowMs - EXPIRED_HOLD_KEPT_MS);
+  }
+
+  #put(hold: Hold): void {
+    this.#track(hold);
+    this.#table.put(hold);
+    if (hold.expiresAtMs < this.#wakesByMs) this.#wakeBy((this.#wakesByMs = hold.expiresAtMs));
+  }
+
+  #track(hold: Hold): void {
+    this.#live.set(hold.id, hold);
+    this.#earliestExpiryMs = Math.min(this.#earliestExpiryMs, hold.expiresAtMs);
+  }
+
+  #release(id: string): Hold | undefined {
+    const hold = this.#live.get(id);
+    if (hold) this.#limitChecker.release(hold.amounts);
+    this.#live.delete(id);
+    return hold;
+  }
+}
+
+/** What one limit has yet to lose to a charge. It is negative where an expiry has taken too much. */
+function owed({ charged }: Hold, charge: Charge, held: HeldAmount): number {
+  const { meter } = held.limit;
+  return partOf(charge[meter] ?? 0, held) - partOf(charged?.[meter] ?? 0, held);
+}
