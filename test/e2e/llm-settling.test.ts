@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { createGzip, gunzipSync, gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
 import { NDJSON, parseSse, SSE, sse, withoutPings } from "../support/events.ts";
@@ -46,6 +47,12 @@ async function settled(caller, expected) {
   const [{ tokens = 0, spend = 0 }] = routedLogs(caller);
   await eventually(() => charged(caller)).toEqual({ tokens, spend, requests: 1 });
   return tokens;
+}
+
+/** Nothing shows that the gateway has noticed, as it goes on reading. */
+async function leave(client) {
+  client.reset();
+  await sleep(80);
 }
 
 describe("reported usage", () => {
@@ -217,15 +224,63 @@ describe("refunds", () => {
   });
 });
 
+describe("a client that leaves", () => {
+  const HIDDEN = { input: 1000, cached: 600, output: 900 };
+  const EXACT = { outcome: "client_left", tokens: 1900, spend: 0.0101, usage: "reported" };
+
+  test.for(NAMES)("a stream pays the provider's figure, and no more is read (%s)", async (name) => {
+    const caller = await rig.caller();
+    const api = APIS[name];
+    const { client, response } = await caller.call(...ask(name, { stream: true }));
+    startStream(response).write(api.opening({ usage: HIDDEN }) + api.delta("First"));
+    await eventually(() => client.text()).toContain("First");
+    await leave(client);
+    response.write(api.delta(" word") + api.closing({ usage: HIDDEN }));
+    await settled(caller, EXACT);
+    await eventually(() => rig.upstream.open.has(response)).toBe(false);
+  });
+
+  test.for([false, true])("before the headers pays it too (stream: %s)", async (stream) => {
+    const caller = await rig.caller();
+    const { client, response } = await caller.call(...ask("chat", { stream }));
+    await leave(client);
+    if (stream) startStream(response).end(streamOf(chat, { usage: HIDDEN }));
+    else sendJson(response, chat.answer({ text: "Hi", usage: HIDDEN }));
+    await settled(caller, EXACT);
+  });
+
+  test.for([true, false])("a plain body pays it too (length known: %s)", async (isKnown) => {
+    const caller = await rig.caller();
+    const { client, response } = await caller.call(...ask("chat"));
+    const text = JSON.stringify(chat.answer({ text: "Hi", usage: HIDDEN }));
+    const length = isKnown ? { "content-length": text.length } : {};
+    response.writeHead(200, { ...JSON_TYPE, ...length }).write(text.slice(0, 20));
+    await client.head;
+    await leave(client);
+    response.end(text.slice(20));
+    await settled(caller, EXACT);
+  });
+
+  test("pays nothing for a call that the provider then refuses", async () => {
+    const caller = await rig.caller();
+    const { client, response } = await caller.call(...ask("chat"));
+    await leave(client);
+    sendJson(response, { error: { message: "No" } }, { status: 400 });
+    await settled(caller, { outcome: "client_left", usage: "refunded" });
+  });
+});
+
 describe("usage that never arrives", () => {
   // About 100 tokens of prompt and 200 of output, far below the cap.
   const PROMPT = { text: "word ".repeat(100), cap: 50_000, route: "beating" };
   const WORDS = Array(20).fill(" and so on for ten words in each small event");
 
-  async function expectEstimate(caller, tokensSeen) {
+  /** `inputTokens` is given for a call that was cut short, whose output may be 100 tokens a second instead. */
+  async function expectEstimate(caller, tokensSeen, inputTokens) {
     const tokens = await settled(caller, { usage: "estimated" });
     expect(tokens).toBeGreaterThan(tokensSeen * 0.9);
-    expect(tokens).toBeLessThan(tokensSeen * 1.6);
+    const byTime = inputTokens ? inputTokens * 1.6 + routedLogs(caller)[0].duration_ms / 10 : 0;
+    expect(tokens).toBeLessThan(Math.max(tokensSeen * 1.6, byTime));
     expect((await charged(caller)).spend).toBeGreaterThan(0);
   }
 
@@ -245,11 +300,11 @@ describe("usage that never arrives", () => {
     return { caller, ...ends, after: () => received().slice(sent.length) };
   }
 
-  test.for(NAMES)("a client that leaves a stream pays for what was sent (%s)", async (name) => {
+  test.for(NAMES)("a stream that is left pays for what was sent (%s)", async (name) => {
     const { caller, client, response } = await halfway(name);
-    client.close();
-    await expectEstimate(caller, 300);
-    await eventually(() => rig.upstream.open.has(response)).toBe(false);
+    await leave(client);
+    response.end();
+    await expectEstimate(caller, 300, 100);
   });
 
   const ENDINGS = {
@@ -288,8 +343,9 @@ describe("usage that never arrives", () => {
     const early = data({ usageMetadata: { promptTokenCount: 100, totalTokenCount: 100 } });
     startStream(response).write(early + gemini.delta(WORDS.join("")));
     await eventually(() => client.text()).toContain(WORDS.join(""));
-    client.close();
-    await expectEstimate(caller, 300);
+    await leave(client);
+    response.end();
+    await expectEstimate(caller, 300, 100);
   });
 
   test("a stream that closes with one of two choices unfinished ends in an error", async () => {
@@ -315,18 +371,21 @@ describe("usage that never arrives", () => {
     await expectEstimate(caller, 300);
   });
 
-  test("a time-out costs the input", async () => {
+  test("a time-out costs the input, and 100 tokens a second", async () => {
     const caller = await rig.caller();
     const { client } = await caller.call(...ask("chat", { ...PROMPT, route: "slow" }));
     expect((await client.finished()).status).toBe(504);
-    await expectEstimate(caller, 100);
+    await expectEstimate(caller, 160, 100);
   });
 
-  test("a client that leaves before the headers pays for the input", async () => {
+  test.for([504, 524])("so does a %i, within the call's cap", async (status) => {
     const caller = await rig.caller();
-    const { client } = await caller.call(...ask("chat", PROMPT));
-    client.reset();
-    await expectEstimate(caller, 100);
+    const { client, response } = await caller.call(...ask("chat", { cap: 3 }));
+    await sleep(50);
+    sendJson(response, { error: { message: "Timed out" } }, { status });
+    expect((await client.finished()).status).toBe(504);
+    const tokens = await settled(caller, { usage: "estimated" });
+    expect((await charged(caller)).spend).toBeCloseTo(((tokens - 3) * 2 + 3 * 10) / 1e6, 9);
   });
 
   test("a background response keeps its reservation", async () => {
