@@ -86,7 +86,8 @@ export class TenantState implements TenantStores {
     const areLimitsFull = this.#durableLimits.sweep();
     this.usage.sweep(Date.now());
     this.ledger.sweep(Date.now());
-    const sweepAtMs = Math.min(holdsSweepAtMs, this.#usageSweepAtMs);
+    const idsSweepAtMs = this.providerIds.sweep() ?? Infinity;
+    const sweepAtMs = Math.min(holdsSweepAtMs, idsSweepAtMs, this.#usageSweepAtMs);
     if (sweepAtMs < Infinity)
       await this.#wakeBy(sweepAtMs).then(() => this.#enrol(ENROL_RETRY_MS.later));
     else if (areLimitsFull && this.auditLog.list(1).length === 0) await this.#deleteAll();

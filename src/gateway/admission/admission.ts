@@ -3,6 +3,7 @@ import { SLOWDOWN_MS } from "../../core/limits/limit-checker.ts";
 import type { CountMeter } from "../../core/limits/limit.ts";
 import type { Closing, Outcome, RefillSignal, Shed } from "../../core/scheduler/types.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
+import type { MadeIds } from "../../state/tenant/provider-ids.ts";
 import type { Scope } from "../request/scope.ts";
 import { AttemptMetrics } from "./attempt-metrics.ts";
 import { callWithinTimeout, interrupted, type Attempt, type UpstreamCall } from "./attempt.ts";
@@ -62,6 +63,7 @@ export class Admission {
   #costMeter: CostMeter;
   #ticket = FREE_TICKET;
   #shed: Shed | undefined;
+  #madeIds: MadeIds | undefined;
   #refill = { refillFactor: 1, untilMs: 0 };
   #settlement: Settlement | undefined;
   #ticketClosed: Promise<void> | undefined;
@@ -180,6 +182,12 @@ export class Admission {
     return record;
   }
 
+  /** Finishes with the ids that a plain answer made. Once that resolves, the tenant may name them. */
+  finishWith(madeIds: MadeIds): Promise<UsageRecord> {
+    this.#madeIds = madeIds;
+    return this.finish();
+  }
+
   /** Finishes without a charge for tokens or spend, as the tenant pays for one target's work only. */
   abandon(): Promise<UsageRecord> {
     this.endAttempt();
@@ -234,7 +242,8 @@ export class Admission {
 
   async #acquire(kind: "stream" | "recheck"): Promise<Grant | NotAdmitted> {
     const answer = await this.gateway.limiter.acquire({ ...this.#request, kind }, this.scope);
-    if (answer.kind === "stale-plan") throw new Error(`A ${kind} does not go by the plan`);
+    if (answer.kind === "stale-plan" || answer.kind === "unowned")
+      throw new Error(`A ${kind} goes by neither the plan nor ids`);
     const { name } = this.priced.target.upstream;
     return answer.kind === "granted" ? answer : notAdmitted(answer, this.#request.descriptor, name);
   }
@@ -270,7 +279,10 @@ export class Admission {
       requests: this.#ownAttempts > 0 || keepsCharge ? undefined : 0,
     };
     const isFree = this.#costMeter.stage === "unsent" && record.basis === "refunded";
-    const ending = this.grant.hold && { cost: isFree ? undefined : chargedCost(record) };
+    const ending = this.grant.hold && {
+      cost: isFree ? undefined : chargedCost(record),
+      madeIds: this.#madeIds,
+    };
     const told = this.grant.settle(
       used,
       { shed: this.#shed, ...this.#feedback },

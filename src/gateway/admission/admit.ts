@@ -9,6 +9,7 @@ import type { Gateway } from "./gateway.ts";
 import { declined, notAdmitted, type NotAdmitted } from "./limit-refusal.ts";
 import { STALE_PLAN, type LimitRequest, type StalePlan } from "./limiter.ts";
 import { descriptorOf, price, refuseOversizedJob } from "./priced.ts";
+import { acquireIfOwned, notOwned } from "./provider-state.ts";
 import { loadPricesFor } from "./select-price.ts";
 
 /**
@@ -40,9 +41,10 @@ export async function admit(
     hasTenant: caller !== undefined,
     admitsOnError: route.admitsOnError,
   };
-  const answer = await limiter.acquire(request, scope);
+  const answer = await acquireIfOwned(limiter, request, priced, scope);
   if (answer.kind === "stale-plan") return answer;
   if (target === route.targets[0]) scope.note({ decidedAtMs: Date.now() });
+  if (answer.kind === "unowned") return notOwned(operation, answer.place);
   if (answer.kind !== "granted") {
     if (answer.kind === "shed")
       new AttemptMetrics(telemetry, priced, scope).shedAtOnce(answer.code);

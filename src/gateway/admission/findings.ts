@@ -21,6 +21,12 @@ export function refuseModel(model: string, plan: Plan | undefined): Refusal | un
   return new Refusal("model_not_allowed", message);
 }
 
+/** The refusal for stored state. It is the same whether that is another tenant's or nobody's. */
+export function refuseState(name: string): Refusal {
+  const message = `"${name}" relies on state at the provider that is not known to be this tenant's. Send the content itself, with \`store: false\` on the Responses API, or ask the operator to set the route's \`provider_state\`.`;
+  return new Refusal("provider_state", message);
+}
+
 function mayCostMore(other: Price | undefined, own: Price | undefined): boolean {
   return own !== undefined && (!other || KINDS.some((kind) => other[kind] > own[kind]));
 }
@@ -73,11 +79,9 @@ function refuseFinding(finding: Finding, context: FindingContext): Refusal | und
       const message = `The gateway ${trouble} the field or tool type "${name}". Leave it out, or ask the operator to add it to the route's \`allow\`.`;
       return new Refusal("bad_request", message);
     }
-    case "state": {
-      if (route.allowsProviderState) return undefined;
-      const message = `"${name}" relies on state at the provider, which all tenants would share. Send the content itself, with \`store: false\` on the Responses API, or ask the operator to set the route's \`provider_state\`.`;
-      return new Refusal("provider_state", message);
-    }
+    case "state":
+      // Whether an id is the tenant's own is for its object to say.
+      return route.allowsProviderState || finding.providerId ? undefined : refuseState(name);
     case "model":
     case "imageModel":
       return refuseSecondModel(finding, context);

@@ -13,9 +13,10 @@ export interface NotAdmitted {
   /**
    * - `declined`: the caller's own plan or limits refused it.
    * - `shed`: the upstream had no room, so a fallback may take it.
+   * - `unowned`: it names state that this upstream did not store for its tenant, though a fallback may have.
    * - `final`: no other target may be tried.
    */
-  readonly kind: "declined" | "shed" | "final";
+  readonly kind: "declined" | "shed" | "unowned" | "final";
   readonly refusal: Refusal;
   readonly limits: readonly LimitStatus[];
   /** Whether only limits on the one user refused it. */

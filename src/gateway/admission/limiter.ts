@@ -12,6 +12,7 @@ import type {
   Denied,
   HoldSettlement,
   PermitStub,
+  Unowned,
   UpstreamFeedback,
 } from "../../state/tenant/rpc.ts";
 import type { Scope } from "../request/scope.ts";
@@ -42,6 +43,8 @@ export interface Grant {
   readonly isUnlimited?: boolean;
   /** The output cap to send, if the call's own had to be lowered. */
   readonly outputCap?: number;
+  /** Whether the tenant's object has found the ids that the request names to be the tenant's. */
+  readonly ownsIds?: boolean;
   /** The `jobs` limits of a submission, which the Jobs object counts. */
   readonly jobCounts?: readonly JobCount[];
   /** The permit that can relay a stream through the tenant's object, while one is held. */
@@ -88,7 +91,7 @@ export type NotGranted = (Refused & Pick<Plan, "varies">) | Denied | Shed | Unav
 
 /** A tenant's limits. The refusal cache and `on_error` each wrap the limiter that calls the tenant's object. */
 export interface Limiter {
-  acquire(request: LimitRequest, scope: Scope): Promise<Grant | NotGranted | StalePlan>;
+  acquire(request: LimitRequest, scope: Scope): Promise<Grant | NotGranted | StalePlan | Unowned>;
   /** Whether the operator has assigned another plan. Asked before a refusal that rests on the plan alone. */
   isPlanStale(caller: Caller): Promise<boolean>;
 }

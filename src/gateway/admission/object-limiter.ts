@@ -18,7 +18,7 @@ function grantOf(
   telemetry: Telemetry,
   scope: Scope,
 ): Grant {
-  const { readings: limits, delayMs, isExempt, jobCounts, holdId, outputCap } = answer;
+  const { readings: limits, delayMs, isExempt, ownsIds, jobCounts, holdId, outputCap } = answer;
   const { env } = telemetry;
   let { permit } = answer;
   const dispose = scope.defer(() => {
@@ -31,6 +31,7 @@ function grantOf(
     limits,
     delayMs,
     isExempt,
+    ownsIds,
     jobCounts,
     outputCap,
     hold:

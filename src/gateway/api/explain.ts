@@ -6,6 +6,7 @@ import { Refusal } from "../../lib/http/refusal.ts";
 import { MIB } from "../../lib/util/units.ts";
 import * as field from "../../policy/fields.ts";
 import { declineIfFull } from "../../state/jobs/intake.ts";
+import type { Route } from "../../policy/policy.ts";
 import type { Preview } from "../../state/tenant/admin-rpc.ts";
 import { SUSPENDED } from "../../state/tenant/rpc.ts";
 import { admit } from "../admission/admit.ts";
@@ -86,17 +87,22 @@ const finite = (amount: number | undefined): number | undefined =>
   Number.isFinite(amount) ? amount : undefined;
 
 /** A limiter that charges nothing. It asks the tenant's object what would happen, and adds the limits to `seen`. */
-function previewLimiter(input: TenantInput, seen: Preview["limits"]): Limiter {
+function previewLimiter(input: TenantInput, route: Route, seen: Preview["limits"]): Limiter {
   const { admin } = input;
   return {
     isPlanStale: () => Promise.resolve(false),
     async acquire({ descriptor }) {
+      const { namedIds } = descriptor;
+      // A request goes on to whichever target made its ids.
+      const upstreams = route.targets.map(({ upstream }) => upstream.name);
+      const place = namedIds && (await admin.findUnowned({ ...namedIds, upstreams }));
+      if (place !== undefined) return { kind: "unowned", place };
       const [preview, overview] = await Promise.all([admin.preview(descriptor), admin.overview()]);
       for (const it of await withJobCounts(input, preview.limits))
         seen.push({ ...it, refuses: it.refuses || (it.meter === "jobs" && it.remaining === 0) });
       const [longest, ...others] = preview.violations;
       if (overview.isSuspended) return SUSPENDED;
-      if (!longest) return FREE_GRANT;
+      if (!longest) return { ...FREE_GRANT, ownsIds: true };
       return { kind: "refused", readings: [], violations: [longest, ...others] };
     },
   };
@@ -119,7 +125,7 @@ async function assess(
   if (unfit) return { ...found, refusal: unfit };
 
   const limits: Preview["limits"] = [];
-  const gateway = { ...input.gateway, limiter: previewLimiter(input, limits) };
+  const gateway = { ...input.gateway, limiter: previewLimiter(input, route, limits) };
   const admission = await admit(gateway, operation, target, input.scope.child());
   const declined = declineIfFull(limits.filter((it) => it.meter === "jobs" && it.refuses));
   const { requests, reserve } = sizeOf(priced);

@@ -73,7 +73,8 @@ export async function followJob(
     { kind: "stream", descriptor, hasTenant: true, admitsOnError: false },
     scope,
   );
-  if (grant.kind === "stale-plan") throw new Error("A stream does not go by the plan");
+  if (grant.kind === "stale-plan" || grant.kind === "unowned")
+    throw new Error("A stream does not go by the plan");
   if (grant.kind !== "granted") {
     const { refusal, limits } = notAdmitted(grant, descriptor, job.lane);
     return (reply) => refuse({ ...reply, limits }, refusal);

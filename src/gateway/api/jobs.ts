@@ -70,7 +70,8 @@ function serveResult(job: Job, jobs: JobsStub, { scope }: TenantInput): Answer {
   if (BODILESS_STATUSES.includes(status)) return new Response(null, { status, headers });
   headers.set("content-length", String(bytes));
   const body = streamChunks(bytes, (position) => jobs.readChunk(job.id, "result", position));
-  return (reply) => deliverPlain(reply, new Response(body, { status, headers }), RESULT_STALL_MS);
+  return (reply) =>
+    deliverPlain(reply, new Response(body, { status, headers }), { stallMs: RESULT_STALL_MS });
 }
 
 type JobAction = (

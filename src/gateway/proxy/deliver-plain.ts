@@ -37,16 +37,28 @@ function streamOf(whole: Promise<ArrayBuffer>): ReadableStream {
   });
 }
 
-interface Pumping {
-  readonly length: number | undefined;
+export interface PlainDelivery {
+  /** How long a write to the client may block. */
   readonly stallMs: number;
+  readonly scanner?: UsageScanner;
+  readonly usageWait?: UsageWait;
+  /** Called once all of the body has been scanned. Its end waits for the result. */
+  readonly beforeLastByte?: () => Promise<unknown> | undefined;
+}
+
+interface Pumping extends Pick<PlainDelivery, "stallMs" | "beforeLastByte"> {
+  readonly length: number | undefined;
 }
 
 /**
  * Copies a body to the client, and ends the request with it. Returned as it is, the body would free
  * the slots at the headers, and the runtime's own pipe would not show a client that has stopped reading.
  */
-function pump(scope: Scope, reader: BodyReader, { length, stallMs }: Pumping): ReadableStream {
+function pump(
+  scope: Scope,
+  reader: BodyReader,
+  { length, stallMs, beforeLastByte }: Pumping,
+): ReadableStream {
   const { readable, writable } =
     length === undefined ? new IdentityTransformStream() : new FixedLengthStream(length);
   const writer = writable.getWriter();
@@ -65,12 +77,14 @@ function pump(scope: Scope, reader: BodyReader, { length, stallMs }: Pumping): R
     const bytes = bytesOf(next.value);
     bytesRead += bytes.length;
     if (bytesRead > (length ?? Infinity)) throw new Error("The body is longer than it declared");
+    if (bytesRead === length) await beforeLastByte?.();
     for (const piece of piecesOf(bytes, PIECE_BYTES)) await untilTaken(writer.write(piece));
     return !scope.cancellation.isCanceled;
   }
 
   async function copyAll(): Promise<void> {
     while (await copyChunk());
+    if (length === undefined && !scope.cancellation.isCanceled) await beforeLastByte?.();
     if (scope.cancellation.isCanceled) return;
     if (bytesRead < (length ?? 0)) throw new Error("The body is shorter than it declared");
     await untilTaken(writer.close());
@@ -89,13 +103,11 @@ function pump(scope: Scope, reader: BodyReader, { length, stallMs }: Pumping): R
   return readable;
 }
 
-/** Passes on a response that is neither a stream nor a socket. `stallMs` is how long a write to the client may block. */
+/** Passes on a response that is neither a stream nor a socket. */
 export async function deliverPlain(
   reply: Reply,
   upstream: Response,
-  stallMs: number,
-  scanner?: UsageScanner,
-  usageWait?: UsageWait,
+  { stallMs, scanner, usageWait, beforeLastByte }: PlainDelivery,
 ): Promise<Response> {
   const { scope, head } = reply;
   const { status, statusText } = upstream;
@@ -111,13 +123,18 @@ export async function deliverPlain(
   const length = isDecoded ? undefined : declaredLength(upstream.headers);
   const pumped = (reader: BodyReader, scanning?: UsageScanner): Response => {
     const watched = usageWait?.watch(reader, scanning) ?? reader;
-    return respond(reply, new Response(pump(scope, watched, { length, stallMs }), init));
+    return respond(
+      reply,
+      new Response(pump(scope, watched, { length, stallMs, beforeLastByte }), init),
+    );
   };
   if (length === undefined) headers.delete("content-length");
   else if (length <= SMALL_BODY_BYTES_MAX) {
     const reading = readWhole(upstream, scanner);
     const bytes = await ifPrompt(scope, reading);
-    return bytes ? whole(bytes) : pumped(streamOf(reading).getReader());
+    if (!bytes) return pumped(streamOf(reading).getReader());
+    await beforeLastByte?.();
+    return whole(bytes);
   }
 
   const body = upstream.body as ReadableStream<Uint8Array> | null;

@@ -9,6 +9,7 @@ import { splitPrefix } from "../../lib/util/pattern.ts";
 import type { Route } from "../../policy/policy.ts";
 import type { Admission } from "../admission/admission.ts";
 import { declined, mergeLimits, type NotAdmitted } from "../admission/limit-refusal.ts";
+import { idSourceOf, madeIdsOf } from "../admission/provider-state.ts";
 import { refuse, replyTo, type Reply } from "../request/reply.ts";
 import { isDiscovery } from "../routing/discovery.ts";
 import type { Operation } from "../routing/operation.ts";
@@ -62,7 +63,13 @@ async function deliverResponse(
   if (!webSocket && !isEvents) {
     admission.release("streams");
     const scanner = scanBody(admission);
-    return deliverPlain(reply, response, route.stream.stallMs, scanner, costMeter.usageWait);
+    const beforeLastByte = (): Promise<unknown> | undefined => {
+      const madeIds = scanner && madeIdsOf(priced, scanner.madeIds());
+      return madeIds && admission.finishWith(madeIds);
+    };
+    const { usageWait } = costMeter;
+    const { stallMs } = route.stream;
+    return deliverPlain(reply, response, { stallMs, scanner, usageWait, beforeLastByte });
   }
 
   // A server that ignores the end of the path must not open its stream without credentials.
@@ -88,7 +95,7 @@ async function deliverResponse(
   const hidesUsage = description.generation?.hidesUsage;
   const context = { upstreamPath: addedPrefix + path, addedPrefix, strippedPrefix, hidesUsage };
   const { protocol, stream: options } = route;
-  const spec = { protocol, format, options, context };
+  const spec = { protocol, format, options, context, idSource: idSourceOf(priced) };
   return deliverStream(channel, response, spec, costMeter, scanStream(admission, format));
 }
 

@@ -20,7 +20,7 @@ export interface Chosen extends Tried {
 }
 
 function mayFallBack({ kind, answer }: Tried, operation: Operation, inbound: Inbound): boolean {
-  if (kind !== "failed") return kind === "shed";
+  if (kind !== "failed") return kind === "shed" || kind === "unowned";
   // A model's answer has no effect but its cost, so another may always be asked.
   const isGeneration = operation.description.generation !== undefined;
   return inbound.body.canResend && (isGeneration || canRepeat(inbound, answer));
@@ -39,7 +39,7 @@ export function describeFallback({ target, admission }: Chosen, first: Target): 
   return changes.filter(Boolean).join(", ");
 }
 
-/** Tries a route's targets in order, for as long as each is shed or fails. */
+/** Tries a route's targets in order, for as long as each is shed or fails. It skips those that did not make the ids that the request names. */
 export async function withFallbacks(
   { gateway, inbound, scope }: RequestContext,
   operation: Operation,
@@ -52,15 +52,17 @@ export async function withFallbacks(
   let earlier: readonly AttemptRecord[] = [];
 
   for (const target of fallbacks) {
-    if (!mayFallBack(last, operation, inbound) || (maxWaitMsOf(operation, scope) ?? 1) <= 0) break;
+    const isLate = last.kind !== "unowned" && (maxWaitMsOf(operation, scope) ?? 1) <= 0;
+    if (isLate || !mayFallBack(last, operation, inbound)) break;
     // The app's handlers can be run once only, and the proxy is one of them.
     if (target.upstream.isHost && last.attempts > 0) continue;
     if (price(gateway.policy, operation, target) instanceof Refusal) continue;
     earlier = (await last.admission?.abandon())?.attempts ?? earlier;
     const next = await tryTarget(target, earlier);
+    if (next.kind === "unowned") continue;
     if (next.kind === "stale-plan") {
       if (earlier.length === 0) return next;
-    } else if (next.kind === "declined") {
+    } else if (next.kind === "declined" && last.kind !== "unowned") {
       // The caller did not ask for this target, so a refusal by its limits there is not the answer.
       await next.admission?.abandon();
     } else {

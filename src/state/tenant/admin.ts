@@ -1,5 +1,5 @@
 import { shown } from "../../core/cost/money.ts";
-import type { Descriptor, Subject } from "../../core/limits/descriptor.ts";
+import type { Descriptor, NamedIds, Subject } from "../../core/limits/descriptor.ts";
 import { limitKey } from "../../core/limits/limit.ts";
 import type { JsonRecord } from "../../lib/util/json.ts";
 import { tenantIdOf } from "../../lib/util/names.ts";
@@ -102,6 +102,11 @@ export class TenantAdmin {
 
   preview(descriptor: Descriptor): Preview {
     return preview(this.#stores.limitChecker, this.#plan(), descriptor, this.#now());
+  }
+
+  /** Returns the place of an id that is not the tenant's, if there is one. */
+  findUnowned(namedIds: NamedIds): number | undefined {
+    return this.#stores.providerIds.findUnowned(namedIds);
   }
 
   /** Finds the limits that now stand behind a job's count keys. */

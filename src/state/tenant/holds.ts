@@ -73,16 +73,17 @@ export class Holds {
     this.#put({ ...hold, ifExpired, expiresAtMs: nowMs + HOLD_MS });
   }
 
-  /** Ends a hold at what its call cost, in place of any expiry's charge. Only the first time counts. */
-  settle({ id, cost }: HoldSettlement, nowMs: number): void {
+  /** Ends a hold at what its call cost, in place of any expiry's charge. Only the first time counts, and returns true. */
+  settle({ id, cost }: HoldSettlement, nowMs: number): boolean {
     const hold = this.#release(id) ?? this.#table.takeExpired(id);
-    if (!hold) return;
+    if (!hold) return false;
     const charge = withCost(hold.ifExpired, cost ?? REFUNDED);
     if (cost || hold.charged) this.#ledger.record(charge, nowMs);
     const costs = this.#charge(hold, charge, nowMs);
     const isDue = Math.abs(nowMs - this.#countersWrittenAtMs) >= COUNTER_WRITE_INTERVAL_MS;
     if (isDue || hold.charged) this.#writeCounters(nowMs);
     else if (costs.length > 0) this.#table.put({ id, costs, settledAtMs: nowMs });
+    return true;
   }
 
   /** Charges the holds that have run out. */

@@ -78,7 +78,7 @@ export class TenantLimiter implements PermitIssuer {
   /** Decides on a request that has calls, and charges all of its limits or none. */
   acquire(plans: PlanCatalog, descriptor: Descriptor): Answer {
     const nowMs = this.platform.now();
-    const answer = this.denialOf(descriptor) ?? this.#admit(plans, descriptor, nowMs);
+    const answer = this.denialOf(descriptor) ?? this.#admitIfOwned(plans, descriptor, nowMs);
     const debugForMs = (this.stores.settingsStore.settings.debugUntilMs ?? 0) - nowMs;
     if (debugForMs <= 0) return answer;
     logDecision(descriptor, answer);
@@ -122,7 +122,10 @@ export class TenantLimiter implements PermitIssuer {
   }
 
   settleHold(settlement: HoldSettlement): void {
-    this.stores.holds.settle(settlement, this.platform.now());
+    const { holds, providerIds } = this.stores;
+    // Without its hold, the call was settled before, or its tenant has been deleted.
+    const wasHeld = holds.settle(settlement, this.platform.now());
+    if (wasHeld && settlement.madeIds) providerIds.record(settlement.madeIds);
   }
 
   noteFeedback(
@@ -148,6 +151,14 @@ export class TenantLimiter implements PermitIssuer {
     if (isAnonymous(tenant)) return undefined;
     const { limitChecker } = this.stores;
     return readBudgetUses(limitChecker, limitCosts, violations, this.platform.now());
+  }
+
+  #admitIfOwned(plans: PlanCatalog, descriptor: Descriptor, nowMs: number): Answer {
+    const { namedIds } = descriptor;
+    const place = namedIds && this.stores.providerIds.findUnowned(namedIds);
+    if (place !== undefined) return { kind: "unowned", place };
+    const answer = this.#admit(plans, descriptor, nowMs);
+    return namedIds && answer.kind === "admitted" ? { ...answer, ownsIds: true } : answer;
   }
 
   #admit(plans: PlanCatalog, asked: Descriptor, nowMs: number): Answer {

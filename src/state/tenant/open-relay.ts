@@ -1,4 +1,5 @@
 import { PROTOCOLS } from "../../core/protocols/index.ts";
+import type { IdSink } from "../../core/protocols/llm/made-ids.ts";
 import { streamBudget } from "../../core/streams/budget.ts";
 import type { Inspector } from "../../core/streams/pipeline.ts";
 import { Relay } from "../../core/streams/relay.ts";
@@ -21,9 +22,10 @@ export function openRelay(
   spec: RelaySpec,
   tenant: string,
   onAnswer?: () => void,
+  idSink?: IdSink,
 ): Relay {
   const { protocol, format, options, context } = spec;
-  const plain = PROTOCOLS[protocol].createInspector(options.rules, context);
+  const plain = PROTOCOLS[protocol].createInspector(options.rules, context, idSink);
   const inspector = onAnswer ? watchForAnswer(plain, onAnswer) : plain;
   return new Relay(body, { format, options, inspector, share: streamBudget.share(tenant) });
 }

@@ -101,7 +101,8 @@ export class ProviderIds extends Table {
     const unsaved: string[] = [];
     this.#shown.set(shown, upstream);
     const save = (): void => {
-      if (this.#shown.has(shown)) this.record({ upstream, ids: unsaved.splice(0) });
+      if (unsaved.length > 0 && this.#shown.has(shown))
+        this.record({ upstream, ids: unsaved.splice(0) });
     };
     return {
       add(ids) {

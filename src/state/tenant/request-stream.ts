@@ -5,11 +5,12 @@ import type { Relay } from "../../core/streams/relay.ts";
 import type { Platform } from "../storage/platform.ts";
 import { openRelay } from "./open-relay.ts";
 import type { CloseReason, OpenStream, OpenStreams } from "./open-streams.ts";
+import type { ProviderIds } from "./provider-ids.ts";
 import type { CloseSocket, Denied, RelaySpec } from "./rpc.ts";
 
 /** What a stream needs of its tenant. */
 export interface StreamHost {
-  readonly stores: { readonly streams: OpenStreams };
+  readonly stores: { readonly streams: OpenStreams; readonly providerIds: ProviderIds };
   readonly platform: Platform;
   /** Says why a caller may no longer ask at all, or nothing if it may. */
   denialOf(subject: Subject): Denied | undefined;
@@ -35,7 +36,9 @@ export class RequestStream {
   }
 
   relay(body: Relay["frames"], spec: RelaySpec, onAnswer?: () => void): Relay["frames"] {
-    const relay = (this.#relay = openRelay(body, spec, this.#descriptor.tenant, onAnswer));
+    const ids = spec.idSource && this.#host.stores.providerIds.follow(spec.idSource);
+    if (ids) this.#cleanUps.push(() => ids.close());
+    const relay = (this.#relay = openRelay(body, spec, this.#descriptor.tenant, onAnswer, ids));
     this.#cleanUps.push(() => relay.close());
     this.#list(spec.format, (reason) => {
       // A model's answer is read on for its usage, and keeps its slots meanwhile.

@@ -23,6 +23,7 @@ import type { Entered } from "./admin-rpc.ts";
 import type { TenantAdmin } from "./admin.ts";
 import type { BudgetUse } from "./budget-use.ts";
 import type { CloseReason } from "./open-streams.ts";
+import type { IdSource, MadeIds } from "./provider-ids.ts";
 
 /** How a relay reads and conflates one stream. */
 export interface RelaySpec {
@@ -30,6 +31,8 @@ export interface RelaySpec {
   readonly format: StreamFormat;
   readonly options: StreamOptions;
   readonly context: StreamContext;
+  /** Set if the ids that the stream makes become its tenant's. */
+  readonly idSource?: IdSource;
 }
 
 /** What a request has learnt from its upstream that affects the tenant's next requests. */
@@ -44,6 +47,8 @@ export interface HoldSettlement {
   readonly id: string;
   /** Absent for a call that the tenant does not pay for, which leaves no charge. */
   readonly cost?: ChargedCost;
+  /** The ids that its plain answer made. A stream's are stored by its relay. */
+  readonly madeIds?: MadeIds;
 }
 
 /** A request's claim on its slots. The runtime disposes it when the request ends, however it ends. */
@@ -76,6 +81,8 @@ export interface Granted<Permit> extends Decided {
   readonly holdId?: string;
   /** The output cap to send, if the call's own had to be lowered. */
   readonly outputCap?: number;
+  /** Whether the descriptor's `namedIds` were checked. An object of 0.1 ignores them. */
+  readonly ownsIds?: boolean;
   /** The `jobs` limits of a job's submission, which the Jobs object counts. */
   readonly jobCounts?: readonly JobCount[];
   /** Whether the request has only exempt control messages, and so skips the upstream's queue. */
@@ -106,12 +113,20 @@ export interface Reassigned {
   readonly assignedPlan: string | undefined;
 }
 
+/** The answer to a request that names an id which is not its tenant's. Nothing was charged. */
+export interface Unowned {
+  readonly kind: "unowned";
+  /** The id's place in `namedIds`. */
+  readonly place: number;
+}
+
 export type Acquired<Permit> =
   | Granted<Permit>
   | (Refused & Pick<Plan, "varies">)
   | Shed
   | Denied
-  | Reassigned;
+  | Reassigned
+  | Unowned;
 
 /** What the Worker reports on the object's behalf, as a tenant's object never calls the Monitor. */
 export interface DecisionMetadata {
