@@ -5,6 +5,7 @@ import type { PolicyInput } from "../../src/policy/schema.ts";
 import type { Upstream } from "../../src/policy/upstreams.ts";
 import { countOf, indent, listAll } from "../words.ts";
 import { describeAllowance, describeLimit, describeWhen } from "./describe-limit.ts";
+import { describeListPrices } from "./prices.ts";
 import type { Checked } from "./warnings.ts";
 
 const PROTOCOLS: Record<Route["protocol"], string> = {
@@ -100,7 +101,7 @@ function describeRoute(checked: Checked, route: Route, index: number): string[] 
 
 function describeUpstream({ written }: Checked, { name, capacity, retries }: Upstream): string[] {
   // As written, since an address may hold a secret.
-  const { url, service, prices = {} } = written.upstreams?.[name] ?? {};
+  const { url, service, provider, prices = {} } = written.upstreams?.[name] ?? {};
   const address = url ?? (service ? `the service binding ${service}` : "the app's own handlers");
   const allowances = present([
     ...(capacity?.rates.map(describeAllowance) ?? []),
@@ -115,6 +116,7 @@ function describeUpstream({ written }: Checked, { name, capacity, retries }: Ups
     capacity?.breaker &&
       `Its breaker opens after ${countOf(capacity.breaker.failures, "failure")} in a row.`,
     retries > 0 && `A failed call is retried at most ${countOf(retries, "time")}.`,
+    provider && describeListPrices(provider),
     Object.keys(prices).length > 0 && `It has prices for ${listAll(Object.keys(prices))}.`,
   ]);
 }

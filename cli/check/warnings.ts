@@ -6,6 +6,7 @@ import type { Plan, PlanLimit } from "../../src/policy/plans.ts";
 import type { Policy, Route } from "../../src/policy/policy.ts";
 import type { PolicyInput } from "../../src/policy/schema.ts";
 import { listAll } from "../words.ts";
+import { checkPricePatterns } from "./prices.ts";
 import { isInTheClear, textsIn } from "./secret-uses.ts";
 
 /** RFC 7518 asks for an HS256 key of 256 bits. */
@@ -90,11 +91,17 @@ function* checkBudgets(checked: Checked, route: Route, index: number): Generator
   }
 
   const limitsSpend = plans.flatMap(budgetsOf).some(({ meter }) => meter === "spend");
-  for (const { name, capacity } of new Set(route.targets.map(({ upstream }) => upstream))) {
+  for (const { name, capacity, provider } of new Set(
+    route.targets.map(({ upstream }) => upstream),
+  )) {
     const isPriced = Object.keys(checked.written.upstreams?.[name]?.prices ?? {}).length > 0;
-    if (isPriced || !(limitsSpend || capacity?.rates.some(({ meter }) => meter === "spend")))
+    if (
+      isPriced ||
+      provider ||
+      !(limitsSpend || capacity?.rates.some(({ meter }) => meter === "spend"))
+    )
       continue;
-    const message = `has no prices, so a spend limit on route ${route.name} refuses every model with 403, or in shadow mode counts nothing; add prices`;
+    const message = `has no prices, so a spend limit on route ${route.name} refuses every model with 403, or in shadow mode counts nothing; add provider or prices`;
     yield { path: ["upstreams", name], message };
   }
 }
@@ -170,7 +177,9 @@ function* checkPlans(checked: Checked): Generator<Issue> {
 
 function* checkUpstreams({ written, policy }: Checked): Generator<Issue> {
   const used = policy.routes.flatMap(({ targets }) => targets.map(({ upstream }) => upstream.name));
-  for (const name of Object.keys(written.upstreams ?? {})) {
+  for (const [name, { prices = {} }] of Object.entries(written.upstreams ?? {})) {
+    const upstream = policy.upstreams.get(name);
+    if (upstream) yield* checkPricePatterns(upstream, Object.keys(prices));
     if (used.includes(name)) continue;
     const message = "is unused, as no route or fallback names it; add a route, or remove it";
     yield { path: ["upstreams", name], message };

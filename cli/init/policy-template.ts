@@ -1,3 +1,4 @@
+import { providerAt } from "../check/prices.ts";
 import type { Target } from "./starters.ts";
 
 /** Few enough to use up by hand. */
@@ -31,7 +32,7 @@ limits.rate  = { requests = "30/s" }`;
   }
   const budget = `
 budget   = { tokens = "100k/day" }   # reserved before each call, and corrected to what it used
-# monthly = { spend = "5/month" }    # needs the upstream's prices`;
+# monthly = { spend = "5/month" }    # needs the upstream's provider or prices`;
   return `${heading}
 rate     = { requests = "${first}" }    ${TRY_IT}
 inflight = { concurrent = 10 }       # requests at once${provider ? budget : ""}
@@ -40,9 +41,19 @@ ${pro}
 limits.rate = { requests = "30/s", burst = 60 }${provider ? '\nlimits.budget = { tokens = "5M/day" }' : ""}`;
 }
 
-function upstreamTable({ name, url, provider }: Target): string {
+/** A server that copies a provider's API has prices of its own, so only a known address turns the list on. */
+function providerLine({ url, protocol }: Target): string {
+  const known = providerAt(url);
+  return known
+    ? `provider = "${known}"   # its list prices, in US dollars`
+    : `# provider = "${protocol === "gemini" ? "google" : protocol}"   # if it bills at that provider's list prices`;
+}
+
+function upstreamTable(target: Target): string {
+  const { name, url, provider } = target;
   const signIn = provider
     ? `headers = { ${provider.header} = "${provider.scheme ?? ""}\${${provider.secret}}" }   # callers never see this key
+${providerLine(target)}
 # prices."my-model-*" = { input = 1, output = 4 }   # yours, per million tokens`
     : '# headers = { x-origin-secret = "${ORIGIN_SECRET}" }   # lets the server refuse whoever goes around the gate';
   return `[upstreams.${name}]

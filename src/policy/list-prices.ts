@@ -46,7 +46,7 @@ const OPTIONAL_KEYS = Object.entries({
 } satisfies Partial<Record<keyof Rates, string>>);
 
 /** The list gives no rates both for a model that is free and for one whose price it lacks. */
-const FREE_MODEL = /moderation|gemma|\bfree\b/i;
+const FREE_MODEL = /^(?:omni|text)-moderation-|^gemma-|:free$/i;
 
 let loaded: PriceList | undefined;
 
@@ -110,7 +110,7 @@ export function findListed(
   if (!found) return undefined;
   const { model, model_price: rates } = found;
   const contextTokens = model.context_window;
-  const isFree = Object.keys(rates).length === 0 && FREE_MODEL.test(model.id);
+  const isFree = Object.keys(rates).length === 0 && FREE_MODEL.test(name);
   if (rates.input_mtok === undefined && !isFree) return { price: undefined, contextTokens };
 
   const standard = toPrice(rates);

@@ -54,6 +54,12 @@ describe("warnings", () => {
       limits({ t: BUDGET }),
       upstream({ capacity: { spend: "5/day" } }),
     ],
+    [
+      /"gpt-4o\*": covers models of different list prices, from .* to .*\(\$\d/,
+      upstream({ provider: "openai", prices: { "gpt-4o*": { input: 1, output: 1 } } }),
+    ],
+    [/covers models of different/, upstream({ prices: { "claude-*": { input: 1, output: 1 } } })],
+    [/gives every model one price/, upstream({ prices: { "*": { input: 1, output: 1 } } })],
     [/^routes\[0\].public: lets callers without credentials through/, route({ public: true })],
     [/^auth.anonymous: has no effect/, { auth: { ...BASE.auth, anonymous: "free" } }],
     [/^routes: there are none/, { routes: [], upstreams: {} }],
@@ -101,6 +107,11 @@ describe("warnings", () => {
       LLM,
       limits({ m: { spend: "5/month" } }),
       upstream({ prices: { m: { input: 1, output: 1 } } }),
+    ],
+    ["list prices", LLM, limits({ m: { spend: "5/month" } }), upstream({ provider: "openai" })],
+    [
+      "a pattern for models of one price",
+      upstream({ provider: "anthropic", prices: { "claude-opus-4-8*": { input: 1, output: 1 } } }),
     ],
     ["a budget on a route that reserves", route({ reserve: { tokens: 1 } }), limits({ t: BUDGET })],
     [
@@ -190,4 +201,10 @@ Upstream api: https://\${HOST}
   Its breaker opens after 5 failures in a row.
 `);
   });
+});
+
+test("the list prices are named with their date", () => {
+  expect(describePolicy(check(upstream({ provider: "google" })))).toContainEqual(
+    expect.stringMatching(/google's list prices of \d{4}-\d\d-\d\d, in US dollars/),
+  );
 });

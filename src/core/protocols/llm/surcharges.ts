@@ -41,6 +41,7 @@ const RULES = new Map<string, Rule>([
   ["web_search_options", { ...WEB_SEARCH, isCertain: true }],
   ...each(WEB_SEARCH, "web_search openrouter:web_search googleSearch googleSearchRetrieval"),
   ["shell", when(/^container/, UNSEEN_FEE)],
+  ["model", UNSEEN_FEE],
   ["plugins", when(/^(?:web|web-fetch|file-parser)$/, UNSEEN_FEE)],
   ...each(
     UNSEEN_FEE,

@@ -25,6 +25,12 @@ const storedIfId = ({ value }: BodyMember): Effect =>
 const isOnlyForGoogle = (options: unknown): boolean =>
   isRecord(options) && Object.keys(options).every((key) => key === "google");
 
+/** OpenRouter reads a stored preset, or a search of the web, from the model's name. */
+function modelName({ value }: BodyMember): Effect {
+  const name = asName(value) ?? "";
+  return name.includes("@preset/") ? "state" : name.includes(":online") ? "price" : "harmless";
+}
+
 const fields = new Map<string, Rule>([
   ...PROMPT.map((name): [string, Rule] => [name, "harmless"]),
   ...compatible.FIELDS,
@@ -44,8 +50,7 @@ const fields = new Map<string, Rule>([
   ),
   ...each("state", "background conversation previous_response_id"),
   ["prompt", storedIfId],
-  // OpenRouter reads a stored preset from the model's name.
-  ["model", ({ value }) => (asName(value)?.includes("@preset/") ? "state" : "harmless")],
+  ["model", modelName],
   // vLLM stores a response under this id, over any other that has it.
   ["request_id", ({ parent }) => ("input" in parent ? "state" : "harmless")],
 

@@ -14,7 +14,7 @@ cheap = { requests = "5/day", when = { model = ["cheap", "gpt-image-*"] } }
 
 [upstreams.llm]
 url = "https://llm.example.com"
-prices = { m = { input = 2, output = 8 }, cheap = { input = 1, output = 4 }, dear = { input = 1, output = 9 } }
+prices = { m = { input = 2, output = 8 }, cheap = { input = 1, output = 4 }, dear = { input = 1, output = 9 }, "gpt-image-1" = { input = 5, output = 40 } }
 
 [[routes]]
 name = "strict"
@@ -28,7 +28,7 @@ path = "/open/*"
 upstream = "llm"
 protocol = "openai"
 provider_state = true
-allow = ["my_option", "my_tool", "myTool", "lora", "openrouter:advisor"]
+allow = ["my_option", "my_tool", "myTool", "lora", "openrouter:advisor", "code_interpreter", "file_search", "googleMaps"]
 `);
 
 function classifyResponse(name, body, { route = "strict", plan = "free" } = {}) {
@@ -97,7 +97,7 @@ const schema = { type: "object", properties: { id: { type: "string" } }, default
 test.each([
   ["chat", { top_k: 40, some_switch: true, unused: null, models: [] }],
   ["chat", { chat_template_kwargs: own, guided_json: schema, metadata: own, samplers: ["top_k"] }],
-  ["chat", { tools: [{ function: { name: "f", parameters: schema } }], plugins: [{ id: "web" }] }],
+  ["chat", { tools: [{ function: { name: "f", parameters: schema } }], plugins: [{ id: "response-healing" }] }],
   ["chat", { moderation: { model: "omni-moderation-latest" }, request_id: "mine" }],
   ["chat", said({ type: "image_url", image_url: { url: "data:image/png;base64,AA" } })],
   ["chat", said({ type: "image_url", image_url: { url: "https://storage.googleapis.com/b/a.png" } })],
@@ -187,9 +187,9 @@ test("what changes the price or the cap is reported", () => {
   });
   expect(findings).toEqual([
     { kind: "cap", name: "max_tokens", value: "5" },
-    { kind: "price", name: "speed", value: "fast" },
-    { kind: "price", name: "ttl", value: "1h" },
-    { kind: "price", name: "web_search_20250305" },
+    { kind: "price", name: "speed", value: "fast", surcharge: { kind: "tier", tier: "fast" } },
+    { kind: "price", name: "ttl", value: "1h", surcharge: { kind: "hourCache" } },
+    { kind: "price", name: "web_search_20250305", surcharge: { kind: "fee", fee: "webSearch" } },
   ]);
 });
 
