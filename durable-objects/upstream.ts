@@ -1,5 +1,5 @@
 import { DurableObject } from "cloudflare:workers";
-import type { Capacity, SlotRequest } from "../src/core/scheduler/types.ts";
+import type { Capacity, Closing, SlotRequest } from "../src/core/scheduler/types.ts";
 import { policyOf, type PolicyLoader } from "../src/policy/load.ts";
 import type { Env } from "../src/runtime/env.ts";
 import { OBJECT_DELAY_MS, reportSoon } from "../src/runtime/monitor.ts";
@@ -8,13 +8,14 @@ import { breakerAlert } from "../src/state/monitor/alert.ts";
 import { AuditLog, CREATE_AUDIT, type AuditEntry } from "../src/state/storage/audit-log.ts";
 import { CREATE_COUNTERS } from "../src/state/storage/counter-table.ts";
 import { UpstreamController } from "../src/state/upstream/controller.ts";
+import { CREATE_BUDGET_HOLDS } from "../src/state/upstream/hold-table.ts";
 import type { OverridesChange } from "../src/state/upstream/overrides.ts";
 import type { Arrival, TicketRpc, UpstreamRpc, UpstreamState } from "../src/state/upstream/rpc.ts";
 import { DurableLimits } from "./durable-limits.ts";
 import { PLATFORM } from "./platform.ts";
 import { Schema } from "./schema.ts";
 
-const MIGRATIONS = [CREATE_COUNTERS, CREATE_AUDIT];
+const MIGRATIONS = [CREATE_COUNTERS, CREATE_AUDIT, CREATE_BUDGET_HOLDS];
 
 /** The Durable Object of one upstream, which all tenants share. Its rules are in `UpstreamController`. */
 export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc {
@@ -36,6 +37,10 @@ export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc
 
   acquire(upstream: string, request: SlotRequest, callers?: Capacity): Arrival<TicketRpc> {
     return this.#controller.acquire(upstream, request, callers);
+  }
+
+  settleHold(upstream: string, id: string, closing: Closing, callers?: Capacity): void {
+    this.#controller.settleHold(upstream, id, closing, callers);
   }
 
   inspect(upstream: string, callers?: Capacity): UpstreamState {

@@ -1,4 +1,5 @@
 import { DAY_MS } from "../../lib/util/units.ts";
+import type { Cost } from "./observed-usage.ts";
 
 /** What a call pays of one meter: for a million tokens of input and of output, and once. */
 export interface Tariff {
@@ -85,7 +86,11 @@ function costAt(tariff: Tariff | undefined, input: number, output: number): numb
   return Number((scaled + MILLION - 1n) / MILLION) + tariff.fees;
 }
 
-/** What a pace reserves for a call. */
+/** What a pace of either meter reserves for a call. */
+export function likelyCosts(demand: Demand): Required<Cost> {
+  return { tokens: likelyCost(demand, "tokens"), spend: likelyCost(demand, "spend") };
+}
+
 export function likelyCost(demand: Demand, meter: Room["meter"]): number {
   return costAt(tariffOf(demand, meter, "likely"), demand.input, demand.output * demand.choices);
 }

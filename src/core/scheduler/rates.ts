@@ -1,3 +1,7 @@
+import { likelyCosts, withCap } from "../cost/fit.ts";
+import type { Cost } from "../cost/observed-usage.ts";
+import { fitToRooms, untouchedRooms } from "../limits/fit-costs.ts";
+import { HOLD_MS, isBudget, isMetered, storedLimit } from "../limits/hold.ts";
 import type { LimitChecker, Refused } from "../limits/limit-checker.ts";
 import {
   RATE_METERS,
@@ -7,8 +11,9 @@ import {
   type RateLimit,
 } from "../limits/limit.ts";
 import { Settlement, type Amounts } from "../limits/settlement.ts";
+import { BudgetHolds, type BudgetHoldStore } from "./budget-holds.ts";
 import type { QuotaPressure } from "./quota.ts";
-import type { Capacity, Closing, SlotRequest } from "./types.ts";
+import type { Capacity, Closing, SlotGrant, SlotRequest } from "./types.ts";
 
 /** How long a call is taken to hold its slots, to weigh slots against rates. */
 const NOMINAL_CALL_MS = 1000;
@@ -16,13 +21,27 @@ const NOTHING: Amounts = { requests: 0, tokens: 0, spend: 0 };
 
 const reservedBy = ({ requests, reserve }: SlotRequest): Amounts => ({ requests, ...reserve });
 
+/** What a request that fits has been charged. */
+export interface Charged {
+  readonly kind: "charged";
+  readonly terms: Pick<SlotGrant, "outputCap" | "holdId">;
+  readonly settle: (closing: Closing, nowMs: number) => void;
+}
+
 /** An upstream's limits on `requests`, `tokens` and `spend`, which are checked as a tenant's are. */
 export class Rates {
   #capacity: Capacity;
   readonly #limitChecker: LimitChecker;
   readonly #quota: QuotaPressure;
+  readonly #holds: BudgetHolds;
 
-  constructor(capacity: Capacity, limitChecker: LimitChecker, quota: QuotaPressure) {
+  constructor(
+    capacity: Capacity,
+    limitChecker: LimitChecker,
+    quota: QuotaPressure,
+    holdStore?: BudgetHoldStore,
+  ) {
+    this.#holds = new BudgetHolds(limitChecker, holdStore);
     this.#capacity = capacity;
     this.#limitChecker = limitChecker;
     this.#quota = quota;
@@ -41,8 +60,8 @@ export class Rates {
 
   /** The names of the rates that could not hold the request even when untouched. */
   exceededBy(request: SlotRequest): string[] {
-    return this.#limitCostsOf(request)
-      .filter(({ limit, amount }) => amount > limit.rate.capacity)
+    return fitToRooms(this.#limitCostsOf(request), request.demand, untouchedRooms)
+      .limitCosts.filter(({ limit, amount }) => amount > limit.rate.capacity)
       .map(({ limit }) => limit.name);
   }
 
@@ -52,26 +71,60 @@ export class Rates {
     const work = Math.max(
       slots ? (request.slots / slots) * NOMINAL_CALL_MS : 0,
       ...this.#limitCostsOf(request).map(
-        ({ limit: { rate }, amount }) => (amount / rate.amount) * rate.period.ms || 0,
+        ({ limit: { rate }, amount }) =>
+          (Math.min(amount, rate.capacity) / rate.amount) * rate.period.ms || 0,
       ),
     );
     return work > 0 ? work : Math.max(1, request.slots);
   }
 
-  charge(request: SlotRequest, nowMs: number): Settlement | Refused {
-    const options = { lifetimeMs: request.lifetimeMs, refundable: RATE_METERS };
-    const decision = this.#limitChecker.decide(this.#limitCostsOf(request), options, nowMs);
-    this.#noteUsage(decision.readings, nowMs);
+  /** Charges a request's paces its likely case, and has its budgets hold the worst. */
+  charge(request: SlotRequest, nowMs: number): Charged | Refused {
+    const checker = this.#limitChecker;
+    this.#holds.expire(nowMs);
+    const { demand, lifetimeMs } = request;
+    const { limitCosts, outputCap } = fitToRooms(this.#limitCostsOf(request), demand, (metered) =>
+      checker.rooms(metered, nowMs),
+    );
+    const budgets = demand ? limitCosts.filter(({ limit }) => isBudget(limit)) : [];
+    const areHeld = budgets.length > 0 && checker.wouldRefuse(budgets, nowMs).length === 0;
+    const charged = areHeld ? limitCosts.filter((it) => !budgets.includes(it)) : limitCosts;
+    const decision = checker.decide(charged, { lifetimeMs, refundable: RATE_METERS }, nowMs);
+    this.#noteUsage(
+      [...decision.readings, ...(areHeld ? this.#spentOf(budgets, nowMs) : [])],
+      nowMs,
+    );
     if (decision.kind === "refused") return decision;
-    return new Settlement(decision.openCharges, reservedBy(request));
+
+    const reserve = (demand && likelyCosts(withCap(demand, outputCap))) ?? request.reserve;
+    const amounts = budgets.flatMap(({ limit, ...rest }) =>
+      isMetered(limit) ? { ...rest, limit: storedLimit(limit) } : [],
+    );
+    const expiresAtMs = nowMs + lifetimeMs + HOLD_MS;
+    const holdId =
+      areHeld && reserve ? this.#holds.open({ amounts, reserve, expiresAtMs }, nowMs) : undefined;
+    const settlement = new Settlement(decision.openCharges, {});
+    const settle: Charged["settle"] = (closing, atMs) => {
+      settlement.settle(this.#owedFor(reserve, closing), atMs);
+      if (holdId !== undefined) this.settleHold(holdId, closing, atMs);
+    };
+    return {
+      kind: "charged",
+      terms: { ...(outputCap && { outputCap }), ...(holdId && { holdId }) },
+      settle,
+    };
+  }
+
+  settleHold(id: string, closing: Closing, nowMs: number): void {
+    this.#holds.settle(id, (reserve) => this.#owedFor(reserve, closing), nowMs);
   }
 
   /** What a call that has ended is charged in the end. */
-  owedBy(request: SlotRequest, { wasSent, used }: Closing): Amounts {
+  #owedFor(reserve: Cost | undefined, { wasSent, used }: Closing): Amounts {
     if (!wasSent) return NOTHING;
     if (this.#capacity.refunds) return used;
-    const tokens = Math.max(used.tokens ?? 0, request.reserve?.tokens ?? 0);
-    const spend = Math.max(used.spend ?? 0, request.reserve?.spend ?? 0);
+    const tokens = Math.max(used.tokens ?? 0, reserve?.tokens ?? 0);
+    const spend = Math.max(used.spend ?? 0, reserve?.spend ?? 0);
     return { tokens, spend };
   }
 
@@ -81,6 +134,13 @@ export class Rates {
       const amount = reserved[limit.meter];
       return amount === undefined ? [] : [{ limit, partition: WHOLE, amount }];
     });
+  }
+
+  /** Reads budgets without their holds, as a worst case is no reason to slow every tenant down. */
+  #spentOf(budgets: readonly LimitCost[], nowMs: number): LimitStatus[] {
+    return this.#limitChecker
+      .read(budgets, nowMs)
+      .map((it) => ({ ...it, remaining: it.remaining + (it.held ?? 0) }));
   }
 
   #noteUsage(statuses: readonly LimitStatus[], nowMs: number): void {

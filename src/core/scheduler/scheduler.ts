@@ -1,12 +1,12 @@
 import type { LimitChecker, Refused } from "../limits/limit-checker.ts";
-import { Settlement } from "../limits/settlement.ts";
 import { Breaker, type BreakerChange, type BreakerState } from "./breaker.ts";
+import type { BudgetHoldStore } from "./budget-holds.ts";
 import { PROBE_RETRY_MS, type CircuitPhase } from "./circuit.ts";
 import { Classes } from "./classes.ts";
 import { ConcurrencyController } from "./concurrency-controller.ts";
 import { LoadSignals } from "./load-signals.ts";
 import { QuotaPressure } from "./quota.ts";
-import { Rates } from "./rates.ts";
+import { Rates, type Charged } from "./rates.ts";
 import { RetryBudget } from "./retry-budget.ts";
 import {
   circuitOpen,
@@ -24,6 +24,8 @@ import type { Waiter } from "./waiter.ts";
 
 export interface SchedulerPorts {
   readonly limitChecker: LimitChecker;
+  /** Without it, the holds on budgets are kept in memory only. */
+  readonly holdStore?: BudgetHoldStore;
   /** A random number from 0 up to 1. */
   random(): number;
   readonly savedBreaker: BreakerState | undefined;
@@ -85,7 +87,7 @@ export class Scheduler {
     this.#pool = new SlotPool(capacity);
     this.#classes = new Classes(capacity, this.#pool);
     this.#controller = new ConcurrencyController(capacity, this.#pool);
-    this.#rates = new Rates(capacity, ports.limitChecker, this.#quota);
+    this.#rates = new Rates(capacity, ports.limitChecker, this.#quota, ports.holdStore);
     this.#breaker = new Breaker(capacity.breaker, ports.savedBreaker, ports.saveBreaker);
   }
 
@@ -121,6 +123,11 @@ export class Scheduler {
         this.#step(atMs, () => this.#close(waiter, closing, atMs));
       },
     };
+  }
+
+  /** Settles the hold of a call whose ticket was lost in a restart. */
+  settleHold(id: string, closing: Closing, nowMs: number): void {
+    this.#step(nowMs, () => this.#rates.settleHold(id, closing, nowMs));
   }
 
   tick(nowMs: number): void {
@@ -255,7 +262,7 @@ export class Scheduler {
       return this.#shed(waiter, circuitOpen({ waitMs: PROBE_RETRY_MS, isOwn: false }, false));
     }
     const charge = this.#rates.charge(request, nowMs);
-    if (charge instanceof Settlement) this.#grant(waiter, charge, nowMs);
+    if (charge.kind === "charged") this.#grant(waiter, charge, nowMs);
     else this.#shed(waiter, rateSpent(charge, request.requests));
   }
 
@@ -295,7 +302,7 @@ export class Scheduler {
       if (!selection) return;
       const { waiter } = selection.chosen;
       const charge = this.#rates.charge(waiter.request, nowMs);
-      if (charge instanceof Settlement) {
+      if (charge.kind === "charged") {
         this.#classes.serve(selection, nowMs);
         this.#grant(waiter, charge, nowMs);
       } else if (this.#awaitRefill(waiter, charge, nowMs)) {
@@ -342,16 +349,16 @@ export class Scheduler {
     return false;
   }
 
-  #grant(waiter: Waiter, settlement: Settlement, nowMs: number): void {
+  #grant(waiter: Waiter, charged: Charged, nowMs: number): void {
     const { tenant, isRetry } = waiter.request;
     const pass = this.#breaker.letThrough(tenant, nowMs);
-    waiter.run = { pass, settlement, epoch: this.#controller.epoch };
+    waiter.run = { pass, charged, epoch: this.#controller.epoch };
     this.#pool.take(waiter, nowMs);
     if (!isRetry) this.#retries.noteFirstAttempt(nowMs, tenant);
     this.#quota.noteUse(waiter.request, waiter.work, nowMs);
     const waitedMs = Math.max(0, nowMs - waiter.arrivedAtMs);
     const slowdown = this.#quota.slowdownOf(waiter.request, nowMs);
-    this.#verdicts.push([waiter, { kind: "granted", waitedMs, ...slowdown }]);
+    this.#verdicts.push([waiter, { kind: "granted", waitedMs, ...slowdown, ...charged.terms }]);
     if (this.#breaker.isProbing(tenant)) this.#shedLockedOut(nowMs);
   }
 
@@ -389,7 +396,7 @@ export class Scheduler {
     if (!run) return;
     waiter.run = undefined;
     this.#pool.release(waiter);
-    run.settlement.settle(this.#rates.owedBy(request, closing), nowMs);
+    run.charged.settle(closing, nowMs);
     if (run.outcome?.kind === "served") {
       this.#follow(request, this.#breaker.noteEnding(run.pass, closing.brokeOff, nowMs), nowMs);
     } else if (!run.outcome && closing.brokeOff) {

@@ -75,10 +75,19 @@ export function neverFits(violated: readonly string[]): Shed {
 
 /** The shed for a rate that is used up. It is repeatable if not even one request fits. */
 export function rateSpent({ violations }: Refused, requests: number): Shed {
-  const [{ waitMs, meter }] = violations;
+  const [{ waitMs, meter, shortfall }] = violations;
   const violated = violations.map(({ name }) => name);
-  if (waitMs === Infinity) return neverFits(violated);
+  const figures = shortfall && { budget: { ...shortfall, meter } };
+  if (waitMs === Infinity) return { ...neverFits(violated), ...figures };
   const reason = `The upstream's capacity is used up for now (${violated.join(", ")}).`;
   const isRepeatable = meter === "requests" && requests === 1;
-  return { kind: "shed", code: "overloaded", reason, retryAfterMs: waitMs, isRepeatable, violated };
+  return {
+    kind: "shed",
+    code: "overloaded",
+    reason,
+    retryAfterMs: waitMs,
+    isRepeatable,
+    violated,
+    ...figures,
+  };
 }

@@ -1,5 +1,6 @@
+import type { Demand, Shortfall } from "../cost/fit.ts";
 import type { Cost } from "../cost/observed-usage.ts";
-import type { RateLimit } from "../limits/limit.ts";
+import type { Meter, RateLimit } from "../limits/limit.ts";
 
 /** The class that retries take, if an upstream has one of this name. */
 export const RETRY_CLASS = "retry";
@@ -47,6 +48,8 @@ export interface SlotRequest {
    * price.
    */
   readonly reserve: Required<Cost> | undefined;
+  /** How much a call to a model may use. The upstream's rates go by this, where it is given. */
+  readonly demand?: Demand;
   readonly isRetry: boolean;
   /** How much longer the caller will wait. */
   readonly patienceMs: number | undefined;
@@ -67,6 +70,10 @@ export interface RefillSignal {
 export interface SlotGrant extends RefillSignal {
   readonly kind: "granted";
   readonly waitedMs: number;
+  /** The cap to send, if the upstream's rates have lowered it. */
+  readonly outputCap?: number;
+  /** The id of what the call holds of the upstream's budgets. */
+  readonly holdId?: string;
 }
 
 export interface Shed {
@@ -90,6 +97,8 @@ export interface Shed {
   readonly model?: string;
   /** The capacity rates that refused. */
   readonly violated?: readonly string[];
+  /** The figures of the first of those, if it is a budget. */
+  readonly budget?: Shortfall & { readonly meter: Meter };
 }
 
 export type Verdict = SlotGrant | Shed;

@@ -1,5 +1,5 @@
-import type { Settlement } from "../limits/settlement.ts";
 import type { Pass } from "./circuit.ts";
+import type { Charged } from "./rates.ts";
 import type { Outcome, SlotRequest, Verdict } from "./types.ts";
 
 /** What a granted waiter holds until it is closed. */
@@ -7,7 +7,7 @@ export interface Run {
   readonly pass: Pass;
   /** The concurrency controller's epoch at the grant. */
   readonly epoch: number;
-  readonly settlement: Settlement;
+  readonly charged: Charged;
   outcome?: Outcome;
 }
 

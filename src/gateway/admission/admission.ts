@@ -12,7 +12,7 @@ import type { Gateway } from "./gateway.ts";
 import { chargedCost } from "./hold-calls.ts";
 import { declined, notAdmitted, type NotAdmitted } from "./limit-refusal.ts";
 import { FREE_GRANT, type Grant, type LimitRequest } from "./limiter.ts";
-import { maxWaitMsOf, slotRequestOf, type Priced } from "./priced.ts";
+import { maxWaitMsOf, slotRequestOf, withLoweredCap, type Priced } from "./priced.ts";
 import { FREE_TICKET, UNSENT } from "./upstream-gate.ts";
 
 /** A grant that is older than this is checked again before its request is sent. */
@@ -48,7 +48,6 @@ interface Settlement {
 export class Admission {
   readonly kind = "admitted";
   readonly gateway: Gateway;
-  readonly priced: Priced;
   readonly grant: Grant;
   readonly scope: Scope;
   readonly #request: LimitRequest;
@@ -56,6 +55,7 @@ export class Admission {
   readonly #admittedAtMs = Date.now();
   /** The attempts that have ended, those at earlier targets first. */
   readonly #ended: AttemptRecord[];
+  #priced: Priced;
   #ownAttempts = 0;
   #isAttempting = false;
   #isStream = false;
@@ -71,18 +71,23 @@ export class Admission {
   constructor({ gateway, priced, request, grant, earlier, scope }: Admitted) {
     const { mode } = priced.operation;
     this.gateway = gateway;
-    this.priced = priced;
+    this.#priced = withLoweredCap(priced, grant.outputCap);
     this.grant = grant;
     this.scope = scope;
     this.#request = request;
     this.#ended = [...earlier];
     this.#metrics = new AttemptMetrics(gateway.telemetry, priced, scope);
-    this.#costMeter = new CostMeter(mode === "job-submit" ? UNMETERED : priced.quote);
+    this.#costMeter = new CostMeter(mode === "job-submit" ? UNMETERED : this.#priced.quote);
     // Unless `finish` came first, a submission keeps its charge, as its job may have been stored.
     // `gate.acquire` waits for the settlement, so that the next piece of work finds the slots free.
     scope.defer(() => this.#settle(mode === "work", mode === "job-submit"));
     if (mode === "request" || mode === "work") scope.keepRenewing(() => this.#endIfDenied());
     if (grant.hold) scope.keepRenewing(() => this.#renewHold());
+  }
+
+  /** The operation as it is sent, under the lowest cap that any limit has left it. */
+  get priced(): Priced {
+    return this.#priced;
   }
 
   /** The meter of the latest attempt, which is the one that the tenant pays for. */
@@ -236,6 +241,7 @@ export class Admission {
     if (answer instanceof Refusal || answer.kind === "shed") return answer;
     if (priced.trafficClass) scope.addToLog({ queue_ms: answer.waitedMs });
     this.#ticket = answer;
+    this.#priced = withLoweredCap(priced, answer.outputCap);
     this.#slowDown(answer.refill);
     return undefined;
   }

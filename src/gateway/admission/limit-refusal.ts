@@ -1,9 +1,11 @@
 import { INVALID_TOKEN } from "../../auth/credentials.ts";
+import { isOnlyHeld, type Shortfall } from "../../core/cost/fit.ts";
+import { shown } from "../../core/cost/money.ts";
 import type { Call, Descriptor } from "../../core/limits/descriptor.ts";
 import type { Refused } from "../../core/limits/limit-checker.ts";
 import type { LimitStatus, Meter, Violation } from "../../core/limits/limit.ts";
 import type { Shed } from "../../core/scheduler/types.ts";
-import { Refusal, type RefusalCode } from "../../lib/http/refusal.ts";
+import { Refusal, type RefusalCode, type RefusalDetails } from "../../lib/http/refusal.ts";
 import type { Denied } from "../../state/tenant/rpc.ts";
 import type { NotGranted } from "./limiter.ts";
 import { modelNotPriced, unpricedModel } from "./quote.ts";
@@ -41,20 +43,43 @@ const COMPLAINTS: Readonly<Record<Meter, string>> = {
   jobs: "Too many unfinished jobs",
 };
 
+/** A budget's figures as people read them, and the sentence that gives them. */
+function figuresOf(
+  meter: Meter,
+  shortfall: Shortfall | undefined,
+): [RefusalDetails["budget"], string] {
+  if (!shortfall) return [undefined, ""];
+  const needed = shown(shortfall.needed, meter);
+  const free = shown(Math.max(0, shortfall.free), meter);
+  const held = shown(shortfall.held, meter);
+  const sentence = ` The request needs ${needed}, ${free} is free, and other calls hold ${held}.`;
+  return [{ needed, free, held }, sentence];
+}
+
+const retryIn = (waitMs: number): string => `Retry in ${Math.ceil(waitMs / 1000)} s.`;
+
 /** The refusal for limits that were exceeded. Its message names the one with the longest wait. */
 export function limitRefusal({ violations }: Pick<Refused, "violations">): Refusal {
-  const [{ name, meter, waitMs, isBalance }] = violations;
-  const violated = violations.map((violation) => violation.name);
+  const [{ name, meter, waitMs, isBalance, shortfall }] = violations;
+  const [budget, figures] = figuresOf(meter, shortfall);
+  const details = {
+    violated: violations.map((violation) => violation.name),
+    ...(budget && { budget }),
+  };
   if (isBalance) {
-    const message = `The balance "${name}" cannot cover the request, and does not refill.`;
-    return new Refusal("balance_exhausted", message, { violated });
+    const message = `The balance "${name}" cannot cover the request, and does not refill.${figures}`;
+    return new Refusal("balance_exhausted", message, details);
   }
   if (waitMs === Infinity) {
-    const message = `The request costs more than the limit "${name}" ever allows. Do not retry it.`;
-    return new Refusal("cost_exceeds_limit", message, { violated });
+    const message = `The request costs more than the limit "${name}" ever allows.${figures} Do not retry it.`;
+    return new Refusal("cost_exceeds_limit", message, details);
   }
-  const message = `${COMPLAINTS[meter]} for the limit "${name}". Retry in ${Math.ceil(waitMs / 1000)} s.`;
-  return new Refusal(CODES[meter], message, { violated, retryAfterMs: waitMs });
+  const [code, complaint]: [RefusalCode, string] =
+    shortfall && isOnlyHeld(shortfall)
+      ? ["budget_held", `Calls in flight hold the budget "${name}".`]
+      : [CODES[meter], `${COMPLAINTS[meter]} for the limit "${name}".`];
+  const message = `${complaint}${figures} ${retryIn(waitMs)}`;
+  return new Refusal(code, message, { ...details, retryAfterMs: waitMs });
 }
 
 /** The refusal for a request, which may have exceeded a `spend` limit only for want of a price. */
@@ -79,13 +104,19 @@ export function deniedRefusal({ code, message }: Denied): Refusal {
   });
 }
 
-function shedRefusal({ code, reason, retryAfterMs: waitMs, violated }: Shed): Refusal {
-  if (waitMs === undefined) return new Refusal(code, reason, { violated });
-  const retryAfterMs = Math.ceil(waitMs);
-  return new Refusal(code, `${reason} Retry in ${Math.ceil(waitMs / 1000)} s.`, {
-    violated,
-    retryAfterMs,
-  });
+function shedRefusal({
+  code,
+  reason,
+  retryAfterMs: waitMs,
+  violated,
+  budget: lack,
+}: Shed): Refusal {
+  const [budget, figures] = lack ? figuresOf(lack.meter, lack) : [undefined, ""];
+  const details = { violated, ...(budget && { budget }) };
+  if (waitMs === undefined) return new Refusal(code, reason + figures, details);
+  const message = `${reason}${figures} ${retryIn(waitMs)}`;
+  const named = lack && isOnlyHeld(lack) ? "budget_held" : code;
+  return new Refusal(named, message, { ...details, retryAfterMs: Math.ceil(waitMs) });
 }
 
 export function declined(refusal: Refusal): NotAdmitted {

@@ -1,6 +1,8 @@
 import type { AttemptRecord } from "../../core/cost/usage-record.ts";
 import { isControl } from "../../core/limits/control.ts";
 import type { Call, Descriptor } from "../../core/limits/descriptor.ts";
+import { fitToRooms, untouchedRooms } from "../../core/limits/fit-costs.ts";
+import { WHOLE } from "../../core/limits/limit.ts";
 import type { SlotRequest, TrafficClass } from "../../core/scheduler/types.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { anonymousTenant } from "../../lib/util/names.ts";
@@ -11,7 +13,7 @@ import type { Scope } from "../request/scope.ts";
 import type { Operation } from "../routing/operation.ts";
 import { chooseClass } from "../routing/queue-options.ts";
 import { holdRequestOf } from "./hold-calls.ts";
-import { quote, type Quote } from "./quote.ts";
+import { lowerCap, quote, type Quote } from "./quote.ts";
 
 /** The Worker ends a request at `max_duration`. The objects' backstop waits a little longer. */
 const BACKSTOP_GRACE_MS = 1000;
@@ -41,6 +43,11 @@ export function price(policy: Policy, operation: Operation, target: Target): Pri
     queue.className,
   );
   return { operation, target, plan, quote: quoted, trafficClass };
+}
+
+/** The same operation, with the cap that a budget or a pace has left it. */
+export function withLoweredCap(priced: Priced, cap: number | undefined): Priced {
+  return cap === undefined ? priced : { ...priced, quote: lowerCap(priced.quote, cap) };
 }
 
 /** How much longer the caller will wait. A job gives each queue the same time. */
@@ -89,6 +96,7 @@ export function descriptorOf(
     cost: route.cost,
     isStream: description.stream !== "none",
     lifetimeMs: route.durationMsMax + BACKSTOP_GRACE_MS + (trafficClass?.waitMsMax ?? 0),
+    ...(quoted.demand && { demand: quoted.demand }),
     ...(isSubmission && { isSubmission }),
     // A job takes its hold each time that it runs.
     ...(quoted.terms && !isSubmission && { hold: holdRequestOf(quoted, name) }),
@@ -127,6 +135,7 @@ export function slotRequestOf(priced: Priced, scope: Scope, isRetry: boolean): S
     className: priced.trafficClass?.name,
     model: priced.quote.calls[0]?.model,
     ...sizeOf(priced),
+    ...(priced.quote.demand && { demand: priced.quote.demand }),
     isRetry,
     patienceMs: maxWaitMsOf(priced.operation, scope),
     supersedeKey: maySupersede
@@ -142,9 +151,15 @@ export function refuseOversizedJob(priced: Priced): Refusal | undefined {
   if (!capacity || priced.operation.route.targets.length > 1) return undefined;
   const { requests, slots, reserve } = sizeOf(priced);
   const amounts = { requests, tokens: 0, spend: 0, ...reserve };
+  const asked = capacity.rates.map((limit) => ({
+    limit,
+    partition: WHOLE,
+    amount: amounts[limit.meter],
+  }));
+  const { limitCosts } = fitToRooms(asked, priced.quote.demand, untouchedRooms);
   const isTooLarge =
     slots > (capacity.slots ?? Infinity) ||
-    capacity.rates.some(({ meter, rate }) => amounts[meter] > rate.capacity);
+    limitCosts.some(({ limit, amount }) => amount > limit.rate.capacity);
   const message =
     "The job needs more than its upstream's capacity, or its model has no price there.";
   return isTooLarge ? new Refusal("cost_exceeds_limit", message) : undefined;

@@ -21,6 +21,8 @@ export interface Ticket {
   readonly kind: "granted";
   readonly waitedMs: number;
   readonly hasQueued: boolean;
+  /** The cap to send, if the upstream's rates have lowered it. */
+  readonly outputCap?: number;
   /** How much the upstream's quota asks the tenant to slow down, as of the grant. */
   readonly refill?: RefillSignal;
   /** Tells how the upstream met the attempt. Resolves with a new signal, if that could have changed it. */
@@ -85,13 +87,17 @@ export function objectGate(env: Env, name: string, capacity: Capacity): Upstream
     refillFactor: () => 1,
     async acquire(request, scope, admitsOnError) {
       let hasQueued = false;
+      let holdId: string | undefined;
       let close: Ticket["close"] = () => undefined;
       try {
         const arrival = await upstreamObject(env, name).acquire(name, request, capacity);
         let { ticket } = arrival;
         hasQueued = "decided" in arrival;
         close = (closing) => {
-          const closed = ticket?.close(closing);
+          const closed = ticket?.close(closing).catch((error: unknown) => {
+            if (holdId === undefined) throw error;
+            return upstreamObject(env, name).settleHold(name, holdId, closing, capacity);
+          });
           if (closed) scope.waitUntil(closed);
           ticket = undefined;
           arrival[Symbol.dispose]();
@@ -103,7 +109,8 @@ export function objectGate(env: Env, name: string, capacity: Capacity): Upstream
           void close(UNSENT);
           return verdict ?? FREE_TICKET;
         }
-        const { waitedMs, refillFactor } = verdict;
+        const { waitedMs, refillFactor, outputCap } = verdict;
+        ({ holdId } = verdict);
         const report: Ticket["report"] = (outcome) => {
           const reply = ticket?.report(outcome).catch(() => refillFactor);
           const [fullest] = outcome.quotas ?? [];
@@ -118,6 +125,7 @@ export function objectGate(env: Env, name: string, capacity: Capacity): Upstream
           kind: "granted",
           waitedMs,
           hasQueued,
+          outputCap,
           refill: verdict,
           report,
           releaseSlots,

@@ -12,6 +12,7 @@ import { SUSPENDED } from "../../state/tenant/rpc.ts";
 import { admit } from "../admission/admit.ts";
 import { FREE_GRANT, type Limiter } from "../admission/limiter.ts";
 import { price, sizeOf } from "../admission/priced.ts";
+import { writtenCap } from "../admission/quote.ts";
 import { loadPricesFor } from "../admission/select-price.ts";
 import { checkSubmission, declinedRefusal } from "../jobs/submit.ts";
 import { inboundOf, type Inbound } from "../request/inbound.ts";
@@ -46,6 +47,7 @@ const explanation = z.lazy(() =>
     cost: z
       .object({ requests: z.int(), tokens: z.int().optional(), spend: z.number().optional() })
       .optional(),
+    max_output: z.int().optional(),
     limits: z.array(
       limitViewSchema.unwrap().extend({ cost: z.number().optional(), refuses: z.boolean() }),
     ),
@@ -55,6 +57,9 @@ const explanation = z.lazy(() =>
         code: z.string(),
         message: z.string(),
         retry_after_ms: z.number().optional(),
+        needed: z.number().optional(),
+        free: z.number().optional(),
+        held: z.number().optional(),
       })
       .optional(),
   }),
@@ -128,11 +133,13 @@ async function assess(
   const gateway = { ...input.gateway, limiter: previewLimiter(input, route, limits) };
   const admission = await admit(gateway, operation, target, input.scope.child());
   const declined = declineIfFull(limits.filter((it) => it.meter === "jobs" && it.refuses));
-  const { requests, reserve } = sizeOf(priced);
+  const sent = admission.kind === "admitted" ? admission.priced : priced;
+  const { requests, reserve } = sizeOf(sent);
   return {
     ...found,
     class: priced.trafficClass?.name,
     cost: { requests, tokens: reserve?.tokens, spend: finite(reserve && fromNanos(reserve.spend)) },
+    max_output: writtenCap(sent.quote),
     limits: limits.map((it) => ({
       ...viewLimit(it),
       cost: finite(shown(it.cost, it.meter)),
@@ -181,7 +188,13 @@ export const explainEndpoints = (): Endpoint[] => [
         admitted: !refusal,
         limits: [],
         ...finding,
-        refusal: refusal && { status, code, message, retry_after_ms: details?.retryAfterMs },
+        refusal: refusal && {
+          status,
+          code,
+          message,
+          retry_after_ms: details?.retryAfterMs,
+          ...details?.budget,
+        },
       });
     },
   }),

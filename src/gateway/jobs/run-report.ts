@@ -14,6 +14,7 @@ const PASSING_STATUSES = new Set([408, 409, 425, 429]);
 const SLOT_CODES = new Set([
   "too_many_concurrent",
   "too_many_streams",
+  "budget_held",
   "overloaded",
   "queue_timeout",
 ]);

@@ -23,6 +23,7 @@ export const REFUSAL_STATUSES = {
   too_many_jobs: 429,
   cost_exceeds_limit: 429,
   balance_exhausted: 429,
+  budget_held: 429,
   bad_policy: 500,
   internal_error: 500,
   not_configured: 501,
@@ -49,6 +50,8 @@ export interface RefusalDetails {
   readonly retryAfterMs?: number;
   /** The limits that refused, the one with the longest wait first. */
   readonly violated?: readonly string[];
+  /** If the first of those is a budget: what the request needs of it, what is free, and what other calls hold. */
+  readonly budget?: { readonly needed: number; readonly free: number; readonly held: number };
   readonly headers?: Readonly<Record<string, string>>;
   /** The underlying error, for the log only: it may describe the operator's systems. */
   readonly cause?: string;
@@ -83,6 +86,7 @@ export class Refusal {
     return {
       code: this.code,
       "violated-policies": this.details.violated,
+      ...this.details.budget,
       retry_after_ms: this.details.retryAfterMs,
       request_id: requestId,
     };

@@ -1,34 +1,21 @@
 import type { Charge } from "../../core/cost/charge.ts";
-import { fit } from "../../core/cost/fit.ts";
 import type { Descriptor, HoldRequest } from "../../core/limits/descriptor.ts";
-import { isMetered, type HeldAmount } from "../../core/limits/hold.ts";
+import { fitToRooms, untouchedRooms, type Fitted } from "../../core/limits/fit-costs.ts";
+import type { HeldAmount } from "../../core/limits/hold.ts";
 import type { LimitChecker } from "../../core/limits/limit-checker.ts";
 import type { LimitCost } from "../../core/limits/limit.ts";
 import { reservedBy } from "../../policy/limit-costs.ts";
 
-export interface Fitted<Cost> {
-  readonly limitCosts: Cost[];
-  /** The cap to send, if the call's own had to be lowered. */
-  readonly outputCap?: number;
-}
-
-/** Sets what a call to a model must hold of each enforced budget and pace, by the room that each has. */
+/** Fits a call into its tenant's budgets and paces. A job's submission only asks whether it ever could. */
 export function fitCosts<Cost extends LimitCost>(
   limitChecker: LimitChecker,
   { demand, isSubmission }: Descriptor,
   limitCosts: Cost[],
   nowMs: number,
 ): Fitted<Cost> {
-  if (!demand || isSubmission) return { limitCosts };
-  const enforced = limitCosts.filter(({ limit }) => isMetered(limit) && !limit.shadow);
-  const { outputCap, amounts } = fit(demand, limitChecker.rooms(enforced, nowMs));
-  return {
-    outputCap,
-    limitCosts: limitCosts.map((it) => {
-      const amount = amounts[enforced.indexOf(it)];
-      return amount === undefined ? it : { ...it, amount };
-    }),
-  };
+  return fitToRooms(limitCosts, demand, (metered) =>
+    isSubmission ? untouchedRooms(metered) : limitChecker.rooms(metered, nowMs),
+  );
 }
 
 /** Marks the amounts that stand for only some calls of a batch, as those limits pay only that part. */

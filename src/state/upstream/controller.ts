@@ -2,11 +2,12 @@ import type { LimitChecker } from "../../core/limits/limit-checker.ts";
 import type { BreakerState } from "../../core/scheduler/breaker.ts";
 import { scaleVerdictOf } from "../../core/scheduler/scale.ts";
 import { Scheduler } from "../../core/scheduler/scheduler.ts";
-import type { Capacity, Shed, SlotRequest, Verdict } from "../../core/scheduler/types.ts";
+import type { Capacity, Closing, Shed, SlotRequest, Verdict } from "../../core/scheduler/types.ts";
 import { log } from "../../lib/util/log.ts";
 import { AuditLog, OPERATOR } from "../storage/audit-log.ts";
 import type { Database } from "../storage/database.ts";
 import type { Platform } from "../storage/platform.ts";
+import { BudgetHoldTable } from "./hold-table.ts";
 import {
   applyChange,
   NO_OVERRIDES,
@@ -85,6 +86,11 @@ export class UpstreamController {
     return verdict ? { ticket, verdict } : { ticket, decided: () => decided };
   }
 
+  settleHold(upstream: string, id: string, closing: Closing, callers?: Capacity): void {
+    this.#adopt(upstream, callers).scheduler.settleHold(id, closing, this.#ports.now());
+    this.#scheduleWake();
+  }
+
   inspect(upstream: string, callers?: Capacity): UpstreamState {
     const { isPaused, capacity } = this.#overrides;
     const { scheduler, inPolicy } = this.#adopt(upstream, callers);
@@ -152,6 +158,7 @@ export class UpstreamController {
       before?.scheduler ??
       new Scheduler(overridden, {
         limitChecker: this.#ports.limitChecker,
+        holdStore: new BudgetHoldTable(this.#database),
         random: this.#ports.random,
         savedBreaker: this.#database.get<BreakerState>(BREAKER_KEY),
         saveBreaker: (state) => this.#saveBreaker(upstream, state),

@@ -1,6 +1,6 @@
 import type { Scale } from "../../core/scheduler/scale.ts";
 import type { SchedulerStatus } from "../../core/scheduler/scheduler.ts";
-import type { Capacity, SlotRequest, Verdict } from "../../core/scheduler/types.ts";
+import type { Capacity, Closing, SlotRequest, Verdict } from "../../core/scheduler/types.ts";
 import type { Remote } from "../../lib/util/remote.ts";
 import type { AuditEntry } from "../storage/audit-log.ts";
 import type { OverridesChange, WrittenCapacity } from "./overrides.ts";
@@ -35,6 +35,8 @@ export interface UpstreamState extends SchedulerStatus {
  */
 export interface UpstreamRpc<Answer = Arrival<TicketRpc>> {
   acquire(upstream: string, request: SlotRequest, inPolicy?: Capacity): Answer;
+  /** Ends a hold on the upstream's budgets, in place of a ticket that a restart has broken. */
+  settleHold(upstream: string, id: string, closing: Closing, inPolicy?: Capacity): void;
   inspect(upstream: string, inPolicy?: Capacity): UpstreamState;
   /** Changes the operator's overrides. It has no `await`, so simultaneous changes are all kept. */
   steer(upstream: string, change: OverridesChange, inPolicy?: Capacity): UpstreamState;

@@ -62,6 +62,9 @@ export function openLimitChecker({ partitionsMax, hasRoom, nowMs = START_MS } = 
   return {
     store,
     nowMs,
+    get limitChecker() {
+      return limitChecker;
+    },
     decide(limitCosts, settings = {}) {
       return limitChecker.decide(limitCosts, { lifetimeMs: MINUTE_MS, ...settings }, this.nowMs);
     },

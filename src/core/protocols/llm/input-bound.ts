@@ -1,6 +1,6 @@
 import type { JsonBody } from "../../../lib/http/json-body.ts";
 import { toBytes } from "../../../lib/util/bytes.ts";
-import { isRecord, type JsonRecord } from "../../../lib/util/json.ts";
+import { isRecord, valueAt, type JsonRecord } from "../../../lib/util/json.ts";
 import type { Finding } from "../protocol.ts";
 import { nameIn, words, type RequestGrammar } from "./grammar.ts";
 
@@ -56,5 +56,7 @@ export function mayFillContext(
       ? ADDS_INPUT.has(finding.name) || isHostedTool(finding, grammar)
       : finding.kind !== "cap" && finding.name !== "background";
   const { tools: _, ...rest } = body;
+  // In this mode OpenAI runs the model several times, and bills what each run reads.
+  if (valueAt(body, "/reasoning/mode") === "pro") return true;
   return SEARCHING_MODEL.test(model) || findings.some(addsInput) || hasAttachment(rest, grammar);
 }
