@@ -53,6 +53,8 @@ export interface Grant {
   readonly hold?: {
     /** Extends it. `soFar` is what the call costs if the hold then expires. */
     renew(soFar: ChargedCost): void;
+    /** Ends it ahead of the grant, whose slots stay taken. It never rejects. */
+    settle(cost: ChargedCost): Promise<void>;
   };
   /** Gives one kind of slot back early. */
   release(meter: CountMeter): void;

@@ -40,6 +40,7 @@ function grantOf(
         : {
             renew: (soFar) =>
               scope.waitUntil(onceMore(() => tenantObject(env, tenant).renewHold(holdId, soFar))),
+            settle: (cost) => settleById(env, tenant, { id: holdId, cost }, scope, []),
           },
     get relay() {
       return permit;

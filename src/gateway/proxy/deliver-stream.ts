@@ -28,6 +28,8 @@ export interface Channel {
   readonly tenant: string;
   /** The permit that holds its slots, if its caller has a tenant. */
   readonly permit: PermitStub | undefined;
+  /** Sees events before the client does. They wait for its result. */
+  readonly beforeWrite?: (events: Uint8Array) => Promise<void> | undefined;
 }
 
 /** Carries one stream from the upstream, through the relay, to the client, and says how it ended. */
@@ -128,6 +130,8 @@ class StreamDelivery {
         this.#end(report.failure ?? (feed.isBroken ? "upstream_broken" : "ok"), report);
         return false;
       }
+      const pause = this.#channel.beforeWrite?.(frame.bytes);
+      if (pause) await pause;
       await this.writer.write(frame.bytes);
     }
     return true;

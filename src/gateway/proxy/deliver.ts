@@ -20,7 +20,7 @@ import { deliverSocket } from "./deliver-socket.ts";
 import { deliverStream } from "./deliver-stream.ts";
 import { describeFallback, type Chosen } from "./fallbacks.ts";
 import { screenFailure } from "./provider-failure.ts";
-import { scanBody, scanStream, scanUndelivered } from "./scanning.ts";
+import { scanBody, scanStream, scanUndelivered, settleAtFinalEvent } from "./scanning.ts";
 import { sniff } from "./sniff.ts";
 
 const COMPRESSED_STREAM = new Refusal(
@@ -96,7 +96,9 @@ async function deliverResponse(
   const context = { upstreamPath: addedPrefix + path, addedPrefix, strippedPrefix, hidesUsage };
   const { protocol, stream: options } = route;
   const spec = { protocol, format, options, context, idSource: idSourceOf(priced) };
-  return deliverStream(channel, response, spec, costMeter, scanStream(admission, format));
+  const scanner = scanStream(admission, format);
+  const beforeWrite = spec.idSource && scanner && settleAtFinalEvent(admission, scanner);
+  return deliverStream({ ...channel, beforeWrite }, response, spec, costMeter, scanner);
 }
 
 /** Answers the caller with the chosen try. Its admission is settled when the last byte has gone. */

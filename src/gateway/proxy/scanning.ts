@@ -1,10 +1,12 @@
 import { PROTOCOLS } from "../../core/protocols/index.ts";
+import { mayHoldFinalEvent } from "../../core/protocols/llm/made-ids.ts";
 import { UNPREFIXED, type UsageScanner } from "../../core/protocols/protocol.ts";
 import { StreamScanner } from "../../core/streams/stream-scanner.ts";
 import { streamFormatOf, type StreamFormat } from "../../lib/http/head.ts";
 import { memoryBudget } from "../../lib/util/byte-budget.ts";
 import type { Chunk } from "../../lib/util/bytes.ts";
 import type { Admission } from "../admission/admission.ts";
+import { chargedCost } from "../admission/hold-calls.ts";
 
 /** Gives the meter a scanner for a model's plain answer. */
 export function scanBody({ priced, costMeter }: Admission): UsageScanner | undefined {
@@ -32,6 +34,22 @@ export function scanStream(
   });
   costMeter.follow(scanner);
   return scanner;
+}
+
+/**
+ * Makes a stream's `beforeWrite`, which settles its hold ahead of its final event. A client may go on
+ * from that event at once, and a call on stored state often needs all that a budget has left.
+ */
+export function settleAtFinalEvent(
+  { grant: { hold, limits }, costMeter }: Admission,
+  scanner: StreamScanner,
+): ((events: Uint8Array) => Promise<void> | undefined) | undefined {
+  if (!hold || !limits.some(({ meter }) => meter === "tokens" || meter === "spend"))
+    return undefined;
+  return (events) =>
+    mayHoldFinalEvent(events) && scanner.hasFinalUsage()
+      ? hold.settle(chargedCost(costMeter.read()))
+      : undefined;
 }
 
 /** Has an answer that nobody will get read for its usage, as soon as its request has been canceled. */

@@ -83,7 +83,10 @@ test.each([
 ])("%s names the stored %s, in %j", (name, id, body) => {
   const stored = describeCall(name, body).findings.filter(({ kind }) => kind === "state");
   expect(stored.map(({ value }) => value)).toEqual([id]);
-  expect(classifyResponse(name, body)).toEqual({
+  // An id that an answer can make is left for the tenant's object to check.
+  const isOwnable = /^(?:(?:resp|msg|rs|ig|ws|cntr|audio|container)_1|[rct])$/.test(id) && !body.request_id;
+  expect(stored[0].providerId?.split(":")[1]).toBe(isOwnable ? id : undefined);
+  expect(classifyResponse(name, body)).toEqual(isOwnable ? { code: "admitted" } : {
     code: "provider_state",
     message: expect.stringMatching(/`store: false`.*`provider_state`/),
   });

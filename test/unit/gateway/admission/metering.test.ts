@@ -45,7 +45,7 @@ test.each([
   ["bad_request", "anthropic", { tools: [{ type: "advisor", model: "big" }] }],
   ["bad_request", "anthropic", { max_tokens: 16_000, thinking: { budget_tokens: 8000 } }],
   ["bad_request", "openai", { max_tokens: 0 }],
-  ["provider_state", "openai", { input: [{ type: "reasoning", id: "rs_1", content: [] }] }],
+  ["provider_state", "openai", { input: [{ type: "reasoning", id: "no id", content: [] }] }],
   ["no_route", "gemini", {}, "?fields=candidates"],
   ["no_route", "gemini", {}, "?alt=proto"],
 ])("%s: %s, %j %s", (code, protocol, body, query) => {

@@ -131,11 +131,30 @@ test.each([
   "a refusal before the limits asks whether the plan is stale: %s",
   async (isPlanStale, result) => {
     const rig = openGateway({ route: 'protocol = "openai"' }, { isPlanStale });
-    const init = { path: "/v1/responses", ...post({ model: "m", previous_response_id: "r" }) };
+    const init = { path: "/v1/responses", ...post({ model: "m", conversation: "c" }) };
     expect(await admitOn(rig, {}, init)).toMatchObject(result);
     expect(rig.steps).toEqual([]);
   },
 );
+
+describe("a request that names an id", () => {
+  const ROUTE = { route: 'protocol = "openai"' };
+  const init = { path: "/v1/responses", ...post({ model: "m", previous_response_id: "r" }) };
+  const REFUSED = { refusal: { code: "provider_state" } };
+
+  test("is refunded and refused if the object admits it without looking, as one of 0.1 does", async () => {
+    const rig = openGateway(ROUTE);
+    expect(await rig.proxy(init)).toMatchObject(REFUSED);
+    expect(rig.steps).toEqual(["acquire", "settle"]);
+    expect(rig.calls.settle[0].used).toEqual({ requests: 0, tokens: 0, spend: 0 });
+  });
+
+  test("is refused without a tenant", async () => {
+    const rig = openGateway(ROUTE, { grants: [{ ownsIds: true }] });
+    expect(await rig.proxy(init, { caller: undefined })).toMatchObject(REFUSED);
+    expect(rig.steps).toEqual([]);
+  });
+});
 
 describe("a cancellation", () => {
   const MCP = { route: 'protocol = "mcp"', main: QUEUED };
