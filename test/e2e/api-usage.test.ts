@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { GROUPS_MAX } from "../../src/state/usage/groups.ts";
-import { HOSTILE_NAMES, useApi } from "../support/api.ts";
+import { ADMIN_TOKEN, credentials, HOSTILE_NAMES, useApi } from "../support/api.ts";
 import { tally, toolCall } from "../support/caller.ts";
 import { ask, llmRoutes } from "../support/llm-rig.ts";
 import { answer } from "../support/pools.ts";
@@ -54,7 +54,7 @@ test("the totals of a flood equal what the client counted, at every interval", a
     cost_per_success: 0,
   };
   await totalsOf(tenant).toEqual(expected);
-  for (const interval of ["minute", "hour", "day"]) {
+  for (const interval of ["minute", "hour", "day", "month"]) {
     const { totals, rows } = await usageOf(tenant, { interval });
     expect(totals).toEqual(expected);
     expect(rows.reduce((sum, row) => sum + row.refused, 0)).toBe(refused);
@@ -219,8 +219,10 @@ test("a span is widened to whole periods and cut to what is kept", async () => {
 });
 
 test.each([
-  ["interval=week", 'interval: must be "minute", "hour" or "day"'],
+  ["interval=week", 'interval: must be "minute", "hour", "day" or "month"'],
   ["group_by=__proto__", 'group_by: must be "route", "model"'],
+  ["group_by=user,user", "or a list of different ones"],
+  ["group_by=user,", "or a list of different ones"],
   ["format=xml", 'format: must be "json" or "csv"'],
   ["from=yesterday", "from: is not a time; write it like"],
   ["to=2026-02-30", "to: is not a time; write it like"],
@@ -262,4 +264,44 @@ test("usage is stored without being asked for, and survives a crash", async () =
   await eventually(() => rig.gateway.isOnDisk(user)).toBe(true);
   await rig.gateway.crashAndRestart();
   expect(await byGroup(tenant, "user")).toEqual(new Map([[user, 1]]));
+});
+
+test("each metered call has one charge, which only a manager reads, and which a crash does not lose", async () => {
+  const tenant = await rig.tenant();
+  const ann = await tenant.user("ann");
+  ann.willReply(completion({ input: 100, output: 50 }), answer(500));
+  const served = await ann.send(...ask("chat", { model: "big-1" }));
+  await ann.send(...ask("chat", { model: "big-1" }));
+  await ann.send("/");
+  await totalsOf(tenant).toMatchObject({ requests: 3, tokens: 150 });
+  const listed = async () => (await tenant.manager.api.get("/charges")).charges;
+  await eventually(listed).toHaveLength(2);
+  await rig.gateway.crashAndRestart();
+
+  const charges = await listed();
+  const names = { user: "ann", upstream: "mock", model: "big-1" };
+  expect(charges).toMatchObject([
+    {
+      ...names,
+      request_id: served.headers["x-request-id"],
+      input_tokens: 100,
+      output_tokens: 50,
+      tokens: 150,
+      basis: "reported",
+    },
+    { ...names, tokens: 0, spend: 0, basis: "refunded" },
+  ]);
+  expect(await ann.api.outcome("GET", "/charges")).toBe("403 forbidden");
+  const operator = rig.api(credentials(ADMIN_TOKEN), "/admin");
+  const { rows } = await operator.get("/usage?interval=month&group_by=user,model&limit=200");
+  expect(rows.filter((row) => row.tenant === tenant.id && row.model)).toMatchObject([
+    {
+      user: "ann",
+      model: "big-1",
+      requests: 2,
+      successes: 1,
+      tokens: 150,
+      spend: charges[0].spend,
+    },
+  ]);
 });

@@ -54,6 +54,17 @@ describe.each(readdirSync(FIXTURES))("the state that release %s stored", (releas
       expect(await stage.read(path)).toMatchObject(answer);
     });
 
+    test("its usage shows once by month, by a list of names, and in the export", async () => {
+      for (const path of ["/admin/tenants/acme/usage", "/admin/usage"]) {
+        const { rows } = await stage.read(`${path}?interval=month&group_by=user,route`);
+        const charged = rows.filter(({ tenant = "acme", spend }) => tenant === "acme" && spend > 0);
+        expect(charged.map((row) => [row.user, row.spend])).toEqual([
+          ["ann", 0.25],
+          ["ci", 0.25],
+        ]);
+      }
+    });
+
     test("a user has what was left of each limit", async () => {
       expect(await limitsOf(await user("acme", "ann"))).toMatchObject(state.ownLimits);
     });

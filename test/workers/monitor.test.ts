@@ -82,6 +82,12 @@ test("a full list drops those unseen for longest, but not one that is suspended"
     (_, { storage }) => storage.sql.exec("SELECT count(*) AS n FROM tenants").one().n,
   );
   expect(count).toBe(LISTED_TENANTS_MAX);
+
+  // An export still finds the one that was dropped, but not for a time after its last traffic.
+  const directory = (sinceMs) => stub.listDirectory({ firstId: "", sinceMs, rowsMax: 20_000 });
+  const all = await directory(Date.now());
+  expect([all.length, ...all.slice(0, 2)]).toEqual([LISTED_TENANTS_MAX, "newcomer", "old-quiet"]);
+  expect(await directory(Date.now() + 2 * 24 * 60 * MINUTE_MS)).toEqual([]);
 });
 
 test("a report that comes twice, at once or later, counts once in the metrics and the list", async () => {

@@ -5,6 +5,7 @@ import { STREAMS_MAX } from "./harness/policy.ts";
 import { workOutBill } from "./parts/bill.ts";
 import { measureBundle } from "./parts/bundle.ts";
 import { measureDelay } from "./parts/delay.ts";
+import { measureLedger } from "./parts/ledger.ts";
 import { measureMetered } from "./parts/metered.ts";
 import type { Part, Settings, Verdict } from "./parts/part.ts";
 import { profile, PROFILED } from "./parts/profile.ts";
@@ -20,6 +21,7 @@ const PARTS = {
   requests: measureRequests,
   rows: measureRows,
   metered: measureMetered,
+  ledger: measureLedger,
   relay: measureRelay,
   delay: measureDelay,
   streams: measureStreams,

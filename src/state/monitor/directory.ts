@@ -1,6 +1,7 @@
 import { tenantIdOf } from "../../lib/util/names.ts";
+import { DAY_MS } from "../../lib/util/units.ts";
 import { Table } from "../storage/database.ts";
-import { DAY_MS, HISTORY_MS } from "../usage/intervals.ts";
+import { HISTORY_MS } from "../usage/intervals.ts";
 import type { DirectoryQuery } from "./rpc.ts";
 
 /** A tenant has no usage after its `until_ms`. `is_charged` marks an entry that its own object keeps. */

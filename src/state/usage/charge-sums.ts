@@ -1,9 +1,9 @@
 import { NANOS_PER_UNIT } from "../../core/cost/money.ts";
+import { DAY_MS } from "../../lib/util/units.ts";
 import { Table } from "../storage/database.ts";
 import { noCounts, type Sum } from "./counts.ts";
 import { DIMENSIONS, namesAt, positionOf, type Dimension, type UsagePosition } from "./groups.ts";
 import {
-  DAY_MS,
   HISTORY_MS,
   INTERVALS,
   periodStartMs,

@@ -1,3 +1,5 @@
+import { DAY_MS } from "../../lib/util/units.ts";
+
 /** The intervals of a fixed length. */
 export const INTERVAL_NAMES = ["minute", "hour", "day"] as const;
 export type IntervalName = (typeof INTERVAL_NAMES)[number];
@@ -14,12 +16,11 @@ interface Retention {
 export const INTERVALS: Readonly<Record<IntervalName, Retention & { lengthMs: number }>> = {
   minute: { lengthMs: 60_000, periodsKept: 24 * 60, periodsShown: 60 },
   hour: { lengthMs: 3_600_000, periodsKept: 35 * 24, periodsShown: 24 },
-  day: { lengthMs: 86_400_000, periodsKept: 400, periodsShown: 30 },
+  day: { lengthMs: DAY_MS, periodsKept: 400, periodsShown: 30 },
 };
 /** The months of which every day is still kept. */
 const MONTHS: Retention = { periodsKept: 13, periodsShown: 12 };
 
-export const DAY_MS = INTERVALS.day.lengthMs;
 /** How long any usage is kept. */
 export const HISTORY_MS = INTERVALS.day.periodsKept * DAY_MS;
 

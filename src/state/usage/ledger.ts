@@ -1,10 +1,10 @@
 import type { Charge } from "../../core/cost/charge.ts";
 import { isAnonymous } from "../../lib/util/names.ts";
-import { KIB } from "../../lib/util/units.ts";
+import { DAY_MS, KIB, MIB } from "../../lib/util/units.ts";
 import { Table, type Database } from "../storage/database.ts";
 import { ChargeSums, SWEEP_ROWS_MAX, type Addend } from "./charge-sums.ts";
 import { namesOf, type UsageLine } from "./groups.ts";
-import { DAY_MS, periodStartMs } from "./intervals.ts";
+import { periodStartMs } from "./intervals.ts";
 import type { ChargeQuery, ChargeReading, StoredCharge } from "./rpc.ts";
 
 /**
@@ -22,6 +22,11 @@ export const CREATE_CHARGES = `
   CREATE INDEX provisional_charges ON charges (hold_id) WHERE hold_id IS NOT NULL;`;
 
 export const CHARGES_KEPT_MS = 90 * DAY_MS;
+/** The room for a tenant's charges, about 20 million. At 10 GB, every write of its object would fail. */
+export const CHARGES_BYTES_MAX = 4096 * MIB;
+/** About what a row takes up. */
+const ROW_BYTES = "32 + length(CAST(request_id || coalesce(user, '') || record AS BLOB))";
+const COLUMNS = "position, request_id, user, record";
 /** How many charges are added to the sums at once. Those with the same names share two writes. */
 export const FOLD_CHARGES_MAX = 1000;
 /** The most charges that one call looks through, so that a search does not hold up the tenant's traffic. */
@@ -31,10 +36,12 @@ const PENDING_CHARS_MAX = 128 * KIB;
 const BATCH_IDS_KEPT = 96;
 const TAIL_KEY = "ledger_tail";
 
-/** What the sums do not hold yet. */
+/** How far the sums have come, and what else they do not hold yet. */
 interface Tail {
   /** The position of the last charge that they do hold. */
   readonly foldedTo: number;
+  /** The size of the charges up to that one. */
+  readonly foldedBytes: number;
   /** What the Workers have counted of metered requests. */
   readonly pending: readonly Addend[];
   readonly batchIds: readonly string[];
@@ -42,12 +49,19 @@ interface Tail {
 
 interface Row {
   readonly position: number;
+  readonly request_id: string;
+  readonly user: string | null;
+  /** The rest of the charge, as JSON. */
   readonly record: string;
 }
 
-function parse({ position, record }: Row): StoredCharge {
+function parse({ position, request_id: requestId, user, record }: Row): StoredCharge {
   const atMs = Math.floor(position / POSITIONS_PER_MS);
-  return { ...(JSON.parse(record) as Charge), position, atMs };
+  return { ...(JSON.parse(record) as Charge), position, atMs, requestId, user: user ?? undefined };
+}
+
+function bytesOf(rows: readonly { bytes: number }[]): number {
+  return rows.reduce((sum, { bytes }) => sum + bytes, 0);
 }
 
 function addendOf(charge: Omit<StoredCharge, "position">, sign = 1): Addend {
@@ -72,7 +86,7 @@ export class ChargeLedger extends Table {
    * An anonymous tenant has no reports, and so no rows.
    */
   record(charge: Charge, nowMs: number): void {
-    const { id, tenant, requestId, user, isProvisional } = charge;
+    const { id, tenant, requestId, user, isProvisional, ...rest } = charge;
     if (isAnonymous(tenant)) return;
     const earlier = this.#provisional(id);
     const last = (this.#last ??= this.#findLast());
@@ -83,7 +97,7 @@ export class ChargeLedger extends Table {
       isProvisional ? id : undefined,
       requestId,
       user,
-      JSON.stringify(charge),
+      JSON.stringify(rest),
     );
     if (!earlier) {
       last.position = position;
@@ -143,7 +157,7 @@ export class ChargeLedger extends Table {
             last,
           );
     const rows = this.database.rows<Row>(
-      `SELECT position, record ${span} AND (?3 IS NULL OR user = ?3) AND (?4 IS NULL OR request_id = ?4)
+      `SELECT ${COLUMNS} ${span} AND (?3 IS NULL OR user = ?3) AND (?4 IS NULL OR request_id = ?4)
        ORDER BY position LIMIT ?5`,
       first,
       stoppedAt ?? last,
@@ -165,19 +179,24 @@ export class ChargeLedger extends Table {
   sweep(nowMs: number): void {
     if (this.sweepAtMs > nowMs) return;
     this.currentSums().sweep(nowMs);
-    this.database.erase(
-      `DELETE FROM charges WHERE position IN
-         (SELECT position FROM charges WHERE position < ? ORDER BY position LIMIT ${SWEEP_ROWS_MAX})`,
-      (nowMs - CHARGES_KEPT_MS) * POSITIONS_PER_MS,
-    );
+    const tail = this.#tail;
+    const freed = this.#deleteOldest((nowMs - CHARGES_KEPT_MS) * POSITIONS_PER_MS, SWEEP_ROWS_MAX);
+    if (freed > 0) this.database.put(TAIL_KEY, { ...tail, foldedBytes: tail.foldedBytes - freed });
   }
 
   get #tail(): Tail {
-    return this.database.get<Tail>(TAIL_KEY) ?? { foldedTo: 0, pending: [], batchIds: [] };
+    return (
+      this.database.get<Tail>(TAIL_KEY) ?? {
+        foldedTo: 0,
+        foldedBytes: 0,
+        pending: [],
+        batchIds: [],
+      }
+    );
   }
 
   #provisional(id: string): StoredCharge | undefined {
-    const query = "SELECT position, record FROM charges WHERE hold_id = ?";
+    const query = `SELECT ${COLUMNS} FROM charges WHERE hold_id = ?`;
     return this.database.rows<Row>(query, id).map(parse)[0];
   }
 
@@ -189,13 +208,27 @@ export class ChargeLedger extends Table {
     return last ?? { position: foldedTo, unfolded: 0 };
   }
 
+  /** Adds all that is new to the sums. If the charges have outgrown their room, the oldest go early. */
   #fold(tail = this.#tail): void {
-    const query = "SELECT position, record FROM charges WHERE position > ? ORDER BY position";
-    const charges = this.database.rows<Row>(query, tail.foldedTo).map(parse);
-    if (charges.length + tail.pending.length === 0) return;
-    this.#sums.add([...charges.map((charge) => addendOf(charge)), ...tail.pending]);
-    const foldedTo = charges.at(-1)?.position ?? tail.foldedTo;
-    this.database.put(TAIL_KEY, { ...tail, foldedTo, pending: [] });
+    const rows = this.database.rows<Row & { bytes: number }>(
+      `SELECT ${COLUMNS}, ${ROW_BYTES} AS bytes FROM charges WHERE position > ? ORDER BY position`,
+      tail.foldedTo,
+    );
+    if (rows.length + tail.pending.length === 0) return;
+    this.#sums.add([...rows.map((row) => addendOf(parse(row))), ...tail.pending]);
+    const foldedTo = rows.at(-1)?.position ?? tail.foldedTo;
+    let foldedBytes = tail.foldedBytes + bytesOf(rows);
+    if (foldedBytes > CHARGES_BYTES_MAX)
+      foldedBytes -= this.#deleteOldest(tail.foldedTo + 1, 2 * rows.length);
+    this.database.put(TAIL_KEY, { ...tail, foldedTo, foldedBytes, pending: [] });
     this.#last = undefined;
+  }
+
+  /** Deletes up to `count` charges before a position, and returns their size. */
+  #deleteOldest(before: number, count: number): number {
+    const query = `DELETE FROM charges WHERE position IN
+      (SELECT position FROM charges WHERE position < ? ORDER BY position LIMIT ?)
+      RETURNING ${ROW_BYTES} AS bytes`;
+    return bytesOf(this.database.rows(query, before, count));
   }
 }

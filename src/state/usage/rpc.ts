@@ -38,7 +38,7 @@ export interface ChargeQuery extends Partial<Span> {
   readonly rowsMax: number;
 }
 
-export interface StoredCharge extends Omit<Charge, "id" | "tenant"> {
+export interface StoredCharge extends Omit<Charge, "id" | "tenant" | "isProvisional"> {
   /** The charge's place in the ledger, which only grows. */
   readonly position: number;
   readonly atMs: number;

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { Money } from "../../../../src/core/cost/exact-money.ts";
 import { formatCsv } from "../../../../src/state/usage/csv.ts";
 
 test("rows end in CRLF, and an absent cell is empty", () => {
@@ -24,8 +25,16 @@ test.each([
   ["\tx", '"\'\tx"'],
   ['=A1,"x"', '"\'=A1,""x"""'],
   ["ann@example.com", "ann@example.com"],
-  [1e-9, "0.000000001"],
-  [3_999_999.1, "3999999.1"],
 ])("%j is written as %j", (cell, written) => {
   expect(formatCsv([[cell]])).toBe(`${written}\r\n`);
+});
+
+test.each([
+  [0n, "0"],
+  [1n, "0.000000001"],
+  [100_000_000_000n, "100"],
+  [3_999_999_100_000_000n, "3999999.1"],
+  [123_456_789_012_345_678_901n, "123456789012.345678901"],
+])("%s nanos are written as %s", (nanos, written) => {
+  expect(formatCsv([[new Money(nanos)]])).toBe(`${written}\r\n`);
 });

@@ -14,7 +14,8 @@ test("a job's attempt adds its cost and result, and is neither a request nor a r
     countsOf({ isRequest: false, isSuccess: false, tokens: 5, spend: 1e9 }),
     countsOf({ isRequest: false, isSuccess: true, tokens: 7, spend: 2e9 }),
   ];
-  expect(viewCounts(sumCounts(attempts))).toEqual({
+  const { spend, cost_per_success: each, ...counts } = viewCounts(sumCounts(attempts));
+  expect({ ...counts, spend: Number(spend), cost_per_success: Number(each) }).toEqual({
     requests: 0,
     admitted: 0,
     refused: 0,
