@@ -128,7 +128,7 @@ export type Acquired<Permit> =
   | Reassigned
   | Unowned;
 
-/** What the Worker reports on the object's behalf, as a tenant's object never calls the Monitor. */
+/** What the Worker reports on the object's behalf, as a tenant's object sends the Monitor no reports. */
 export interface DecisionMetadata {
   readonly budgets?: readonly BudgetUse[];
   /** The limits that had no room for the caller's partition, and used their shared one. */
