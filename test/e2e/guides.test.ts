@@ -32,27 +32,27 @@ describe("Put a budget on an LLM API", () => {
 
   test("a call gets the operator's key and an output cap, and costs what the prices say", async () => {
     const caller = await guide.caller("team");
-    const { received } = await chat(caller, { model: "big-1" });
+    const { received } = await chat(caller, { model: "gpt-4o" });
     expect(received).toMatchObject({
       authorization: "Bearer LLM_KEY",
-      max_tokens: 1024,
+      max_completion_tokens: 1024,
     });
-    // 600 tokens at 2.5 a million, 400 at 0.25 and 200 at 10.
-    await expect.poll(() => caller.remaining("monthly")).toBe(49.9964);
+    // 600 tokens at 2.5 a million, 400 at 1.25 and 200 at 10.
+    await expect.poll(() => caller.remaining("monthly")).toBe(49.996);
   });
 
   test("a trial gets small models and short answers only", async () => {
     const caller = await guide.caller();
-    await expect(chat(caller, { model: "big-1" })).rejects.toThrow(PermissionDeniedError);
-    const { received } = await chat(caller, { model: "small-1", max_completion_tokens: 4000 });
+    await expect(chat(caller, { model: "gpt-4o" })).rejects.toThrow(PermissionDeniedError);
+    const { received } = await chat(caller, { model: "gpt-4o-mini", max_completion_tokens: 4000 });
     expect(received.max_completion_tokens).toBe(500);
   });
 
   test("a trial ends when its credit is spent", async () => {
     const caller = await guide.caller();
-    await chat(caller, { model: "small-1" }, { "test-input": "2500000" });
+    await chat(caller, { model: "gpt-4o-mini" }, { "test-input": "2500000" });
     await expect.poll(() => caller.remaining("credit")).toBe(0);
-    const error = await chat(caller, { model: "small-1" }).catch((it) => it);
+    const error = await chat(caller, { model: "gpt-4o-mini" }).catch((it) => it);
     expect(error).toBeInstanceOf(RateLimitError);
     expect(error.code).toBe("balance_exhausted");
   });
@@ -60,11 +60,11 @@ describe("Put a budget on an LLM API", () => {
   test("a heavy user must wait, while a colleague goes on past the shadow budget", async () => {
     const heavy = await guide.caller("team", { sub: "heavy" });
     const colleague = await guide.caller("team", { tenant: heavy.tenant, sub: "light" });
-    await chat(heavy, { model: "big-1" }, { "test-input": "1000000" });
+    await chat(heavy, { model: "gpt-4o" }, { "test-input": "1000000" });
     await expect.poll(() => heavy.remaining("pace")).toBe(0);
-    await expect(chat(heavy, { model: "big-1" })).rejects.toMatchObject({ code: "rate_limited" });
+    await expect(chat(heavy, { model: "gpt-4o" })).rejects.toMatchObject({ code: "rate_limited" });
 
-    await chat(colleague, { model: "big-1" });
+    await chat(colleague, { model: "gpt-4o" });
     await expect
       .poll(() => guide.gateway.logs())
       .toContainEqual(expect.objectContaining({ user: "light", status: 200, shadow: ["daily"] }));
@@ -127,10 +127,10 @@ describe("Survive an overload", () => {
   });
 
   test("a model that is overloaded is retried once, and then a small one answers", async () => {
-    reply = (response, { model }) => response.writeHead(model === "small-1" ? 200 : 529).end();
+    reply = (response, { model }) => response.writeHead(model === "gpt-4o-mini" ? 200 : 529).end();
     expect(await send(await guide.caller())).toMatchObject({
       status: 200,
-      headers: { "sluice-fallback": 'model="small-1", max_output=500', "sluice-attempts": "3" },
+      headers: { "sluice-fallback": 'model="gpt-4o-mini", max_output=500', "sluice-attempts": "3" },
     });
   });
 });
