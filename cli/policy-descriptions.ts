@@ -74,6 +74,7 @@ export const DESCRIPTIONS: Descriptions = {
     provider: "Whose list prices apply, in US dollars.",
     prices: "Money per million tokens, by model name or pattern. It wins over a list price.",
     "prices.*.cache_write_1h": "For input that is cached for an hour. By default, twice input.",
+    "prices.*.image": "The fee for one image from /images/generations, on top of its tokens.",
     "prices.*.web_search": "The fee for one search of the web.",
     "prices.*.file_search": "The fee for one search of files.",
     "prices.*.tiers": "What each service tier costs, as a multiple of the standard rates.",

@@ -40,6 +40,7 @@ function toPrice(written: WrittenPrice, factor: number): Price {
     ...(audio_input !== undefined && { audioInput: rate(audio_input) }),
     ...(audio_output !== undefined && { audioOutput: rate(audio_output) }),
     ...(image_output !== undefined && { imageOutput: rate(image_output) }),
+    ...(written.image !== undefined && { perImage: toNanos(written.image) }),
     ...(web_search !== undefined && { webSearch: toNanos(web_search) }),
     ...(file_search !== undefined && { fileSearch: toNanos(file_search) }),
   };

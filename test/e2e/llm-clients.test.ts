@@ -5,9 +5,10 @@ import { ApiError, GoogleGenAI } from "@google/genai";
 import OpenAI, { AzureOpenAI } from "openai";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { callerOn } from "../support/caller.ts";
+import { sse } from "../support/events.ts";
 import { JWT, startGateway } from "../support/gateway.ts";
 import { LIMITS, llmRoutes, PRICES } from "../support/llm-rig.ts";
-import { APIS, provide, startStream, streamOf, TOOL } from "../support/provider.ts";
+import { APIS, provide, sendJson, startStream, streamOf, TOOL } from "../support/provider.ts";
 import { startUpstream } from "../support/upstream.ts";
 import { eventually } from "../support/wire.ts";
 
@@ -265,4 +266,35 @@ describe.for(CLIENTS)("$name", ({ api, connect, drive, errors }) => {
     expect(error).toBeInstanceOf(errors.AuthenticationError);
     expect(error.status).toBe(401);
   });
+});
+
+test("OpenAI's client draws images and moderates, and each call is charged", async () => {
+  const caller = await callerOn(gateway, "roomy");
+  const apiKey = caller.headers.authorization.replace("Bearer ", "");
+  const client = new OpenAI({ baseURL: `${gateway.url}/llm/openai/v1`, apiKey, maxRetries: 0 });
+  const used = async () => 100_000 - (await caller.remaining("tokens"));
+  const willReply = (reply) => handlers.set(caller.tenant, ({ response }) => reply(response));
+  const image = { b64_json: "QUJD".repeat(50_000) };
+  const usage = { input_tokens: 10, output_tokens: 272, total_tokens: 282 };
+  const request = { model, prompt: "A cat", quality: "low", background: "opaque" };
+
+  willReply((response) => sendJson(response, { created: 1, data: [image], usage }));
+  expect((await client.images.generate(request)).data).toEqual([image]);
+  await eventually(used).toBe(282);
+
+  const events = [
+    { type: "image_generation.partial_image", ...image },
+    { type: "image_generation.completed", ...image, usage },
+  ];
+  willReply((response) => startStream(response).end(events.map((it) => sse(it.type, it)).join("")));
+  const received = [];
+  for await (const event of await client.images.generate({ ...request, stream: true }))
+    received.push(event);
+  expect(received).toEqual(events);
+  await eventually(used).toBe(564);
+
+  willReply((response) => sendJson(response, { results: [{ flagged: false }] }));
+  const { results } = await client.moderations.create({ model, input: "word ".repeat(100) });
+  expect(results).toEqual([{ flagged: false }]);
+  await eventually(used).toBeGreaterThan(564 + 90);
 });

@@ -222,7 +222,7 @@ describe("endpoints", () => {
   test.for([
     ["chat", "/v1/files"],
     ["chat", "/v1/batches"],
-    ["chat", "/v1/images/generations"],
+    ["chat", "/v1/images/edits"],
     ["chat", "/v1/files/chat/completions"],
     ["chat", "/v1/chat/completions/chat_1"],
     ["responses", "/v1/responses/resp_1/cancel"],

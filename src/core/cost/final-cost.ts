@@ -10,6 +10,8 @@ export interface ModelQuote {
   /** Whether the provider will stop at `outputTokens`. */
   readonly isOutputCapped: boolean;
   readonly runsInBackground: boolean;
+  /** Whether the output is images, whose tokens cannot be estimated from the answer. */
+  readonly makesImages?: boolean;
   /** The output cap to write into the request, if the caller's own is missing or too high. */
   readonly outputCapToWrite: number | undefined;
 }
@@ -44,7 +46,7 @@ function finalFlatCost(unreported: Cost, stage: Stage, { reported }: ObservedUsa
 }
 
 function estimateOutput(quote: ModelQuote, seen: number): number {
-  if (quote.runsInBackground) return quote.outputTokens;
+  if (quote.runsInBackground || quote.makesImages) return quote.outputTokens;
   // Far more than the cap is not the estimate's error: the server has ignored the cap.
   return quote.isOutputCapped && seen <= 2 * quote.outputTokens
     ? Math.min(seen, quote.outputTokens)

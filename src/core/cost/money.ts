@@ -50,12 +50,20 @@ export interface Price extends Rates {
   readonly tiers?: Readonly<Record<string, Price>>;
   /** The price of the model behind the request's image tool. */
   readonly imageTool?: Price;
+  /** Nanos for each image, where an endpoint for images is not priced by its tokens. */
+  readonly perImage?: number;
   /** What the request implies, for an answer that does not say. `Infinity` is all of a kind. */
   readonly assumed?: Counts;
   /** The tools with a fee that the request offers to the model. */
   readonly offeredFees?: readonly Fee[];
   /** The most uses of a tool that are billed. */
   readonly feeUsesMax?: number;
+}
+
+/** The price of a call that draws `count` images. All of its output is images unless its answer says otherwise. */
+export function priceOfImages(price: Price, count: number): Price {
+  const call = (price.call ?? 0) + count * (price.perImage ?? 0);
+  return { ...price, call, assumed: { ...price.assumed, imageOutput: Infinity } };
 }
 
 /** The tokens of a large image of high quality, for an image whose tokens are not reported. */

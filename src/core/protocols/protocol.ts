@@ -113,6 +113,8 @@ export interface Generation {
   readonly thinkingTokens: number;
   readonly bounds: Bounds;
   readonly runsInBackground?: boolean;
+  /** Whether each choice is an image. `outputCap` is then the most that one can take, and no field. */
+  readonly makesImages?: boolean;
   /** The ids that the caller wrote itself. An answer that repeats one has not made it. */
   readonly echoes?: readonly string[];
   /** Whether the gateway asks for usage that the caller did not, and must keep it to itself. */

@@ -38,7 +38,7 @@ export class CostMeter {
     const { terms } = this.#quote;
     const expectsOutput =
       terms?.kind === "model" && terms.outputTokens > 0 && !terms.runsInBackground;
-    return expectsOutput && !this.#usage.outputTokensSeen;
+    return expectsOutput && !terms.makesImages && !this.#usage.outputTokensSeen;
   }
 
   observe(usage: ObservedUsage | undefined): void {
@@ -72,11 +72,11 @@ export class CostMeter {
   }
 
   #costAt(stage: Stage): Omit<UsageRecord, "attempts"> {
-    const { terms } = this.#quote;
+    const { terms, demand } = this.#quote;
     if (!terms) return FREE;
     let usage = this.#usage;
-    if (terms.kind === "model" && this.#ranMs !== undefined) {
-      const presumed = presumedOutput(terms, this.#ranMs);
+    if (demand && this.#ranMs !== undefined) {
+      const presumed = presumedOutput(demand, this.#ranMs);
       const outputTokensSeen = Math.max(usage.outputTokensSeen ?? 0, presumed);
       usage = { ...usage, outputTokensSeen, isErrorOnly: usage.isErrorOnly && !this.#hasTimedOut };
     }

@@ -1,6 +1,6 @@
 import type { FlatQuote, ModelQuote } from "../../core/cost/final-cost.ts";
 import { likelyCost, withCap, type Demand } from "../../core/cost/fit.ts";
-import { costNanos, totalTokens } from "../../core/cost/money.ts";
+import { costNanos, priceOfImages, totalTokens } from "../../core/cost/money.ts";
 import type { Cost } from "../../core/cost/observed-usage.ts";
 import type { Call } from "../../core/limits/descriptor.ts";
 import { isShown } from "../../core/protocols/llm/model-list.ts";
@@ -35,9 +35,9 @@ function quoteModel(
   target: Target,
   { price, outputTokensMax: largest = Infinity }: ModelFacts,
 ): ModelQuote {
-  const { inputTokens, outputCap: asked, takesCap, choices } = generation;
+  const { inputTokens, outputCap: asked, takesCap, choices, makesImages } = generation;
   const caps = [plan?.outputTokensMax, target.outputTokensMax].filter((cap) => cap !== undefined);
-  const allowed = caps.length > 0 ? Math.min(largest, ...caps) : undefined;
+  const allowed = caps.length > 0 && !makesImages ? Math.min(largest, ...caps) : undefined;
   const reserved = Math.min(
     asked ?? Math.min(route.defaultOutputTokens, largest),
     allowed ?? Infinity,
@@ -50,6 +50,7 @@ function quoteModel(
     outputTokens: reserved * choices,
     isOutputCapped: cap === reserved && (takesCap || choices === 0),
     runsInBackground: generation.runsInBackground ?? false,
+    makesImages,
     outputCapToWrite: takesCap && cap !== asked ? cap : undefined,
   };
 }
@@ -101,8 +102,10 @@ export function quote(
   if (!generation)
     return route.reserve ? quoteFlat(calls, route.reserve) : { calls, terms: undefined };
   const where = { route, upstream: target.upstream };
-  const facts = selectPrice(replacement ?? generation.model, findings, where, Date.now());
+  let facts = selectPrice(replacement ?? generation.model, findings, where, Date.now());
   if (facts instanceof Refusal) return facts;
+  if (generation.makesImages && facts.price)
+    facts = { ...facts, price: priceOfImages(facts.price, generation.choices) };
   const terms = quoteModel(generation, route, plan, target, facts);
   const { outputCapToWrite: cap } = terms;
   if (cap !== undefined && cap <= generation.thinkingTokens) {

@@ -8,7 +8,7 @@ export const ONE_ADDRESS = "needs one address; set either url or service";
 const FACTOR_RULE = "must be a multiple of the standard rates, from 0.01 to 100";
 const factor = z.number(FACTOR_RULE).min(0.01, FACTOR_RULE).max(100, FACTOR_RULE).optional();
 
-/** A model's price, per million tokens. A search's is per use. */
+/** A model's price, per million tokens. An image's and a search's is for each one. */
 const price = z.strictObject({
   input: field.money,
   cached: field.money.optional(),
@@ -18,6 +18,7 @@ const price = z.strictObject({
   audio_input: field.money.optional(),
   audio_output: field.money.optional(),
   image_output: field.money.optional(),
+  image: field.money.optional(),
   web_search: field.money.optional(),
   file_search: field.money.optional(),
   tiers: z.strictObject({ flex: factor, priority: factor, fast: factor }).optional(),

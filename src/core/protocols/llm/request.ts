@@ -20,6 +20,12 @@ export interface LlmEndpoint {
   readonly kind: "generate" | "embed" | "count";
   readonly inPath?: ModelInPath;
   readonly sizes?: SizeFields;
+  /** The endpoint's own fields, where they are not those of the provider's other requests. */
+  readonly grammar?: RequestGrammar;
+  /** The model that the provider uses for a request that names none. */
+  readonly defaultModel?: string;
+  /** The most output tokens of one image, if the endpoint draws images. */
+  readonly imageTokensMax?: (body: JsonRecord) => number;
   /** Absent if the endpoint has no field that limits the uses of a tool. */
   readonly readToolUses?: ReadToolUses;
   /** Whether a streamed answer has usage only if `stream_options` asks for it. */
@@ -81,12 +87,13 @@ export function readModelRequest(
   json: JsonBody<JsonRecord>,
   path: string,
   endpoint: LlmEndpoint,
-  grammar: RequestGrammar,
+  providersGrammar: RequestGrammar,
 ): Omit<Description, "errorFormat"> | Refusal {
   const body = json.value;
+  const { grammar = providersGrammar, imageTokensMax } = endpoint;
   const ambiguity = refuseAmbiguity(body, endpoint, grammar);
   if (ambiguity) return ambiguity;
-  const model = endpoint.inPath?.model ?? body.model;
+  const model = endpoint.inPath?.model ?? body.model ?? endpoint.defaultModel;
   if (typeof model !== "string" || model === "") {
     return new Refusal("bad_request", "The request must name its model, as text.");
   }
@@ -109,7 +116,8 @@ export function readModelRequest(
   const generation: Generation = {
     model,
     inputTokens: estimateInput(json, model, grammar, endpoint.ignoresReasoning === true),
-    outputCap: size.cap,
+    outputCap: imageTokensMax?.(body) ?? size.cap,
+    ...(imageTokensMax && { makesImages: true }),
     takesCap: sizes.caps.length > 0,
     choices: endpoint.kind === "embed" ? 0 : size.choices * (endpoint.prompts ?? 1),
     thinkingTokens: Number(asName(memberAt(body, ["thinking", "budget_tokens"]))) || 0,

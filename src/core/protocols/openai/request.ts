@@ -3,6 +3,7 @@ import { SIZES } from "../llm/compatible.ts";
 import { endpointPattern, modelInPath, SEGMENT, VERTEX_LOCATION } from "../llm/paths.ts";
 import type { LlmEndpoint } from "../llm/request.ts";
 import { readMaxToolCalls } from "../llm/tool-uses.ts";
+import { imageRequest, imageTokensMax } from "./images.ts";
 
 const ENDPOINTS: Readonly<Record<string, LlmEndpoint>> = {
   "chat/completions": {
@@ -24,6 +25,13 @@ const ENDPOINTS: Readonly<Record<string, LlmEndpoint>> = {
   "responses/compact": { kind: "generate" },
   "responses/input_tokens": { kind: "count" },
   embeddings: { kind: "embed" },
+  moderations: { kind: "embed", defaultModel: "omni-moderation-latest" },
+  "images/generations": {
+    kind: "generate",
+    grammar: imageRequest,
+    sizes: { caps: [], choices: SIZES.choices },
+    imageTokensMax,
+  },
 };
 
 const AZURE = `/deployments/(${SEGMENT})|/models`;

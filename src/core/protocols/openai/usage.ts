@@ -1,13 +1,18 @@
 import { isRecord, type JsonRecord } from "../../../lib/util/json.ts";
 import type { EventSummary } from "../llm/inspector.ts";
 
-const LAST_EVENTS = new Set(["response.completed", "response.incomplete", "response.done"]);
+const LAST_EVENTS = new Set([
+  "response.completed",
+  "response.incomplete",
+  "response.done",
+  "image_generation.completed",
+]);
 const ERROR_EVENTS = new Set(["response.failed", "error"]);
 
 function summarizeResponseEvent(json: JsonRecord, type: string): EventSummary {
   return {
     output: type.endsWith(".delta") ? json.delta : undefined,
-    beginsPart: type.startsWith("response.output_item."),
+    beginsPart: type.startsWith("response.output_item.") || type.startsWith("image_generation."),
     isLast: LAST_EVENTS.has(type),
     isError: ERROR_EVENTS.has(type),
   };

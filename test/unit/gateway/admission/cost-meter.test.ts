@@ -6,6 +6,7 @@ const PRICE = { input: 1e6, cached: 1e6, cacheWrite: 1e6, output: 1e7 };
 const modelQuote = (terms, spend = 520) => ({
   calls: [{ reserve: { tokens: 70, spend } }],
   terms: { kind: "model", price: PRICE, inputTokens: 20, outputTokens: 50, ...terms },
+  demand: { outputMax: terms?.isOutputCapped ? 50 : 128_000, choices: 1 },
 });
 const MODEL = modelQuote();
 const UNPRICED = modelQuote({ price: undefined }, Infinity);
@@ -43,7 +44,8 @@ test.each([
     [3, 2, "reported"],
   ],
 ])("the charge for %s", (_, quote, stage, observations, [tokens, spend, basis]) => {
-  expect(meterOf(quote, stage, observations).read()).toEqual({
+  const { counts: _counts, ...read } = meterOf(quote, stage, observations).read();
+  expect(read).toEqual({
     charged: { tokens, spend },
     basis,
     hadBadFigure: false,
