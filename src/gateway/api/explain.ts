@@ -107,7 +107,7 @@ function previewLimiter(input: TenantInput, route: Route, seen: Preview["limits"
         seen.push({ ...it, refuses: it.refuses || (it.meter === "jobs" && it.remaining === 0) });
       const [longest, ...others] = preview.violations;
       if (overview.isSuspended) return SUSPENDED;
-      if (!longest) return { ...FREE_GRANT, ownsIds: true };
+      if (!longest) return { ...FREE_GRANT, ownsIds: true, outputCap: preview.outputCap };
       return { kind: "refused", readings: [], violations: [longest, ...others] };
     },
   };

@@ -115,6 +115,9 @@ export async function deliver(
   scope.addToLog({ upstream: target.upstream.name, attempts, fallback, upstream_request_id: id });
   const headers = {
     "sluice-fallback": fallback,
+    "sluice-max-output": admission?.ownAttempts
+      ? writtenCap(admission.priced.quote)?.toString()
+      : undefined,
     "sluice-attempts": attempts > 1 ? String(attempts) : undefined,
     "sluice-upstream-request-id": id,
   };

@@ -15,7 +15,7 @@ describe("the input's upper bound", () => {
   test("is a token for each byte of text", () => {
     const bound = (text) => call("chat", say(text)).demand.inputMax;
     expect(bound("語".repeat(1000)) - bound("")).toBe(3000);
-    expect(bound("x".repeat(2_000_000)) - bound("")).toBe(2_000_000);
+    expect(bound("x".repeat(1_100_000)) - bound("")).toBe(1_100_000);
   });
 
   test.each([
