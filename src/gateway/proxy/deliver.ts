@@ -9,6 +9,7 @@ import { splitPrefix } from "../../lib/util/pattern.ts";
 import type { Route } from "../../policy/policy.ts";
 import type { Admission } from "../admission/admission.ts";
 import { declined, mergeLimits, type NotAdmitted } from "../admission/limit-refusal.ts";
+import { writtenCap } from "../admission/quote.ts";
 import { idSourceOf, madeIdsOf } from "../admission/provider-state.ts";
 import { refuse, replyTo, type Reply } from "../request/reply.ts";
 import { isDiscovery } from "../routing/discovery.ts";
