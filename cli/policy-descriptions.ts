@@ -145,6 +145,6 @@ export const DESCRIPTIONS: Descriptions = {
     enforce_output: "Write that reservation into such a request as its cap.",
     allow: "Request fields and hosted tool types to pass though the gateway does not know them.",
     provider_state:
-      "Allow requests that name state stored at the provider, which all tenants share.",
+      "Let requests name any state stored at the provider, not only their own tenant's.",
   }),
 };
