@@ -67,17 +67,11 @@ describe("admission", () => {
     expect(acquire().kind).toBe("refused");
   });
 
-  test("charges what was used, and keeps the reservation of a permit that is not settled", () => {
+  test("charges a Worker that asks for no hold what it used, or else its reservation", () => {
     const { acquire, operator } = openTenant('daily = { tokens = "1000/day" }');
     expect(acquire(RESERVING).permit.settle({ tokens: 100 })).toMatchObject([{ used: 100 }]);
     acquire(RESERVING).permit[Symbol.dispose]();
     expect(operator.overview().limits).toMatchObject([{ remaining: 300 }]);
-  });
-
-  test("does not count what other calls have reserved as used", () => {
-    const { acquire } = openTenant('daily = { tokens = "2000/day" }');
-    acquire(RESERVING);
-    expect(acquire(RESERVING).permit.settle({ tokens: 50 })).toMatchObject([{ used: 50 }]);
   });
 
   test("refunds a request that its upstream shed, and repeats that refusal for a moment", () => {

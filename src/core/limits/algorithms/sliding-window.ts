@@ -79,10 +79,11 @@ export class SlidingWindow extends Counter<State> {
   }
 
   #takeBack(amount: number, slice: Slice): number {
-    const ofDebt = Math.min(amount, this.#overdrawn);
-    const ofSlice = Math.min(amount - ofDebt, slice[2]);
-    this.#overdrawn -= ofDebt;
+    const ofSlice = Math.min(amount, slice[2]);
+    const ofDebt = Math.min(amount - ofSlice, this.#overdrawn);
     slice[2] -= ofSlice;
+    this.#overdrawn -= ofDebt;
+    if (this.#overdrawn > 0) this.#currentSlice()[2] += this.#takeDebt();
     return ofDebt + ofSlice;
   }
 

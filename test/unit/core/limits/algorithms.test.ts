@@ -80,8 +80,8 @@ class Trial {
     this.check();
   }
 
-  record(amount) {
-    const charge = { atMs: this.latestMs, amount };
+  record(amount, isExcess = false) {
+    const charge = { atMs: this.latestMs, amount, isExcess };
     this.granted.push(charge);
     this.grantedOrLost.push(charge);
     this.known = undefined;
@@ -123,7 +123,11 @@ class Trial {
     const [{ charge, settle }] = this.open.splice(pick % this.open.length, 1);
     const used = Math.floor((charge.amount * percent) / 100);
     settle(used, this.limitChecker.nowMs);
-    if (used > charge.amount) this.record(used - charge.amount);
+    // A window does not take back a debt that has moved on, though a later refund would have spared it.
+    const at = this.grantedOrLost.indexOf(charge);
+    if (this.rate.algorithm.endsWith("window") && this.grantedOrLost.slice(at).some((it) => it.isExcess))
+      this.grantedOrLost[at] = { ...charge };
+    if (used > charge.amount) this.record(used - charge.amount, true);
     else charge.amount = used;
     this.known = undefined;
   }
@@ -281,11 +285,11 @@ describe.each(ALGORITHM_NAMES)("%s", (algorithm) => {
       fc.property(limits(algorithm), steps, changes, fc.boolean(), (limit, it, next, isDeploy) => {
         const trial = play(limit, it);
         if (isDeploy) trial.evict();
-        const left = (lateMs) =>
-          next.rate.capacity - naiveSpent(limit.rate, trial.granted, trial.latestMs, lateMs);
+        const left = (charges, lateMs) =>
+          next.rate.capacity - naiveSpent(limit.rate, charges, trial.latestMs, lateMs);
         const remaining = trial.limitChecker.remaining(next);
-        expect(remaining).toBeLessThanOrEqual(Math.max(0, left(0)));
-        expect(remaining).toBeGreaterThanOrEqual(left(limit.rate.period.ms / 60));
+        expect(remaining).toBeLessThanOrEqual(Math.max(0, left(trial.granted, 0)));
+        expect(remaining).toBeGreaterThanOrEqual(left(trial.grantedOrLost, limit.rate.period.ms / 60));
       }),
     );
   });
