@@ -28,6 +28,7 @@ function openTenant(plan, tenant = crypto.randomUUID()) {
   return {
     inside,
     select,
+    stub,
     acquire: async (more = {}) => await stub().acquire({ ...facts, ...more }),
     acquireStream: async () => await stub().acquireStream(facts),
     remaining: async (user) => {
@@ -47,6 +48,52 @@ function openTenant(plan, tenant = crypto.randomUUID()) {
 }
 
 const NOTHING = { tables: [], keys: [], alarmMs: null };
+
+describe("a hold", () => {
+  const holding = (id) => ({
+    requestId: id,
+    calls: [{ reserve: { tokens: 300, spend: 0 } }],
+    hold: { id, upstream: "app", ifExpired: { tokens: 10, basis: "estimated" } },
+  });
+  const ending = (id, tokens) => ({ id, cost: { tokens, basis: "reported" } });
+  const billed = (tenant) => tenant.select("SELECT record ->> 'tokens' FROM charges");
+
+  test("settles by its id after a restart, with those that were settled just before", async () => {
+    const tenant = openTenant("prepaid");
+    for (const id of ["a", "b", "c"]) (await tenant.acquire(holding(id)))[Symbol.dispose]();
+    await tenant.stub().settleHold(ending("a", 1));
+    await tenant.stub().settleHold(ending("b", 20));
+    await tenant.abort();
+    expect(await tenant.remaining()).toEqual([679]);
+    for (const id of ["b", "c", "c"]) await tenant.stub().settleHold(ending(id, 400));
+    expect(await tenant.remaining()).toEqual([579]);
+    expect(await billed(tenant)).toEqual([1, 20, 400]);
+  });
+
+  test("is charged by the alarm when it expires, and corrected by a late settlement", async () => {
+    const tenant = openTenant("prepaid");
+    for (const id of ["a", "b"]) (await tenant.acquire(holding(id)))[Symbol.dispose]();
+    expect((await tenant.stored()).alarmMs).toBe(Date.now() + 30_000);
+    await tenant.abort();
+    pass(30_000);
+    await tenant.runAlarm();
+    expect(await billed(tenant)).toEqual([10, 10]);
+    await tenant.stub().settleHold(ending("a", 3));
+    expect([await tenant.remaining(), await billed(tenant)]).toEqual([[987], [3, 10]]);
+    pass(25 * 60 * MINUTE_MS);
+    await tenant.runAlarm();
+    expect(await tenant.select("SELECT id FROM holds")).toEqual([]);
+  });
+
+  test("goes with its tenant, and its settlement then stores nothing", async () => {
+    const tenant = openTenant("prepaid");
+    (await tenant.acquire(holding("a")))[Symbol.dispose]();
+    using entered = await tenant.stub().enterAsOperator("anyone");
+    await entered.office.erase();
+    await tenant.stub().settleHold(ending("a", 3));
+    expect([await tenant.remaining(), await tenant.stored()]).toEqual([[1000], NOTHING]);
+  });
+});
 
 describe("a permit", () => {
   test("holds its slots until it is disposed, and frees each once", async () => {

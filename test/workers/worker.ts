@@ -10,6 +10,7 @@ const { gate, TenantObject, UpstreamObject, JobsObject, RunnerObject, MonitorObj
       pair: { limits: { rate: { requests: "2/min" } } },
       users: { limits: { rate: { requests: "2/min", per: "user" } } },
       busy: { limits: { rate: { requests: "10000/day" } } },
+      prepaid: { limits: { credit: { tokens: "1000/total" } } },
       slots: { limits: { inflight: { concurrent: 2 }, viewers: { streams: 2 } } },
       closed: { limits: { rate: { requests: "2/min" }, inflight: { concurrent: 0 } } },
     },

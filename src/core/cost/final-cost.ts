@@ -34,7 +34,7 @@ export interface TokenCounts {
 
 export interface FinalCost extends Cost {
   readonly counts?: TokenCounts;
-  readonly basis: "reported" | "estimated" | "refunded" | "reserved";
+  readonly basis: "reported" | "estimated" | "refunded";
 }
 
 const REFUNDED: FinalCost = { tokens: 0, spend: 0, basis: "refunded" };

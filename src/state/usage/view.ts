@@ -58,7 +58,7 @@ export const chargeView = z.lazy(() => {
     output_tokens: count,
     tokens: z.int(),
     spend: z.number().optional().describe("Absent if the model has no price"),
-    basis: z.enum(["reported", "estimated", "refunded", "reserved"]),
+    basis: z.enum(["reported", "estimated", "refunded"]),
   });
 });
 

@@ -25,7 +25,8 @@ function spentInSpan({ capacity }, charges, nowMs, spanMs) {
       const fitting = Math.min(amount, Math.max(0, capacity - total(countingAt(atMs))));
       log.push({ atMs, amount: fitting });
       amount -= fitting;
-      atMs = Math.min(...countingAt(atMs).map((it) => (it.amount > 0 ? it.atMs : Infinity))) + spanMs;
+      atMs =
+        Math.min(...countingAt(atMs).map((it) => (it.amount > 0 ? it.atMs : Infinity))) + spanMs;
     }
   }
   return total(countingAt(nowMs));

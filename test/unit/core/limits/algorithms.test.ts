@@ -125,7 +125,10 @@ class Trial {
     settle(used, this.limitChecker.nowMs);
     // A window does not take back a debt that has moved on, though a later refund would have spared it.
     const at = this.grantedOrLost.indexOf(charge);
-    if (this.rate.algorithm.endsWith("window") && this.grantedOrLost.slice(at).some((it) => it.isExcess))
+    if (
+      this.rate.algorithm.endsWith("window") &&
+      this.grantedOrLost.slice(at).some((it) => it.isExcess)
+    )
       this.grantedOrLost[at] = { ...charge };
     if (used > charge.amount) this.record(used - charge.amount, true);
     else charge.amount = used;
@@ -289,7 +292,9 @@ describe.each(ALGORITHM_NAMES)("%s", (algorithm) => {
           next.rate.capacity - naiveSpent(limit.rate, charges, trial.latestMs, lateMs);
         const remaining = trial.limitChecker.remaining(next);
         expect(remaining).toBeLessThanOrEqual(Math.max(0, left(trial.granted, 0)));
-        expect(remaining).toBeGreaterThanOrEqual(left(trial.grantedOrLost, limit.rate.period.ms / 60));
+        expect(remaining).toBeGreaterThanOrEqual(
+          left(trial.grantedOrLost, limit.rate.period.ms / 60),
+        );
       }),
     );
   });

@@ -125,7 +125,11 @@ describe("a hold", () => {
     const books = new Books(BALANCE);
     books.open("a", 600);
     books.holds.settle({ id: "a" }, books.nowMs);
-    expect([books.status().remaining, books.charges.size, books.table.isEmpty()]).toEqual([1000, 0, true]);
+    expect([books.status().remaining, books.charges.size, books.table.isEmpty()]).toEqual([
+      1000,
+      0,
+      true,
+    ]);
   });
 
   test("costs what its last renewal said when it expires, and asks for an alarm", () => {
@@ -193,7 +197,12 @@ describe("a budget", () => {
     books.spend("a", 300);
     books.open("b", 600);
     const [held] = books.open("c", 700).violations;
-    expect(held).toEqual({ name: "limit", meter: "tokens", waitMs: 1000, shortfall: { needed: 700, free: 100, held: 600 } });
+    expect(held).toEqual({
+      name: "limit",
+      meter: "tokens",
+      waitMs: 1000,
+      shortfall: { needed: 700, free: 100, held: 600 },
+    });
     expect(books.open("c", 701).violations[0].waitMs).toBe(limit === DAILY ? DAY_MS : Infinity);
   });
 
@@ -206,15 +215,20 @@ describe("a budget", () => {
     expect(uses).toMatchObject([{ used: 50, hasRefused: false }]);
   });
 
-  test.each([BALANCE, tokens(1000, MINUTE_MS, "token-bucket")])("or pace that holds fill is left out of a cached refusal", (limit) => {
-    const books = new Books(limit, rateLimit("rate", 900, 100));
-    books.open("a", 900);
-    const refused = books.open("b", 900);
-    const cache = new RefusalCache();
-    cache.put("acme", "", [], refused, { sentAtMs: 0, arrivedAtMs: 0 });
-    expect(refused.violations).toHaveLength(2);
-    expect(cache.get("acme", "", [], 0).violations).toMatchObject([{ name: "rate", waitMs: 100 }]);
-  });
+  test.each([BALANCE, tokens(1000, MINUTE_MS, "token-bucket")])(
+    "or pace that holds fill is left out of a cached refusal",
+    (limit) => {
+      const books = new Books(limit, rateLimit("rate", 900, 100));
+      books.open("a", 900);
+      const refused = books.open("b", 900);
+      const cache = new RefusalCache();
+      cache.put("acme", "", [], refused, { sentAtMs: 0, arrivedAtMs: 0 });
+      expect(refused.violations).toHaveLength(2);
+      expect(cache.get("acme", "", [], 0).violations).toMatchObject([
+        { name: "rate", waitMs: 100 },
+      ]);
+    },
+  );
 });
 
 describe("debt", () => {
@@ -234,7 +248,10 @@ describe("debt", () => {
 
   test("follows the calendar's months", () => {
     const monthly = tokens(1000, 30 * DAY_MS, "fixed-window");
-    const books = new Books({ ...monthly, rate: { ...monthly.rate, period: { ms: 30 * DAY_MS, months: 1 } } });
+    const books = new Books({
+      ...monthly,
+      rate: { ...monthly.rate, period: { ms: 30 * DAY_MS, months: 1 } },
+    });
     books.spend("a", 2500);
     books.nowMs += books.open("b", 1).violations[0].waitMs;
     expect([books.nowMs, books.status().remaining]).toEqual([Date.UTC(2030, 2, 1), 500]);
@@ -256,12 +273,23 @@ test("steady calls write three rows each, however many limits they meet", () => 
   for (let call = 0; call < 1000; call++, books.nowMs += 10) books.spend(String(call), 7);
   expect(books.table.writes + books.store.writes).toBeLessThan(3100);
   books.restart();
-  expect(books.limits.map((limit) => books.status(limit).remaining)).toEqual(Array(4).fill(1e9 - 7000));
+  expect(books.limits.map((limit) => books.status(limit).remaining)).toEqual(
+    Array(4).fill(1e9 - 7000),
+  );
 });
 
 test("the charges add up to what the limits lost, whatever expires, repeats or restarts", () => {
   const limits = [tokens(1e5, 0, "balance", "a"), tokens(1e5, DAY_MS, "fixed-window", "b")];
-  const action = fc.constantFrom("open", "open", "settle", "settle", "renew", "wait", "restart", "change");
+  const action = fc.constantFrom(
+    "open",
+    "open",
+    "settle",
+    "settle",
+    "renew",
+    "wait",
+    "restart",
+    "change",
+  );
   const steps = fc.array(fc.tuple(action, fc.nat(3), fc.nat(500)), { maxLength: 60, size: "max" });
   fc.assert(
     fc.property(steps, (script) => {
@@ -274,7 +302,11 @@ test("the charges add up to what the limits lost, whatever expires, repeats or r
         else if (name === "restart") books.restart();
         // A rate that comes into force writes its counter between two batches.
         else if (name === "change")
-          books.limitChecker.decide([limitCost(tokens(1e5, (back + 2) * DAY_MS, "sliding-window", "b"), 0)], {}, books.nowMs);
+          books.limitChecker.decide(
+            [limitCost(tokens(1e5, (back + 2) * DAY_MS, "sliding-window", "b"), 0)],
+            {},
+            books.nowMs,
+          );
         else books[name](id, amount);
         for (const { remaining, held } of limits.map((limit) => books.status(limit)))
           if (1e5 - remaining - held !== books.billed()) return false;

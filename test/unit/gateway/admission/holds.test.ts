@@ -1,0 +1,90 @@
+import { expect, test, vi } from "vitest";
+import { objectLimiter } from "../../../../src/gateway/admission/object-limiter.ts";
+import { CALLER, openGateway, post, silence } from "../../support/gateway.ts";
+
+const LOST = new Error("Network connection lost.");
+const ENDING = { cost: { tokens: 7, basis: "reported" } };
+const FEEDBACK = { refillFactor: 1 };
+
+/** The limiter that calls a tenant's object, whose `acquire` gives or throws `answer`. */
+function openLimiter(answer) {
+  const settleHold = vi.fn(async () => {});
+  const acquire = () =>
+    answer instanceof Error ? Promise.reject(answer) : Promise.resolve(answer);
+  const get = vi.fn(() => ({ acquire, settleHold }));
+  const { gateway, scope } = openGateway({}, { env: { TENANT: { idFromName: String, get } } });
+  const descriptor = { ...CALLER, calls: [{}], hold: { id: "h" } };
+  const limiter = objectLimiter(gateway.policy, gateway.telemetry);
+  return {
+    get,
+    settleHold,
+    scope,
+    acquire: () => limiter.acquire({ kind: "call", descriptor }, scope),
+  };
+}
+
+const granted = (settle, holdId) => ({
+  kind: "admitted",
+  readings: [],
+  shadowed: [],
+  holdId,
+  permit: { settle },
+});
+
+test("a hold is settled through its permit, in one call", async () => {
+  const settle = vi.fn(async () => {});
+  const { acquire, settleHold } = openLimiter(granted(settle, "h"));
+  await (await acquire()).settle({}, FEEDBACK, false, ENDING);
+  expect(settle).toHaveBeenCalledExactlyOnceWith({}, FEEDBACK, { id: "h", ...ENDING });
+  expect(settleHold).not.toHaveBeenCalled();
+});
+
+test.each([
+  [0, 1],
+  [3, 4],
+  [100, 7],
+])(
+  "after a restart that fails %i calls, it is settled by id in %i tries, each on a new stub",
+  async (failures, tries) => {
+    const { acquire, settleHold, get, scope } = openLimiter(
+      granted(() => Promise.reject(LOST), "h"),
+    );
+    for (let call = 0; call < failures; call++) settleHold.mockRejectedValueOnce(LOST);
+    const told = (await acquire()).settle({}, FEEDBACK, true, ENDING);
+    scope.finish("ok");
+    await told;
+    await vi.advanceTimersByTimeAsync(29_000);
+    expect(settleHold.mock.calls).toEqual(
+      Array.from({ length: tries }, () => [{ id: "h", ...ENDING }]),
+    );
+    expect(get).toHaveBeenCalledTimes(1 + tries);
+  },
+);
+
+test("an object that gave no hold is only told through its permit", async () => {
+  const { acquire, settleHold } = openLimiter(granted(() => Promise.reject(LOST), undefined));
+  const grant = await acquire();
+  await expect(grant.settle({ tokens: 7 }, FEEDBACK, true)).rejects.toBe(LOST);
+  expect([grant.hold, settleHold.mock.calls]).toEqual([undefined, []]);
+});
+
+test("a hold whose grant was lost is ended without a charge", async () => {
+  const { acquire, settleHold } = openLimiter(LOST);
+  await expect(acquire()).rejects.toBe(LOST);
+  expect(settleHold).toHaveBeenCalledExactlyOnceWith({ id: "h" });
+});
+
+test("a running call renews its hold every ten seconds, at its input and not its cap", async () => {
+  const renew = vi.fn();
+  const { start, calls } = openGateway(
+    { route: 'protocol = "openai"', main: 'timeout = "1min"' },
+    { grants: [{ hold: { renew } }], answers: [silence] },
+  );
+  const body = { model: "m", max_tokens: 5000, messages: [{ role: "user", content: "hi" }] };
+  void start({ path: "/v1/chat/completions", ...post(body) });
+  await vi.waitFor(() => expect(calls.send).toHaveLength(1));
+  await vi.advanceTimersByTimeAsync(25_000);
+  const { ifExpired } = calls.acquire[0].hold;
+  expect(ifExpired).toMatchObject({ tokens: ifExpired.counts.input, basis: "estimated" });
+  expect(renew.mock.calls).toEqual([[ifExpired], [ifExpired]]);
+});
