@@ -1,4 +1,5 @@
 import type { Remote } from "../../lib/util/remote.ts";
+import type { EnrolmentRpc } from "../usage/rpc.ts";
 import type { Report, Snapshot } from "./report.ts";
 import type { Traffic } from "./traffic.ts";
 
@@ -40,16 +41,13 @@ export interface DirectoryQuery {
   readonly rowsMax: number;
 }
 
-export interface MonitorRpc {
+export interface MonitorRpc extends EnrolmentRpc {
   /** Adds isolates' reports to the totals, and resolves when they are stored. */
   merge(reports: readonly Report[]): Promise<void>;
   readMetrics(): Snapshot;
   noteTenant(note: TenantNote): void;
   removeTenant(tenant: string): void;
   listTenants(query: TenantQuery): ListedTenant[];
-  /** Enters a tenant in the directory, as one that has charges before `untilMs`. Its object calls this. */
-  enrolTenant(tenant: string, untilMs: number): void;
-  withdrawTenant(tenant: string): void;
   listDirectory(query: DirectoryQuery): string[];
 }
 

@@ -1,8 +1,9 @@
 import { describeError } from "../../lib/http/refusal.ts";
 import { log } from "../../lib/util/log.ts";
-import type { MonitorStub } from "../monitor/rpc.ts";
+import type { Remote } from "../../lib/util/remote.ts";
 import { Table, type Database } from "../storage/database.ts";
 import { periodStartMs } from "./intervals.ts";
+import type { EnrolmentRpc } from "./rpc.ts";
 
 const KEY = "directory_entry";
 
@@ -18,12 +19,12 @@ interface Entry {
  * stores that the entry is owed, so no crash can leave a tenant with a charge unlisted for long.
  */
 export class DirectoryEntry extends Table {
-  readonly #monitor: () => MonitorStub;
+  readonly #monitor: () => Remote<EnrolmentRpc>;
   #entry: Entry | undefined;
   /** The last call to the Monitor. Each waits for the one before, so that they arrive in order. */
   #lastCall: Promise<void> = Promise.resolve();
 
-  constructor(database: Database, monitor: () => MonitorStub) {
+  constructor(database: Database, monitor: () => Remote<EnrolmentRpc>) {
     super(database);
     this.#monitor = monitor;
     this.#entry = database.get<Entry>(KEY);

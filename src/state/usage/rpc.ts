@@ -49,3 +49,10 @@ export interface ChargeReading {
   /** The position at which a search stopped, if it has not looked through all of its span. */
   readonly stoppedAt?: number;
 }
+
+/** What a tenant's object asks of the Monitor. */
+export interface EnrolmentRpc {
+  /** Enters a tenant in the directory, as one that has charges before `untilMs`. */
+  enrolTenant(tenant: string, untilMs: number): void;
+  withdrawTenant(tenant: string): void;
+}
