@@ -127,10 +127,10 @@ describe("Survive an overload", () => {
   });
 
   test("a model that is overloaded is retried once, and then a small one answers", async () => {
-    reply = (response, { model }) => response.writeHead(model === "gpt-4o-mini" ? 200 : 529).end();
+    reply = (response, { model }) => response.writeHead(model === "small-1" ? 200 : 529).end();
     expect(await send(await guide.caller())).toMatchObject({
       status: 200,
-      headers: { "sluice-fallback": 'model="gpt-4o-mini", max_output=500', "sluice-attempts": "3" },
+      headers: { "sluice-fallback": 'model="small-1", max_output=500', "sluice-attempts": "3" },
     });
   });
 });
