@@ -62,6 +62,7 @@ export const DESCRIPTIONS: Descriptions = {
     when: "The conditions under which the limit applies.",
     "when.route": "Patterns for the route's name.",
     ...under("when", CONDITIONS),
+    overflow: "A limit of the same meter that pays what this one cannot cover, and nothing else.",
     mode: "A shadow limit is counted and logged, and never refuses.",
   }),
   upstreams: "The servers behind the gate, by name.",

@@ -76,6 +76,7 @@ export function describeLimit(limit: PlanLimit): string {
     describeAllowance(limit),
     ...(per.length > 0 ? [`for each ${listAll(per)}`] : []),
     ...describeWhen(limit.when),
+    ...(limit.overflow ? [`then from ${limit.overflow}`] : []),
     ...(limit.shadow ? ["counted but not enforced"] : []),
   ].join(", ");
 }

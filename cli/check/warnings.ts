@@ -144,7 +144,8 @@ function* checkLimits(checked: Checked, plan: Plan): Generator<Issue> {
         message: `never applies, as no route that it covers ${lack}; remove it, or change a route`,
       };
     }
-    const size = capacityOf(limit);
+    // An allowance and its target admit together what neither could alone.
+    const size = plan.overflows?.has(limit) ? Infinity : capacityOf(limit);
     const isByCost = limit.meter === "requests" || limit.meter === "concurrent";
     for (const { name, cost } of isByCost && size > 0 ? routes : []) {
       if (cost <= size) continue;

@@ -1,7 +1,8 @@
 import type { Cost } from "../core/cost/observed-usage.ts";
 import { isControl } from "../core/limits/control.ts";
 import type { Call, Descriptor, Subject } from "../core/limits/descriptor.ts";
-import { WHOLE, type LimitCost } from "../core/limits/limit.ts";
+import { partitionKey, WHOLE, type LimitCost } from "../core/limits/limit.ts";
+import { withAllowances } from "../core/limits/overflow.ts";
 import type { Plan, PlanLimit } from "./plans.ts";
 
 /**
@@ -29,10 +30,56 @@ function amountOf(
   return descriptor.cost;
 }
 
+type Overflows = NonNullable<Plan["overflows"]>;
+
+/** What a call asks of a limit that takes part in an overflow. A target is met only through an allowance. */
+function pooledCostOf(
+  limit: PlanLimit,
+  overflows: Overflows,
+  descriptor: Descriptor,
+  call: Call,
+): LimitCost<PlanLimit> | undefined {
+  const amount = amountOf(limit, descriptor, call);
+  if (amount === undefined || !limit.applies(descriptor, call)) return undefined;
+  const cost = { limit, partition: partitionOf(limit, descriptor, call), amount };
+  const sources = [...overflows].filter(([, target]) => target === limit);
+  if (sources.length === 0) return cost;
+  const allowances = sources
+    .flatMap(([source]) => pooledCostOf(source, overflows, descriptor, call) ?? [])
+    .map((it) => ({ ...it, amount: 0 }));
+  return allowances.length > 0 ? { ...cost, allowances } : undefined;
+}
+
+/** The costs that end in `limit`: those of the calls for which it overflows no further. */
+function pooledCostsOf(
+  limit: PlanLimit,
+  overflows: Overflows,
+  descriptor: Descriptor,
+): LimitCost<PlanLimit>[] {
+  const target = overflows.get(limit);
+  const costsOf = (calls: readonly Call[]): Map<string, LimitCost<PlanLimit>> => {
+    const costs = new Map<string, LimitCost<PlanLimit>>();
+    for (const call of calls) {
+      if (target && pooledCostOf(target, overflows, descriptor, call)) continue;
+      const cost = pooledCostOf(limit, overflows, descriptor, call);
+      if (!cost) continue;
+      const key = withAllowances(cost).map(partitionKey).join();
+      costs.set(key, { ...cost, amount: cost.amount + (costs.get(key)?.amount ?? 0) });
+    }
+    return costs;
+  };
+  const paid = costsOf((limit.meter === "requests" && descriptor.paidCalls) || []);
+  return [...costsOf(descriptor.calls)].filter(([key]) => !paid.has(key)).map(([, cost]) => cost);
+}
+
 /** What a request costs under a plan: one amount for each limit and partition that it touches. */
 export function limitCostsOf(plan: Plan, descriptor: Descriptor): LimitCost<PlanLimit>[] {
   const limitCosts: LimitCost<PlanLimit>[] = [];
   for (const limit of plan.limits) {
+    if (plan.overflows?.has(limit)) {
+      limitCosts.push(...pooledCostsOf(limit, plan.overflows, descriptor));
+      continue;
+    }
     const first = limitCosts.length;
     const paidCalls = limit.meter === "requests" ? descriptor.paidCalls : undefined;
     const paid = paidCalls

@@ -4,6 +4,7 @@ import { COUNT_METERS, RATE_METERS, type Limit } from "../core/limits/limit.ts";
 import { compilePattern, type Matcher } from "../lib/util/pattern.ts";
 import { DAY_MS } from "../lib/util/units.ts";
 import { compileCondition, type Condition } from "./condition.ts";
+import { overflowFault } from "./overflows.ts";
 import type { LimitConfig, PolicyConfig } from "./schema.ts";
 
 const LEAKY_DELAY_MS_DEFAULT = 10_000;
@@ -17,6 +18,8 @@ export type PlanLimit = Limit & {
   readonly per: readonly Dimension[];
   readonly when: LimitConfig["when"];
   readonly applies: Condition;
+  /** The name of the limit that pays what this one cannot cover. */
+  readonly overflow?: string;
   /** Who set the limit. Like `definition` and `expiresAtMs`, it is for limits set through the API. */
   readonly source?: LimitSource;
   readonly definition?: Readonly<Record<string, unknown>>;
@@ -28,6 +31,8 @@ export type PlanLimit = Limit & {
 export interface Plan {
   readonly name: string;
   readonly limits: readonly PlanLimit[];
+  /** The limits that have an overflow or are the target of one, each with its target. Absent if none do. */
+  readonly overflows?: ReadonlyMap<PlanLimit, PlanLimit | undefined>;
   /** A tenant's share of a contended upstream. */
   readonly weight: number;
   readonly className: string | undefined;
@@ -66,6 +71,7 @@ export function compileLimit(name: string, config: LimitConfig): PlanLimit {
     isPerUser: config.per.includes("user"),
     when: config.when,
     applies: compileCondition(config.when),
+    overflow: config.overflow,
   };
   for (const meter of RATE_METERS) {
     const rate = config[meter];
@@ -78,15 +84,47 @@ export function compileLimit(name: string, config: LimitConfig): PlanLimit {
   throw new Error(`The schema let limit ${name} through without a meter`);
 }
 
+/** Says what is wrong with the `overflow` of each limit that has a fault. Tenant-defined limits take no part. */
+export function overflowFaults(limits: readonly PlanLimit[]): Map<string, string> {
+  const linkables = limits
+    .filter(({ source }) => source !== "own")
+    .map((it) => ({
+      ...it,
+      overflow: it.overflow,
+      isLeaky: "rate" in it && it.rate.algorithm === "leaky-bucket",
+    }));
+  return new Map(
+    linkables.flatMap((it) => {
+      const fault = overflowFault(it, linkables);
+      return fault === undefined ? [] : [[it.name, fault]];
+    }),
+  );
+}
+
+/** Finds each overflow's target. An override can leave one faulty, and that limit then stands alone. */
+export function linkOverflows(limits: readonly PlanLimit[]): Plan["overflows"] {
+  if (limits.every(({ overflow }) => overflow === undefined)) return undefined;
+  const faults = overflowFaults(limits);
+  const granted = limits.filter(({ source }) => source !== "own");
+  const links = new Map<PlanLimit, PlanLimit | undefined>();
+  for (const limit of granted) {
+    const target = granted.find(({ name }) => name === limit.overflow);
+    if (target && !faults.has(limit.name)) links.set(limit, target).set(target, links.get(target));
+  }
+  return links;
+}
+
 type PlanConfig = PolicyConfig["plans"][string];
 
 function compilePlan(name: string, config: PlanConfig): Plan {
   const models = config.models?.map(compilePattern);
+  const limits = Object.entries(config.limits).flatMap(([limitName, limit]) =>
+    limit ? [compileLimit(limitName, limit)] : [],
+  );
   return {
     name,
-    limits: Object.entries(config.limits).flatMap(([limitName, limit]) =>
-      limit ? [compileLimit(limitName, limit)] : [],
-    ),
+    limits,
+    overflows: linkOverflows(limits),
     weight: config.weight ?? 1,
     className: config.class,
     models: config.models,

@@ -1,6 +1,9 @@
+import { COUNT_METERS, RATE_METERS } from "../core/limits/limit.ts";
+import { isRecord, type JsonRecord } from "../lib/util/json.ts";
 import type { Host } from "./host.ts";
 import type { Issue } from "./issue.ts";
 import { conditionsOf, dangling, outlineSchema, type Outline } from "./outline.ts";
+import { overflowFault, type Linkable } from "./overflows.ts";
 import { checkRoutes } from "./route-checks.ts";
 import { ONE_ADDRESS } from "./schema/upstreams.ts";
 import type { Bindings } from "./secrets.ts";
@@ -55,6 +58,39 @@ function* checkPlans({ plans, routes }: Outline): Generator<Issue> {
           yield* dangling([...path, "when", kind], pattern, kind, known[kind]);
         }
       }
+    }
+  }
+}
+
+function linkableOf(name: string, limit: JsonRecord): Linkable {
+  return {
+    name,
+    meter: [...RATE_METERS, ...COUNT_METERS].find(
+      (meter) => meter in limit && limit[meter] !== undefined,
+    ),
+    shadow: limit.mode === "shadow",
+    isLeaky: limit.algorithm === "leaky-bucket",
+    overflow: typeof limit.overflow === "string" ? limit.overflow : undefined,
+  };
+}
+
+function* checkOverflows({ plans }: Outline): Generator<Issue> {
+  for (const [planName, { limits: own }] of Object.entries(plans)) {
+    const lineage = [...ancestors(plans, planName).toReversed(), planName];
+    const written = new Map(lineage.flatMap((name) => Object.entries(plans[name]?.limits ?? {})));
+    const limits = [...written].flatMap(([name, it]) => (isRecord(it) ? linkableOf(name, it) : []));
+    for (const limit of limits) {
+      const message = overflowFault(limit, limits);
+      if (message === undefined) continue;
+      const path = ["plans", planName, "limits"];
+      // A fault that is inherited whole is reported where it is written.
+      if (Object.hasOwn(own, limit.name))
+        yield { path: [...path, limit.name, "overflow"], message };
+      else if (limit.overflow !== undefined && Object.hasOwn(own, limit.overflow))
+        yield {
+          path: [...path, limit.overflow],
+          message: `is the overflow of ${limit.name}: ${message}`,
+        };
     }
   }
 }
@@ -128,6 +164,7 @@ export function checkReferences(input: unknown, env: Bindings, host?: Host): Iss
   return [
     ...checkAuth(outline, host),
     ...checkPlans(outline),
+    ...checkOverflows(outline),
     ...checkRoutes(outline, hasKeys || host !== undefined),
     ...checkClasses(outline),
     ...checkJobs(outline),

@@ -10,7 +10,7 @@ import { startUpstream } from "./upstream.ts";
  * Runs the first policy under a page's heading, for the tests of one `describe`. Only the upstreams'
  * addresses change: all lead to a mock that answers with `handler`.
  */
-export function useGuide(page, heading, handler) {
+export function useGuide(page, heading, handler, secrets) {
   const [toml] = policiesIn(section(readFileSync(page, "utf8"), heading));
   if (!toml) throw new Error(`${page} has no policy under "${heading}"`);
   const policy = parse(toml);
@@ -24,7 +24,9 @@ export function useGuide(page, heading, handler) {
     for (const upstream of Object.values(policy.upstreams)) {
       upstream.url = guide.upstream.url + new URL(upstream.url).pathname;
     }
-    guide.gateway = await startGateway(policy, { secrets: { ...secretsOf(toml), JWT_SECRET } });
+    guide.gateway = await startGateway(policy, {
+      secrets: { ...secretsOf(toml), JWT_SECRET, ...secrets },
+    });
   });
   afterAll(async () => {
     guide.upstream.stop();

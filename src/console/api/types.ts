@@ -37,4 +37,5 @@ export interface LimitDefinition extends Partial<Record<Meter, string | number>>
   per?: OneOrMany;
   when?: Record<string, OneOrMany | undefined>;
   mode?: string;
+  overflow?: string;
 }

@@ -3,12 +3,16 @@ import type { Limit } from "../api/types.ts";
 import { formatMoney, formatShare } from "../format.ts";
 import { Card } from "../ui/card.tsx";
 import { LabelledBar } from "../ui/labelled-bar.tsx";
-import { capacityOf, describeRefill } from "./describe.ts";
+import { capacityOf, describeHeldAndDebt, describeRefill } from "./describe.ts";
 
 function Budget({ limit }: { limit: Limit }): JSX.Element {
   const budget = capacityOf(limit);
-  const spent = Math.max(0, budget - limit.remaining);
-  const notes = [`${formatShare(spent, budget)} spent or reserved`, describeRefill(limit)];
+  const spent = Math.max(0, budget - limit.remaining - limit.held + limit.debt);
+  const notes = [
+    `${formatShare(spent, budget)} spent`,
+    describeHeldAndDebt(limit),
+    describeRefill(limit),
+  ];
   return (
     <LabelledBar
       label={limit.source === "own" ? `${limit.name} (own)` : limit.name}

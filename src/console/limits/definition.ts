@@ -44,6 +44,7 @@ export function definitionOf(limit: Limit, isOverride: boolean): LimitDefinition
       per,
       when,
       mode,
+      overflow: isOverride ? limit.overflow : undefined,
     }
   );
 }
@@ -69,5 +70,6 @@ export function readDefinition(fields: Fields, before: LimitDefinition): LimitDe
     per: per.length > 0 ? per : undefined,
     when: { ...before.when, ...Object.fromEntries(conditions) },
     mode: fields.text("mode") || undefined,
+    overflow: meter === meterOf(before) ? before.overflow : undefined,
   };
 }

@@ -16,7 +16,16 @@ export function describeRule(limit: Limit): string {
     isCount(meter) ? amount : `${amount}/${periodOf(limit)}`,
     ...(divisions.length > 0 ? [`per ${divisions.join(" and ")}`] : []),
     ...Object.entries(when).map(([fact, patterns]) => `${fact}\u00a0${patterns.join(" or ")}`),
+    ...(limit.overflow ? [`then from ${limit.overflow}`] : []),
   ].join(", ");
+}
+
+/** Such as `0.40 held · 0.02 in debt`, or nothing. */
+export function describeHeldAndDebt({ meter, held, debt }: Limit): string {
+  return [
+    ...(held > 0 ? [`${formatAmount(meter, held)} held`] : []),
+    ...(debt > 0 ? [`${formatAmount(meter, debt)} in debt`] : []),
+  ].join(" · ");
 }
 
 /** When what was spent comes back, if anything was. */

@@ -4,7 +4,7 @@ import { formatAmount } from "../format.ts";
 import { Badge } from "../ui/badge.tsx";
 import { shareOf, toneOfUse } from "../ui/bar.tsx";
 import { Time } from "../ui/time.tsx";
-import { capacityOf, describeRefill, describeRule } from "./describe.ts";
+import { capacityOf, describeHeldAndDebt, describeRefill, describeRule } from "./describe.ts";
 
 /** A browser measures a circle a little short, which leaves a gap in a full ring. */
 const SEAMLESS = 1.01;
@@ -20,6 +20,7 @@ export function Gauge({ limit, children }: Props): JSX.Element {
   const share = shareOf(remaining, capacity);
   const left = formatAmount(meter, remaining);
   const whole = `of ${formatAmount(meter, capacity)}`;
+  const heldAndDebt = describeHeldAndDebt(limit);
   return (
     <li class="gauge">
       <div
@@ -53,6 +54,7 @@ export function Gauge({ limit, children }: Props): JSX.Element {
         <p>
           <strong>{left}</strong> <span class="muted">{whole}</span>
         </p>
+        {heldAndDebt && <p class="muted">{heldAndDebt}</p>}
         <small>{describeRule(limit)}</small>
       </div>
       <footer>

@@ -13,6 +13,9 @@ export interface MeteredLimit extends RateLimit {
 export interface HeldAmount extends LimitCost<MeteredLimit> {
   /** The part of a batch's cost that falls to this limit, if it met only some of the calls. */
   readonly share?: readonly [part: number, whole: number];
+  readonly allowances?: readonly HeldAmount[];
+  /** Where allowances share the cost: what an expiry has charged this limit. */
+  readonly paid?: number;
 }
 
 export function isMetered(limit: Limit): limit is MeteredLimit {

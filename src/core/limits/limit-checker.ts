@@ -1,6 +1,7 @@
 import { HELD_RETRY_MS, isOnlyHeld, type Room, type Shortfall } from "../cost/fit.ts";
 import type { Counter } from "./algorithms/counter.ts";
 import { isBucket, restoreCounter, takeSnapshot } from "./algorithms/index.ts";
+import { Allowances } from "./allowances.ts";
 import type { Claim, CounterCache } from "./counter-cache.ts";
 import { isBudget, isMetered, storedLimit, type HeldAmount } from "./hold.ts";
 import {
@@ -12,9 +13,11 @@ import {
   type Limit,
   type LimitCost,
   type LimitStatus,
+  type RateLimit,
   type RateMeter,
   type Violation,
 } from "./limit.ts";
+import { withAllowances } from "./overflow.ts";
 import type { OpenCharge } from "./settlement.ts";
 import { Slots, type SlotHold } from "./slots.ts";
 
@@ -70,9 +73,14 @@ export class LimitChecker {
   readonly #slots = new Slots();
   /** What all holds together take of each partition. */
   readonly #held = new Map<string, number>();
+  readonly allowances: Allowances;
 
   constructor(counters: CounterCache) {
     this.#counters = counters;
+    this.allowances = new Allowances(counters, {
+      get: (id) => this.#held.get(id) ?? 0,
+      add: (id, amount) => this.#addHeld(id, amount),
+    });
   }
 
   decide(
@@ -80,29 +88,43 @@ export class LimitChecker {
     options: HoldOptions,
     nowMs: number,
   ): Admitted | Refused {
-    const { claims, counts, lacks } = this.#assess(limitCosts, nowMs);
+    const { claims, pooled, counts, lacks } = this.#assess(limitCosts, nowMs);
     // Even a refusal adopts a changed rate, or its wait would not be true.
     for (const { limit, stored } of claims) stored.counterAt(limit.rate, nowMs);
     const [longest, ...others] = violationsOf([...lacks].filter(([limit]) => !limit.shadow));
     if (longest) {
-      const readings = this.#statuses(claims, counts, nowMs);
-      return { kind: "refused", readings, violations: [longest, ...others], ...overflowOf(claims) };
+      const met = this.#withPooled(claims, pooled, nowMs);
+      const readings = this.#statuses(met, counts, nowMs);
+      return { kind: "refused", readings, violations: [longest, ...others], ...overflowOf(met) };
     }
 
     // A shadow limit is not charged for what it would refuse, so it stands where it would if enforced.
     const fits = ({ limit }: { limit: Limit }): boolean => !lacks.has(limit);
     const { delayMs, openCharges, held } = this.#charge(claims.filter(fits), options, nowMs);
+    for (const cost of pooled.filter(fits)) {
+      const { limit } = cost;
+      if (options.holds && isMetered(limit)) {
+        const amount = this.allowances.toHeld(cost as HeldAmount, nowMs);
+        this.allowances.hold(amount, nowMs);
+        held.push(amount);
+      } else if (options.refundable?.includes(limit.meter)) {
+        openCharges.push(this.allowances.chargeRefundable(cost, nowMs));
+      } else {
+        this.allowances.charge(cost, nowMs);
+      }
+    }
+    const met = this.#withPooled(claims, pooled, nowMs);
     const taken = counts.filter(fits);
     const deadlineMs = nowMs + delayMs + options.lifetimeMs;
     return {
       kind: "admitted",
       holding: taken.length > 0 ? this.#slots.take(taken, deadlineMs) : undefined,
-      readings: this.#statuses(claims, counts, nowMs),
+      readings: this.#statuses(met, counts, nowMs),
       shadowed: [...lacks.keys()].map(({ name }) => name),
       delayMs,
       openCharges,
       held,
-      ...overflowOf(claims),
+      ...overflowOf(met),
     };
   }
 
@@ -113,9 +135,13 @@ export class LimitChecker {
 
   /** The room in each of the `tokens` and `spend` limits among `limitCosts`, in their order. */
   rooms(limitCosts: readonly LimitCost[], nowMs: number): Room[] {
-    return this.#counters.claim(limitCosts.filter(isRateCost), nowMs).flatMap((claim) => {
-      const { limit, stored } = claim;
+    return limitCosts.filter(isRateCost).flatMap((cost) => {
+      const { limit } = cost;
       if (!isMetered(limit)) return [];
+      if (cost.allowances) return this.allowances.room(cost as HeldAmount, nowMs);
+      const [claim] = this.#counters.claim([cost], nowMs);
+      if (!claim) return [];
+      const { stored } = claim;
       const size = limit.rate.capacity;
       const held = this.#heldOf(claim);
       const free = size - stored.peekAt(limit.rate, nowMs).spent() - held;
@@ -123,13 +149,19 @@ export class LimitChecker {
     });
   }
 
-  /** Takes room that does not refill, whether or not there is any. */
-  hold(amounts: readonly HeldAmount[]): void {
-    for (const held of amounts) this.#addHeld(partitionKey(held), held.amount);
+  /** Takes room that does not refill, whether or not there is any. Only allowances need the time. */
+  hold(amounts: readonly HeldAmount[], nowMs: number = 0): void {
+    for (const held of amounts) {
+      if (held.allowances) this.allowances.hold(held, nowMs);
+      else this.#addHeld(partitionKey(held), held.amount);
+    }
   }
 
   release(amounts: readonly HeldAmount[]): void {
-    for (const held of amounts) this.#addHeld(partitionKey(held), -held.amount);
+    for (const held of amounts) {
+      if (held.allowances) this.allowances.release(held);
+      else this.#addHeld(partitionKey(held), -held.amount);
+    }
   }
 
   /**
@@ -138,6 +170,7 @@ export class LimitChecker {
    */
   chargeUnwritten(costs: readonly HeldAmount[], nowMs: number, onWritten: () => void): void {
     this.#counters.chargeUnwritten(costs, nowMs, onWritten);
+    this.allowances.makeWay(costs, nowMs);
   }
 
   writeCounters(): void {
@@ -156,7 +189,8 @@ export class LimitChecker {
       permille: Math.max(1, Math.round(factor * 1000)),
       untilMs: nowMs + forMs,
     };
-    for (const { limit, stored } of this.#counters.claim(limitCosts.filter(isRateCost), nowMs)) {
+    const rateCosts = limitCosts.filter(isRateCost).flatMap(withAllowances);
+    for (const { limit, stored } of this.#counters.claim(rateCosts, nowMs)) {
       if (factor >= 1) stored.endSlowdown();
       else if (isBucket(limit.rate)) stored.counterAt(limit.rate, nowMs).slowdown = slowdown;
     }
@@ -169,13 +203,21 @@ export class LimitChecker {
     return this.#statuses(claims, limitCosts.filter(isCountCost), nowMs);
   }
 
-  /** Finds the counters and slots, and in `lacks` the limits that lack room. */
+  /** Finds the counters and slots, in `pooled` the costs that have allowances, and in `lacks` the limits that lack room. */
   #assess(
     limitCosts: readonly LimitCost[],
     nowMs: number,
-  ): { claims: Claim[]; counts: LimitCost<CountLimit>[]; lacks: Map<Limit, Lack> } {
+  ): {
+    claims: Claim[];
+    pooled: LimitCost<RateLimit>[];
+    counts: LimitCost<CountLimit>[];
+    lacks: Map<Limit, Lack>;
+  } {
     this.#slots.releaseOverdue(nowMs);
-    const claims = this.#counters.claim(limitCosts.filter(isRateCost), nowMs);
+    const rateCosts = limitCosts.filter(isRateCost);
+    const pooled = rateCosts.filter((it) => it.allowances);
+    const single = pooled.length === 0 ? rateCosts : rateCosts.filter((it) => !it.allowances);
+    const claims = this.#counters.claim(single, nowMs);
     const counts = limitCosts.filter(isCountCost);
     const lacks = new Map<Limit, Lack>();
     const note = (limit: Limit, lack: Lack | undefined): void => {
@@ -183,7 +225,18 @@ export class LimitChecker {
     };
     for (const claim of claims) note(claim.limit, rateLack(claim, this.#heldOf(claim), nowMs));
     for (const limitCost of counts) note(limitCost.limit, this.#slotLack(limitCost));
-    return { claims, counts, lacks };
+    const pooledLacks = pooled.length === 0 ? [] : this.allowances.lacks(pooled, nowMs);
+    for (const [index, cost] of pooled.entries()) {
+      const lack = pooledLacks[index];
+      // Where no refill can help, only the target can: by a top-up.
+      const named = lack?.waitMs === Infinity ? [cost] : withAllowances(cost);
+      for (const { limit } of named) note(limit, lack);
+    }
+    return { claims, pooled, counts, lacks };
+  }
+
+  #withPooled(claims: Claim[], pooled: readonly LimitCost<RateLimit>[], nowMs: number): Claim[] {
+    return pooled.length === 0 ? claims : [...claims, ...this.allowances.claims(pooled, nowMs)];
   }
 
   #slotLack(limitCost: LimitCost<CountLimit>): Lack | undefined {

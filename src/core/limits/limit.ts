@@ -36,6 +36,8 @@ export interface LimitCost<L extends Limit = Limit> {
   readonly limit: L;
   readonly partition: string;
   readonly amount: number;
+  /** The limits that overflow into this one. They pay first, and their own `amount` is 0. */
+  readonly allowances?: readonly LimitCost<L>[];
 }
 
 /** Where a limit stands for one caller. */

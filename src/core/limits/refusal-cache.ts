@@ -2,6 +2,7 @@ import { setBounded } from "../../lib/util/bounded-map.ts";
 import { isOnlyHeld } from "../cost/fit.ts";
 import type { Refused } from "./limit-checker.ts";
 import { isRateMeter, limitKey, type LimitCost, type Violation } from "./limit.ts";
+import { withAllowances } from "./overflow.ts";
 
 export const CACHED_TENANTS_MAX = 1024;
 export const CACHED_REFUSALS_PER_TENANT_MAX = 16;
@@ -21,7 +22,7 @@ export interface CallTimes {
 }
 
 const enforcedRates = (limitCosts: readonly LimitCost[]): LimitCost[] =>
-  limitCosts.filter(({ limit }) => "rate" in limit && !limit.shadow);
+  limitCosts.filter(({ limit }) => "rate" in limit && !limit.shadow).flatMap(withAllowances);
 
 /**
  * A refusal's key. Requests that meet the same rates at the same cost get the same answer, with the

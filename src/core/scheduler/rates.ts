@@ -97,8 +97,8 @@ export class Rates {
     if (decision.kind === "refused") return decision;
 
     const reserve = (demand && likelyCosts(withCap(demand, outputCap))) ?? request.reserve;
-    const amounts = budgets.flatMap(({ limit, ...rest }) =>
-      isMetered(limit) ? { ...rest, limit: storedLimit(limit) } : [],
+    const amounts = budgets.flatMap(({ limit, partition, amount }) =>
+      isMetered(limit) ? { limit: storedLimit(limit), partition, amount } : [],
     );
     const expiresAtMs = nowMs + lifetimeMs + HOLD_MS;
     const holdId =

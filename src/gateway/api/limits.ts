@@ -77,6 +77,11 @@ export const limitEndpoints = (): Endpoint[] => [
       const { name = "" } = params;
       const issues = customLimitIssues(body, written, gateway.policy, []);
       if (!NAME.test(name)) issues.push({ path: ["name"], message: `is not a name; ${NAME_RULE}` });
+      if (body.overflow !== undefined)
+        issues.push({
+          path: ["overflow"],
+          message: "is for the operator's limits only; remove it",
+        });
       if (issues.length > 0) return badFields(issues);
       const rejected = await admin.putOwnLimit(name, written as JsonRecord);
       return rejected ? rejection(rejected) : listLimits(input);

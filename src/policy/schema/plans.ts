@@ -23,6 +23,7 @@ export const limit = z
     per: field.oneOrMany(z.enum(DIMENSIONS)).prefault("tenant"),
     when: z.strictObject({ route: patterns, ...conditions }).prefault({}),
     mode: z.enum(["enforce", "shadow"]).default("enforce"),
+    overflow: field.name.optional(),
   })
   .refine(
     (it) => METERS.filter((meter) => it[meter] !== undefined).length === 1,
@@ -52,6 +53,15 @@ export const limit = z
   .refine(
     (it) => it.wait === undefined || it.algorithm === "leaky-bucket",
     rule('needs algorithm = "leaky-bucket"; set that, or remove wait', "wait"),
+  )
+  .refine(
+    (it) =>
+      it.overflow === undefined ||
+      (COUNT_METERS.every((meter) => it[meter] === undefined) && it.algorithm !== "leaky-bucket"),
+    rule(
+      "needs an amount that can be used up, not a count or a leaky bucket; remove it",
+      "overflow",
+    ),
   );
 
 export const plan = z.strictObject({

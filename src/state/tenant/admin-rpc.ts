@@ -15,6 +15,7 @@ export interface LimitState extends LimitStatus {
   readonly definition?: JsonRecord;
   readonly expiresAtMs?: number;
   readonly topUp?: number;
+  readonly overflow?: string;
 }
 
 export interface TenantOverview {

@@ -9,6 +9,7 @@ import {
   type RateLimit,
   type Violation,
 } from "../../core/limits/limit.ts";
+import { withAllowances } from "../../core/limits/overflow.ts";
 import { DAY_MS } from "../../lib/util/units.ts";
 
 /** How full one of a tenant's daily or monthly limits is. */
@@ -44,20 +45,23 @@ export function readBudgetUses(
   violations: readonly Violation[],
   nowMs: number,
 ): BudgetUse[] | undefined {
-  if (!limitCosts.some(isBudget)) return undefined;
-  return limitCosts.filter(isBudget).flatMap((limitCost) => {
-    const { name, meter, rate, shadow } = limitCost.limit;
-    // A shadow limit is not charged for what does not fit, so it may never be full, and never refuses.
-    const refusals = shadow ? limitChecker.wouldRefuse([limitCost], nowMs) : violations;
-    const windowEndMs = nextWindowMs(rate.period, nowMs);
-    return limitChecker.read([limitCost], nowMs).map(({ remaining, held = 0 }) => ({
-      name,
-      meter,
-      amount: rate.capacity,
-      used: Math.max(0, rate.capacity - remaining - held),
-      hasRefused: refusals.some((it) => it.name === name && isUsedUp(it)),
-      windowEndMs,
-      endsInMs: windowEndMs - nowMs,
-    }));
-  });
+  if (!limitCosts.some((it) => it.allowances ?? isBudget(it))) return undefined;
+  return limitCosts
+    .flatMap(withAllowances)
+    .filter(isBudget)
+    .flatMap((limitCost) => {
+      const { name, meter, rate, shadow } = limitCost.limit;
+      // A shadow limit is not charged for what does not fit, so it may never be full, and never refuses.
+      const refusals = shadow ? limitChecker.wouldRefuse([limitCost], nowMs) : violations;
+      const windowEndMs = nextWindowMs(rate.period, nowMs);
+      return limitChecker.read([limitCost], nowMs).map(({ remaining, held = 0 }) => ({
+        name,
+        meter,
+        amount: rate.capacity,
+        used: Math.max(0, rate.capacity - remaining - held),
+        hasRefused: refusals.some((it) => it.name === name && isUsedUp(it)),
+        windowEndMs,
+        endsInMs: windowEndMs - nowMs,
+      }));
+    });
 }

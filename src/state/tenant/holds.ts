@@ -14,6 +14,15 @@ const COUNTER_WRITE_INTERVAL_MS = 1000;
 
 const REFUNDED: ChargedCost = { tokens: 0, spend: 0, basis: "refunded" };
 
+/** What each limit of a hold is to be charged. A refund is negative. */
+type Changes = Map<HeldAmount, number>;
+
+/** Notes what a limit and its allowances have each been charged, so that a refund finds its way back. */
+function withPaid(held: HeldAmount, changes: Changes): HeldAmount {
+  const allowances = held.allowances?.map((it) => withPaid(it, changes));
+  return { ...held, allowances, paid: (held.paid ?? 0) + (changes.get(held) ?? 0) };
+}
+
 function withCost(charge: Charge, { tokens, spend, counts, basis }: ChargedCost): Charge {
   return { ...charge, tokens, spend, counts, basis };
 }
@@ -53,7 +62,7 @@ export class Holds {
       limitChecker.chargeUnwritten(costs, settledAtMs, () => table.delete(id));
     limitChecker.writeCounters();
     for (const hold of stored.filter((it) => "amounts" in it)) {
-      limitChecker.hold(hold.amounts);
+      limitChecker.hold(hold.amounts, hold.expiresAtMs - HOLD_MS);
       this.#track(hold);
     }
   }
@@ -68,7 +77,7 @@ export class Holds {
     const live = this.#live.get(id);
     const hold = live ?? this.#table.takeExpired(id);
     if (!hold) return;
-    if (!live) this.#limitChecker.hold(hold.amounts);
+    if (!live) this.#limitChecker.hold(hold.amounts, nowMs);
     const ifExpired = withCost(hold.ifExpired, soFar);
     this.#put({ ...hold, ifExpired, expiresAtMs: nowMs + HOLD_MS });
   }
@@ -79,7 +88,7 @@ export class Holds {
     if (!hold) return false;
     const charge = withCost(hold.ifExpired, cost ?? REFUNDED);
     if (cost || hold.charged) this.#ledger.record(charge, nowMs);
-    const costs = this.#charge(hold, charge, nowMs);
+    const costs = this.#charge(hold, this.#changes(hold, charge, nowMs), nowMs);
     const isDue = Math.abs(nowMs - this.#countersWrittenAtMs) >= COUNTER_WRITE_INTERVAL_MS;
     if (isDue || hold.charged) this.#writeCounters(nowMs);
     else if (costs.length > 0) this.#table.put({ id, costs, settledAtMs: nowMs });
@@ -118,19 +127,44 @@ export class Holds {
     const { id, ifExpired, expiresAtMs: atMs } = hold;
     this.#release(id);
     this.#ledger.record({ ...ifExpired, isProvisional: true }, atMs);
-    this.#charge(hold, ifExpired, atMs);
+    const changes = this.#changes(hold, ifExpired, atMs);
+    this.#charge(hold, changes, atMs);
     // What has been charged takes its room already, should the hold be renewed after all.
     const amounts = hold.amounts.map((it) => ({
-      ...it,
+      ...(it.allowances ? withPaid(it, changes) : it),
       amount: Math.max(0, it.amount - owed(hold, ifExpired, it)),
     }));
     const { tokens, spend } = ifExpired;
     this.#table.putExpired({ ...hold, amounts, charged: { tokens, spend, atMs } });
   }
 
-  /** Brings each limit to what `charge` says, and deletes the hold's row once the counters are written. */
-  #charge(hold: Hold, charge: Charge, nowMs: number): HeldAmount[] {
-    const changes = hold.amounts.map((it) => ({ ...it, amount: owed(hold, charge, it) }));
+  /** What each limit must lose, or get back, to stand where `charge` says. */
+  #changes(hold: Hold, charge: Charge, nowMs: number): Changes {
+    const changes: Changes = new Map();
+    for (const held of hold.amounts) {
+      if (!held.allowances) {
+        changes.set(held, owed(hold, charge, held));
+        continue;
+      }
+      const total = partOf(charge[held.limit.meter] ?? 0, held);
+      for (const [node, part] of this.#limitChecker.allowances.splitCost(
+        held,
+        total,
+        nowMs,
+        changes,
+      ))
+        changes.set(node, part - (node.paid ?? 0));
+    }
+    return changes;
+  }
+
+  /** Makes the changes, and deletes the hold's row once the counters are written. */
+  #charge(hold: Hold, byLimit: Changes, nowMs: number): HeldAmount[] {
+    const changes = [...byLimit].map(([{ limit, partition }, amount]) => ({
+      limit,
+      partition,
+      amount,
+    }));
     const costs = changes.filter(({ amount }) => amount > 0);
     for (const change of changes.filter(({ amount }) => amount < 0))
       this.#limitChecker.giveBack(change, -change.amount, hold.charged?.atMs ?? nowMs, nowMs);

@@ -5,6 +5,7 @@ import {
   type Limit,
   type LimitCost,
 } from "../../core/limits/limit.ts";
+import { pooledSize } from "../../core/limits/overflow.ts";
 import type { JobCount } from "../jobs/job.ts";
 
 function jobCount(limit: Limit, key: string): JobCount {
@@ -20,8 +21,8 @@ export function splitSubmission(limitCosts: readonly LimitCost[]): {
   now: LimitCost[];
   jobCounts: JobCount[];
 } {
-  const neverFits = ({ limit, amount }: LimitCost): boolean =>
-    !limit.shadow && amount > capacityOf(limit);
+  const neverFits = (cost: LimitCost): boolean =>
+    !cost.limit.shadow && cost.amount > pooledSize(cost);
   return {
     now: limitCosts.filter(
       (limitCost) => limitCost.limit.meter === "requests" || neverFits(limitCost),

@@ -5,7 +5,7 @@ import {
   type Subject,
 } from "../../core/limits/descriptor.ts";
 import type { LimitChecker } from "../../core/limits/limit-checker.ts";
-import { partitionKey, type LimitCost } from "../../core/limits/limit.ts";
+import { partitionKey, type LimitCost, type RateLimit } from "../../core/limits/limit.ts";
 import { limitCostsOf, partitionOf } from "../../policy/limit-costs.ts";
 import type { Plan, PlanLimit } from "../../policy/plans.ts";
 import type { LimitState, Preview } from "./admin-rpc.ts";
@@ -20,7 +20,7 @@ function stateOf(
   siblings: readonly LimitCost[] = [],
 ): LimitState[] {
   const { limit } = limitCost;
-  const { source = "plan", when, definition, expiresAtMs, topUp } = limit;
+  const { source = "plan", when, definition, expiresAtMs, topUp, overflow } = limit;
   const rate = "rate" in limit ? limit.rate : undefined;
   return limitChecker.read([limitCost, ...siblings], nowMs).map((reading) => ({
     ...reading,
@@ -29,6 +29,7 @@ function stateOf(
     definition,
     expiresAtMs,
     topUp,
+    overflow,
     jobCountKey: limit.meter === "jobs" ? partitionKey(limitCost) : undefined,
     algorithm: rate?.algorithm,
     burst: rate?.algorithm === "token-bucket" ? rate.capacity : undefined,
@@ -72,13 +73,19 @@ export function preview(
   const enforced = now.filter(({ limit }) => !limit.shadow);
   const refuses = (limitCost: LimitCost): boolean =>
     now.includes(limitCost) && limitChecker.wouldRefuse([limitCost], nowMs).length > 0;
+  const partsOf = (cost: LimitCost<PlanLimit>): [LimitCost<PlanLimit>, number][] =>
+    cost.allowances
+      ? limitChecker.allowances.parts(cost as LimitCost<PlanLimit & RateLimit>, nowMs)
+      : [[cost, cost.amount]];
   return {
     limits: limitCosts.flatMap((limitCost) =>
-      stateOf(limitChecker, limitCost, nowMs).map((state) => ({
-        ...state,
-        cost: limitCost.amount,
-        refuses: refuses(limitCost),
-      })),
+      partsOf(limitCost).flatMap(([part, cost]) =>
+        stateOf(limitChecker, part, nowMs).map((state) => ({
+          ...state,
+          cost,
+          refuses: refuses(limitCost),
+        })),
+      ),
     ),
     outputCap,
     violations: limitChecker.wouldRefuse(enforced, nowMs),

@@ -1,3 +1,4 @@
+import { overflowFaults } from "../../policy/plans.ts";
 import {
   CUSTOM_LIMITS_MAX,
   isLive,
@@ -29,6 +30,21 @@ export function rejected(code: Rejected["code"], message: string): Rejected {
   return { kind: "rejected", code, message };
 }
 
+/** Says how a patch's overrides break an overflow, if they do so in every plan that the tenant may be on. */
+function overflowFaultOf(
+  patch: TenantPatch,
+  { likeliest, others }: PossiblePlans,
+): string | undefined {
+  const isSet = (name?: string): boolean =>
+    patch.limits.some((it) => it.name === name && it.override?.definition);
+  const faults = [likeliest, ...others].map(({ limits }) => {
+    const touched = limits.filter(({ name, overflow }) => isSet(name) || isSet(overflow));
+    return [...overflowFaults(limits)].find(([name]) => touched.some((it) => it.name === name));
+  });
+  const [first] = faults;
+  return first && faults.every(Boolean) ? `limits.${first[0]}.overflow: ${first[1]}` : undefined;
+}
+
 /** Applies all of a patch, or none of it. `plansUnder` gives the tenant's plans under some settings. */
 export function applyPatch(
   before: Settings,
@@ -58,6 +74,8 @@ export function applyPatch(
     debugUntilMs:
       patch.debug === undefined ? before.debugUntilMs : patch.debug ? nowMs + DEBUG_MS : undefined,
   };
+  const fault = overflowFaultOf(patch, plansUnder(settings));
+  if (fault !== undefined) return rejected("bad_request", fault);
   for (const topUp of patch.topUps) {
     const next = withTopUp(settings, plansUnder(settings), topUp);
     if (typeof next === "string") return rejected("bad_request", `top_up.${topUp.name}: ${next}`);

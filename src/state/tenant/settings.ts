@@ -1,5 +1,5 @@
 import type { JsonRecord } from "../../lib/util/json.ts";
-import { compileLimit, type Plan, type PlanLimit } from "../../policy/plans.ts";
+import { compileLimit, linkOverflows, type Plan, type PlanLimit } from "../../policy/plans.ts";
 import { limit as limitSchema } from "../../policy/schema/plans.ts";
 
 /** The most tenant-defined limits, and the most overrides by the operator, that a tenant may have. */
@@ -67,13 +67,19 @@ function toppedUp(limit: PlanLimit, topUps: Settings["topUps"]): PlanLimit {
 export function customize(plan: Plan, settings: Settings, nowMs: number): Plan {
   const overrides = settings.overrides.filter((it) => isLive(it, nowMs));
   if (overrides.length + settings.ownLimits.length + settings.topUps.length === 0) return plan;
+  // Without its overflow, a raised allowance would have its target charged for every call too.
+  const inheriting = (limit: PlanLimit): PlanLimit => {
+    const replaced = plan.limits.find((it) => it.name === limit.name && it.meter === limit.meter);
+    return { ...limit, overflow: limit.overflow ?? replaced?.overflow };
+  };
   const granted = [
     ...plan.limits.filter(({ name }) => !overrides.some((it) => it.name === name)),
-    ...overrides.flatMap((it) => compileCustom(it, "operator")),
+    ...overrides.flatMap((it) => compileCustom(it, "operator")).map(inheriting),
   ];
   const limits = [
     ...granted.map((limit) => toppedUp(limit, settings.topUps)),
     ...settings.ownLimits.flatMap((it) => compileCustom(it, "own")),
   ];
-  return { ...plan, limits, varies: limits.some(({ when }) => when.path) ? "path" : "caller" };
+  const varies = limits.some(({ when }) => when.path) ? "path" : "caller";
+  return { ...plan, limits, overflows: linkOverflows(limits), varies };
 }

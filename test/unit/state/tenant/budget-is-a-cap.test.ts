@@ -2,13 +2,9 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { HOLD_MS } from "../../../../src/core/limits/hold.ts";
 import { holdRequestOf } from "../../../../src/gateway/admission/hold-calls.ts";
-import { Holds } from "../../../../src/state/tenant/holds.ts";
-import { TenantLimiter } from "../../../../src/state/tenant/limiter.ts";
-import { SettingsStore } from "../../../../src/state/tenant/settings-store.ts";
-import { openLimitChecker } from "../../support/ledger.ts";
+import { openTenant } from "../../support/metered-tenant.ts";
 import { pricedPolicy, quoteCall } from "../../support/model-call.ts";
 import "../../support/seed.ts";
-import { fakeStore } from "../rig.ts";
 
 const SUBJECT = { tenant: "acme", plan: "free", basePlan: "free", route: "api", path: "/api/a" };
 const [INPUT_NANOS, OUTPUT_NANOS] = [2000, 10_000];
@@ -22,45 +18,6 @@ const BUDGETS = [0.05, 0.3, 1, 5].flatMap((amount) =>
     policy: pricedPolicy(`credit = { spend = "${amount}/total" }\n${pace}`),
   })),
 );
-
-/** The table of holds, kept as JSON, so that nothing in memory survives a restart. */
-function memoryHoldTable() {
-  const [open, expired] = [new Map(), new Map()];
-  return {
-    listUnexpired: () => [...open.values()].map((json) => JSON.parse(json)),
-    put: (hold) => open.set(hold.id, JSON.stringify(hold)),
-    delete: (id) => open.delete(id),
-    putExpired: (hold) => expired.set(hold.id, JSON.stringify(hold)),
-    takeExpired(id) {
-      const json = expired.get(id);
-      expired.delete(id);
-      return json && JSON.parse(json);
-    },
-    deleteExpired() {},
-  };
-}
-
-/** The real admission rules, on stores that outlive `restart`. */
-function openTenant() {
-  const [limits, table, settings] = [openLimitChecker(), memoryHoldTable(), fakeStore()];
-  const platform = { now: () => limits.nowMs, expose: (permit) => permit };
-  const tenant = {
-    limits,
-    restart() {
-      limits.crash();
-      const { limitChecker } = limits;
-      tenant.holds = new Holds(table, limitChecker, { record() {} }, () => {});
-      const stores = {
-        limitChecker,
-        holds: tenant.holds,
-        settingsStore: new SettingsStore(settings),
-      };
-      tenant.limiter = new TenantLimiter(stores, platform);
-    },
-  };
-  tenant.restart();
-  return tenant;
-}
 
 /** What a provider bills for a body, if it uses these shares of all that the body allows. */
 function bill({ messages: [{ content }], max_tokens: cap = LARGEST_OUTPUT, n }, shares) {

@@ -1,0 +1,44 @@
+import { Holds } from "../../../src/state/tenant/holds.ts";
+import { TenantLimiter } from "../../../src/state/tenant/limiter.ts";
+import { SettingsStore } from "../../../src/state/tenant/settings-store.ts";
+import { openLimitChecker } from "./ledger.ts";
+import { fakeStore } from "../state/rig.ts";
+
+/** The table of holds, kept as JSON, so that nothing in memory survives a restart. */
+function memoryHoldTable() {
+  const [open, expired] = [new Map(), new Map()];
+  return {
+    listUnexpired: () => [...open.values()].map((json) => JSON.parse(json)),
+    put: (hold) => open.set(hold.id, JSON.stringify(hold)),
+    delete: (id) => open.delete(id),
+    putExpired: (hold) => expired.set(hold.id, JSON.stringify(hold)),
+    takeExpired(id) {
+      const json = expired.get(id);
+      expired.delete(id);
+      return json && JSON.parse(json);
+    },
+    deleteExpired() {},
+  };
+}
+
+/** The real admission rules, on stores that outlive `restart`. */
+export function openTenant() {
+  const [limits, table, settings] = [openLimitChecker(), memoryHoldTable(), fakeStore()];
+  const platform = { now: () => limits.nowMs, expose: (permit) => permit };
+  const tenant = {
+    limits,
+    restart() {
+      limits.crash();
+      const { limitChecker } = limits;
+      tenant.holds = new Holds(table, limitChecker, { record() {} }, () => {});
+      const stores = {
+        limitChecker,
+        holds: tenant.holds,
+        settingsStore: new SettingsStore(settings),
+      };
+      tenant.limiter = new TenantLimiter(stores, platform);
+    },
+  };
+  tenant.restart();
+  return tenant;
+}
