@@ -50,7 +50,7 @@ function compilePrice(written: WrittenPrice): Price {
   const standard = toPrice(written, 1);
   if (!written.tiers) return standard;
   const tiers = Object.entries(written.tiers).map(
-    ([name, factor = 1]) => [name, toPrice(written, factor)] as const,
+    ([name, factor]) => [name, toPrice(written, factor)] as const,
   );
   return { ...standard, tiers: { ...Object.fromEntries(tiers), [STANDARD_TIER]: standard } };
 }

@@ -2,13 +2,13 @@ import type { Head, StreamFormat } from "../../lib/http/head.ts";
 import type { JsonBody } from "../../lib/http/json-body.ts";
 import type { Refusal } from "../../lib/http/refusal.ts";
 import type { ObservedUsage } from "../cost/observed-usage.ts";
+import type { Surcharge } from "../cost/surcharge.ts";
 import type { Call } from "../limits/descriptor.ts";
 import type { LimitStatus } from "../limits/limit.ts";
 import type { StreamFailure } from "../streams/failure.ts";
 import type { ConflationRule } from "../streams/options.ts";
 import type { Findings, Inspector } from "../streams/pipeline.ts";
 import type { IdSink } from "./llm/made-ids.ts";
-import type { Surcharge } from "./llm/surcharges.ts";
 
 const LLM_PROTOCOL_NAMES = ["openai", "anthropic", "gemini"] as const;
 export const PROTOCOL_NAMES = ["http", "mcp", ...LLM_PROTOCOL_NAMES] as const;

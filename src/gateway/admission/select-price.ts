@@ -1,5 +1,5 @@
 import type { Price } from "../../core/cost/money.ts";
-import type { Surcharge } from "../../core/protocols/llm/surcharges.ts";
+import type { Surcharge } from "../../core/cost/surcharge.ts";
 import type { Finding } from "../../core/protocols/protocol.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { loadedPriceList, loadPriceList } from "../../policy/list-prices.ts";

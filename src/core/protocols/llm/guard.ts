@@ -1,10 +1,11 @@
 import type { AbridgedJson } from "../../../lib/http/abridged-json.ts";
 import { asName, isRecord, type JsonRecord } from "../../../lib/util/json.ts";
 import { NAME_CHARS_MAX } from "../../../lib/util/names.ts";
+import type { Surcharge } from "../../cost/surcharge.ts";
 import type { Finding, FindingKind } from "../protocol.ts";
 import { effectOf, isSet, nameIn, type Effect, type RequestGrammar } from "./grammar.ts";
 import { providerId } from "./made-ids.ts";
-import { surchargeOf, type Surcharge } from "./surcharges.ts";
+import { surchargeOf } from "./surcharges.ts";
 
 /** The most findings of each kind. One more, which no plan or `allow` can name, stands for the rest. */
 export const FINDINGS_MAX = 1000;
