@@ -11,7 +11,7 @@ export const LIMITS = Object.fromEntries(
   Object.entries(BALANCES).map(([meter, amount]) => [meter, { [meter]: `${amount}/total` }]),
 );
 export const PRICES = {
-  "big-*": { input: 2, cached: 0.5, cache_write: 3, output: 10 },
+  "big-*": { input: 2, cached: 0.5, cache_write: 3, output: 10, file_search: 0.0025 },
   "small-*": { input: 0.1, output: 0.4 },
 };
 
