@@ -8,7 +8,6 @@ import type { LimitStatus } from "../limits/limit.ts";
 import type { StreamFailure } from "../streams/failure.ts";
 import type { ConflationRule } from "../streams/options.ts";
 import type { Findings, Inspector } from "../streams/pipeline.ts";
-import type { IdSink } from "./llm/made-ids.ts";
 
 const LLM_PROTOCOL_NAMES = ["openai", "anthropic", "gemini"] as const;
 export const PROTOCOL_NAMES = ["http", "mcp", ...LLM_PROTOCOL_NAMES] as const;
@@ -137,6 +136,13 @@ export interface UsageScanner {
   push(chunk: Uint8Array): void;
   observedUsage(): ObservedUsage;
   madeIds(): string[];
+}
+
+/** Takes the ids that a stream makes, before the events that hold them are sent on. */
+export interface IdSink {
+  add(ids: readonly string[]): void;
+  /** Called when the answer is complete. */
+  save(): void;
 }
 
 export interface Description {

@@ -1,5 +1,5 @@
 import { PROTOCOLS } from "../../core/protocols/index.ts";
-import type { IdSink } from "../../core/protocols/llm/made-ids.ts";
+import type { IdSink } from "../../core/protocols/protocol.ts";
 import { streamBudget } from "../../core/streams/budget.ts";
 import type { Inspector } from "../../core/streams/pipeline.ts";
 import { Relay } from "../../core/streams/relay.ts";

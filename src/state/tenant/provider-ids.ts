@@ -1,5 +1,6 @@
 import type { NamedIds } from "../../core/limits/descriptor.ts";
-import { MADE_IDS_MAX, type IdSink } from "../../core/protocols/llm/made-ids.ts";
+import { MADE_IDS_MAX } from "../../core/protocols/llm/made-ids.ts";
+import type { IdSink } from "../../core/protocols/protocol.ts";
 import { DAY_MS } from "../../lib/util/units.ts";
 import { Table, type Database } from "../storage/database.ts";
 import type { Platform } from "../storage/platform.ts";

@@ -4,7 +4,7 @@ import type { StreamReport } from "../../core/streams/pipeline.ts";
 import type { Relay } from "../../core/streams/relay.ts";
 import type { Platform } from "../storage/platform.ts";
 import { openRelay } from "./open-relay.ts";
-import type { CloseReason, OpenStream, OpenStreams } from "./open-streams.ts";
+import type { OpenStream, OpenStreams } from "./open-streams.ts";
 import type { ProviderIds } from "./provider-ids.ts";
 import type { CloseSocket, Denied, RelaySpec } from "./rpc.ts";
 

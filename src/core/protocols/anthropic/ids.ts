@@ -1,5 +1,6 @@
 import { valueAt, type JsonRecord } from "../../../lib/util/json.ts";
-import { providerId, recordsIn, type IdGrammar, type IdKind } from "../llm/made-ids.ts";
+import type { IdKind } from "../llm/grammar.ts";
+import { providerId, recordsIn, type IdGrammar } from "../llm/made-ids.ts";
 
 const ID_KINDS = new Map<string, IdKind>([
   ["previous_message_id", "response"],

@@ -1,4 +1,5 @@
-import { providerId, recordsIn, type IdGrammar, type IdKind } from "../llm/made-ids.ts";
+import type { IdKind } from "../llm/grammar.ts";
+import { providerId, recordsIn, type IdGrammar } from "../llm/made-ids.ts";
 
 export function idKindOf(name: string): IdKind | undefined {
   return name === "continuationToken" ? "token" : undefined;

@@ -1,6 +1,5 @@
 import type { JsonRecord } from "../../../lib/util/json.ts";
 import type { Description, Finding, FindingKind } from "../protocol.ts";
-import type { IdKind } from "./made-ids.ts";
 
 /**
  * What a field or a type of tool means to the gateway. `freeForm` is the caller's own JSON, such
@@ -19,6 +18,9 @@ export interface BodyMember {
 export type Rule = Effect | ((member: BodyMember) => Effect);
 
 export type Media = "image" | "audio" | "file";
+
+/** What an id stands for. An id counts only as the kind that it was made as. */
+export type IdKind = "response" | "item" | "container" | "file" | "audio" | "token";
 
 /** How one provider lays out a request. */
 export interface RequestGrammar {

@@ -4,9 +4,10 @@ import { isRecord, parseJson, type JsonRecord } from "../../../lib/util/json.ts"
 import { readEvent, type StreamEvent } from "../../streams/event.ts";
 import type { Findings, Inspector } from "../../streams/pipeline.ts";
 import { LOSSLESS } from "../../streams/rules.ts";
+import type { IdSink } from "../protocol.ts";
 import { CHOICES_MAX } from "./caps.ts";
 import { estimateTokens } from "./estimate.ts";
-import { madeIdsIn, type IdGrammar, type IdSink } from "./made-ids.ts";
+import { madeIdsIn, type IdGrammar } from "./made-ids.ts";
 import { redactErrorEvent } from "./provider-error.ts";
 import { ENVELOPES, slotOf } from "./usage-reports.ts";
 import { UsageTracker } from "./usage-tracker.ts";

@@ -1,10 +1,8 @@
 import { toText } from "../../../lib/util/bytes.ts";
 import { isRecord, type JsonRecord } from "../../../lib/util/json.ts";
 import { NAME_CHARS_MAX } from "../../../lib/util/names.ts";
+import type { IdKind } from "./grammar.ts";
 import type { Shape } from "./usage-reports.ts";
-
-/** What an id stands for. An id counts only as the kind that it was made as. */
-export type IdKind = "response" | "item" | "container" | "file" | "audio" | "token";
 
 /** The most ids that one answer can give its tenant. */
 export const MADE_IDS_MAX = 1000;
@@ -21,13 +19,6 @@ export interface IdGrammar {
    * own making, and never at an echo of the request or at what a model or a tool wrote.
    */
   idsIn(json: JsonRecord): (string | undefined)[];
-}
-
-/** Takes the ids that a stream makes, before the events that hold them are sent on. */
-export interface IdSink {
-  add(ids: readonly string[]): void;
-  /** Called when the answer is complete. */
-  save(): void;
 }
 
 /** An id as it is stored and looked up, such as `item:msg_1`. Nothing, if the value can be no id. */
