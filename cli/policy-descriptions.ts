@@ -142,8 +142,9 @@ export const DESCRIPTIONS: Descriptions = {
     job_attempts: "The failed attempts after which a job is dead.",
     job_backoff: "The first step of the pause between attempts.",
     notify: "The URL that gets a signed notice of each finished job.",
-    default_output: "The output tokens reserved for an LLM request that names no cap.",
-    enforce_output: "Write that reservation into such a request as its cap.",
+    default_output:
+      "The output that a pace reserves for an uncapped call, and the least cap that a budget writes.",
+    enforce_output: "Write default_output into a request that has no cap.",
     allow: "Request fields and hosted tool types to pass though the gateway does not know them.",
     provider_state:
       "Let requests name any state stored at the provider, not only their own tenant's.",

@@ -31,7 +31,7 @@ limits.tools = { requests = "10/s" }
 limits.rate  = { requests = "30/s" }`;
   }
   const budget = `
-budget   = { tokens = "100k/day" }   # reserved before each call, and corrected to what it used
+budget   = { tokens = "100k/day" }   # holds each call's worst case, and charges what it used
 # monthly = { spend = "5/month" }    # needs the upstream's provider or prices`;
   return `${heading}
 rate     = { requests = "${first}" }    ${TRY_IT}

@@ -56,18 +56,30 @@ test("names the route, the upstream, the class, the cost and each limit that app
   expect(explained).not.toHaveProperty("refusal");
 });
 
-test("quotes the tokens and spend that the real request then reserves", async () => {
+test("quotes the tokens and spend that the real request then holds", async () => {
   const { manager } = await rig.tenant();
-  const { cost } = await explain(manager, ask("chat"));
+  const { cost, limits } = await explain(manager, ask("chat"));
+  const held = (name) => limits.find((it) => it.name === name).cost;
   expect(cost.tokens).toBeGreaterThan(1000);
+  expect(held("tokens")).toBeGreaterThan(cost.tokens);
 
   manager.willReply(silence);
   const finished = manager.status(...ask("chat"));
   const { response } = await manager.call();
-  expect(await manager.remaining("tokens")).toBe(100_000 - cost.tokens);
-  expect(await manager.remaining("spend")).toBeCloseTo(10 - cost.spend, 9);
+  expect(await manager.remaining("tokens")).toBe(100_000 - held("tokens"));
+  expect(await manager.remaining("spend")).toBeCloseTo(10 - held("spend"), 9);
   response.end();
   await finished;
+});
+
+test("names the cap that would be sent, or the figures of the budget that would refuse", async () => {
+  const { manager } = await rig.tenant();
+  expect(await explain(manager, ask("chat", { cap: 200_000 }))).toMatchObject({
+    max_output: 50_000,
+  });
+  const { refusal } = await explain(manager, ask("chat", { extra: { n: 128 } }));
+  expect(refusal).toMatchObject({ free: 100_000, held: 0 });
+  expect(refusal.needed).toBeGreaterThan(128_000);
 });
 
 test("charges nothing, holds nothing, and reaches no upstream", async () => {
@@ -96,7 +108,7 @@ describe("foretells the refusal that the real request gets", () => {
     ["a spent rate", callTool("search"), 429, "rate_limited", ["search"], spendSearch],
     ["a taken slot", watch, 429, "too_many_streams", ["viewers"], openStream],
     ["a full backlog", post("/work/", "x"), 429, "too_many_jobs", ["backlog"], fillBacklog],
-    ["a huge cost", ask("chat", { cap: 200_000 }), 429, "balance_exhausted", ["tokens"]],
+    ["a huge cost", ask("chat", { extra: { n: 128 } }), 429, "balance_exhausted", ["tokens"]],
     ["an own limit of zero", ["/"], 429, "cost_exceeds_limit", ["cap"], tighten],
     ["a model outside the plan", ask("chat", { model: "small-1" }), 403, "model_not_allowed", []],
     ["an unknown path", ["/nowhere"], 404, "no_route", []],

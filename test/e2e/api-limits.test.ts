@@ -76,7 +76,7 @@ describe("an own limit", () => {
   });
 
   test.for([
-    ["tokens", { tokens: "500/h" }, ask("chat"), "cost_exceeds_limit"],
+    ["tokens", { tokens: "5/h" }, ask("chat"), "cost_exceeds_limit"],
     ["spend", { spend: "0.001/total" }, ask("chat"), /cost_exceeds_limit|balance_exhausted/],
     ["concurrent", { concurrent: 0 }, ["/"], /cap/],
     ["streams", { streams: 0 }, ["/", { headers: { accept: "text/event-stream" } }], /cap/],

@@ -27,10 +27,12 @@ const rig = useLlmRig((url) => ({
     ...Object.fromEntries(Object.entries(FIVE_CALLS).map(([name, limit]) => [name, budget(limit)])),
     paced: budget({ tokens: "1000/day", algorithm: "leaky-bucket", wait: "1s" }),
     money: budget({ spend: "0.055/month" }),
-    hundred: budget({ tokens: "100/month" }),
+    small: budget({ tokens: "300/month" }),
+    pace: budget({ tokens: "1M/h" }),
+    starter: budget({ tokens: "100k/day" }),
     bucket: budget({ tokens: "1/s", burst: 2000 }),
     "quick-bucket": budget({ tokens: "1000/s" }),
-    "short-window": budget({ tokens: "1000/2s", algorithm: "fixed-window" }),
+    "short-window": budget({ tokens: "1000/s", algorithm: "fixed-window" }),
     shadow: {
       limits: {
         tokens: { tokens: "500/month", mode: "shadow" },
@@ -82,6 +84,10 @@ describe("simultaneous calls", () => {
       const { admitted, refusals } = await rush(caller, 50, ask("chat"));
       expect(admitted).toHaveLength(5);
       expect(tally(refusals.map(({ status }) => status))).toEqual({ 429: 45 });
+      const { headers, error } = await refused(caller, "chat");
+      expect(headers["retry-after"]).toBe("1");
+      expect(error).toMatchObject({ code: "budget_held", free: 5500 - error.held });
+      expect(error.held).toBe(5 * error.needed);
 
       const { input, output } = await answerAll(admitted);
       await left(caller).toBe(5500 - input - output);
@@ -111,21 +117,30 @@ describe("simultaneous calls", () => {
   });
 
   test("unused tokens come back for the next call", async () => {
-    const caller = await rig.caller({ plan: "hundred" });
+    const caller = await rig.caller({ plan: "small" });
     const request = { route: "short", cap: undefined, extra: { max_tokens: 40 } };
     const { admitted } = await rush(caller, 6, ask("chat", request));
     expect(admitted).toHaveLength(2);
     for (const ends of admitted) await provide(APIS.chat, ends, { input: 4, output: 6 });
-    await left(caller).toBe(80);
+    await left(caller).toBe(280);
     expect((await converse(caller, "chat", { input: 4, output: 6 }, request)).status).toBe(200);
   });
 });
 
-describe("the reservation", () => {
+test.for(Object.keys(APIS))(
+  "a cap of 128,000 is lowered to half of the budget, and the caller is told (%s)",
+  async (name) => {
+    const caller = await rig.caller({ plan: "starter" });
+    const { headers } = await converse(caller, name, { input: 4, output: 6 }, { cap: 128_000 });
+    expect(headers["sluice-max-output"]).toBe("50000");
+  },
+);
+
+describe("what a pace reserves", () => {
   async function held(name, fields) {
-    const caller = await rig.caller();
+    const caller = await rig.caller({ plan: "pace" });
     await caller.call(...ask(name, fields));
-    return (await charged(caller)).tokens;
+    return 1_000_000 - (await caller.remaining()).budget;
   }
 
   const prose = "The gateway holds tokens until the answer arrives. ".repeat(200);
@@ -223,11 +238,13 @@ describe("prices", () => {
 
 describe("refusals that waiting cannot cure", () => {
   test.for([
-    ["a window", "fixed-window", 6000],
-    ["a bucket", "token-bucket", 6000],
-    ["a money budget", "money", 6000],
-  ])("a call larger than %s is cost_exceeds_limit", async ([, plan, cap]) => {
-    const { status, headers, error } = await refused(await rig.caller({ plan }), "chat", { cap });
+    ["a window", "fixed-window", 6],
+    ["a bucket", "token-bucket", 6],
+    ["a money budget", "money", 6],
+  ])("a call whose choices cannot fit %s is cost_exceeds_limit", async ([, plan, n]) => {
+    const { status, headers, error } = await refused(await rig.caller({ plan }), "chat", {
+      extra: { n },
+    });
     expect({ status, code: error.code }).toEqual({ status: 429, code: "cost_exceeds_limit" });
     expect(headers).not.toHaveProperty("retry-after");
     expect(headers["x-should-retry"]).toBe("false");
@@ -240,6 +257,8 @@ describe("refusals that waiting cannot cure", () => {
 
     const { status, headers, error } = await refused(caller, "chat");
     expect({ status, code: error.code }).toEqual({ status: 429, code: "balance_exhausted" });
+    expect(error).toMatchObject({ free: 500, held: 0 });
+    expect(error.needed).toBeGreaterThan(1000);
     expect(headers).not.toHaveProperty("retry-after");
     expect(headers["x-should-retry"]).toBe("false");
     expect((await converse(caller, "chat", { input: 1, output: 1 }, { cap: 400 })).status).toBe(
@@ -274,25 +293,20 @@ describe("debt and windows", () => {
 
   test.for([
     ["a bucket's debt is waited off", "quick-bucket", 2500],
-    ["a window's debt ends with the window", "short-window", 1_000_000],
+    ["a window's debt is waited off", "short-window", 1500],
   ])("%s", async ([, plan, input]) => {
     const caller = await rig.caller({ plan });
     await converse(caller, "chat", { input, output: 0 }, { cap: 500 });
     await left(caller).toBe(1000);
   });
 
-  test("a refund does not go to a later window", async () => {
+  test("a hold keeps its room past the end of a window", async () => {
     const caller = await rig.caller({ plan: "short-window" });
     const early = await caller.call(...ask("chat", { cap: 900 }));
-    await left(caller).toBe(1000);
-    const before = await rush(caller, 1, ask("chat", { cap: 900 }));
+    await new Promise((resolve) => setTimeout(resolve, 1010 - (Date.now() % 1000)));
+    expect((await refused(caller, "chat", { cap: 900 })).error.code).toBe("rate_limited");
     await provide(APIS.chat, early, { input: 1, output: 1 });
-    await eventually(() => caller.logOf(early.client)).toMatchObject({ tokens: 2 });
-
-    // Either the later reservation still stands whole, or its window has ended too.
-    expect(before.admitted).toHaveLength(1);
-    const { budget: remaining } = await caller.remaining();
-    expect(remaining < 100 || remaining === 1000, `${remaining} left`).toBe(true);
+    await left(caller).toBe(1000);
   });
 });
 

@@ -91,7 +91,7 @@ export function likelyCosts(demand: Demand): Required<Cost> {
   return { tokens: likelyCost(demand, "tokens"), spend: likelyCost(demand, "spend") };
 }
 
-export function likelyCost(demand: Demand, meter: Room["meter"]): number {
+function likelyCost(demand: Demand, meter: Room["meter"]): number {
   return costAt(tariffOf(demand, meter, "likely"), demand.input, demand.output * demand.choices);
 }
 

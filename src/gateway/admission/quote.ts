@@ -1,5 +1,5 @@
 import type { FlatQuote, ModelQuote } from "../../core/cost/final-cost.ts";
-import { likelyCost, withCap, type Demand } from "../../core/cost/fit.ts";
+import { likelyCosts, withCap, type Demand } from "../../core/cost/fit.ts";
 import { costNanos, priceOfImages, totalTokens } from "../../core/cost/money.ts";
 import type { Cost } from "../../core/cost/observed-usage.ts";
 import type { Call } from "../../core/limits/descriptor.ts";
@@ -121,7 +121,7 @@ export function lowerCap(quoted: Quote, cap: number | undefined): Quote {
   const { calls, terms } = quoted;
   const demand = quoted.demand && withCap(quoted.demand, cap);
   if (!demand || demand === quoted.demand || terms?.kind !== "model") return quoted;
-  const reserve = { tokens: likelyCost(demand, "tokens"), spend: likelyCost(demand, "spend") };
+  const reserve = likelyCosts(demand);
   const outputTokens = demand.outputMax * demand.choices;
   return {
     ...quoted,

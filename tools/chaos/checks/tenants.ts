@@ -6,7 +6,7 @@ import { describeCall, groupBy, type Findings } from "./findings.ts";
 
 /** Refusals of a tenant that asks for too much, or of an upstream that all of them fill. */
 const LIMIT_CODES =
-  /^(?:rate_limited|too_many_\w+|balance_exhausted|overloaded|queue_timeout|circuit_open)$/;
+  /^(?:rate_limited|too_many_\w+|balance_exhausted|budget_held|overloaded|queue_timeout|circuit_open)$/;
 
 function isServed({ status = 0, stream, socket, ending }: Call): boolean {
   if (socket) return Object.values(CLOSE_CODES).includes(socket.closeCode ?? 0);

@@ -4,8 +4,7 @@ import { isRecord, valueAt, type JsonRecord } from "../../../lib/util/json.ts";
 import type { Finding } from "../protocol.ts";
 import { nameIn, words, type RequestGrammar } from "./grammar.ts";
 
-/** What a provider's template may add to any prompt, and for each tool. */
-const TEMPLATE_TOKENS = 100;
+/** What a provider's template may say about tools. */
 const TOOL_TEMPLATE_TOKENS = 1000;
 
 /** The fields that have the provider search, run tools or write a prompt of its own. */
@@ -16,14 +15,17 @@ const ADDS_INPUT = new Set(
 /** The models that search without being asked to. */
 const SEARCHING_MODEL = /search|sonar|compound|:online/i;
 
-/** The most tokens that a request's text can come to. No tokenizer makes more than one of a byte. */
+/**
+ * The most tokens that a request's text can come to. No tokenizer makes more than one of a byte,
+ * and the JSON around each message is longer than the provider's marks around it.
+ */
 export function textTokensMax({ text, value, abridged }: JsonBody<JsonRecord>): number {
   const tools = [value.tools ?? value.functions ?? []].flat();
   // The caller's own tools share one preamble. Each of the provider's has a description besides.
   const builtIn = tools.filter((tool) => isRecord(tool) && Object.keys(tool).every(isLabel));
   const templates = tools.length > 0 ? 1 + builtIn.length : 0;
   const bytes = abridged?.originalLength ?? toBytes(text).length;
-  return bytes + TEMPLATE_TOKENS + templates * TOOL_TEMPLATE_TOKENS;
+  return bytes + templates * TOOL_TEMPLATE_TOKENS;
 }
 
 function isLabel(key: string): boolean {
