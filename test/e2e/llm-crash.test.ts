@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { MANAGER } from "../support/api.ts";
 import { callerOn } from "../support/caller.ts";
 import { JWT, startGateway } from "../support/gateway.ts";
 import { ask, llmRoutes, PRICES } from "../support/llm-rig.ts";
@@ -8,6 +9,7 @@ import { eventually } from "../support/wire.ts";
 
 let gateway;
 let upstream;
+let lastStream;
 
 function policy(tokens = 5500) {
   const limits = { tokens: { tokens: `${tokens}/total` }, spend: { spend: "1/month" } };
@@ -24,7 +26,7 @@ beforeAll(async () => {
   upstream = await startUpstream((request, response) => {
     const input = Number(request.headers["test-input"]);
     if (input) void provide(APIS.chat, { request, response }, { input, output: 0 });
-    else startStream(response).write(APIS.chat.delta("Hello"));
+    else (lastStream = startStream(response)).write(APIS.chat.delta("Hello"));
   });
   gateway = await startGateway(policy());
 });
@@ -36,36 +38,36 @@ afterAll(async () => {
 
 const use = (caller, input) => caller.send(...ask("chat", { headers: { "test-input": input } }));
 const open = (caller) => caller.fetch(...ask("chat", { stream: true }));
+const charges = async (caller) => (await caller.send("/_sluice/v1/charges")).body.charges;
 const left = async (caller) => ({
   tokens: await caller.remaining("tokens"),
   spend: await caller.remaining("spend"),
 });
 
-test("SIGKILL between reserving and settling keeps the reservations", async () => {
-  const caller = await callerOn(gateway, "prepaid");
-  const streams = await Promise.all(Array.from({ length: 5 }, () => open(caller)));
+test("holds keep their room across SIGKILL, and cost nothing yet", async () => {
+  const caller = await callerOn(gateway, "prepaid", MANAGER);
+  const streams = await Promise.all(Array.from({ length: 4 }, () => open(caller)));
   const held = await left(caller);
-  expect(streams.map(({ status }) => status)).toEqual(Array(5).fill(200));
-  expect(held.tokens).toBeLessThan(500);
+  expect(streams.map(({ status }) => status)).toEqual(Array(4).fill(200));
+  expect(held.tokens).toBeLessThan(1000);
 
   await gateway.crashAndRestart();
-  // Recovery may charge a lease on top: a tenth of what was left.
-  for (const [meter, remaining] of Object.entries(await left(caller))) {
-    expect(remaining).toBeLessThanOrEqual(held[meter]);
-    expect(remaining).toBeGreaterThanOrEqual(held[meter] * 0.9);
-  }
-  expect((await use(caller, 1)).body.error.code).toBe("balance_exhausted");
+  expect(await left(caller)).toEqual(held);
+  expect((await use(caller, 1)).body.error.code).toBe("budget_held");
+  expect(await charges(caller)).toEqual([]);
 });
 
-test("an object that restarts under a stream keeps the reservation, and the stream ends in an error", async () => {
-  const caller = await callerOn(gateway, "prepaid");
+test("a stream whose object restarts ends in an error, and costs what the provider reports", async () => {
+  const caller = await callerOn(gateway, "prepaid", MANAGER);
   const stream = await open(caller);
-  const held = await left(caller);
+  expect((await left(caller)).tokens).toBeLessThan(4500);
 
   await gateway.abortTenant(caller.tenant);
   expect(await stream.text()).toMatch(/data: \{"error":.*\n\n$/);
-  expect(await left(caller)).toEqual(held);
-  expect(held.tokens).toBeLessThan(4500);
+  const usage = { prompt_tokens: 10, completion_tokens: 20 };
+  lastStream.end(`data: ${JSON.stringify({ choices: [], usage })}\n\ndata: [DONE]\n\n`);
+  await eventually(() => charges(caller)).toMatchObject([{ tokens: 30, basis: "reported" }]);
+  expect((await left(caller)).tokens).toBe(5470);
 });
 
 test("a refund and a debt survive SIGKILL, and a top-up pays the debt first", async () => {

@@ -4,7 +4,6 @@ import type { LimitChecker } from "../../core/limits/limit-checker.ts";
 import { DAY_MS } from "../../lib/util/units.ts";
 import type { ChargeLedger } from "../usage/ledger.ts";
 import type { Hold, HoldTable } from "./hold-table.ts";
-import type { HoldSettlement } from "./rpc.ts";
 
 /** How long after its expiry a hold can still be renewed or settled. */
 export const EXPIRED_HOLD_KEPT_MS = DAY_MS;
@@ -83,7 +82,7 @@ export class Holds {
   }
 
   /** Ends a hold at what its call cost, in place of any expiry's charge. Only the first time counts, and returns true. */
-  settle({ id, cost }: HoldSettlement, nowMs: number): boolean {
+  settle({ id, cost }: { id: string; cost?: ChargedCost }, nowMs: number): boolean {
     const hold = this.#release(id) ?? this.#table.takeExpired(id);
     if (!hold) return false;
     const charge = withCost(hold.ifExpired, cost ?? REFUNDED);
