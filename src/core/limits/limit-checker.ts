@@ -17,7 +17,7 @@ import {
   type RateMeter,
   type Violation,
 } from "./limit.ts";
-import { withAllowances } from "./overflow.ts";
+import { markCovered, withAllowances } from "./overflow.ts";
 import type { OpenCharge } from "./settlement.ts";
 import { Slots, type SlotHold } from "./slots.ts";
 
@@ -94,7 +94,7 @@ export class LimitChecker {
     const [longest, ...others] = violationsOf([...lacks].filter(([limit]) => !limit.shadow));
     if (longest) {
       const met = this.#withPooled(claims, pooled, nowMs);
-      const readings = this.#statuses(met, counts, nowMs);
+      const readings = markCovered(this.#statuses(met, counts, nowMs), pooled);
       return { kind: "refused", readings, violations: [longest, ...others], ...overflowOf(met) };
     }
 
@@ -119,7 +119,7 @@ export class LimitChecker {
     return {
       kind: "admitted",
       holding: taken.length > 0 ? this.#slots.take(taken, deadlineMs) : undefined,
-      readings: this.#statuses(met, counts, nowMs),
+      readings: markCovered(this.#statuses(met, counts, nowMs), pooled),
       shadowed: [...lacks.keys()].map(({ name }) => name),
       delayMs,
       openCharges,

@@ -51,6 +51,8 @@ export interface LimitStatus {
   readonly held?: number;
   /** What was spent beyond the limit, and has yet to be waited off or paid. */
   readonly debt?: number;
+  /** Whether another limit of its overflow has more left, so that `remaining` is no reason to slow down. */
+  readonly isCovered?: boolean;
   /** The rate's period. Like `refillMs` and `fullMs`, it is absent for counts and balances. */
   readonly periodMs?: number;
   /** The wait until `remaining` grows, or 0 when nothing is spent. */

@@ -1,6 +1,6 @@
 import { HELD_RETRY_MS, isOnlyHeld, type Shortfall } from "../cost/fit.ts";
 import type { Counter } from "./algorithms/counter.ts";
-import { capacityOf, type LimitCost, type RateLimit } from "./limit.ts";
+import { capacityOf, type LimitCost, type LimitStatus, type RateLimit } from "./limit.ts";
 
 /*
  * A cost with `allowances` is paid by those first, and by its own limit only for the rest. An
@@ -49,6 +49,23 @@ export function split<Node extends LimitCost>(
   const covered = Math.min(amount, roomBefore(cost, roomOf));
   const allowances = (cost.allowances ?? []) as readonly Node[];
   return [...allowances.flatMap((it) => split(it, covered, roomOf)), [cost, amount - covered]];
+}
+
+/** Marks the statuses of the limits whose shortage an allowance or a target makes up for. */
+export function markCovered(statuses: LimitStatus[], costs: readonly LimitCost[]): LimitStatus[] {
+  if (costs.length === 0) return statuses;
+  const statusOf = ({ limit }: LimitCost): LimitStatus | undefined =>
+    statuses.find(({ name, meter }) => name === limit.name && meter === limit.meter);
+  const leftOf = (cost: LimitCost): number => statusOf(cost)?.remaining ?? 0;
+  const coveredIn = (cost: LimitCost): LimitCost[] => {
+    const { allowances } = cost;
+    if (!allowances) return [];
+    const before = roomBefore(cost, leftOf);
+    if (leftOf(cost) > before) return allowances.flatMap(withAllowances);
+    return [...allowances.flatMap(coveredIn), cost];
+  };
+  const covered = new Set(costs.flatMap(coveredIn).map(statusOf));
+  return statuses.map((it) => (covered.has(it) ? { ...it, isCovered: true } : it));
 }
 
 export function unspentOf({ counter }: Standing): number {

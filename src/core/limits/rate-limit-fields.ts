@@ -60,10 +60,10 @@ function stateItem({ name, meter, remaining, refillMs }: LimitStatus): string {
 
 /**
  * Adds the fields of the IETF RateLimit draft to any that the upstream sent. Shadow limits are
- * left out, as a client would slow down for them.
+ * left out, as a client would slow down for them. So is an empty limit that an overflow makes up for.
  */
 export function appendRateLimitFields(headers: Headers, statuses: readonly LimitStatus[]): void {
-  const enforced = statuses.filter(({ shadow }) => !shadow);
+  const enforced = statuses.filter((it) => !it.shadow && !(it.isCovered && it.remaining === 0));
   if (enforced.length === 0) return;
   headers.append("ratelimit-policy", enforced.map(cachedPolicyItem).join(", "));
   headers.append("ratelimit", enforced.map(stateItem).join(", "));

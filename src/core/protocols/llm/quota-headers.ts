@@ -24,7 +24,7 @@ export function replaceQuotaHeaders(
 
   for (const meter of ["requests", "tokens"]) {
     const [tightest] = statuses
-      .filter((status) => status.meter === meter && !status.shadow)
+      .filter((status) => status.meter === meter && !status.shadow && !status.isCovered)
       .toSorted((a, b) => a.remaining - b.remaining);
     for (const [name, value] of Object.entries((tightest && fieldsOf?.(tightest, nowMs)) ?? {})) {
       if (value !== undefined) headers.set(name, value);

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { HOLD_MS } from "../../../../src/core/limits/hold.ts";
+import { appendRateLimitFields } from "../../../../src/core/limits/rate-limit-fields.ts";
 import { RefusalCache } from "../../../../src/core/limits/refusal-cache.ts";
 import { DAY_MS } from "../../../../src/lib/util/units.ts";
 import { limitCostsOf } from "../../../../src/policy/limit-costs.ts";
@@ -146,6 +147,25 @@ describe("an allowance with an overflow", () => {
     const met = (tool) =>
       limitCostsOf(plan, { ...REQUEST, calls: [{ tool }] }).map(({ limit }) => limit.name);
     expect(["a", "b", "c"].map(met)).toEqual([["credit"], ["daily"], []]);
+  });
+
+  test("tells a client of no empty limit while the other has room", () => {
+    const tenant = open(`daily = { requests = "4/day", overflow = "credit" }
+      credit = { requests = "2/total" }`);
+    const told = Array.from({ length: 6 }, () => {
+      const headers = new Headers();
+      appendRateLimitFields(headers, tenant.ask().readings);
+      return headers
+        .get("ratelimit")
+        .match(/"\w+";r=\d/g)
+        .join(" ");
+    });
+    expect(told.slice(2)).toEqual([
+      '"daily";r=1 "credit";r=2',
+      '"credit";r=2',
+      '"credit";r=1',
+      '"daily";r=0',
+    ]);
   });
 
   test("of one user does not get another refused from the cache", () => {
