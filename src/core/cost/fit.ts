@@ -27,6 +27,8 @@ export interface Demand {
   readonly caps?: { readonly min: number; readonly max: number };
   /** In nanos: the price that the request selects, and the dearest that it can. Absent without a price. */
   readonly prices?: { readonly likely: Tariff; readonly dearest: Tariff };
+  /** The further fees of tools that the caller has left unlimited, which are limited if the call is lowered. */
+  readonly spareFees?: number;
 }
 
 /** What an enforced `tokens` or `spend` limit has left for a call. */
@@ -42,7 +44,7 @@ export interface Room {
 }
 
 export interface Fit {
-  /** The cap to send, if the call's own had to be lowered. */
+  /** The cap to send, if the call had to be lowered. It is the call's own if limiting its tools was enough. */
   readonly outputCap: number | undefined;
   /** What the call must hold in each room. It is refused if any is above what its room has free. */
   readonly amounts: number[];
@@ -96,46 +98,51 @@ function likelyCost(demand: Demand, meter: Room["meter"]): number {
 }
 
 function worstCost(demand: Demand, meter: Room["meter"], input: number, output: number): number {
-  return costAt(tariffOf(demand, meter, "dearest"), input, output * outputsOf(demand));
+  const spareFees = meter === "spend" ? (demand.spareFees ?? 0) : 0;
+  return costAt(tariffOf(demand, meter, "dearest"), input, output * outputsOf(demand)) + spareFees;
 }
 
 function outputsOf({ choices, rounds = 1 }: Demand): number {
   return choices * rounds;
 }
 
-/** The same call, sent with a lower cap. */
+/** The same call, lowered to `cap`. It then has a limit on every tool too. */
 export function withCap(demand: Demand, cap: number | undefined): Demand {
-  if (cap === undefined || cap >= demand.outputMax) return demand;
+  if (cap === undefined) return demand;
+  if (cap >= demand.outputMax) return demand.spareFees ? { ...demand, spareFees: 0 } : demand;
   // A cap that had to be lowered says no more of the answer's length than no cap does.
   const output = Math.min(demand.output, demand.outputDefault, cap);
-  return { ...demand, output, outputMax: cap };
+  return { ...demand, output, outputMax: cap, spareFees: 0 };
 }
 
-/** The call's own cap if it fits into `space`. Else the one that takes half of it, but at least `floor`. */
-function capWithin(
-  demand: Demand,
+/** The call as it is, if it fits into `space`. Else with the cap that takes half of that, but at least `floor`. */
+function within(
+  asked: Demand,
   { meter }: Room,
   space: number,
   input: number,
   floor: number,
-): number {
-  const { caps, choices, outputMax } = demand;
-  const tariff = tariffOf(demand, meter, "dearest");
-  if (!caps || !tariff?.output || choices === 0) return outputMax;
-  if (worstCost(demand, meter, input, outputMax) <= space) return outputMax;
+): Demand {
+  const fits = (it: Demand): boolean => worstCost(it, meter, input, it.outputMax) <= space;
+  const { caps, choices, outputMax } = asked;
+  const tariff = tariffOf(asked, meter, "dearest");
+  if (!caps || !tariff || fits(asked)) return asked;
+  const demand = withCap(asked, outputMax);
+  if (fits(demand) || tariff.output === 0 || choices === 0) return demand;
   const share = Math.max(0, Math.floor(Math.min(space / 2, space - costAt(tariff, input, 0))));
   const cap = Number(
     (BigInt(share) * MILLION) / (BigInt(tariff.output) * BigInt(outputsOf(demand))),
   );
-  return Math.min(Math.max(cap, floor, caps.min), caps.max, outputMax);
+  return withCap(demand, Math.min(Math.max(cap, floor, caps.min), caps.max));
 }
 
-function capInBudget(demand: Demand, room: Room): number {
+function withinBudget(demand: Demand, room: Room): Demand {
   const { input, inputMax, outputDefault } = demand;
-  const cap = capWithin(demand, room, room.free, inputMax, outputDefault);
+  const fitted = within(demand, room, room.free, inputMax, outputDefault);
   const unspent = room.free + room.held;
-  const mustRunAlone = worstCost(demand, room.meter, inputMax, cap) > unspent;
-  return mustRunAlone ? capWithin(demand, room, unspent, input, outputDefault) : cap;
+  const mustRunAlone = worstCost(fitted, room.meter, inputMax, fitted.outputMax) > unspent;
+  if (!mustRunAlone) return fitted;
+  return within(withCap(demand, demand.outputMax), room, unspent, input, outputDefault);
 }
 
 function amountIn(demand: Demand, { meter, isBudget, free, held }: Room): number {
@@ -159,10 +166,8 @@ function amountIn(demand: Demand, { meter, isBudget, free, held }: Room): number
 export function fit(demand: Demand, rooms: readonly Room[]): Fit {
   let fitted = demand;
   for (const room of rooms)
-    if (!room.isBudget)
-      fitted = withCap(fitted, capWithin(fitted, room, room.size, fitted.input, 0));
-  const caps = rooms.filter((room) => room.isBudget).map((room) => capInBudget(fitted, room));
-  fitted = withCap(fitted, Math.min(...caps));
+    if (!room.isBudget) fitted = within(fitted, room, room.size, fitted.input, 0);
+  for (const room of rooms) if (room.isBudget) fitted = withinBudget(fitted, room);
   return {
     outputCap: fitted === demand ? undefined : fitted.outputMax,
     amounts: rooms.map((room) => amountIn(fitted, room)),

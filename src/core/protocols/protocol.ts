@@ -80,6 +80,8 @@ export interface Bounds {
   readonly mayFillContext: boolean;
   /** The most uses of tools that the provider runs, once `limitsToolUses` has been applied. */
   readonly toolUses: number;
+  /** The further uses that are held for tools whose limit is null, unless the call is lowered. */
+  readonly spareToolUses: number;
   /** How many times the model may write up to its cap. */
   readonly outputRounds: number;
   /** The least cap that may be written into it. */
@@ -91,8 +93,8 @@ export interface Changes {
   readonly model?: string;
   readonly outputCap?: number;
   readonly capField?: string;
-  /** Whether a thinking budget is lowered with the cap. */
-  readonly lowersThinking?: boolean;
+  /** Whether a limit has lowered the call, and so its thinking budget and its unlimited tools. */
+  readonly isLowered?: boolean;
   /** Whether a tool that the provider runs is given a limit on uses, where it has none. */
   readonly limitsToolUses?: boolean;
 }

@@ -110,7 +110,7 @@ export class Rates {
     };
     return {
       kind: "charged",
-      terms: { ...(outputCap && { outputCap }), ...(holdId && { holdId }) },
+      terms: { ...(outputCap !== undefined && { outputCap }), ...(holdId && { holdId }) },
       settle,
     };
   }

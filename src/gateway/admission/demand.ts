@@ -16,7 +16,7 @@ function pricesOf(
   price: Price,
   { inputTokens, bounds }: Generation,
   inputMax: number,
-): Demand["prices"] {
+): Pick<Demand, "prices" | "spareFees"> {
   const rates = price.longContexts?.findLast((it) => inputTokens > it.aboveTokens) ?? price;
   const { input, output, perCall, perToolUse } = dearestPrice(
     price,
@@ -25,10 +25,11 @@ function pricesOf(
   );
   const fees = costNanos(NO_TOKENS, price);
   const uses = Math.min(bounds.toolUses, price.feeUsesMax ?? Infinity);
-  return {
+  const prices = {
     likely: { input: rates.input, output: rates.output, fees },
     dearest: { input, output, fees: Math.max(fees, perCall + uses * perToolUse) },
   };
+  return { prices, spareFees: bounds.spareToolUses * perToolUse };
 }
 
 /** How much a call may use, once its plan and route have capped it. */
@@ -53,6 +54,6 @@ export function demandOf(
     outputMax,
     outputDefault: defaultOutputTokens,
     caps: takesCap ? { min: bounds.outputCapMin, max: accepted } : undefined,
-    prices: price && pricesOf(price, generation, inputMax),
+    ...(price && pricesOf(price, generation, inputMax)),
   };
 }

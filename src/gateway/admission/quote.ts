@@ -19,7 +19,7 @@ export interface Quote {
   readonly terms: ModelQuote | FlatQuote | undefined;
   /** How much a call to a model may use. */
   readonly demand?: Demand;
-  /** Whether a budget or a pace has lowered the call's cap. */
+  /** Whether a budget or a pace has lowered the call's cap, or only the uses of its tools. */
   readonly isLowered?: boolean;
 }
 
@@ -121,6 +121,7 @@ export function lowerCap(quoted: Quote, cap: number | undefined): Quote {
   const { calls, terms } = quoted;
   const demand = quoted.demand && withCap(quoted.demand, cap);
   if (!demand || demand === quoted.demand || terms?.kind !== "model") return quoted;
+  if (demand.outputMax === quoted.demand?.outputMax) return { ...quoted, demand, isLowered: true };
   const reserve = likelyCosts(demand);
   const outputTokens = demand.outputMax * demand.choices;
   return {

@@ -90,7 +90,7 @@ function payloadOf(
           model,
           outputCap: quote.terms.outputCapToWrite,
           capField: upstream.capField,
-          lowersThinking: quote.isLowered,
+          isLowered: quote.isLowered,
           limitsToolUses: meetsBudget(grant.limits, upstream),
         })
       : undefined;

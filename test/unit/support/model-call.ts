@@ -23,7 +23,7 @@ export function quoteCall(policy, endpoint, body) {
     const text = JSON.stringify(body);
     const changes = {
       outputCap: writtenCap(lowered),
-      lowersThinking: lowered.isLowered,
+      isLowered: lowered.isLowered,
       limitsToolUses: true,
     };
     return { lowered, sent: JSON.parse(described.generation.rewrite(text, changes).body ?? text) };

@@ -69,12 +69,12 @@ function createRewrite(
   inPath: ModelInPath | undefined,
   asksForUsage: boolean,
 ): Generation["rewrite"] {
-  return (text, { model, outputCap, capField, lowersThinking, limitsToolUses }) => {
+  return (text, { model, outputCap, capField, isLowered, limitsToolUses }) => {
     let body = asksForUsage ? setMember(text, ASK_FOR_USAGE, true) : text;
     if (model !== undefined && !inPath) body = setMember(body, ["model"], model);
     body = enforce(body, outputCap, capField);
-    if (lowersThinking && outputCap !== undefined) body = thinking.fitUnder(body, outputCap);
-    if (limitsToolUses) body = toolUses.enforce(body);
+    if (isLowered && outputCap !== undefined) body = thinking.fitUnder(body, outputCap);
+    if (limitsToolUses || isLowered) body = toolUses.enforce(body, isLowered);
     return {
       path: model === undefined || !inPath ? path : inPath.withModel(model),
       body: body === text ? undefined : body,
@@ -125,6 +125,7 @@ export function readModelRequest(
       textTokens: textTokensMax(json),
       mayFillContext: mayFillContext(body, model, findings, grammar),
       toolUses: toolUses.count,
+      spareToolUses: toolUses.spare ?? 0,
       outputRounds: toolUses.rounds,
       outputCapMin: thinking.capMin,
     },

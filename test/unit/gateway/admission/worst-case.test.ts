@@ -133,6 +133,21 @@ describe("what is sent", () => {
     expect(sent).toEqual({ max_tokens: 2048, ...thinking(1024) });
   });
 
+  test("a null limit on uses stays for as long as the fees of 100 fit", () => {
+    const { fitInto, send } = call("anthropic", {
+      max_tokens: 100,
+      tools: [{ ...SEARCH, max_uses: null }],
+    });
+    const rest = 200_000 * 2000 + 11 * 100 * 10_000;
+    const under = (free) => {
+      const { outputCap, amounts } = fitInto({ ...budget(free), meter: "spend" });
+      const { max_tokens: cap, tools } = send(outputCap).sent;
+      return { cap, uses: tools[0].max_uses, fees: amounts[0] - rest };
+    };
+    expect(under(2e9)).toEqual({ cap: 100, uses: null, fees: 1e9 });
+    expect(under(1e9)).toEqual({ cap: 100, uses: 10, fees: 1e8 });
+  });
+
   test("a tool that the provider runs gets a limit on uses, unless it has one", () => {
     const tools = [{ name: "own", input_schema: {} }, { ...SEARCH, max_uses: 2 }, SEARCH];
     const { sent } = call("anthropic", { max_tokens: 5, tools }).send();
