@@ -1,15 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { useApi } from "../support/api.ts";
-import { ask, LIMITS, llmRoutes } from "../support/llm-rig.ts";
+import { ask, LIMITS, llmRoutes, PRICES } from "../support/llm-rig.ts";
 import { APIS, sendJson, startStream } from "../support/provider.ts";
 import { dial, eventually } from "../support/wire.ts";
 
-const rig = useApi(() => ({
+const rig = useApi((url) => ({
+  upstreams: { slow: { url, prices: PRICES, timeout: "1s" } },
   plans: { test: { limits: { ...LIMITS, slots: { concurrent: 5 } } } },
   routes: [
     ...llmRoutes("llm"),
     ...llmRoutes("impatient", { stream: { stall: "300ms" } }),
+    ...llmRoutes("slow", { upstream: "slow" }),
     ...llmRoutes("job", { jobs: "always" }),
   ],
 }));
@@ -103,6 +105,14 @@ test("a call that is revoked before its headers gets 401, and is read on", async
   expect((await ends.client.finished()).status).toBe(401);
   await expectReadOn(ends.tenant, () => sendJson(ends.response, chat.answer({ usage })));
 }, 30_000);
+
+test("the upstream's timeout still ends a call that was left before its headers", async () => {
+  const { tenant, client, response } = await call({ route: "slow" });
+  client.reset();
+  await eventually(() => rig.upstream.open.has(response)).toBe(false);
+  await eventually(() => used(tenant)).toBeLessThan(500);
+  expect(await used(tenant)).toBeGreaterThan(100);
+});
 
 test("after 20 s without usage, the call is stopped and costs 100 tokens a second", async () => {
   const startedAtMs = Date.now();

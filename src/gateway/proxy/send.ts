@@ -89,23 +89,14 @@ function meter(answer: Response | Refusal, costMeter: CostMeter, isTimeout = fal
 }
 
 /** The result of a call to a model, or a refusal if its request is canceled first. The call then goes on, for its usage. */
-async function unlessCanceled(
-  admission: Admission,
-  sending: Promise<Sent>,
-  signal: AbortSignal,
-): Promise<Sent> {
-  const { scope, priced, costMeter } = admission;
+async function unlessCanceled(admission: Admission, sending: Promise<Sent>): Promise<Sent> {
+  const { scope, priced } = admission;
   const sent = await scope.cancellation.race(sending);
   if (sent) return sent;
-  const answered = sending.then(
-    ({ answer }) => {
-      if (answer instanceof Response) scanUndelivered(admission, answer);
-    },
-    () => {
-      if (!signal.aborted) costMeter.stage = "failed";
-      costMeter.usageWait?.end();
-    },
-  );
+  const answered = sending.then(({ answer }) => {
+    if (answer instanceof Response) scanUndelivered(admission, answer);
+  });
+  scope.waitUntil(answered);
   const { interruption = "client_left" } = scope;
   // Hono drops the answer of the app's own handler once the gate has given one.
   if (priced.target.upstream.isHost) await answered;
@@ -118,7 +109,7 @@ export async function sendOnce(
   { inbound, send }: RequestContext,
   json?: string,
 ): Promise<Sent> {
-  const call = async (signal: AbortSignal): Promise<Sent> => {
+  const sending = admission.attempt(async (signal): Promise<Sent> => {
     const sentAtMs = Date.now();
     const outbound = outboundOf(admission, inbound, signal, json);
     const answer = await sendWithinPlan(send, outbound, admission);
@@ -126,10 +117,9 @@ export async function sendOnce(
     // That says nothing of the upstream, and a retry or a fallback would go around the middleware.
     meter(answer.answer, admission.costMeter);
     return { answer: answer.answer, outcome: undefined, isWithheld: true };
-  };
-  const sent: Sent = await admission.attempt((signal) =>
-    admission.costMeter.usageWait ? unlessCanceled(admission, call(signal), signal) : call(signal),
-  );
+  });
+  const { readsUsage } = admission.costMeter;
+  const sent: Sent = await (readsUsage ? unlessCanceled(admission, sending) : sending);
   const { answer, outcome } = sent;
   // An upstream that waits for the caller's body is not at fault for the time that takes.
   const isCallersDelay =
