@@ -25,6 +25,7 @@ test(
     expect(record.calls.some(({ socket }) => socket?.receivedMessages)).toBe(true);
     expect(record.calls.some(({ stall }) => stall)).toBe(true);
     expect(record.calls.some(({ route, status }) => route === "held" && status === 401)).toBe(true);
+    expect(record.calls.some(({ code }) => code === "budget_held")).toBe(true);
     for (const promise of PROMISES) {
       const { breaches, tallies } = checkPromise(promise, record);
       expect.soft(breaches, promise).toEqual([]);

@@ -20,6 +20,8 @@ export async function lookUntil<Sight>(
 
 /** For slots to come back. The gateway's own backstop is an hour away, and so hides no leak. */
 export const SLOT_PATIENCE_MS = 30_000;
+/** For the holds that a kill has left to expire. */
+export const HOLD_PATIENCE_MS = 60_000;
 /** For the last jobs to end. One whose Runner a crash kept from beginning waits 90 s, and may then be cut off. */
 export const JOB_PATIENCE_MS = 150_000;
 /** For a call to end. It is far above any queue's wait and any time-out of the policy. */

@@ -25,6 +25,14 @@ export const TIMEOUT_MS = 3000;
 export const OUTPUT_TOKENS_MAX = 100;
 /** Two balances that never run out count what a tenant has been charged. */
 export const ODOMETER = 1_000_000_000;
+/** The same for money. */
+export const SPEND_ODOMETER = 10_000;
+/** The mock provider's price, for a million tokens. */
+export const PRICE = { input: 2, output: 10 };
+/** What its model would write, if no cap stopped it. The least is more than any stream shows. */
+export const BILLED_OUTPUT = { min: 600, max: 4000 };
+/** How long a hold outlives its admission if nobody renews or settles it. */
+export const HOLD_MS = 30_000;
 
 /** A changed policy has the other of these scales, by which most limits are multiplied. */
 export const SCALES = [1, 2] as const;
@@ -65,6 +73,12 @@ export const ROUTES = {
   lines: { upstream: "pool" },
   mcp: { upstream: "open", protocol: "mcp" },
   chat: { upstream: "pool", protocol: "openai", allow: `header:${CALL_HEADER}` },
+  billed: {
+    upstream: "provider",
+    protocol: "openai",
+    allow: `header:${CALL_HEADER}`,
+    default_output: BILLED_OUTPUT.min,
+  },
   download: { upstream: "pool" },
   socket: { upstream: "open" },
   held: { upstream: "held" },
@@ -72,6 +86,8 @@ export const ROUTES = {
   job: { upstream: "works", jobs: true, job_attempts: 3, job_backoff: "50ms" },
 } as const;
 export type RouteName = keyof typeof ROUTES;
+
+export const isChat = (route: RouteName): boolean => route === "chat" || route === "billed";
 
 /** A job's attempts outlive its submission, and so have a count of their own. */
 export const LIVE_ROUTES = Object.keys(ROUTES).filter((name) => name !== "job");
@@ -105,6 +121,12 @@ function loneLimits(algorithm: Algorithm, scale: number): object {
   };
 }
 
+const PAYING_LIMITS = {
+  credit: { spend: "0/total" },
+  spend: { spend: `${SPEND_ODOMETER}/total` },
+  tokens: { tokens: `${ODOMETER}/total` },
+};
+
 export function policyFor(upstreamUrl: string, scale: number): object {
   const upstream = (name: string, rest: object = {}): [string, object] => [
     name,
@@ -116,9 +138,14 @@ export function policyFor(upstreamUrl: string, scale: number): object {
   ]);
   return {
     auth: { default_plan: "busy-token-bucket", jwt: { secret: "${JWT_SECRET}", audience: false } },
-    plans: { ...Object.fromEntries(plans), keyed: { limits: { viewers: { streams: 8 } } } },
+    plans: {
+      ...Object.fromEntries(plans),
+      keyed: { limits: { viewers: { streams: 8 } } },
+      paying: { limits: PAYING_LIMITS },
+    },
     upstreams: Object.fromEntries([
       upstream("open"),
+      upstream("provider", { timeout: "1min", prices: { "*": PRICE } }),
       upstream("pool", {
         capacity: { concurrent: SLOTS.pool * scale, adaptive: false },
         classes: { live: { queue: QUEUE_MAX, wait: "20s" } },

@@ -8,9 +8,9 @@ export interface Tenant {
    * A `busy` tenant asks for more than it may, and its clients and upstream misbehave. A `lone` one
    * waits as it is told. A `quiet` one keeps well within its limits, and no fault is aimed at it.
    * A `keyed` one revokes keys that are in use. A `failing` one meets only failures, at an
-   * upstream that the quiet ones use too.
+   * upstream that the quiet ones use too. A `paying` one spends prepaid credit at a provider that keeps a bill.
    */
-  readonly role: "busy" | "lone" | "quiet" | "keyed" | "failing";
+  readonly role: "busy" | "lone" | "quiet" | "keyed" | "failing" | "paying";
   readonly algorithm: Algorithm;
 }
 
@@ -70,11 +70,19 @@ export interface Stall {
   readonly isUpstreamClosed: boolean;
 }
 
+/** What the provider bills for one call. */
+export interface Bill {
+  readonly input: number;
+  readonly output: number;
+  readonly nanos: number;
+}
+
 /** One arrival of a call at the upstream. */
 export interface Visit {
   readonly upstream: string;
   readonly tenant: string | undefined;
   readonly user: string | undefined;
+  readonly requestId: string | undefined;
   readonly idempotencyKey: string | undefined;
   readonly manner: UpstreamManner;
   readonly atMs: number;
@@ -83,6 +91,7 @@ export interface Visit {
   isClosed: boolean;
   bodyBytes: number;
   writtenBytes: number;
+  bill?: Bill;
   socket?: SocketEnd;
 }
 
@@ -154,7 +163,9 @@ export interface Job {
 /** A tenant's limits as the gateway reports them, asked for and answered within the span. */
 export interface Reading extends Span {
   readonly requests: number;
+  /** What has been charged, and what holds take besides. */
   readonly tokens: number;
+  readonly heldTokens: number;
   readonly slotsHeld: number;
 }
 
@@ -195,6 +206,34 @@ export interface Rest {
   readonly inUse: number;
 }
 
+/** A top-up of a tenant's credit, which may count from the moment that it was first sent. */
+export interface Payment {
+  readonly tenant: Tenant;
+  readonly nanos: number;
+  readonly atMs: number;
+}
+
+/** One row of the gateway's ledger. */
+export interface ChargeRow {
+  readonly requestId: string;
+  readonly tokens: number;
+  readonly nanos: number;
+  readonly basis: string;
+}
+
+/** What the gateway says of a paying tenant's money at the end of a run. */
+export interface Books {
+  readonly tenant: Tenant;
+  readonly rows: readonly ChargeRow[];
+  readonly creditNanos: number;
+  readonly heldNanos: number;
+  /** What each `spend` limit has lost, by its name. */
+  readonly lostNanos: Readonly<Record<string, number>>;
+  readonly lostTokens: number;
+  /** The totals of the usage report. */
+  readonly reported: { readonly tokens: number; readonly nanos: number };
+}
+
 export class RunRecord {
   readonly calls: Call[] = [];
   readonly jobs = new Map<string, Job>();
@@ -203,6 +242,8 @@ export class RunRecord {
   readonly edits: Edit[] = [];
   readonly scales: Setting[] = [];
   readonly faults: Fault[] = [];
+  readonly payments: Payment[] = [];
+  readonly books: Books[] = [];
   readonly peeks: Peek[] = [];
   readonly rests: Rest[] = [];
   readonly queueLengths: number[] = [];

@@ -40,6 +40,11 @@ export function describeRun(record: RunRecord): string {
     counted("Readers that stayed paused", calls, ({ stall, route }) => stall && route),
     counted("API keys", record.keys, ({ revocation }) => (revocation ? "revoked" : "live")),
     counted("Jobs", jobs.values(), ({ status }) => status),
+    counted(
+      "Paying tenants' charges",
+      record.books.flatMap(({ rows }) => rows),
+      ({ basis }) => basis,
+    ),
     counted("Limit edits", edits, ({ limit }) => limit),
     counted("Faults", faults, ({ kind }) => kind),
     counted("Objects hit", faults, ({ target }) => target?.binding),

@@ -12,11 +12,12 @@ import { BusyTenant } from "./traffic/busy.ts";
 import { Client, type Stage } from "./traffic/client.ts";
 import { revokeInUse } from "./traffic/keys.ts";
 import { inUseAt, Operator, waitingAt } from "./traffic/operator.ts";
+import { PayingTenant } from "./traffic/paying.ts";
 import { callAlone, callInVain, callQuietly } from "./traffic/polite.ts";
 import { startUpstream } from "./upstream/server.ts";
 
 /** A third that only fails would rightly open the breaker for all. */
-const TENANTS = { busy: 16, lone: 4, quiet: 2, keyed: 1, failing: 2 };
+const TENANTS = { busy: 16, lone: 4, quiet: 2, keyed: 1, failing: 2, paying: 3 };
 /** Busy tenants take turns, so that each reaches its limits even on a slow machine. */
 const ROUNDS_AT_ONCE = 6;
 /** After this long, all traffic stops, and whatever the tenants share must come to rest. */
@@ -45,6 +46,7 @@ class Run {
   readonly #stage: Stage;
   readonly #options: RunOptions;
   readonly #busy: BusyTenant[];
+  readonly #paying: PayingTenant[];
   readonly #waiting: BusyTenant[];
   /** Those at whom a fault may be aimed just now. */
   readonly #calling: Set<Tenant>;
@@ -69,7 +71,9 @@ class Run {
     this.#options = options;
     this.#busy = busy.map((client, at) => new BusyTenant(client, at));
     this.#waiting = [...this.#busy];
-    this.#calling = new Set([...lone.slice(0, 1), ...keyed].map(({ tenant }) => tenant));
+    this.#paying = clientsOf("paying").map((client) => new PayingTenant(client, this.#operator));
+    const victims = [...lone.slice(0, 1), ...keyed, ...this.#paying];
+    this.#calling = new Set(victims.map(({ tenant }) => tenant));
     this.#polite = [
       ...lone.map((client) => () => callAlone(client)),
       ...quiet.map((client) => () => callQuietly(client)),
@@ -94,6 +98,7 @@ class Run {
       this.#options.onRest(record);
     }
     await Promise.all(this.#busy.map((tenant) => this.#finishJobs(tenant)));
+    await Promise.all(this.#paying.map((tenant) => tenant.closeBooks()));
     await this.#restUpstreams(["works"]);
     if (isSoak) record.hasTimersLeft = await this.#hasTimersLeft();
   }
@@ -111,6 +116,7 @@ class Run {
     const callsPerFault = this.#options.requests / (this.#options.faults + 1);
     const steps = [
       ...this.#polite,
+      ...this.#paying.map((tenant) => () => tenant.playRound()),
       ...Array.from({ length: ROUNDS_AT_ONCE }, () => () => this.#playRound()),
       async () => {
         const isDue =

@@ -66,6 +66,27 @@ export const SABOTAGES = {
     snippet: "[tenant, owner, user, ...parts]",
     replacement: "[owner, user, ...parts]",
   },
+  budgets: {
+    promise: "budgets",
+    effect: "A budget does not count what calls in flight hold",
+    file: "src/core/limits/limit-checker.ts",
+    snippet: "free: rate.capacity - counter.spent() - held, held }",
+    replacement: "free: rate.capacity - counter.spent(), held }",
+  },
+  bills: {
+    promise: "bills",
+    effect: "A restarted object forgets the charges that its counters had not yet written",
+    file: "src/state/tenant/holds.ts",
+    snippet: "limitChecker.chargeUnwritten(costs, settledAtMs, () => table.delete(id));",
+    replacement: "table.delete(id);",
+  },
+  leaving: {
+    promise: "bills",
+    effect: "A call that is left is not read on for its usage",
+    file: "src/gateway/admission/usage-wait.ts",
+    snippet: "scope.timers.after(READ_ON_MS, () => this.end());",
+    replacement: "this.end();",
+  },
   keys: {
     promise: "keys",
     effect: "A call that has waited is sent without a second look at its key",

@@ -9,7 +9,9 @@ import {
 import { RunRecord } from "../../../tools/chaos/record.ts";
 
 const tenantOf = (role) => ({ name: role, role, algorithm: "token-bucket" });
-const [BUSY, LONE, QUIET, KEYED] = ["busy", "lone", "quiet", "keyed"].map(tenantOf);
+const [BUSY, LONE, QUIET, KEYED, PAYING] = ["busy", "lone", "quiet", "keyed", "paying"].map(
+  tenantOf,
+);
 const MIB = 2 ** 20;
 
 /** A small run in which every promise holds. */
@@ -65,6 +67,7 @@ function soundRun() {
     endMs: atMs,
     requests,
     tokens: 0,
+    heldTokens: 0,
     slotsHeld: 0,
   });
   const round = { tenant: BUSY, calls, before: reading(900, 0), after: reading(2000, 3) };
@@ -119,6 +122,32 @@ function soundRun() {
     }),
     late: add(KEYED, 4000, denied),
   };
+  const books = {
+    tenant: PAYING,
+    rows: [],
+    creditNanos: 25e6,
+    heldNanos: 0,
+    lostNanos: { credit: 0 },
+    lostTokens: 0,
+    reported: { tokens: 0, nanos: 0 },
+  };
+  /** Adds a row, and keeps the limits and the report in step with it. */
+  const charge = (requestId, tokens, nanos, basis) => {
+    books.rows.push({ requestId, tokens, nanos, basis });
+    books.reported.tokens = books.lostTokens += tokens;
+    books.reported.nanos = books.lostNanos.credit += nanos;
+  };
+  /** A call that the provider bills 10.2 million nanos for. */
+  const buy = (sentAtMs, ...row) => {
+    const call = serve(PAYING, sentAtMs, { route: "billed" });
+    const bill = { input: 100, output: 1000, nanos: 10.2e6 };
+    Object.assign(call.visits[0], { requestId: `r${call.id}`, bill });
+    charge(`r${call.id}`, ...(row.length > 0 ? row : [1100, bill.nanos, "reported"]));
+  };
+  buy(100_000);
+  record.payments.push({ tenant: PAYING, nanos: 25e6, atMs: 0 });
+  record.books.push(books);
+  const kill = (atMs) => record.faults.push({ kind: "SIGKILL", startMs: atMs, endMs: atMs });
   record.keys.push(apiKey);
   record.rounds.push(round);
   record.jobs.set(job.id, job);
@@ -146,6 +175,10 @@ function soundRun() {
     serve,
     talk,
     abort,
+    kill,
+    books,
+    charge,
+    buy,
   };
 }
 
@@ -171,6 +204,7 @@ const closeBoth = ({ client, upstream }, closeCode, act) => {
   Object.assign(client, { closeCode, act });
   upstream.closeCode = closeCode;
 };
+const EXPIRED = [10, 20_000, "estimated"];
 const heaps = (mebibytes) => ({ gateway: MIB, "front-1": MIB, "front-2": mebibytes * MIB });
 
 test("a sound run breaks nothing, and gives every promise something to judge", () => {
@@ -295,6 +329,24 @@ test.each([
     ({ record, job }) => record.peeks.push({ tenant: QUIET, job, status: 200 }),
   ],
   ["tenants", "harm from another's fault", (run) => [failQuiet(run), run.abort(BUSY, 1010)]],
+  ["budgets", "a bill above the credit", ({ buy }) => [buy(100_100), buy(100_200)]],
+  [
+    "budgets",
+    "spending what a killed call still holds",
+    ({ buy, kill }) => [buy(101_000, ...EXPIRED), kill(101_010), buy(120_000)],
+  ],
+  ["budgets", "a payment that counts twice", ({ books }) => (books.creditNanos *= 2)],
+  ["bills", "a nano that only a limit lost", ({ books }) => books.lostNanos.credit++],
+  ["bills", "a token that only the report has", ({ books }) => books.reported.tokens++],
+  ["bills", "a hold that stays", ({ books }) => books.heldNanos++],
+  ["bills", "an estimate without a kill", ({ buy }) => buy(101_000, ...EXPIRED)],
+  ["bills", "a second row", ({ books, charge }) => charge(books.rows[0].requestId, 0, 0)],
+  ["bills", "a charge that nobody billed", ({ charge }) => charge("other", ...EXPIRED)],
+  [
+    "bills",
+    "a killed call that costs its reservation",
+    ({ buy, kill }) => [buy(101_000, 2000, 20e6, "estimated"), kill(101_010)],
+  ],
 ])("%s alone is broken by %s", (promise, _title, spoil) => {
   expect(brokenBy(spoil)).toEqual([promise]);
 });
@@ -317,6 +369,14 @@ describe("a stated exception excuses", () => {
         (socket.call.client = "oversize"),
         socket.upstream.receivedMessages--,
       ],
+    ],
+    [
+      "the output of a killed call, once its hold has expired",
+      ({ buy, kill }) => [buy(101_000, ...EXPIRED), kill(101_010), buy(131_000)],
+    ],
+    [
+      "tokens that an earlier call held",
+      ({ round }) => [(round.before.heldTokens = 5), (round.after.tokens += 5)],
     ],
     ["a crash during a wait", (run) => [refuseAgain(run), run.abort(LONE, 1500)]],
     ["a failure of the tenant's own object", (run) => [failQuiet(run), run.abort(QUIET, 1010)]],

@@ -4,6 +4,7 @@ import { Findings } from "./findings.ts";
 import { checkJobs } from "./jobs.ts";
 import { checkKeys } from "./keys.ts";
 import { checkLimits } from "./limits.ts";
+import { checkBills, checkBudgets } from "./money.ts";
 import { checkRefusals } from "./refusals.ts";
 import { checkSlots } from "./slots.ts";
 import { checkStreams } from "./streams.ts";
@@ -20,6 +21,8 @@ const CHECKS = {
   bounds: checkBounds,
   jobs: checkJobs,
   tenants: checkTenants,
+  budgets: checkBudgets,
+  bills: checkBills,
   keys: checkKeys,
 };
 

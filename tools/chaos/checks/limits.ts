@@ -1,5 +1,6 @@
 import type { Target } from "../orders.ts";
 import {
+  HOLD_MS,
   NARROW_RATE,
   SCARCE_RATE,
   SLOTS,
@@ -161,10 +162,15 @@ class LimitCheck {
   /** Exact, where the rates are not: one charge that a crash has given back shows here. */
   odometers(): void {
     for (const { tenant, calls, before, after } of this.#record.rounds) {
+      // A hold that a kill has left may expire within so long a round, and then costs less than its call.
+      const mayExpire =
+        after.endMs - before.startMs >= HOLD_MS &&
+        this.#record.faultsDuring({ startMs: before.startMs, endMs: after.endMs }).length > 0;
       for (const meter of METERS) {
+        if (meter === "tokens" && mayExpire) continue;
         const answered = calls.filter((call) => admittedByMs(call) < after.startMs);
         const least = sumOf(answered, (call) => leastCharge(call, meter));
-        const charged = after[meter] - before[meter];
+        const charged = after[meter] - before[meter] + (meter === "tokens" ? after.heldTokens : 0);
         this.#findings.expect(
           "No charge is forgotten",
           charged >= least,

@@ -6,7 +6,6 @@ import {
   METERS,
   mostCharge,
   reservation,
-  type Meter,
 } from "./charges.ts";
 import { groupBy, sumOf, timeOf, type Findings } from "./findings.ts";
 
@@ -14,13 +13,13 @@ import { groupBy, sumOf, timeOf, type Findings } from "./findings.ts";
 const LEASE_MS = 1000;
 
 /** The largest lease that the fault can have found in storage. */
-function leaseAt(fault: Fault, calls: readonly Call[], meter: Meter): number {
+function leaseAt(fault: Fault, calls: readonly Call[]): number {
   const charged = calls.filter(
     (call) => call.sentAtMs <= fault.endMs && (!isRefused(call) || mayBeRefunded(call)),
   );
   const weightOf = ({ endedAtMs }: Call): number =>
     Math.exp(-Math.max(0, fault.startMs - 2 * LEASE_MS - endedAtMs) / LEASE_MS);
-  return Math.ceil(sumOf(charged, (call) => reservation(call, meter) * weightOf(call)));
+  return Math.ceil(sumOf(charged, (call) => reservation(call, "requests") * weightOf(call)));
 }
 
 /** A call that its client left may be charged after the round's reading. */
@@ -42,12 +41,13 @@ export function checkRefusals(record: RunRecord, findings: Findings): void {
       for (const meter of METERS) {
         const most =
           sumOf(chargeable, (call) => mostCharge(record, call, meter)) +
-          sumOf(faults, (fault) => leaseAt(fault, recent, meter));
+          // Tokens have no lease, but an earlier call's hold may end in this round.
+          (meter === "tokens" ? before.heldTokens : sumOf(faults, (it) => leaseAt(it, recent)));
         if (most === Infinity) continue;
         const charged = after[meter] - before[meter];
         const check =
           faults.length > 0
-            ? `Across a fault, ${meter} cost one lease more at most`
+            ? `Across a fault, ${meter} cost ${meter === "tokens" ? "no more" : "one lease more at most"}`
             : calls.length > 0
               ? `Only admitted calls cost ${meter}`
               : "An idle tenant is charged nothing";

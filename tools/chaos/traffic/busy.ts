@@ -3,7 +3,7 @@ import { Dice } from "../dice.ts";
 import { lookUntil, SLOT_PATIENCE_MS } from "../patience.ts";
 import { LIVE_ROUTES, ODOMETER } from "../policy.ts";
 import type { ApiKey, Call, Edit, Reading, Tenant } from "../record.ts";
-import type { Client } from "./client.ts";
+import type { Client, LimitView } from "./client.ts";
 import { JobOwner } from "./job-owner.ts";
 import { makeKey, revoke } from "./keys.ts";
 import { anyWish, STALLS } from "./wishes.ts";
@@ -16,12 +16,6 @@ const FLOODERS = 12;
 /** Of calls: those with the round's key, which is revoked on the way, and those with an earlier round's. */
 const KEY_SHARES = { current: 0.2, earlier: 0.05 };
 const KEY_LIFE_MS_MAX = 1500;
-
-interface LimitView {
-  readonly name: string;
-  readonly limit: number;
-  readonly remaining: number;
-}
 
 /**
  * A tenant that works in rounds: several callers at once, and then none. Between two rounds its
@@ -163,7 +157,8 @@ export class BusyTenant {
     const slotsHeld = limits
       .filter(({ name }) => counts.includes(name))
       .reduce((sum, { limit, remaining }) => sum + limit - remaining, 0);
-    const [requests, tokens] = [spent("requests"), spent("tokens")];
-    return { startMs, endMs: Date.now(), requests, tokens, slotsHeld };
+    const heldTokens = limits.find(({ name }) => name === "tokens")?.held ?? NaN;
+    const [requests, tokens] = [spent("requests"), spent("tokens") - heldTokens];
+    return { startMs, endMs: Date.now(), requests, tokens, heldTokens, slotsHeld };
   }
 }

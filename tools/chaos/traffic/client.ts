@@ -23,6 +23,14 @@ export interface Reply<Body> {
   readonly body?: Body;
 }
 
+export interface LimitView {
+  readonly name: string;
+  readonly limit: number;
+  readonly remaining: number;
+  readonly held: number;
+  readonly debt: number;
+}
+
 export type Wish = Pick<Call, "route"> &
   Partial<
     Pick<Call, "user" | "isStream" | "client" | "upstream" | "key" | "original" | "apiKey">
@@ -46,9 +54,10 @@ export async function ask<Body>(
   method: string,
   path: string,
   json?: object,
+  extraHeaders?: Record<string, string>,
 ): Promise<Reply<Body>> {
   const url = `${await gateway.url()}/_sluice${path}`;
-  const headers = { authorization: `Bearer ${token}` };
+  const headers = { ...extraHeaders, authorization: `Bearer ${token}` };
   const outgoing = request(url, {
     method,
     headers,
@@ -115,7 +124,8 @@ export class Client {
   #tokenOf(user: string): Promise<string> {
     const { name, role, algorithm } = this.tenant;
     // A quiet tenant has the busy ones' plan, so whatever is wrongly shared by plan reaches it.
-    const plan = role === "keyed" ? role : `${role === "lone" ? "lone" : "busy"}-${algorithm}`;
+    const hasOwnPlan = role === "keyed" || role === "paying";
+    const plan = hasOwnPlan ? role : `${role === "lone" ? "lone" : "busy"}-${algorithm}`;
     const token =
       this.#tokens.get(user) ??
       new SignJWT({ tenant_id: name, sub: user, plan, scope: "sluice:manage" })

@@ -1,6 +1,7 @@
 import type { Gateway } from "../gateway.ts";
 import { lookUntil, SLOT_PATIENCE_MS } from "../patience.ts";
 import { SECRETS } from "../policy.ts";
+import type { Tenant } from "../record.ts";
 import { ask, type Reply } from "./client.ts";
 
 interface UpstreamView {
@@ -15,7 +16,7 @@ export const waitingAt = ({ queues = [] }: UpstreamView): number =>
 export const inUseAt = (upstream: UpstreamView): number =>
   (upstream.slots?.in_use ?? 0) + waitingAt(upstream);
 
-/** Watches and steers the upstreams, through the operator's routes. */
+/** Watches and steers the upstreams, and tops up credit, through the operator's routes. */
 export class Operator {
   readonly #gateway: Gateway;
 
@@ -33,6 +34,14 @@ export class Operator {
     const patch = (): Promise<Reply<unknown>> => this.#ask("PATCH", `/${name}`, { paused });
     const { status } = await lookUntil(patch, (it) => it.status === 200, SLOT_PATIENCE_MS);
     if (status !== 200) throw new Error(`The upstream ${name} cannot be steered: ${status}`);
+  }
+
+  async topUp({ name }: Tenant, credit: number, key: string): Promise<void> {
+    const [json, headers] = [{ top_up: { credit } }, { "idempotency-key": key }];
+    const patch = (): Promise<Reply<unknown>> =>
+      ask(this.#gateway, SECRETS.ADMIN_TOKEN, "PATCH", `/admin/tenants/${name}`, json, headers);
+    const { status } = await lookUntil(patch, (it) => it.status === 200, SLOT_PATIENCE_MS);
+    if (status !== 200) throw new Error(`The credit of ${name} cannot be topped up: ${status}`);
   }
 
   #ask<Body>(method: string, path: string, json?: object): Promise<Reply<Body>> {

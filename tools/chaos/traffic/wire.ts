@@ -9,6 +9,8 @@ import type { Call } from "../record.ts";
 import { asksForUsage, replyOf, scriptOf } from "../upstream/script.ts";
 
 const TRICKLE_PIECES = 4;
+/** None, one that stops the model early, and one that no credit covers. */
+const BILLED_CAPS = [undefined, 1000, 64_000];
 
 /** It drops an idle connection before workerd does, or a request could meet one that is closing. */
 export const agent = new Agent({ keepAlive: true, timeout: 1000 });
@@ -41,15 +43,17 @@ function messageOf(call: Call): Message {
       const headers = { accept: "application/json, text/event-stream" };
       return { ...post, headers, json: { jsonrpc: "2.0", id: 1, ...rpc } };
     }
-    case "chat": {
+    case "chat":
+    case "billed": {
       const json = {
         model: "small",
         messages: [{ role: "user", content: "Hi" }],
-        max_tokens: OUTPUT_TOKENS_MAX,
+        max_tokens:
+          route === "chat" ? OUTPUT_TOKENS_MAX : BILLED_CAPS[call.seed % BILLED_CAPS.length],
         stream: isStream,
         ...(isStream && asksForUsage(call) && { stream_options: { include_usage: true } }),
       };
-      return { method: "POST", path: "/chat/v1/chat/completions", json };
+      return { method: "POST", path: `/${route}/v1/chat/completions`, json };
     }
     case "job":
       return { ...post, headers: { prefer: "respond-async", "idempotency-key": key } };

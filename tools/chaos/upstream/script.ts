@@ -1,6 +1,6 @@
 // What the upstream says to a call. It follows from the call alone, so the client can tell what was sent.
 import { Dice } from "../dice.ts";
-import { EVENT_BYTES_MAX, OUTPUT_TOKENS_MAX, PROGRESS_BYTES_MAX } from "../policy.ts";
+import { EVENT_BYTES_MAX, isChat, OUTPUT_TOKENS_MAX, PROGRESS_BYTES_MAX } from "../policy.ts";
 import type { Call, Visit } from "../record.ts";
 
 export const FLOOD_BYTES = 64 * 1024 * 1024;
@@ -26,12 +26,9 @@ export const asksForUsage = (call: Call): boolean => call.seed % 2 === 0;
 export const tokensOf = (call: Call): number => OUTPUT_TOKENS_MAX - (call.seed % 60);
 
 export function usageOf(call: Call): object {
-  const total = tokensOf(call);
-  return {
-    prompt_tokens: INPUT_TOKENS,
-    completion_tokens: total - INPUT_TOKENS,
-    total_tokens: total,
-  };
+  const unbilled = { input: INPUT_TOKENS, output: tokensOf(call) - INPUT_TOKENS };
+  const { input, output } = call.visits.at(-1)?.bill ?? unbilled;
+  return { prompt_tokens: input, completion_tokens: output, total_tokens: input + output };
 }
 
 /** Any bytes but those that end a line. */
@@ -78,7 +75,7 @@ export function replyOf(call: Call, { manner, tenant }: Visit): string[] {
   const text = JSON.stringify({
     mark: `${tenant}/${call.id}`,
     padding: "x".repeat(dice.chance(0.05) ? 40_000 : 20),
-    ...(call.route === "chat" && { choices: [], usage: usageOf(call) }),
+    ...(isChat(call.route) && { choices: [], usage: usageOf(call) }),
     ...(call.route === "mcp" && { jsonrpc: "2.0", id: 1, result: {} }),
   });
   return dice.chance(0.5) ? [text] : [text.slice(0, -10), text.slice(-10)];
@@ -87,7 +84,7 @@ export function replyOf(call: Call, { manner, tenant }: Visit): string[] {
 export function scriptOf(call: Call): ScriptedEvent[] {
   const dice = new Dice(call.seed);
   const { lossless, progress, end } =
-    call.route === "mcp" ? MCP : call.route === "chat" ? CHAT : JOB_EVENTS;
+    call.route === "mcp" ? MCP : isChat(call.route) ? CHAT : JOB_EVENTS;
   const framed = (data: string): string =>
     call.route === "lines" ? `${data}\n` : `data: ${data}\n\n`;
   const event = (json: object): string => framed(bytesOf(json));
@@ -103,7 +100,9 @@ export function scriptOf(call: Call): ScriptedEvent[] {
       return { text: event(progress(key, at, note)), key, isWithheld };
     }
     if (call.upstream === "rubbish") return { text: framed(rubbish(dice)) };
-    const padding = "x".repeat(dice.chance(0.02) ? dice.between(4000, 20_000) : 0);
+    const padding = "x".repeat(
+      dice.chance(0.02) && call.route !== "billed" ? dice.between(4000, 20_000) : 0,
+    );
     return { text: event(lossless(`${call.id}.${at} ґанок 水 ${padding}`)) };
   });
   if (call.upstream === "huge event")

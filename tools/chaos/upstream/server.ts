@@ -7,6 +7,7 @@ import { Dice } from "../dice.ts";
 import { CALL_HEADER } from "../policy.ts";
 import type { Call, RunRecord, Visit } from "../record.ts";
 import { accept } from "../sockets/accept.ts";
+import { billOf } from "./bill.ts";
 import { replyOf, rubbish, scriptOf } from "./script.ts";
 
 const FREEZE_MS = 1000;
@@ -127,6 +128,7 @@ function noteVisit(call: Call, request: IncomingMessage): Visit {
     upstream: request.url?.split("/")[1] ?? "",
     tenant: header("sluice-tenant"),
     user: header("sluice-user"),
+    requestId: header("x-request-id"),
     idempotencyKey: header("idempotency-key"),
     manner: isMended ? "well" : call.upstream,
     atMs: Date.now(),
@@ -141,8 +143,16 @@ function noteVisit(call: Call, request: IncomingMessage): Visit {
 function receive(call: Call, request: IncomingMessage, response: ServerResponse): void {
   const visit = noteVisit(call, request);
   const answer = new Answer(call, visit, response);
-  request.on("data", (chunk: Buffer) => (visit.bodyBytes += chunk.length));
-  request.on("end", () => void answer.give());
+  const chunks: Buffer[] = [];
+  request.on("data", (chunk: Buffer) => {
+    visit.bodyBytes += chunk.length;
+    chunks.push(chunk);
+  });
+  request.on("end", () => {
+    if (call.route === "billed" && visit.manner === "well")
+      visit.bill = billOf(call, Buffer.concat(chunks));
+    void answer.give();
+  });
 }
 
 /** Stands in for every upstream, and adds what it sees to the record. */
