@@ -28,8 +28,8 @@ export const SABOTAGES = {
     promise: "slots",
     effect: "A permit that ends keeps its stream slot",
     file: "src/state/tenant/permit.ts",
-    snippet: "this.#held.slots?.release();",
-    replacement: 'this.#held.slots?.release("concurrent");',
+    snippet: "this.#permitted.slots?.release();",
+    replacement: 'this.#permitted.slots?.release("concurrent");',
   },
   waits: {
     promise: "waits",
@@ -119,8 +119,8 @@ export const SABOTAGES = {
     promise: "limits",
     effect: "Each isolate has an upstream's capacity to itself",
     file: "src/gateway/admission/upstream-gate.ts",
-    snippet: "upstreamObject(env, name)",
-    replacement: "upstreamObject(env, name + (globalThis.isolateId ??= Math.random()))",
+    snippet: "upstreamObject(env, name).acquire(",
+    replacement: "upstreamObject(env, name + (globalThis.isolateId ??= Math.random())).acquire(",
   },
 } satisfies Record<string, Sabotage>;
 
