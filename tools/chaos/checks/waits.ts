@@ -1,5 +1,21 @@
-import { objectOf, type RunRecord } from "../record.ts";
+import { HOLD_MS } from "../policy.ts";
+import { objectOf, type Call, type RunRecord } from "../record.ts";
 import { describeCall, groupBy, type Findings } from "./findings.ts";
+
+/** For a settlement that is sent as its answer ends. */
+const SETTLING_MS = 1000;
+
+/** Whether a kill may have left the hold of one of `calls` until `atMs`. A hold does not refill. */
+function mayStillHold(record: RunRecord, calls: readonly Call[], atMs: number): boolean {
+  return calls.some(
+    ({ route, code, sentAtMs, endedAtMs }) =>
+      route === "chat" &&
+      code !== "rate_limited" &&
+      sentAtMs < atMs &&
+      atMs < endedAtMs + HOLD_MS &&
+      record.faultsDuring({ startMs: sentAtMs, endMs: endedAtMs + SETTLING_MS }).length > 0,
+  );
+}
 
 export function checkWaits(record: RunRecord, findings: Findings): void {
   for (const call of record.calls.filter(({ code }) => code === "rate_limited")) {
@@ -22,6 +38,7 @@ export function checkWaits(record: RunRecord, findings: Findings): void {
         objectOf(tenant),
       );
       if (faults.length > 0 || next.sentAtMs < answeredAtMs + retryAfterMs) continue;
+      if (next.route === "chat" && mayStillHold(record, calls, sentAtMs)) continue;
       findings.expect(
         "A lone caller who waits is admitted",
         next.code !== "rate_limited",
