@@ -188,6 +188,7 @@ describe.concurrent("an alert", () => {
     const { data } = await expectAlerts(caller.tenant, "budget.warning");
     expect(data).toMatchObject({ meter: "spend", amount: 1, used: 0.85, percent: 85 });
 
+    expect(await buy(90_000, 14_500)).toBe(200);
     expect(await buy(90_000, 1000)).toBe(429);
     await expectAlerts(caller.tenant, "budget.warning", "budget.exhausted");
   });

@@ -147,7 +147,10 @@ describe("rates", () => {
       async (pool, caller) => {
         await pool.hold(await rig.caller(), chat());
         await pool.hold(await rig.caller(), chat());
-        expectShed(await pool.send(caller, chat()), "overloaded");
+        const verdict = meter === "requests" ? "503 overloaded" : "429 budget_held";
+        const third = await pool.send(caller, chat());
+        expect(verdictOf(third)).toBe(verdict);
+        expect(third.headers).toHaveProperty("retry-after");
         await eventually(() => charged(caller)).toEqual(NOTHING);
       },
     );
@@ -187,7 +190,7 @@ describe("rates", () => {
   );
 
   const TOO_SMALL = {
-    tokens: { capacity: { tokens: "500/min" }, ...LLM },
+    tokens: { capacity: { tokens: "5/min" }, ...LLM },
     slots: { ...slots(2), route: { ...LLM.route, cost: 3 } },
   };
   for (const [what, settings] of Object.entries(TOO_SMALL)) {

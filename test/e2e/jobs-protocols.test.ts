@@ -19,7 +19,9 @@ const rig = useJobs((url) => ({
     "small-models": { models: ["small-*"] },
     "one-search": { limits: { search: { requests: "1/total", when: { tool: "search" } } } },
   },
-  upstreams: { tiny: { url, capacity: { tokens: "500/min" } } },
+  upstreams: {
+    tiny: { url, prices: { "*": { input: 1, output: 1 } }, capacity: { tokens: "5/min" } },
+  },
   routes: [
     ...llmRoutes("tiny", { jobs: true, upstream: "tiny" }),
     ...llmRoutes("llm", { jobs: true, job_backoff: "10ms" }),
@@ -71,7 +73,11 @@ describe("an LLM job", () => {
     await submit(caller, "chat");
     const { response } = await caller.call();
     const second = await submit(caller, "chat");
-    await caller.until(second, { status: "pending", attempts: 0, last_error: expect.anything() });
+    await caller.until(second, {
+      status: "pending",
+      attempts: 0,
+      last_error: { code: "budget_held" },
+    });
 
     completion(USAGE)(response);
     expect(await caller.ended(second)).toMatchObject({ status: "completed", attempts: 1 });
@@ -79,7 +85,12 @@ describe("an LLM job", () => {
   });
 
   test.for([
-    { kind: "could never fit its budget", plan: "one-call", fields: { cap: 2000 }, status: 429 },
+    {
+      kind: "could never fit its budget",
+      plan: "one-call",
+      fields: { extra: { n: 2 } },
+      status: 429,
+    },
     { kind: "could never fit its upstream", fields: { route: "tiny" }, status: 429 },
     { kind: "names a model outside the plan", plan: "small-models", status: 403 },
     { kind: "is not JSON", fields: { body: "{" }, status: 400 },

@@ -27,6 +27,7 @@ const rig = useLlmRig((url) => ({
     capped: { limits: LIMITS, models: ["small-*", "big-1"], max_output: 200 },
     heir: { extends: "capped" },
     generous: { limits: LIMITS, max_output: 5000 },
+    roomy: { limits: { ...LIMITS, tokens: { tokens: "1M/total" } } },
     unlimited: {},
     quota: {
       limits: {
@@ -126,19 +127,20 @@ describe.for(NAMES)("the output cap of %s", (name) => {
     ["is lowered to max_output", "capped", "llm", 1000, 200, 200],
     ["is lowered to an inherited max_output", "heir", "llm", 1000, 200, 200],
     ["stays if it is below max_output", "capped", "llm", 50, 50, 50],
-    ["is max_output if missing", "generous", "llm", undefined, 5000, 1024],
+    ["is max_output if missing", "generous", "llm", undefined, 5000, 5000],
     ["is default_output if missing and enforced", "generous", "enforced", undefined, 300, 300],
     ["is the smaller of the two", "capped", "enforced", undefined, 200, 200],
     ["stays if it is above an enforced default", "test", "enforced", 1000, 1000, 1000],
-    ["stays missing otherwise", "test", "llm", undefined, undefined, 1024],
+    ["stays missing if the largest output fits", "roomy", "llm", undefined, undefined, 128_000],
+    ["is 8,192 if missing, and the largest output does not fit", "test", "llm", undefined, 8192, 8192],
   ])("%s", async ([, plan, route, asked, forwarded, reserved]) => {
     const caller = await rig.caller({ plan });
-    const { request } = await caller.call(...ask(name, { route, cap: asked }));
+    const { tokens: before } = await caller.remaining();
+    const [path, init] = ask(name, { route, cap: asked });
+    const { request } = await caller.call(path, init);
     const [, { body }] = ask(name, { cap: forwarded });
     expect(JSON.parse(await readText(request))).toEqual(JSON.parse(body));
-    const prompt = (await charged(caller)).tokens - reserved;
-    expect(prompt).toBeGreaterThan(0);
-    expect(prompt).toBeLessThan(30);
+    expect(before - (await caller.remaining()).tokens).toBe(init.body.length + reserved);
   });
 });
 
@@ -176,7 +178,7 @@ describe("forwarding", () => {
     const headers = { "anthropic-beta": "one,two" };
     const forGemini = odd("").replace("metadata", "labels").replace("messages", "contents");
     const body = name === "gemini" ? forGemini : odd("");
-    expect(await forwarded(name, { body, path, headers })).toMatchObject({
+    expect(await forwarded(name, { body, path, headers }, "roomy")).toMatchObject({
       body,
       url: path,
       headers: { ...headers, authorization: "Bearer operator-key" },
@@ -354,7 +356,7 @@ describe("quota headers", () => {
         [header("tokens", "limit")]: "5000",
         [header("tokens", "reset")]: expect.stringMatching(reset),
       });
-      expect(Number(headers[header("tokens", "remaining")])).toBeGreaterThan(3950);
+      expect(Number(headers[header("tokens", "remaining")])).toBeGreaterThan(3850);
       expect(Number(headers[header("tokens", "remaining")])).toBeLessThan(5000);
     });
 

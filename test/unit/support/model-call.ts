@@ -28,5 +28,6 @@ export function quoteCall(policy, endpoint, body) {
     };
     return { lowered, sent: JSON.parse(described.generation.rewrite(text, changes).body ?? text) };
   }
-  return { ...quoted, send, fitInto: (...rooms) => fit(quoted.demand, rooms) };
+  const { calls, terms, demand } = quoted;
+  return { calls, terms, demand, send, fitInto: (...rooms) => fit(demand, rooms) };
 }

@@ -27,7 +27,7 @@ function openUpstream(limit) {
       const ports = { limitChecker: limits.limitChecker, holdStore, random: () => 0 };
       upstream.scheduler = new Scheduler(capacity, ports);
     },
-    ask(body) {
+    ask: (body) => {
       const { demand, calls } = quoteCall(policy, "chat", body);
       const request = { tenant: "a", weight: 1, requests: 1, slots: 1, lifetimeMs: MINUTE_MS };
       let verdict;
