@@ -7,7 +7,7 @@ const EVENTS = Array.from({ length: 20 }, (_, at) => `data: é${at}\n\n`);
 function feedOf(chunks, end = (controller) => controller.close()) {
   const pull = (controller) =>
     chunks.length > 0 ? controller.enqueue(chunks.shift()) : end(controller);
-  return new UpstreamFeed(new ReadableStream({ pull }, { highWaterMark: 0 }));
+  return new UpstreamFeed(new ReadableStream({ pull }, { highWaterMark: 0 }).getReader());
 }
 
 test.each([
