@@ -5,12 +5,16 @@ export type Cell = string | number | Money | undefined;
 
 /** What a spreadsheet would take for a formula, also after white space or in full width. */
 const FORMULA = /^(?:[\t\r\n]|\s*[=+\-@＝＋－＠])/;
-/** The characters for which a cell is quoted. Some spreadsheets also divide at a semicolon or a tab. */
+/**
+ * Where a formula would start inside a cell. A spreadsheet that divides at semicolons or tabs does
+ * not see our quotes, as they are in the middle of one of its cells.
+ */
+const INNER_FORMULA = /(?<=[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])/g;
 const NEEDS_QUOTES = /[",;\t\r\n]/;
 
 function formatCell(cell: Cell = ""): string {
   if (typeof cell !== "string") return String(cell);
-  const text = FORMULA.test(cell) ? `'${cell}` : cell;
+  const text = (FORMULA.test(cell) ? `'${cell}` : cell).replace(INNER_FORMULA, "'");
   return NEEDS_QUOTES.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
