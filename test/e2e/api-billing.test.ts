@@ -10,6 +10,8 @@ const rig = useApi(() => ({
   tenants: { "listed-*": "test" },
   plans: {
     prepaid: { limits: { credit: { requests: "0/total" }, money: { spend: "1.1250/total" } } },
+    inMoney: { limits: { wallet: { spend: "0/total" } } },
+    inTokens: { limits: { wallet: { tokens: "0/total" } } },
     odd: { limits: { tokens: { spend: "0/total" } } },
   },
   routes: [{ name: "rest", path: "/*", upstream: "mock" }],
@@ -57,6 +59,17 @@ describe("a top-up with an idempotency key", () => {
     for (const key of ['""', "k".repeat(256)])
       expectBadRequest(await billing(tenant, key).send("PATCH", "", {}), "Idempotency-Key");
   });
+});
+
+test("a top-up leaves what was paid into a balance of the same name and another meter", async () => {
+  const tenant = await rig.tenant();
+  await billing(tenant).patch("", { plan: "inMoney", top_up: { wallet: 20 } });
+  await billing(tenant).patch("", { plan: "inTokens", top_up: { wallet: 20 } });
+  const { top_ups } = await billing(tenant).patch("", { plan: "inMoney", top_up: { wallet: 1 } });
+  const { entries } = await tenant.operator.get("/audit");
+  expect(top_ups).toEqual({ wallet: 21 });
+  const audited = entries.filter(({ action }) => action === "top_up.set");
+  expect(audited.map(({ before = 0, after }) => after - before)).toEqual([1, 20, 20]);
 });
 
 describe("a top-up", () => {

@@ -34,13 +34,16 @@ export function settingsChanges(before: Settings, after: Settings): Change[] {
     before: show(before),
     after: show(after),
   });
+  // Top-ups with different meters can share a name, so only those that were replaced are compared.
+  const topUpsOnlyIn = (one: Settings, other: Settings): Settings["topUps"] =>
+    one.topUps.filter((it) => !other.topUps.includes(it));
   const changes = [
     fieldChange("tenant.plan", (it) => it.assignedPlan),
     fieldChange("tenant.suspended", (it) => it.isSuspended ?? false),
     fieldChange("tenant.debug", (it) => toTime(it.debugUntilMs)),
     ...itemChanges("limit", before.ownLimits, after.ownLimits, showLimit),
     ...itemChanges("override", before.overrides, after.overrides, showLimit),
-    ...itemChanges("top_up", before.topUps, after.topUps, showTopUp),
+    ...itemChanges("top_up", topUpsOnlyIn(before, after), topUpsOnlyIn(after, before), showTopUp),
   ];
   return changes.filter((change) => JSON.stringify(change.before) !== JSON.stringify(change.after));
 }

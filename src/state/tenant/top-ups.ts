@@ -3,7 +3,7 @@ import type { RateLimit } from "../../core/limits/limit.ts";
 import { decimalText } from "../../lib/util/decimal.ts";
 import { listChoices } from "../../policy/issue.ts";
 import type { Plan, PlanLimit } from "../../policy/plans.ts";
-import { compileCustom, withItem, type CustomLimit, type Settings } from "./settings.ts";
+import { compileCustom, type CustomLimit, type Settings } from "./settings.ts";
 
 /** The largest balance of tokens or requests. */
 const BALANCE_MAX = 1e12;
@@ -60,16 +60,16 @@ export function withTopUp(
   if (typeof balance === "string") return balance;
   const { meter } = balance;
   const units = meter === "spend" ? toNanos(amount) : amount;
-  if (!Number.isInteger(units)) return `must be a whole number of ${meter}`;
   const size = balance.rate.amount + units;
   const sizeMax = meter === "spend" ? toNanos(MONEY_MAX) : BALANCE_MAX;
   if (size < 0 || (size > sizeMax && units > 0))
     return `would take the balance's size out of its range, 0 to ${shown(sizeMax, meter)}`;
-  const earlier = settings.topUps.find((it) => it.name === name && it.meter === meter)?.amount ?? 0;
-  return {
-    ...settings,
-    topUps: withItem(settings.topUps, name, { name, meter, amount: earlier + units }),
-  };
+  if (!Number.isInteger(units)) return `must be a whole number of ${meter}`;
+  // What was paid into another plan's balance of this name, with another meter, stays.
+  const earlier = settings.topUps.find((it) => it.name === name && it.meter === meter);
+  const rest = settings.topUps.filter((it) => it !== earlier);
+  const sum = (earlier?.amount ?? 0) + units;
+  return { ...settings, topUps: [...rest, { name, meter, amount: sum }] };
 }
 
 /**
