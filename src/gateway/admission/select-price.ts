@@ -10,6 +10,13 @@ import type { Operation } from "../routing/operation.ts";
 
 /** Gemini before version 3 bills one search for a prompt, however many it makes. */
 const BILLS_ONE_SEARCH = /(?:^|\/)gemini-[12]\b/;
+/** OpenAI's models that search before every answer, and bill for that, whatever the request says. */
+const ALWAYS_SEARCHES = /(?:^|\/)gpt-.*-search-(?:preview|api)\b/;
+const SEARCH: Finding = {
+  kind: "price",
+  name: "web_search_options",
+  surcharge: { kind: "fee", fee: "webSearch", isCertain: true },
+};
 const TOOLS = new Set<Surcharge["kind"]>(["fee", "unseenFee", "imageTool"]);
 
 /** Loads the list prices, if this is the first call that needs them. Only then is there anything to await. */
@@ -59,9 +66,12 @@ function withSurcharge(
   }
 }
 
-function refuseUnpriced({ name, value }: Finding, model: string): Refusal {
+function refuseUnpriced(finding: Finding, model: string): Refusal {
+  const { name, value } = finding;
   const selected = value === undefined ? `"${name}"` : `"${name}" (${JSON.stringify(value)})`;
-  const message = `${selected} costs extra, and the gateway has no price for that with the model ${JSON.stringify(model)}. Leave it out, or ask the operator to price it, or to add "${name}" to the route's \`allow\`.`;
+  const [what, fix] =
+    finding === SEARCH ? ["A search", "Use another model"] : [selected, "Leave it out"];
+  const message = `${what} costs extra, and the gateway has no price for that with the model ${JSON.stringify(model)}. ${fix}, or ask the operator to price it, or to add "${name}" to the route's \`allow\`.`;
   return new Refusal("bad_request", message);
 }
 
@@ -79,7 +89,7 @@ export function selectPrice(
   const priceOf = (other: string): Price | undefined => upstream.modelOf(other, nowMs).price;
   let { price } = facts;
   if (!price) return facts;
-  for (const finding of findings) {
+  for (const finding of ALWAYS_SEARCHES.test(model) ? [...findings, SEARCH] : findings) {
     const { surcharge } = finding;
     if (!surcharge) continue;
     const selected = withSurcharge(price, surcharge, priceOf);

@@ -100,6 +100,7 @@ test.each([
   ["a search that is streamed and listed", "openai gpt-4o", "responses", tool("web_search_preview"), [{ type: "response.output_item.done", item: search("search") }, { type: "response.completed", response: { ...used(1000, 0), output: [search("search")] } }], 0.0125],
   ["Gemini 3's queries", "google gemini-3-flash-preview", "gemini", GOOGLE_SEARCH, { ...grounded, ...googleUsed(1000, 0) }, 0.0285],
   ["Gemini 2's grounded prompt", "google gemini-2.5-flash", "gemini", GOOGLE_SEARCH, { ...grounded, ...googleUsed(1000, 0) }, 0.0353],
+  ["a model that always searches", "openai gpt-4o-mini-search-preview", "chat", {}, chatUsed(1000, 0), 0.01015],
   ["a fee for the call", "perplexity sonar", "chat", { web_search_options: {} }, chatUsed(1000, 0), 0.013],
   ["audio", "openai gpt-audio", "chat", AUDIO, chatUsed(1000, 100, { prompt_tokens_details: { audio_tokens: 600 }, completion_tokens_details: { audio_tokens: 80 } }), 0.02552],
   ["audio that is not told apart", "openai gpt-audio", "chat", AUDIO, chatUsed(0, 100), 0.0064],
@@ -285,3 +286,9 @@ test.each([
   "prices.m = { input = 1, output = 1, tiers = { fast = -1 } }",
   "prices.m = { input = 1, output = 1, web_search = nan }",
 ])("%s is an error", (keys) => expect(parseWith(upstreamWith("llm", keys)).errors).toHaveLength(1));
+
+test("a model that always searches needs a price for that, or the route's leave", () => {
+  const at = "openai gpt-4o-search-preview";
+  expect(select(at, "chat").message).toMatch(/^A search costs extra.*"web_search_options"/);
+  expect(select(at, "chat", {}, ["web_search_options"]).price.input).toBe(toNanos(2.5));
+});
