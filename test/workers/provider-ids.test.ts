@@ -94,3 +94,9 @@ test("a full table drops its oldest ids", () =>
       GENERATIONS_MAX + 1,
     ]);
   }));
+
+test("an id that is all prefix does not make its tenant own what has no id", () =>
+  withTable(({ record, owns }) => {
+    record("item:fc_");
+    expect([owns("item:fc_"), owns("")]).toEqual([true, false]);
+  }));

@@ -151,6 +151,8 @@ export class ProviderIds extends Table {
   }
 
   #owns(generations: readonly Generation[], upstream: string, id: string): boolean {
+    // It stands for state that no answer makes, and would match a row's empty line.
+    if (id === "") return false;
     const isStoredIn = ({ openedAtMs }: Generation): boolean =>
       this.database.value(
         `SELECT 1 FROM provider_ids WHERE generation = ? AND upstream = ? AND stem = ?
