@@ -41,6 +41,8 @@ export interface Room {
   readonly free: number;
   /** What calls in flight hold. */
   readonly held: number;
+  /** Whether it is overdrawn, and has room only through an allowance. No call may overdraw it again. */
+  readonly isInDebt?: boolean;
 }
 
 export interface Fit {
@@ -141,13 +143,14 @@ function withinBudget(demand: Demand, room: Room): Demand {
   const fitted = within(demand, room, room.free, inputMax, outputDefault);
   const unspent = room.free + room.held;
   const mustRunAlone = worstCost(fitted, room.meter, inputMax, fitted.outputMax) > unspent;
-  if (!mustRunAlone) return fitted;
+  if (!mustRunAlone || room.isInDebt) return fitted;
   return within(withCap(demand, demand.outputMax), room, unspent, input, outputDefault);
 }
 
-function amountIn(demand: Demand, { meter, isBudget, free, held }: Room): number {
+function amountIn(demand: Demand, { meter, isBudget, free, held, isInDebt }: Room): number {
   if (!isBudget) return likelyCost(demand, meter);
   const worst = worstCost(demand, meter, demand.inputMax, demand.outputMax);
+  if (isInDebt) return worst;
   // Where an endpoint takes no cap, its output is as unforeseeable as an attachment.
   const foreseen = worstCost(
     demand,

@@ -13,7 +13,7 @@ export interface AttemptRecord {
 export interface UsageRecord {
   /** Every attempt so far, those at earlier targets too. */
   readonly attempts: readonly AttemptRecord[];
-  /** What the tenant pays, which is for the last attempt alone. A missing figure keeps its reservation. */
+  /** What the tenant pays: for the last attempt, and any time-out of a model. A missing figure keeps its reservation. */
   readonly charged: Cost;
   /** How a model's tokens divide. */
   readonly counts?: TokenCounts;
@@ -23,4 +23,20 @@ export interface UsageRecord {
   readonly basis: FinalCost["basis"] | undefined;
   /** Whether the upstream reported a figure that was negative, absurd or no number. */
   readonly hadBadFigure: boolean;
+}
+
+/** The record of a whole request, from that of its latest target and that of the targets before. */
+export function withEarlierCharge(
+  latest: UsageRecord,
+  earlier: UsageRecord | undefined,
+): UsageRecord {
+  if (earlier?.basis === undefined || earlier.basis === "refunded") return latest;
+  // Usage reports would count twice what the ledger has already.
+  if (earlier.isInLedger !== latest.isInLedger) return latest;
+  const sum = (meter: keyof Cost): number | undefined => {
+    const before = earlier.charged[meter];
+    return before === undefined ? latest.charged[meter] : before + (latest.charged[meter] ?? 0);
+  };
+  const charged = { tokens: sum("tokens"), spend: sum("spend") };
+  return { ...latest, charged, counts: undefined, basis: "estimated" };
 }

@@ -53,7 +53,9 @@ export class Allowances {
   room(cost: LimitCost<MeteredLimit>, nowMs: number): Room {
     const figures = pooledFigures(cost, (it) => this.#standingOf(it, nowMs));
     const { limit } = cost;
-    return { meter: limit.meter, isBudget: isBudget(limit), size: pooledSize(cost), ...figures };
+    const isInDebt = this.#standingOf(cost, nowMs).counter.debt() > 0;
+    const size = pooledSize(cost);
+    return { meter: limit.meter, isBudget: isBudget(limit), size, isInDebt, ...figures };
   }
 
   /** Why each cost does not fit, if it does not. The costs of one batch may draw on the same limit. */

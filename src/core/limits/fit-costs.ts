@@ -1,4 +1,4 @@
-import { fit, type Demand, type Room } from "../cost/fit.ts";
+import { fit, likelyCosts, withCap, type Demand, type Room } from "../cost/fit.ts";
 import { isBudget, isMetered } from "./hold.ts";
 import type { LimitCost } from "./limit.ts";
 
@@ -17,7 +17,19 @@ export function untouchedRooms(limitCosts: readonly LimitCost[]): Room[] {
   });
 }
 
-/** Sets what a call to a model must hold of each enforced budget and pace, by the room that each has. */
+/** What a shadow limit holds: the likely case, under the cap that it would leave the call if enforced. */
+function shadowAmount(
+  { limit, amount }: LimitCost,
+  asked: Demand,
+  sent: Demand,
+  room: Room,
+): number {
+  const ifEnforced = { ...room, isBudget: isBudget({ ...limit, shadow: false }) };
+  const fitted = withCap(sent, fit(sent, [ifEnforced]).outputCap);
+  return fitted === asked ? amount : likelyCosts(fitted)[room.meter];
+}
+
+/** Sets what a call to a model must hold of each budget and pace, by the room that each has. */
 export function fitToRooms<Cost extends LimitCost>(
   limitCosts: Cost[],
   demand: Demand | undefined,
@@ -29,7 +41,10 @@ export function fitToRooms<Cost extends LimitCost>(
   return {
     outputCap,
     limitCosts: limitCosts.map((it) => {
-      const amount = amounts[enforced.indexOf(it)];
+      const [room] = it.limit.shadow ? roomsOf([it]) : [];
+      const amount = room
+        ? shadowAmount(it, demand, withCap(demand, outputCap), room)
+        : amounts[enforced.indexOf(it)];
       return amount === undefined ? it : { ...it, amount };
     }),
   };

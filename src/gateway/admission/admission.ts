@@ -1,4 +1,8 @@
-import type { AttemptRecord, UsageRecord } from "../../core/cost/usage-record.ts";
+import {
+  withEarlierCharge,
+  type AttemptRecord,
+  type UsageRecord,
+} from "../../core/cost/usage-record.ts";
 import { SLOWDOWN_MS } from "../../core/limits/limit-checker.ts";
 import type { CountMeter } from "../../core/limits/limit.ts";
 import type { Closing, Outcome, RefillSignal, Shed } from "../../core/scheduler/types.ts";
@@ -193,10 +197,11 @@ export class Admission {
     return this.finish();
   }
 
-  /** Finishes without a charge for tokens or spend, as the tenant pays for one target's work only. */
+  /** Finishes, to make way for a fallback. Only a model's time-out is charged, as its provider bills that. */
   abandon(): Promise<UsageRecord> {
     this.endAttempt();
-    if (this.#ownAttempts > 0) this.#costMeter = new CostMeter(this.priced.quote);
+    if (this.#ownAttempts > 0 && !this.#costMeter.hasTimedOut)
+      this.#costMeter = new CostMeter(this.priced.quote);
     return this.finish();
   }
 
@@ -279,7 +284,7 @@ export class Admission {
       ...this.#costMeter.read(),
       ...(this.grant.hold && { isInLedger: true }),
     };
-    this.scope.note({ usage: record });
+    this.scope.note({ usage: withEarlierCharge(record, this.scope.notes.usage) });
     const used = {
       ...record.charged,
       requests: this.#ownAttempts > 0 || keepsCharge ? undefined : 0,

@@ -33,6 +33,11 @@ export class CostMeter {
     return this.#quote.terms?.kind === "model";
   }
 
+  /** Whether a model has worked on the call, and its answer did not come in time. */
+  get hasTimedOut(): boolean {
+    return this.readsUsage && this.#hasTimedOut;
+  }
+
   /** Whether a model was asked for output, and none went by. */
   get isEmpty(): boolean {
     const { terms } = this.#quote;
@@ -80,7 +85,12 @@ export class CostMeter {
       const outputTokensSeen = Math.max(usage.outputTokensSeen ?? 0, presumed);
       usage = { ...usage, outputTokensSeen, isErrorOnly: usage.isErrorOnly && !this.#hasTimedOut };
     }
-    const { tokens, spend, counts, basis } = finalCost(terms, stage, usage);
+    // Nobody hears what a background response has used, so it pays for all that it may write.
+    const billed =
+      demand && terms.kind === "model" && terms.runsInBackground
+        ? { ...terms, outputTokens: demand.outputMax * demand.choices }
+        : terms;
+    const { tokens, spend, counts, basis } = finalCost(billed, stage, usage);
     return { charged: { tokens, spend }, counts, basis, hadBadFigure: usage.hadBadFigure ?? false };
   }
 

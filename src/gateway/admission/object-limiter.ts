@@ -76,7 +76,7 @@ export function objectLimiter(plans: PlanCatalog, telemetry: Telemetry): Limiter
     async acquire({ kind, descriptor }, scope) {
       const { tenant, hold } = descriptor;
       const sent = kind === "recheck" ? { ...descriptor, calls: [], lane: undefined } : descriptor;
-      const answer = await askTenant<Acquired<PermitStub> & DecisionMetadata>(
+      const asking = askTenant<Acquired<PermitStub> & DecisionMetadata>(
         env,
         plans,
         tenant,
@@ -88,6 +88,9 @@ export function objectLimiter(plans: PlanCatalog, telemetry: Telemetry): Limiter
           scope.waitUntil(settleById(env, tenant, { id: hold.id }, scope, LOST_GRANT_DELAYS_MS));
         throw error;
       });
+      // The runtime drops a request whose client has left, and its hold would then be left to expire.
+      if (kind === "call" && hold) scope.cancellation.onCancel(() => scope.waitUntil(asking));
+      const answer = await asking;
       if (kind === "recheck") return answer.kind === "denied" ? answer : FREE_GRANT;
 
       const plan = plans.plan(descriptor.plan);

@@ -104,3 +104,8 @@ test.each([
 ])("whether an answer is empty when %s", (_, quote, outputTokensSeen, isEmpty) => {
   expect(meterOf(quote, "working", [{ outputTokensSeen }]).isEmpty).toBe(isEmpty);
 });
+
+test("a background response without a cap costs the model's largest output", () => {
+  const meter = meterOf(modelQuote({ runsInBackground: true }), "working", []);
+  expect(meter.read().charged).toEqual({ tokens: 128_020, spend: 1_280_020 });
+});

@@ -1,6 +1,13 @@
 import { expect, test, vi } from "vitest";
 import { objectLimiter } from "../../../../src/gateway/admission/object-limiter.ts";
-import { CALLER, openGateway, post, silence } from "../../support/gateway.ts";
+import {
+  answer as reply,
+  CALLER,
+  openGateway,
+  post,
+  refusedBy,
+  silence,
+} from "../../support/gateway.ts";
 
 const LOST = new Error("Network connection lost.");
 const ENDING = { cost: { tokens: 7, basis: "reported" } };
@@ -12,13 +19,15 @@ function openLimiter(answer) {
   const acquire = () =>
     answer instanceof Error ? Promise.reject(answer) : Promise.resolve(answer);
   const get = vi.fn(() => ({ acquire, settleHold }));
-  const { gateway, scope } = openGateway({}, { env: { TENANT: { idFromName: String, get } } });
+  const env = { TENANT: { idFromName: String, get } };
+  const { gateway, scope, background } = openGateway({}, { env });
   const descriptor = { ...CALLER, calls: [{}], hold: { id: "h" } };
   const limiter = objectLimiter(gateway.policy, gateway.telemetry);
   return {
     get,
     settleHold,
     scope,
+    background,
     acquire: () => limiter.acquire({ kind: "call", descriptor }, scope),
   };
 }
@@ -87,4 +96,34 @@ test("a running call renews its hold every ten seconds, at its input and not its
   const { ifExpired } = calls.acquire[0].hold;
   expect(ifExpired).toMatchObject({ tokens: ifExpired.counts.input, basis: "estimated" });
   expect(renew.mock.calls).toEqual([[ifExpired], [ifExpired]]);
+});
+
+test("a request whose client leaves is kept until its hold has been granted, and can be ended", async () => {
+  const grant = Promise.withResolvers();
+  const { acquire, scope, background } = openLimiter(grant.promise);
+  const acquiring = acquire();
+  scope.abandon();
+  expect(background).toHaveLength(1);
+  expect(await Promise.race([background[0], Promise.resolve("kept")])).toBe("kept");
+  grant.resolve(granted(undefined, "h"));
+  await acquiring;
+});
+
+test.each([
+  ["answers", { answers: [silence, reply(200)] }, 2],
+  ["refuses the request", { answers: [silence, reply(400)] }, 2],
+  ["is over a limit", { answers: [silence], grants: [{}, refusedBy("rate")] }, 1],
+])("a model's time-out is charged though its fallback %s", async (_, script, settlements) => {
+  const route = 'protocol = "openai"\nfallback = [{ upstream = "spare" }]';
+  const { proxy, calls, scope } = openGateway({ route, main: 'timeout = "2s"' }, script);
+  const body = { model: "m", messages: [{ role: "user", content: "hi" }] };
+  await proxy({ path: "/v1/chat/completions", ...post(body) });
+  scope.finish("ok");
+  const charges = calls.settle.map(({ used }) => used.tokens);
+  expect(charges).toHaveLength(settlements);
+  expect(charges[0]).toBe(calls.acquire[0].demand.input + 200);
+  expect(scope.notes.usage).toMatchObject({
+    charged: { tokens: charges.reduce((sum, tokens) => sum + tokens) },
+    basis: "estimated",
+  });
 });
