@@ -120,7 +120,7 @@ export function withCap(demand: Demand, cap: number | undefined): Demand {
 /** The call as it is, if it fits into `space`. Else with the cap that takes half of that, but at least `floor`. */
 function within(
   asked: Demand,
-  { meter }: Room,
+  { meter, isBudget }: Room,
   space: number,
   input: number,
   floor: number,
@@ -131,7 +131,9 @@ function within(
   if (!caps || !tariff || fits(asked)) return asked;
   const demand = withCap(asked, outputMax);
   if (fits(demand) || tariff.output === 0 || choices === 0) return demand;
-  const share = Math.max(0, Math.floor(Math.min(space / 2, space - costAt(tariff, input, 0))));
+  // A pace admits by the likely case, so fees that may never fall due must not crowd the answer out.
+  const inputCost = costAt(isBudget ? tariff : tariffOf(asked, meter, "likely"), input, 0);
+  const share = Math.max(0, Math.floor(Math.min(space / 2, space - inputCost)));
   const cap = Number(
     (BigInt(share) * MILLION) / (BigInt(tariff.output) * BigInt(outputsOf(demand))),
   );

@@ -103,6 +103,11 @@ describe("a pace", () => {
     expect(fitInto(pace(size))).toEqual({ outputCap, amounts: [demand.input + output] });
   });
 
+  test("leaves room for an answer, though the fees of every use of a tool would fill it", () => {
+    const { fitInto } = call("responses", { input: "hi", tools: [{ type: "web_search" }] });
+    expect(fitInto({ ...pace(5e7), meter: "spend" }).outputCap).toBe(2500);
+  });
+
   test("lowers the cap that a budget then holds", () => {
     const { demand, fitInto } = call("chat", { ...HI, max_tokens: 128_000 });
     expect(fitInto(budget(100_000), pace(20_000)).amounts[0]).toBe(demand.inputMax + 10_000);
