@@ -49,7 +49,8 @@ test("holds keep their room across SIGKILL, and cost nothing yet", async () => {
   const streams = await Promise.all(Array.from({ length: 4 }, () => open(caller)));
   const held = await left(caller);
   expect(streams.map(({ status }) => status)).toEqual(Array(4).fill(200));
-  expect(held.tokens).toBeLessThan(1000);
+  // Each holds its cap and its input's bound, and a fifth such hold would not fit.
+  expect(held.tokens).toBeLessThan((5500 - held.tokens) / 4);
 
   await gateway.crashAndRestart();
   expect(await left(caller)).toEqual(held);

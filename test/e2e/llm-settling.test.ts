@@ -388,14 +388,13 @@ describe("usage that never arrives", () => {
     expect((await charged(caller)).spend).toBeCloseTo(((tokens - 3) * 2 + 3 * 10) / 1e6, 9);
   });
 
-  test("a background response keeps its reservation", async () => {
+  test("a background response costs its estimated input and its whole cap", async () => {
     const caller = await rig.caller();
     const fields = { route: "stateful", extra: { background: true } };
     const { client, response } = await caller.call(...ask("responses", fields));
-    const reserved = await charged(caller);
     sendJson(response, { object: "response", status: "queued", output: [], usage: null });
     await client.finished();
-    expect(await settled(caller, { status: 200 })).toBe(reserved.tokens);
+    await settled(caller, { status: 200, tokens: 5 + 1000, usage: "estimated" });
   });
 
   test.for([
