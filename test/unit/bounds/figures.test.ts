@@ -85,9 +85,9 @@ test.each([
   expect(parse).not.toHaveBeenCalled();
 });
 
-test("a cursor may have 4,096 characters, and no more", () => {
-  const cursors = [3066, 3067, 30_660].map((chars) => cursorAt([0, "n".repeat(chars)]));
-  expect(cursors[0]).toHaveLength(4096);
+test("a cursor may have 16,384 characters, and no more", () => {
+  const cursors = [12_282, 12_283, 122_820].map((chars) => cursorAt([0, "n".repeat(chars)]));
+  expect(cursors[0]).toHaveLength(16_384);
   expect(cursors.map((it) => opaqueCursor.safeParse(it).success)).toEqual([true, false, false]);
 });
 
