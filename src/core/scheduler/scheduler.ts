@@ -1,3 +1,4 @@
+import { isOnlyHeld } from "../cost/fit.ts";
 import type { LimitChecker, Refused } from "../limits/limit-checker.ts";
 import { Breaker, type BreakerChange, type BreakerState } from "./breaker.ts";
 import type { BudgetHoldStore } from "./budget-holds.ts";
@@ -293,7 +294,10 @@ export class Scheduler {
     const limit = this.#controller.limit(nowMs);
     this.#unblockedAtMs = this.#controller.nextStepMs(nowMs);
     if (this.#isHalted || this.#classes.waiters.size === 0) return;
-    const mustWait = (waiter: Waiter): boolean => this.#isThrottled(waiter, nowMs);
+    // Those that wait for other calls' holds to end. That may take minutes, so other tenants go past.
+    let awaitingHolds: Set<Waiter> | undefined;
+    const mustWait = (waiter: Waiter): boolean =>
+      awaitingHolds?.has(waiter) || this.#isThrottled(waiter, nowMs);
     let isTurnHeld = false;
     for (const queue of this.#classes.queues) queue.resumeUnless(mustWait);
     for (;;) {
@@ -306,8 +310,10 @@ export class Scheduler {
         this.#classes.serve(selection, nowMs);
         this.#grant(waiter, charge, nowMs);
       } else if (this.#awaitRefill(waiter, charge, nowMs)) {
-        if (selection.chosen !== selection.turn) return;
-        isTurnHeld = true;
+        if (charge.violations.some(({ shortfall }) => shortfall && isOnlyHeld(shortfall)))
+          (awaitingHolds ??= new Set()).add(waiter);
+        else if (selection.chosen === selection.turn) isTurnHeld = true;
+        else return;
       }
     }
   }

@@ -11,8 +11,8 @@ const BUDGET = tokens(100_000, 0, { algorithm: "balance" });
 const used = (amount) => ({ ...SENT, used: { tokens: amount } });
 const policy = pricedPolicy();
 
-function openUpstream(limit) {
-  const capacity = { rates: [limit], isAdaptive: false, refunds: true, classes: [] };
+function openUpstream(limit, classes = []) {
+  const capacity = { rates: [limit], isAdaptive: false, refunds: true, classes };
   const [limits, rows] = [openLimitChecker(), new Map()];
   const holdStore = {
     list: () => [...rows.values()],
@@ -27,13 +27,19 @@ function openUpstream(limit) {
       const ports = { limitChecker: limits.limitChecker, holdStore, random: () => 0 };
       upstream.scheduler = new Scheduler(capacity, ports);
     },
-    ask: (body) => {
+    ask: (body, tenant = "a") => {
       const { demand, calls } = quoteCall(policy, "chat", body);
-      const request = { tenant: "a", weight: 1, requests: 1, slots: 1, lifetimeMs: MINUTE_MS };
+      const request = { tenant, weight: 1, requests: 1, slots: 1, lifetimeMs: MINUTE_MS };
       let verdict;
       const asked = { ...request, demand, reserve: calls[0].reserve };
       const ticket = upstream.scheduler.arrive(asked, limits.nowMs, (given) => (verdict = given));
-      return { verdict, demand, close: (closing) => ticket.close(closing, limits.nowMs) };
+      return {
+        get verdict() {
+          return verdict;
+        },
+        demand,
+        close: (closing) => ticket.close(closing, limits.nowMs),
+      };
     },
   };
   upstream.restart();
@@ -82,4 +88,19 @@ test("a hold that nobody settles ends at its likely cost, and one that was never
   upstream.limits.nowMs += 2 * MINUTE_MS;
   upstream.ask({}).close({ ...SENT, wasSent: false });
   expect(upstream.remaining()).toBe(100_000 - demand.input - 1024);
+});
+
+test("other tenants go past a call that waits to run alone, and it runs when they have ended", () => {
+  const queue = { name: "", reservedSlots: 0, weight: 1, queueMax: 10, waitMsMax: MINUTE_MS };
+  const { ask } = openUpstream(BUDGET, [queue]);
+  const content = [{ type: "file", file: { file_data: "AAAA" } }];
+  const first = ask({ max_tokens: 10 }, "b");
+  const alone = ask({ max_tokens: 10, messages: [{ role: "user", content }] });
+  const others = [ask({ max_tokens: 20_000 }, "b"), ask({ max_tokens: 20_000 }, "c")];
+  expect(others.map(({ verdict }) => verdict?.kind)).toEqual(["granted", "granted"]);
+  for (const call of [first, ...others]) {
+    expect(alone.verdict).toBeUndefined();
+    call.close(used(20));
+  }
+  expect(alone.verdict.kind).toBe("granted");
 });
