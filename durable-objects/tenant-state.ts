@@ -94,6 +94,7 @@ export class TenantState implements TenantStores {
   }
 
   resetCounters(limitKey: string): void {
+    this.holds.noteReset(limitKey, Date.now());
     this.#durableLimits.forget(limitKey);
   }
 

@@ -20,6 +20,8 @@ export interface Hold {
   readonly ifExpired: Charge;
   /** What an expiry has charged already. */
   readonly charged?: Pick<Charge, "tokens" | "spend"> & { readonly atMs: number };
+  /** How much of that a limit's reset has given back, by `partitionKey`. */
+  readonly forgiven?: Readonly<Record<string, number>>;
 }
 
 /** What a hold has cost each limit. It takes the hold's place until the counters are written. */
@@ -35,6 +37,10 @@ export class HoldTable extends Table {
     return this.records("SELECT record FROM holds WHERE is_expired = 0");
   }
 
+  listExpired(): Hold[] {
+    return this.records("SELECT record FROM holds WHERE is_expired = 1");
+  }
+
   put(hold: Hold | SettledHold): void {
     this.database.write(
       "INSERT INTO holds VALUES (0, ?, ?) ON CONFLICT DO UPDATE SET record = excluded.record",
@@ -48,7 +54,11 @@ export class HoldTable extends Table {
   }
 
   putExpired(hold: Hold): void {
-    this.database.write("INSERT INTO holds VALUES (1, ?, ?)", hold.id, JSON.stringify(hold));
+    this.database.write(
+      "INSERT INTO holds VALUES (1, ?, ?) ON CONFLICT DO UPDATE SET record = excluded.record",
+      hold.id,
+      JSON.stringify(hold),
+    );
   }
 
   /** Removes an expired hold, and returns it. */

@@ -1,6 +1,8 @@
 import type { Charge, ChargedCost } from "../../core/cost/charge.ts";
 import { HOLD_MS, partOf, type HeldAmount } from "../../core/limits/hold.ts";
 import type { LimitChecker } from "../../core/limits/limit-checker.ts";
+import { limitKey, partitionKey } from "../../core/limits/limit.ts";
+import { withAllowances } from "../../core/limits/overflow.ts";
 import { DAY_MS } from "../../lib/util/units.ts";
 import type { ChargeLedger } from "../usage/ledger.ts";
 import type { Hold, HoldTable } from "./hold-table.ts";
@@ -116,6 +118,19 @@ export class Holds {
     return this.#table.isEmpty() ? undefined : nowMs + EXPIRED_HOLD_KEPT_MS;
   }
 
+  /** Call it before a limit is reset. That gives back what expiries have charged, so no refund may do so again. */
+  noteReset(key: string, nowMs: number): void {
+    this.expire(nowMs);
+    for (const hold of [...this.#live.values(), ...this.#table.listExpired()]) {
+      const reset = hold.amounts.flatMap(withAllowances).filter((it) => limitKey(it.limit) === key);
+      if (!hold.charged || reset.length === 0) continue;
+      const forgiven = { ...hold.forgiven };
+      for (const held of reset) forgiven[partitionKey(held)] = paidBy(hold, held);
+      if (this.#live.has(hold.id)) this.#put({ ...hold, forgiven });
+      else this.#table.putExpired({ ...hold, forgiven });
+    }
+  }
+
   /** Gives up every hold without a charge, before the storage is deleted. */
   forget(): void {
     for (const id of this.#live.keys()) this.#release(id);
@@ -159,10 +174,10 @@ export class Holds {
 
   /** Makes the changes, and deletes the hold's row once the counters are written. */
   #charge(hold: Hold, byLimit: Changes, nowMs: number): HeldAmount[] {
-    const changes = [...byLimit].map(([{ limit, partition }, amount]) => ({
-      limit,
-      partition,
-      amount,
+    const changes = [...byLimit].map(([held, amount]) => ({
+      limit: held.limit,
+      partition: held.partition,
+      amount: Math.max(amount, -refundable(hold, held)),
     }));
     const costs = changes.filter(({ amount }) => amount > 0);
     for (const change of changes.filter(({ amount }) => amount < 0))
@@ -204,4 +219,14 @@ export class Holds {
 function owed({ charged }: Hold, charge: Charge, held: HeldAmount): number {
   const { meter } = held.limit;
   return partOf(charge[meter] ?? 0, held) - partOf(charged?.[meter] ?? 0, held);
+}
+
+/** What expiries have charged one limit. */
+function paidBy({ charged }: Hold, held: HeldAmount): number {
+  return held.paid ?? partOf(charged?.[held.limit.meter] ?? 0, held);
+}
+
+/** The most that one limit can get back: what expiries have charged it since its last reset. */
+function refundable(hold: Hold, held: HeldAmount): number {
+  return Math.max(0, paidBy(hold, held) - (hold.forgiven?.[partitionKey(held)] ?? 0));
 }

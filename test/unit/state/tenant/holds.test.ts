@@ -3,6 +3,7 @@ import { describe, expect, test, vi } from "vitest";
 import { CounterCache } from "../../../../src/core/limits/counter-cache.ts";
 import { HOLD_MS } from "../../../../src/core/limits/hold.ts";
 import { LimitChecker } from "../../../../src/core/limits/limit-checker.ts";
+import { limitKey } from "../../../../src/core/limits/limit.ts";
 import { RefusalCache } from "../../../../src/core/limits/refusal-cache.ts";
 import { DAY_MS } from "../../../../src/lib/util/units.ts";
 import { readBudgetUses } from "../../../../src/state/tenant/budget-use.ts";
@@ -31,6 +32,7 @@ class MemoryTable {
   writes = 0;
 
   listUnexpired = () => [...this.rows.values()].map((json) => JSON.parse(json));
+  listExpired = () => [...this.expired.values()].map((json) => JSON.parse(json));
   put = (hold) => void (this.writes++, this.rows.set(hold.id, JSON.stringify(hold)));
   delete = (id) => void (this.writes += Number(this.rows.delete(id)));
   putExpired = (hold) => void this.expired.set(hold.id, JSON.stringify(hold));
@@ -81,6 +83,11 @@ class Books {
   renew = (id, amount) => this.holds.renew(id, cost(amount), this.nowMs);
   settle = (id, amount) => this.holds.settle({ id, cost: cost(amount) }, this.nowMs);
   billed = () => [...this.charges.values()].reduce((sum, charge) => sum + charge.tokens, 0);
+
+  reset(limit) {
+    this.holds.noteReset(limitKey(limit), this.nowMs);
+    this.counters.forget(limitKey(limit));
+  }
 
   spend(id, amount) {
     expect(this.open(id, 1).kind).toBe("admitted");
@@ -314,4 +321,27 @@ test("the charges add up to what the limits lost, whatever expires, repeats or r
       return true;
     }),
   );
+});
+
+test.each([
+  ["stays expired", undefined],
+  ["is renewed before the reset", "before"],
+  ["is renewed after the reset, and expires again", "after"],
+])("a late refund takes nothing from the spend since a reset, if its hold %s", (_, renewal) => {
+  const other = tokens(1000, 0, "balance", "other");
+  const books = new Books(DAILY, other);
+  const lapse = () => books.holds.expire((books.nowMs += HOLD_MS));
+  books.open("late", 500);
+  books.renew("late", 300);
+  lapse();
+  if (renewal === "before") books.renew("late", 300);
+  books.reset(DAILY);
+  books.restart();
+  books.spend("newer", 400);
+  if (renewal === "after") {
+    books.renew("late", 350);
+    lapse();
+  }
+  books.settle("late", 100);
+  expect([DAILY, other].map((limit) => books.status(limit).remaining)).toEqual([600, 500]);
 });
