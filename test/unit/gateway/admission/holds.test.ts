@@ -127,3 +127,29 @@ test.each([
     basis: "estimated",
   });
 });
+
+test.each([
+  ["the upstream's timeout", silence],
+  ["a 504", reply(504)],
+  ["a 524", reply(524)],
+])("a model's call that ends in %s is charged, and never retried", async (_, ending) => {
+  const { proxy, calls, scope } = openGateway(
+    { route: 'protocol = "openai"', main: 'timeout = "2s"\nretries = 2' },
+    { answers: [ending, reply(200)] },
+  );
+  const body = { model: "m", messages: [{ role: "user", content: "hi" }] };
+  await proxy({ path: "/v1/chat/completions", ...post(body, { "idempotency-key": "k" }) });
+  scope.finish("ok");
+  expect(calls.send).toHaveLength(1);
+  expect(calls.settle[0].used.tokens).toBeGreaterThanOrEqual(calls.acquire[0].demand.input);
+});
+
+test("on a route with `reserve`, a retry after a time-out pays for one attempt", async () => {
+  const { proxy, calls, scope } = openGateway(
+    { route: "reserve = { tokens = 50 }", main: 'timeout = "2s"\nretries = 1' },
+    { answers: [silence, reply(200)] },
+  );
+  await proxy({});
+  scope.finish("ok");
+  expect([calls.send.length, calls.settle.map(({ used }) => used.tokens)]).toEqual([2, [50]]);
+});
