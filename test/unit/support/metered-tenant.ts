@@ -25,12 +25,15 @@ function memoryHoldTable() {
 export function openTenant() {
   const [limits, table, settings] = [openLimitChecker(), memoryHoldTable(), fakeStore()];
   const platform = { now: () => limits.nowMs, expose: (permit) => permit };
+  const charges = new Map();
+  const ledger = { record: (charge) => charges.set(charge.id, charge) };
   const tenant = {
     limits,
+    charges,
     restart() {
       limits.crash();
       const { limitChecker } = limits;
-      tenant.holds = new Holds(table, limitChecker, { record() {} }, () => {});
+      tenant.holds = new Holds(table, limitChecker, ledger, () => {});
       const stores = {
         limitChecker,
         holds: tenant.holds,
