@@ -214,6 +214,8 @@ describe.concurrent("an alert", () => {
     const buy = buyer(caller);
     await buy(1000, 85_000);
     await expectAlerts(caller.tenant, "budget.warning");
+    // An enforced budget would lower this call's cap. It leaves too little for the next one.
+    expect(await buy(90_000, 14_500)).toBe(200);
     expect(await buy(90_000, 1000)).toBe(200);
     await expectAlerts(caller.tenant, "budget.warning", "budget.exhausted");
   });

@@ -7,9 +7,10 @@ export type Cell = string | number | Money | undefined;
 const FORMULA = /^(?:[\t\r\n]|\s*[=+\-@＝＋－＠])/;
 /**
  * Where a formula would start inside a cell. A spreadsheet that divides at semicolons or tabs does
- * not see our quotes, as they are in the middle of one of its cells.
+ * not see our quotes, as they are in the middle of one of its cells. A sign after a space, as in
+ * "a; -b", is left alone, so that ordinary names do not change.
  */
-const INNER_FORMULA = /(?<=[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])/g;
+const INNER_FORMULA = /(?<=[;\t\r\n])(?=[\s"]*[=@＝＠]|"*[+\-＋－])/g;
 const NEEDS_QUOTES = /[",;\t\r\n]/;
 
 function formatCell(cell: Cell = ""): string {
