@@ -1,5 +1,6 @@
 import { createLocalJWKSet, errors, type JSONWebKeySet, type JWSHeaderParameters } from "jose";
 import { describeError } from "../lib/http/refusal.ts";
+import { sleep } from "../lib/util/sleep.ts";
 
 export const KEYS_FRESH_MS = 10 * 60_000;
 export const REFETCH_INTERVAL_MS = 5000;
@@ -64,7 +65,7 @@ export class Jwks {
     if (this.#ports.nowMs() - this.#attemptedAtMs < REFETCH_INTERVAL_MS) {
       // Another request's promise would die with that request, so watch for its result instead.
       while (this.#isFetching) {
-        await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+        await sleep(POLL_MS);
       }
       return;
     }

@@ -1,3 +1,5 @@
+import { sleep } from "../lib/util/sleep.ts";
+
 /** Keeps work running after the response has gone, as `waitUntil` does. */
 export type InBackground = (work: Promise<unknown>) => void;
 
@@ -30,10 +32,6 @@ export const GRACE_MS = 2000;
 /** The longest wait for a delivery. One whose request was cancelled never ends. */
 export const DELIVERY_MS_MAX = 5000;
 const POLL_MS = 2;
-
-export function sleep(durationMs: number): Promise<void> {
-  return new Promise((resolve) => setTimeout(resolve, durationMs));
-}
 
 /**
  * Sums what an isolate's requests have to report, and sends each destination one call per delay.

@@ -1,5 +1,6 @@
 import { describeError } from "../lib/http/refusal.ts";
 import { log } from "../lib/util/log.ts";
+import { sleep } from "../lib/util/sleep.ts";
 import type { Snapshot } from "../state/monitor/report.ts";
 import type {
   DirectoryQuery,
@@ -8,7 +9,7 @@ import type {
   TenantNote,
   TenantQuery,
 } from "../state/monitor/rpc.ts";
-import { GRACE_MS, sleep, type InBackground } from "./batcher.ts";
+import { GRACE_MS, type InBackground } from "./batcher.ts";
 import type { Env } from "./env.ts";
 import { inTime, monitorObject, onceMore } from "./objects.ts";
 import { reporter } from "./reporter.ts";

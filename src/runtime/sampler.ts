@@ -1,5 +1,5 @@
 import { log, type LogEvent } from "../lib/util/log.ts";
-import { sleep } from "./batcher.ts";
+import { sleep } from "../lib/util/sleep.ts";
 
 const WINDOW_MS = 1000;
 const COUNTED_TENANTS_MAX = 100;

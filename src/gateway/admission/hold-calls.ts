@@ -1,6 +1,7 @@
 import type { ChargedCost } from "../../core/cost/charge.ts";
 import type { UsageRecord } from "../../core/cost/usage-record.ts";
 import type { HoldRequest } from "../../core/limits/descriptor.ts";
+import { sleep } from "../../lib/util/sleep.ts";
 import type { Env } from "../../runtime/env.ts";
 import { tenantObject } from "../../runtime/objects.ts";
 import type { HoldSettlement } from "../../state/tenant/rpc.ts";
@@ -28,8 +29,7 @@ export async function settleById(
     const [delayMs, ...later] = delaysMs;
     if (delayMs === undefined) return;
     // The scope's own timers stop when it ends.
-    const paused = new Promise((resolve) => setTimeout(resolve, delayMs));
-    scope.waitUntil(paused.then(() => settleById(env, tenant, settlement, scope, later)));
+    scope.waitUntil(sleep(delayMs).then(() => settleById(env, tenant, settlement, scope, later)));
   }
 }
 
