@@ -24,16 +24,19 @@ export async function bearer(tenant, claims = {}) {
 
 // The shipped bundle, with the platform's faults added: an object can be aborted,
 // and a tenant named `unreachable-…` or `overloaded-…` has one that always is.
-// An Upstream object also counts its `acquire` calls, and the objects of jobs show their storage.
+// Tenant and Upstream objects also count their `acquire` calls, and the objects of jobs show their storage.
 // The Monitor counts the reports that it is offered, and can be broken in several ways.
 const ENTRY = `
   import worker, { TenantObject as Tenant, UpstreamObject as Upstream } from "./index.js";
   import { JobsObject as Jobs, RunnerObject as Runner, MonitorObject as Monitor } from "./index.js";
   export * from "./index.js";
+  const tenantAsks = new Map();
   export class TenantObject extends Tenant {
+    countAsks() { return tenantAsks.get(this.ctx.id.name) ?? 0; }
     abort() { this.ctx.abort("aborted by a test"); }
     acquire(...facts) {
       const name = this.ctx.id.name ?? "";
+      tenantAsks.set(name, this.countAsks() + 1);
       if (name.startsWith("unreachable-")) this.abort();
       if (name.startsWith("overloaded-")) throw Object.assign(new Error("overloaded by a test"), { overloaded: true });
       return super.acquire(...facts);
@@ -205,6 +208,8 @@ export async function startGateway(
     pid: () => workerd.process.pid,
     fetch: (path, init) => fetch(gateway.url + path, init),
     abortTenant: (tenant) => callObject("TENANT", tenant, "abort"),
+    /** How often a tenant's object has been asked to decide a request, across its restarts. */
+    asksOfTenant: (tenant) => callObject("TENANT", tenant, "countAsks"),
     abortUpstream: (upstream) => callObject("UPSTREAM", upstream, "abort"),
     /** How often an upstream's object has been asked for a place since it started. */
     asksOf: (upstream) => callObject("UPSTREAM", upstream, "countAsks"),
