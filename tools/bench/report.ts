@@ -1,7 +1,11 @@
 import { availableParallelism, cpus } from "node:os";
+import { MEMORY_FOLDER } from "../workerd/runtime.ts";
 
 export function describeMachine(): string {
-  return `${availableParallelism()} cores of ${cpus()[0]?.model}, Node ${process.version}, local workerd`;
+  const storage = MEMORY_FOLDER
+    ? `storage in memory (${MEMORY_FOLDER})`
+    : "STORAGE ON DISK, as there is no /dev/shm: a slow disk holds back whoever writes more";
+  return `${availableParallelism()} cores of ${cpus()[0]?.model}, Node ${process.version}, local workerd, ${storage}`;
 }
 
 /** The value below which `share` of them lie. */

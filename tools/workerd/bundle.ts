@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { readdirSync } from "node:fs";
+import { readdirSync, realpathSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { unstable_getMiniflareWorkerOptions } from "wrangler";
 import { temporaryFolder } from "../scripts/lib/command.ts";
@@ -17,6 +17,8 @@ export interface Program {
   /** Keeps the functions' names, for a profile. */
   readonly isReadable?: boolean;
   readonly extraFlags?: readonly string[];
+  /** The git revision to build it from, in place of the working tree. */
+  readonly revision?: string;
 }
 
 export const GATEWAY: Program = { entry: "src/index.ts" };
@@ -29,9 +31,23 @@ export interface Bundle {
 
 type WorkerOptions = ReturnType<typeof unstable_getMiniflareWorkerOptions>["workerOptions"];
 
-const bundles = new Map<Program, Bundle>();
+const bundles = new Map<string, Bundle>();
+const checkouts = new Map<string, string>();
 
-function build({ entry, config, isReadable }: Program): Bundle {
+/** The folder with a revision's files. It shares the working tree's packages. */
+function rootOf(revision: string | undefined): string {
+  if (revision === undefined) return ".";
+  let root = checkouts.get(revision);
+  if (root) return root;
+  checkouts.set(revision, (root = temporaryFolder()));
+  const archive = join(root, "revision.tar");
+  execFileSync("git", ["archive", "--output", archive, "--end-of-options", revision]);
+  execFileSync("tar", ["-xf", archive, "-C", root]);
+  symlinkSync(realpathSync("node_modules"), join(root, "node_modules"));
+  return root;
+}
+
+function build({ entry, config, isReadable, revision }: Program): Bundle {
   const folder = temporaryFolder();
   const where = config ? [config.file, "--env", config.environment] : [GATEWAY_CONFIG];
   const options = [
@@ -42,7 +58,9 @@ function build({ entry, config, isReadable }: Program): Bundle {
     "--config",
     ...where,
   ];
-  execFileSync(process.execPath, [WRANGLER, "deploy", entry, ...options]);
+  execFileSync(process.execPath, [WRANGLER, "deploy", entry, ...options], {
+    cwd: rootOf(revision),
+  });
   const pathsOf = (extension: string): string[] =>
     readdirSync(folder)
       .filter((name) => name.endsWith(extension))
@@ -58,16 +76,18 @@ function build({ entry, config, isReadable }: Program): Bundle {
 
 /** Bundles a program as a deploy would, once. */
 export function bundle(program: Program): Bundle {
-  const built = bundles.get(program) ?? build(program);
-  bundles.set(program, built);
+  const key = JSON.stringify(program);
+  const built = bundles.get(key) ?? build(program);
+  bundles.set(key, built);
   return built;
 }
 
 /** The program's own objects, under the gateway's compatibility date and flags. */
-export function workerOptionsOf({ config, extraFlags = [] }: Program): WorkerOptions {
-  const gateway = unstable_getMiniflareWorkerOptions(GATEWAY_CONFIG).workerOptions;
+export function workerOptionsOf({ config, extraFlags = [], revision }: Program): WorkerOptions {
+  const root = rootOf(revision);
+  const gateway = unstable_getMiniflareWorkerOptions(join(root, GATEWAY_CONFIG)).workerOptions;
   const own = config
-    ? unstable_getMiniflareWorkerOptions(config.file, config.environment).workerOptions
+    ? unstable_getMiniflareWorkerOptions(join(root, config.file), config.environment).workerOptions
     : gateway;
   const flags = gateway.compatibilityFlags as string[];
   const compatibilityFlags = [...flags, ...extraFlags];

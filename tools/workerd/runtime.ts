@@ -1,10 +1,18 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, statfsSync } from "node:fs";
 import { temporaryFolder } from "../scripts/lib/command.ts";
 import { bundle, workerOptionsOf, type Program } from "./bundle.ts";
 import { Inspector } from "./inspector.ts";
 import { launchWorkerd } from "./launch.ts";
 
 const WORKER_NAME = "measured";
+const SHARED_MEMORY = "/dev/shm";
+const TMPFS_TYPE = 0x01021994;
+
+/** A memory-backed folder for the objects' storage, so that no figure is the disk's. Only Linux has it. */
+export const MEMORY_FOLDER =
+  existsSync(SHARED_MEMORY) && statfsSync(SHARED_MEMORY).type === TMPFS_TYPE
+    ? SHARED_MEMORY
+    : undefined;
 
 // Each workerd and each temporary folder has a listener, which cleans up at exit.
 process.setMaxListeners(0);
@@ -23,7 +31,7 @@ function cpuMsOf(pid: number | undefined): number {
   return existsSync(path) ? Number.parseInt(readFileSync(path, "utf8")) / 1e6 : NaN;
 }
 
-/** Runs a program as a deploy would bundle it, with its storage on disk. It never reloads. */
+/** Runs a program as a deploy would bundle it. It never reloads. */
 export async function startRuntime(
   program: Program,
   vars: Record<string, string>,
@@ -33,7 +41,7 @@ export async function startRuntime(
     workers: [
       { ...workerOptionsOf(program), ...bundle(program), name: WORKER_NAME, bindings: vars },
     ],
-    storage: temporaryFolder(),
+    storage: temporaryFolder(MEMORY_FOLDER),
     isInspected,
   });
   return {

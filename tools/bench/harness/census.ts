@@ -70,7 +70,7 @@ async function countSparse(
   await using runtime = await startRuntime(program, stage.setup.vars);
   async function countOne(tenant: string): Promise<Counted> {
     await takeCounts(runtime);
-    await sendOne(await stage.proxied(runtime.url, tenant));
+    await sendOne(await stage.proxied(runtime.url, "get", tenant));
     await sleep(settings.watchSeconds * 1000);
     return takeCounts(runtime, 1);
   }

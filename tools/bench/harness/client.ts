@@ -1,15 +1,19 @@
 import { connect, type Socket } from "node:net";
-import { ResponseReader, type ResponseListener } from "./response-reader.ts";
+import { MessageReader, type MessageListener } from "./message-reader.ts";
 
-/** The text of a GET, or with a `json` body of a POST. */
-export function requestText(
-  url: URL,
-  token: string,
-  { json, accept = "*/*" }: { json?: string; accept?: string } = {},
-): string {
+/** A GET, or with `json` a POST. */
+export interface Call {
+  /** With the query. */
+  readonly path: string;
+  readonly token: string;
+  readonly json?: string;
+  readonly accept?: string;
+}
+
+export function requestText({ host }: URL, { path, token, json, accept = "*/*" }: Call): string {
   const lines = [
-    `${json === undefined ? "GET" : "POST"} ${url.pathname}${url.search} HTTP/1.1`,
-    `host: ${url.host}`,
+    `${json === undefined ? "GET" : "POST"} ${path} HTTP/1.1`,
+    `host: ${host}`,
     `accept: ${accept}`,
     `authorization: Bearer ${token}`,
   ];
@@ -26,9 +30,9 @@ export function statusOf(head: string): number {
 /** `onClose` hears of every end of the connection, a failure included. */
 export function openConnection(
   { hostname, port }: URL,
-  listener: ResponseListener & { onClose(): void },
+  listener: MessageListener & { onClose(): void },
 ): Socket {
-  const reader = new ResponseReader(listener);
+  const reader = new MessageReader(listener);
   return connect({ host: hostname, port: Number(port), noDelay: true })
     .on("data", (bytes) => reader.push(bytes.toString("latin1")))
     .on("error", () => {})

@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import { openConnection, requestText, statusOf } from "./client.ts";
+import { openConnection, requestText, statusOf, type Call } from "./client.ts";
 import { UPSTREAM_BODY, type PlainUpstream } from "./upstream.ts";
 
 /** What every answer must be. */
@@ -19,10 +19,7 @@ export const ANSWERS = {
 
 export interface Traffic {
   readonly url: string;
-  /** Gives the token of each request. */
-  readonly nextToken: () => string;
-  /** What to post, in place of the plain GET. */
-  readonly post?: { readonly path: string; readonly body: string };
+  readonly nextCall: () => Call;
   readonly expected: Expected;
   readonly upstream: PlainUpstream;
 }
@@ -55,7 +52,7 @@ class Caller {
 
   constructor(traffic: Traffic) {
     this.#traffic = traffic;
-    this.#url = new URL(traffic.post?.path ?? "/items", traffic.url);
+    this.#url = new URL(traffic.url);
     this.#socket = this.#connect();
   }
 
@@ -88,8 +85,7 @@ class Caller {
 
   #send(): void {
     this.#sentAtMs = performance.now();
-    const { nextToken, post } = this.#traffic;
-    this.#socket.write(requestText(this.#url, nextToken(), { json: post?.body }));
+    this.#socket.write(requestText(this.#url, this.#traffic.nextCall()));
   }
 
   #resendIfStarved(): void {

@@ -98,10 +98,11 @@ export async function startMeteredStage(): Promise<MeteredStage> {
     vars,
     async traffic(url, kind) {
       const token = await signToken(policy, { tenant: kind, user: "ann" });
-      const plain = { url, upstream, nextToken: () => token, expected: ANSWERS.admitted };
-      if (kind === "plain") return plain;
-      const post = { path: CALLS[kind].path, body: JSON.stringify(CALLS[kind].body) };
-      return { ...plain, post, expected: { ...plain.expected, body: /Volga/ } };
+      const expected = ANSWERS.admitted;
+      if (kind === "plain")
+        return { url, upstream, expected, nextCall: () => ({ path: "/items", token }) };
+      const call = { path: CALLS[kind].path, token, json: JSON.stringify(CALLS[kind].body) };
+      return { url, upstream, expected: { ...expected, body: /Volga/ }, nextCall: () => call };
     },
   };
 }

@@ -8,6 +8,7 @@ const configOf = (environment: string): Program["config"] => ({
 export const PEER: Program = { entry: "tools/workers/bench/peer.ts", config: configOf("peer") };
 export const PROXY: Program = { entry: "tools/workers/bench/proxy.ts", config: configOf("proxy") };
 export const PIPE: Program = { entry: "tools/workers/bench/pipe.ts", config: configOf("pipe") };
+export const REFUSER: Program = { ...PROXY, entry: "tools/workers/bench/refuser.ts" };
 export const EMPTY: Program = { ...PROXY, entry: "tools/workers/bench/empty.ts" };
 
 /** The meter follows an object's timers with `AsyncLocalStorage`. */

@@ -125,7 +125,12 @@ export class StreamStage {
     const json = kind === "chat" ? CHAT : undefined;
     const stream = new Stream(
       url,
-      requestText(url, this.token, { json, accept: "text/event-stream" }),
+      requestText(url, {
+        path: url.pathname,
+        token: this.token,
+        json,
+        accept: "text/event-stream",
+      }),
     );
     const signal = AbortSignal.timeout(WAIT_MS_MAX);
     const [upstream] = (await once(this.#arrivals, "request", { signal })) as [Socket];

@@ -1,5 +1,6 @@
 import { createServer } from "node:net";
 import { listenOnLoopback } from "../../scripts/lib/loopback.ts";
+import { MessageReader } from "./message-reader.ts";
 
 export const UPSTREAM_BODY = '{"ok":true}';
 
@@ -13,19 +14,23 @@ export interface PlainUpstream {
   seen(): number;
 }
 
-/** The cheapest upstream there is, so that the figures are the gateway's. It takes GETs only. */
+const BAD_REQUEST = "HTTP/1.1 400 Bad Request\r\ncontent-length: 0\r\n\r\n";
+
+/** The cheapest upstream there is, so that the figures are the gateway's. A POST must bring its JSON. */
 export async function startPlainUpstream(): Promise<PlainUpstream> {
   let seen = 0;
   const server = createServer({ noDelay: true }, (socket) => {
-    let head = "";
-    socket.on("error", () => socket.destroy());
-    socket.on("data", (bytes) => {
-      head += bytes.toString("latin1");
-      if (!head.endsWith("\r\n\r\n")) return;
-      head = "";
-      seen++;
-      socket.write(ANSWER);
+    let [isPost, body] = [false, ""];
+    const reader = new MessageReader({
+      onHead: (head) => void ([isPost, body] = [head.startsWith("POST"), ""]),
+      onBody: (piece) => void (body += piece),
+      onEnd() {
+        seen++;
+        socket.write(isPost && !/^{.*}$/.test(body) ? BAD_REQUEST : ANSWER);
+      },
     });
+    socket.on("error", () => socket.destroy());
+    socket.on("data", (bytes) => reader.push(bytes.toString("latin1")));
   });
   return { url: await listenOnLoopback(server, 0), seen: () => seen };
 }

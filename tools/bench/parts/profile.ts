@@ -74,7 +74,7 @@ async function startWorkload(kind: Profiled, settings: Settings): Promise<Worklo
   if (kind === "admitted" || kind === "refused") {
     const stage = await Stage.start();
     const gateway = await start(stage.setup.vars);
-    const traffic = await stage[kind](gateway.url);
+    const traffic = await stage[kind](gateway.url, settings.shapes[0]);
     return {
       gateway,
       run: async (seconds) => (await drive(traffic, { ...settings, seconds })).answered,

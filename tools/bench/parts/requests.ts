@@ -1,121 +1,167 @@
 import { formatCount } from "../../scripts/lib/format.ts";
-import { GATEWAY } from "../../workerd/bundle.ts";
+import { GATEWAY, type Program } from "../../workerd/bundle.ts";
 import { startRuntime, type Runtime } from "../../workerd/runtime.ts";
-import { drive, type Load, type Traffic } from "../harness/load.ts";
-import { PEER, PROXY } from "../harness/programs.ts";
+import { ANSWERS, drive, type Load, type Traffic } from "../harness/load.ts";
+import { PEER, PROXY, REFUSER } from "../harness/programs.ts";
 import { shuffledRounds } from "../harness/rounds.ts";
-import { Stage } from "../harness/stage.ts";
+import { PATTERNS, Stage, type Shape } from "../harness/stage.ts";
 import { median, quantile, summarise, withDecimals } from "../report.ts";
 import { markdownTable } from "../table.ts";
-import type { Findings, Settings, Verdict } from "./part.ts";
+import { atLeast, under, type Findings, type Part, type Settings, type Verdict } from "./part.ts";
 
-const ADMITTED_RATIO_MIN = 1.5;
-const REFUSED_RATIO_MIN = 5;
+interface Entrant {
+  readonly title: string;
+  readonly program: Program;
+  readonly traffic: (stage: Stage, url: string, shape: Shape) => Promise<Traffic>;
+}
 
-/** Each scenario's title, and the one that it is compared with. */
-const SCENARIOS = {
-  admitted: ["Admitted: Sluicegate", "peerAdmitted"],
-  unseen: ["Admitted: Sluicegate, verifying every token", "peerAdmitted"],
-  peerAdmitted: ["Admitted: the peer", "peerAdmitted"],
-  proxy: ["The proxy with no limiter", "peerAdmitted"],
-  refused: ["Refused: Sluicegate", "peerRefused"],
-  peerRefused: ["Refused: the peer", "peerRefused"],
-  direct: ["The upstream, called directly", "peerAdmitted"],
-} as const;
+interface Race {
+  readonly title: string;
+  readonly gateway: Entrant["traffic"];
+  readonly peer: Entrant["traffic"];
+  /** The same answers with no limiter. It also shows that the load generator has more to give. */
+  readonly floor: Entrant;
+  /** The targets, as multiples of the peer's rate. */
+  readonly ratiosMin: Partial<Record<Shape, number>>;
+  readonly mustLowerP99: boolean;
+}
 
-type Name = keyof typeof SCENARIOS;
-type Round = Record<Name, Sample>;
+const proxied: Entrant["traffic"] = (stage, url, shape) => stage.proxied(url, shape);
+const refused: Entrant["traffic"] = (stage, url, shape) => stage.refused(url, shape);
+
+const ADMITTED: Race = {
+  title: "Admitted",
+  gateway: (stage, url, shape) => stage.admitted(url, shape),
+  peer: proxied,
+  floor: { title: "no limiter", program: PROXY, traffic: proxied },
+  ratiosMin: { get: 1.6, posts: 1.5 },
+  mustLowerP99: true,
+};
+
+const REFUSED: Race = {
+  title: "Refused",
+  gateway: refused,
+  peer: refused,
+  floor: {
+    title: "a bare 429",
+    program: REFUSER,
+    traffic: async (...where) => ({ ...(await proxied(...where)), expected: ANSWERS.refused }),
+  },
+  ratiosMin: { get: 6, posts: 3 },
+  mustLowerP99: false,
+};
+
+const [OURS, THEIRS] = ["Sluicegate", "the peer"];
 
 interface Scenario {
   readonly traffic: Traffic;
-  readonly runtime?: Runtime;
+  readonly runtime: Runtime;
 }
 
 interface Sample {
   readonly perSecond: number;
   readonly p99Ms: number;
   readonly cpuUs: number;
+  /** Well under 100, workerd was waiting: for storage, a core or the load generator. */
+  readonly busyPercent: number;
 }
 
+type Round = Record<string, Sample>;
+
 async function sample({ traffic, runtime }: Scenario, load: Load): Promise<Sample> {
-  const cpuMs = (): number => runtime?.cpuMs() ?? NaN;
-  const cpuMsBefore = cpuMs();
+  const [cpuMsBefore, startMs] = [runtime.cpuMs(), performance.now()];
   const { answered, latenciesMs, elapsedMs } = await drive(traffic, load);
+  const cpuMs = runtime.cpuMs() - cpuMsBefore;
   return {
     perSecond: (latenciesMs.length / elapsedMs) * 1000,
-    cpuUs: ((cpuMs() - cpuMsBefore) / answered) * 1000,
+    cpuUs: (cpuMs / answered) * 1000,
+    busyPercent: (cpuMs / (performance.now() - startMs)) * 100,
     p99Ms: quantile(latenciesMs, 0.99),
   };
 }
 
+function nameOf(shape: Shape, entrant: string): string {
+  return `${PATTERNS[shape].title}: ${entrant}`;
+}
+
+function column(rounds: Round[], shape: Shape, entrant: string, figure: keyof Sample): number[] {
+  return rounds.map((round) => round[nameOf(shape, entrant)]?.[figure] ?? NaN);
+}
+
 /** Ratios are taken within a round, so a slow spell weighs on both sides. */
-function ratios(rounds: Round[], name: Name, figure: keyof Sample): number[] {
-  const [, rival] = SCENARIOS[name];
-  return rounds.map((round) => round[name][figure] / round[rival][figure]);
+function timesPeer(rounds: Round[], shape: Shape, entrant: string, figure: keyof Sample): number[] {
+  const peers = column(rounds, shape, THEIRS, figure);
+  return column(rounds, shape, entrant, figure).map((own, round) => own / (peers[round] ?? NaN));
 }
 
-function toRow(rounds: Round[], name: Name): string[] {
-  const [title, rival] = SCENARIOS[name];
-  const column = (figure: keyof Sample): number[] => rounds.map((round) => round[name][figure]);
+const HEADER = [
+  "Traffic",
+  "Requests a second",
+  "Times the peer",
+  "p99, ms",
+  "CPU a request, µs",
+  "workerd busy, %",
+];
+
+function toRow(rounds: Round[], shape: Shape, entrant: string): string[] {
+  const figures = (figure: keyof Sample): number[] => column(rounds, shape, entrant, figure);
+  const ratios = timesPeer(rounds, shape, entrant, "perSecond");
   return [
-    title,
-    summarise(column("perSecond"), formatCount),
-    name === rival ? "1" : summarise(ratios(rounds, name, "perSecond"), withDecimals(2)),
-    summarise(column("p99Ms"), withDecimals(1)),
-    column("cpuUs").some(Number.isNaN) ? "" : summarise(column("cpuUs"), formatCount),
+    nameOf(shape, entrant),
+    summarise(figures("perSecond"), formatCount),
+    entrant === THEIRS ? "1" : summarise(ratios, withDecimals(2)),
+    summarise(figures("p99Ms"), withDecimals(1)),
+    summarise(figures("cpuUs"), formatCount),
+    median(figures("busyPercent")).toFixed(0),
   ];
 }
 
-function verdictsOf(rounds: Round[]): Verdict[] {
-  const speed = (work: string, name: Name, ratioMin: number): Verdict => {
-    const ratio = median(ratios(rounds, name, "perSecond"));
-    const [figure, target] = [ratio.toFixed(2), `at least ${ratioMin}`];
-    return { work: `${work}, times the peer's rate`, figure, target, isMet: ratio >= ratioMin };
-  };
-  const p99Ratio = median(ratios(rounds, "admitted", "p99Ms"));
-  return [
-    speed("Admitted requests", "admitted", ADMITTED_RATIO_MIN),
-    {
-      work: "Admitted requests, times the peer's p99",
-      figure: p99Ratio.toFixed(2),
-      target: "under 1",
-      isMet: p99Ratio < 1,
-    },
-    speed("A refused flood", "refused", REFUSED_RATIO_MIN),
-  ];
+function verdictsOn(race: Race, rounds: Round[], shape: Shape): Verdict[] {
+  const ratioMin = race.ratiosMin[shape];
+  if (ratioMin === undefined) return [];
+  const work = `${race.title}, ${PATTERNS[shape].title.replace(/^./, (first) => first.toLowerCase())}`;
+  const rate = median(timesPeer(rounds, shape, OURS, "perSecond"));
+  const p99 = median(timesPeer(rounds, shape, OURS, "p99Ms"));
+  const onRate = atLeast(`${work}: times the peer's rate`, rate, ratioMin);
+  return race.mustLowerP99 ? [onRate, under(`${work}: times the peer's p99`, p99, 1)] : [onRate];
 }
 
-export async function measureRequests(settings: Settings): Promise<Findings> {
+async function run(race: Race, settings: Settings): Promise<Findings> {
+  const { against: revision, shapes } = settings;
+  const ours = { title: OURS, program: GATEWAY, traffic: race.gateway };
+  const entrants: Entrant[] = [
+    ours,
+    ...(revision ? [{ ...ours, title: revision, program: { ...GATEWAY, revision } }] : []),
+    { title: THEIRS, program: PEER, traffic: race.peer },
+    race.floor,
+  ];
+
   const stage = await Stage.start();
-  await using gateway = await startRuntime(GATEWAY, stage.setup.vars);
-  await using peer = await startRuntime(PEER, stage.setup.vars);
-  await using proxy = await startRuntime(PROXY, stage.setup.vars);
-  const scenarios: Record<Name, Scenario> = {
-    admitted: { runtime: gateway, traffic: await stage.admitted(gateway.url) },
-    unseen: { runtime: gateway, traffic: await stage.admittedAnew(gateway.url) },
-    peerAdmitted: { runtime: peer, traffic: await stage.proxied(peer.url) },
-    proxy: { runtime: proxy, traffic: await stage.proxied(proxy.url) },
-    refused: { runtime: gateway, traffic: await stage.refused(gateway.url) },
-    peerRefused: { runtime: peer, traffic: await stage.refused(peer.url) },
-    // A row that came near this one would be measuring the load generator.
-    direct: { traffic: await stage.proxied(stage.upstream.url) },
-  };
+  const runtimes: Runtime[] = [];
+  const scenarios: Record<string, Scenario> = {};
+  for (const { title, program, traffic } of entrants) {
+    const runtime = await startRuntime(program, stage.setup.vars);
+    runtimes.push(runtime);
+    for (const shape of shapes) {
+      const scenario = { runtime, traffic: await traffic(stage, runtime.url, shape) };
+      scenarios[nameOf(shape, title)] = scenario;
+    }
+  }
 
-  const warmUp = { ...settings, seconds: settings.warmUpSeconds };
-  await shuffledRounds(scenarios, 1, (scenario) =>
-    sample(scenario, scenario.runtime ? warmUp : settings),
-  );
+  // One process serves all the shapes, so they share its warm-up.
+  const warmUp = { ...settings, seconds: settings.warmUpSeconds / shapes.length };
+  await shuffledRounds(scenarios, 1, (scenario) => sample(scenario, warmUp));
   const rounds = await shuffledRounds(scenarios, settings.rounds, (scenario) =>
     sample(scenario, settings),
   );
+  for (const runtime of runtimes) await runtime[Symbol.asyncDispose]();
 
-  const header = [
-    "Scenario",
-    "Requests a second",
-    "Times the peer",
-    "p99, ms",
-    "CPU a request, µs",
-  ];
-  const rows = (Object.keys(SCENARIOS) as Name[]).map((name) => toRow(rounds, name));
-  return { tables: [markdownTable(header, rows)], verdicts: verdictsOf(rounds) };
+  const rows = shapes.flatMap((shape) => entrants.map(({ title }) => toRow(rounds, shape, title)));
+  return {
+    tables: [markdownTable(HEADER, rows)],
+    verdicts: shapes.flatMap((shape) => verdictsOn(race, rounds, shape)),
+  };
 }
+
+export const measureAdmitted: Part = (settings) => run(ADMITTED, settings);
+export const measureRefused: Part = (settings) => run(REFUSED, settings);

@@ -29,8 +29,8 @@ async function finish(): Promise<never> {
 }
 
 /** A new folder that is removed when the command ends. */
-export function temporaryFolder(): string {
-  const folder = mkdtempSync(join(tmpdir(), "sluicegate-"));
+export function temporaryFolder(parent = tmpdir()): string {
+  const folder = mkdtempSync(join(parent, "sluicegate-"));
   process.on("exit", () => rmSync(folder, { recursive: true, force: true, maxRetries: 3 }));
   return folder;
 }

@@ -1,24 +1,24 @@
 const HEAD_END = "\r\n\r\n";
 const LINE_END = "\r\n";
 
-export interface ResponseListener {
+export interface MessageListener {
   onHead(head: string): void;
   onBody(piece: string): void;
   onEnd(): void;
 }
 
 /**
- * Reads HTTP/1.1 responses off a connection, given as Latin-1 text.
- * Node's own client would take as much CPU as the Worker that it measures.
+ * Reads HTTP/1.1 requests or responses off a connection, given as Latin-1 text.
+ * Node's own HTTP would take as much CPU as the Worker that it measures.
  */
-export class ResponseReader {
-  readonly #listener: ResponseListener;
+export class MessageReader {
+  readonly #listener: MessageListener;
   #unread = "";
   #due: "head" | "chunkSize" | "bytes" | "lastLine" = "head";
   #isChunked = false;
   #bytesLeft = 0;
 
-  constructor(listener: ResponseListener) {
+  constructor(listener: MessageListener) {
     this.#listener = listener;
   }
 
@@ -54,8 +54,8 @@ export class ResponseReader {
     if (head === undefined) return false;
     this.#listener.onHead(head);
     const length = /\r\ncontent-length: (\d+)/i.exec(head)?.[1];
-    this.#isChunked = length === undefined;
-    this.#bytesLeft = Number(length);
+    this.#isChunked = length === undefined && /\r\ntransfer-encoding: chunked/i.test(head);
+    this.#bytesLeft = Number(length ?? 0);
     this.#due = this.#isChunked ? "chunkSize" : "bytes";
     return true;
   }
