@@ -6,7 +6,7 @@ import { STREAMS_MAX } from "./harness/policy.ts";
 import { SHAPES } from "./harness/stage.ts";
 import { workOutBill } from "./parts/bill.ts";
 import { measureBundle } from "./parts/bundle.ts";
-import { measureDelay } from "./parts/delay.ts";
+import { measureHot } from "./parts/hot.ts";
 import { measureLedger } from "./parts/ledger.ts";
 import { measureMetered } from "./parts/metered.ts";
 import type { Part, Settings, Verdict } from "./parts/part.ts";
@@ -16,17 +16,19 @@ import { measureAdmitted, measureRefused } from "./parts/requests.ts";
 import { measureRows } from "./parts/rows.ts";
 import { measureScaling } from "./parts/scaling.ts";
 import { measureStreams } from "./parts/streams.ts";
+import { measureTokens } from "./parts/tokens.ts";
 import { describeMachine } from "./report.ts";
 import { markdownTable } from "./table.ts";
 
 const PARTS = {
   admitted: measureAdmitted,
   refused: measureRefused,
+  hot: measureHot,
   rows: measureRows,
   metered: measureMetered,
   ledger: measureLedger,
   relay: measureRelay,
-  delay: measureDelay,
+  tokens: measureTokens,
   streams: measureStreams,
   scaling: measureScaling,
   bundle: measureBundle,

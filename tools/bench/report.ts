@@ -1,5 +1,7 @@
 import { availableParallelism, cpus } from "node:os";
+import { formatCount } from "../scripts/lib/format.ts";
 import { MEMORY_FOLDER } from "../workerd/runtime.ts";
+import { total } from "./harness/counts.ts";
 
 export function describeMachine(): string {
   const storage = MEMORY_FOLDER
@@ -28,4 +30,14 @@ export function summarise(values: readonly number[], format: (value: number) => 
 
 export function withDecimals(digits: number): (value: number) => string {
   return (value) => value.toFixed(digits);
+}
+
+/** The total, and then its parts, the largest first. */
+export function itemise(byName: Record<string, number>): string {
+  const items = Object.entries(byName)
+    .sort(([, a], [, b]) => b - a)
+    .map(([name, count]) => `\`${name}\` ${formatCount(count)}`);
+  return items.length > 1
+    ? `${formatCount(total(byName))}: ${items.join(", ")}`
+    : formatCount(total(byName));
 }

@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 import { openConnection, requestText, statusOf, type Call } from "./client.ts";
 import { UPSTREAM_BODY, type PlainUpstream } from "./upstream.ts";
 
@@ -21,17 +22,23 @@ export interface Traffic {
   readonly url: string;
   readonly nextCall: () => Call;
   readonly expected: Expected;
+  /** A second answer that is right too. */
+  readonly orElse?: Expected;
   readonly upstream: PlainUpstream;
 }
 
 export interface Load {
   readonly connections: number;
   readonly seconds: number;
+  /** An even pace over all connections. Without it, each sends as soon as it has its answer. */
+  readonly perSecond?: number;
 }
 
 export interface Driven {
   /** All requests, with the untimed first one of each connection. */
   readonly answered: number;
+  /** Those of them that the upstream answered. */
+  readonly admitted: number;
   readonly latenciesMs: number[];
   readonly elapsedMs: number;
 }
@@ -41,6 +48,7 @@ const STARVED_MS_MIN = 4000;
 
 /** One connection, which sends its next request when the last has been answered. */
 class Caller {
+  admitted = 0;
   readonly #traffic: Traffic;
   readonly #url: URL;
   #socket: Socket;
@@ -63,10 +71,12 @@ class Caller {
     });
   }
 
-  /** Resolves with the time that each request took. */
-  async askUntil(endMs: number): Promise<number[]> {
+  /** Sends a request every `gapMs`, or later if the last is unanswered. Resolves with their times. */
+  async askBetween(startMs: number, endMs: number, gapMs: number): Promise<number[]> {
     const latenciesMs: number[] = [];
-    for (let sentAtMs = performance.now(); sentAtMs < endMs; sentAtMs = performance.now()) {
+    for (let dueMs = startMs; Math.max(dueMs, performance.now()) < endMs; dueMs += gapMs) {
+      if (dueMs > performance.now()) await sleep(dueMs - performance.now());
+      const sentAtMs = performance.now();
       await this.ask();
       latenciesMs.push(performance.now() - sentAtMs);
     }
@@ -99,32 +109,40 @@ class Caller {
 
   #check(): void {
     this.#sentAtMs = Infinity;
-    const { status, header, body } = this.#traffic.expected;
-    if (statusOf(this.#head) === status && header.test(this.#head) && body.test(this.#body))
+    const status = statusOf(this.#head);
+    if (status === PROXIED.status) this.admitted++;
+    const { expected, orElse } = this.#traffic;
+    const due = status === orElse?.status ? orElse : expected;
+    if (status === due.status && due.header.test(this.#head) && due.body.test(this.#body))
       this.#onAnswer();
     else this.#onFailure(new Error(`A wrong answer:\n${this.#head}\n\n${this.#body}`));
   }
 }
 
 /** Throws unless every answer was the expected one, and the upstream saw just the admitted requests. */
-export async function drive(traffic: Traffic, { connections, seconds }: Load): Promise<Driven> {
+export async function drive(traffic: Traffic, load: Load): Promise<Driven> {
+  const { connections, seconds, perSecond = Infinity } = load;
   const seenBefore = traffic.upstream.seen();
   const callers = Array.from({ length: connections }, () => new Caller(traffic));
   // A busy workerd is slow to accept connections, and the p99 would show nothing else.
   await Promise.all(callers.map((caller) => caller.ask()));
 
   const startMs = performance.now();
+  const [endMs, gapMs] = [startMs + seconds * 1000, 1000 / perSecond];
   const perCaller = await Promise.all(
-    callers.map((caller) => caller.askUntil(startMs + seconds * 1000)),
+    callers.map((caller, at) =>
+      caller.askBetween(startMs + at * gapMs, endMs, connections * gapMs),
+    ),
   );
   const elapsedMs = performance.now() - startMs;
 
   const latenciesMs = perCaller.flat();
   const answered = connections + latenciesMs.length;
   const forwarded = traffic.upstream.seen() - seenBefore;
-  const due = traffic.expected.status === 200 ? answered : 0;
-  if (forwarded !== due) throw new Error(`The upstream saw ${forwarded} requests, and not ${due}`);
-  return { answered, latenciesMs, elapsedMs };
+  const admitted = callers.reduce((sum, caller) => sum + caller.admitted, 0);
+  if (forwarded !== admitted)
+    throw new Error(`The upstream saw ${forwarded} requests, and not ${admitted}`);
+  return { answered, admitted, latenciesMs, elapsedMs };
 }
 
 export function sendOne(traffic: Traffic): Promise<Driven> {

@@ -3,6 +3,8 @@ import { throwawayPolicy } from "../../scripts/lib/local-policy.ts";
 import { signToken, type Identity } from "../../scripts/lib/tokens.ts";
 
 export const STREAMS_MAX = 10_000;
+/** The limit of the plan `hot`. */
+export const HOT_LIMIT_PER_SECOND = 1000;
 
 export interface Setup {
   /** Every Worker of a comparison gets the same. */
@@ -17,6 +19,7 @@ function benchPolicy(upstreamUrl: string): PolicyInput {
     auth: { default_plan: "roomy", jwt: { secret: "${JWT_SECRET}", audience: "sluicegate" } },
     plans: {
       roomy: { limits: { rate: { requests: "1000000/s" }, inflight: { concurrent: 10_000 } } },
+      hot: { extends: "roomy", limits: { rate: { requests: `${HOT_LIMIT_PER_SECOND}/s` } } },
       spent: { extends: "roomy", limits: { rate: { requests: "1/24h" } } },
       streaming: {
         extends: "roomy",

@@ -4,7 +4,7 @@ import { ANSWERS, sendOne, type Traffic } from "./load.ts";
 import { setUp, type Setup } from "./policy.ts";
 import { startPlainUpstream, type PlainUpstream } from "./upstream.ts";
 
-export const SHAPES = ["get", "posts", "tokens"] as const;
+export const SHAPES = ["get", "posts", "jwts"] as const;
 export type Shape = (typeof SHAPES)[number];
 
 interface Pattern {
@@ -28,7 +28,7 @@ export const PATTERNS: Record<Shape, Pattern> = {
     }),
   },
   // More tokens than the gateway remembers, so that it verifies each as the peer does.
-  tokens: { title: "Ever-new tokens", users: 2 * VERIFIED_MAX, call: getItems },
+  jwts: { title: "Ever-new JWTs", users: 2 * VERIFIED_MAX, call: getItems },
 };
 
 /** A plain upstream, and the kinds of traffic that reach it through the Worker at `url`. */

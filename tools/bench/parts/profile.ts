@@ -9,6 +9,7 @@ import { StreamStage } from "../harness/stream-stage.ts";
 import { markdownTable } from "../table.ts";
 import type { Findings, Settings } from "./part.ts";
 import { IN_BURSTS, prepare, SINGLY } from "./relay.ts";
+import { streamTokens, tokensIn } from "./tokens.ts";
 
 const READABLE_GATEWAY: Program = { ...GATEWAY, isReadable: true };
 const ROWS_SHOWN = 30;
@@ -59,7 +60,7 @@ function rank(title: string, samples: (string | undefined)[], cpuUs: number): st
   return markdownTable([title, "Self time", "µs each"], rows);
 }
 
-export const PROFILED = ["admitted", "refused", "events", "bursts"] as const;
+export const PROFILED = ["admitted", "refused", "tokens", "events", "bursts"] as const;
 type Profiled = (typeof PROFILED)[number];
 
 interface Workload {
@@ -85,6 +86,8 @@ async function startWorkload(kind: Profiled, settings: Settings): Promise<Worklo
   return {
     gateway,
     async run(seconds) {
+      if (kind === "tokens")
+        return (await streamTokens(stage, gateway, tokensIn(seconds))).delaysMs.length;
       const { text, wire, events } = prepare(kind === "events" ? SINGLY : IN_BURSTS, seconds);
       const stream = await stage.open(gateway.url);
       await stream.carry(text, wire);

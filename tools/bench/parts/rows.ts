@@ -1,8 +1,9 @@
 import { formatCount } from "../../scripts/lib/format.ts";
 import { takeCensus, type Counted, type GaugeSet } from "../harness/census.ts";
 import { total } from "../harness/counts.ts";
+import { itemise } from "../report.ts";
 import { markdownTable } from "../table.ts";
-import type { Findings, Settings, Verdict } from "./part.ts";
+import { atMost, type Findings, type Settings } from "./part.ts";
 
 const TITLES = {
   hot: "Steady load",
@@ -11,21 +12,8 @@ const TITLES = {
   first: "A tenant's first request",
 } satisfies Partial<Record<keyof GaugeSet, string>>;
 
-function itemise(byName: Record<string, number>): string {
-  const items = Object.entries(byName)
-    .sort(([, a], [, b]) => b - a)
-    .map(([name, count]) => `\`${name}\` ${formatCount(count)}`);
-  return items.length > 1
-    ? `${formatCount(total(byName))}: ${items.join(", ")}`
-    : formatCount(total(byName));
-}
-
 function toRow(title: string, { units, calls, rows, activeMs }: Counted): string[] {
   return [title, formatCount(units), itemise(calls), itemise(rows), (activeMs / 1000).toFixed(3)];
-}
-
-function atMost(work: string, figure: number, most: number, digits: number): Verdict {
-  return { work, figure: figure.toFixed(digits), target: `at most ${most}`, isMet: figure <= most };
 }
 
 export async function measureRows(settings: Settings): Promise<Findings> {
@@ -39,14 +27,10 @@ export async function measureRows(settings: Settings): Promise<Findings> {
   return {
     tables: [markdownTable(header, rows)],
     verdicts: [
-      atMost("Object calls per 100 refusals", (100 * total(flood.calls)) / flood.units, 1, 2),
-      atMost(
-        "Rows written per 100 requests, under steady load",
-        (100 * total(hot.rows)) / hot.units,
-        1,
-        2,
-      ),
-      atMost("Rows written for a lone request", total(lone.rows), 6, 0),
+      atMost("A flood: object calls per 100", (100 * total(flood.calls)) / flood.units, 1),
+      atMost("Steady load: rows written per 100", (100 * total(hot.rows)) / hot.units, 1),
+      atMost("A lone request: object calls", total(lone.calls), 2),
+      atMost("A lone request: rows written", total(lone.rows), 3),
     ],
   };
 }

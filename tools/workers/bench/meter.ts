@@ -100,18 +100,23 @@ function methodsOf(prototype: object): string[] {
   return [...own, ...methodsOf(Object.getPrototypeOf(prototype) as object)];
 }
 
-/** The same object class, with its calls, rows and active time counted. */
+/**
+ * The same object class, with its calls, rows and active time counted. The variable
+ * `OBJECT_DELAY_MS` stands in for the network: each call takes that much longer, half of it each way.
+ */
 export function counted<Env>(
   title: string,
   Plain: new (ctx: DurableObjectState, env: Env) => object,
 ): new (ctx: DurableObjectState, env: Env) => object {
   class Counted extends Plain {
     readonly activity = new Activity();
+    readonly oneWayMs: number;
 
     constructor(ctx: DurableObjectState, env: Env) {
       countRows(ctx.storage);
       super(ctx, env);
       activities.add(this.activity);
+      this.oneWayMs = Number(Reflect.get(env as object, "OBJECT_DELAY_MS") ?? 0) / 2;
     }
   }
 
@@ -128,11 +133,14 @@ export function counted<Env>(
         end();
       }
     }
+    async function receiveFromAfar(object: Counted, values: unknown[]): Promise<unknown> {
+      await scheduler.wait(object.oneWayMs);
+      return receive(object, values).finally(() => scheduler.wait(object.oneWayMs));
+    }
     Reflect.set(Counted.prototype, name, function (this: Counted, ...values: unknown[]) {
       // An object that calls its own method makes no request.
-      return running.getStore() === this.activity
-        ? method.apply(this, values)
-        : receive(this, values);
+      if (running.getStore() === this.activity) return method.apply(this, values);
+      return this.oneWayMs > 0 ? receiveFromAfar(this, values) : receive(this, values);
     });
   }
   return Counted;
