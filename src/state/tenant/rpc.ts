@@ -1,5 +1,6 @@
 import type { ChargedCost } from "../../core/cost/charge.ts";
 import type { Descriptor, Subject } from "../../core/limits/descriptor.ts";
+import type { LeaseAsk, LeaseDeclined, LeaseEnd, LeaseGrant } from "../../core/limits/lease.ts";
 import type { Admitted, Refused } from "../../core/limits/limit-checker.ts";
 import type { CountMeter } from "../../core/limits/limit.ts";
 import type { Amounts } from "../../core/limits/settlement.ts";
@@ -9,6 +10,7 @@ import type { StreamOptions } from "../../core/streams/options.ts";
 import type { StreamReport } from "../../core/streams/pipeline.ts";
 import type { StreamFormat } from "../../lib/http/head.ts";
 import type { Remote } from "../../lib/util/remote.ts";
+import type { CustomRules } from "../../policy/lease-scope.ts";
 import type { PlanSource } from "../../policy/plan-catalog.ts";
 import type { Plan } from "../../policy/plans.ts";
 import type { JobCount } from "../jobs/job.ts";
@@ -137,6 +139,34 @@ export interface DecisionMetadata {
   readonly debugForMs?: number;
 }
 
+/** An ask for a lease, with the rules by which the isolate has told its scope from others. */
+export interface ScopedAsk extends LeaseAsk {
+  readonly customRules: CustomRules;
+}
+
+export type Leased = (LeaseGrant | LeaseDeclined) &
+  Pick<DecisionMetadata, "budgets"> & {
+    /** The tenant's rules, if the ask was declined for having others. The isolate's scopes are then void. */
+    readonly customRules?: CustomRules;
+  };
+
+/** The methods by which an isolate leases. An object of 0.1 lacks them, so each call to it fails. */
+export interface LeaseRpc<Permit = PermitRpc> {
+  /** Opens or renews a lease for the scope of `descriptor`, which is any one request of that scope. */
+  lease(descriptor: Descriptor, ask: ScopedAsk, plans?: PlansRef): ByPlans<Leased>;
+  /** Returns a lease. It is safe to repeat. */
+  endLease(end: LeaseEnd): BudgetUse[] | undefined;
+  /**
+   * Moves a running request from its lease's pool to a permit. It charges nothing. A refusal means
+   * that the pool has lapsed and no slot is free, so the request must end.
+   */
+  adopt(
+    descriptor: Descriptor,
+    leaseId: string,
+    plans?: PlansRef,
+  ): ByPlans<Granted<Permit> | Refused>;
+}
+
 /** What a call to the management API does. `manage` is a change by a manager. */
 export type Purpose = "read" | "write" | "manage";
 
@@ -187,4 +217,4 @@ export interface TenantRpc<Permit = PermitRpc, Admin = TenantAdmin> {
 
 export type PermitStub = Remote<PermitRpc> & Disposable;
 export type TenantAdminStub = Remote<TenantAdmin> & Disposable;
-export type TenantStub = Remote<TenantRpc<PermitStub, TenantAdminStub>>;
+export type TenantStub = Remote<TenantRpc<PermitStub, TenantAdminStub> & LeaseRpc<PermitStub>>;
