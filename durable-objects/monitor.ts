@@ -61,10 +61,12 @@ export abstract class Monitor extends DurableObject<Env> implements MonitorRpc {
   }
 
   noteTenant(note: TenantNote): void {
+    this.#fileSightings();
     this.#tenants.note(note, Date.now());
   }
 
   removeTenant(tenant: string): void {
+    this.#fileSightings();
     this.#change((registry) => {
       this.#tenants.remove(tenant);
       registry.removeTenant(tenant);
@@ -72,6 +74,7 @@ export abstract class Monitor extends DurableObject<Env> implements MonitorRpc {
   }
 
   listTenants(query: TenantQuery): ListedTenant[] {
+    this.#fileSightings();
     return this.#tenants.list(query, Date.now());
   }
 
@@ -84,6 +87,7 @@ export abstract class Monitor extends DurableObject<Env> implements MonitorRpc {
   }
 
   listDirectory(query: DirectoryQuery): string[] {
+    this.#fileSightings();
     return this.#directory.list(query);
   }
 
@@ -96,11 +100,17 @@ export abstract class Monitor extends DurableObject<Env> implements MonitorRpc {
     this.#change((registry) => {
       for (const report of reports) {
         if (!registry.merge(report, nowMs)) continue;
-        this.#tenants.report(report.tenants, nowMs);
         for (const alert of report.alerts) this.#alerts.raise(alert, nowMs);
       }
+      if (registry.sightings.isFull) this.#tenants.file(registry.sightings.take(), nowMs);
     });
     if (!this.#hasResumed || reports.some(({ alerts }) => alerts.length > 0)) this.#sendAlerts();
+  }
+
+  /** Brings the list of tenants up to date, before it is read or changed. */
+  #fileSightings(): void {
+    if (this.#load().sightings.isEmpty) return;
+    this.#change(({ sightings }) => this.#tenants.file(sightings.take(), Date.now()));
   }
 
   #sendAlerts(): void {

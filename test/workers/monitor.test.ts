@@ -13,7 +13,8 @@ import { listTenants, noteTenant, removeTenant, reportSoon } from "../../src/run
 import { REPORT_ITEMS_MAX, reporter } from "../../src/runtime/reporter.ts";
 import { NAMED_TENANTS_MAX } from "../../src/state/monitor/heavy-tenants.ts";
 import { BACKLOGS_MAX, ISOLATES_MAX } from "../../src/state/monitor/registry.ts";
-import { LISTED_TENANTS_MAX, RECENT_MINUTES } from "../../src/state/monitor/tenant-list.ts";
+import { RECENT_MINUTES } from "../../src/state/monitor/sightings.ts";
+import { LISTED_TENANTS_MAX } from "../../src/state/monitor/tenant-list.ts";
 import { figuresOf, isolate } from "../unit/support/reports.ts";
 import worker, { SECRET } from "./worker.ts";
 
@@ -88,6 +89,38 @@ test("a full list drops those unseen for longest, but not one that is suspended"
   const all = await directory(Date.now());
   expect([all.length, ...all.slice(0, 2)]).toEqual([LISTED_TENANTS_MAX, "newcomer", "old-quiet"]);
   expect(await directory(Date.now() + 2 * 24 * 60 * MINUTE_MS)).toEqual([]);
+});
+
+test("a report writes one row, and its tenants are listed even after a restart", async () => {
+  const name = crypto.randomUUID();
+  const stub = () => env.MONITOR.getByName(name);
+  const inside = (look) => runInDurableObject(stub(), (_, state) => look(state));
+  const select = (query) => inside(({ storage }) => storage.sql.exec(query).one().n);
+  const next = isolate();
+  await stub().merge([next({ tenants: [seen("a")] })]);
+  const before = await select("SELECT total_changes() AS n");
+  for (const tenant of ["a", "b", "c"]) {
+    pass(MINUTE_MS);
+    await stub().merge([next({ tenants: [seen(tenant)] })]);
+  }
+  expect((await select("SELECT total_changes() AS n")) - before).toBe(3);
+
+  await expect(inside((state) => state.abort("evicted"))).rejects.toThrow("evicted");
+  await stub().removeTenant("c");
+  expect(await stub().listTenants(EVERYONE)).toMatchObject([
+    { id: "a", recent: { requests: 2 } },
+    { id: "b", lastSeenAtMs: Date.now() - MINUTE_MS },
+  ]);
+
+  pass(MINUTE_MS);
+  await stub().merge([next({ tenants: [seen("d")] })]);
+  expect(await stub().listDirectory({ firstId: "c", sinceMs: 0, rowsMax: 9 })).toEqual(["d"]);
+
+  // More than the metrics' row has room for are filed unasked.
+  pass(MINUTE_MS);
+  await stub().merge([next({ tenants: Array.from({ length: 3000 }, (_, at) => seen(`t${at}`)) })]);
+  expect(await select("SELECT count(*) AS n FROM tenants")).toBe(3003);
+  expect(await select("SELECT length(json) AS n FROM metrics")).toBeLessThan(50_000);
 });
 
 test("a report that comes twice, at once or later, counts once in the metrics and the list", async () => {

@@ -4,7 +4,7 @@ import { NAME_CHARS_MAX } from "../../lib/util/names.ts";
 import { time, toTime } from "../../lib/util/time.ts";
 import { listTenants } from "../../runtime/monitor.ts";
 import { TENANT_ORDERS, type ListedTenant } from "../../state/monitor/rpc.ts";
-import { RECENT_MINUTES } from "../../state/monitor/tenant-list.ts";
+import { RECENT_MINUTES } from "../../state/monitor/sightings.ts";
 import { gatewayEndpoint, json, type Endpoint } from "./endpoint.ts";
 import { cursorAt, opaqueCursor } from "./opaque-cursor.ts";
 import { page, pageSize } from "./paging.ts";

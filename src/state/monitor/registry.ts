@@ -7,6 +7,7 @@ import { OTHER } from "../usage/counts.ts";
 import { Counters, tenantLabel, trafficSamples, type SavedCounters } from "./counters.ts";
 import { NO_WEIGHTS, weigh, withoutTenant, type Weights } from "./heavy-tenants.ts";
 import type { BacklogReport, BudgetReport, GaugeReport, Report, Snapshot } from "./report.ts";
+import { Sightings, type Sighting } from "./sightings.ts";
 import type { TenantTraffic } from "./traffic.ts";
 
 export const ISOLATES_MAX = 1000;
@@ -28,6 +29,7 @@ export interface SavedRegistry {
   readonly upstreamsMs: Entries<number>;
   readonly budgets: readonly Heard<BudgetReport>[];
   readonly backlogs: Entries<Heard<BacklogReport>>;
+  readonly sightings?: readonly Sighting[];
 }
 
 const isValid = ({ atMs, validForMs }: Heard<GaugeReport>, nowMs: number): boolean =>
@@ -35,6 +37,7 @@ const isValid = ({ atMs, validForMs }: Heard<GaugeReport>, nowMs: number): boole
 
 /** The sum of all reports. All of it is saved, as the Monitor may be evicted between two of them. */
 export class Registry {
+  readonly sightings: Sightings;
   readonly #counters: Counters;
   readonly #isolates: Map<string, Isolate>;
   readonly #upstreamsMs: Map<string, number>;
@@ -43,6 +46,7 @@ export class Registry {
   #budgets: SavedRegistry["budgets"];
 
   constructor(saved?: SavedRegistry) {
+    this.sightings = new Sightings(saved?.sightings);
     this.#counters = new Counters(saved?.counters);
     this.#isolates = new Map(saved?.isolates);
     this.#upstreamsMs = new Map(saved?.upstreamsMs);
@@ -63,6 +67,7 @@ export class Registry {
       if (name === UPSTREAMS.arrivals.name || name === UPSTREAMS.active.name)
         this.#upstreamsMs.set(values[0] ?? "", nowMs);
     }
+    for (const tenant of report.tenants) this.sightings.add(tenant, nowMs);
     this.#postBudgets(report.budgets, nowMs);
     for (const backlog of report.backlogs) {
       if (backlog.counts.length === 0) this.#backlogs.delete(backlog.key);
@@ -109,6 +114,7 @@ export class Registry {
       upstreamsMs: [...this.#upstreamsMs],
       budgets: this.#budgets,
       backlogs: [...this.#backlogs],
+      sightings: this.sightings.save(),
     };
   }
 

@@ -2,11 +2,16 @@ import { tenantIdOf } from "../../lib/util/names.ts";
 import { Table } from "../storage/database.ts";
 import { Directory } from "./directory.ts";
 import type { ListedTenant, TenantNote, TenantQuery } from "./rpc.ts";
-import { addTraffic, NO_TRAFFIC, type TenantTraffic, type Traffic } from "./traffic.ts";
+import {
+  firstRecentMinute,
+  MINUTE_MS,
+  recentMinutes,
+  type Minute,
+  type Sighting,
+} from "./sightings.ts";
+import { addTraffic, NO_TRAFFIC } from "./traffic.ts";
 
 export const LISTED_TENANTS_MAX = 10_000;
-export const RECENT_MINUTES = 15;
-const MINUTE_MS = 60_000;
 
 /** The table of tenants. `changed_ms` is the last traffic or note, when `plan` was known to be true. */
 export const CREATE_TENANTS = `
@@ -19,31 +24,18 @@ export const CREATE_TENANTS = `
     minutes TEXT NOT NULL DEFAULT '[]'
   ) WITHOUT ROWID;`;
 
-interface Minute extends Traffic {
-  /** The minute's number, since the epoch. */
-  readonly minute: number;
-}
-
 interface Row extends Pick<ListedTenant, "id" | "plan" | "rank"> {
   readonly suspended: number;
   readonly seen_ms: number | null;
   readonly minutes: string;
 }
 
-function firstRecentMinute(nowMs: number): number {
-  return Math.floor(nowMs / MINUTE_MS) - RECENT_MINUTES + 1;
-}
-
-function recentMinutes(json: string, nowMs: number): Minute[] {
-  return (JSON.parse(json) as Minute[]).filter(({ minute }) => minute >= firstRecentMinute(nowMs));
-}
-
 /** The tenants that were seen or changed most lately, each with its last minutes of traffic. */
 export class TenantList extends Table {
   readonly #directory = new Directory(this.database);
 
-  report(tenants: readonly TenantTraffic[], nowMs: number): void {
-    const newcomers = tenants.filter((tenant) => this.#add(tenant, nowMs));
+  file(sightings: readonly Sighting[], nowMs: number): void {
+    const newcomers = sightings.filter((sighting) => this.#add(sighting, nowMs));
     if (newcomers.length > 0) this.#trim(nowMs);
   }
 
@@ -81,19 +73,15 @@ export class TenantList extends Table {
       rank,
       suspended: suspended === 1,
       lastSeenAtMs: seenMs ?? undefined,
-      recent: recentMinutes(minutes, nowMs).reduce(addTraffic, NO_TRAFFIC),
+      recent: recentMinutes(JSON.parse(minutes) as Minute[], nowMs).reduce(addTraffic, NO_TRAFFIC),
     }));
   }
 
   /** Adds one tenant's traffic, and returns whether the tenant is new to the list. */
-  #add({ tenant, plan, traffic, idleMs }: TenantTraffic, nowMs: number): boolean {
+  #add({ tenant, plan, seenMs, minutes: added }: Sighting, nowMs: number): boolean {
     const id = tenantIdOf(tenant);
-    const seenMs = nowMs - idleMs;
-    const minute = Math.floor(seenMs / MINUTE_MS);
     const stored = this.database.value<string>("SELECT minutes FROM tenants WHERE id = ?", id);
-    const earlier = recentMinutes(stored ?? "[]", nowMs);
-    const sum = addTraffic(earlier.find((it) => it.minute === minute) ?? NO_TRAFFIC, traffic);
-    const minutes = [...earlier.filter((it) => it.minute !== minute), { minute, ...sum }];
+    const minutes = recentMinutes([...(JSON.parse(stored ?? "[]") as Minute[]), ...added], nowMs);
     // A report may be older than the operator's last change of plan.
     const upsert = `INSERT INTO tenants (id, plan, changed_ms, seen_ms, minutes)
       VALUES (?1, ?2, ?3, ?3, ?4) ON CONFLICT DO UPDATE SET
