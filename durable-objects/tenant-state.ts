@@ -12,7 +12,12 @@ import { CREATE_SETTINGS, SettingsStore } from "../src/state/tenant/settings-sto
 import type { TenantStores } from "../src/state/tenant/stores.ts";
 import { CREATE_CHARGE_SUMS } from "../src/state/usage/charge-sums.ts";
 import { DirectoryEntry } from "../src/state/usage/directory-entry.ts";
-import { ADD_USAGE_BY_ALL, CREATE_USAGE, UsageHistory } from "../src/state/usage/history.ts";
+import {
+  ADD_USAGE_BY_ALL,
+  CREATE_USAGE,
+  MOVE_USAGE_TO_PAGES,
+} from "../src/state/usage/history-schema.ts";
+import { UsageHistory } from "../src/state/usage/history.ts";
 import { ChargeLedger, CREATE_CHARGES } from "../src/state/usage/ledger.ts";
 import { storeBatch } from "../src/state/usage/report.ts";
 import type { UsageBatch } from "../src/state/usage/rpc.ts";
@@ -26,6 +31,7 @@ const MIGRATIONS = [
   CREATE_PROVIDER_IDS,
   CREATE_RECEIPTS,
   CREATE_HOLDS,
+  MOVE_USAGE_TO_PAGES,
 ];
 /** How soon the alarm tries again to enter the tenant in the directory: at first, and after that. */
 const ENROL_RETRY_MS = { first: 2000, later: 30_000 };

@@ -81,6 +81,25 @@ export class Batcher<Context, Item> {
     while (underWay.some((delivery) => this.#isLive(delivery))) await sleep(POLL_MS);
   }
 
+  /** Delivers items at once, apart from any batch. A flush waits for them too. */
+  async deliver(
+    context: Context,
+    destination: string,
+    items: ReadonlyMap<string, Item>,
+  ): Promise<void> {
+    for (const earlier of this.#deliveries) {
+      if (this.#isLive(earlier)) break;
+      this.#deliveries.delete(earlier);
+    }
+    const delivery = { destination, startedAtMs: Date.now() };
+    this.#deliveries.add(delivery);
+    try {
+      await this.#options.deliver(context, destination, items);
+    } finally {
+      this.#deliveries.delete(delivery);
+    }
+  }
+
   /** Removes a destination's batch, and returns its items. */
   take(destination: string): ReadonlyMap<string, Item> | undefined {
     const items = this.#batches.get(destination)?.items;
@@ -105,18 +124,7 @@ export class Batcher<Context, Item> {
 
   async #send(context: Context, destination: string): Promise<void> {
     const items = this.take(destination);
-    if (!items?.size) return;
-    for (const earlier of this.#deliveries) {
-      if (this.#isLive(earlier)) break;
-      this.#deliveries.delete(earlier);
-    }
-    const delivery = { destination, startedAtMs: Date.now() };
-    this.#deliveries.add(delivery);
-    try {
-      await this.#options.deliver(context, destination, items);
-    } finally {
-      this.#deliveries.delete(delivery);
-    }
+    if (items?.size) await this.deliver(context, destination, items);
   }
 
   #isLive(delivery: Delivery): boolean {

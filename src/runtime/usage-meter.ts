@@ -1,16 +1,30 @@
 import { describeError } from "../lib/http/refusal.ts";
+import { setBounded } from "../lib/util/bounded-map.ts";
 import { log } from "../lib/util/log.ts";
 import { isAnonymous } from "../lib/util/names.ts";
+import type { PermitStub } from "../state/tenant/rpc.ts";
 import { addCounts, countsOf, sumCounts, type Counts, type Ending } from "../state/usage/counts.ts";
 import { namesOf, type Dimension } from "../state/usage/groups.ts";
 import { Batcher, type InBackground } from "./batcher.ts";
 import type { Env } from "./env.ts";
-import { onceMore, tenantObject } from "./objects.ts";
+import { isOverloaded, onceMore, tenantObject } from "./objects.ts";
 import { reporter } from "./reporter.ts";
 
 const USAGE_DELAY_MS = 1000;
 export const USAGE_LINES_PER_TENANT_MAX = 250;
 const USAGE_LINES_MAX = 4000;
+/**
+ * How long a tenant must have been silent for its request to be sent alone. That saves a call, but
+ * costs a row, at seven times the price, if another request would have shared the batch.
+ */
+export const QUIET_MS = 10_000;
+const RECENT_TENANTS_MAX = 10_000;
+
+/** How a batch reaches its tenant's object: on a permit if there is one, as that call is not billed. */
+interface Channel {
+  readonly env: Env;
+  readonly permit?: PermitStub;
+}
 
 /** One request's ending, with its name in each dimension that it has one in. */
 export interface UsageEntry extends Ending, Readonly<Partial<Record<Dimension, string>>> {
@@ -22,7 +36,7 @@ export interface UsageEntry extends Ending, Readonly<Partial<Record<Dimension, s
 }
 
 async function deliver(
-  env: Env,
+  { env, permit }: Channel,
   tenant: string,
   byNames: ReadonlyMap<string, Counts>,
 ): Promise<void> {
@@ -31,7 +45,13 @@ async function deliver(
     return { names, counts, isMetered };
   });
   const batch = { id: crypto.randomUUID(), tenant, lines };
-  await onceMore(() => tenantObject(env, tenant).recordUsage(batch)).catch((error: unknown) => {
+  const byName = (): Promise<void> => onceMore(() => tenantObject(env, tenant).recordUsage(batch));
+  // A permit breaks when its object restarts, and one of release 0.1 takes no usage.
+  const sent = permit?.recordUsage(batch).catch((error: unknown) => {
+    if (isOverloaded(error)) throw error;
+    return byName();
+  });
+  await (sent ?? byName()).catch((error: unknown) => {
     const { requests, tokens } = sumCounts([...byNames.values()]);
     log("usage_lost", { tenant, requests, tokens, cause: describeError(error) });
   });
@@ -39,9 +59,10 @@ async function deliver(
 
 /** Counts requests as they end. Only the Worker knows every ending, since it answers floods itself. */
 export class UsageMeter {
-  readonly #env: Env;
+  readonly #channel: Channel;
+  readonly #lastCountedMs = new Map<string, number>();
   /** The counts that are not yet sent: by tenant, and then by the JSON of a line's kind and names. */
-  readonly #batcher = new Batcher<Env, Counts>({
+  readonly #batcher = new Batcher<Channel, Counts>({
     delayMs: USAGE_DELAY_MS,
     batchItemsMax: USAGE_LINES_PER_TENANT_MAX,
     itemsMax: USAGE_LINES_MAX,
@@ -50,26 +71,39 @@ export class UsageMeter {
   });
 
   constructor(env: Env) {
-    this.#env = env;
+    this.#channel = { env };
   }
 
-  /** Counts one request. The tenant's object gets it a second later, and the Monitor in the next report. */
-  add(entry: UsageEntry, inBackground: InBackground): void {
+  /** Whether a request of this tenant that ends now is likely to be alone in its batch. */
+  isQuiet(tenant: string): boolean {
+    return Date.now() - (this.#lastCountedMs.get(tenant) ?? -Infinity) >= QUIET_MS;
+  }
+
+  /**
+   * Counts one request. The tenant's object gets it at once on `permit`, or else in a batch a second
+   * later. The Monitor gets it in the next report.
+   */
+  add(entry: UsageEntry, inBackground: InBackground, permit?: PermitStub): void {
     const { tenant, plan } = entry;
     const counts = countsOf(entry);
     const { requests, refused, successes, tokens, spend } = counts;
     if (requests + successes + tokens + spend === 0) return;
-    reporter.addTraffic(tenant, plan, { requests, refused, tokens, spend }, Date.now());
+    const nowMs = Date.now();
+    reporter.addTraffic(tenant, plan, { requests, refused, tokens, spend }, nowMs);
     if (isAnonymous(tenant)) return;
     const key = JSON.stringify([tokens + spend > 0, ...namesOf(entry)]);
     const item = entry.isInLedger ? { ...counts, tokens: 0, spend: 0 } : counts;
-    const line = { destination: tenant, key, item };
-    this.#batcher.add(line, this.#env, inBackground);
+    setBounded(this.#lastCountedMs, tenant, nowMs, RECENT_TENANTS_MAX);
+    if (permit)
+      inBackground(
+        this.#batcher.deliver({ ...this.#channel, permit }, tenant, new Map([[key, item]])),
+      );
+    else this.#batcher.add({ destination: tenant, key, item }, this.#channel, inBackground);
   }
 
   /** Resolves when all that has been counted, for one tenant or for all, is stored. */
   flush(tenant?: string): Promise<void> {
-    return this.#batcher.flush(this.#env, tenant);
+    return this.#batcher.flush(this.#channel, tenant);
   }
 
   /** Drops what has not been sent, so that it does not bring a deleted tenant back. */

@@ -267,7 +267,8 @@ describe("the export", () => {
     expect(await runDurableObjectAlarm(env.TENANT.getByName("unlucky"))).toBe(true);
     expect(await exported()).toContain("unlucky");
 
-    await (await env.TENANT.getByName("unlucky").enterAsOperator("unlucky")).office.erase();
+    using entered = await env.TENANT.getByName("unlucky").enterAsOperator("unlucky");
+    await entered.office.erase();
     const query = { firstId: "unlucky", sinceMs: START_MS, rowsMax: 1 };
     await expect
       .poll(() => env.MONITOR.getByName("monitor").listDirectory(query))

@@ -3,9 +3,11 @@ import type { CountMeter, LimitCost } from "../../core/limits/limit.ts";
 import type { Amounts, Settlement } from "../../core/limits/settlement.ts";
 import type { SlotHold } from "../../core/limits/slots.ts";
 import type { StreamReport } from "../../core/streams/pipeline.ts";
+import type { UsageBatch } from "../usage/rpc.ts";
 import type { BudgetUse } from "./budget-use.ts";
 import { RequestStream, type StreamHost } from "./request-stream.ts";
 import type { CloseSocket, HoldSettlement, PermitRpc, RelaySpec, UpstreamFeedback } from "./rpc.ts";
+import type { TenantStores } from "./stores.ts";
 import type { UnansweredCalls } from "./unanswered-calls.ts";
 
 /** What dies with an admitted request: its slots, and the charges that may yet be refunded. */
@@ -18,6 +20,7 @@ export interface Permitted {
 
 /** What a permit needs of the limiter that issued it. */
 export interface PermitIssuer extends StreamHost {
+  readonly stores: TenantStores;
   readonly unanswered: UnansweredCalls;
   settleHold(settlement: HoldSettlement): void;
   /** Applies what a request learnt from its upstream to the tenant's next requests. */
@@ -79,6 +82,12 @@ export class TenantPermit implements PermitRpc {
     if (used.requests === 0) this.#issuer.noteUnsent(this.#permitted.descriptor);
     if (feedback) this.#issuer.noteFeedback(this.#permitted, feedback);
     return this.#issuer.readBudgets(this.#permitted.descriptor, this.#permitted.limitCosts);
+  }
+
+  recordUsage(batch: UsageBatch): Promise<void> {
+    // The slots must not wait for the write, as the caller's next request may be on its way.
+    this.#close({});
+    return this.#issuer.stores.recordUsage(batch);
   }
 
   [Symbol.dispose](): void {

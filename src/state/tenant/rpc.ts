@@ -71,6 +71,8 @@ export interface PermitRpc {
     feedback?: UpstreamFeedback,
     hold?: HoldSettlement,
   ): BudgetUse[] | undefined;
+  /** Stores the usage of a request that has ended. Unlike the object's own method, the call is not billed. */
+  recordUsage(batch: UsageBatch): Promise<void>;
 }
 
 type Decided = Pick<Admitted, "kind" | "readings" | "delayMs" | "shadowed">;

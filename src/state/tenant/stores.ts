@@ -1,6 +1,7 @@
 import type { LimitChecker } from "../../core/limits/limit-checker.ts";
 import type { AuditLog } from "../storage/audit-log.ts";
 import type { ChargeLedger } from "../usage/ledger.ts";
+import type { UsageBatch } from "../usage/rpc.ts";
 import type { Holds } from "./holds.ts";
 import type { KeyTable } from "./key-table.ts";
 import type { OpenStreams } from "./open-streams.ts";
@@ -19,6 +20,7 @@ export interface TenantStores {
   readonly ledger: ChargeLedger;
   readonly providerIds: ProviderIds;
   readonly streams: OpenStreams;
+  recordUsage(batch: UsageBatch): Promise<void>;
   /** Deletes what one limit has counted, in all of its partitions. */
   resetCounters(limitKey: string): void;
   /** Closes the tenant's streams and deletes all that is stored. */

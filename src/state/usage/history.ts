@@ -1,14 +1,8 @@
+import { KIB } from "../../lib/util/units.ts";
 import { Table } from "../storage/database.ts";
-import { OTHER, sumCounts, type Counts } from "./counts.ts";
-import {
-  DIMENSIONS,
-  mergeGroups,
-  namesOf,
-  UNNAMED,
-  type Dimension,
-  type Group,
-  type UsageLine,
-} from "./groups.ts";
+import { sumCounts, type Counts } from "./counts.ts";
+import type { Dimension, UsageLine } from "./groups.ts";
+import { FIRST_PAGES, OPEN_PAGE, PAGES_PER_INTERVAL } from "./history-schema.ts";
 import {
   HISTORY_MS,
   INTERVAL_NAMES,
@@ -18,45 +12,14 @@ import {
   type ReportInterval,
   type Span,
 } from "./intervals.ts";
+import { linesOf, periodOf, sumPeriods, type Breakdown, type Period } from "./period.ts";
 import type { UsageBatch } from "./rpc.ts";
 
-/**
- * The columns that hold JSON groups. `total` has one group, and comes first to be read alone.
- * A group in `all` is named by the JSON of its names in every dimension.
- */
-const COLUMNS = ["total", ...DIMENSIONS, "all"] as const;
-type Column = (typeof COLUMNS)[number];
-
-export const CREATE_USAGE = `
-  CREATE TABLE usage (
-    slot INTEGER PRIMARY KEY,
-    start_ms INTEGER NOT NULL,
-    batch_ids TEXT NOT NULL,
-    total TEXT NOT NULL,
-    by_route TEXT NOT NULL,
-    by_model TEXT NOT NULL,
-    by_tool TEXT NOT NULL,
-    by_user TEXT NOT NULL,
-    by_key TEXT NOT NULL
-  );`;
-/** It is null in the rows of release 0.1, which counted each dimension alone. */
-export const ADD_USAGE_BY_ALL = "ALTER TABLE usage ADD COLUMN by_all TEXT;";
-
-const OPEN_SLOT = 0;
-const FIRST_SLOTS: Readonly<Record<IntervalName, number>> = {
-  minute: 100_000,
-  hour: 200_000,
-  day: 300_000,
-};
-const BATCH_IDS_KEPT = 32;
-const MARK_INTERVAL_MS = 30 * INTERVALS.day.lengthMs;
-
-interface Period {
-  readonly startMs: number;
-  /** The groups of each column, in the order of `COLUMNS`. */
-  readonly columns: readonly (readonly Group[])[];
-  readonly batchIds?: readonly string[];
-}
+/** The size at which a page takes no further period. */
+const PAGE_CHARS = 128 * KIB;
+/** The requests at which the open page takes no further minute, so that a busy tenant's stays small. */
+export const OPEN_REQUESTS_MAX = 500;
+const BATCH_IDS_KEPT = 96;
 
 /** A stored period that had traffic. A month has one for each such day. */
 export interface StoredPeriod {
@@ -67,183 +30,187 @@ export interface StoredPeriod {
   readonly lines: (dimensions: readonly Dimension[]) => UsageLine[];
 }
 
-type Row = Record<string, string | null> & { start_ms: number; batch_ids: string };
-
-function sqlName(column: Column): string {
-  return column === "total" ? column : `by_${column}`;
+interface Row {
+  readonly page: number;
+  readonly last_ms: number;
+  readonly batch_ids: string;
+  readonly totals: string;
+  readonly breakdowns: string;
 }
 
-function slotOf(interval: IntervalName, startMs: number): number {
-  const { lengthMs, periodsKept } = INTERVALS[interval];
-  return FIRST_SLOTS[interval] + ((startMs / lengthMs) % periodsKept);
-}
+type Totals = (readonly [startMs: number, total: Counts])[];
 
-function columnsOf(lines: readonly UsageLine[]): Group[][] {
-  return [
-    lines.map(({ counts }) => [UNNAMED, counts]),
-    ...DIMENSIONS.map((_, at) =>
-      lines.map(({ names, counts }): Group => [names[at] ?? UNNAMED, counts]),
-    ),
-    lines.map(({ names, counts }) => [JSON.stringify(names), counts]),
-  ];
-}
-
-/** A row's groups in one column. Where `all` is missing, `known` is the one dimension that divides it. */
-function groupsIn(row: Row, column: Column, known: Dimension): Group[] {
-  const json = row[sqlName(column)];
-  if (typeof json === "string") return JSON.parse(json) as Group[];
-  const groups = JSON.parse(row[sqlName(known)] ?? "[]") as Group[];
-  return groups.map(([name, counts]) => [JSON.stringify(namesOf({ [known]: name })), counts]);
-}
-
-/** Adds usage to a stored period. If `stored` is an older period, it has expired, and is replaced. */
-function merge(stored: Period | undefined, { startMs, columns, batchIds = [] }: Period): Period {
-  const earlier = stored?.startMs === startMs ? stored : undefined;
-  return {
+function periodsIn(row: Row | undefined): Period[] {
+  if (!row) return [];
+  const breakdowns = JSON.parse(row.breakdowns) as Breakdown[];
+  return (JSON.parse(row.totals) as Totals).map(([startMs, total], at) => ({
     startMs,
-    columns: columns.map((groups, at) => mergeGroups([...(earlier?.columns[at] ?? []), ...groups])),
-    batchIds: [...(earlier?.batchIds ?? []), ...batchIds].slice(-BATCH_IDS_KEPT),
-  };
+    total,
+    breakdown: breakdowns[at] ?? {},
+  }));
+}
+
+function batchIdsIn(row: Pick<Row, "batch_ids"> | undefined): string[] {
+  return JSON.parse(row?.batch_ids ?? "[]") as string[];
+}
+
+function pageRange(interval: IntervalName): [first: number, last: number] {
+  return [FIRST_PAGES[interval], FIRST_PAGES[interval] + PAGES_PER_INTERVAL - 1];
+}
+
+/** Divides periods into pages. One that is larger than a page has a page to itself. */
+function paginate(periods: readonly Period[]): Period[][] {
+  const pages: Period[][] = [];
+  let chars = Infinity;
+  for (const period of periods) {
+    const periodChars = JSON.stringify(period).length;
+    if (chars + periodChars > PAGE_CHARS) {
+      pages.push([]);
+      chars = 0;
+    }
+    pages.at(-1)?.push(period);
+    chars += periodChars;
+  }
+  return pages;
+}
+
+function isFull(open: Row, minutes: readonly Period[], nowMs: number): boolean {
+  return (
+    open.totals.length + open.breakdowns.length >= PAGE_CHARS ||
+    minutes.reduce((sum, { total }) => sum + total.requests, 0) >= OPEN_REQUESTS_MAX ||
+    nowMs - (minutes[0]?.startMs ?? nowMs) > HISTORY_MS
+  );
 }
 
 /**
- * A tenant's requests that were not charged, and all that release 0.1 counted, in one table.
- * A batch rewrites one row, the open minute. When a later minute
- * begins, that row is folded into its minute, hour and day. A lone batch goes straight to those
- * three. Each interval has a ring of slots as long as its retention, so the table is bounded
- * without the cost of deleting.
+ * A tenant's requests that were not charged, and all that release 0.1 counted. Rows are billed
+ * whatever their size, so each is a page of many periods. A batch rewrites only the open page, which
+ * holds the latest minutes however far apart they are. Once that is full, it is folded into the
+ * pages of minutes, hours and days. A report adds it to those.
  */
 export class UsageHistory extends Table {
   record({ id, lines }: UsageBatch, nowMs: number): void {
-    const { open, startMs, minute, knownIds } = this.#latest(nowMs);
-    if (knownIds.includes(id)) return;
+    const open = this.#lastPage(OPEN_PAGE, OPEN_PAGE);
+    const batchIds = batchIdsIn(open);
+    if (batchIds.includes(id)) return;
 
-    const batch = { startMs, columns: columnsOf(lines), batchIds: [id] };
-    const isOpen = Boolean(open?.columns[0]?.length);
-    if (open && isOpen && open.startMs < startMs) this.#fold(open);
-    const isLone = open && isOpen ? open.startMs < startMs - INTERVALS.minute.lengthMs : !minute;
-    if (!isLone) return this.#save(OPEN_SLOT, merge(open, batch));
-
-    this.#fold(batch);
-    // The row stays, empty: after a rollback, an earlier release knows by it that there is a history.
-    if (isOpen || startMs - (open?.startMs ?? -Infinity) > MARK_INTERVAL_MS)
-      this.#save(OPEN_SLOT, { startMs, columns: columnsOf([]) });
+    const minutes = periodsIn(open);
+    // If the clock steps back, the latest minute stays open.
+    const startMs = Math.max(periodStartMs("minute", nowMs), open?.last_ms ?? 0);
+    if (open && open.last_ms < startMs && isFull(open, minutes, nowMs))
+      this.#fold(minutes.splice(0), nowMs);
+    minutes.push(...sumPeriods("minute", [...minutes.splice(-1), periodOf(startMs, lines)]));
+    this.#save(OPEN_PAGE, minutes, [...batchIds, id].slice(-BATCH_IDS_KEPT));
   }
 
-  knows(batchId: string, nowMs: number): boolean {
-    return this.#latest(nowMs).knownIds.includes(batchId);
+  knows(batchId: string): boolean {
+    const query = "SELECT batch_ids FROM usage_pages WHERE page = ?";
+    return batchIdsIn(this.database.rows<Row>(query, OPEN_PAGE)[0]).includes(batchId);
   }
 
   /** The periods of a span, oldest first. Their groups are read only when asked for. */
-  periods(interval: ReportInterval, span: Span): StoredPeriod[] {
+  periods(interval: ReportInterval, { fromMs, toMs }: Span): StoredPeriod[] {
     const stored = interval === "month" ? "day" : interval;
-    return [...this.#totals(stored, span)].map(([startMs, total]) => ({
-      startMs: periodStartMs(interval, startMs),
-      total,
-      lines: ([first, ...rest]) =>
-        first ? this.#lines(stored, startMs, first, rest) : [{ names: [], counts: total }],
-    }));
+    const rows = this.database.rows<Pick<Row, "page" | "totals">>(
+      `SELECT page, totals FROM usage_pages
+       WHERE (page = ? OR page BETWEEN ? AND ?) AND last_ms >= ? AND first_ms < ?`,
+      OPEN_PAGE,
+      ...pageRange(stored),
+      fromMs,
+      toMs,
+    );
+    const parts = rows
+      .flatMap(({ page, totals }) =>
+        (JSON.parse(totals) as Totals).map(([startMs, total], at) => ({
+          startMs,
+          total,
+          page,
+          at,
+        })),
+      )
+      .filter(({ startMs }) => startMs >= fromMs && startMs < toMs)
+      .toSorted((a, b) => a.startMs - b.startMs);
+    const breakdownsOf = this.#breakdownReader();
+    const periods = Map.groupBy(parts, ({ startMs }) => periodStartMs(stored, startMs));
+    return [...periods].map(([startMs, alike]) => {
+      const total = sumCounts(alike.map((part) => part.total));
+      const breakdowns = (): Breakdown[] =>
+        alike.map(({ page, at }) => breakdownsOf(page)[at] ?? {});
+      return {
+        startMs: periodStartMs(interval, startMs),
+        total,
+        lines: ([first, ...rest]) =>
+          first ? linesOf(breakdowns(), first, rest) : [{ names: [], counts: total }],
+      };
+    });
   }
 
   get isEmpty(): boolean {
-    return this.database.value("SELECT 1 FROM usage LIMIT 1") === undefined;
+    return this.database.value("SELECT 1 FROM usage_pages LIMIT 1") === undefined;
   }
 
   /** When the last of the history expires. Nothing if there is none. */
   keptUntilMs(): number | undefined {
-    const query = "SELECT max(start_ms) FROM usage WHERE slot = ? OR slot >= ?";
-    const lastMs = this.database.value<number>(query, OPEN_SLOT, FIRST_SLOTS.day);
+    const query = "SELECT max(last_ms) FROM usage_pages WHERE page = ? OR page >= ?";
+    const lastMs = this.database.value<number>(query, OPEN_PAGE, FIRST_PAGES.day);
     return lastMs === undefined ? undefined : periodStartMs("day", lastMs) + HISTORY_MS;
   }
 
   /** Deletes the history once all of it has expired. */
   sweep(nowMs: number): void {
-    if ((this.keptUntilMs() ?? Infinity) <= nowMs) this.database.erase("DELETE FROM usage");
+    if ((this.keptUntilMs() ?? Infinity) <= nowMs) this.database.erase("DELETE FROM usage_pages");
   }
 
-  /** The open minute, the minute that a batch would now go to, and the batches of the last two. */
-  #latest(nowMs: number): { open?: Period; startMs: number; minute?: Period; knownIds: string[] } {
-    const open = this.#load(OPEN_SLOT);
-    // If the clock steps back, the open minute stays open.
-    const startMs = Math.max(periodStartMs("minute", nowMs), open?.startMs ?? 0);
-    const [minute, previous] = [startMs, startMs - INTERVALS.minute.lengthMs].map((atMs) => {
-      const stored = this.#load(slotOf("minute", atMs));
-      return stored?.startMs === atMs ? stored : undefined;
-    });
-    const knownIds = [previous, minute, open].flatMap((period) => period?.batchIds ?? []);
-    return { open, startMs, minute, knownIds };
-  }
-
-  #fold(minute: Period): void {
+  /** Adds minutes to the last page of each interval, and drops what has expired there. */
+  #fold(minutes: readonly Period[], nowMs: number): void {
     for (const interval of INTERVAL_NAMES) {
-      const startMs = periodStartMs(interval, minute.startMs);
-      const slot = slotOf(interval, startMs);
-      this.#save(slot, merge(this.#load(slot), { ...minute, startMs }));
+      const keptFromMs = periodStartMs(interval, nowMs, 1 - INTERVALS[interval].periodsKept);
+      const range = pageRange(interval);
+      const last = this.#lastPage(...range);
+      const periods = [...periodsIn(last), ...minutes].filter((it) => it.startMs >= keptFromMs);
+      for (const [at, page] of paginate(sumPeriods(interval, periods)).entries())
+        this.#save((last?.page ?? range[0]) + at, page);
+      // Pages expire in order, so only those before the first that is kept are looked at.
+      this.database.erase(
+        `DELETE FROM usage_pages WHERE page >= ?1 AND page < coalesce(
+           (SELECT page FROM usage_pages WHERE page BETWEEN ?1 AND ?2 AND last_ms >= ?3 ORDER BY page LIMIT 1),
+           ?2)`,
+        ...range,
+        keptFromMs,
+      );
     }
   }
 
-  /** Reads each period that had traffic, by its start, oldest first. */
-  #totals(interval: IntervalName, { fromMs, toMs }: Span): Map<number, Counts> {
-    const firstSlot = FIRST_SLOTS[interval];
-    const rows = this.database.rows<{ start_ms: number; total: string }>(
-      `SELECT start_ms, total FROM usage
-       WHERE (slot = ? OR slot BETWEEN ? AND ?) AND start_ms >= ? AND start_ms < ? ORDER BY start_ms`,
-      OPEN_SLOT,
-      firstSlot,
-      firstSlot + INTERVALS[interval].periodsKept,
-      fromMs,
-      toMs,
-    );
-    const totals = new Map<number, Counts>();
-    for (const row of rows) {
-      const startMs = periodStartMs(interval, row.start_ms);
-      const parts = (JSON.parse(row.total) as Group[]).map(([, counts]) => counts);
-      const folded = totals.get(startMs);
-      totals.set(startMs, sumCounts(folded ? [folded, ...parts] : parts));
-    }
-    return totals;
-  }
-
-  #lines(
-    interval: IntervalName,
-    startMs: number,
-    first: Dimension,
-    rest: readonly Dimension[],
-  ): UsageLine[] {
-    const column = rest.length > 0 ? "all" : first;
-    const rows = this.database.rows<Row>(
-      "SELECT * FROM usage WHERE slot IN (?, ?) AND start_ms >= ? AND start_ms < ?",
-      OPEN_SLOT,
-      slotOf(interval, startMs),
-      startMs,
-      startMs + INTERVALS[interval].lengthMs,
-    );
-    const groups = rows.flatMap((row) => groupsIn(row, column, first));
-    if (column !== "all")
-      return mergeGroups(groups).map(([name, counts]) => ({
-        names: [name.toWellFormed()],
-        counts,
-      }));
-    return groups.map(([name, counts]) => {
-      const all = name === OTHER ? [] : (JSON.parse(name) as string[]);
-      const names = [first, ...rest].map((it) => all[DIMENSIONS.indexOf(it)] ?? OTHER);
-      return { names, counts };
-    });
-  }
-
-  #load(slot: number): Period | undefined {
-    const [row] = this.database.rows<Row>("SELECT * FROM usage WHERE slot = ?", slot);
-    if (!row) return undefined;
-    return {
-      startMs: row.start_ms,
-      batchIds: JSON.parse(row.batch_ids) as string[],
-      columns: COLUMNS.map((column) => groupsIn(row, column, "user")),
+  /** Reads pages' breakdowns. A report goes through them in order, so it keeps the open one and one more. */
+  #breakdownReader(): (page: number) => readonly Breakdown[] {
+    const query = "SELECT breakdowns FROM usage_pages WHERE page = ?";
+    const kept = new Map<boolean, { page: number; breakdowns: Breakdown[] }>();
+    return (page) => {
+      const known = kept.get(page === OPEN_PAGE);
+      if (known?.page === page) return known.breakdowns;
+      const breakdowns = JSON.parse(this.database.value(query, page) ?? "[]") as Breakdown[];
+      kept.set(page === OPEN_PAGE, { page, breakdowns });
+      return breakdowns;
     };
   }
 
-  #save(slot: number, { startMs, batchIds = [], columns }: Period): void {
-    const texts = [batchIds, ...columns].map((value) => JSON.stringify(value));
-    const insert = "INSERT OR REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-    this.database.write(insert, slot, startMs, ...texts);
+  #lastPage(first: number, last: number): Row | undefined {
+    const query = "SELECT * FROM usage_pages WHERE page BETWEEN ? AND ? ORDER BY page DESC LIMIT 1";
+    return this.database.rows<Row>(query, first, last)[0];
+  }
+
+  /** Stores a page. A full one that a fold leaves as it was costs no write. */
+  #save(page: number, periods: readonly Period[], batchIds: readonly string[] = []): void {
+    this.database.write(
+      `INSERT INTO usage_pages VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
+       SET first_ms = ?2, last_ms = ?3, batch_ids = ?4, totals = ?5, breakdowns = ?6
+       WHERE (batch_ids, totals) != (?4, ?5)`,
+      page,
+      periods[0]?.startMs,
+      periods.at(-1)?.startMs,
+      JSON.stringify(batchIds),
+      JSON.stringify(periods.map(({ startMs, total }) => [startMs, total])),
+      JSON.stringify(periods.map(({ breakdown }) => breakdown)),
+    );
   }
 }

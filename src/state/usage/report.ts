@@ -25,7 +25,7 @@ export function storeBatch(
     ({ isMetered, counts }) => isMetered || counts.tokens + counts.spend > 0,
   );
   // Release 0.1 put all of a batch in the history, and its answer may have been lost to the deploy.
-  if (metered.length > 0 && !usage.knows(id, nowMs)) ledger.count(id, metered, nowMs);
+  if (metered.length > 0 && !usage.knows(id)) ledger.count(id, metered, nowMs);
   const rest = lines.flatMap((line) => {
     if (!metered.includes(line)) return [line];
     const { refused, refusals } = line.counts;
