@@ -69,6 +69,13 @@ export class Identifier {
     return access.isPublic ? this.#anonymous(head) : NO_CREDENTIALS;
   }
 
+  /** Until when `identify` would give a caller that it has just named the same name, without asking the host. */
+  trustedUntilMs(head: Head, access: Access): number {
+    const sources = access.auth ? [] : credentialSources(this.#policy.auth, access);
+    const credential = readCredential(sources, head);
+    return credential === undefined ? Infinity : this.#verified.untilMs(credential);
+  }
+
   /** Names a caller of the management API, which always needs a tenant. */
   async authenticate(
     head: Head,

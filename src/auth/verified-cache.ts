@@ -14,6 +14,11 @@ export class VerifiedCache<Value> {
     return entry && nowMs >= entry.fromMs && nowMs < entry.untilMs ? entry.value : undefined;
   }
 
+  /** When the credential must be checked again. */
+  untilMs(credential: string): number {
+    return this.#entries.get(credential)?.untilMs ?? 0;
+  }
+
   clear(): void {
     this.#entries.clear();
   }

@@ -14,10 +14,10 @@ import {
   type Identify,
 } from "./host.ts";
 import { withBodyDrained } from "./request/drain.ts";
-import { inboundOf } from "./request/inbound.ts";
+import { arrivalOf, inboundOf } from "./request/inbound.ts";
 import { internalError, refuse, replyTo } from "./request/reply.ts";
 import { runJob } from "./run-job.ts";
-import { serve } from "./serve.ts";
+import { refuseRepeat, serve } from "./serve.ts";
 import { countDecision, openScope } from "./telemetry/request.ts";
 import { Telemetry } from "./telemetry/telemetry.ts";
 
@@ -63,10 +63,14 @@ export function createGate(
       c.req.raw = new Request(await cloneRawRequest(c.req), { cf: c.req.raw.cf });
     const request = c.req.raw;
     const gateway = loadGateway(c.env);
+    const arrival = arrivalOf(request);
+    const repeated = !job && "repeats" in gateway && refuseRepeat(gateway, arrival, c.executionCtx);
+    if (repeated) return answer(await withBodyDrained(request, repeated, c.executionCtx));
+
     const { telemetry } = gateway;
     // One id joins a job's submission and all of its attempts.
     const scope = openScope(telemetry, c.executionCtx, { id: job?.id, signal: request.signal });
-    const inbound = inboundOf(request, scope);
+    const inbound = inboundOf(request, scope, arrival);
     const traceparent = inbound.headers.get("traceparent");
     scope.note({ method: inbound.method, traceparent, isJobRun: job !== undefined });
 

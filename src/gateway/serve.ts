@@ -2,6 +2,7 @@ import type { RequestMatch } from "../core/limits/descriptor.ts";
 import { Refusal } from "../lib/http/refusal.ts";
 import type { Route } from "../policy/policy.ts";
 import { admit } from "./admission/admit.ts";
+import type { Gateway } from "./admission/gateway.ts";
 import { STALE_PLAN, withCurrentPlan, type StalePlan } from "./admission/limiter.ts";
 import { isApiPath, type ApiRequest } from "./api/endpoint.ts";
 import { serveApi } from "./api/router.ts";
@@ -12,7 +13,9 @@ import { sendEssential } from "./proxy/essential.ts";
 import { withFallbacks } from "./proxy/fallbacks.ts";
 import { untried, withRetries } from "./proxy/retries.ts";
 import { answerPreflight, preflightMethod } from "./request/cors.ts";
+import type { Arrival } from "./request/inbound.ts";
 import { internalError, refuse, replyTo, respondWhole } from "./request/reply.ts";
+import type { Background } from "./request/scope.ts";
 import { serveResourceMetadata, withChallenge } from "./routing/discovery.ts";
 import type { Operation } from "./routing/operation.ts";
 import {
@@ -27,6 +30,20 @@ import {
  * The way of a request, from top to bottom: route and identify, admit, queue, send, deliver.
  * A step refuses by returning a `Refusal`. The request's scope settles it when the last byte has gone.
  */
+
+/** Answers a request that repeats one just refused, before anything is built for it. */
+export function refuseRepeat(
+  { repeats }: Gateway,
+  arrival: Arrival,
+  background: Background,
+): Response | undefined {
+  const nowMs = Date.now();
+  if (!repeats.hasAny(nowMs)) return undefined;
+  const match = matchOf(arrival);
+  const needsNoRoute =
+    isApiPath(match.path) || refuseDotSegments(match) || preflightMethod(arrival) !== undefined;
+  return needsNoRoute ? undefined : repeats.refuse(arrival, match, background, nowMs);
+}
 
 /** Answers one HTTP request. */
 export async function serve(context: ApiRequest): Promise<Response> {

@@ -16,10 +16,19 @@ interface Entry {
   readonly arrivedAtMs: number;
 }
 
+/** A refusal that the Worker has made by itself, and may make again. */
+export interface Repeatable {
+  /** Asked in place of the limiter, for each request like the refused one. A no sends it to the limiter. */
+  readonly refusesAgain?: (nowMs: number) => boolean;
+}
+
 export interface CallTimes {
   readonly sentAtMs: number;
   readonly arrivedAtMs: number;
 }
+
+const isLive = ({ arrivedAtMs, expiresAtMs }: Entry, nowMs: number): boolean =>
+  nowMs >= arrivedAtMs && nowMs < expiresAtMs;
 
 const enforcedRates = (limitCosts: readonly LimitCost[]): LimitCost[] =>
   limitCosts.filter(({ limit }) => "rate" in limit && !limit.shadow).flatMap(withAllowances);
@@ -72,12 +81,13 @@ export class RefusalCache {
     scope: string,
     limitCosts: readonly LimitCost[],
     nowMs: number,
-  ): Refused | undefined {
+  ): (Refused & Repeatable) | undefined {
+    const key = keyOf(scope, limitCosts);
     const entries = this.#tenants.get(tenant);
-    const entry = entries?.get(keyOf(scope, limitCosts));
-    if (!entry || nowMs >= entry.expiresAtMs || nowMs < entry.arrivedAtMs) {
-      for (const [key, { expiresAtMs }] of entries ?? []) {
-        if (nowMs >= expiresAtMs) entries?.delete(key);
+    const entry = entries?.get(key);
+    if (!entry || !isLive(entry, nowMs)) {
+      for (const [other, { expiresAtMs }] of entries ?? []) {
+        if (nowMs >= expiresAtMs) entries?.delete(other);
       }
       if (entries?.size === 0) this.#tenants.delete(tenant);
       return undefined;
@@ -99,6 +109,8 @@ export class RefusalCache {
         refillMs: status.refillMs && Math.max(0, status.refillMs - ageMs),
         fullMs: status.fullMs && Math.max(0, status.fullMs - ageMs),
       })),
+      refusesAgain: (laterMs) =>
+        isLive(entry, laterMs) && this.#tenants.get(tenant)?.get(key) === entry,
     };
   }
 

@@ -11,6 +11,7 @@ import type { Limiter } from "./limiter.ts";
 import { objectLimiter } from "./object-limiter.ts";
 import { withOnError } from "./on-error.ts";
 import { withRefusalCache } from "./refusal-cache.ts";
+import { Repeats } from "./repeats.ts";
 import { withTenantless } from "./tenantless.ts";
 import { localGate, objectGate, type UpstreamGate } from "./upstream-gate.ts";
 
@@ -26,6 +27,7 @@ export interface Gateway {
   readonly identifier: Identifier;
   readonly limiter: Limiter;
   readonly refusals: RefusalCache;
+  readonly repeats: Repeats;
   /** Each recent caller's use of the management API, so that a polling loop stops in the Worker. */
   readonly apiLimits: Map<string, ManagementApiLimit>;
   upstreamGate(upstream: Upstream): UpstreamGate;
@@ -41,6 +43,7 @@ export function createGateway(policy: Policy, telemetry: Telemetry): Gateway {
     telemetry,
     tenants,
     refusals,
+    repeats: new Repeats(policy, telemetry),
     apiLimits: new Map(),
     limiter: withTenantless(
       withOnError(withRefusalCache(objectLimiter(policy, telemetry), refusals, policy)),

@@ -23,6 +23,8 @@ export interface NotAdmitted {
   readonly limits: readonly LimitStatus[];
   /** Whether only limits on the one user refused it. */
   readonly isUsersOwn?: boolean;
+  /** The answer of the tenant's limits, if they refused it. */
+  readonly refused?: Extract<NotGranted, { kind: "refused" }>;
 }
 
 const CODES: Readonly<Record<Meter, RefusalCode>> = {
@@ -153,6 +155,7 @@ export function notAdmitted(
         ...declined(refusal),
         limits: answer.readings,
         isUsersOwn: isUsersOwn(refusal, answer.violations, user),
+        refused: answer,
       };
     }
     case "denied":

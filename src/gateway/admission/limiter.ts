@@ -3,6 +3,7 @@ import type { ChargedCost } from "../../core/cost/charge.ts";
 import type { Descriptor } from "../../core/limits/descriptor.ts";
 import type { Refused } from "../../core/limits/limit-checker.ts";
 import type { CountMeter, LimitStatus } from "../../core/limits/limit.ts";
+import type { Repeatable } from "../../core/limits/refusal-cache.ts";
 import type { Amounts } from "../../core/limits/settlement.ts";
 import type { Shed } from "../../core/scheduler/types.ts";
 import type { Refusal } from "../../lib/http/refusal.ts";
@@ -89,7 +90,11 @@ export interface Unavailable {
   readonly refusal: Refusal;
 }
 
-export type NotGranted = (Refused & Pick<Plan, "varies">) | Denied | Shed | Unavailable;
+export type NotGranted =
+  | (Refused & Repeatable & Pick<Plan, "varies">)
+  | Denied
+  | Shed
+  | Unavailable;
 
 /** A tenant's limits. The refusal cache and `on_error` each wrap the limiter that calls the tenant's object. */
 export interface Limiter {

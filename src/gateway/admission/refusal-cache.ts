@@ -38,10 +38,11 @@ export function withRefusalCache(inner: Limiter, cache: RefusalCache, plans: Pla
       const cached = cache.knows(tenant) && cache.get(tenant, ...likeness(descriptor), sentAtMs);
       if (cached) {
         scope.note({ isKeyConfirmed: true });
-        return cached;
+        return { ...cached, varies: variances.get(tenant) };
       }
       const answer = await inner.acquire(request, scope);
-      if (answer.kind !== "refused") return answer;
+      if (answer.kind === "stale-plan") cache.forget(tenant);
+      if (answer.kind !== "refused" || answer.refusesAgain) return answer;
       if (answer.varies === undefined) variances.delete(tenant);
       else setBounded(variances, tenant, answer.varies, TENANTS_MAX);
       cache.put(tenant, ...likeness(descriptor), answer, { sentAtMs, arrivedAtMs: Date.now() });

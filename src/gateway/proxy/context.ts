@@ -1,3 +1,4 @@
+import type { AskHost } from "../../auth/identify.ts";
 import type { Gateway } from "../admission/gateway.ts";
 import type { Inbound } from "../request/inbound.ts";
 import type { Scope } from "../request/scope.ts";
@@ -9,4 +10,5 @@ export interface RequestContext {
   readonly inbound: Inbound;
   readonly scope: Scope;
   readonly send: Send;
+  readonly askHost?: AskHost;
 }

@@ -11,7 +11,7 @@ import type { Admission } from "../admission/admission.ts";
 import { declined, mergeLimits, type NotAdmitted } from "../admission/limit-refusal.ts";
 import { writtenCap } from "../admission/quote.ts";
 import { idSourceOf, madeIdsOf } from "../admission/provider-state.ts";
-import { refuse, replyTo, type Reply } from "../request/reply.ts";
+import { refuse, replyTo, wordingOf, type Reply } from "../request/reply.ts";
 import { isDiscovery } from "../routing/discovery.ts";
 import type { Operation } from "../routing/operation.ts";
 import { NO_ROUTE } from "../routing/routing.ts";
@@ -102,12 +102,37 @@ async function deliverResponse(
   return deliverStream({ ...channel, beforeWrite }, response, spec, costMeter, scanner);
 }
 
+/** Refuses, and keeps the wording if the Worker would refuse the next such request too. */
+function deliverRefusal(
+  { gateway, inbound, scope, askHost }: RequestContext,
+  operation: Operation,
+  reply: Reply,
+  refusal: Refusal,
+  { refused, isUsersOwn }: Chosen,
+): Response {
+  const response = refuse(reply, refusal, isUsersOwn);
+  // The host may name a caller by anything at all.
+  if (!refused?.refusesAgain || askHost || operation.mode !== "request") return response;
+  gateway.repeats.keep(inbound, operation, Date.now(), {
+    refusal,
+    wording: wordingOf(response, reply, refusal, isUsersOwn),
+    notes: scope.notes,
+    logFields: scope.logFields,
+    refusesAgain: refused.refusesAgain,
+    isByPath: refused.varies === "path",
+    trustedUntilMs: gateway.identifier.trustedUntilMs(inbound, operation.route),
+  });
+  return response;
+}
+
 /** Answers the caller with the chosen try. Its admission is settled when the last byte has gone. */
 export async function deliver(
-  { inbound, scope }: RequestContext,
-  { route, description }: Operation,
+  context: RequestContext,
+  operation: Operation,
   chosen: Chosen,
 ): Promise<Delivered> {
+  const { inbound, scope } = context;
+  const { route, description } = operation;
   const { answer, admission, target, attempts, outcome, limits, isWithheld } = chosen;
   inbound.body.noteAnswered();
   const fallback = describeFallback(chosen, route.targets[0]);
@@ -125,7 +150,11 @@ export async function deliver(
   const reply = { ...replyTo(inbound, scope, route, description.errorFormat), limits, headers };
   const tried = { attempts, outcome, limits };
   if (answer instanceof Refusal)
-    return { ...tried, refusal: answer, response: refuse(reply, answer, chosen.isUsersOwn) };
+    return {
+      ...tried,
+      refusal: answer,
+      response: deliverRefusal(context, operation, reply, answer, chosen),
+    };
   if (!admission) throw new Error("An upstream answered a request that was not admitted");
 
   const isFailure = answer.status >= 400 && !isWithheld;

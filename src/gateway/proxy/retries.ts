@@ -14,12 +14,11 @@ const BACKOFF_FIRST_MS = 100;
 export const BACKOFF_MS_MAX = 10_000;
 
 /** How a request's try at one target ended. */
-export interface Tried extends Sent {
+export interface Tried extends Sent, Pick<NotAdmitted, "isUsersOwn" | "refused"> {
   /** `failed` is an attempt that a fallback may follow. The other kinds are those of `NotAdmitted`. */
   readonly kind: NotAdmitted["kind"] | "failed";
   readonly admission?: Admission;
   readonly limits: readonly LimitStatus[];
-  readonly isUsersOwn?: boolean;
 }
 
 /** The try of a request that was never sent. If it was admitted, its limits are those of its grant. */

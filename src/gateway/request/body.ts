@@ -34,6 +34,21 @@ export function tooLarge(bytesMax: number): Refusal {
   return new Refusal("body_too_large", `The body is larger than the limit of ${bytesMax} bytes.`);
 }
 
+/** `fetch` cannot send a body with these methods, not even an empty one. */
+const takesNoBody = (method: string): boolean => method === "GET" || method === "HEAD";
+
+/** Refuses a body that is unfit by its method, or by its length if that is known. */
+export function refuseBody(
+  request: Request,
+  bytes: number | undefined,
+  bytesMax: number,
+): Refusal | undefined {
+  const { method } = request;
+  if (takesNoBody(method) && bytes !== 0 && request.body !== null)
+    return new Refusal("bad_request", `A ${method} cannot have a body; use POST.`);
+  return (bytes ?? 0) > bytesMax ? tooLarge(bytesMax) : undefined;
+}
+
 function growTo(share: Share, bytes: number): boolean {
   return share.resize(Math.max(bytes, share.bytes), Date.now(), BODY_FULLNESS);
 }
@@ -117,18 +132,9 @@ export class RequestBody {
     return this.#request.body !== null && this.#declaredBytes !== 0;
   }
 
-  /** `fetch` cannot send a body with these methods, not even an empty one. */
-  get #isForbidden(): boolean {
-    return this.#request.method === "GET" || this.#request.method === "HEAD";
-  }
-
   /** Refuses a body that is already known to be unfit. */
   check(bytesMax: number): Refusal | undefined {
-    if (this.#isForbidden && this.isPresent) {
-      return new Refusal("bad_request", `A ${this.#request.method} cannot have a body; use POST.`);
-    }
-    const bytes = this.#bytes?.length ?? this.#declaredBytes ?? 0;
-    return bytes > bytesMax ? tooLarge(bytesMax) : undefined;
+    return refuseBody(this.#request, this.#bytes?.length ?? this.#declaredBytes, bytesMax);
   }
 
   /** Whether a body that was read begins as JSON does, which is all that a lenient server asks. */
@@ -186,7 +192,7 @@ export class RequestBody {
     const body = this.#request.body as ReadableStream<Uint8Array> | null;
     const length = this.#declaredBytes;
     this.isForwarded = true;
-    if (this.#isForbidden || !body) return null;
+    if (!body || takesNoBody(this.#request.method)) return null;
     if (this.#bytes) return this.#forwardFromMemory(this.#bytes, forwarding);
     if (length === 0) return new Uint8Array();
     if (length !== undefined && forwarding.stallMs === undefined) return body;

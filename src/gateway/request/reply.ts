@@ -101,3 +101,22 @@ export function refuse(reply: Reply, refusal: Refusal, isUsersOwn = false): Resp
   finishRefused(reply.scope, refusal);
   return response;
 }
+
+/** Makes the same refusal again, for the request with this id. */
+export type Wording = (requestId: string) => Response;
+
+/** The wording of a response that `refuse` has made of these arguments. */
+export function wordingOf(
+  response: Response,
+  reply: Reply,
+  refusal: Refusal,
+  isUsersOwn = false,
+): Wording {
+  const aroundId = formatError(reply, refusal, isUsersOwn).body.split(reply.scope.id);
+  const init = { status: response.status, headers: new Headers(response.headers) };
+  return (requestId) => {
+    // A response takes a copy of its headers.
+    init.headers.set("x-request-id", requestId);
+    return new Response(aroundId.join(requestId) || null, init);
+  };
+}

@@ -14,6 +14,11 @@ export type Interruption =
 
 export type Background = Pick<ExecutionContext, "waitUntil">;
 
+/** Keeps the runtime from dropping work that nobody awaits. Its failure is ignored. */
+export function inBackground(background: Background, work: Promise<unknown>): void {
+  background.waitUntil(work.catch(() => {}));
+}
+
 export interface ScopeOptions {
   readonly id?: string;
   /** Aborts when the client leaves. */
@@ -21,6 +26,12 @@ export interface ScopeOptions {
   /** Runs last of all, after every clean-up. */
   readonly onEnd?: (scope: Scope) => void;
 }
+
+/** What telemetry reads of a request. */
+export type Observed = Pick<
+  Scope,
+  "id" | "startedAtMs" | "notes" | "logFields" | "interruption" | "outcome" | "waitUntil"
+>;
 
 const RENEW_INTERVAL_MS = 10_000;
 const LAST_QUESTION_MS_MAX = 5000;
@@ -128,10 +139,7 @@ export class Scope {
     if (this.#renewals.push(renew) === 1) this.#renewLater();
   }
 
-  /** Keeps the runtime from dropping work that nobody awaits. Its failure is ignored. */
-  readonly waitUntil = (work: Promise<unknown>): void => {
-    this.#background.waitUntil(work.catch(() => {}));
-  };
+  readonly waitUntil = (work: Promise<unknown>): void => inBackground(this.#background, work);
 
   /** Until the result is called, an ending other than `ok` cancels the request but frees nothing. */
   holdOpen(): () => void {

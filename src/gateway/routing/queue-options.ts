@@ -12,6 +12,9 @@ export interface QueueOptions {
   readonly supersedeKey: string | undefined;
 }
 
+/** Every header that `readQueueOptions` reads. */
+export const QUEUE_HEADERS = ["sluice-class", "sluice-supersede", "sluice-deadline"];
+
 const RESPOND_ASYNC = /^\s*respond-async\s*(?:;|$)/i;
 
 const preferences = (headers: Headers): string[] => headers.get("prefer")?.split(",") ?? [];

@@ -2,7 +2,7 @@ import { fromNanos } from "../../core/cost/money.ts";
 import { log, type RequestLogFields } from "../../lib/util/log.ts";
 import type { RequestNotes } from "../request/notes.ts";
 import { forLog } from "../request/pseudonyms.ts";
-import type { Scope } from "../request/scope.ts";
+import type { Observed } from "../request/scope.ts";
 import { loggableReason } from "./reason.ts";
 import type { Telemetry } from "./telemetry.ts";
 
@@ -11,7 +11,11 @@ const TRACEPARENT = /^[\da-f]{2}-(?!0{32})([\da-f]{32})-[\da-f]{16}-[\da-f]{2}(?
 type LineKind = keyof Telemetry["samplers"];
 
 /** Decides whether a line of a sampled kind is written. One that is not is counted. */
-export function isSampled({ samplers, tenants }: Telemetry, kind: LineKind, scope: Scope): boolean {
+export function isSampled(
+  { samplers, tenants }: Telemetry,
+  kind: LineKind,
+  scope: Observed,
+): boolean {
   const nowMs = Date.now();
   const { tenant } = scope.notes;
   if (tenants.isDebugged(tenant, nowMs) || samplers[kind].shouldLog(tenant, nowMs)) return true;
@@ -21,7 +25,7 @@ export function isSampled({ samplers, tenants }: Telemetry, kind: LineKind, scop
 }
 
 /** The fields that every line about a request begins with. */
-export function identityOf({ id, notes }: Scope): RequestLogFields {
+export function identityOf({ id, notes }: Observed): RequestLogFields {
   return {
     request_id: id,
     trace_id: TRACEPARENT.exec(notes.traceparent ?? "")?.[1],
@@ -41,7 +45,7 @@ function kindOf(notes: RequestNotes, outcome: string | undefined): LineKind | un
   return outcome === "ok" && status < 400 && attempts <= 1 ? "successes" : "failures";
 }
 
-export function logEnd(telemetry: Telemetry, scope: Scope): void {
+export function logEnd(telemetry: Telemetry, scope: Observed): void {
   const { outcome, notes } = scope;
   const { method, status, call, usage } = notes;
   const refusal = outcome === notes.refusal?.code ? notes.refusal : undefined;

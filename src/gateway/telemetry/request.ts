@@ -6,7 +6,7 @@ import { metrics, reporter } from "../../runtime/reporter.ts";
 import { budgetAlerts } from "../../state/monitor/alert.ts";
 import type { BudgetUse } from "../../state/tenant/budget-use.ts";
 import { OTHER } from "../../state/usage/counts.ts";
-import { Scope, type Background, type ScopeOptions } from "../request/scope.ts";
+import { Scope, type Background, type Observed, type ScopeOptions } from "../request/scope.ts";
 import { logEnd } from "./log-lines.ts";
 import type { Telemetry } from "./telemetry.ts";
 import { countUsage } from "./usage.ts";
@@ -14,19 +14,15 @@ import { countUsage } from "./usage.ts";
 const BUDGET_SHOWN_FROM = 0.5;
 const BUDGET_SHOWN_MS_MAX = 3_600_000;
 
-function decisionOf({ notes: { refusal, attempts = 0, status }, interruption }: Scope): string {
+function decisionOf({ notes: { refusal, attempts = 0, status }, interruption }: Observed): string {
   const hasLeft = interruption === "client_left" && (refusal !== undefined || status === undefined);
   if (hasLeft) return attempts === 0 ? "client_left" : "admitted";
   return refusal?.code ?? "admitted";
 }
 
-/** Counts whether a request was admitted, once: at its answer's headers, or at its end if that comes first. */
-export function countDecision(telemetry: Telemetry, scope: Scope): void {
+function addDecision(telemetry: Telemetry, scope: Observed): void {
   const { notes } = scope;
   const { route, caller, refusal, decidedAtMs = Date.now() } = notes;
-  // A job was counted when it was submitted.
-  if (notes.isDecisionCounted || notes.isJobRun) return;
-  scope.note({ isDecisionCounted: true });
   // Preflights and answered calls to the management API are not counted.
   if (!route && !refusal) return;
   const name = route?.name ?? "";
@@ -34,6 +30,21 @@ export function countDecision(telemetry: Telemetry, scope: Scope): void {
   metrics.observe(ADMISSION.gateSeconds, [name], (decidedAtMs - scope.startedAtMs) / 1000);
   if (notes.isUnlimited) metrics.add(ADMISSION.unlimited, [name]);
   reportSoon(telemetry.env, scope.waitUntil);
+}
+
+/** Counts whether a request was admitted, once: at its answer's headers, or at its end if that comes first. */
+export function countDecision(telemetry: Telemetry, scope: Scope): void {
+  // A job was counted when it was submitted.
+  if (scope.notes.isDecisionCounted || scope.notes.isJobRun) return;
+  scope.note({ isDecisionCounted: true });
+  addDecision(telemetry, scope);
+}
+
+/** Counts and logs a request that was refused without a scope. */
+export function recordRefused(telemetry: Telemetry, refused: Observed): void {
+  addDecision(telemetry, refused);
+  countUsage(telemetry, refused);
+  logEnd(telemetry, refused);
 }
 
 /** Starts a scope that is logged and counted when it ends. */

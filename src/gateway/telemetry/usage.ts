@@ -1,8 +1,8 @@
-import type { Scope } from "../request/scope.ts";
+import type { Observed } from "../request/scope.ts";
 import type { Telemetry } from "./telemetry.ts";
 
 /** Counts a finished request in its tenant's usage, unless it reached no route or proved to be nobody's. */
-export function countUsage({ tenants, usage: meter }: Telemetry, scope: Scope): void {
+export function countUsage({ tenants, usage: meter }: Telemetry, scope: Observed): void {
   const { caller, route, refusal, call, user, usage, isJobRun, isKeyConfirmed } = scope.notes;
   const { attempts = 0, status = 0 } = scope.notes;
   const isRefused = refusal !== undefined && (attempts === 0 || refusal.isShed);

@@ -9,7 +9,11 @@ export interface Source {
   readonly name: string;
 }
 
-function readSource({ kind, name }: Source, { headers, url }: Head, body: unknown): unknown {
+export function readSource(
+  { kind, name }: Source,
+  { headers, url }: Head,
+  body?: unknown,
+): unknown {
   switch (kind) {
     case "header":
       return headers.get(name);

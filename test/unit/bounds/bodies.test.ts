@@ -119,6 +119,22 @@ describe("the body of a refused request", () => {
     expect(sources).toMatchObject([{ hasEnded: true }, { takenBytes: 4 * MIB + PIECE.length }]);
   });
 
+  test.each([
+    ["has come", true, 0],
+    ["never ends", false, 1000],
+  ])(
+    "that is small and %s holds the answer's end no longer than it must",
+    async (_, ends, waitMs) => {
+      const { body } = offer(10, { ends });
+      const init = { method: "POST", body, duplex: "half", headers: { "content-length": 10 } };
+      const request = new Request("http://gateway/", init);
+      const startedAtMs = Date.now();
+      const ended = withBodyDrained(request, new Response(null)).then(() => Date.now());
+      await vi.advanceTimersByTimeAsync(2000);
+      expect([request.bodyUsed, (await ended) - startedAtMs]).toEqual([true, waitMs]);
+    },
+  );
+
   test("is awaited for one second", async () => {
     const ended = vi.fn();
     void drain(offer(1, { ends: false })).then(ended);

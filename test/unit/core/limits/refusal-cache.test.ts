@@ -55,7 +55,7 @@ test.each([
 ])("keeps a wait of %d ms until %d ms after the call was sent", (waitMs, lifetimeMs) => {
   const cache = new RefusalCache();
   cache.put("acme", "free", limitCosts, refusal(waitMs), { sentAtMs: 0, arrivedAtMs: 99 });
-  expect(cache.get("acme", "free", limitCosts, lifetimeMs - 1)).toEqual(
+  expect(cache.get("acme", "free", limitCosts, lifetimeMs - 1)).toMatchObject(
     refusal(waitMs - (lifetimeMs - 100)),
   );
   expect(cache.get("acme", "free", limitCosts, lifetimeMs)).toBeUndefined();
