@@ -1,11 +1,11 @@
 import { createInterface } from "node:readline/promises";
-import type * as z from "zod";
+import * as z from "zod";
 import { fail } from "../command.ts";
 
 /** Asks on the terminal until the answer fits `schema`. An empty one means `fallback`. */
 export async function ask<Value>(
   question: string,
-  schema: z.ZodType<Value>,
+  schema: z.core.$ZodType<Value>,
   fallback: Value & string,
 ): Promise<Value> {
   const terminal = createInterface({ input: process.stdin, output: process.stdout });
@@ -13,7 +13,7 @@ export async function ask<Value>(
   terminal.on("close", stop);
   for (;;) {
     const answer = await terminal.question(`${question} [${fallback}] `);
-    const { data, error } = schema.safeParse(answer.trim() || fallback);
+    const { data, error } = z.safeParse(schema, answer.trim() || fallback);
     if (!error) {
       terminal.off("close", stop).close();
       return data;

@@ -1,4 +1,5 @@
-import * as z from "zod";
+import * as z from "zod/mini";
+import english from "zod/v4/locales/en.js";
 import { listChoices, type Issue, type Path } from "./issue.ts";
 
 type ZodIssue = z.core.$ZodIssue;
@@ -13,7 +14,7 @@ const KINDS: Readonly<Record<string, string>> = {
 };
 
 /** The message for an issue whose schema has none of its own. */
-function defaultMessage(issue: z.core.$ZodRawIssue): string | undefined {
+function defaultMessage(issue: z.core.$ZodRawIssue): ReturnType<z.core.$ZodErrorMap> {
   switch (issue.code) {
     case "invalid_type": {
       const kind = KINDS[issue.expected] ?? issue.expected;
@@ -22,13 +23,14 @@ function defaultMessage(issue: z.core.$ZodRawIssue): string | undefined {
     case "invalid_value":
       return `must be ${listChoices(issue.values.map((value) => JSON.stringify(value)))}`;
     case "unrecognized_keys": {
-      const known = issue.inst instanceof z.ZodObject ? Object.keys(issue.inst.shape) : [];
+      const known = issue.inst instanceof z.ZodMiniObject ? Object.keys(issue.inst.shape) : [];
       return `is not a known key; remove it, or use ${listChoices(known)}`;
     }
     case "invalid_union":
       return "";
     default:
-      return undefined;
+      // `zod/mini` sets no language, and `z.config` would set the host app's too.
+      return english().localeError(issue);
   }
 }
 
@@ -67,7 +69,7 @@ function toIssues(issue: ZodIssue, parent: Path): Issue[] {
 }
 
 /** Parses with a schema, and words each issue for the person who wrote the input. */
-export function parseExplained<Schema extends z.ZodType>(
+export function parseExplained<Schema extends z.ZodMiniType>(
   schema: Schema,
   input: unknown,
 ): { value?: z.output<Schema>; issues: Issue[] } {

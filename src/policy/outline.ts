@@ -1,24 +1,53 @@
-import * as z from "zod";
 import { isRecord } from "../lib/util/json.ts";
 import { compilePattern } from "../lib/util/pattern.ts";
 import { listChoices, type Issue, type Path } from "./issue.ts";
 
 /* A view of the policy that no input can fail, so that its checks report beside the schema's. */
 
-const name = z.string().optional().catch(undefined);
-const names = z.union([z.string().transform((one) => [one]), z.array(z.string())]).catch([]);
-const when = z.record(z.string(), names).catch({});
-const table = <Shape extends z.ZodRawShape>(
-  shape: Shape,
-): z.ZodType<z.output<z.ZodObject<Shape>>> =>
-  z.preprocess((value) => (isRecord(value) ? value : {}), z.object(shape));
-const tables = <Value extends z.ZodType>(
-  value: Value,
-): z.ZodType<Record<string, z.output<Value>>> => z.record(z.string(), value).catch({});
-const count = z.number().optional().catch(undefined);
-const anything = z.unknown().optional();
+/** Reads a value of one kind. A value of another kind reads as absent or empty. */
+type Reader<Value> = (value: unknown) => Value;
 
-export const outlineSchema = table({
+const isText = (value: unknown): value is string => typeof value === "string";
+
+const anything: Reader<unknown> = (value) => value;
+const name: Reader<string | undefined> = (value) => (isText(value) ? value : undefined);
+const count: Reader<number | undefined> = (value) =>
+  Number.isFinite(value) ? Number(value) : undefined;
+const names: Reader<string[]> = (value) => {
+  const all: unknown[] = Array.isArray(value) ? value : [value];
+  return all.every(isText) ? all : [];
+};
+/** The schema reports an upstream that is no text, so here it matches any. */
+const upstream: Reader<string | undefined> = (value) =>
+  value === undefined || isText(value) ? value : "*";
+
+function list<Item>(read: Reader<Item>): Reader<Item[]> {
+  return (value) => (Array.isArray(value) ? Array.from(value, read) : []);
+}
+
+/** A table with any keys. Like the schema, it passes over `__proto__`. */
+function tables<Value>(read: Reader<Value>): Reader<Record<string, Value>> {
+  return (value) =>
+    Object.fromEntries(
+      Object.entries(isRecord(value) ? value : {})
+        .filter(([key]) => key !== "__proto__")
+        .map(([key, member]) => [key, read(member)]),
+    );
+}
+
+function table<Shape>(readers: { [Key in keyof Shape]: Reader<Shape[Key]> }): Reader<Shape> {
+  return (value) =>
+    Object.fromEntries(
+      Object.entries<Reader<unknown>>(readers).map(([key, read]) => [
+        key,
+        read(isRecord(value) ? value[key] : undefined),
+      ]),
+    ) as Shape;
+}
+
+const when = tables(names);
+
+export const readOutline = table({
   auth: table({ default_plan: name, anonymous: name, jwt: anything }),
   alerts: table({ webhook: name }),
   tenants: tables(name),
@@ -33,32 +62,30 @@ export const outlineSchema = table({
       classes: tables(table({ reserved: count })),
     }),
   ),
-  routes: z
-    .array(
-      table({
-        name,
-        path: name,
-        upstream: z.string().optional().catch("*"),
-        protocol: name,
-        class: name,
-        job_class: name,
-        jobs: anything,
-        notify: name,
-        fallback: z.array(table({ upstream: name })).catch([]),
-        facts: tables(anything),
-        when,
-        public: anything,
-        auth: anything,
-        strip_prefix: name,
-      }),
-    )
-    .catch([]),
+  routes: list(
+    table({
+      name,
+      path: name,
+      upstream,
+      protocol: name,
+      class: name,
+      job_class: name,
+      jobs: anything,
+      notify: name,
+      fallback: list(table({ upstream: name })),
+      facts: tables(anything),
+      when,
+      public: anything,
+      auth: anything,
+      strip_prefix: name,
+    }),
+  ),
 });
-export type Outline = z.output<typeof outlineSchema>;
+export type Outline = ReturnType<typeof readOutline>;
 
 /** The `when` of something that may be a limit. */
 export function conditionsOf(limit: unknown): Record<string, string[]> {
-  return when.parse(isRecord(limit) && limit.when);
+  return when(isRecord(limit) && limit.when);
 }
 
 /** The issue with a name or pattern that matches none of those `known`. */

@@ -2,7 +2,7 @@ import { COUNT_METERS, RATE_METERS } from "../core/limits/limit.ts";
 import { isRecord, type JsonRecord } from "../lib/util/json.ts";
 import type { Host } from "./host.ts";
 import type { Issue } from "./issue.ts";
-import { conditionsOf, dangling, outlineSchema, type Outline } from "./outline.ts";
+import { conditionsOf, dangling, readOutline, type Outline } from "./outline.ts";
 import { overflowFault, type Linkable } from "./overflows.ts";
 import { checkRoutes } from "./route-checks.ts";
 import { ONE_ADDRESS } from "./schema/upstreams.ts";
@@ -159,7 +159,7 @@ function* checkAddresses({ upstreams }: Outline, env: Bindings, host?: Host): Ge
 
 /** Checks what a schema cannot: that names lead somewhere, and that every route can be reached. */
 export function checkReferences(input: unknown, env: Bindings, host?: Host): Issue[] {
-  const outline = outlineSchema.parse(input);
+  const outline = readOutline(input);
   const hasKeys = Boolean(env.KEY_SECRET) && outline.auth.default_plan !== undefined;
   return [
     ...checkAuth(outline, host),

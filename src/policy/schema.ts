@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import * as field from "./fields.ts";
 import { auth, type jwt } from "./schema/auth.ts";
 import { plan, type limit } from "./schema/plans.ts";
@@ -6,19 +6,20 @@ import { route, type cors, type stream } from "./schema/routes.ts";
 import { upstream } from "./schema/upstreams.ts";
 
 export const policySchema = z.strictObject({
-  auth: auth.prefault({}),
-  tenants: z.record(field.text, field.name).default({}),
-  plans: z.record(field.name, plan).default({}),
-  upstreams: z.record(field.name, upstream).default({}),
-  jobs: z
-    .strictObject({
-      storage: field.bytes("4KiB", "4GiB").prefault("512MiB"),
-      retention: field.durationMs("100ms", "90day").prefault("7day"),
-      deadline: field.durationMs().prefault("1day"),
-    })
-    .prefault({}),
-  alerts: z.strictObject({ webhook: field.httpUrl.optional() }).prefault({}),
-  routes: z.array(route).default([]),
+  auth: z.prefault(auth, {}),
+  tenants: z._default(z.record(field.text, field.name), {}),
+  plans: z._default(z.record(field.name, plan), {}),
+  upstreams: z._default(z.record(field.name, upstream), {}),
+  jobs: z.prefault(
+    z.strictObject({
+      storage: z.prefault(field.bytes("4KiB", "4GiB"), "512MiB"),
+      retention: z.prefault(field.durationMs("100ms", "90day"), "7day"),
+      deadline: z.prefault(field.durationMs(), "1day"),
+    }),
+    {},
+  ),
+  alerts: z.prefault(z.strictObject({ webhook: z.optional(field.httpUrl) }), {}),
+  routes: z._default(z.array(route), []),
 });
 
 /**

@@ -1,5 +1,5 @@
 // The management API's answers, as its schemas declare them. Only types are imported, so the bundle holds no Zod.
-import type * as z from "zod";
+import type * as z from "zod/mini";
 import type { Meter } from "../../core/limits/limit.ts";
 import type { tenantView as listedTenantView } from "../../gateway/api/admin-tenant-list.ts";
 import type { tenantView } from "../../gateway/api/admin-tenants.ts";

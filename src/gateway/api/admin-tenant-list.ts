@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { fromNanos } from "../../core/cost/money.ts";
 import { NAME_CHARS_MAX } from "../../lib/util/names.ts";
 import { time, toTime } from "../../lib/util/time.ts";
@@ -14,10 +14,10 @@ export const tenantView = z.lazy(() =>
     id: z.string(),
     plan: z.string(),
     suspended: z.boolean(),
-    last_seen_at: time.optional(),
+    last_seen_at: z.optional(time),
     recent: z
       .strictObject({ requests: z.int(), refused: z.int(), tokens: z.number(), spend: z.number() })
-      .describe(`The last ${RECENT_MINUTES} minutes`),
+      .check(z.describe(`The last ${RECENT_MINUTES} minutes`)),
   }),
 );
 
@@ -39,16 +39,20 @@ export const tenantListEndpoints = (): Endpoint[] => [
     summary: "List and search tenants, with their recent traffic",
     access: "operator",
     query: z.object({
-      q: z
-        .string()
-        .max(NAME_CHARS_MAX, `is too long; use up to ${NAME_CHARS_MAX} characters`)
-        .default(""),
-      sort: z.enum(TENANT_ORDERS).default("id"),
+      q: z._default(
+        z
+          .string()
+          .check(
+            z.maxLength(NAME_CHARS_MAX, `is too long; use up to ${NAME_CHARS_MAX} characters`),
+          ),
+        "",
+      ),
+      sort: z._default(z.enum(TENANT_ORDERS), "id"),
       limit: pageSize,
       cursor: opaqueCursor,
     }),
     replies: {
-      200: z.strictObject({ tenants: z.array(tenantView), next_cursor: z.string().optional() }),
+      200: z.strictObject({ tenants: z.array(tenantView), next_cursor: z.optional(z.string()) }),
     },
     async handle({ gateway: { env }, query: { q: search, sort: order, limit, cursor } }) {
       const after = cursor && { rank: cursor[0], id: cursor[1] };

@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { shown } from "../../core/cost/money.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { isRecord, valueAt } from "../../lib/util/json.ts";
@@ -25,12 +25,14 @@ export const tenantView = z.lazy(() =>
   z.object({
     id: z.string(),
     plan: z.string(),
-    assigned_plan: z.string().optional(),
+    assigned_plan: z.optional(z.string()),
     suspended: z.boolean(),
-    debug_until: time.optional(),
+    debug_until: z.optional(time),
     plans: z.array(z.string()),
     limits: z.array(limitViewSchema),
-    top_ups: z.record(z.string(), z.number()).describe("The sum of each balance's top-ups"),
+    top_ups: z
+      .record(z.string(), z.number())
+      .check(z.describe("The sum of each balance's top-ups")),
   }),
 );
 
@@ -39,16 +41,17 @@ const NOT_AN_OVERRIDE =
 
 const patchSchema = z.lazy(() =>
   z.strictObject({
-    plan: z.string().nullable().optional(),
-    limits: z
-      .record(
+    plan: z.optional(z.nullable(z.string())),
+    limits: z._default(
+      z.record(
         field.name,
-        z.union([limitSchema.safeExtend(expiry), z.literal(false, NOT_AN_OVERRIDE)]).nullable(),
-      )
-      .default({}),
-    top_up: z.record(field.name, z.number()).default({}),
-    suspended: z.boolean().optional(),
-    debug: z.boolean().optional(),
+        z.nullable(z.union([z.safeExtend(limitSchema, expiry), z.literal(false, NOT_AN_OVERRIDE)])),
+      ),
+      {},
+    ),
+    top_up: z._default(z.record(field.name, z.number()), {}),
+    suspended: z.optional(z.boolean()),
+    debug: z.optional(z.boolean()),
   }),
 );
 

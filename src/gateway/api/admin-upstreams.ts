@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { SCALE_VERDICTS, UNMANAGED } from "../../core/scheduler/scale.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { valueAt } from "../../lib/util/json.ts";
@@ -20,28 +20,34 @@ export const upstreamView = z.lazy(() =>
     name: z.string(),
     managed: z.boolean(),
     paused: z.boolean(),
-    capacity: z
-      .object({ requests: z.string(), tokens: z.string(), spend: z.string(), concurrent: z.int() })
-      .partial()
-      .optional(),
+    capacity: z.optional(
+      z.partial(
+        z.object({
+          requests: z.string(),
+          tokens: z.string(),
+          spend: z.string(),
+          concurrent: z.int(),
+        }),
+      ),
+    ),
     overridden: z.boolean(),
-    slots: z
-      .object({ in_use: z.number(), limit: z.number().optional(), ceiling: z.int().optional() })
-      .optional(),
+    slots: z.optional(
+      z.object({ in_use: z.number(), limit: z.optional(z.number()), ceiling: z.optional(z.int()) }),
+    ),
     queues: z.array(
       z.object({
         class: z.string(),
         length: z.int(),
-        max: z.int().optional(),
+        max: z.optional(z.int()),
         slots_in_use: z.number(),
         oldest_wait_ms: z.number(),
       }),
     ),
-    breaker: z.enum(["closed", "open", "probing"]).optional(),
-    quota_used: z.number().optional(),
-    scale: z
-      .object({ verdict: z.enum(SCALE_VERDICTS), reason: z.string(), detail: z.string() })
-      .optional(),
+    breaker: z.optional(z.enum(["closed", "open", "probing"])),
+    quota_used: z.optional(z.number()),
+    scale: z.optional(
+      z.object({ verdict: z.enum(SCALE_VERDICTS), reason: z.string(), detail: z.string() }),
+    ),
   }),
 );
 
@@ -49,16 +55,16 @@ const { requests, tokens, spend, concurrent } = capacitySchema.shape;
 
 const patchSchema = z.lazy(() =>
   z.strictObject({
-    paused: z.boolean().optional(),
-    capacity: z
-      .strictObject({
-        requests: requests.nullable(),
-        tokens: tokens.nullable(),
-        spend: spend.nullable(),
-        concurrent: concurrent.nullable(),
-      })
-      .nullish(),
-    reset_breaker: z.boolean().optional(),
+    paused: z.optional(z.boolean()),
+    capacity: z.nullish(
+      z.strictObject({
+        requests: z.nullable(requests),
+        tokens: z.nullable(tokens),
+        spend: z.nullable(spend),
+        concurrent: z.nullable(concurrent),
+      }),
+    ),
+    reset_breaker: z.optional(z.boolean()),
   }),
 );
 

@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { time, toTime } from "../../lib/util/time.ts";
 import type { AuditEntry } from "../../state/storage/audit-log.ts";
 import { json, tenantEndpoint, type Endpoint } from "./endpoint.ts";
@@ -14,13 +14,13 @@ export const auditPageSchema = z.lazy(() =>
         time,
         actor: z.string(),
         action: z.string(),
-        target: z.string().optional(),
-        before: z.unknown().optional(),
-        after: z.unknown().optional(),
-        idempotency_key: z.string().optional(),
+        target: z.optional(z.string()),
+        before: z.optional(z.unknown()),
+        after: z.optional(z.unknown()),
+        idempotency_key: z.optional(z.string()),
       }),
     ),
-    next_cursor: z.string().optional(),
+    next_cursor: z.optional(z.string()),
   }),
 );
 

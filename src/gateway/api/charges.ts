@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { tenantObject } from "../../runtime/objects.ts";
 import type { StoredCharge } from "../../state/usage/rpc.ts";
@@ -16,14 +16,14 @@ export const chargeEndpoints = (): Endpoint[] => [
     path: "/v1/charges",
     summary: "List what each metered call was charged",
     access: "manager",
-    query: reportQuery.unwrap().extend({
-      user: z.string().optional(),
-      request_id: z.string().optional(),
+    query: z.extend(reportQuery.def.getter(), {
+      user: z.optional(z.string()),
+      request_id: z.optional(z.string()),
       cursor: numericCursor,
     }),
     replies: {
       200: [
-        z.strictObject({ charges: z.array(chargeView), next_cursor: z.string().optional() }),
+        z.strictObject({ charges: z.array(chargeView), next_cursor: z.optional(z.string()) }),
         CSV_TYPE,
       ],
     },

@@ -1,4 +1,4 @@
-import type * as z from "zod";
+import type * as z from "zod/mini";
 import type { AskHost } from "../../auth/identify.ts";
 import type { Subject } from "../../core/limits/descriptor.ts";
 import type { Refusal } from "../../lib/http/refusal.ts";
@@ -52,8 +52,8 @@ export type Answer = Response | Refusal | Delivery;
 
 /** What a route takes and gives. The same schemas check its requests and make the OpenAPI document. */
 export interface Contract<
-  Query extends z.ZodObject = z.ZodObject,
-  Body extends z.ZodType = z.ZodType,
+  Query extends z.ZodMiniObject = z.ZodMiniObject,
+  Body extends z.ZodMiniType = z.ZodMiniType,
 > {
   readonly method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
   /** Under `/_sluice`, with parameters as `{name}`. */
@@ -65,13 +65,13 @@ export interface Contract<
   readonly body?: Body;
   readonly bodyBytesMax?: number;
   /** By status: the schema of a JSON answer, the media types of others, or an empty list for no body. */
-  readonly replies: Readonly<Record<number, z.ZodType | readonly (z.ZodType | string)[]>>;
+  readonly replies: Readonly<Record<number, z.ZodMiniType | readonly (z.ZodMiniType | string)[]>>;
 }
 
 /** A route about one tenant. The operator reaches each `/v1` route under `/admin/tenants/{tenant}`. */
 export interface TenantEndpoint<
-  Query extends z.ZodObject = z.ZodObject,
-  Body extends z.ZodType = z.ZodType,
+  Query extends z.ZodMiniObject = z.ZodMiniObject,
+  Body extends z.ZodMiniType = z.ZodMiniType,
 > extends Contract<Query, Body> {
   /** `owner` is any caller, and also an anonymous tenant where it can have jobs. */
   readonly access: "owner" | "caller" | "manager" | "operator";
@@ -80,8 +80,8 @@ export interface TenantEndpoint<
 
 /** A route about the gateway as a whole. */
 export interface GatewayEndpoint<
-  Query extends z.ZodObject = z.ZodObject,
-  Body extends z.ZodType = z.ZodType,
+  Query extends z.ZodMiniObject = z.ZodMiniObject,
+  Body extends z.ZodMiniType = z.ZodMiniType,
 > extends Contract<Query, Body> {
   readonly access: "anyone" | "operator";
   handle(input: Input<z.output<Query>, z.output<Body>>): Answer | Promise<Answer>;
@@ -91,13 +91,13 @@ export type Endpoint =
   | (TenantEndpoint & { subject: "tenant" })
   | (GatewayEndpoint & { subject: "gateway" });
 
-export function tenantEndpoint<Query extends z.ZodObject, Body extends z.ZodType>(
+export function tenantEndpoint<Query extends z.ZodMiniObject, Body extends z.ZodMiniType>(
   definition: TenantEndpoint<Query, Body>,
 ): Endpoint {
   return { ...definition, subject: "tenant" };
 }
 
-export function gatewayEndpoint<Query extends z.ZodObject, Body extends z.ZodType>(
+export function gatewayEndpoint<Query extends z.ZodMiniObject, Body extends z.ZodMiniType>(
   definition: GatewayEndpoint<Query, Body>,
 ): Endpoint {
   return { ...definition, subject: "gateway" };

@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { tenantListEndpoints } from "./admin-tenant-list.ts";
 import { adminTenantEndpoints } from "./admin-tenants.ts";
 import { adminUpstreamEndpoints } from "./admin-upstreams.ts";

@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import type { Caller } from "../../auth/caller.ts";
 import type { Access } from "../../auth/identify.ts";
 import { fromNanos, shown } from "../../core/cost/money.ts";
@@ -26,42 +26,52 @@ const METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 const question = z.lazy(() =>
   z
     .strictObject({
-      method: z.enum(METHODS.flatMap((method) => [method, method.toLowerCase()])).default("GET"),
-      path: z.string().regex(/^\/\S{0,8191}$/, 'must start with "/", and may have a query'),
-      headers: z.record(field.headerName, field.headerValue).default({}),
-      body: z.unknown().optional(),
+      method: z._default(
+        z.enum(METHODS.flatMap((method) => [method, method.toLowerCase()])),
+        "GET",
+      ),
+      path: z
+        .string()
+        .check(z.regex(/^\/\S{0,8191}$/, 'must start with "/", and may have a query')),
+      headers: z._default(z.record(field.headerName, field.headerValue), {}),
+      body: z.optional(z.unknown()),
     })
-    .refine((it) => it.body === undefined || !/^(?:GET|HEAD)$/i.test(it.method), {
-      path: ["body"],
-      message: 'needs a method that has one; set method to "POST"',
-    }),
+    .check(
+      z.refine((it) => it.body === undefined || !/^(?:GET|HEAD)$/i.test(it.method), {
+        path: ["body"],
+        message: 'needs a method that has one; set method to "POST"',
+      }),
+    ),
 );
 
 const explanation = z.lazy(() =>
   z.object({
     admitted: z.boolean(),
-    route: z.string().optional(),
-    upstream: z.string().optional(),
-    class: z.string().optional(),
-    job: z.boolean().optional(),
-    cost: z
-      .object({ requests: z.int(), tokens: z.int().optional(), spend: z.number().optional() })
-      .optional(),
-    max_output: z.int().optional(),
-    limits: z.array(
-      limitViewSchema.unwrap().extend({ cost: z.number().optional(), refuses: z.boolean() }),
+    route: z.optional(z.string()),
+    upstream: z.optional(z.string()),
+    class: z.optional(z.string()),
+    job: z.optional(z.boolean()),
+    cost: z.optional(
+      z.object({ requests: z.int(), tokens: z.optional(z.int()), spend: z.optional(z.number()) }),
     ),
-    refusal: z
-      .object({
+    max_output: z.optional(z.int()),
+    limits: z.array(
+      z.extend(limitViewSchema.def.getter(), {
+        cost: z.optional(z.number()),
+        refuses: z.boolean(),
+      }),
+    ),
+    refusal: z.optional(
+      z.object({
         status: z.int(),
         code: z.string(),
         message: z.string(),
-        retry_after_ms: z.number().optional(),
-        needed: z.number().optional(),
-        free: z.number().optional(),
-        held: z.number().optional(),
-      })
-      .optional(),
+        retry_after_ms: z.optional(z.number()),
+        needed: z.optional(z.number()),
+        free: z.optional(z.number()),
+        held: z.optional(z.number()),
+      }),
+    ),
   }),
 );
 

@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { durationMs } from "../../policy/fields.ts";
 import type { Issue, Path } from "../../policy/issue.ts";
@@ -6,10 +6,10 @@ import type { Rejected } from "../../state/tenant/patch.ts";
 
 /** Two ways to say when something ends. */
 export const expiry = {
-  expires_at: z.iso
-    .datetime({ offset: true, error: 'must be a time such as "2030-01-31T12:00:00Z"' })
-    .optional(),
-  expires_in: durationMs("1ms", "3650day").optional(),
+  expires_at: z.optional(
+    z.iso.datetime({ offset: true, error: 'must be a time such as "2030-01-31T12:00:00Z"' }),
+  ),
+  expires_in: z.optional(durationMs("1ms", "3650day")),
 };
 
 export interface Expiry {

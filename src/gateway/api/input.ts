@@ -1,4 +1,4 @@
-import type * as z from "zod";
+import type * as z from "zod/mini";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { KIB } from "../../lib/util/units.ts";
 import { parseExplained } from "../../policy/explain.ts";
@@ -26,7 +26,7 @@ function protoIssues(value: unknown, path: Path, depth: number): Issue[] {
   );
 }
 
-function parse<Schema extends z.ZodType>(
+function parse<Schema extends z.ZodMiniType>(
   schema: Schema,
   given: unknown,
   more: Issue[] = [],

@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { BODILESS_STATUSES } from "../../lib/http/head.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { memoryBudget } from "../../lib/util/byte-budget.ts";
@@ -135,13 +135,13 @@ export const jobEndpoints = (): Endpoint[] => [
     access: "caller",
     summary: "The caller's jobs, or for a manager all of them, newest first",
     query: z.object({
-      status: z.enum(JOB_STATUSES).optional(),
-      route: z.string().optional(),
+      status: z.optional(z.enum(JOB_STATUSES)),
+      route: z.optional(z.string()),
       limit: pageSize,
       cursor: numericCursor,
     }),
     replies: {
-      200: z.object({ jobs: z.array(jobViewSchema), next_cursor: z.string().optional() }),
+      200: z.object({ jobs: z.array(jobViewSchema), next_cursor: z.optional(z.string()) }),
     },
     async handle({ gateway: { env }, principal, query: { cursor, limit, ...filter } }) {
       const { tenant, user = "", key = "", isManager } = principal;
@@ -165,7 +165,7 @@ export const jobEndpoints = (): Endpoint[] => [
       method: "DELETE",
       path: "",
       summary: "Cancel a job, and with purge delete it",
-      query: z.object({ purge: z.enum(["true", "false"]).optional() }),
+      query: z.object({ purge: z.optional(z.enum(["true", "false"])) }),
       replies: { 200: jobViewSchema },
     },
     cancel,

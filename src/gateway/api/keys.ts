@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { digest } from "../../lib/util/digest.ts";
 import { NAME_CHARS_MAX } from "../../lib/util/names.ts";
@@ -16,19 +16,21 @@ const NO_SECRET = new Refusal(
 
 const label = z
   .string()
-  .min(1, "is empty; give it a value or remove it")
-  .max(NAME_CHARS_MAX, `must be at most ${NAME_CHARS_MAX} characters`);
+  .check(
+    z.minLength(1, "is empty; give it a value or remove it"),
+    z.maxLength(NAME_CHARS_MAX, `must be at most ${NAME_CHARS_MAX} characters`),
+  );
 
 export const keyView = z.lazy(() =>
   z.object({
     id: z.string(),
-    name: z.string().optional(),
-    user: z.string().optional(),
+    name: z.optional(z.string()),
+    user: z.optional(z.string()),
     manage: z.boolean(),
     plan: z.string(),
     created_at: time,
     created_by: z.string(),
-    expires_at: time.optional(),
+    expires_at: z.optional(time),
   }),
 );
 
@@ -57,12 +59,12 @@ export const keyEndpoints = (): Endpoint[] => [
     access: "manager",
     summary: "Make a key, which is shown this once",
     body: z.strictObject({
-      name: label.optional(),
-      user: label.optional(),
-      manage: z.boolean().default(false),
+      name: z.optional(label),
+      user: z.optional(label),
+      manage: z._default(z.boolean(), false),
       ...expiry,
     }),
-    replies: { 201: keyView.unwrap().extend({ key: z.string() }) },
+    replies: { 201: z.extend(keyView.def.getter(), { key: z.string() }) },
     async handle({ body, principal: { tenant, basePlan: plan }, gateway, admin }) {
       const nowMs = Date.now();
       const issues = expiryIssues(body, [], nowMs);
@@ -84,12 +86,9 @@ export const keyEndpoints = (): Endpoint[] => [
     summary: "The tenant's keys, oldest first",
     query: z.object({
       limit: pageSize,
-      cursor: z
-        .string()
-        .regex(/^key_[a-z\d]+$/, CURSOR_RULE)
-        .optional(),
+      cursor: z.optional(z.string().check(z.regex(/^key_[a-z\d]+$/, CURSOR_RULE))),
     }),
-    replies: { 200: z.object({ keys: z.array(keyView), next_cursor: z.string().optional() }) },
+    replies: { 200: z.object({ keys: z.array(keyView), next_cursor: z.optional(z.string()) }) },
     async handle({ query: { limit, cursor }, admin }) {
       const found = await admin.listKeys(limit + 1, cursor);
       const { items, next_cursor } = page(found, limit, ({ id }) => id);
@@ -119,7 +118,7 @@ export const keyEndpoints = (): Endpoint[] => [
     access: "manager",
     summary:
       "Revoke a key and end its requests. With descendants=revoke, also every key that came of it",
-    query: z.object({ descendants: z.literal("revoke").optional() }),
+    query: z.object({ descendants: z.optional(z.literal("revoke")) }),
     replies: { 204: [] },
     async handle({ params: { id = "" }, query: { descendants }, admin }) {
       const rejected = await (descendants

@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { shown } from "../../core/cost/money.ts";
 import { COUNT_METERS, RATE_METERS } from "../../core/limits/limit.ts";
 import { time, toTime } from "../../lib/util/time.ts";
@@ -14,20 +14,24 @@ export const limitViewSchema = z.lazy(() =>
     mode: z.enum(["enforce", "shadow"]),
     limit: z.number(),
     remaining: z.number(),
-    held: z.number().describe("What calls in flight hold, which `remaining` leaves out"),
-    debt: z.number().describe("What was spent beyond the limit, and must be waited off or paid"),
-    overflow: z.string().optional().describe("The limit that pays what this one cannot cover"),
-    top_up: z.number().optional().describe("The part of `limit` that came from top-ups"),
-    algorithm: z.string().optional(),
-    burst: z.number().optional(),
+    held: z.number().check(z.describe("What calls in flight hold, which `remaining` leaves out")),
+    debt: z
+      .number()
+      .check(z.describe("What was spent beyond the limit, and must be waited off or paid")),
+    overflow: z
+      .optional(z.string())
+      .check(z.describe("The limit that pays what this one cannot cover")),
+    top_up: z.optional(z.number()).check(z.describe("The part of `limit` that came from top-ups")),
+    algorithm: z.optional(z.string()),
+    burst: z.optional(z.number()),
     per: z.array(z.string()),
     when: z.record(z.string(), z.array(z.string())),
-    period_ms: z.int().optional(),
-    refill_ms: z.number().optional(),
-    reset_ms: z.number().optional(),
-    refill_factor: z.number().optional(),
-    expires_at: time.optional(),
-    definition: z.record(z.string(), z.unknown()).optional(),
+    period_ms: z.optional(z.int()),
+    refill_ms: z.optional(z.number()),
+    reset_ms: z.optional(z.number()),
+    refill_factor: z.optional(z.number()),
+    expires_at: z.optional(time),
+    definition: z.optional(z.record(z.string(), z.unknown())),
   }),
 );
 

@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import type { JsonRecord } from "../../lib/util/json.ts";
 import { tenantIdOf } from "../../lib/util/names.ts";
 import { compilePattern } from "../../lib/util/pattern.ts";
@@ -19,7 +19,7 @@ export const listingSchema = z.lazy(() =>
   z.object({
     tenant: z.string(),
     plan: z.string(),
-    user: z.string().optional(),
+    user: z.optional(z.string()),
     manager: z.boolean(),
     suspended: z.boolean(),
     limits: z.array(limitViewSchema),

@@ -1,5 +1,5 @@
 import { base64url } from "jose";
-import * as z from "zod";
+import * as z from "zod/mini";
 import { CURSOR_RULE } from "./paging.ts";
 
 const CURSOR_CHARS_MAX = 16_384;
@@ -14,15 +14,16 @@ export function cursorAt(at: Place): string {
   return base64url.encode(JSON.stringify(at));
 }
 
-export const opaqueCursor = z
-  .string()
-  .max(CURSOR_CHARS_MAX, CURSOR_RULE)
-  .transform((cursor, context): Place => {
-    try {
-      return place.parse(JSON.parse(new TextDecoder().decode(base64url.decode(cursor))));
-    } catch {
-      context.issues.push({ code: "custom", message: CURSOR_RULE, input: cursor });
-      return z.NEVER;
-    }
-  })
-  .optional();
+export const opaqueCursor = z.optional(
+  z.pipe(
+    z.string().check(z.maxLength(CURSOR_CHARS_MAX, CURSOR_RULE)),
+    z.transform((cursor, context): Place => {
+      try {
+        return place.parse(JSON.parse(new TextDecoder().decode(base64url.decode(cursor))));
+      } catch {
+        context.issues.push({ code: "custom", message: CURSOR_RULE, input: cursor });
+        return z.NEVER;
+      }
+    }),
+  ),
+);

@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import type { JsonRecord } from "../../lib/util/json.ts";
 import { ROLE_SECRETS } from "../../policy/roles.ts";
 import { API_PREFIX, type Contract, type Endpoint } from "./endpoint.ts";
@@ -21,7 +21,7 @@ const SECURITY_SCHEMES = {
   ),
 };
 
-function problemSchema(): z.ZodType {
+function problemSchema(): z.ZodMiniType {
   return z.looseObject({
     type: z.string(),
     title: z.string(),
@@ -29,8 +29,8 @@ function problemSchema(): z.ZodType {
     detail: z.string(),
     code: z.string(),
     request_id: z.string(),
-    retry_after_ms: z.int().optional(),
-    "violated-policies": z.array(z.string()).optional(),
+    retry_after_ms: z.optional(z.int()),
+    "violated-policies": z.optional(z.array(z.string())),
   });
 }
 
@@ -45,7 +45,7 @@ function tidy(schema: JsonSchema): void {
 }
 
 /** As `input`, an answer's objects stay open to the members that a later release adds. */
-function schemaOf(type: z.ZodType): JsonSchema {
+function schemaOf(type: z.ZodMiniType): JsonSchema {
   const { $schema: _, ...schema } = z.toJSONSchema(type, {
     io: "input",
     override: ({ jsonSchema }) => tidy(jsonSchema),

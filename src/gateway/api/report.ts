@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { Refusal } from "../../lib/http/refusal.ts";
 import type { Inbound } from "../request/inbound.ts";
 import { PAGE_SIZE_DEFAULT, pageSize } from "./paging.ts";
@@ -10,19 +10,20 @@ const TIME_RULE = "is not a time; write it like 2026-01-31 or 2026-01-31T12:00:0
 const BACKWARDS = new Refusal("bad_request", "from: is after to; swap them");
 
 const dateOrTime = z.lazy(() => z.union([z.iso.date(), z.iso.datetime({ offset: true })]));
-const timeMs = z
-  .string()
-  .refine((text) => dateOrTime.safeParse(text).success, TIME_RULE)
-  .transform(Date.parse)
-  .optional();
+const timeMs = z.optional(
+  z.pipe(
+    z.string().check(z.refine((text) => dateOrTime.safeParse(text).success, TIME_RULE)),
+    z.transform(Date.parse),
+  ),
+);
 
 /** The parameters that usage and charges share. */
 export const reportQuery = z.lazy(() =>
   z.object({
     from: timeMs,
     to: timeMs,
-    format: z.enum(["json", "csv"]).optional(),
-    limit: pageSize.unwrap().optional(),
+    format: z.optional(z.enum(["json", "csv"])),
+    limit: z.optional(pageSize.def.innerType),
   }),
 );
 

@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { time, toTime } from "../../lib/util/time.ts";
 import type { StreamState } from "../../state/tenant/open-streams.ts";
 import { json, noContent, tenantEndpoint, type Endpoint } from "./endpoint.ts";
@@ -10,14 +10,14 @@ export const streamView = z.lazy(() =>
     id: z.string(),
     kind: z.enum(["sse", "ndjson", "websocket"]),
     route: z.string(),
-    user: z.string().optional(),
-    key: z.string().optional(),
+    user: z.optional(z.string()),
+    key: z.optional(z.string()),
     opened_at: time,
     age_ms: z.int(),
-    events_in: z.int().optional(),
-    events_out: z.int().optional(),
-    buffered_bytes: z.int().optional(),
-    buffer_bytes: z.int().optional(),
+    events_in: z.optional(z.int()),
+    events_out: z.optional(z.int()),
+    buffered_bytes: z.optional(z.int()),
+    buffer_bytes: z.optional(z.int()),
   }),
 );
 
@@ -46,7 +46,7 @@ export const streamEndpoints = (): Endpoint[] => [
     summary: "The open streams and WebSockets, oldest first",
     query: z.object({ limit: pageSize, cursor: numericCursor }),
     replies: {
-      200: z.object({ streams: z.array(streamView), next_cursor: z.string().optional() }),
+      200: z.object({ streams: z.array(streamView), next_cursor: z.optional(z.string()) }),
     },
     async handle({ query: { limit, cursor = 0 }, admin }) {
       const found = await admin.listStreams(limit + 1, cursor);

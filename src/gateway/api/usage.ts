@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { namedTenant } from "../../auth/caller.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { time, toTime } from "../../lib/util/time.ts";
@@ -35,20 +35,22 @@ const TENANT_DONE_MS = Number.MAX_SAFE_INTEGER;
 const GROUP_RULE = `must be ${DIMENSIONS.map((it) => `"${it}"`).join(", ")}, or a list of different ones, such as user,model`;
 
 const groupBy = z
-  .string()
-  .transform((list, context): Dimension[] => {
-    const names = list.split(",").map((name) => name.trim());
-    const known = [...new Set(names)].flatMap((name) => DIMENSIONS.filter((it) => it === name));
-    if (known.length < names.length)
-      context.issues.push({ code: "custom", message: GROUP_RULE, input: list });
-    return known;
-  })
-  .describe(`One or more of ${DIMENSIONS.join(", ")}, with commas between`);
+  .pipe(
+    z.string(),
+    z.transform((list, context): Dimension[] => {
+      const names = list.split(",").map((name) => name.trim());
+      const known = [...new Set(names)].flatMap((name) => DIMENSIONS.filter((it) => it === name));
+      if (known.length < names.length)
+        context.issues.push({ code: "custom", message: GROUP_RULE, input: list });
+      return known;
+    }),
+  )
+  .check(z.describe(`One or more of ${DIMENSIONS.join(", ")}, with commas between`));
 
 const usageQuery = z.lazy(() =>
-  reportQuery.unwrap().extend({
-    interval: z.enum(REPORT_INTERVALS).default("hour"),
-    group_by: groupBy.optional(),
+  z.extend(reportQuery.def.getter(), {
+    interval: z._default(z.enum(REPORT_INTERVALS), "hour"),
+    group_by: z.optional(groupBy),
     cursor: opaqueCursor,
   }),
 );
@@ -57,12 +59,12 @@ type Query = z.infer<typeof usageQuery>;
 export const usageView = z.lazy(() =>
   z.strictObject({
     interval: z.enum(REPORT_INTERVALS),
-    group_by: z.string().optional(),
+    group_by: z.optional(z.string()),
     from: time,
     to: time,
     totals: countsView,
     rows: z.array(rowView),
-    next_cursor: z.string().optional(),
+    next_cursor: z.optional(z.string()),
   }),
 );
 
@@ -132,7 +134,7 @@ export const usageEndpoints = (): Endpoint[] => [
     path: "/v1/usage",
     summary: "Read requests, refusals, tokens and spend over time",
     access: "manager",
-    query: usageQuery.unwrap(),
+    query: usageQuery.def.getter(),
     replies: { 200: [usageView, CSV_TYPE] },
     async handle(request) {
       const { gateway, inbound, principal, query } = request;
@@ -165,13 +167,12 @@ export const usageExportEndpoints = (): Endpoint[] => [
     path: "/admin/usage",
     summary: "Export the usage of all tenants",
     access: "operator",
-    query: usageQuery.unwrap(),
+    query: usageQuery.def.getter(),
     replies: {
       200: [
-        usageView
-          .unwrap()
-          .omit({ totals: true })
-          .extend({ rows: z.array(rowView.unwrap().extend({ tenant: z.string() })) }),
+        z.extend(z.omit(usageView.def.getter(), { totals: true }), {
+          rows: z.array(z.extend(rowView.def.getter(), { tenant: z.string() })),
+        }),
         CSV_TYPE,
       ],
     },

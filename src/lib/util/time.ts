@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 
 /** A moment as the API writes it. */
 export const time = z.iso.datetime();

@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { MANAGE_SCOPE } from "../../lib/util/names.ts";
 import * as field from "../fields.ts";
 import { rule } from "./shared.ts";
@@ -6,48 +6,52 @@ import { rule } from "./shared.ts";
 const claim = field.oneOrMany(field.text);
 export const jwt = z
   .strictObject({
-    secret: field.text.optional(),
-    jwks: field.httpUrl.optional(),
-    issuer: field.text.optional(),
+    secret: z.optional(field.text),
+    jwks: z.optional(field.httpUrl),
+    issuer: z.optional(field.text),
     audience: z.union([field.oneOrMany(field.text), z.literal(false)], {
       error: "must name the audience of your tokens, or be false if they have none",
     }),
-    scopes: field.oneOrMany(z.string().regex(/^[!#-[\]-~]+$/, "is not one OAuth scope")).optional(),
-    manager: field.text.default(MANAGE_SCOPE),
-    claims: z
-      .strictObject({
-        tenant: claim.prefault("tenant_id"),
-        user: claim.prefault("sub"),
-        plan: claim.prefault("plan"),
-      })
-      .prefault({}),
+    scopes: z.optional(
+      field.oneOrMany(z.string().check(z.regex(/^[!#-[\]-~]+$/, "is not one OAuth scope"))),
+    ),
+    manager: z._default(field.text, MANAGE_SCOPE),
+    claims: z.prefault(
+      z.strictObject({
+        tenant: z.prefault(claim, "tenant_id"),
+        user: z.prefault(claim, "sub"),
+        plan: z.prefault(claim, "plan"),
+      }),
+      {},
+    ),
   })
-  .refine(
-    (it) => (it.secret === undefined) !== (it.jwks === undefined),
-    rule("needs one way to check tokens; set either secret or jwks"),
-  )
-  .refine(
-    (it) => it.jwks === undefined || it.issuer !== undefined,
-    rule("is missing; with jwks, name the issuer whose tokens count", "issuer"),
+  .check(
+    z.refine(
+      (it) => (it.secret === undefined) !== (it.jwks === undefined),
+      rule("needs one way to check tokens; set either secret or jwks"),
+    ),
+    z.refine(
+      (it) => it.jwks === undefined || it.issuer !== undefined,
+      rule("is missing; with jwks, name the issuer whose tokens count", "issuer"),
+    ),
   );
 
 const requestSource = field.source(["header", "cookie", "query"]);
 export const auth = z.strictObject({
-  default_plan: field.name.optional(),
-  anonymous: field.name.optional(),
-  anonymous_key: z
-    .union([z.enum(["ip", "shared"]), field.oneOrMany(requestSource)], {
+  default_plan: z.optional(field.name),
+  anonymous: z.optional(field.name),
+  anonymous_key: z._default(
+    z.union([z.enum(["ip", "shared"]), field.oneOrMany(requestSource)], {
       error:
         'must be "ip", "shared", or a source such as "header:NAME", "cookie:NAME", "query:NAME"',
-    })
-    .default("ip"),
-  from: field
-    .oneOrMany(requestSource)
-    .prefault([
-      "header:authorization",
-      "header:x-api-key",
-      "header:api-key",
-      "header:x-goog-api-key",
-    ]),
-  jwt: jwt.optional(),
+    }),
+    "ip",
+  ),
+  from: z.prefault(field.oneOrMany(requestSource), [
+    "header:authorization",
+    "header:x-api-key",
+    "header:api-key",
+    "header:x-goog-api-key",
+  ]),
+  jwt: z.optional(jwt),
 });

@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { OUTPUT_CAP_MAX } from "../../core/protocols/llm/caps.ts";
 import * as field from "../fields.ts";
 
@@ -11,14 +11,17 @@ export function rule(message: string, key?: string): z.core.$ZodCustomParams {
   };
 }
 
-export const patterns = field.oneOrMany(field.text).optional();
-export const pathPattern = z
-  .string()
-  .regex(/^[/*][^?#\s]*$/, 'is not a path; start with "/" and leave out any query, as in "/api/*"')
-  .refine((path) => !/\/[:{]/.test(path), 'has a named parameter; use *, as in "/users/*"');
+export const patterns = z.optional(field.oneOrMany(field.text));
+export const pathPattern = z.string().check(
+  z.regex(
+    /^[/*][^?#\s]*$/,
+    'is not a path; start with "/" and leave out any query, as in "/api/*"',
+  ),
+  z.refine((path) => !/\/[:{]/.test(path), 'has a named parameter; use *, as in "/users/*"'),
+);
 
 export const conditions = {
-  path: field.oneOrMany(pathPattern).optional(),
+  path: z.optional(field.oneOrMany(pathPattern)),
   method: patterns,
   rpc: patterns,
   tool: patterns,
@@ -30,5 +33,4 @@ export const outputTokens = field.wholeNumber(1, OUTPUT_CAP_MAX);
 
 export const weight = z
   .number()
-  .min(0.001, "must be at least 0.001")
-  .max(1e6, "must be at most 1000000");
+  .check(z.minimum(0.001, "must be at least 0.001"), z.maximum(1e6, "must be at most 1000000"));

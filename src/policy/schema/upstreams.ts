@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import * as field from "../fields.ts";
 import { PROVIDERS } from "../list-prices.ts";
 import { outputTokens, rule, weight } from "./shared.ts";
@@ -6,76 +6,82 @@ import { outputTokens, rule, weight } from "./shared.ts";
 export const ONE_ADDRESS = "needs one address; set either url or service";
 
 const FACTOR_RULE = "must be a multiple of the standard rates, from 0.01 to 100";
-const factor = z.number(FACTOR_RULE).min(0.01, FACTOR_RULE).max(100, FACTOR_RULE).optional();
+const factor = z.optional(
+  z.number(FACTOR_RULE).check(z.minimum(0.01, FACTOR_RULE), z.maximum(100, FACTOR_RULE)),
+);
 
 /** A model's price, per million tokens. An image's and a search's is for each one. */
 const price = z.strictObject({
   input: field.money,
-  cached: field.money.optional(),
-  cache_write: field.money.optional(),
-  cache_write_1h: field.money.optional(),
+  cached: z.optional(field.money),
+  cache_write: z.optional(field.money),
+  cache_write_1h: z.optional(field.money),
   output: field.money,
-  audio_input: field.money.optional(),
-  audio_output: field.money.optional(),
-  image_output: field.money.optional(),
-  image: field.money.optional(),
-  web_search: field.money.optional(),
-  file_search: field.money.optional(),
-  tiers: z.strictObject({ flex: factor, priority: factor, fast: factor }).optional(),
-  max_output: outputTokens.optional(),
+  audio_input: z.optional(field.money),
+  audio_output: z.optional(field.money),
+  image_output: z.optional(field.money),
+  image: z.optional(field.money),
+  web_search: z.optional(field.money),
+  file_search: z.optional(field.money),
+  tiers: z.optional(z.strictObject({ flex: factor, priority: factor, fast: factor })),
+  max_output: z.optional(outputTokens),
 });
 
 const slotTuning = {
-  adaptive: z.boolean().optional(),
-  tokens_per_slot: field.wholeNumber(1).optional(),
+  adaptive: z.optional(z.boolean()),
+  tokens_per_slot: z.optional(field.wholeNumber(1)),
 };
 
 export const capacity = z.strictObject({
-  requests: field.rate.optional(),
-  tokens: field.rate.optional(),
-  spend: field.spendRate.optional(),
-  concurrent: field.wholeNumber(0).optional(),
-  refund: z.boolean().default(true),
+  requests: z.optional(field.rate),
+  tokens: z.optional(field.rate),
+  spend: z.optional(field.spendRate),
+  concurrent: z.optional(field.wholeNumber(0)),
+  refund: z._default(z.boolean(), true),
   ...slotTuning,
 });
 
 const trafficClass = z.strictObject({
-  reserved: field.wholeNumber(0).default(0),
-  weight: weight.default(1),
-  queue: field.wholeNumber(0, 100_000).default(100),
-  wait: field.durationMs("0s", "1day").prefault("30s"),
-  lend: z.boolean().default(true),
+  reserved: z._default(field.wholeNumber(0), 0),
+  weight: z._default(weight, 1),
+  queue: z._default(field.wholeNumber(0, 100_000), 100),
+  wait: z.prefault(field.durationMs("0s", "1day"), "30s"),
+  lend: z._default(z.boolean(), true),
 });
 
 const breaker = z.strictObject({
-  failures: field.wholeNumber(1).default(5),
-  cooldown: field.durationMs("10ms", "1day").prefault("30s"),
+  failures: z._default(field.wholeNumber(1), 5),
+  cooldown: z.prefault(field.durationMs("10ms", "1day"), "30s"),
 });
 
 export const upstream = z
   .strictObject({
-    url: field.httpUrl
-      .refine(
-        (url) => !/[?#]|\/\/[^/]*@/.test(url),
-        "may have no query or password; send those in headers",
-      )
-      .optional(),
-    service: field.text.optional(),
-    headers: z.record(field.headerName, field.headerValue).default({}),
-    timeout: field.durationMs().prefault("10min"),
-    forward_auth: z.boolean().default(false),
-    provider: z.enum(PROVIDERS).optional(),
-    prices: z.record(field.text, price).default({}),
-    cap_field: z.enum(["max_tokens", "max_completion_tokens"]).optional(),
-    capacity: capacity.optional(),
-    classes: z.record(field.name, trafficClass).default({}),
-    breaker: breaker.optional(),
-    retries: field.wholeNumber(0, 10).default(0),
+    url: z.optional(
+      field.httpUrl.check(
+        z.refine(
+          (url) => !/[?#]|\/\/[^/]*@/.test(url),
+          "may have no query or password; send those in headers",
+        ),
+      ),
+    ),
+    service: z.optional(field.text),
+    headers: z._default(z.record(field.headerName, field.headerValue), {}),
+    timeout: z.prefault(field.durationMs(), "10min"),
+    forward_auth: z._default(z.boolean(), false),
+    provider: z.optional(z.enum(PROVIDERS)),
+    prices: z._default(z.record(field.text, price), {}),
+    cap_field: z.optional(z.enum(["max_tokens", "max_completion_tokens"])),
+    capacity: z.optional(capacity),
+    classes: z._default(z.record(field.name, trafficClass), {}),
+    breaker: z.optional(breaker),
+    retries: z._default(field.wholeNumber(0, 10), 0),
     ...slotTuning,
   })
-  .refine((it) => it.url === undefined || it.service === undefined, rule(ONE_ADDRESS))
-  .refine(
-    (it) =>
-      !it.forward_auth || !Object.keys(it.headers ?? {}).some((h) => /^authorization$/i.test(h)),
-    rule("would be overwritten by headers.authorization; remove one of them", "forward_auth"),
+  .check(
+    z.refine((it) => it.url === undefined || it.service === undefined, rule(ONE_ADDRESS)),
+    z.refine(
+      (it) =>
+        !it.forward_auth || !Object.keys(it.headers ?? {}).some((h) => /^authorization$/i.test(h)),
+      rule("would be overwritten by headers.authorization; remove one of them", "forward_auth"),
+    ),
   );

@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { time, toTime } from "../../lib/util/time.ts";
 import { attemptsBegun, isFinished, JOB_STATUSES, type Job } from "./job.ts";
 
@@ -10,20 +10,22 @@ export const jobViewSchema = z.lazy(() =>
     id: z.string(),
     status: z.enum(JOB_STATUSES),
     route: z.string(),
-    user: z.string().optional(),
+    user: z.optional(z.string()),
     attempts: z.int(),
     created_at: time,
     deadline: time,
-    started_at: time.optional(),
-    finished_at: time.optional(),
-    next_attempt_at: time.optional(),
-    expires_at: time.optional(),
-    last_error: z.object({ code: z.string(), message: z.string() }).optional(),
-    progress: z.object({ percent: z.number().optional(), stage: z.string().optional() }).optional(),
-    result: z
-      .object({ status: z.int(), content_type: z.string().optional(), bytes: z.int() })
-      .optional(),
-    poll_after_ms: z.int().optional(),
+    started_at: z.optional(time),
+    finished_at: z.optional(time),
+    next_attempt_at: z.optional(time),
+    expires_at: z.optional(time),
+    last_error: z.optional(z.object({ code: z.string(), message: z.string() })),
+    progress: z.optional(
+      z.object({ percent: z.optional(z.number()), stage: z.optional(z.string()) }),
+    ),
+    result: z.optional(
+      z.object({ status: z.int(), content_type: z.optional(z.string()), bytes: z.int() }),
+    ),
+    poll_after_ms: z.optional(z.int()),
   }),
 );
 

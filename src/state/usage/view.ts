@@ -1,4 +1,4 @@
-import * as z from "zod";
+import * as z from "zod/mini";
 import { Money } from "../../core/cost/exact-money.ts";
 import { time, toTime } from "../../lib/util/time.ts";
 import { nanosOf, type Sum } from "./counts.ts";
@@ -20,30 +20,30 @@ export const countsView = z.lazy(() =>
     refused: z.int(),
     refusals: z
       .record(z.string(), z.int())
-      .describe("By the limit's name, else by the refusal's code"),
+      .check(z.describe("By the limit's name, else by the refusal's code")),
     successes: z.int(),
     tokens: z.number(),
     spend: z.number(),
-    cost_per_success: z.number().optional(),
+    cost_per_success: z.optional(z.number()),
   }),
 );
 
 export const rowView = z.lazy(() => {
-  const name = z.string().optional();
+  const name = z.optional(z.string());
   return z.strictObject({
     time,
-    group: name.describe("The name, where group_by has one dimension"),
+    group: name.check(z.describe("The name, where group_by has one dimension")),
     route: name,
     model: name,
     tool: name,
     user: name,
     key: name,
-    ...countsView.unwrap().shape,
+    ...countsView.def.getter().shape,
   });
 });
 
 export const chargeView = z.lazy(() => {
-  const [name, count] = [z.string().optional(), z.int().optional()];
+  const [name, count] = [z.optional(z.string()), z.optional(z.int())];
   return z.strictObject({
     request_id: z.string(),
     time,
@@ -53,11 +53,11 @@ export const chargeView = z.lazy(() => {
     route: z.string(),
     upstream: name,
     model: name,
-    input_tokens: count.describe("The input that was not read from a cache"),
+    input_tokens: count.check(z.describe("The input that was not read from a cache")),
     cached_tokens: count,
     output_tokens: count,
     tokens: z.int(),
-    spend: z.number().optional().describe("Absent if the model has no price"),
+    spend: z.optional(z.number()).check(z.describe("Absent if the model has no price")),
     basis: z.enum(["reported", "estimated", "refunded"]),
   });
 });
@@ -144,7 +144,7 @@ export function viewCharge(charge: StoredCharge): Exact<z.infer<typeof chargeVie
 }
 
 export function chargesAsCsv(charges: readonly StoredCharge[]): string {
-  const columns = chargeView.unwrap().keyof().options;
+  const columns = z.keyof(chargeView.def.getter()).options;
   const lines = charges.map(viewCharge).map((view) => columns.map((column) => view[column]));
   return formatCsv([columns, ...lines]);
 }
