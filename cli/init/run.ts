@@ -30,7 +30,7 @@ exists is left alone. On a terminal, it asks for whichever option is left out.
   --upstream URL    the server (default: ${UPSTREAM_DEFAULT})
   --protocol NAME   ${PROTOCOLS} (default: ${PROTOCOL_DEFAULT})`;
 
-const upstream = upstreamSchema.shape.url.def.innerType;
+const upstream = upstreamSchema.def.getter().shape.url.def.innerType;
 const protocol = z.enum(PROTOCOL_NAMES, `must be ${PROTOCOLS}`);
 const OPTIONS = { dir: word, upstream: z.optional(upstream), protocol: protocol.optional() };
 

@@ -9,22 +9,30 @@ export const NAME_RULE =
   "use up to 64 letters, digits, _, . and -, starting with a letter or digit";
 const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 
-export const name = z.string().check(z.regex(NAME, `is not a name; ${NAME_RULE}`));
-export const text = z.string().check(z.minLength(1, "is empty; give it a value or remove it"));
-export const headerName = z.string().check(z.regex(HEADER_NAME, "is not a header name"));
-export const headerValue = z
-  .string()
-  .check(
-    z.trim(),
-    z.regex(/^[\t -~]*$/, "has a character that a header cannot carry; use printable ASCII"),
-  );
-export const pointer = z
-  .string()
-  .check(z.regex(JSON_POINTER, 'is not a JSON pointer; write it like "/a/b"'));
-export const httpUrl = z.url({
-  protocol: /^https?$/,
-  error: 'is not an HTTP address; write it like "https://api.example.com"',
-});
+export const name = z.lazy(() => z.string().check(z.regex(NAME, `is not a name; ${NAME_RULE}`)));
+export const text = z.lazy(() =>
+  z.string().check(z.minLength(1, "is empty; give it a value or remove it")),
+);
+export const headerName = z.lazy(() =>
+  z.string().check(z.regex(HEADER_NAME, "is not a header name")),
+);
+export const headerValue = z.lazy(() =>
+  z
+    .string()
+    .check(
+      z.trim(),
+      z.regex(/^[\t -~]*$/, "has a character that a header cannot carry; use printable ASCII"),
+    ),
+);
+export const pointer = z.lazy(() =>
+  z.string().check(z.regex(JSON_POINTER, 'is not a JSON pointer; write it like "/a/b"')),
+);
+export const httpUrl = z.lazy(() =>
+  z.url({
+    protocol: /^https?$/,
+    error: 'is not an HTTP address; write it like "https://api.example.com"',
+  }),
+);
 
 export function wholeNumber(min: number, max: number = 1e9): z.ZodMiniInt {
   const range = `must be a whole number from ${min} to ${max}`;
@@ -75,13 +83,13 @@ function bounded(
   }, example);
 }
 
-export const rate = quantity(parseRate, "30/s");
-export const spendRate = quantity(parseSpendRate, "50/month");
+export const rate = z.lazy(() => quantity(parseRate, "30/s"));
+export const spendRate = z.lazy(() => quantity(parseSpendRate, "50/month"));
 
 const MONEY_RULE = `must be a number from 0 to ${MONEY_MAX}, without quotes or a currency sign`;
-export const money = z
-  .number(MONEY_RULE)
-  .check(z.minimum(0, MONEY_RULE), z.maximum(MONEY_MAX, MONEY_RULE));
+export const money = z.lazy(() =>
+  z.number(MONEY_RULE).check(z.minimum(0, MONEY_RULE), z.maximum(MONEY_MAX, MONEY_RULE)),
+);
 
 export function durationMs(
   min: string = "1ms",

@@ -5,22 +5,24 @@ import { plan, type limit } from "./schema/plans.ts";
 import { route, type cors, type stream } from "./schema/routes.ts";
 import { upstream } from "./schema/upstreams.ts";
 
-export const policySchema = z.strictObject({
-  auth: z.prefault(auth, {}),
-  tenants: z._default(z.record(field.text, field.name), {}),
-  plans: z._default(z.record(field.name, plan), {}),
-  upstreams: z._default(z.record(field.name, upstream), {}),
-  jobs: z.prefault(
-    z.strictObject({
-      storage: z.prefault(field.bytes("4KiB", "4GiB"), "512MiB"),
-      retention: z.prefault(field.durationMs("100ms", "90day"), "7day"),
-      deadline: z.prefault(field.durationMs(), "1day"),
-    }),
-    {},
-  ),
-  alerts: z.prefault(z.strictObject({ webhook: z.optional(field.httpUrl) }), {}),
-  routes: z._default(z.array(route), []),
-});
+export const policySchema = z.lazy(() =>
+  z.strictObject({
+    auth: z.prefault(auth, {}),
+    tenants: z._default(z.record(field.text, field.name), {}),
+    plans: z._default(z.record(field.name, plan), {}),
+    upstreams: z._default(z.record(field.name, upstream), {}),
+    jobs: z.prefault(
+      z.strictObject({
+        storage: z.prefault(field.bytes("4KiB", "4GiB"), "512MiB"),
+        retention: z.prefault(field.durationMs("100ms", "90day"), "7day"),
+        deadline: z.prefault(field.durationMs(), "1day"),
+      }),
+      {},
+    ),
+    alerts: z.prefault(z.strictObject({ webhook: z.optional(field.httpUrl) }), {}),
+    routes: z._default(z.array(route), []),
+  }),
+);
 
 /**
  * A policy as it is written, in TOML, JSON or TypeScript.

@@ -45,7 +45,12 @@ const patchSchema = z.lazy(() =>
     limits: z._default(
       z.record(
         field.name,
-        z.nullable(z.union([z.safeExtend(limitSchema, expiry), z.literal(false, NOT_AN_OVERRIDE)])),
+        z.nullable(
+          z.union([
+            z.safeExtend(limitSchema.def.getter(), expiry),
+            z.literal(false, NOT_AN_OVERRIDE),
+          ]),
+        ),
       ),
       {},
     ),

@@ -51,10 +51,9 @@ export const upstreamView = z.lazy(() =>
   }),
 );
 
-const { requests, tokens, spend, concurrent } = capacitySchema.shape;
-
-const patchSchema = z.lazy(() =>
-  z.strictObject({
+const patchSchema = z.lazy(() => {
+  const { requests, tokens, spend, concurrent } = capacitySchema.def.getter().shape;
+  return z.strictObject({
     paused: z.optional(z.boolean()),
     capacity: z.nullish(
       z.strictObject({
@@ -65,8 +64,8 @@ const patchSchema = z.lazy(() =>
       }),
     ),
     reset_breaker: z.optional(z.boolean()),
-  }),
-);
+  });
+});
 
 function viewUpstream(
   { name, capacity }: Upstream,
@@ -153,7 +152,7 @@ export const adminUpstreamEndpoints = (): Endpoint[] => [
     path: `${PATH}/{name}/audit`,
     access: "operator",
     summary: "What the operator has changed of an upstream, newest first",
-    query: auditQuery,
+    query: auditQuery.def.getter(),
     replies: { 200: auditPageSchema },
     async handle(input) {
       const upstream = upstreamOf(input);

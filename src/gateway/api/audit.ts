@@ -4,7 +4,7 @@ import type { AuditEntry } from "../../state/storage/audit-log.ts";
 import { json, tenantEndpoint, type Endpoint } from "./endpoint.ts";
 import { numericCursor, page, pageSize } from "./paging.ts";
 
-export const auditQuery = z.object({ limit: pageSize, cursor: numericCursor });
+export const auditQuery = z.lazy(() => z.object({ limit: pageSize, cursor: numericCursor }));
 
 export const auditPageSchema = z.lazy(() =>
   z.object({
@@ -43,7 +43,7 @@ export const auditEndpoints = (): Endpoint[] => [
     path: "/v1/audit",
     access: "manager",
     summary: "Who changed what, newest first",
-    query: auditQuery,
+    query: auditQuery.def.getter(),
     replies: { 200: auditPageSchema },
     handle: async ({ query: { limit, cursor }, admin }) =>
       auditPage(await admin.listAudit(limit + 1, cursor), limit),

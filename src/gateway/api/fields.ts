@@ -6,10 +6,12 @@ import type { Rejected } from "../../state/tenant/patch.ts";
 
 /** Two ways to say when something ends. */
 export const expiry = {
-  expires_at: z.optional(
-    z.iso.datetime({ offset: true, error: 'must be a time such as "2030-01-31T12:00:00Z"' }),
+  expires_at: z.lazy(() =>
+    z.optional(
+      z.iso.datetime({ offset: true, error: 'must be a time such as "2030-01-31T12:00:00Z"' }),
+    ),
   ),
-  expires_in: z.optional(durationMs("1ms", "3650day")),
+  expires_in: z.lazy(() => z.optional(durationMs("1ms", "3650day"))),
 };
 
 export interface Expiry {

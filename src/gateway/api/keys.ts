@@ -14,12 +14,14 @@ const NO_SECRET = new Refusal(
   "The operator has not set the secret KEY_SECRET, so there are no keys.",
 );
 
-const label = z
-  .string()
-  .check(
-    z.minLength(1, "is empty; give it a value or remove it"),
-    z.maxLength(NAME_CHARS_MAX, `must be at most ${NAME_CHARS_MAX} characters`),
-  );
+const label = z.lazy(() =>
+  z
+    .string()
+    .check(
+      z.minLength(1, "is empty; give it a value or remove it"),
+      z.maxLength(NAME_CHARS_MAX, `must be at most ${NAME_CHARS_MAX} characters`),
+    ),
+);
 
 export const keyView = z.lazy(() =>
   z.object({

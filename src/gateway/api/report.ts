@@ -10,10 +10,12 @@ const TIME_RULE = "is not a time; write it like 2026-01-31 or 2026-01-31T12:00:0
 const BACKWARDS = new Refusal("bad_request", "from: is after to; swap them");
 
 const dateOrTime = z.lazy(() => z.union([z.iso.date(), z.iso.datetime({ offset: true })]));
-const timeMs = z.optional(
-  z.pipe(
-    z.string().check(z.refine((text) => dateOrTime.safeParse(text).success, TIME_RULE)),
-    z.transform(Date.parse),
+const timeMs = z.lazy(() =>
+  z.optional(
+    z.pipe(
+      z.string().check(z.refine((text) => dateOrTime.safeParse(text).success, TIME_RULE)),
+      z.transform(Date.parse),
+    ),
   ),
 );
 
@@ -23,7 +25,7 @@ export const reportQuery = z.lazy(() =>
     from: timeMs,
     to: timeMs,
     format: z.optional(z.enum(["json", "csv"])),
-    limit: z.optional(pageSize.def.innerType),
+    limit: z.optional(pageSize.def.getter().def.innerType),
   }),
 );
 

@@ -34,18 +34,20 @@ const TENANTS_AT_ONCE = 10;
 const TENANT_DONE_MS = Number.MAX_SAFE_INTEGER;
 const GROUP_RULE = `must be ${DIMENSIONS.map((it) => `"${it}"`).join(", ")}, or a list of different ones, such as user,model`;
 
-const groupBy = z
-  .pipe(
-    z.string(),
-    z.transform((list, context): Dimension[] => {
-      const names = list.split(",").map((name) => name.trim());
-      const known = [...new Set(names)].flatMap((name) => DIMENSIONS.filter((it) => it === name));
-      if (known.length < names.length)
-        context.issues.push({ code: "custom", message: GROUP_RULE, input: list });
-      return known;
-    }),
-  )
-  .check(z.describe(`One or more of ${DIMENSIONS.join(", ")}, with commas between`));
+const groupBy = z.lazy(() =>
+  z
+    .pipe(
+      z.string(),
+      z.transform((list, context): Dimension[] => {
+        const names = list.split(",").map((name) => name.trim());
+        const known = [...new Set(names)].flatMap((name) => DIMENSIONS.filter((it) => it === name));
+        if (known.length < names.length)
+          context.issues.push({ code: "custom", message: GROUP_RULE, input: list });
+        return known;
+      }),
+    )
+    .check(z.describe(`One or more of ${DIMENSIONS.join(", ")}, with commas between`)),
+);
 
 const usageQuery = z.lazy(() =>
   z.extend(reportQuery.def.getter(), {

@@ -11,17 +11,19 @@ export function rule(message: string, key?: string): z.core.$ZodCustomParams {
   };
 }
 
-export const patterns = z.optional(field.oneOrMany(field.text));
-export const pathPattern = z.string().check(
-  z.regex(
-    /^[/*][^?#\s]*$/,
-    'is not a path; start with "/" and leave out any query, as in "/api/*"',
+export const patterns = z.lazy(() => z.optional(field.oneOrMany(field.text)));
+export const pathPattern = z.lazy(() =>
+  z.string().check(
+    z.regex(
+      /^[/*][^?#\s]*$/,
+      'is not a path; start with "/" and leave out any query, as in "/api/*"',
+    ),
+    z.refine((path) => !/\/[:{]/.test(path), 'has a named parameter; use *, as in "/users/*"'),
   ),
-  z.refine((path) => !/\/[:{]/.test(path), 'has a named parameter; use *, as in "/users/*"'),
 );
 
 export const conditions = {
-  path: z.optional(field.oneOrMany(pathPattern)),
+  path: z.lazy(() => z.optional(field.oneOrMany(pathPattern))),
   method: patterns,
   rpc: patterns,
   tool: patterns,
@@ -29,8 +31,10 @@ export const conditions = {
   plan: patterns,
 };
 
-export const outputTokens = field.wholeNumber(1, OUTPUT_CAP_MAX);
+export const outputTokens = z.lazy(() => field.wholeNumber(1, OUTPUT_CAP_MAX));
 
-export const weight = z
-  .number()
-  .check(z.minimum(0.001, "must be at least 0.001"), z.maximum(1e6, "must be at most 1000000"));
+export const weight = z.lazy(() =>
+  z
+    .number()
+    .check(z.minimum(0.001, "must be at least 0.001"), z.maximum(1e6, "must be at most 1000000")),
+);
