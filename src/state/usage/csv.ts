@@ -4,13 +4,13 @@ import type { Money } from "../../core/cost/exact-money.ts";
 export type Cell = string | number | Money | undefined;
 
 /** What a spreadsheet would take for a formula, also after white space or in full width. */
-const FORMULA = /^(?:[\t\r\n]|\s*[=+\-@＝＋－＠])/;
+const FORMULA = /^(?:[\t\r\n]|\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20])/;
 /**
  * Where a formula would start inside a cell. A spreadsheet that divides at semicolons or tabs does
  * not see our quotes, as they are in the middle of one of its cells. A sign after a space, as in
  * "a; -b", is left alone, so that ordinary names do not change.
  */
-const INNER_FORMULA = /(?<=[;\t\r\n])(?=[\s"]*[=@＝＠]|"*[+\-＋－])/g;
+const INNER_FORMULA = /(?<=[;\t\r\n])(?=[\s"]*[=@\uFF1D\uFF20]|"*[+\-\uFF0B\uFF0D])/g;
 const NEEDS_QUOTES = /[",;\t\r\n]/;
 
 function formatCell(cell: Cell = ""): string {
