@@ -22,9 +22,13 @@ function grantOf(
   const { env } = telemetry;
   let { permit } = answer;
   const dispose = scope.defer(() => {
+    const carriesUsage = permit && scope.outcome !== undefined && telemetry.usage.isQuiet(tenant);
+    if (carriesUsage) scope.note({ permit });
     permit = undefined;
     // Disposing of the whole answer also ends the call, which would otherwise wait for the collector.
-    answer[Symbol.dispose]?.();
+    // A scope counts its usage straight after its clean-ups, so a microtask's delay is enough for that.
+    if (carriesUsage) queueMicrotask(() => answer[Symbol.dispose]?.());
+    else answer[Symbol.dispose]?.();
   });
   return {
     kind: "granted",

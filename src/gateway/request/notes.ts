@@ -3,6 +3,7 @@ import type { UsageRecord } from "../../core/cost/usage-record.ts";
 import type { Call } from "../../core/limits/descriptor.ts";
 import type { Refusal } from "../../lib/http/refusal.ts";
 import type { Route } from "../../policy/policy.ts";
+import type { PermitStub } from "../../state/tenant/rpc.ts";
 
 /**
  * What telemetry is told of a request. Each step adds what it learns, since a client can leave at
@@ -38,4 +39,6 @@ export interface RequestNotes {
   readonly status?: number;
   readonly refusal?: Refusal;
   readonly usage?: UsageRecord;
+  /** The permit on which to send the usage. It is noted as the request ends, and is good only for that moment. */
+  readonly permit?: PermitStub;
 }

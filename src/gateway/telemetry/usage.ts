@@ -23,5 +23,5 @@ export function countUsage({ tenants, usage: meter }: Telemetry, scope: Observed
     isInLedger: usage?.isInLedger,
     ...usage?.charged,
   };
-  meter.add(entry, scope.waitUntil);
+  meter.add(entry, scope.waitUntil, scope.notes.permit);
 }
