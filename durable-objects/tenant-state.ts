@@ -1,3 +1,4 @@
+import { sleep } from "../src/lib/util/sleep.ts";
 import type { Env } from "../src/runtime/env.ts";
 import { monitorObject } from "../src/runtime/objects.ts";
 import { AuditLog, CREATE_AUDIT } from "../src/state/storage/audit-log.ts";
@@ -5,6 +6,7 @@ import { CREATE_COUNTERS } from "../src/state/storage/counter-table.ts";
 import { CREATE_HOLDS, HoldTable } from "../src/state/tenant/hold-table.ts";
 import { Holds } from "../src/state/tenant/holds.ts";
 import { CREATE_KEYS, KeyTable } from "../src/state/tenant/key-table.ts";
+import { Leases } from "../src/state/tenant/leases.ts";
 import { OpenStreams } from "../src/state/tenant/open-streams.ts";
 import { CREATE_PROVIDER_IDS, ProviderIds } from "../src/state/tenant/provider-ids.ts";
 import { CREATE_RECEIPTS, Receipts } from "../src/state/tenant/receipts.ts";
@@ -35,11 +37,14 @@ const MIGRATIONS = [
 ];
 /** How soon the alarm tries again to enter the tenant in the directory: at first, and after that. */
 const ENROL_RETRY_MS = { first: 2000, later: 30_000 };
+/** How soon the alarm looks again at storage that leases are using. */
+const LEASES_SWEEP_MS = 60_000;
 
 /** All that a tenant's object stores, and the alarm that deletes it when it has run out. */
 export class TenantState implements TenantStores {
   readonly limitChecker: TenantStores["limitChecker"];
   readonly holds: Holds;
+  readonly leases: Leases;
   readonly settingsStore: SettingsStore;
   readonly keys: KeyTable;
   readonly auditLog: AuditLog;
@@ -60,7 +65,7 @@ export class TenantState implements TenantStores {
     this.#schema = new Schema(storage, MIGRATIONS, (reason) => ctx.abort(reason));
     this.#durableLimits = new DurableLimits(storage, this.#schema, {
       name: ctx.id.name ?? "",
-      isKept: () => this.#directoryEntry.exists || !this.usage.isEmpty,
+      isKept: () => this.#isKept,
     });
     this.limitChecker = this.#durableLimits.limitChecker;
     this.settingsStore = new SettingsStore(this.#schema);
@@ -76,6 +81,9 @@ export class TenantState implements TenantStores {
     this.#storage = storage;
     const wakeBy = (atMs: number): void => void this.#wakeBy(atMs);
     this.holds = new Holds(new HoldTable(this.#schema), this.limitChecker, this.ledger, wakeBy);
+    this.leases = new Leases(this.#schema, this.limitChecker, { now: PLATFORM.now, sleep }, () => {
+      if (!this.#isKept) wakeBy(Date.now() + LEASES_SWEEP_MS);
+    });
   }
 
   async recordUsage(batch: UsageBatch): Promise<void> {
@@ -89,11 +97,13 @@ export class TenantState implements TenantStores {
   /** Deletes what has run out, and all storage if nothing is left. Any setting or key has an audit entry. */
   async sweep(): Promise<void> {
     const holdsSweepAtMs = this.holds.sweep(Date.now()) ?? Infinity;
+    this.leases.expire(Date.now());
+    const leasesSweepAtMs = this.leases.isEmpty ? Infinity : Date.now() + LEASES_SWEEP_MS;
     const areLimitsFull = this.#durableLimits.sweep();
     this.usage.sweep(Date.now());
     this.ledger.sweep(Date.now());
     const idsSweepAtMs = this.providerIds.sweep() ?? Infinity;
-    const sweepAtMs = Math.min(holdsSweepAtMs, idsSweepAtMs, this.#usageSweepAtMs);
+    const sweepAtMs = Math.min(holdsSweepAtMs, leasesSweepAtMs, idsSweepAtMs, this.#usageSweepAtMs);
     if (sweepAtMs < Infinity)
       await this.#wakeBy(sweepAtMs).then(() => this.#enrol(ENROL_RETRY_MS.later));
     else if (areLimitsFull && this.auditLog.list(1).length === 0) await this.#deleteAll();
@@ -108,8 +118,14 @@ export class TenantState implements TenantStores {
     this.providerIds.forget();
     this.streams.close("closed");
     this.holds.forget();
+    this.leases.forget();
     this.#durableLimits.forget();
     await this.#deleteAll();
+  }
+
+  /** Whether the storage stays whatever the limits do, with an alarm set for its end. */
+  get #isKept(): boolean {
+    return this.#directoryEntry.exists || !this.usage.isEmpty;
   }
 
   get #usageSweepAtMs(): number {

@@ -1,6 +1,7 @@
 import { DurableObject } from "cloudflare:workers";
 import type { ChargedCost } from "../src/core/cost/charge.ts";
 import type { Descriptor, Subject } from "../src/core/limits/descriptor.ts";
+import type { LeaseEnd } from "../src/core/limits/lease.ts";
 import { streamBudget } from "../src/core/streams/budget.ts";
 import type { PolicyLoader } from "../src/policy/load.ts";
 import type { PlanCatalog } from "../src/policy/plan-catalog.ts";
@@ -14,6 +15,7 @@ import {
   type HoldSettlement,
   type PlansRef,
   type Purpose,
+  type ScopedAsk,
   type TenantRpc,
 } from "../src/state/tenant/rpc.ts";
 import { readReport } from "../src/state/usage/report.ts";
@@ -48,6 +50,18 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
 
   acquireStream(descriptor: Descriptor, ref?: PlansRef): Reply<"acquireStream"> {
     return this.#byPlans(ref, (plans) => this.#limiter.acquireStream(plans, descriptor));
+  }
+
+  lease(descriptor: Descriptor, ask: ScopedAsk, ref?: PlansRef): Reply<"lease"> {
+    return this.#byPlans(ref, (plans) => this.#limiter.lease(plans, descriptor, ask));
+  }
+
+  endLease(end: LeaseEnd): Reply<"endLease"> {
+    return this.#limiter.endLease(end);
+  }
+
+  adopt(descriptor: Descriptor, leaseId: string, ref?: PlansRef): Reply<"adopt"> {
+    return this.#byPlans(ref, (plans) => this.#limiter.adopt(plans, descriptor, leaseId));
   }
 
   renewHold(id: string, soFar: ChargedCost): void {
@@ -96,6 +110,7 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
   /** Answers by the calling Worker's plans, or asks the Worker to send them. */
   #byPlans<Answer>(ref: PlansRef | undefined, ask: (by: PlanCatalog) => Answer): ByPlans<Answer> {
     this.#state.holds.expire(Date.now());
+    this.#state.leases.expire(Date.now());
     const plans = callersPlans(this.loadPolicy(this.env), ref);
     return plans ? ask(plans) : PLANS_UNKNOWN;
   }

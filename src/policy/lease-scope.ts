@@ -22,9 +22,15 @@ export function isLeasable(descriptor: Descriptor): boolean {
   return !hold && !demand && lane === undefined && !namedIds && !paidCalls && refillFactor >= 1;
 }
 
+/** Whether a limit can meet a request that is leasable. */
+function countsRequests({ meter }: PlanLimit): boolean {
+  return meter === "requests" || meter === "concurrent";
+}
+
 /** The rules that a tenant's plan has beyond the policy's. One that meets all requests alike is none. */
 export function customRulesOf({ limits }: Plan): CustomRules {
   const rules = limits
+    .filter(countsRequests)
     .filter(({ definition, per, when }) => definition && per.length + Object.keys(when).length > 0)
     .map(({ per, when }) => ({ per, when }));
   return JSON.stringify(rules);
@@ -40,7 +46,7 @@ export function compileLeaseScope(
 ): (descriptor: Descriptor) => string {
   const custom = JSON.parse(customRules) as Pick<PlanLimit, "per" | "when">[];
   const rules: Rule[] = [
-    ...plan.limits.filter(({ meter }) => meter === "requests" || meter === "concurrent"),
+    ...plan.limits.filter(countsRequests),
     ...custom.map(({ per, when }) => ({ per, applies: compileCondition(when) })),
   ];
   return (descriptor) => {

@@ -71,7 +71,7 @@ export interface Refused extends Overflowed {
 export class LimitChecker {
   readonly #counters: CounterCache;
   readonly #slots = new Slots();
-  /** What all holds together take of each partition. */
+  /** What all holds and leases together take of each partition. Slots are also taken in `#slots`. */
   readonly #held = new Map<string, number>();
   readonly allowances: Allowances;
 
@@ -150,25 +150,50 @@ export class LimitChecker {
   }
 
   /** Takes room that does not refill, whether or not there is any. Only allowances need the time. */
-  hold(amounts: readonly HeldAmount[], nowMs: number = 0): void {
+  hold(amounts: readonly LimitCost[], nowMs: number = 0): void {
     for (const held of amounts) {
-      if (held.allowances) this.allowances.hold(held, nowMs);
+      if (held.allowances) this.allowances.hold(held as HeldAmount, nowMs);
       else this.#addHeld(partitionKey(held), held.amount);
     }
   }
 
-  release(amounts: readonly HeldAmount[]): void {
+  release(amounts: readonly LimitCost[]): void {
     for (const held of amounts) {
-      if (held.allowances) this.allowances.release(held);
+      if (held.allowances) this.allowances.release(held as HeldAmount);
       else this.#addHeld(partitionKey(held), -held.amount);
     }
+  }
+
+  /** Takes slots, whether or not any are free. */
+  takeSlots(counts: readonly LimitCost<CountLimit>[], deadlineMs: number): SlotHold {
+    return this.#slots.take(counts, deadlineMs);
+  }
+
+  /** What is neither spent nor held. Returns nothing for a partition that has no counter of its own. */
+  leasable(cost: LimitCost, nowMs: number): number | undefined {
+    this.#slots.releaseOverdue(nowMs);
+    if (isCountCost(cost)) return this.#slots.remaining(cost);
+    const [claim] = this.#counters.claim([cost].filter(isRateCost), nowMs);
+    if (!claim || claim.partition !== cost.partition) return undefined;
+    const { rate } = claim.limit;
+    return rate.capacity - claim.stored.counterAt(rate, nowMs).spent() - this.#heldOf(claim);
+  }
+
+  /** What is not spent, whatever is held. */
+  unspent(cost: LimitCost<RateLimit>, nowMs: number): number {
+    const [claim] = this.#counters.claim([cost], nowMs);
+    return claim?.stored.peekAt(cost.limit.rate, nowMs).remaining() ?? 0;
   }
 
   /**
    * Charges what a hold has cost, with no precharge and no write. The caller keeps its own record of
    * the amounts, which `onWritten` must delete.
    */
-  chargeUnwritten(costs: readonly HeldAmount[], nowMs: number, onWritten: () => void): void {
+  chargeUnwritten(
+    costs: readonly LimitCost<RateLimit>[],
+    nowMs: number,
+    onWritten: () => void,
+  ): void {
     this.#counters.chargeUnwritten(costs, nowMs, onWritten);
     this.allowances.makeWay(costs, nowMs);
   }
@@ -178,7 +203,7 @@ export class LimitChecker {
   }
 
   /** Takes back `amount` of what a hold was charged at `chargedAtMs`. */
-  giveBack(held: HeldAmount, amount: number, chargedAtMs: number, nowMs: number): void {
+  giveBack(held: LimitCost<RateLimit>, amount: number, chargedAtMs: number, nowMs: number): void {
     for (const { stored } of this.#counters.claim([held], nowMs))
       stored.giveBack(amount, chargedAtMs, nowMs);
   }
@@ -269,8 +294,8 @@ export class LimitChecker {
     return { delayMs, openCharges, held };
   }
 
-  #heldOf({ limit, id }: Claim): number {
-    return limit.meter === "requests" ? 0 : (this.#held.get(id) ?? 0);
+  #heldOf({ id }: Claim): number {
+    return this.#held.size === 0 ? 0 : (this.#held.get(id) ?? 0);
   }
 
   #addHeld(id: string, amount: number): void {
@@ -291,7 +316,9 @@ export class LimitChecker {
     for (const limitCost of counts) {
       const { name, meter, shadow, slots } = limitCost.limit;
       const remaining = this.#slots.remaining(limitCost);
-      note(limitCost.limit, { name, meter, shadow, limit: slots, remaining });
+      const status = { name, meter, shadow, limit: slots, remaining };
+      const held = this.#held.size === 0 ? undefined : this.#held.get(partitionKey(limitCost));
+      note(limitCost.limit, held ? Object.assign(status, { held, debt: 0 }) : status);
     }
     return [...lowest.values()];
   }

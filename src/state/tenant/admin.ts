@@ -13,6 +13,7 @@ import { keyChange, settingsChanges } from "./changes.ts";
 import { jobCountsFor } from "./job-counts.ts";
 import { descendantsOf } from "./key-lineage.ts";
 import { KEYS_PER_TENANT_MAX, type KeyRecord } from "./key-table.ts";
+import type { Leases } from "./leases.ts";
 import { preview, readLimitStates } from "./limit-states.ts";
 import type { StreamState } from "./open-streams.ts";
 import { applyPatch, rejected, type Rejected, type TenantPatch } from "./patch.ts";
@@ -55,7 +56,7 @@ export function openAdmin(
 ): Entered<TenantAdmin> {
   const { basePlan } = caller.subject;
   const assignedPlan = stores.settingsStore.assignedPlan(caller.plans);
-  const admin = expose(new TenantAdmin(stores, now, caller));
+  const admin = expose(betweenLeases(new TenantAdmin(stores, now, caller), stores.leases));
   return { kind: "entered", plan: assignedPlan ?? basePlan, basePlan, assignedPlan, office: admin };
 }
 
@@ -311,4 +312,45 @@ export class TenantAdmin {
   #plan(): Plan {
     return this.#stores.settingsStore.planOf(this.#caller.plans, this.#caller.subject, this.#now());
   }
+}
+
+/** The methods that change nothing that a lease relies on. Any other, also a new one, waits for leases. */
+const UNAFFECTED_BY_LEASES: ReadonlySet<string> = new Set<keyof TenantAdmin>([
+  "overview",
+  "preview",
+  "findUnowned",
+  "jobCounts",
+  "addKey",
+  "listKeys",
+  "listStreams",
+  "closeStream",
+  "listAudit",
+  "audit",
+  "recall",
+]);
+
+/** Has the methods of a `TenantAdmin`, and runs each change when no lease is out. */
+class AdminBetweenLeases {
+  readonly #admin: TenantAdmin;
+  readonly #leases: Leases;
+
+  constructor(admin: TenantAdmin, leases: Leases) {
+    this.#admin = admin;
+    this.#leases = leases;
+  }
+
+  static {
+    const names = Object.getOwnPropertyNames(TenantAdmin.prototype);
+    for (const name of names.filter((it) => it !== "constructor"))
+      Reflect.set(this.prototype, name, function (this: AdminBetweenLeases, ...args: unknown[]) {
+        const call = (): unknown =>
+          Reflect.apply(Reflect.get(this.#admin, name), this.#admin, args);
+        return UNAFFECTED_BY_LEASES.has(name) ? call() : this.#leases.whenReturned(call);
+      });
+  }
+}
+
+/** The result is for RPC, where an answer that comes later looks the same. */
+function betweenLeases(admin: TenantAdmin, leases: Leases): TenantAdmin {
+  return new AdminBetweenLeases(admin, leases) as unknown as TenantAdmin;
 }

@@ -7,21 +7,30 @@ import {
   withExemptions,
 } from "../../core/limits/control.ts";
 import type { Descriptor, Subject } from "../../core/limits/descriptor.ts";
+import { LEASE_MARGIN_MS, LEASE_TERM_MS, type LeaseEnd } from "../../core/limits/lease.ts";
 import type { Refused } from "../../core/limits/limit-checker.ts";
-import { RATE_METERS, type LimitCost, type Violation } from "../../core/limits/limit.ts";
+import {
+  isCountCost,
+  RATE_METERS,
+  type LimitCost,
+  type Violation,
+} from "../../core/limits/limit.ts";
 import { Settlement } from "../../core/limits/settlement.ts";
 import { ShedCache } from "../../core/scheduler/shed-cache.ts";
 import { Slowdowns } from "../../core/scheduler/slowdowns.ts";
 import { setBounded } from "../../lib/util/bounded-map.ts";
 import { log } from "../../lib/util/log.ts";
 import { isAnonymous } from "../../lib/util/names.ts";
+import { customRulesOf, isLeasable } from "../../policy/lease-scope.ts";
 import { limitCostsOf, reservedBy } from "../../policy/limit-costs.ts";
 import type { PlanCatalog } from "../../policy/plan-catalog.ts";
 import type { Platform } from "../storage/platform.ts";
 import { readBudgetUses, type BudgetUse } from "./budget-use.ts";
 import { splitSubmission } from "./job-counts.ts";
+import { NOT_LEASED } from "./leases.ts";
 import { ManagementApiLimit } from "./management-api-limit.ts";
 import { chargeOf, fitCosts, withShares } from "./metered-call.ts";
+import type { Blocked } from "./parked-calls.ts";
 import { TenantPermit, type PermitIssuer, type Permitted } from "./permit.ts";
 import {
   KEY_INVALID,
@@ -31,8 +40,11 @@ import {
   type Denied,
   type Granted,
   type HoldSettlement,
+  type Leased,
+  type Parkable,
   type PermitRpc,
   type Purpose,
+  type ScopedAsk,
   type UpstreamFeedback,
 } from "./rpc.ts";
 import type { TenantStores } from "./stores.ts";
@@ -75,14 +87,70 @@ export class TenantLimiter implements PermitIssuer {
     this.platform = platform;
   }
 
-  /** Decides on a request that has calls, and charges all of its limits or none. */
-  acquire(plans: PlanCatalog, descriptor: Descriptor): Answer {
+  /**
+   * Decides on a request that has calls, and charges all of its limits or none. One that a limit
+   * would refuse while leases hold some of it waits for them, and is then decided anew.
+   */
+  acquire(plans: PlanCatalog, descriptor: Descriptor): Parkable<Answer> {
+    const { leases, settingsStore } = this.stores;
+    leases.expire(this.platform.now());
+    return leases.parked.run<Answer>((mayWait) => {
+      const nowMs = this.platform.now();
+      const answer =
+        this.denialOf(descriptor) ?? this.#admitIfOwned(plans, descriptor, mayWait, nowMs);
+      const debugForMs = (settingsStore.settings.debugUntilMs ?? 0) - nowMs;
+      if (debugForMs <= 0 || answer.kind === "blocked") return answer;
+      logDecision(descriptor, answer);
+      return { ...answer, debugForMs };
+    });
+  }
+
+  /** Opens or renews a lease. Whatever keeps a request from being admitted, `acquire` tells its caller. */
+  lease(plans: PlanCatalog, descriptor: Descriptor, ask: ScopedAsk): Leased {
+    const { leases, settingsStore } = this.stores;
     const nowMs = this.platform.now();
-    const answer = this.denialOf(descriptor) ?? this.#admitIfOwned(plans, descriptor, nowMs);
-    const debugForMs = (this.stores.settingsStore.settings.debugUntilMs ?? 0) - nowMs;
-    if (debugForMs <= 0) return answer;
-    logDecision(descriptor, answer);
-    return { ...answer, debugForMs };
+    const plan = settingsStore.planOf(plans, descriptor, nowMs);
+    const isWelcome =
+      isLeasable(descriptor) &&
+      plan.name === descriptor.plan &&
+      !this.denialOf(descriptor) &&
+      (settingsStore.settings.debugUntilMs ?? 0) <= nowMs;
+    if (!isWelcome) return leases.renew(ask, undefined);
+    const customRules = customRulesOf(plan);
+    if (customRules !== ask.customRules) {
+      leases.renew(ask, undefined);
+      return { ...NOT_LEASED, retryInMs: 0, customRules };
+    }
+
+    const limitCosts = limitCostsOf(plan, descriptor);
+    this.#pace(descriptor, limitCosts, nowMs);
+    const answer = leases.renew(ask, limitCosts, this.#termMs(descriptor, nowMs));
+    if (!isAnonymous(descriptor.tenant))
+      settingsStore.noteSeenPlan(plans, descriptor.basePlan, nowMs);
+    const budgets = this.readBudgets(descriptor, limitCosts);
+    return budgets ? { ...answer, budgets } : answer;
+  }
+
+  /** Takes a lease back, and reads the budgets that it was charged to. */
+  endLease(end: LeaseEnd): BudgetUse[] | undefined {
+    const { leases, limitChecker } = this.stores;
+    return readBudgetUses(limitChecker, leases.end(end) ?? [], [], this.platform.now());
+  }
+
+  /** Gives a permit to a request that is running on a lease's pool. */
+  adopt(plans: PlanCatalog, descriptor: Descriptor, leaseId: string): Grant | Refused {
+    const { leases, limitChecker, settingsStore } = this.stores;
+    const nowMs = this.platform.now();
+    leases.expire(nowMs);
+    const plan = settingsStore.planOf(plans, descriptor, nowMs);
+    const all: LimitCost[] = limitCostsOf(plan, descriptor);
+    const limitCosts = all.filter(isCountCost);
+    if (!leases.takeFromPool(leaseId, descriptor.requestId))
+      return this.#decide(descriptor, limitCosts, true, nowMs);
+    const slots = limitChecker.takeSlots(limitCosts, nowMs + descriptor.lifetimeMs);
+    const permit = new TenantPermit({ descriptor, limitCosts, slots, settlement: undefined }, this);
+    const readings = limitChecker.read(limitCosts, nowMs);
+    return { ...STILL_WELCOME, readings, permit: this.platform.expose(permit) };
   }
 
   /** Checks the caller of a request that has no calls. Charges nothing. */
@@ -153,16 +221,32 @@ export class TenantLimiter implements PermitIssuer {
     return readBudgetUses(limitChecker, limitCosts, violations, this.platform.now());
   }
 
-  #admitIfOwned(plans: PlanCatalog, descriptor: Descriptor, nowMs: number): Answer {
+  /** A lease's term, which ends before its key or any override does. */
+  #termMs({ key }: Descriptor, nowMs: number): number {
+    const { keys, settingsStore } = this.stores;
+    const expiring = [
+      ...settingsStore.settings.overrides,
+      key === undefined ? undefined : keys.get(key),
+    ];
+    const leftMs = expiring.map((it) => (it?.expiresAtMs ?? Infinity) - nowMs);
+    return Math.min(LEASE_TERM_MS, Math.min(...leftMs.filter((ms) => ms > 0)) - LEASE_MARGIN_MS);
+  }
+
+  #admitIfOwned(
+    plans: PlanCatalog,
+    descriptor: Descriptor,
+    mayWait: boolean,
+    nowMs: number,
+  ): Answer | Blocked {
     const { namedIds } = descriptor;
     const place = namedIds && this.stores.providerIds.findUnowned(namedIds);
     if (place !== undefined) return { kind: "unowned", place };
-    const answer = this.#admit(plans, descriptor, nowMs);
+    const answer = this.#admit(plans, descriptor, mayWait, nowMs);
     return namedIds && answer.kind === "admitted" ? { ...answer, ownsIds: true } : answer;
   }
 
-  #admit(plans: PlanCatalog, asked: Descriptor, nowMs: number): Answer {
-    const { settingsStore } = this.stores;
+  #admit(plans: PlanCatalog, asked: Descriptor, mayWait: boolean, nowMs: number): Answer | Blocked {
+    const { settingsStore, leases } = this.stores;
     if (settingsStore.planNameOf(plans, asked) !== asked.plan)
       return { kind: "reassigned", assignedPlan: settingsStore.assignedPlan(plans) };
     const calls = withExemptions(asked.calls, this.#controls, nowMs);
@@ -186,8 +270,11 @@ export class TenantLimiter implements PermitIssuer {
     const dueNow = submission?.now ?? limitCosts;
     const decision = this.#decide(descriptor, dueNow, queueKey !== undefined, nowMs);
     if (decision.kind === "refused") {
-      const budgets = this.readBudgets(descriptor, limitCosts, decision.violations);
-      return { ...decision, varies: plan.varies, budgets };
+      const keys = mayWait ? leases.awaitedBy(decision, dueNow, nowMs) : [];
+      if (keys.length > 0) return { kind: "blocked", keys };
+      const refused = leases.noteRefusal(decision, dueNow, nowMs);
+      const budgets = this.readBudgets(descriptor, limitCosts, refused.violations);
+      return { ...refused, varies: plan.varies, budgets };
     }
     if (!isAnonymous(asked.tenant)) settingsStore.noteSeenPlan(plans, asked.basePlan, nowMs);
     noteAdmitted(calls, this.#controls);

@@ -169,6 +169,9 @@ export interface LeaseRpc<Permit = PermitRpc> {
   ): ByPlans<Granted<Permit> | Refused>;
 }
 
+/** An answer that may first wait for leases to come back. */
+export type Parkable<Answer> = Answer | Promise<Answer>;
+
 /** What a call to the management API does. `manage` is a change by a manager. */
 export type Purpose = "read" | "write" | "manage";
 
@@ -188,9 +191,12 @@ export type ByPlans<Answer> = Answer | typeof PLANS_UNKNOWN;
  * The methods of a tenant's object. Without `plans`, which a Worker of 0.1 does not send, the object
  * uses its own policy.
  */
-export interface TenantRpc<Permit = PermitRpc, Admin = TenantAdmin> {
+export interface TenantRpc<Permit = PermitRpc, Admin = TenantAdmin> extends LeaseRpc<Permit> {
   /** Decides on a request. For one without calls, it only checks the key and the tenant's suspension. */
-  acquire(descriptor: Descriptor, plans?: PlansRef): ByPlans<Acquired<Permit> & DecisionMetadata>;
+  acquire(
+    descriptor: Descriptor,
+    plans?: PlansRef,
+  ): ByPlans<Parkable<Acquired<Permit> & DecisionMetadata>>;
   /** Takes stream slots only, for a stream that its request did not announce. A grant always has a permit. */
   acquireStream(
     descriptor: Descriptor,
@@ -219,4 +225,4 @@ export interface TenantRpc<Permit = PermitRpc, Admin = TenantAdmin> {
 
 export type PermitStub = Remote<PermitRpc> & Disposable;
 export type TenantAdminStub = Remote<TenantAdmin> & Disposable;
-export type TenantStub = Remote<TenantRpc<PermitStub, TenantAdminStub> & LeaseRpc<PermitStub>>;
+export type TenantStub = Remote<TenantRpc<PermitStub, TenantAdminStub>>;

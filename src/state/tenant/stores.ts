@@ -4,6 +4,7 @@ import type { ChargeLedger } from "../usage/ledger.ts";
 import type { UsageBatch } from "../usage/rpc.ts";
 import type { Holds } from "./holds.ts";
 import type { KeyTable } from "./key-table.ts";
+import type { Leases } from "./leases.ts";
 import type { OpenStreams } from "./open-streams.ts";
 import type { ProviderIds } from "./provider-ids.ts";
 import type { Receipts } from "./receipts.ts";
@@ -13,6 +14,7 @@ import type { SettingsStore } from "./settings-store.ts";
 export interface TenantStores {
   readonly limitChecker: LimitChecker;
   readonly holds: Holds;
+  readonly leases: Leases;
   readonly settingsStore: SettingsStore;
   readonly keys: KeyTable;
   readonly auditLog: AuditLog;

@@ -16,6 +16,7 @@ export function fakeStore() {
     erase() {},
     get: (key) => values.get(key),
     put: (key, value) => void values.set(key, structuredClone(value)),
+    delete: (key) => void values.delete(key),
     audited: () =>
       written.filter(([query]) => query.includes("INTO audit")).map((it) => JSON.parse(it.at(-1))),
   };

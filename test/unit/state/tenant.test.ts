@@ -1,6 +1,7 @@
 import { describe, expect, test, vi } from "vitest";
 import { AuditLog } from "../../../src/state/storage/audit-log.ts";
 import { openAdmin, operatorOf } from "../../../src/state/tenant/admin.ts";
+import { Leases } from "../../../src/state/tenant/leases.ts";
 import { TenantLimiter } from "../../../src/state/tenant/limiter.ts";
 import { OpenStreams } from "../../../src/state/tenant/open-streams.ts";
 import { SettingsStore } from "../../../src/state/tenant/settings-store.ts";
@@ -17,6 +18,7 @@ function openTenant(limits) {
   const [platform, store, keys] = [fakePlatform(), fakeStore(), new Map()];
   const stores = {
     limitChecker: platform.limitChecker,
+    leases: new Leases(store, platform.limitChecker, platform),
     settingsStore: new SettingsStore(store),
     auditLog: new AuditLog(store),
     streams: new OpenStreams(),

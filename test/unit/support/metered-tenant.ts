@@ -1,4 +1,5 @@
 import { Holds } from "../../../src/state/tenant/holds.ts";
+import { Leases } from "../../../src/state/tenant/leases.ts";
 import { TenantLimiter } from "../../../src/state/tenant/limiter.ts";
 import { SettingsStore } from "../../../src/state/tenant/settings-store.ts";
 import { openLimitChecker } from "./ledger.ts";
@@ -37,6 +38,7 @@ export function openTenant() {
       const stores = {
         limitChecker,
         holds: tenant.holds,
+        leases: new Leases(settings, limitChecker, platform),
         settingsStore: new SettingsStore(settings),
       };
       tenant.limiter = new TenantLimiter(stores, platform);

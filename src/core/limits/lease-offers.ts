@@ -1,0 +1,167 @@
+import { setBounded } from "../../lib/util/bounded-map.ts";
+import type { Rate } from "./algorithms/counter.ts";
+import { LEASE_BLOCK_MS, LEASE_MARGIN_MS, LEASE_RENEW_MS, LEASE_TERM_MS } from "./lease.ts";
+
+const SECOND_MS = 1000;
+const PARTITIONS_MAX = 1024;
+/** How long after a refusal a limit counts as short. */
+const SHORT_MS = 1000;
+/** The traffic from which a limit that has refused is rationed. Below it, the object decides each request. */
+export const RATION_FROM_PER_SECOND = 200;
+/** The traffic that would swamp an object, and the least refill at which that is reason enough to ration. */
+const SWAMPING = { perSecond: 2000, refillPerSecond: 100 };
+/** A limit is fast from this refill, and if it is a window, up to this period. */
+const FAST = { refillPerSecond: 10, windowMs: 60_000 };
+/** The longest pause between a ration's renewals, which leaves time to answer within the term. */
+const RATION_RENEW_MS_MAX = 350;
+
+/** One partition of a limit, as an ask finds it. Amounts are in uses of the lease that asks. */
+export interface Supply {
+  /** Absent for slots. */
+  readonly rate?: Rate;
+  /** What one use takes. */
+  readonly cost: number;
+  readonly free: number;
+  /** What all leases hold. */
+  readonly held: number;
+  /** The traffic of all leases, and their number. Both include the one that asks. */
+  readonly perSecond: number;
+  readonly leases: number;
+}
+
+export interface Want {
+  /** What the lease still has. */
+  readonly rest: number;
+  /** What it would like to have. */
+  readonly wanted: number;
+  readonly perSecond: number;
+}
+
+export interface Offer {
+  /** What the lease may have on top of its rest. */
+  readonly more: number;
+  /** Set for a ration: when to renew it, and when at the soonest if nothing was left for it. */
+  readonly pace?: { readonly renewMs: number; readonly idleMs: number };
+}
+
+interface Pressure {
+  /** A sum that fades over a second, so about the last second's refusals. */
+  refusals: number;
+  refusedAtMs: number;
+  rationedUntilMs: number;
+}
+
+const clamp = (value: number, least: number, most: number): number =>
+  Math.max(least, Math.min(value, most));
+
+function refillPerSecond({ rate, cost }: Supply): number {
+  return rate && rate.period.ms > 0 ? (rate.amount * SECOND_MS) / rate.period.ms / cost : 0;
+}
+
+function isFast(supply: Supply): boolean {
+  const { rate } = supply;
+  if (!rate || refillPerSecond(supply) < FAST.refillPerSecond) return false;
+  return rate.algorithm === "token-bucket" || rate.period.ms <= FAST.windowMs;
+}
+
+/** All leases together take at most half of what is left, and share that by their traffic. */
+function block({ free, held, perSecond }: Supply, want: Want): Offer {
+  const half = Math.floor((free + held) / 2);
+  const share = Math.ceil((half * want.perSecond) / perSecond);
+  return { more: Math.max(0, Math.min(Math.min(want.wanted, share) - want.rest, half - held)) };
+}
+
+/**
+ * Shares out all that is free. Renewals slow down as leases grow in number, so that the object gets
+ * about 400 calls a second from a bucket's rations, and under 1,000 from a window's.
+ */
+function ration(supply: Supply, rate: Rate, want: Want): Offer {
+  const { free, leases, perSecond, cost } = supply;
+  const refill = refillPerSecond(supply);
+  const idleMs = Math.min(leases * 2.5, RATION_RENEW_MS_MAX);
+  const usesIn = (ms: number): number => (want.perSecond * ms) / SECOND_MS;
+  let renewMs: number;
+  let share: number;
+  if (rate.algorithm === "token-bucket") {
+    // What is held does not refill, so a small bucket must go round sooner.
+    const halfBucketMs = ((rate.capacity / cost / refill) * SECOND_MS) / 2;
+    renewMs = clamp(halfBucketMs, Math.max(20, idleMs / 2), Math.max(100, idleMs));
+    const supplied = Math.max(free, (1.5 * refill * renewMs) / SECOND_MS);
+    share = Math.min(usesIn(2 * renewMs), (supplied * want.perSecond) / perSecond);
+  } else {
+    // A window loses the time from a grant to its report. So few leases are served, in full and briefly.
+    const served = leases * Math.min(1, refill / perSecond);
+    renewMs = Math.min(Math.max(served * 1.6, rate.period.ms / 25, 20), LEASE_RENEW_MS);
+    share = usesIn(renewMs + 50);
+  }
+  return {
+    more: clamp(Math.ceil(share) - want.rest, 0, Math.max(0, free)),
+    pace: { renewMs: Math.ceil(renewMs), idleMs: Math.ceil(Math.max(renewMs, idleMs)) },
+  };
+}
+
+/** When a ration is to be renewed. One that is empty waits for the limit, which has room in `waitMs`. */
+export function renewalMs(pace: NonNullable<Offer["pace"]>, rest: number, waitMs: number): number {
+  return rest > 0 ? pace.renewMs : clamp(waitMs, pace.idleMs, RATION_RENEW_MS_MAX);
+}
+
+/** Decides how much of a limit a lease gets: a block while there is plenty, and a ration while it is short. */
+export class LeaseOffers {
+  readonly #pressures = new Map<string, Pressure>();
+
+  noteRefusal(key: string, nowMs: number): void {
+    const pressure = this.#pressureOf(key);
+    pressure.refusals = recentRefusals(pressure, nowMs) + 1;
+    pressure.refusedAtMs = nowMs;
+  }
+
+  noteRation(key: string, nowMs: number): void {
+    this.#pressureOf(key).rationedUntilMs = nowMs + LEASE_TERM_MS + LEASE_MARGIN_MS;
+  }
+
+  isRationed(key: string, nowMs: number): boolean {
+    return nowMs < (this.#pressures.get(key)?.rationedUntilMs ?? -Infinity);
+  }
+
+  /** Forgets which limits were short, as a change may have made room. */
+  forget(): void {
+    this.#pressures.clear();
+  }
+
+  /** What one partition offers a lease. Returns nothing if its requests are to ask the object. */
+  offer(key: string, supply: Supply, want: Want, nowMs: number): Offer | undefined {
+    const { rate, free, held } = supply;
+    const pressure = this.#pressures.get(key);
+    const hasRefused = pressure !== undefined && Math.abs(nowMs - pressure.refusedAtMs) < SHORT_MS;
+    if (!rate) return hasRefused ? undefined : block(supply, want);
+
+    const traffic = supply.perSecond + (pressure ? recentRefusals(pressure, nowMs) : 0);
+    const halfLastsMs = ((free + held) / 2 / traffic) * SECOND_MS;
+    if (halfLastsMs >= LEASE_BLOCK_MS) return block(supply, want);
+
+    const refill = refillPerSecond(supply);
+    const isShort = hasRefused || (this.isRationed(key, nowMs) && traffic > refill);
+    const wouldSwamp =
+      traffic >= SWAMPING.perSecond &&
+      refill >= SWAMPING.refillPerSecond &&
+      halfLastsMs < LEASE_RENEW_MS;
+    if (traffic >= RATION_FROM_PER_SECOND && (isShort || wouldSwamp)) {
+      if (isFast(supply)) return ration(supply, rate, want);
+      // A slow limit is rationed only while it is used up, when every refusal is exact.
+      if (free <= 0 && held === 0) return { more: 0, pace: { renewMs: 0, idleMs: 0 } };
+    }
+    return hasRefused ? undefined : block(supply, want);
+  }
+
+  #pressureOf(key: string): Pressure {
+    const known = this.#pressures.get(key);
+    if (known) return known;
+    const pressure = { refusals: 0, refusedAtMs: -Infinity, rationedUntilMs: -Infinity };
+    setBounded(this.#pressures, key, pressure, PARTITIONS_MAX);
+    return pressure;
+  }
+}
+
+function recentRefusals({ refusals, refusedAtMs }: Pressure, nowMs: number): number {
+  return refusals * Math.exp(-Math.abs(nowMs - refusedAtMs) / SECOND_MS);
+}

@@ -1,0 +1,125 @@
+import { renewalMs, type LeaseOffers, type Offer } from "../../core/limits/lease-offers.ts";
+import type { LeaseAsk, Ration } from "../../core/limits/lease.ts";
+import type { LimitChecker } from "../../core/limits/limit-checker.ts";
+import {
+  isCountCost,
+  isRateCost,
+  partitionKey,
+  type LimitCost,
+  type Violation,
+} from "../../core/limits/limit.ts";
+import type { Lease, LeaseBook } from "./lease-book.ts";
+
+/** The fewest uses that are worth a lease's two calls. */
+const BLOCK_MIN = 3;
+
+/** A limit that is rationed. */
+export interface Short {
+  readonly cost: LimitCost;
+  readonly pace: NonNullable<Offer["pace"]>;
+}
+
+/** What a lease gets on top of what it has. */
+export interface Increase {
+  readonly uses: number;
+  readonly slots: number;
+  /** The rationed limits that it meets, the one that gave least first. */
+  readonly short: readonly Short[];
+}
+
+export interface Books {
+  readonly limitChecker: LimitChecker;
+  readonly book: LeaseBook;
+  readonly offers: LeaseOffers;
+}
+
+/** Whether holds can stand for a cost. A leaky bucket, a shadow limit and an overflow judge each request. */
+export function isLeasableCost({ limit, allowances }: LimitCost): boolean {
+  if (limit.shadow || allowances) return false;
+  return !("rate" in limit) || limit.rate.algorithm !== "leaky-bucket";
+}
+
+/** What one limit offers a lease that is in the book already. */
+function offerOf(
+  { limitChecker, book, offers }: Books,
+  cost: LimitCost,
+  lease: Lease,
+  ask: LeaseAsk,
+  nowMs: number,
+): Offer | undefined {
+  const key = partitionKey(cost);
+  const [free, total] = [limitChecker.leasable(cost, nowMs), book.totalOf(key)];
+  if (free === undefined || !total) return undefined;
+  const supply = {
+    rate: isRateCost(cost) ? cost.limit.rate : undefined,
+    cost: cost.amount,
+    free: Math.floor(free / cost.amount),
+    held: Math.ceil(total.amount / cost.amount),
+    perSecond: total.perSecond / cost.amount,
+    leases: total.openLeases,
+  };
+  const { perSecond, granted, used, pool, slots } = lease;
+  const want = isRateCost(cost)
+    ? { perSecond, rest: granted - used, wanted: ask.wanted - used }
+    : { perSecond, rest: pool, wanted: pool + ask.slots - slots };
+  return offers.offer(key, supply, want, nowMs);
+}
+
+/** Works out what all of a lease's limits allow together. Returns nothing if that is not worth a lease. */
+export function increaseOf(
+  books: Books,
+  lease: Lease,
+  ask: LeaseAsk,
+  nowMs: number,
+): Increase | undefined {
+  let uses = Math.max(0, ask.wanted - lease.granted);
+  let slots = Math.max(0, ask.slots - lease.slots);
+  const short: (Short & { more: number })[] = [];
+  for (const cost of lease.costs) {
+    const offer = offerOf(books, cost, lease, ask, nowMs);
+    if (!offer) return undefined;
+    const { more, pace } = offer;
+    if (isCountCost(cost)) slots = Math.min(slots, more);
+    else if (pace) short.push({ cost, pace, more });
+    else uses = Math.min(uses, more);
+  }
+  if (!lease.costs.some(isCountCost)) slots = 0;
+  else if (lease.pool + slots === 0) return undefined;
+
+  const rest = lease.granted - lease.used;
+  const [shortest] = short.sort((a, b) => a.more - b.more);
+  if (!shortest)
+    return rest + uses >= Math.min(BLOCK_MIN, Math.max(1, ask.wanted - lease.used))
+      ? { uses, slots, short }
+      : undefined;
+  // The last of a limit that is not rationed goes only to requests that ask the object.
+  if (rest + uses === 0 && shortest.more > 0) return undefined;
+  return { uses: Math.min(uses, shortest.more), slots, short };
+}
+
+/** The terms of a ration that has been entered in the book, with the refusal for what it does not cover. */
+export function rationOf(
+  limitChecker: LimitChecker,
+  lease: Lease,
+  { cost, pace }: Short,
+  nowMs: number,
+): Ration {
+  const { name, meter, isPerUser } = cost.limit;
+  const lacks = limitChecker.wouldRefuse(lease.costs.filter(isRateCost), nowMs);
+  const own = lacks.find((it) => it.name === name);
+  const renewInMs = renewalMs(pace, lease.granted - lease.used, own?.waitMs ?? 0);
+  const waitMs = Math.max(renewInMs, own?.waitMs ?? 0);
+  const violations: [Violation, ...Violation[]] = [
+    { name, meter, ...(isPerUser && { isPerUser }), ...own, waitMs },
+    ...lacks.filter((it) => it !== own),
+  ];
+  violations.sort((a, b) => b.waitMs - a.waitMs || 0);
+  const readings = limitChecker
+    .read(lease.costs, nowMs)
+    .map((it) =>
+      it.name === name && it.meter === meter
+        ? { ...it, remaining: 0, refillMs: it.refillMs === undefined ? undefined : waitMs }
+        : it,
+    );
+  return { renewInMs, refused: { kind: "refused", violations, readings } };
+}
