@@ -35,6 +35,11 @@ export const ADMISSION = {
     "Requests let through because an object could not be reached.",
     ROUTE,
   ),
+  edgeDecisions: counter(
+    "edge_decisions_total",
+    "Requests that a lease admitted or a ration refused, with no call to the tenant's object.",
+    ["by"],
+  ),
   gateSeconds: histogram(
     "gate_seconds",
     "From arrival to the decision, without queues and pacing.",

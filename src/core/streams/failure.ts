@@ -3,6 +3,7 @@ export const STREAM_FAILURES = {
   event_too_large: "The upstream sent an event above the gateway's max_event.",
   overloaded: "The gateway has no memory left for a large event.",
   relay_lost: "The gateway's relay was restarted.",
+  limiter_unavailable: "The limiter could not keep the stream's slot.",
   stalled: "The stream was not read for too long.",
   max_duration: "The stream reached the gateway's max_duration.",
   closed: "The stream was closed by a manager or the operator.",

@@ -40,6 +40,7 @@ export async function admit(
     descriptor: descriptorOf(priced, scope.id, earlier, refillFactor),
     hasTenant: caller !== undefined,
     admitsOnError: route.admitsOnError,
+    isClockStale: operation.isClockStale,
   };
   const answer = await acquireIfOwned(limiter, request, priced, scope);
   if (answer.kind === "stale-plan") return answer;

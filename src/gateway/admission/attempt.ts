@@ -23,11 +23,17 @@ const UPLOAD_STALLED = new Refusal(
   "body_timeout",
   "The body paused for longer than the route's stall.",
 );
+const SLOT_LOST = new Refusal(
+  "limiter_unavailable",
+  "The limiter could not keep the request's slot. Retry in 1 s.",
+  { retryAfterMs: 1000 },
+);
 
 /** Why a request that was interrupted gets no answer from the upstream. */
 export function interrupted(interruption: Interruption, { operation }: Priced): Refusal {
   if (interruption === "revoked") return deniedRefusal(KEY_INVALID);
   if (interruption === "suspended") return deniedRefusal(SUSPENDED);
+  if (interruption === "limiter_unavailable") return SLOT_LOST;
   if (interruption === "stalled") return UPLOAD_STALLED;
   return interruption === "body_too_large" ? tooLarge(operation.route.bodyBytesMax) : TIMED_OUT;
 }

@@ -7,6 +7,8 @@ import type { Env } from "../../runtime/env.ts";
 import type { TenantCache } from "../../runtime/tenant-cache.ts";
 import type { ManagementApiLimit } from "../../state/tenant/management-api-limit.ts";
 import type { Telemetry } from "../telemetry/telemetry.ts";
+import { tenantLeaseCalls } from "./lease-calls.ts";
+import { withLeases } from "./leases.ts";
 import type { Limiter } from "./limiter.ts";
 import { objectLimiter } from "./object-limiter.ts";
 import { withOnError } from "./on-error.ts";
@@ -37,6 +39,8 @@ export function createGateway(policy: Policy, telemetry: Telemetry): Gateway {
   const { env, tenants } = telemetry;
   const refusals = new RefusalCache();
   const gates = new Map<Upstream, UpstreamGate>();
+  const leaseCalls = tenantLeaseCalls(policy, telemetry);
+  const leased = withLeases(objectLimiter(policy, telemetry), leaseCalls, policy);
   return {
     policy,
     env,
@@ -45,9 +49,7 @@ export function createGateway(policy: Policy, telemetry: Telemetry): Gateway {
     refusals,
     repeats: new Repeats(policy, telemetry),
     apiLimits: new Map(),
-    limiter: withTenantless(
-      withOnError(withRefusalCache(objectLimiter(policy, telemetry), refusals, policy)),
-    ),
+    limiter: withTenantless(withOnError(withRefusalCache(leased, refusals, policy))),
     identifier: new Identifier(policy, {
       fetch: (url, init) => fetch(url, { ...init, cache: "no-store" }),
       nowMs: () => Date.now(),

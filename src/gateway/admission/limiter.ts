@@ -30,6 +30,8 @@ export interface LimitRequest {
   readonly hasTenant: boolean;
   /** Whether the route's `on_error` lets the request past an object that fails. */
   readonly admitsOnError: boolean;
+  /** Whether the clock may be far behind, so that nothing may be decided by it. */
+  readonly isClockStale?: boolean;
 }
 
 /** What a tenant's limits have granted. Its scope gives it up at the latest. */
@@ -96,7 +98,7 @@ export type NotGranted =
   | Shed
   | Unavailable;
 
-/** A tenant's limits. The refusal cache and `on_error` each wrap the limiter that calls the tenant's object. */
+/** A tenant's limits. Leases, the refusal cache and `on_error` each wrap the limiter that calls the tenant's object. */
 export interface Limiter {
   acquire(request: LimitRequest, scope: Scope): Promise<Grant | NotGranted | StalePlan | Unowned>;
   /** Whether the operator has assigned another plan. Asked before a refusal that rests on the plan alone. */

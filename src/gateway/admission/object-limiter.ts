@@ -12,7 +12,8 @@ import { FREE_GRANT, STALE_PLAN, type Grant, type Limiter } from "./limiter.ts";
 /** The pauses between the tries to end a hold that may not even exist. */
 const LOST_GRANT_DELAYS_MS = [1000, 5000];
 
-function grantOf(
+/** The grant for an answer of the object, whose permit goes when the request ends at the latest. */
+export function grantOf(
   answer: Granted<PermitStub> & Partial<Disposable>,
   { tenant, lane, isSubmission }: Descriptor,
   telemetry: Telemetry,

@@ -137,6 +137,11 @@ export class RequestBody {
     return refuseBody(this.#request, this.#bytes?.length ?? this.#declaredBytes, bytesMax);
   }
 
+  /** How much of it is in memory. */
+  get bytesRead(): number {
+    return this.#bytes?.length ?? 0;
+  }
+
   /** Whether a body that was read begins as JSON does, which is all that a lenient server asks. */
   get resemblesJson(): boolean {
     return /^\s*(?:[{[]|$)/.test(new TextDecoder().decode(this.#bytes?.subarray(0, 4096)));

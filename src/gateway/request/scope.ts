@@ -9,6 +9,7 @@ export type Interruption =
   | "max_duration"
   | "body_too_large"
   | "stalled"
+  | "limiter_unavailable"
   | "revoked"
   | "suspended";
 

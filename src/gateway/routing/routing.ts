@@ -26,6 +26,9 @@ export interface Unrouted {
 
 export const NO_ROUTE = new Refusal("no_route", "No route matches this request.");
 
+/** A body of this size is parsed in a few milliseconds. */
+const QUICKLY_PARSED_BYTES_MAX = 64 * 1024;
+
 const SPLIT_BATCH = new Refusal(
   "bad_request",
   "The calls of this batch belong to different routes; send them separately.",
@@ -111,7 +114,9 @@ export async function chooseRoute(
     const mayBeJob = route.jobs !== undefined && !description.calls.every(isControl);
     const mode =
       mayBeJob && (route.jobs.isAlways || prefersAsync(headers)) ? "job-submit" : "request";
-    return { mode, route, caller, description, match, ip: clientAddress(headers), queue };
+    const ip = clientAddress(headers);
+    const isClockStale = body.bytesRead > QUICKLY_PARSED_BYTES_MAX;
+    return { mode, route, caller, description, match, ip, queue, isClockStale };
   }
   return unrouted(NO_ROUTE);
 }

@@ -7,6 +7,7 @@ const REQUEST = [
   ...IDENTITY,
   ...(["method", "status", "duration_ms", "outcome", "limit", "retry_after_ms", "reason"] as const),
   ...(["cause", "shadow", "overflow", "unlimited", "errors", "essential_lost"] as const),
+  "decided_by" as const,
   ...(["upstream", "attempts", "fallback", "class", "queue_ms", "upstream_ms"] as const),
   ...(["upstream_request_id", "model", "tool", "job_run", "attempt"] as const),
   ...(["tokens", "spend", "usage", "usage_ignored"] as const),

@@ -1,0 +1,182 @@
+import {
+  LEASE_BLOCK_MS,
+  LEASE_MARGIN_MS,
+  LEASE_RENEW_MS,
+  POOL_KEPT_MS,
+  type LeaseAsk,
+  type LeaseEnd,
+  type LeaseGrant,
+} from "./lease.ts";
+import type { Refused } from "./limit-checker.ts";
+import type { LimitStatus, Violation } from "./limit.ts";
+
+const POOL_SLOTS_MIN = 8;
+/** A request that has neither left its slot nor been adopted by this age was dropped without its clean-up. */
+const SLOT_AGE_MS_MAX = 2000;
+
+/** A running request's place in a lease's pool. */
+export interface PoolSlot {
+  readonly takenAtMs: number;
+}
+
+/** The refusal with waits that outlast the ration, so that a retry is never refused by the same one. */
+function outlasting(refused: Refused, termMs: number): Refused {
+  const lengthened = (it: Violation): Violation => ({ ...it, waitMs: Math.max(it.waitMs, termMs) });
+  const [longest, ...others] = refused.violations;
+  return { ...refused, violations: [lengthened(longest), ...others.map(lengthened)] };
+}
+
+/** One lease as its isolate counts it, from the first ask until its last request has left the pool. */
+export class EdgeLease {
+  readonly id: string;
+  #granted = 0;
+  #used = 0;
+  /** The last ask, and whether it is still under way. */
+  #ask: LeaseAsk | undefined;
+  #askedAtMs = -Infinity;
+  #isAsking = false;
+  #isEnded = false;
+  #expiresAtMs = -Infinity;
+  #renewAtMs = -Infinity;
+  /** What was left to use when the last grant arrived. */
+  #block = 0;
+  #readings: readonly LimitStatus[] = [];
+  #refusal: Refused | undefined;
+
+  /** The total of slots. It is infinite if no limit counts these requests in flight. */
+  #slots = Infinity;
+  #adoptions = 0;
+  /** The oldest first. */
+  readonly #pooled = new Set<PoolSlot>();
+  readonly #adopting = new Set<PoolSlot>();
+  /** The most slots that were wanted at once since the last ask. */
+  #peakSlots = 0;
+
+  constructor(id: string) {
+    this.id = id;
+  }
+
+  get expiresAtMs(): number {
+    return this.#expiresAtMs;
+  }
+
+  /** When a request that has not been adopted must end, as the object may then give its slot away. */
+  get poolEndsAtMs(): number {
+    return this.#expiresAtMs + POOL_KEPT_MS - LEASE_MARGIN_MS;
+  }
+
+  get isAsking(): boolean {
+    return this.#isAsking;
+  }
+
+  get #freeSlots(): number {
+    return this.#slots - this.#adoptions - this.#pooled.size;
+  }
+
+  /** Counts one request, if the lease has room for it now. */
+  use(nowMs: number): boolean {
+    if (nowMs >= this.#expiresAtMs || this.#used >= this.#granted) return false;
+    this.#peakSlots = Math.max(this.#peakSlots, this.#pooled.size + 1);
+    if (this.#freeSlots <= 0) return false;
+    this.#used++;
+    return true;
+  }
+
+  /** Takes the slot of the request that `use` has just counted, if the lease has a pool. */
+  takeSlot(nowMs: number): PoolSlot | undefined {
+    if (this.#slots === Infinity) return undefined;
+    const slot = { takenAtMs: nowMs };
+    this.#pooled.add(slot);
+    return slot;
+  }
+
+  /** Notes that a request calls `adopt`. Its slot never comes back to the pool. */
+  startAdoption(slot: PoolSlot): void {
+    if (!this.#pooled.delete(slot)) return;
+    this.#adoptions++;
+    this.#adopting.add(slot);
+  }
+
+  /**
+   * Notes that a request has ended, or that its adoption has. Returns the end to send again, if it
+   * was the last in the pool of a lease that has ended.
+   */
+  leave(slot: PoolSlot): LeaseEnd | undefined {
+    const wasCounted = this.#pooled.delete(slot) || this.#adopting.delete(slot);
+    const isLast = wasCounted && this.#isEnded && this.#pooled.size + this.#adopting.size === 0;
+    return isLast ? this.end() : undefined;
+  }
+
+  /** The refusal to give, if the lease is a ration that is used up. */
+  refusal(nowMs: number): Refused | undefined {
+    return nowMs < this.#expiresAtMs && this.#used >= this.#granted ? this.#refusal : undefined;
+  }
+
+  /** Where the limits stood at the last grant, with what this lease has left. A request takes `cost` of each. */
+  readings(cost: number): LimitStatus[] {
+    const uses = this.#granted - this.#used;
+    const slots = this.#slots === Infinity ? 0 : this.#freeSlots;
+    return this.#readings.map((it) => ({
+      ...it,
+      remaining: it.remaining + cost * (it.meter === "requests" ? uses : slots),
+    }));
+  }
+
+  isRenewalDue(nowMs: number): boolean {
+    if (!this.#ask || this.#isAsking) return false;
+    if (nowMs >= this.#renewAtMs) return true;
+    if (this.#refusal) return false;
+    const isHalfUsed = this.#used > this.#ask.used && this.#granted - this.#used <= this.#block / 2;
+    // An object that gave fewer slots than were asked for has no more to give.
+    return isHalfUsed || (this.#freeSlots <= 0 && this.#slots >= this.#ask.slots);
+  }
+
+  /** Whether an ask has gone unanswered for longer than its grant could last. Its request may have died. */
+  isSilent(nowMs: number, silenceMs: number): boolean {
+    return this.#isAsking && nowMs - this.#askedAtMs >= silenceMs;
+  }
+
+  /** Whether a slot has been lost. Only the lease's end gets it back, as its request might yet be running. */
+  hasLostSlot(nowMs: number): boolean {
+    const [oldest] = this.#pooled;
+    return oldest !== undefined && nowMs - oldest.takenAtMs >= SLOT_AGE_MS_MAX;
+  }
+
+  /** Makes the next ask, for a block that lasts at `perSecond`, and for twice the slots that were lately wanted. */
+  ask(perSecond: number, nowMs: number): LeaseAsk {
+    this.#ask = {
+      id: this.id,
+      isRenewal: this.#ask !== undefined,
+      used: this.#used,
+      wanted: this.#used + Math.ceil((perSecond * LEASE_BLOCK_MS) / 1000),
+      slots: this.#adoptions + Math.max(POOL_SLOTS_MIN, 2 * this.#peakSlots),
+      perSecond,
+    };
+    this.#askedAtMs = nowMs;
+    this.#isAsking = true;
+    this.#peakSlots = this.#pooled.size;
+    return this.#ask;
+  }
+
+  isLastAsk(ask: LeaseAsk): boolean {
+    return ask === this.#ask;
+  }
+
+  /** Takes the answer to the ask that is under way. */
+  accept({ granted, slots = Infinity, forMs, readings, ration }: LeaseGrant, nowMs: number): void {
+    this.#isAsking = false;
+    this.#granted = granted;
+    this.#slots = slots;
+    this.#block = granted - this.#used;
+    this.#readings = readings;
+    this.#expiresAtMs = this.#askedAtMs + forMs;
+    this.#renewAtMs = ration ? nowMs + ration.renewInMs : this.#askedAtMs + LEASE_RENEW_MS;
+    this.#refusal = ration && outlasting(ration.refused, this.#expiresAtMs - nowMs);
+  }
+
+  /** Returns the message that gives the lease back. Nothing may be admitted on it afterwards. */
+  end(): LeaseEnd {
+    this.#isEnded = true;
+    return { id: this.id, used: this.#used, running: this.#pooled.size + this.#adopting.size };
+  }
+}

@@ -1,0 +1,97 @@
+import type { EdgeLease, PoolSlot } from "../../core/limits/edge-lease.ts";
+import { ADOPT_AFTER_MS } from "../../core/limits/lease.ts";
+import type { CountMeter, LimitStatus } from "../../core/limits/limit.ts";
+import { isOverloaded } from "../../runtime/objects.ts";
+import type { Scope } from "../request/scope.ts";
+import type { LeaseCalls } from "./lease-calls.ts";
+import type { Grant, LimitRequest } from "./limiter.ts";
+import { refuseOnError } from "./on-error.ts";
+
+const ADOPT_RETRY_MS = 500;
+
+/**
+ * What a lease has granted. Its slot comes from the lease's pool. A request that runs long has the
+ * object adopt it, and ends itself if that has not happened by the time that the pool may lapse.
+ */
+export class LeasedGrant implements Grant {
+  readonly kind = "granted";
+  readonly delayMs = 0;
+  readonly limits: readonly LimitStatus[];
+  readonly #lease: EdgeLease;
+  readonly #request: LimitRequest;
+  readonly #scope: Scope;
+  readonly #calls: LeaseCalls;
+  /** Absent once the request has left the pool, or if there is none. */
+  #slot: PoolSlot | undefined;
+  #adopted: Grant | undefined;
+  #isAdopting = false;
+  #isReleased = false;
+
+  constructor(lease: EdgeLease, request: LimitRequest, scope: Scope, calls: LeaseCalls) {
+    this.#lease = lease;
+    this.#request = request;
+    this.#scope = scope;
+    this.#calls = calls;
+    this.#slot = lease.takeSlot(Date.now());
+    this.limits = lease.readings(request.descriptor.cost);
+    if (!this.#slot) return;
+    scope.timers.after(ADOPT_AFTER_MS, () => this.#startAdoption());
+    scope.defer(() => this.#giveUp());
+  }
+
+  release(meter: CountMeter): void {
+    this.#adopted?.release(meter);
+    if (meter === "concurrent") this.#giveUp();
+  }
+
+  settle(...settlement: Parameters<Grant["settle"]>): Promise<void> | undefined {
+    this.#giveUp();
+    return this.#adopted?.settle(...settlement);
+  }
+
+  #giveUp(): void {
+    this.#isReleased = true;
+    // Until `adopt` is answered, the object may yet take the slot out of the pool.
+    if (!this.#isAdopting) this.#leavePool();
+  }
+
+  #leavePool(): void {
+    const end = this.#slot && this.#lease.leave(this.#slot);
+    this.#slot = undefined;
+    if (end) this.#scope.waitUntil(this.#calls.end(this.#request.descriptor, end, this.#scope));
+  }
+
+  #startAdoption(): void {
+    if (!this.#slot) return;
+    this.#lease.startAdoption(this.#slot);
+    this.#scope.timers.after(this.#lease.poolEndsAtMs - Date.now(), () => this.#endIfUnadopted());
+    this.#scope.waitUntil(this.#adopt());
+  }
+
+  async #adopt(): Promise<void> {
+    if (this.#isReleased) return;
+    const scope = this.#scope;
+    this.#isAdopting = true;
+    try {
+      const answer = await this.#calls.adopt(this.#request.descriptor, this.#lease.id, scope);
+      this.#leavePool();
+      if (answer.kind === "refused") {
+        if (!this.#isReleased) scope.interrupt("limiter_unavailable");
+      } else if (this.#isReleased) void answer.settle({}, { refillFactor: 1 }, false);
+      else this.#adopted = answer;
+    } catch (error) {
+      if (this.#isReleased) this.#leavePool();
+      else if (!isOverloaded(error))
+        scope.timers.after(ADOPT_RETRY_MS, () => scope.waitUntil(this.#adopt()));
+    } finally {
+      this.#isAdopting = false;
+    }
+  }
+
+  #endIfUnadopted(): void {
+    if (this.#adopted || this.#isReleased) return;
+    const error = new Error("The tenant's object did not take over the request's slot in time");
+    if (!refuseOnError(error, this.#request.admitsOnError, this.#scope)) return;
+    this.#scope.interrupt("limiter_unavailable");
+  }
+}

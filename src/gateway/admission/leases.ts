@@ -1,0 +1,128 @@
+import type { Descriptor } from "../../core/limits/descriptor.ts";
+import type { EdgeLease } from "../../core/limits/edge-lease.ts";
+import type { LeaseAsk, LeaseEnd } from "../../core/limits/lease.ts";
+import { Leaseholder } from "../../core/limits/leaseholder.ts";
+import type { Refused } from "../../core/limits/limit-checker.ts";
+import { ADMISSION } from "../../core/metrics/catalog.ts";
+import { setBounded } from "../../lib/util/bounded-map.ts";
+import { sleep } from "../../lib/util/sleep.ts";
+import { isLeasable } from "../../policy/lease-scope.ts";
+import type { PlanCatalog } from "../../policy/plan-catalog.ts";
+import { metrics } from "../../runtime/reporter.ts";
+import type { Scope } from "../request/scope.ts";
+import type { LeaseCalls } from "./lease-calls.ts";
+import { ScopeNamers, type ScopeNamer } from "./lease-scopes.ts";
+import { LeasedGrant } from "./leased-grant.ts";
+import type { Limiter, LimitRequest } from "./limiter.ts";
+
+/** The scopes whose traffic an isolate measures. One with a lease is the newest again at each renewal. */
+export const LEASE_SCOPES_MAX = 4096;
+
+type Answer = Awaited<ReturnType<Limiter["acquire"]>>;
+
+/** A scope that the object has lately decided a request of. */
+interface Tracked {
+  readonly name: string;
+  readonly namer: ScopeNamer;
+  readonly holder: Leaseholder;
+}
+
+const newId = (): string => crypto.randomUUID();
+
+function noteDecision(scope: Scope, by: "lease" | "ration"): void {
+  scope.note({ isKeyConfirmed: true });
+  scope.addToLog({ decided_by: by });
+  metrics.add(ADMISSION.edgeDecisions, [by]);
+}
+
+function rationed(refused: Refused, { holder, namer }: Tracked): Answer {
+  return {
+    ...refused,
+    varies: namer.varies,
+    refusesAgain(nowMs) {
+      const isRefused = holder.refusesAgain(nowMs);
+      if (isRefused) metrics.add(ADMISSION.edgeDecisions, ["ration"]);
+      return isRefused;
+    },
+  };
+}
+
+/**
+ * Wraps a limiter so that a hot tenant's requests are decided in the Worker, from leases. No request
+ * waits for one: whichever finds a call due makes it in the background, and shares only its result.
+ */
+export function withLeases(inner: Limiter, calls: LeaseCalls, plans: PlanCatalog): Limiter {
+  const namers = new ScopeNamers(plans);
+  const scopes = new Map<string, Tracked>();
+
+  /** Makes one ask, and returns the lease at the end of its term unless a later request has renewed it. */
+  async function renew(
+    tracked: Tracked,
+    lease: EdgeLease,
+    ask: LeaseAsk,
+    descriptor: Descriptor,
+    scope: Scope,
+  ): Promise<void> {
+    const { name, namer, holder } = tracked;
+    const { customRules } = namer;
+    setBounded(scopes, name, tracked, LEASE_SCOPES_MAX);
+    const answer = await calls.lease(descriptor, { ...ask, customRules }, scope).catch(() => {});
+    if (answer?.customRules !== undefined) namers.learn(descriptor.tenant, answer.customRules);
+    let end: LeaseEnd | undefined = holder.receive(lease, answer ?? undefined, Date.now());
+    if (!end) {
+      await sleep(lease.expiresAtMs - Date.now());
+      end = holder.leaseOf(ask) && holder.end(lease);
+    }
+    if (end) await calls.end(descriptor, end, scope);
+  }
+
+  function makeDueCalls(
+    tracked: Tracked,
+    descriptor: Descriptor,
+    scope: Scope,
+    nowMs: number,
+  ): void {
+    const { holder } = tracked;
+    const end = holder.dueEnd(nowMs);
+    if (end) scope.waitUntil(calls.end(descriptor, end, scope));
+    const ask = holder.dueAsk(nowMs);
+    const lease = ask && holder.leaseOf(ask);
+    if (lease) scope.waitUntil(renew(tracked, lease, ask, descriptor, scope));
+  }
+
+  function decide(tracked: Tracked, request: LimitRequest, scope: Scope): Answer | undefined {
+    const nowMs = Date.now();
+    const lease = tracked.holder.admit(nowMs);
+    const refused = lease ? undefined : tracked.holder.refusal(nowMs);
+    const answer = lease
+      ? new LeasedGrant(lease, request, scope, calls)
+      : refused && rationed(refused, tracked);
+    if (answer) noteDecision(scope, lease ? "lease" : "ration");
+    makeDueCalls(tracked, request.descriptor, scope, nowMs);
+    return answer;
+  }
+
+  return {
+    ...inner,
+    acquire(request, scope) {
+      const { kind, descriptor, isClockStale } = request;
+      if (kind !== "call" || isClockStale || !isLeasable(descriptor))
+        return inner.acquire(request, scope);
+      const namer = namers.of(descriptor.tenant);
+      const name = namer.nameOf(descriptor);
+      const tracked = scopes.get(name);
+      if (tracked) {
+        const answer = decide(tracked, request, scope);
+        return answer ? Promise.resolve(answer) : inner.acquire(request, scope);
+      }
+      return inner.acquire(request, scope).then((answer) => {
+        // Made-up keys must not push real scopes out.
+        if (answer.kind !== "granted" && answer.kind !== "refused") return answer;
+        const known = scopes.get(name) ?? { name, namer, holder: new Leaseholder(newId) };
+        setBounded(scopes, name, known, LEASE_SCOPES_MAX);
+        known.holder.count(Date.now());
+        return answer;
+      });
+    },
+  };
+}
