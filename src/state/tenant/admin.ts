@@ -343,8 +343,8 @@ class AdminBetweenLeases {
     const names = Object.getOwnPropertyNames(TenantAdmin.prototype);
     for (const name of names.filter((it) => it !== "constructor"))
       Reflect.set(this.prototype, name, function (this: AdminBetweenLeases, ...args: unknown[]) {
-        const call = (): unknown =>
-          Reflect.apply(Reflect.get(this.#admin, name), this.#admin, args);
+        const method = Reflect.get(this.#admin, name) as (...args: unknown[]) => unknown;
+        const call = (): unknown => method.apply(this.#admin, args);
         return UNAFFECTED_BY_LEASES.has(name) ? call() : this.#leases.whenReturned(call);
       });
   }

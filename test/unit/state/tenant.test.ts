@@ -132,7 +132,7 @@ describe("management", () => {
 
   test("resets a limit, and audits what it had left", () => {
     const { acquire, operator, store } = openTenant('rate = { requests = "2/min" }');
-    acquire();
+    expect(acquire().kind).toBe("admitted");
     operator.resetLimit("rate");
     expect(store.audited()).toMatchObject([{ before: { remaining: 1 }, after: { remaining: 2 } }]);
   });

@@ -83,6 +83,9 @@ export function openLimitChecker({ partitionsMax, hasRoom, nowMs = START_MS } = 
     sweep() {
       counters.sweep(this.nowMs);
     },
+    forget(key) {
+      counters.forget(key);
+    },
     crash() {
       counters = new CounterCache(store, partitionsMax, hasRoom);
       limitChecker = new LimitChecker(counters);
