@@ -26,7 +26,7 @@ export interface Runtime extends AsyncDisposable {
   inspect(): Promise<Inspector>;
 }
 
-function cpuMsOf(pid: number | undefined): number {
+export function cpuMsOf(pid: number | undefined): number {
   const path = `/proc/${pid}/schedstat`;
   return existsSync(path) ? Number.parseInt(readFileSync(path, "utf8")) / 1e6 : NaN;
 }
