@@ -39,6 +39,8 @@ export const DESCRIPTIONS: Descriptions = {
     "jwt.claims": "Where a token names its tenant, user and plan: a claim or a JSON pointer.",
   }),
   tenants: 'The plan of a tenant, by its id or a pattern such as "trial-*".',
+  locations:
+    'Where Cloudflare makes a new tenant\'s objects, by its id or a pattern such as "eu-*".',
   plans: "Sets of limits, by name.",
   ...under("plans.*", {
     extends: "A plan whose limits and other keys this one inherits.",
@@ -92,6 +94,7 @@ export const DESCRIPTIONS: Descriptions = {
     "classes.*.lend": "Let other classes use its reserved slots while they are idle.",
     breaker: "Stops calls for a cooldown, after so many failures in a row.",
     retries: "The most retries of one request.",
+    location: "Where Cloudflare makes its object, if it has one.",
     ...SLOT_TUNING,
   }),
   jobs: "Settings for the jobs of every route.",

@@ -1,3 +1,4 @@
+import { REGIONS } from "../../src/lib/util/locations.ts";
 import { listChoices } from "../../src/policy/issue.ts";
 import type { Plan } from "../../src/policy/plans.ts";
 import type { Route, Target } from "../../src/policy/policy.ts";
@@ -99,7 +100,8 @@ function describeRoute(checked: Checked, route: Route, index: number): string[] 
   ]);
 }
 
-function describeUpstream({ written }: Checked, { name, capacity, retries }: Upstream): string[] {
+function describeUpstream({ written }: Checked, upstream: Upstream): string[] {
+  const { name, capacity, retries, location } = upstream;
   // As written, since an address may hold a secret.
   const { url, service, provider, prices = {} } = written.upstreams?.[name] ?? {};
   const address = url ?? (service ? `the service binding ${service}` : "the app's own handlers");
@@ -116,17 +118,37 @@ function describeUpstream({ written }: Checked, { name, capacity, retries }: Ups
     capacity?.breaker &&
       `Its breaker opens after ${countOf(capacity.breaker.failures, "failure")} in a row.`,
     retries > 0 && `A failed call is retried at most ${countOf(retries, "time")}.`,
+    capacity && location && `Its object is made in or near ${REGIONS[location]}, unless it exists.`,
     provider && describeListPrices(provider),
     Object.keys(prices).length > 0 && `It has prices for ${listAll(Object.keys(prices))}.`,
   ]);
 }
 
-/** Each plan, route and upstream in plain words. */
+function describeLocations({ written }: Checked): string[] {
+  const entries = Object.entries(written.locations ?? {});
+  if (entries.length === 0) return [];
+  // In the order in which they are tried.
+  const isPattern = (key: string): boolean => key.includes("*");
+  const lines = entries
+    .sort(([a], [b]) => Number(isPattern(a)) - Number(isPattern(b)))
+    .map(([key, hint]) => {
+      const whose = isPattern(key) ? `a tenant that matches ${key}` : `tenant ${key}`;
+      return `The objects of ${whose} are made in or near ${REGIONS[hint] ?? hint}.`;
+    });
+  return section("Locations (the first that fits; objects that exist do not move)", [
+    ...lines,
+    !written.locations?.["*"] &&
+      "Any other tenant's are made beside whoever first calls for it, which may be the operator.",
+  ]);
+}
+
+/** Each plan, route, upstream and location in plain words. */
 export function describePolicy(checked: Checked): string[] {
   const { policy } = checked;
   return [
     ...policy.planNames.flatMap((name) => describePlan(checked, policy.plan(name))),
     ...policy.routes.flatMap((route, index) => describeRoute(checked, route, index)),
     ...[...policy.upstreams.values()].flatMap((upstream) => describeUpstream(checked, upstream)),
+    ...describeLocations(checked),
   ];
 }

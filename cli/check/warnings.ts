@@ -181,9 +181,25 @@ function* checkUpstreams({ written, policy }: Checked): Generator<Issue> {
   for (const [name, { prices = {} }] of Object.entries(written.upstreams ?? {})) {
     const upstream = policy.upstreams.get(name);
     if (upstream) yield* checkPricePatterns(upstream, Object.keys(prices));
+    if (upstream?.location && !upstream.capacity) {
+      const message =
+        "has no effect, as only an upstream with capacity, classes or a breaker has an object; remove it";
+      yield { path: ["upstreams", name, "location"], message };
+    }
     if (used.includes(name)) continue;
     const message = "is unused, as no route or fallback names it; add a route, or remove it";
     yield { path: ["upstreams", name], message };
+  }
+}
+
+function* checkLocations({ written }: Checked): Generator<Issue> {
+  const patterns = Object.keys(written.locations ?? {}).filter((key) => key.includes("*"));
+  for (const [index, pattern] of patterns.entries()) {
+    // Only a `*` can match a `*`, so what matches a pattern's text matches all that it does.
+    const wider = patterns.slice(0, index).find((earlier) => compilePattern(earlier)(pattern));
+    if (wider === undefined) continue;
+    const message = `never applies, as "${wider}" comes first and matches the same tenants; move it above that`;
+    yield { path: ["locations", pattern], message };
   }
 }
 
@@ -201,7 +217,7 @@ function* checkSecrets({ written, policy }: Checked): Generator<Issue> {
 
 /** What is valid, and yet probably not meant. */
 export function findWarnings(checked: Checked): Issue[] {
-  return [checkRoutes, checkPlans, checkUpstreams, checkSecrets].flatMap((check) => [
-    ...check(checked),
-  ]);
+  return [checkRoutes, checkPlans, checkUpstreams, checkLocations, checkSecrets].flatMap(
+    (check) => [...check(checked)],
+  );
 }

@@ -3,6 +3,7 @@ import { cloneRawRequest } from "hono/request";
 import { Refusal } from "../lib/http/refusal.ts";
 import type { PolicyLoader } from "../policy/load.ts";
 import type { Env } from "../runtime/env.ts";
+import { withLocations } from "../runtime/placement.ts";
 import { createGateway, type Gateway } from "./admission/gateway.ts";
 import type { ConsolePage } from "./api/endpoint.ts";
 import {
@@ -40,7 +41,7 @@ export function createGatewayLoader(loadPolicy: PolicyLoader): GatewayLoader {
     let gateway = loaded.get(env);
     if (gateway) return gateway;
     const parsed = loadPolicy(env);
-    const telemetry = new Telemetry(env);
+    const telemetry = new Telemetry("errors" in parsed ? env : withLocations(env, parsed.policy));
     gateway =
       "errors" in parsed ? { ...parsed, telemetry } : createGateway(parsed.policy, telemetry);
     loaded.set(env, gateway);

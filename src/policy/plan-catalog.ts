@@ -1,5 +1,5 @@
 import { fingerprint } from "../lib/util/fingerprint.ts";
-import { compilePattern } from "../lib/util/pattern.ts";
+import { compilePatternTable } from "../lib/util/pattern.ts";
 import { compilePlans, type Plan } from "./plans.ts";
 import type { PolicyConfig } from "./schema.ts";
 
@@ -30,18 +30,13 @@ export interface PlanCatalog {
 
 export function compilePlanCatalog(planSource: PlanSource): PlanCatalog {
   const plans = compilePlans(planSource.plans);
-  const tenants = new Map(Object.entries(planSource.tenants));
-  const tenantPatterns = [...tenants]
-    .filter(([pattern]) => pattern.includes("*"))
-    .map(([pattern, plan]) => ({ matches: compilePattern(pattern), plan }));
+  const listedPlan = compilePatternTable(planSource.tenants);
 
   const plan = (name = ""): Plan => {
     const found = plans.get(name) ?? plans.get(planSource.defaultPlan ?? "");
     if (!found) throw new Error(`The policy has no plan named ${name}, and no default plan`);
     return found;
   };
-  const listedPlan = (tenant: string): string | undefined =>
-    tenants.get(tenant) ?? tenantPatterns.find(({ matches }) => matches(tenant))?.plan;
   return {
     planSource,
     plansVersion: fingerprint(planSource),

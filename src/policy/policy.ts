@@ -3,7 +3,9 @@ import type { Cost } from "../core/cost/observed-usage.ts";
 import type { RequestMatch } from "../core/limits/descriptor.ts";
 import type { StreamOptions } from "../core/streams/options.ts";
 import { fingerprint } from "../lib/util/fingerprint.ts";
-import { compilePathPattern } from "../lib/util/pattern.ts";
+import type { LocationHint } from "../lib/util/locations.ts";
+import { isAnonymous, tenantIdOf } from "../lib/util/names.ts";
+import { compilePathPattern, compilePatternTable } from "../lib/util/pattern.ts";
 import { compileCondition, type Condition } from "./condition.ts";
 import { APP, appRoute } from "./host.ts";
 import { compilePlanCatalog, type PlanCatalog } from "./plan-catalog.ts";
@@ -87,6 +89,8 @@ export interface Policy extends PlanCatalog {
   /** The routes that a canonical path could match, in order. */
   readonly routesNear: (path: string) => readonly Route[];
   readonly upstreams: ReadonlyMap<string, Upstream>;
+  /** Where a tenant's objects are to be made. Absent for a policy without `[locations]`. */
+  readonly locationOf: ((tenant: string) => LocationHint | undefined) | undefined;
 }
 
 const DEFAULT_OUTPUT_TOKENS = 1024;
@@ -189,6 +193,13 @@ function compileDefaultRoute(config: PolicyConfig, known: Upstream | undefined):
   return compileRoute(route, new Map([[APP, app]]));
 }
 
+function compileLocations({ locations }: PolicyConfig): Policy["locationOf"] {
+  if (Object.keys(locations).length === 0) return undefined;
+  const find = compilePatternTable(locations);
+  // An anonymous tenant has no id, and its object belongs beside its caller.
+  return (tenant) => (isAnonymous(tenant) ? undefined : find(tenantIdOf(tenant)));
+}
+
 function lookUp<Value>(table: ReadonlyMap<string, Value>, name: string | undefined): Value {
   const value = name === undefined ? undefined : table.get(name);
   if (value === undefined) throw new Error(`The policy has nothing named ${name}`);
@@ -221,5 +232,6 @@ export function compilePolicy(config: PolicyConfig, env: Bindings): Policy {
     routes: routes.map(([, route]) => route),
     routesNear: indexRoutes(routes),
     upstreams,
+    locationOf: compileLocations(config),
   };
 }

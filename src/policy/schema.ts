@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { LOCATION_HINTS } from "../lib/util/locations.ts";
 import * as field from "./fields.ts";
 import { auth, type jwt } from "./schema/auth.ts";
 import { plan, type limit } from "./schema/plans.ts";
@@ -9,6 +10,7 @@ export const policySchema = z.lazy(() =>
   z.strictObject({
     auth: z.prefault(auth, {}),
     tenants: z._default(z.record(field.text, field.name), {}),
+    locations: z._default(z.record(field.text, z.enum(LOCATION_HINTS)), {}),
     plans: z._default(z.record(field.name, plan), {}),
     upstreams: z._default(z.record(field.name, upstream), {}),
     jobs: z.prefault(

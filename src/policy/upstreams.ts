@@ -1,6 +1,7 @@
 import type { Rate } from "../core/limits/algorithms/counter.ts";
 import { RATE_METERS, type RateLimit, type RateMeter } from "../core/limits/limit.ts";
 import type { Capacity } from "../core/scheduler/types.ts";
+import type { LocationHint } from "../lib/util/locations.ts";
 import { compileModels, type ModelLookup } from "./models.ts";
 import { compileRate } from "./plans.ts";
 import type { UpstreamConfig } from "./schema.ts";
@@ -26,6 +27,8 @@ export interface Upstream {
   readonly tokensPerSlot: number | undefined;
   /** What it can take from all tenants. Absent for an upstream that needs no object. */
   readonly capacity: Capacity | undefined;
+  /** Where its object is to be made. */
+  readonly location: LocationHint | undefined;
 }
 
 /**
@@ -92,5 +95,6 @@ export function compileUpstream(name: string, config: UpstreamConfig): Upstream 
     retries: config.retries,
     tokensPerSlot: config.tokens_per_slot ?? config.capacity?.tokens_per_slot,
     capacity: compileCapacity(config),
+    location: config.location,
   };
 }

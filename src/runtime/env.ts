@@ -1,3 +1,4 @@
+import type { LocationHint } from "../lib/util/locations.ts";
 import type { PolicyLoader } from "../policy/load.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { JobsStub, RunnerStub } from "../state/jobs/rpc.ts";
@@ -7,10 +8,14 @@ import type { UpstreamStub } from "../state/upstream/rpc.ts";
 
 export type ObjectId = object;
 
-interface Namespace<Stub> {
+export interface StubOptions {
+  readonly locationHint: LocationHint;
+}
+
+export interface Namespace<Stub> {
   idFromName(name: string): ObjectId;
-  get(id: ObjectId): Stub;
-  getByName(name: string): Stub;
+  get(id: ObjectId, options?: StubOptions): Stub;
+  getByName(name: string, options?: StubOptions): Stub;
 }
 
 /** The Worker's bindings: its secrets and services, and the gateway's objects. */

@@ -9,7 +9,7 @@ import {
   type TenantStub,
 } from "../state/tenant/rpc.ts";
 import type { UpstreamStub } from "../state/upstream/rpc.ts";
-import type { Env, ObjectId } from "./env.ts";
+import type { Env, ObjectId, StubOptions } from "./env.ts";
 
 export function isOverloaded(error: unknown): boolean {
   return error instanceof Error && "overloaded" in error && error.overloaded === true;
@@ -79,8 +79,12 @@ export function upstreamObject({ UPSTREAM }: Env, upstream: string): UpstreamStu
   return UPSTREAM.getByName(upstream);
 }
 
-export function runnerObject({ RUNNER }: Env, { id, run }: Pick<RunId, "id" | "run">): RunnerStub {
-  return RUNNER.getByName(`${id}:${run}`);
+export function runnerObject(
+  { RUNNER }: Env,
+  { id, run }: Pick<RunId, "id" | "run">,
+  options?: StubOptions,
+): RunnerStub {
+  return RUNNER.getByName(`${id}:${run}`, options);
 }
 
 export function monitorObject({ MONITOR }: Partial<Env>): MonitorStub {

@@ -204,6 +204,17 @@ describe.skipIf(!executablePath)("in Chromium", { timeout: 120_000 }, () => {
     expect(await page.getByRole("button").allInnerTexts()).toEqual(["Sign out"]);
   });
 
+  test("the operator's first call about a new tenant names its location", async () => {
+    const page = await signIn(ADMIN_TOKEN);
+    await press(page, "New tenant");
+    await page.getByRole("dialog").getByRole("textbox").fill("far-away");
+    await page.getByRole("dialog").getByRole("combobox").selectOption("oc");
+    const first = page.waitForRequest(/far-away/);
+    await submit(page, "Set up");
+    expect((await first).url()).toMatch(/\/admin\/tenants\/far-away\?location=oc$/);
+    await page.getByRole("heading", { name: "far-away" }).waitFor();
+  });
+
   test("the operator opens a tenant, assigns a plan, overrides a limit and suspends", async () => {
     const caller = await rig.caller();
     await caller.send("/");

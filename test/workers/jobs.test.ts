@@ -18,7 +18,7 @@ const MINUTE_MS = 60_000;
 const START_MS = Date.parse("2100-01-01");
 const COMPLETED = { kind: "completed", result: { status: 200, bytes: 0 } };
 
-const policyWith = (name, jobs = {}) =>
+const policyWith = (name, jobs = {}, locations = {}) =>
   parsePolicy(
     {
       auth: { default_plan: "free", jwt: { secret: SECRET, audience: false } },
@@ -26,6 +26,7 @@ const policyWith = (name, jobs = {}) =>
       upstreams: { app: { url: "https://app.example.com" } },
       routes: [{ name, path: "/*", upstream: "app", jobs: true }],
       jobs,
+      locations,
     },
     {},
   ).policy;
@@ -50,9 +51,10 @@ const withJobs = (policy, work) =>
     const runner = { start: vi.fn(async () => {}), stop: vi.fn(async () => {}) };
     const rig = {
       runner,
+      getRunner: vi.fn(() => runner),
       storage: state.storage,
       restartUnder(next) {
-        rig.jobs = new JobsObject(state, { RUNNER: { getByName: () => runner } });
+        rig.jobs = new JobsObject(state, { RUNNER: { getByName: rig.getRunner } });
         rig.jobs.loadPolicy = () => ({ policy: next });
         rig.jobs.ctx = { id: state.id, storage: state.storage, waitUntil() {} };
       },
@@ -88,6 +90,12 @@ const withJobs = (policy, work) =>
     await work(rig);
     await state.storage.deleteAlarm();
   });
+
+test("a runner is made at its tenant's location", () =>
+  withJobs(policyWith("work", {}, { "ac*": "weur" }), async (rig) => {
+    await rig.submit("a");
+    expect(rig.getRunner.mock.calls).toEqual([["a:1", { locationHint: "weur" }]]);
+  }));
 
 test("an object with finished jobs alone sleeps until the first expires", () =>
   withJobs(NEW, async (rig) => {

@@ -6,9 +6,11 @@ import { formatMoney, formatNumber, formatShare, NOTHING } from "../format.ts";
 import { Badge } from "../ui/badge.tsx";
 import { Bar } from "../ui/bar.tsx";
 import { Card } from "../ui/card.tsx";
+import { DialogButton } from "../ui/dialog-button.tsx";
 import { PagedTable } from "../ui/paged-table.tsx";
 import type { Column } from "../ui/table.tsx";
 import { Time } from "../ui/time.tsx";
+import { NewTenant } from "./new-tenant.tsx";
 
 const TYPING_PAUSE_MS = 250;
 
@@ -63,17 +65,22 @@ export function Tenants(): JSX.Element {
       title="Tenants"
       note="Heaviest first, over the last 15 minutes."
       controls={
-        <form class="search" role="search" onSubmit={open}>
-          <input
-            type="search"
-            aria-label="Tenant"
-            placeholder="Search, or type an id"
-            value={typed}
-            onInput={(event) => setTyped(event.currentTarget.value)}
-            required
-          />
-          <button>Open</button>
-        </form>
+        <>
+          <form class="search" role="search" onSubmit={open}>
+            <input
+              type="search"
+              aria-label="Tenant"
+              placeholder="Search, or type an id"
+              value={typed}
+              onInput={(event) => setTyped(event.currentTarget.value)}
+              required
+            />
+            <button>Open</button>
+          </form>
+          <DialogButton label="New tenant" title="New tenant">
+            {(close) => <NewTenant onCancel={close} />}
+          </DialogButton>
+        </>
       }
     >
       <PagedTable

@@ -11,6 +11,7 @@ import type { Entered, TenantAdminStub } from "../../state/tenant/rpc.ts";
 import type { Gateway } from "../admission/gateway.ts";
 import { deniedRefusal, limitRefusal } from "../admission/limit-refusal.ts";
 import type { ApiRequest, Principal, TenantEndpoint } from "./endpoint.ts";
+import { placeTenant, readLocation } from "./placement.ts";
 
 export interface Access {
   readonly principal: Principal;
@@ -60,9 +61,12 @@ export async function enterAsOperator(
   if (!isTenantId(id))
     return new Refusal("bad_request", `That is not a tenant id; ${TENANT_ID_RULE}.`);
   const tenant = namedTenant(id);
+  const location = readLocation(request.inbound.url);
+  if (location instanceof Refusal) return location;
+  const { env, policy } = request.gateway;
   const entered = await askTenant(
-    request.gateway.env,
-    request.gateway.policy,
+    location ? await placeTenant(env, tenant, location) : env,
+    policy,
     tenant,
     (stub, plans) => stub.enterAsOperator(tenant, plans, role),
   );

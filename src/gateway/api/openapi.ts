@@ -2,6 +2,7 @@ import * as z from "zod/mini";
 import type { JsonRecord } from "../../lib/util/json.ts";
 import { ROLE_SECRETS } from "../../policy/roles.ts";
 import { API_PREFIX, type Contract, type Endpoint } from "./endpoint.ts";
+import { LOCATION_PARAMETER } from "./placement.ts";
 import { rolesFor } from "./roles.ts";
 
 /*
@@ -92,6 +93,7 @@ function replyOf(forms: Contract["replies"][number]): JsonRecord {
 function operationOf(endpoint: Endpoint, refusal: JsonRecord): JsonRecord {
   const { summary, access, body, replies } = endpoint;
   const parameters = parametersOf(endpoint);
+  if (access === "operator" && endpoint.subject === "tenant") parameters.push(LOCATION_PARAMETER);
   const schemes = access === "operator" ? rolesFor(endpoint) : ["tenant"];
   return {
     summary,

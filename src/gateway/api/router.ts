@@ -63,6 +63,8 @@ async function serve(
   // The body comes first, or a slow one would carry its caller's rights past a revocation.
   const isRole = typeof caller === "string";
   const input = await readInput(request.inbound, target, isRole ? undefined : caller.tenant);
+  // Entering would settle where a new tenant's object lives, which a mistaken request must not do.
+  if (isRole && input instanceof Refusal) return input;
   const access = await (isRole
     ? enterAsOperator(request, params.tenant ?? "", caller)
     : enterAsCaller(request, target, caller));

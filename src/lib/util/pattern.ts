@@ -21,6 +21,17 @@ export function compilePattern(pattern: string): Matcher {
   };
 }
 
+/** Compiles a table whose keys may be patterns. An exact key wins, and then the first that matches. */
+export function compilePatternTable<Value>(
+  table: Readonly<Record<string, Value>>,
+): (name: string) => Value | undefined {
+  const exact = new Map(Object.entries(table));
+  const patterns = [...exact]
+    .filter(([pattern]) => pattern.includes("*"))
+    .map(([pattern, value]) => ({ matches: compilePattern(pattern), value }));
+  return (name) => exact.get(name) ?? patterns.find(({ matches }) => matches(name))?.value;
+}
+
 /** Finds what may need respelling in a path. Most have none of it. */
 const UNCANONICAL = /[^a-z\d/._~-]|\/\/|.\/$|^(?!\/)/;
 

@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { LOCATION_HINTS } from "../../lib/util/locations.ts";
 import * as field from "../fields.ts";
 import { PROVIDERS } from "../list-prices.ts";
 import { outputTokens, rule, weight } from "./shared.ts";
@@ -86,6 +87,7 @@ export const upstream = z.lazy(() =>
       classes: z._default(z.record(field.name, trafficClass), {}),
       breaker: z.optional(breaker),
       retries: z._default(field.wholeNumber(0, 10), 0),
+      location: z.optional(z.enum(LOCATION_HINTS)),
       ...slotTuning,
     })
     .check(

@@ -72,6 +72,11 @@ describe("warnings", () => {
       route({ public: true }),
       { auth: { anonymous: "free" }, plans: { ...BASE.plans, pro: { extends: "free" } } },
     ],
+    [/^upstreams.api.location: has no effect/, upstream({ location: "weur" })],
+    [
+      /^locations."eu-east-\*": never applies, as "eu-\*" comes first/,
+      { locations: { "eu-*": "weur", "eu-east-*": "eeur" } },
+    ],
     [/^plans.free: has no limits/, limits({})],
     [/^plans.free: has only shadow limits/, limits({ rate: { requests: "1/s", mode: "shadow" } })],
     [/^plans.free.limits.t: never applies.* LLM protocol or reserve/, limits({ t: BUDGET })],
@@ -119,6 +124,7 @@ describe("warnings", () => {
       route({ public: true }),
       upstream({ capacity: { concurrent: 1 } }),
     ],
+    ["a narrow location first", { locations: { "eu-*": "weur", "*": "enam", "eu-1": "eeur" } }],
     ["a plan that only a claim names", { plans: { ...BASE.plans, pro: { extends: "free" } } }],
     ["an empty base plan", { plans: { base: {}, free: { ...BASE.plans.free, extends: "base" } } }],
     ["a limit of zero, which blocks on purpose", limits({ off: { requests: "0/s" } })],
@@ -161,6 +167,30 @@ describe("in plain words", () => {
     ],
   ])("%j", (limit, words) => {
     expect(describePolicy(check(limits({ it: limit })))[1]).toBe(`  it  ${words}`);
+  });
+
+  test("locations, in the order in which they are tried", () => {
+    const lines = describePolicy(
+      check(
+        { locations: { "eu-*": "weur", "eu-1": "me" } },
+        upstream({ breaker: {}, location: "oc" }),
+      ),
+    );
+    expect(lines).toContain("  Its object is made in or near Oceania, unless it exists.");
+    expect(lines.slice(-5, -1)).toEqual([
+      "Locations (the first that fits; objects that exist do not move)",
+      "  The objects of tenant eu-1 are made in or near the Middle East.",
+      "  The objects of a tenant that matches eu-* are made in or near western Europe.",
+      "  Any other tenant's are made beside whoever first calls for it, which may be the operator.",
+    ]);
+  });
+
+  test("a wrong location is an error that lists the right ones", () => {
+    const wrong = { ...BASE, locations: { "eu-*": "eu" }, ...upstream({ location: "WEUR" }) };
+    expect(parsePolicy(wrong, SECRETS).errors).toEqual([
+      expect.stringMatching(/^locations."eu-\*": must be "wnam", .*"weur", .* or "me"$/),
+      expect.stringMatching(/^upstreams.api.location: must be "wnam", /),
+    ]);
   });
 
   test("a whole policy, with what is inherited and without its secrets", () => {

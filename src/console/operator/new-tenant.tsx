@@ -1,0 +1,36 @@
+import type { JSX } from "preact";
+import { REGIONS } from "../../lib/util/locations.ts";
+import { useClient } from "../api/client.ts";
+import { member, withQuery } from "../api/paths.ts";
+import { Field } from "../ui/field.tsx";
+import { Form, type Fields } from "../ui/form.tsx";
+
+/** Opens a tenant with a location, since the first look at it decides where its objects live. */
+export function NewTenant({ onCancel }: { onCancel: () => void }): JSX.Element {
+  const client = useClient();
+  async function open(fields: Fields): Promise<void> {
+    const id = fields.text("id");
+    await client.read(withQuery(member("/admin/tenants", id), { location: fields.text("region") }));
+    location.hash = member("#/tenants", id);
+  }
+  return (
+    <Form verb="Set up" onSubmit={open} onCancel={onCancel}>
+      <Field label="Id">
+        <input name="id" required />
+      </Field>
+      <Field
+        label="Where its callers are"
+        hint="Its counts are kept there for good. A tenant that was opened or has called before stays where it is."
+      >
+        <select name="region">
+          <option value="">As the policy says, or else near me</option>
+          {Object.entries(REGIONS).map(([hint, region]) => (
+            <option key={hint} value={hint}>
+              {hint}: {region}
+            </option>
+          ))}
+        </select>
+      </Field>
+    </Form>
+  );
+}
