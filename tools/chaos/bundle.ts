@@ -23,13 +23,18 @@ function sabotaging(file: string, sabotages: readonly Sabotage[]): Plugin {
   };
 }
 
+/** The esbuild plugins that make the sabotages' edits. */
+export function sabotagePlugins(sabotages: readonly Sabotage[]): Plugin[] {
+  return [...groupBy(sabotages, ({ file }) => file)].map((edits) => sabotaging(...edits));
+}
+
 /** The Worker with its fault hooks, as one module. Wrangler takes no plugin, so this is esbuild alone. */
 export async function bundleWorker(sabotages: readonly Sabotage[]): Promise<string> {
   const { outputFiles } = await build({
     entryPoints: ["tools/workers/chaos/index.ts"],
     ...WORKER_BUILD,
     write: false,
-    plugins: [...groupBy(sabotages, ({ file }) => file)].map((edits) => sabotaging(...edits)),
+    plugins: sabotagePlugins(sabotages),
   });
   return outputFiles.map(({ text }) => text).join("");
 }

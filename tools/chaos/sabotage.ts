@@ -122,6 +122,13 @@ export const SABOTAGES = {
     snippet: "upstreamObject(env, name).acquire(",
     replacement: "upstreamObject(env, name + (globalThis.isolateId ??= Math.random())).acquire(",
   },
+  prepay: {
+    promise: "limits",
+    effect: "A lease's block is charged when it is granted, and so refills while it is still out",
+    file: "src/state/tenant/leases.ts",
+    snippet: "this.#store(keys, lease.untilMs, nowMs);",
+    replacement: "this.#report(lease, lease.granted, nowMs);",
+  },
 } satisfies Record<string, Sabotage>;
 
 export type SabotageName = keyof typeof SABOTAGES;

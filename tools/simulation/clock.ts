@@ -19,12 +19,18 @@ export class Clock {
     return () => this.#timers.delete(timer);
   }
 
+  /** Runs the next event. Returns false if none is due by `endMs`. */
+  step(endMs = Infinity): boolean {
+    const timer = this.#timers.first;
+    if (!timer || timer.atMs > endMs) return false;
+    this.#timers.delete(timer);
+    this.nowMs = timer.atMs;
+    timer.action();
+    return true;
+  }
+
   runUntil(endMs: number): void {
-    for (let timer = this.#timers.first; timer && timer.atMs <= endMs; timer = this.#timers.first) {
-      this.#timers.delete(timer);
-      this.nowMs = timer.atMs;
-      timer.action();
-    }
+    while (this.step(endMs));
     this.nowMs = endMs;
   }
 }
