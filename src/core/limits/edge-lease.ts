@@ -170,7 +170,10 @@ export class EdgeLease {
     this.#block = granted - this.#used;
     this.#readings = readings;
     this.#expiresAtMs = this.#askedAtMs + forMs;
-    this.#renewAtMs = ration ? nowMs + ration.renewInMs : this.#askedAtMs + LEASE_RENEW_MS;
+    const usualAtMs = this.#askedAtMs + LEASE_RENEW_MS;
+    // A ration that lapsed while its renewal travelled would let the flood through to the object.
+    const latestAtMs = Math.max(usualAtMs, this.#expiresAtMs - 2 * (nowMs - this.#askedAtMs));
+    this.#renewAtMs = ration ? Math.min(nowMs + ration.renewInMs, latestAtMs) : usualAtMs;
     this.#refusal = ration && outlasting(ration.refused, this.#expiresAtMs - nowMs);
   }
 
