@@ -29,6 +29,9 @@ export const NO_CREDENTIALS = unauthorized("The request has no credentials.");
 
 const tokenIn = (credential: string): string => credential.replace(/^bearer\s+/i, "");
 
+const isKey = (credential: string | undefined): boolean =>
+  credential !== undefined && tokenIn(credential).startsWith(KEY_PREFIX);
+
 /** Works out who is calling, by the rules of one policy. */
 export class Identifier {
   readonly keys: KeySigner;
@@ -59,11 +62,10 @@ export class Identifier {
       if (secret !== null) return this.#bySecret(secret, access.auth);
     } else {
       const credential = readCredential(credentialSources(auth, access), head);
-      const isKey = credential !== undefined && tokenIn(credential).startsWith(KEY_PREFIX);
-      const named = askHost && !isKey ? await askHost() : undefined;
+      const named = askHost && !isKey(credential) ? await askHost() : undefined;
       if (named) return named instanceof Refusal ? named : this.byIdentity(named);
       // Where the gate checks no tokens, one that it finds is the host app's own business.
-      if (credential !== undefined && (isKey || auth.jwt || !hasHost))
+      if (credential !== undefined && (auth.jwt || !hasHost || isKey(credential)))
         return this.#verified.get(credential, nowMs) ?? this.#byToken(credential, nowMs);
     }
     return access.isPublic ? this.#anonymous(head) : NO_CREDENTIALS;

@@ -34,10 +34,12 @@ export function indexRoutes<Route>(
   }
   return (path) => {
     let node = root;
-    for (const segment of root.children.size > 0 ? path.slice(1).split("/") : []) {
-      const child = node.children.get(segment);
+    for (let start = 1; start > 0 && node.children.size > 0;) {
+      const end = path.indexOf("/", start);
+      const child = node.children.get(path.slice(start, end < 0 ? undefined : end));
       if (!child) break;
       node = child;
+      start = end + 1;
     }
     return node.routes;
   };

@@ -63,8 +63,15 @@ function stateItem({ name, meter, remaining, refillMs }: LimitStatus): string {
  * left out, as a client would slow down for them. So is an empty limit that an overflow makes up for.
  */
 export function appendRateLimitFields(headers: Headers, statuses: readonly LimitStatus[]): void {
-  const enforced = statuses.filter((it) => !it.shadow && !(it.isCovered && it.remaining === 0));
-  if (enforced.length === 0) return;
-  headers.append("ratelimit-policy", enforced.map(cachedPolicyItem).join(", "));
-  headers.append("ratelimit", enforced.map(stateItem).join(", "));
+  let policies = "";
+  let states = "";
+  for (const status of statuses) {
+    if (status.shadow || (status.isCovered && status.remaining === 0)) continue;
+    const separator = policies === "" ? "" : ", ";
+    policies += separator + cachedPolicyItem(status);
+    states += separator + stateItem(status);
+  }
+  if (policies === "") return;
+  headers.append("ratelimit-policy", policies);
+  headers.append("ratelimit", states);
 }

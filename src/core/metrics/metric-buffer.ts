@@ -18,14 +18,22 @@ export const DROPPED_SERIES = seriesOf(TELEMETRY.dropped, ["series"]);
 /** A step in the index of series: a metric's name, and then each label's value. */
 interface IndexNode {
   readonly children: Map<string, IndexNode>;
-  figures?: number[];
+  figures: number[] | undefined;
+}
+
+function childOf({ children }: IndexNode, step: string, keepsNew: boolean): IndexNode {
+  const known = children.get(step);
+  if (known) return known;
+  const child: IndexNode = { children: new Map(), figures: undefined };
+  if (keepsNew) children.set(step, child);
+  return child;
 }
 
 /** What has been counted since the last report. */
 export class MetricBuffer {
   readonly #figures = new Map<Series, number[]>();
   /** Finds the figures of a known series without building and hashing its key. */
-  readonly #index: IndexNode = { children: new Map() };
+  readonly #index: IndexNode = { children: new Map(), figures: undefined };
 
   get isEmpty(): boolean {
     return this.#figures.size === 0;
@@ -70,13 +78,8 @@ export class MetricBuffer {
   /** A series's figures. Those of a new series past the bound are kept nowhere. */
   #figuresOf(metric: CounterMetric | HistogramMetric, values: readonly string[]): number[] {
     const hasRoom = this.#figures.size < SERIES_MAX;
-    let node = this.#index;
-    for (const step of [metric.name, ...values]) {
-      const known = node.children.get(step);
-      const child = known ?? { children: new Map() };
-      if (!known && hasRoom) node.children.set(step, child);
-      node = child;
-    }
+    let node = childOf(this.#index, metric.name, hasRoom);
+    for (const value of values) node = childOf(node, value, hasRoom);
     if (node.figures) return node.figures;
     const figures = metric.type === "histogram" ? emptyFigures(metric) : [0];
     if (hasRoom) this.#figures.set(seriesOf(metric, values), (node.figures = figures));

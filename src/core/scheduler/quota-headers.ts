@@ -1,7 +1,10 @@
 import type { Quota } from "./types.ts";
 
-const headersOf = (pattern: string): string[] =>
-  ["limit", "remaining", "reset"].map((part) => pattern.replace("*", part));
+const headersOf = (pattern: string): Record<"limit" | "remaining" | "reset", string> => ({
+  limit: pattern.replace("*", "limit"),
+  remaining: pattern.replace("*", "remaining"),
+  reset: pattern.replace("*", "reset"),
+});
 
 /** The three headers of each quota. Asking for each limit by name is cheaper than walking a response's headers. */
 const QUOTAS = [
@@ -37,12 +40,12 @@ function readResetMs(written: string, nowMs: number): number | undefined {
 /** The quotas that a provider's headers describe, the fullest first. */
 export function readQuotas(headers: Headers, nowMs: number): Quota[] {
   const quotas: Quota[] = [];
-  for (const [limitName = "", remainingName = "", resetName = ""] of QUOTAS) {
-    const limit = Number(headers.get(limitName));
-    const remaining = limit > 0 ? Number.parseFloat(headers.get(remainingName) ?? "") : -1;
+  for (const names of QUOTAS) {
+    const limit = Number(headers.get(names.limit));
+    const remaining = limit > 0 ? Number.parseFloat(headers.get(names.remaining) ?? "") : -1;
     if (!(remaining >= 0)) continue;
-    const resetMs = readResetMs(headers.get(resetName) ?? "", nowMs);
+    const resetMs = readResetMs(headers.get(names.reset) ?? "", nowMs);
     quotas.push({ used: Math.max(0, 1 - remaining / limit), resetMs });
   }
-  return quotas.toSorted((a, b) => b.used - a.used);
+  return quotas.sort((a, b) => b.used - a.used);
 }

@@ -13,9 +13,9 @@ export const SMALL_BODY_BYTES_MAX = 16 * 1024;
 /** If it has not, the headers go ahead. */
 const SMALL_BODY_WAIT_MS = 100;
 
-async function readWhole(upstream: Response, scanner?: UsageScanner): Promise<ArrayBuffer> {
+async function readScanned(upstream: Response, scanner: UsageScanner): Promise<ArrayBuffer> {
   const bytes = await upstream.arrayBuffer();
-  scanner?.push(new Uint8Array(bytes));
+  scanner.push(new Uint8Array(bytes));
   return bytes;
 }
 
@@ -110,30 +110,31 @@ export async function deliverPlain(
   { stallMs, scanner, usageWait, beforeLastByte }: PlainDelivery,
 ): Promise<Response> {
   const { scope, head } = reply;
-  const { status, statusText } = upstream;
-  const headers = removeHopByHop(new Headers(upstream.headers));
+  const { status, statusText, headers } = upstream;
   const init: ResponseInit = { status, statusText, headers };
-  const whole = (body: ArrayBuffer | null): Response =>
-    respondWhole(reply, new Response(body, init));
+  const withBody = (body: ArrayBuffer | ReadableStream | null): Response => {
+    const response = new Response(body, init);
+    removeHopByHop(response.headers);
+    return response;
+  };
+  const whole = (body: ArrayBuffer | null): Response => respondWhole(reply, withBody(body));
   if (head.method === "HEAD" || BODILESS_STATUSES.includes(status)) return whole(null);
 
   // A body that the runtime decodes and encodes again no longer has the upstream's length.
   const isDecoded = codingOf(headers, head) === "decoded";
   if (!isDecoded) init.encodeBody = "manual";
-  const length = isDecoded ? undefined : declaredLength(upstream.headers);
+  const length = isDecoded ? undefined : declaredLength(headers);
   const pumped = (reader: BodyReader, scanning?: UsageScanner): Response => {
     const watched = usageWait?.watch(reader, scanning) ?? reader;
-    return respond(
-      reply,
-      new Response(pump(scope, watched, { length, stallMs, beforeLastByte }), init),
-    );
+    const response = withBody(pump(scope, watched, { length, stallMs, beforeLastByte }));
+    if (length === undefined) response.headers.delete("content-length");
+    return respond(reply, response);
   };
-  if (length === undefined) headers.delete("content-length");
-  else if (length <= SMALL_BODY_BYTES_MAX) {
-    const reading = readWhole(upstream, scanner);
+  if (length !== undefined && length <= SMALL_BODY_BYTES_MAX) {
+    const reading = scanner ? readScanned(upstream, scanner) : upstream.arrayBuffer();
     const bytes = await ifPrompt(scope, reading);
     if (!bytes) return pumped(streamOf(reading).getReader());
-    await beforeLastByte?.();
+    if (beforeLastByte) await beforeLastByte();
     return whole(bytes);
   }
 

@@ -11,7 +11,7 @@ import type { Admission } from "../admission/admission.ts";
 import { declined, mergeLimits, type NotAdmitted } from "../admission/limit-refusal.ts";
 import { writtenCap } from "../admission/quote.ts";
 import { idSourceOf, madeIdsOf } from "../admission/provider-state.ts";
-import { refuse, replyTo, wordingOf, type Reply } from "../request/reply.ts";
+import { refuse, wordingOf, type Reply } from "../request/reply.ts";
 import { isDiscovery } from "../routing/discovery.ts";
 import type { Operation } from "../routing/operation.ts";
 import { NO_ROUTE } from "../routing/routing.ts";
@@ -64,10 +64,12 @@ async function deliverResponse(
   if (!webSocket && !isEvents) {
     admission.release("streams");
     const scanner = scanBody(admission);
-    const beforeLastByte = (): Promise<unknown> | undefined => {
-      const madeIds = scanner && madeIdsOf(priced, scanner.madeIds());
-      return madeIds && admission.finishWith(madeIds);
-    };
+    const beforeLastByte =
+      scanner &&
+      ((): Promise<unknown> | undefined => {
+        const madeIds = madeIdsOf(priced, scanner.madeIds());
+        return madeIds && admission.finishWith(madeIds);
+      });
     const { usageWait } = costMeter;
     const { stallMs } = route.stream;
     return deliverPlain(reply, response, { stallMs, scanner, usageWait, beforeLastByte });
@@ -132,7 +134,8 @@ export async function deliver(
   chosen: Chosen,
 ): Promise<Delivered> {
   const { inbound, scope } = context;
-  const { route, description } = operation;
+  const { route } = operation;
+  const { errorFormat } = operation.description;
   const { answer, admission, target, attempts, outcome, limits, isWithheld } = chosen;
   inbound.body.noteAnswered();
   const fallback = describeFallback(chosen, route.targets[0]);
@@ -147,11 +150,12 @@ export async function deliver(
     "sluice-attempts": attempts > 1 ? String(attempts) : undefined,
     "sluice-upstream-request-id": id,
   };
-  const reply = { ...replyTo(inbound, scope, route, description.errorFormat), limits, headers };
-  const tried = { attempts, outcome, limits };
+  const reply = { scope, head: inbound, route, errorFormat, limits, headers };
   if (answer instanceof Refusal)
     return {
-      ...tried,
+      attempts,
+      outcome,
+      limits,
       refusal: answer,
       response: deliverRefusal(context, operation, reply, answer, chosen),
     };
@@ -160,10 +164,10 @@ export async function deliver(
   const isFailure = answer.status >= 400 && !isWithheld;
   const screened = isFailure ? await screenFailure(admission, answer) : answer;
   const sent = await deliverResponse(admission, screened, reply);
-  if (sent instanceof Response) return { ...tried, response: sent };
+  if (sent instanceof Response) return { attempts, outcome, limits, response: sent };
   // The upstream has done the work, though its answer is refused.
   const noRetry = { ...headers, "x-should-retry": isIdempotent(inbound) ? undefined : "false" };
   const refusing = { ...reply, limits: mergeLimits(limits, sent.limits), headers: noRetry };
   const { refusal, isUsersOwn } = sent;
-  return { ...tried, refusal, response: refuse(refusing, refusal, isUsersOwn) };
+  return { attempts, outcome, limits, refusal, response: refuse(refusing, refusal, isUsersOwn) };
 }

@@ -65,15 +65,14 @@ async function listInPages(
   throw new Error(`The list of models has more than ${LIST_PAGES_MAX} pages`);
 }
 
-/** Sends a request, and answers one for models with those of the caller's plan alone. */
-export async function sendWithinPlan(
+/** Sends a request for models, and answers with those of the caller's plan alone. */
+export async function listWithinPlan(
   send: Send,
   outbound: Outbound,
   admission: Admission,
 ): ReturnType<Send> {
   const { route, description } = admission.priced.operation;
-  if (!description.catalog) return send(outbound, admission);
-  const { model } = description.catalog;
+  const model = description.catalog?.model;
   const patterns = admission.priced.plan?.models;
   const paging = patterns && model === undefined ? PAGING[route.protocol] : undefined;
   if (paging) return listInPages((page) => send(page, admission), outbound, paging, patterns);

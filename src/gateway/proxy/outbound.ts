@@ -138,6 +138,7 @@ export function outboundOf(
 
   // A job's key is the gateway's, and is scoped already.
   const scopesKey = hasIdempotencyKey && mode !== "job-run" && sharesAccount(route, upstream);
+  const { body, path } = payloadOf(admission, inbound, json);
   return {
     upstream,
     route,
@@ -145,7 +146,8 @@ export function outboundOf(
     method: inbound.method,
     url: inbound.url,
     origin: inbound.url.origin,
-    ...payloadOf(admission, inbound, json),
+    path,
+    body,
     search: allowed ? searchForProvider(asked, allowed) : asked,
     headers,
     keyScope: scopesKey ? (caller?.tenant ?? "") : undefined,

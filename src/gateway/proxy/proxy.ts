@@ -32,14 +32,15 @@ function screenHeaders(response: Response, sent: Sent, url: string): Response {
   // Most responses need no change, and the runtime pipes an original faster than a copy.
   let copy: Response | undefined;
   const changed = (): Headers => (copy ??= new Response(response.body, response)).headers;
-  for (const [name, value] of response.headers) {
-    if (allowed && !mayLeaveProvider(name, allowed)) {
-      changed().delete(name);
-      continue;
-    }
-    const rewritten = SELF_LINK_REWRITES.get(name)?.(value, addressesOf(sent, url)) ?? value;
+  const { headers } = response;
+  SELF_LINK_REWRITES.forEach((rewrite, name) => {
+    const value = headers.get(name);
+    if (value === null) return;
+    const rewritten = rewrite(value, addressesOf(sent, url)) ?? value;
     if (rewritten !== value) changed().set(name, rewritten);
-  }
+  });
+  if (allowed)
+    for (const name of headers.keys()) if (!mayLeaveProvider(name, allowed)) changed().delete(name);
   return copy ?? response;
 }
 
@@ -51,9 +52,10 @@ export async function forward(outbound: Outbound, env: Bindings): Promise<Respon
   if (method === "GET" || method === "HEAD") keepOutOfCaches(outbound, url);
   const init: RequestInit = { method, headers, body, signal, redirect: "manual" };
   if (wantsRawBody(outbound)) init.encodeResponseBody = "manual";
+  if (upstream.service === undefined) init.cache = "no-store";
   const response =
     upstream.service === undefined
-      ? fetch(url, { ...init, cache: "no-store" })
+      ? fetch(url, init)
       : (env[upstream.service] as Fetcher).fetch(url, init);
   // What waits for the answer must not keep the request's body in memory.
   const sent = { upstream, route: outbound.route, url: outbound.url };

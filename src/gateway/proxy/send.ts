@@ -10,7 +10,7 @@ import { interrupted, type Attempt } from "../admission/attempt.ts";
 import type { CostMeter } from "../admission/cost-meter.ts";
 import type { Priced } from "../admission/priced.ts";
 import type { RequestContext } from "./context.ts";
-import { sendWithinPlan } from "./model-listing.ts";
+import { listWithinPlan } from "./model-listing.ts";
 import { isProvider, outboundOf, sharesAccount, Withheld } from "./outbound.ts";
 import { scanUndelivered } from "./scanning.ts";
 
@@ -112,8 +112,10 @@ export async function sendOnce(
   const sending = admission.attempt(async (signal): Promise<Sent> => {
     const sentAtMs = Date.now();
     const outbound = outboundOf(admission, inbound, signal, json);
-    const answer = await sendWithinPlan(send, outbound, admission);
-    if (!(answer instanceof Withheld)) return classify(answer, admission, signal, sentAtMs);
+    const answer = await (admission.priced.operation.description.catalog
+      ? listWithinPlan(send, outbound, admission)
+      : send(outbound, admission));
+    if (!(answer instanceof Withheld)) return await classify(answer, admission, signal, sentAtMs);
     // That says nothing of the upstream, and a retry or a fallback would go around the middleware.
     meter(answer.answer, admission.costMeter);
     return { answer: answer.answer, outcome: undefined, isWithheld: true };

@@ -43,8 +43,10 @@ export function respond(reply: Reply, response: Response): Response {
   headers.set("x-request-id", scope.id);
   reply.errorFormat.adjustHeaders?.(headers, limits, Date.now());
   headers.delete(USAGE_HEADER);
-  for (const [name, value] of Object.entries(reply.headers ?? {}))
+  for (const name in reply.headers) {
+    const value = reply.headers[name];
     if (value !== undefined) headers.set(name, value);
+  }
   appendRateLimitFields(headers, limits);
   if (route?.cors) applyCors(headers, route.cors, reply.head);
   scope.note({ status });

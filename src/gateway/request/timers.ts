@@ -8,7 +8,8 @@ const FIRST_WAKE_MS_MAX = 100;
 
 /** A request's timers, on one of the runtime's. Most requests end before any is due. */
 export class Timers {
-  readonly #timers = new Set<Timer>();
+  /** A request has only a few at a time. */
+  readonly #timers: Timer[] = [];
   #handle: ReturnType<typeof setTimeout> | null = null;
   #armedForMs = Infinity;
 
@@ -16,16 +17,22 @@ export class Timers {
   after(delayMs: number, action: () => void): () => void {
     const nowMs = Date.now();
     const timer = { dueMs: nowMs + delayMs, action };
-    this.#timers.add(timer);
+    this.#timers.push(timer);
     this.#arm(this.#handle === null ? nowMs + Math.min(delayMs, FIRST_WAKE_MS_MAX) : timer.dueMs);
-    return () => this.#timers.delete(timer);
+    return () => this.#remove(timer);
   }
 
   /** Cancels every timer, and any that is set later. */
   stop(): void {
-    this.#timers.clear();
+    this.#timers.length = 0;
     this.#armedForMs = -Infinity;
     if (this.#handle !== null) clearTimeout(this.#handle);
+  }
+
+  #remove(timer: Timer): boolean {
+    const at = this.#timers.indexOf(timer);
+    if (at >= 0) this.#timers.splice(at, 1);
+    return at >= 0;
   }
 
   #arm(dueMs: number): void {
@@ -37,9 +44,9 @@ export class Timers {
 
   #fire(nowMs: number): void {
     this.#armedForMs = Infinity;
-    for (const timer of this.#timers) {
+    for (const timer of this.#timers.slice()) {
       if (timer.dueMs > nowMs) this.#arm(timer.dueMs);
-      else if (this.#timers.delete(timer)) timer.action();
+      else if (this.#remove(timer)) timer.action();
     }
   }
 }

@@ -1,3 +1,4 @@
+import type { Call } from "../../core/limits/descriptor.ts";
 import { PROTOCOLS } from "../../core/protocols/index.ts";
 import type { Description } from "../../core/protocols/protocol.ts";
 import { LONG_STRING_BYTES } from "../../lib/http/abridged-json.ts";
@@ -29,14 +30,8 @@ const KEY_TOO_LONG = new Refusal(
   `The session or idempotency key is above ${LONG_STRING_BYTES} bytes.`,
 );
 
-async function readBody(
-  inbound: Inbound,
-  route: Route,
-  path: string,
-): Promise<JsonBody | Refusal | undefined> {
-  const { body, headers } = inbound;
-  if (PROTOCOLS[route.protocol].needsBody(inbound, body.isPresent, path)) return body.json();
-  if (route.bodyPointers.length === 0 || !body.isPresent) return undefined;
+/** Reads a body for the route's `facts` alone. */
+async function readForFacts({ body, headers }: Inbound): Promise<JsonBody | Refusal | undefined> {
   const json = await body.json();
   if (!(json instanceof Refusal) || !UNREADABLE.includes(json.code)) return json;
   // A form or a file has no facts to give. Anything that a server might take for JSON must be JSON.
@@ -44,14 +39,29 @@ async function readBody(
   return claimsJson || headers.has("content-encoding") || body.resemblesJson ? json : undefined;
 }
 
-function refuseLongName(names: object): Refusal | undefined {
-  const long = Object.entries(names).find(
-    ([, name]) => typeof name === "string" && name.length > NAME_CHARS_MAX,
-  );
-  return (
-    long &&
-    new Refusal("bad_request", `The ${long[0]} is longer than ${NAME_CHARS_MAX} characters.`)
-  );
+/** Begins to read the body, if the protocol or a fact needs it. */
+function readBody(
+  inbound: Inbound,
+  route: Route,
+  path: string,
+): Promise<JsonBody | Refusal | undefined> | undefined {
+  const { body } = inbound;
+  if (PROTOCOLS[route.protocol].needsBody(inbound, body.isPresent, path)) return body.json();
+  return route.bodyPointers.length > 0 && body.isPresent ? readForFacts(inbound) : undefined;
+}
+
+function refuseLongName(fact: string, name = ""): Refusal | undefined {
+  return name.length > NAME_CHARS_MAX
+    ? new Refusal("bad_request", `The ${fact} is longer than ${NAME_CHARS_MAX} characters.`)
+    : undefined;
+}
+
+function refuseLongNames(user: string | undefined, calls: readonly Call[]): Refusal | undefined {
+  let refusal = refuseLongName("user", user);
+  for (const { rpc, tool, model } of calls)
+    refusal ??=
+      refuseLongName("rpc", rpc) ?? refuseLongName("tool", tool) ?? refuseLongName("model", model);
+  return refusal;
 }
 
 /**
@@ -65,7 +75,8 @@ export async function describe(
   scope: Scope,
 ): Promise<Described | Refusal> {
   const [, path] = splitPrefix(inbound.url.pathname, route.strippedSegments);
-  const json = await readBody(inbound, route, path);
+  const reading = readBody(inbound, route, path);
+  const json = reading && (await reading);
   if (json instanceof Refusal) return json;
   const description = PROTOCOLS[route.protocol].describe(inbound, json, path);
   if (description instanceof Refusal) return description;
@@ -73,10 +84,10 @@ export async function describe(
   const fact = (name: keyof Route["facts"]): string | undefined =>
     readSources(route.facts[name], inbound, json?.value);
   const user = verifiedUser ?? fact("user");
-  const calls = description.calls.map(({ tool, model, ...call }) => ({
+  const calls = description.calls.map((call) => ({
     ...call,
-    tool: tool ?? fact("tool"),
-    model: model ?? fact("model"),
+    tool: call.tool ?? fact("tool"),
+    model: call.model ?? fact("model"),
   }));
   const session = description.session ?? fact("session");
   const idempotencyKey = fact("idempotency_key");
@@ -86,10 +97,9 @@ export async function describe(
   const fault =
     description.fault ??
     route.bodyPointers.map((it) => refuseMiscasedPath(json?.value, it)).find(Boolean) ??
-    [{ user }, ...calls].map(refuseLongName).find(Boolean) ??
+    refuseLongNames(user, calls) ??
     (isAbridged ? KEY_TOO_LONG : undefined);
-  const described = { ...description, calls, path, user, idempotencyKey, fault };
-  if (fault) return described;
+  if (fault) return { ...description, calls, path, user, idempotencyKey, fault };
 
   const names = { user, session, tool: calls[0]?.tool, model: calls[0]?.model };
   // A job's stored user may have come from a credential, so only a caller's token vouches for one.
@@ -98,5 +108,6 @@ export async function describe(
   scope.note({ session, pseudonyms });
   // Some servers keep their state in the session id, so a long one is no fault of the caller's.
   const isLong = session !== undefined && session.length > NAME_CHARS_MAX;
-  return { ...described, pseudonyms, session: isLong ? await digest(session) : session };
+  const counted = isLong ? await digest(session) : session;
+  return { ...description, calls, path, user, idempotencyKey, pseudonyms, session: counted };
 }

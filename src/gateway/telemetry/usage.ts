@@ -21,7 +21,8 @@ export function countUsage({ tenants, usage: meter }: Telemetry, scope: Observed
     refusedBy: isRefused ? (refusal.details.violated?.[0] ?? refusal.code) : undefined,
     isSuccess: attempts > 0 && scope.outcome === "ok" && status < 400,
     isInLedger: usage?.isInLedger,
-    ...usage?.charged,
+    tokens: usage?.charged.tokens,
+    spend: usage?.charged.spend,
   };
   meter.add(entry, scope.waitUntil, scope.notes.permit);
 }

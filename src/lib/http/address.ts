@@ -12,7 +12,8 @@ function ipv6Groups(address: string): number[] | undefined {
  * An IPv6 subscriber owns at least a /64, so that is what counts.
  */
 export function clientAddress(headers: Headers): string | undefined {
-  const address = headers.get("cf-connecting-ip") ?? "";
+  const address = headers.get("cf-connecting-ip");
+  if (address === null) return undefined;
   if (/^\d{1,3}(?:\.\d{1,3}){3}$/.test(address)) return address;
   const groups = ipv6Groups(address);
   if (!groups) return undefined;

@@ -17,7 +17,9 @@ const STREAM_FORMATS = new Map<string, StreamFormat>([
 ]);
 
 export function mediaType(value: string | null): string {
-  return (value?.split(";", 1)[0] ?? "").trim().toLowerCase();
+  if (value === null) return "";
+  const end = value.indexOf(";");
+  return (end < 0 ? value : value.slice(0, end)).trim().toLowerCase();
 }
 
 export function streamFormatOf(contentType: string | null): StreamFormat | undefined {

@@ -17,11 +17,12 @@ export const isHopByHop = (name: string): boolean => HOP_BY_HOP.has(name);
 export function removeHopByHopHeader(headers: Headers, name: string, original = headers): void {
   const listed =
     name === "connection" ? original.get(name)?.match(/[\w!#$%&'*+.^`|~-]+/g) : undefined;
-  for (const unwanted of [name, ...(listed ?? [])]) headers.delete(unwanted);
+  headers.delete(name);
+  if (listed) for (const unwanted of listed) headers.delete(unwanted);
 }
 
 export function removeHopByHop(headers: Headers): Headers {
-  // Each call on `Headers` crosses into the runtime, and most messages have none of these.
-  for (const name of [...headers.keys()].filter(isHopByHop)) removeHopByHopHeader(headers, name);
+  // A walk would have the runtime sort and copy every header.
+  for (const name of HOP_BY_HOP) removeHopByHopHeader(headers, name);
   return headers;
 }
