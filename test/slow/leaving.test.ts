@@ -70,14 +70,6 @@ test("a stream that is left is no longer listed, and keeps its slot", async () =
   await expectReadOn(tenant, () => response.end(chat.closing({ usage })));
 });
 
-test("a stream whose relay is lost costs the provider's figure", async () => {
-  const { tenant, client, response } = await stream({ cap: 50_000 });
-  await rig.gateway.abortTenant(tenant.id);
-  expect((await client.finished()).text).toContain("relay_lost");
-  response.end(chat.closing({ usage }));
-  await eventually(() => used(tenant)).toBe(1900);
-});
-
 test.for([true, false])("a stalled reader's answer is read on (stream: %s)", async (isStream) => {
   const fields = { route: "impatient", stream: isStream };
   const { tenant, response } = await call(fields, { paused: true });

@@ -4,9 +4,8 @@ import { Hono } from "hono";
 import { SignJWT } from "jose";
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Schema } from "../../durable-objects/schema.ts";
-import { createHeartbeat } from "../../src/core/protocols/heartbeat.ts";
 import { http } from "../../src/core/protocols/http.ts";
-import { Relay } from "../../src/core/streams/relay.ts";
+import { FramedRelay } from "../../src/core/streams/framed-relay.ts";
 import { createGateway } from "../../src/gateway/admission/gateway.ts";
 import { followJob } from "../../src/gateway/api/job-events.ts";
 import { collect } from "../../src/gateway/jobs/collect.ts";
@@ -222,10 +221,13 @@ describe("a retry", () => {
 test("a stream's client may block a write for 30 s", async () => {
   vi.useFakeTimers();
   const onStall = vi.fn();
-  const writer = new StreamWriter(createHeartbeat("http", "sse"), policy.defaultRoute.stream, {
-    onStall,
-    onClientLeft() {},
-  });
+  const writer = new StreamWriter(
+    { protocol: "http", format: "sse", options: policy.defaultRoute.stream },
+    {
+      onStall,
+      onClientLeft() {},
+    },
+  );
   void writer.write(Uint8Array.of(10));
   await expectAfter(30_000, () => onStall.mock.calls.length > 0);
 });
@@ -274,7 +276,7 @@ describe("a relay whose client reads nothing", () => {
       takenBytes += piece.length;
       byobRequest.respond(piece.length);
     }
-    const relay = new Relay(new ReadableStream({ type: "bytes", pull }), {
+    const relay = new FramedRelay(new ReadableStream({ type: "bytes", pull }), {
       format: "sse",
       options: policy.defaultRoute.stream,
       inspector: http.createInspector([]),

@@ -50,18 +50,18 @@ test("a response and its items take one write, and only whole ids of that upstre
     expect(table.findUnowned({ upstreams: ["b", "a"], ids })).toBeUndefined();
   }));
 
-test("a stream's ids count at once, are stored at its end, and leave out the caller's own", () =>
+test("a stream's ids count at once, and are stored at its end", () =>
   withTable(({ table, owns, rows }) => {
-    const stream = table.follow({ upstream: "a", echoes: ["item:theirs"] });
-    stream.add(["item:new", "item:theirs"]);
-    expect([owns("item:new"), owns("item:theirs"), rows()]).toEqual([true, false, undefined]);
+    const stream = table.follow("a");
+    stream.add(["item:new"]);
+    expect([owns("item:new"), owns("item:other"), rows()]).toEqual([true, false, undefined]);
     stream.close();
-    expect([owns("item:new"), owns("item:theirs"), rows()]).toEqual([true, false, 1]);
+    expect([owns("item:new"), owns("item:other"), rows()]).toEqual([true, false, 1]);
   }));
 
 test("a stream that outlives its tenant stores nothing", () =>
   withTable(({ table, owns, rows }) => {
-    const stream = table.follow({ upstream: "a", echoes: [] });
+    const stream = table.follow("a");
     stream.add(["item:new"]);
     table.forget();
     stream.close();

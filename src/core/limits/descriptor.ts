@@ -83,6 +83,8 @@ export interface Descriptor extends Subject, RequestMatch {
   /** The requests and `concurrent` slots that each call takes. */
   readonly cost: number;
   readonly isStream: boolean;
+  /** Whether it is a running stream whose object has restarted, and lost its slots. */
+  readonly isResumed?: boolean;
   /**
    * The calls of earlier tries at this request, for which its `requests` limits are already
    * charged.

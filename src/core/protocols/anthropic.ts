@@ -1,7 +1,7 @@
 import { request } from "./anthropic/fields.ts";
 import { ids } from "./anthropic/ids.ts";
 import { endpointOf } from "./anthropic/request.ts";
-import { summarizeEvent } from "./anthropic/usage.ts";
+import { eventShape, summarizeEvent } from "./anthropic/usage.ts";
 import { llmProtocol } from "./llm/dialect.ts";
 
 const ERROR_TYPES = new Map([
@@ -19,6 +19,7 @@ export const anthropic = llmProtocol({
   endpointOf,
   request,
   isCacheApart: true,
+  eventShape,
   summarizeEvent,
   ids,
   errorBody({ status, message, requestId, fields }) {

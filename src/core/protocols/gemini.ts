@@ -2,7 +2,7 @@ import type { JsonRecord } from "../../lib/util/json.ts";
 import { request } from "./gemini/fields.ts";
 import { ids } from "./gemini/ids.ts";
 import { endpointOf } from "./gemini/request.ts";
-import { summarizeEvent } from "./gemini/usage.ts";
+import { eventShape, summarizeEvent } from "./gemini/usage.ts";
 import { llmProtocol, type ErrorDetails } from "./llm/dialect.ts";
 import { formatEvent } from "./protocol.ts";
 
@@ -40,6 +40,7 @@ export const gemini = llmProtocol({
   endpointOf,
   request,
   isCacheApart: false,
+  eventShape,
   summarizeEvent,
   ids,
   errorBody,

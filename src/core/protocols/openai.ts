@@ -2,7 +2,7 @@ import { llmProtocol, type ErrorDetails } from "./llm/dialect.ts";
 import { request } from "./openai/fields.ts";
 import { ids } from "./openai/ids.ts";
 import { endpointOf } from "./openai/request.ts";
-import { summarizeEvent } from "./openai/usage.ts";
+import { eventShape, summarizeEvent } from "./openai/usage.ts";
 import { formatEvent } from "./protocol.ts";
 
 function errorType({ status, code }: ErrorDetails): string {
@@ -16,6 +16,7 @@ export const openai = llmProtocol({
   endpointOf,
   request,
   isCacheApart: false,
+  eventShape,
   summarizeEvent,
   ids,
   errorBody: (error) => ({

@@ -143,8 +143,8 @@ export interface UsageScanner {
 /** Takes the ids that a stream makes, before the events that hold them are sent on. */
 export interface IdSink {
   add(ids: readonly string[]): void;
-  /** Called when the answer is complete. */
-  save(): void;
+  /** Called when the answer is complete. `isFinal` says that its protocol's last event has come. */
+  save(isFinal: boolean): void;
 }
 
 export interface Description {

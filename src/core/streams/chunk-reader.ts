@@ -1,3 +1,5 @@
+import { bytesOf, piecesOf, type Chunk } from "../../lib/util/bytes.ts";
+
 const READ_BYTES_MIN = 512;
 /**
  * The largest buffer for a read that may have to wait, and so be set aside for as long as the
@@ -33,4 +35,28 @@ export function readInChunks(stream: ReadableStream<Uint8Array>): ChunkReader {
     },
     cancel: () => reader.cancel(),
   };
+}
+
+/** Reads a stream that a script fills, which may enqueue text, or a whole body at once. */
+function readInPieces(stream: ReadableStream<Chunk>): ChunkReader {
+  const reader = stream.getReader();
+  let pieces: Uint8Array[] = [];
+  return {
+    async read() {
+      for (;;) {
+        const value = pieces.shift();
+        if (value) return { done: false, value };
+        const next = await reader.read();
+        if (next.done) return next;
+        pieces = piecesOf(bytesOf(next.value), READ_BYTES_MAX);
+      }
+    },
+    cancel: () => reader.cancel(),
+  };
+}
+
+/** Reads a response's body, in chunks of at most 64 KiB. */
+export function readResponse({ body, url }: Response): ChunkReader {
+  // Only a fetched response has an address, and only its body is sure to be the runtime's own.
+  return body && url !== "" ? readInChunks(body) : readInPieces(body ?? new Blob([]).stream());
 }

@@ -5,6 +5,9 @@ import { parseJson } from "../../lib/util/json.ts";
 /** The most that is kept of an event's `retry`, which is a number of milliseconds. */
 const RETRY_CHARS_MAX = 32;
 
+/** Splitting by a string costs far less than by a pattern, and most servers send no CR. */
+const linesOf = (text: string): string[] => text.split(text.includes("\r") ? /\r\n|\r|\n/ : "\n");
+
 /** One parsed event. Its bytes are what is sent on; nothing is serialised again. */
 export class StreamEvent {
   readonly bytes: Uint8Array;
@@ -21,7 +24,8 @@ export class StreamEvent {
     this.bytes = bytes;
     const text = toText(bytes);
     if (format === "ndjson") this.data = text;
-    for (const line of format === "sse" ? text.split(/\r\n|\r|\n/) : []) {
+    for (const line of format === "sse" ? linesOf(text) : []) {
+      if (line === "") continue;
       const colon = line.indexOf(":");
       const field = colon < 0 ? line : line.slice(0, colon);
       const value = colon < 0 ? "" : line.slice(colon + (line[colon + 1] === " " ? 2 : 1));

@@ -1,4 +1,4 @@
-import { concat, Pieces, toBytes, toText } from "../../lib/util/bytes.ts";
+import { concat, Pieces, piecesOf, toBytes, toText } from "../../lib/util/bytes.ts";
 import type { StreamReport } from "./pipeline.ts";
 
 /*
@@ -9,6 +9,11 @@ import type { StreamReport } from "./pipeline.ts";
 const HEADER_BYTES = 5;
 const EVENTS = 0;
 const REPORT = 1;
+/**
+ * The largest write. A large frame leaves in pieces, so that the budget counts each byte at one end
+ * of the wire only.
+ */
+const WRITE_BYTES_MAX = 256 * 1024;
 
 export type Frame =
   | { readonly kind: "events"; readonly bytes: Uint8Array }
@@ -23,6 +28,10 @@ function frame(kind: number, parts: readonly Uint8Array[]): Uint8Array {
 
 export function eventsFrame(events: readonly Uint8Array[]): Uint8Array {
   return frame(EVENTS, events);
+}
+
+export function packInFrame(events: readonly Uint8Array[]): Uint8Array[] {
+  return piecesOf(eventsFrame(events), WRITE_BYTES_MAX);
 }
 
 export function reportFrame(report: StreamReport): Uint8Array {

@@ -66,8 +66,13 @@ export class Framer {
         blockStart = at;
       }
     }
-    this.#pending.add(chunk.subarray(blockStart));
+    if (blockStart < chunk.length) this.#pending.add(chunk.subarray(blockStart));
     return blocks;
+  }
+
+  /** Hands over the unfinished block's bytes. The block that it later becomes has only the rest. */
+  takePending(): Uint8Array {
+    return this.#pending.take();
   }
 
   /** What was left of an unfinished event when the input ended. */

@@ -1,4 +1,5 @@
 import type { StreamFormat } from "../../lib/http/head.ts";
+import { ASSURED_BYTES } from "../../lib/util/byte-budget.ts";
 import { detach, toBytes, toText } from "../../lib/util/bytes.ts";
 import { parseJson } from "../../lib/util/json.ts";
 import { mergeObservedUsage, type ObservedUsage } from "../cost/observed-usage.ts";
@@ -22,6 +23,17 @@ export interface Findings {
   readonly evidence?: ObservedUsage;
 }
 
+/** A protocol's view of one event that is too large to keep. */
+export interface LargeEventReader {
+  /** Reads the event's next piece, and returns what to send in its place. */
+  read(piece: Uint8Array): Uint8Array;
+  /** Whether the event is whole if the stream closes now, without the event's ending. */
+  isWhole(): boolean;
+}
+
+/** Takes bytes for the client. `isPartial` says that they end inside an event. */
+export type Output = (bytes: Uint8Array, isPartial?: boolean) => void;
+
 /** A protocol's view of one stream. */
 export interface Inspector {
   /** Classifies an event. With `bytes`, those are sent in the event's place. */
@@ -37,6 +49,8 @@ export interface Inspector {
   mayEndOn?(rest: string): boolean;
   /** Formats a notice as a whole event, in a protocol whose clients can take one from the gateway. */
   formatNotice?(notice: DegradationNotice, format: StreamFormat): string;
+  /** Follows an event that passes in pieces. Without this, one that is too large ends the stream. */
+  openLargeEvent?(): LargeEventReader;
   findings?(): Findings;
 }
 
@@ -77,7 +91,7 @@ export class Pipeline {
   readonly #format: StreamFormat;
   readonly #options: StreamOptions;
   readonly #inspector: Inspector;
-  readonly #output: (bytes: Uint8Array) => void;
+  readonly #output: Output;
   readonly #framer: Framer;
   readonly #throttle: Throttle;
   readonly #usage = new UsageComments();
@@ -86,13 +100,10 @@ export class Pipeline {
   #nowMs = 0;
   #retry: string | undefined;
   #lastFate: Fate = "sent";
+  /** The event that is passing in pieces, and how much of it has gone. */
+  #large: { readonly reader: LargeEventReader; bytes: number } | undefined;
 
-  constructor(
-    format: StreamFormat,
-    options: StreamOptions,
-    inspector: Inspector,
-    output: (bytes: Uint8Array) => void,
-  ) {
+  constructor(format: StreamFormat, options: StreamOptions, inspector: Inspector, output: Output) {
     this.#format = format;
     this.#options = options;
     this.#inspector = inspector;
@@ -123,15 +134,33 @@ export class Pipeline {
     const isPlain = burst !== undefined && this.#isPlain(burst);
     const lastWithId = isPlain && ID_LINE.test(burst) ? this.#findLastWithId(blocks) : undefined;
     for (const block of blocks) {
-      if (block.bytes.length > eventBytesMax) this.failure ??= "event_too_large";
+      if (block.bytes.length > eventBytesMax && !this.#inspector.openLargeEvent)
+        this.failure ??= "event_too_large";
       if (this.failure) return;
       // The first may have begun in an earlier chunk, and the latest id must be noted.
       const isInner = block !== blocks[0] && block !== lastWithId;
-      if (isPlain && isInner && block.kind === "event" && this.#lastFate === "sent")
+      if (this.#large) this.#sendPiece(block.bytes, block.kind === "tail");
+      else if (isPlain && isInner && block.kind === "event" && this.#lastFate === "sent")
         this.#passOn(block.bytes);
       else this.#lastFate = this.#take(block);
     }
-    if (this.#framer.pendingBytes > eventBytesMax) this.failure ??= "event_too_large";
+    if (!this.#large && this.#framer.pendingBytes <= eventBytesMax) return;
+    if (this.#inspector.openLargeEvent) this.passUnfinished();
+    else this.failure ??= "event_too_large";
+  }
+
+  /**
+   * Sends the unfinished event on as it comes, if the protocol allows that. A small one is always
+   * kept, as it may have to be hidden.
+   */
+  passUnfinished(): void {
+    if (!this.#large) {
+      const isLarge = this.#framer.pendingBytes > ASSURED_BYTES;
+      const reader = isLarge ? this.#inspector.openLargeEvent?.() : undefined;
+      if (!reader) return;
+      this.#large = { reader, bytes: 0 };
+    }
+    this.#sendPiece(this.#framer.takePending(), true);
   }
 
   tick(nowMs: number): void {
@@ -147,6 +176,12 @@ export class Pipeline {
   /** Sends what is held. An event that was cut off is not sent, and makes the stream a failure. */
   finish(nowMs: number): void {
     this.#nowMs = nowMs;
+    if (this.#large) {
+      const isComplete = this.#large.reader.isWhole() && this.#inspector.mayEndOn?.("") !== false;
+      if (isComplete) this.#sendPiece(new Uint8Array(), false);
+      else this.failure ??= "upstream_broken";
+      return;
+    }
     const rest = this.#framer.finish();
     const text = this.failure ? "" : toText(rest);
     // NDJSON's last line needs no line feed. Only a number could be cut and still parse.
@@ -167,15 +202,17 @@ export class Pipeline {
       this.#output(toBytes(text.endsWith("\n") ? "\n" : "\n\n"));
   }
 
+  observedUsage(): ObservedUsage {
+    return mergeObservedUsage(this.#inspector.findings?.().evidence ?? {}, this.#usage.observed);
+  }
+
   report(): StreamReport {
-    const findings = this.#inspector.findings?.();
-    const evidence = mergeObservedUsage(findings?.evidence ?? {}, this.#usage.observed);
     this.measures.level = this.#throttle.level;
     this.measures.conflated = this.#throttle.conflator.conflated;
     return {
-      ...findings,
+      ...this.#inspector.findings?.(),
       ...this.#counts,
-      evidence,
+      evidence: this.observedUsage(),
       failure: this.failure,
       lagMsMax: this.#lagMsMax,
       degradation: this.#throttle.levelMax,
@@ -197,6 +234,19 @@ export class Pipeline {
     this.#counts.eventsIn++;
     observe(STREAMS.eventBytes, this.measures.eventBytes, event.length);
     this.#throttle.push(event, LOSSLESS, this.#nowMs, false);
+  }
+
+  #sendPiece(piece: Uint8Array, isPartial: boolean): void {
+    const large = this.#large;
+    if (!large) return;
+    large.bytes += piece.length;
+    this.#output(large.reader.read(piece), isPartial);
+    if (isPartial) return;
+    this.#large = undefined;
+    this.#lastFate = "sent";
+    this.#counts.eventsIn++;
+    this.#counts.eventsOut++;
+    observe(STREAMS.eventBytes, this.measures.eventBytes, large.bytes);
   }
 
   #take({ kind, bytes }: Block): Fate {

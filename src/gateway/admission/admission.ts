@@ -8,6 +8,7 @@ import type { CountMeter } from "../../core/limits/limit.ts";
 import type { Closing, Outcome, RefillSignal, Shed } from "../../core/scheduler/types.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import type { MadeIds } from "../../state/tenant/provider-ids.ts";
+import { closeReasonOf } from "../../state/tenant/rpc.ts";
 import type { Scope } from "../request/scope.ts";
 import { AttemptMetrics } from "./attempt-metrics.ts";
 import { callWithinTimeout, interrupted, type Attempt, type UpstreamCall } from "./attempt.ts";
@@ -15,7 +16,7 @@ import { CostMeter, UNMETERED } from "./cost-meter.ts";
 import type { Gateway } from "./gateway.ts";
 import { chargedCost } from "./hold-calls.ts";
 import { declined, notAdmitted, type NotAdmitted } from "./limit-refusal.ts";
-import { FREE_GRANT, type Grant, type LimitRequest } from "./limiter.ts";
+import { FREE_GRANT, type Grant, type LimitRequest, type NotGranted } from "./limiter.ts";
 import { maxWaitMsOf, slotRequestOf, withLoweredCap, type Priced } from "./priced.ts";
 import { FREE_TICKET, UNSENT } from "./upstream-gate.ts";
 
@@ -184,6 +185,16 @@ export class Admission {
     return grant.relay && this.#request.descriptor.isStream ? grant : this.#acquire("stream");
   }
 
+  /** Takes a running stream's slots again, after its tenant's object has restarted. */
+  async resumeStream(): Promise<Grant | NotGranted> {
+    const descriptor = { ...this.#request.descriptor, isResumed: true };
+    const request = { ...this.#request, kind: "stream", descriptor, admitsOnError: false } as const;
+    const answer = await this.gateway.limiter.acquire(request, this.scope);
+    if (answer.kind === "stale-plan" || answer.kind === "unowned")
+      throw new Error("A stream goes by neither the plan nor ids");
+    return answer;
+  }
+
   /** Settles now. Resolves when the objects know, so that what comes next is not refused for what this held. */
   async finish(): Promise<UsageRecord> {
     const { record, told } = this.#settle(true);
@@ -264,8 +275,7 @@ export class Admission {
     if (this.#isRelayed) return;
     const request = { ...this.#request, kind: "recheck", admitsOnError: false } as const;
     const checked = this.gateway.limiter.acquire(request, this.scope).then((answer) => {
-      if (answer.kind === "denied")
-        this.scope.interrupt(answer.code === "suspended" ? "suspended" : "revoked");
+      if (answer.kind === "denied") this.scope.interrupt(closeReasonOf(answer));
     });
     this.scope.waitUntil(checked);
   }

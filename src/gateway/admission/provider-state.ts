@@ -1,7 +1,7 @@
 import { ECHOES_MAX } from "../../core/protocols/llm/made-ids.ts";
 import type { Finding } from "../../core/protocols/protocol.ts";
 import { isAnonymous } from "../../lib/util/names.ts";
-import type { IdSource, MadeIds } from "../../state/tenant/provider-ids.ts";
+import type { MadeIds } from "../../state/tenant/provider-ids.ts";
 import type { Scope } from "../request/scope.ts";
 import type { Operation } from "../routing/operation.ts";
 import { refuseState } from "./findings.ts";
@@ -13,6 +13,13 @@ import type { Priced } from "./priced.ts";
  * All tenants share the operator's key, so a provider would give any of them what another has
  * stored. A tenant owns the ids that its own calls made, and may name no others.
  */
+
+/** Whose ids an answer makes. */
+export interface IdSource {
+  readonly upstream: string;
+  /** The ids that the caller wrote itself, which the answer may repeat. */
+  readonly echoes: readonly string[];
+}
 
 /** Anyone may be the next anonymous caller at an address, so such a tenant owns nothing. */
 function canOwn({ caller }: Operation): boolean {

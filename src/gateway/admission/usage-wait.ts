@@ -6,12 +6,6 @@ import type { Scope } from "../request/scope.ts";
 export type BodyReader = Pick<ReadableStreamDefaultReader<Chunk>, "read" | "cancel">;
 type Read = ReturnType<BodyReader["read"]>;
 
-/** A scanner of a stream can also tell when there is no need to read further. */
-export interface WatchingScanner extends Pick<UsageScanner, "push" | "observedUsage"> {
-  end?(): void;
-  hasFinalUsage?(): boolean;
-}
-
 /**
  * One call's wait for its model's usage. The provider bills a call whether or not anybody listens,
  * so a request that ends early stays open, with its slots, while the answer is read on.
@@ -50,18 +44,17 @@ export class UsageWait {
   }
 
   /**
-   * Shows `scanner` all that is read of the answer's body. Once the request is canceled, the reader
+   * Shows `scanner` all that is read of a plain answer's body. Once the request is canceled, the reader
    * that is returned fails, and the rest is read here.
    */
-  watch(body: BodyReader, scanner?: WatchingScanner): BodyReader {
+  watch(body: BodyReader, scanner?: Pick<UsageScanner, "push">): BodyReader {
     const { cancellation, waitUntil } = this.#scope;
     let reading: Read | undefined;
     const scanNext = async (): Read => {
       try {
         const next = await body.read();
-        if (!next.done) scanner?.push(bytesOf(next.value));
-        else scanner?.end?.();
-        if (next.done || (cancellation.isCanceled && scanner?.hasFinalUsage?.())) this.end();
+        if (next.done) this.end();
+        else scanner?.push(bytesOf(next.value));
         return next;
       } catch (error) {
         this.end();
@@ -72,7 +65,6 @@ export class UsageWait {
       }
     };
     const readOn = async (): Promise<void> => {
-      if (!this.#isOver && scanner?.hasFinalUsage?.()) this.end();
       while (!this.#isOver) await (reading ?? scanNext());
     };
     const cancel = (): Promise<void> => (this.#isOver ? body.cancel() : Promise.resolve());

@@ -21,7 +21,7 @@ import { deliverSocket } from "./deliver-socket.ts";
 import { deliverStream } from "./deliver-stream.ts";
 import { describeFallback, type Chosen } from "./fallbacks.ts";
 import { screenFailure } from "./provider-failure.ts";
-import { scanBody, scanStream, scanUndelivered, settleAtFinalEvent } from "./scanning.ts";
+import { scanBody, scanUndelivered, settleAtFinalEvent } from "./scanning.ts";
 import { sniff } from "./sniff.ts";
 
 const COMPRESSED_STREAM = new Refusal(
@@ -98,10 +98,15 @@ async function deliverResponse(
   const hidesUsage = description.generation?.hidesUsage;
   const context = { upstreamPath: addedPrefix + path, addedPrefix, strippedPrefix, hidesUsage };
   const { protocol, stream: options } = route;
-  const spec = { protocol, format, options, context, idSource: idSourceOf(priced) };
-  const scanner = scanStream(admission, format);
-  const beforeWrite = spec.idSource && scanner && settleAtFinalEvent(admission, scanner);
-  return deliverStream({ ...channel, beforeWrite }, response, spec, costMeter, scanner);
+  const modelCall = isLlmProtocol(protocol)
+    ? {
+        idSource: idSourceOf(priced),
+        settle: () => settleAtFinalEvent(admission),
+        resume: () => admission.resumeStream(),
+      }
+    : undefined;
+  const spec = { protocol, format, options, context };
+  return deliverStream({ ...channel, modelCall }, response, spec, costMeter);
 }
 
 /** Refuses, and keeps the wording if the Worker would refuse the next such request too. */

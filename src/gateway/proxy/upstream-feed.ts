@@ -1,5 +1,5 @@
-import { bytesOf, Pieces } from "../../lib/util/bytes.ts";
-import type { BodyReader } from "../admission/usage-wait.ts";
+import type { ChunkReader } from "../../core/streams/chunk-reader.ts";
+import { Pieces } from "../../lib/util/bytes.ts";
 
 const GATHER_MS = 2;
 const GATHER_BYTES = 32 * 1024;
@@ -13,7 +13,7 @@ const BURST_WRITES = 3;
 export class UpstreamFeed {
   readonly readable: ReadableStream<Uint8Array>;
   isBroken = false;
-  readonly #reader: BodyReader;
+  readonly #reader: ChunkReader;
   readonly #writer: WritableStreamDefaultWriter<Uint8Array>;
   readonly #gathered = new Pieces();
   #sending: Promise<void> | undefined;
@@ -21,7 +21,7 @@ export class UpstreamFeed {
   #sentAtMs = 0;
   #quickWrites = 0;
 
-  constructor(reader: BodyReader) {
+  constructor(reader: ChunkReader) {
     const { readable, writable } = new IdentityTransformStream();
     this.readable = readable;
     this.#reader = reader;
@@ -54,7 +54,7 @@ export class UpstreamFeed {
   /** False at the end. A function of its own, as a loop that waits would keep its last chunk. */
   async #readChunk(): Promise<boolean> {
     const next = await this.#reader.read();
-    if (!next.done) this.#gathered.add(bytesOf(next.value));
+    if (!next.done) this.#gathered.add(next.value);
     return !next.done;
   }
 

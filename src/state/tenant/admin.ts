@@ -179,7 +179,7 @@ export class TenantAdmin {
     return undefined;
   }
 
-  listStreams(limit: number, afterSequence: number): StreamState[] {
+  listStreams(limit: number, afterSequence: number): Promise<StreamState[]> {
     return this.#stores.streams.list(limit, afterSequence, this.#now());
   }
 

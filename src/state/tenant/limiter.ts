@@ -158,11 +158,13 @@ export class TenantLimiter implements PermitIssuer {
     return this.denialOf(subject) ?? STILL_WELCOME;
   }
 
-  /** Takes stream slots only, for a stream that its request did not announce. */
+  /** Takes slots only, for a stream that its request did not announce, or that outlived a restart. */
   acquireStream(plans: PlanCatalog, descriptor: Descriptor): Grant | Refused | Denied {
     const nowMs = this.platform.now();
     const plan = this.stores.settingsStore.planOf(plans, descriptor, nowMs);
     const limitCosts = limitCostsOf(plan, { ...descriptor, isStream: true });
+    if (descriptor.isResumed)
+      return this.denialOf(descriptor) ?? this.#resume(descriptor, limitCosts, nowMs);
     const streamCosts = limitCosts.filter(({ limit }) => limit.meter === "streams");
     return (
       this.denialOf(descriptor) ??
@@ -310,6 +312,19 @@ export class TenantLimiter implements PermitIssuer {
       openCharges.length > 0 ? new Settlement(openCharges, reservedBy(descriptor)) : undefined;
     const permit = new TenantPermit({ descriptor, limitCosts, slots, settlement }, this);
     return { ...granted, holdId: hold?.id, permit: this.platform.expose(permit) };
+  }
+
+  /** Counts a stream that was admitted before a restart. It is running, so it is never refused. */
+  #resume(descriptor: Descriptor, limitCosts: LimitCost[], nowMs: number): Grant {
+    const slots = this.stores.limitChecker.takeSlots(
+      limitCosts.filter(isCountCost),
+      nowMs + descriptor.lifetimeMs,
+    );
+    const permit = new TenantPermit(
+      { descriptor, limitCosts: [], slots, settlement: undefined },
+      this,
+    );
+    return { ...STILL_WELCOME, permit: this.platform.expose(permit) };
   }
 
   /** Logs that a limit had no room for a partition, as sampling may drop the request's own line. */

@@ -1,8 +1,7 @@
 import { PROTOCOLS } from "../../core/protocols/index.ts";
-import type { IdSink } from "../../core/protocols/protocol.ts";
 import { streamBudget } from "../../core/streams/budget.ts";
+import { FramedRelay } from "../../core/streams/framed-relay.ts";
 import type { Inspector } from "../../core/streams/pipeline.ts";
-import { Relay } from "../../core/streams/relay.ts";
 import type { RelaySpec } from "./rpc.ts";
 
 function watchForAnswer(inspector: Inspector, onAnswer: () => void): Inspector {
@@ -22,10 +21,9 @@ export function openRelay(
   spec: RelaySpec,
   tenant: string,
   onAnswer?: () => void,
-  idSink?: IdSink,
-): Relay {
+): FramedRelay {
   const { protocol, format, options, context } = spec;
-  const plain = PROTOCOLS[protocol].createInspector(options.rules, context, idSink);
+  const plain = PROTOCOLS[protocol].createInspector(options.rules, context);
   const inspector = onAnswer ? watchForAnswer(plain, onAnswer) : plain;
-  return new Relay(body, { format, options, inspector, share: streamBudget.share(tenant) });
+  return new FramedRelay(body, { format, options, inspector, share: streamBudget.share(tenant) });
 }

@@ -1,11 +1,11 @@
-import type { Relay } from "../../core/streams/relay.ts";
+import type { RelayFigures } from "../../core/streams/relay.ts";
 import type { StreamFormat } from "../../lib/http/head.ts";
 
 /** Why a tenant's object ends a stream. */
 export type CloseReason = "closed" | "revoked" | "suspended";
 
 /** What a stream's relay has counted. A WebSocket has no relay, and so no figures. */
-export type StreamFigures = Partial<ReturnType<Relay["figures"]>>;
+export type StreamFigures = Partial<RelayFigures>;
 
 export interface StreamIdentity {
   /** The id of the stream's request. */
@@ -18,7 +18,7 @@ export interface StreamIdentity {
 }
 
 export interface OpenStream extends StreamIdentity {
-  figures(): StreamFigures;
+  figures(): StreamFigures | Promise<StreamFigures>;
   close(reason: CloseReason): void;
 }
 
@@ -36,13 +36,14 @@ export class OpenStreams {
     return () => this.#sequences.delete(stream);
   }
 
-  list(limit: number, afterSequence: number, nowMs: number): StreamState[] {
+  list(limit: number, afterSequence: number, nowMs: number): Promise<StreamState[]> {
     const wanted = [...this.#sequences].filter(([, sequence]) => sequence > afterSequence);
-    return wanted.slice(0, limit).map(([stream, sequence]) => {
+    const states = wanted.slice(0, limit).map(async ([stream, sequence]) => {
       const { id, kind, route, user, key, openedAtMs } = stream;
       const identity = { id, kind, route, user, key, openedAtMs };
-      return { ...identity, sequence, ageMs: nowMs - openedAtMs, ...stream.figures() };
+      return { ...identity, sequence, ageMs: nowMs - openedAtMs, ...(await stream.figures()) };
     });
+    return Promise.all(states);
   }
 
   /** Closes the streams that `isMeant` picks, and returns them. */

@@ -5,8 +5,17 @@ import type { SlotHold } from "../../core/limits/slots.ts";
 import type { StreamReport } from "../../core/streams/pipeline.ts";
 import type { UsageBatch } from "../usage/rpc.ts";
 import type { BudgetUse } from "./budget-use.ts";
+import type { CloseReason } from "./open-streams.ts";
+import type { MadeIds } from "./provider-ids.ts";
 import { RequestStream, type StreamHost } from "./request-stream.ts";
-import type { CloseSocket, HoldSettlement, PermitRpc, RelaySpec, UpstreamFeedback } from "./rpc.ts";
+import type {
+  CloseSocket,
+  HoldSettlement,
+  PermitRpc,
+  RelaySpec,
+  UpstreamFeedback,
+  WatchedStream,
+} from "./rpc.ts";
 import type { TenantStores } from "./stores.ts";
 import type { UnansweredCalls } from "./unanswered-calls.ts";
 
@@ -61,6 +70,14 @@ export class TenantPermit implements PermitRpc {
 
   watchSocket(close: CloseSocket): void {
     this.#openStream().watchSocket(close);
+  }
+
+  watchStream(stream: WatchedStream): CloseReason | undefined {
+    return this.#openStream().watchStream(stream);
+  }
+
+  noteIds(made: MadeIds, isComplete: boolean): void {
+    this.#openStream().noteIds(made, isComplete);
   }
 
   renew(feedback?: UpstreamFeedback): StreamReport | undefined {

@@ -1,6 +1,5 @@
 import type { NamedIds } from "../../core/limits/descriptor.ts";
 import { MADE_IDS_MAX } from "../../core/protocols/llm/made-ids.ts";
-import type { IdSink } from "../../core/protocols/protocol.ts";
 import { DAY_MS } from "../../lib/util/units.ts";
 import { Table, type Database } from "../storage/database.ts";
 import type { Platform } from "../storage/platform.ts";
@@ -37,11 +36,11 @@ export interface MadeIds {
   readonly ids: readonly string[];
 }
 
-/** Whose ids a stream makes. */
-export interface IdSource {
-  readonly upstream: string;
-  /** The ids that the caller wrote itself, which the answer may repeat. */
-  readonly echoes: readonly string[];
+/** The ids of one open stream. */
+export interface StreamIds {
+  add(ids: readonly string[]): void;
+  save(): void;
+  close(): void;
 }
 
 /**
@@ -97,7 +96,7 @@ export class ProviderIds extends Table {
   }
 
   /** Follows a stream. Its ids count from when they are seen, and are stored by `save` or `close`. */
-  follow({ upstream, echoes }: IdSource): IdSink & { close(): void } {
+  follow(upstream: string): StreamIds {
     const shown = new Set<string>();
     const unsaved: string[] = [];
     this.#shown.set(shown, upstream);
@@ -108,7 +107,7 @@ export class ProviderIds extends Table {
     return {
       add(ids) {
         for (const id of ids) {
-          if (shown.has(id) || shown.size >= MADE_IDS_MAX || echoes.includes(id)) continue;
+          if (shown.has(id) || shown.size >= MADE_IDS_MAX) continue;
           shown.add(id);
           unsaved.push(id);
         }

@@ -1,12 +1,30 @@
 import type { Descriptor, Subject } from "../../core/limits/descriptor.ts";
-import { isLlmProtocol } from "../../core/protocols/protocol.ts";
+import type { FramedRelay } from "../../core/streams/framed-relay.ts";
 import type { StreamReport } from "../../core/streams/pipeline.ts";
-import type { Relay } from "../../core/streams/relay.ts";
 import type { Platform } from "../storage/platform.ts";
 import { openRelay } from "./open-relay.ts";
-import type { OpenStream, OpenStreams } from "./open-streams.ts";
-import type { ProviderIds } from "./provider-ids.ts";
-import type { CloseSocket, Denied, RelaySpec } from "./rpc.ts";
+import type { CloseReason, OpenStream, OpenStreams, StreamFigures } from "./open-streams.ts";
+import type { MadeIds, ProviderIds, StreamIds } from "./provider-ids.ts";
+import {
+  closeReasonOf,
+  type CloseSocket,
+  type Denied,
+  type RelaySpec,
+  type WatchedStream,
+} from "./rpc.ts";
+
+type Frames = FramedRelay["frames"];
+
+/** How long the list of streams waits for the figures that a Worker has. */
+const FIGURES_MS_MAX = 1000;
+
+/** A stream whose Worker does not answer is listed without figures. */
+function askInTime(ask: WatchedStream["figures"]): Promise<StreamFigures> {
+  const { promise, resolve } = Promise.withResolvers<StreamFigures>();
+  const timer = setTimeout(() => resolve({}), FIGURES_MS_MAX);
+  Promise.resolve(ask()).then(resolve, () => resolve({}));
+  return promise.finally(() => clearTimeout(timer));
+}
 
 /** What a stream needs of its tenant. */
 export interface StreamHost {
@@ -17,7 +35,7 @@ export interface StreamHost {
 }
 
 /**
- * One request's relayed stream or WebSocket. It is listed among the tenant's open streams, and is
+ * One request's stream or WebSocket. It is listed among the tenant's open streams, and is
  * closed when its caller loses access. It knows nothing of limits.
  */
 export class RequestStream {
@@ -25,7 +43,9 @@ export class RequestStream {
   readonly #host: StreamHost;
   readonly #onClose: () => void;
   readonly #cleanUps: (() => void)[] = [];
-  #relay: Relay | undefined;
+  #relay: FramedRelay | undefined;
+  #ids: StreamIds | undefined;
+  #closedFor: CloseReason | undefined;
   #listed: OpenStream | undefined;
 
   /** `onClose` is called when the tenant's object ends the stream, before its client hears of it. */
@@ -35,27 +55,42 @@ export class RequestStream {
     this.#onClose = onClose;
   }
 
-  relay(body: Relay["frames"], spec: RelaySpec, onAnswer?: () => void): Relay["frames"] {
-    const ids = spec.idSource && this.#host.stores.providerIds.follow(spec.idSource);
-    if (ids) this.#cleanUps.push(() => ids.close());
-    const relay = (this.#relay = openRelay(body, spec, this.#descriptor.tenant, onAnswer, ids));
+  relay(body: Frames, spec: RelaySpec, onAnswer?: () => void): Frames {
+    const relay = (this.#relay = openRelay(body, spec, this.#descriptor.tenant, onAnswer));
     this.#cleanUps.push(() => relay.close());
-    this.#list(spec.format, (reason) => {
-      // A model's answer is read on for its usage, and keeps its slots meanwhile.
-      if (!isLlmProtocol(spec.protocol)) this.#onClose();
+    this.#list({ kind: spec.format, figures: () => relay.figures() }, (reason) => {
+      this.#onClose();
       relay.fail(reason);
     });
     return relay.frames;
   }
 
   watchSocket(close: CloseSocket): void {
-    // A function that came by RPC is lent for the call only, unless it is duplicated.
-    const kept = (close as CloseSocket & { dup(): CloseSocket & Disposable }).dup();
-    this.#cleanUps.push(() => kept[Symbol.dispose]());
-    this.#list("websocket", (reason) => {
+    const kept = this.#keep(close);
+    this.#list({ kind: "websocket", figures: () => ({}) }, (reason) => {
       this.#onClose();
       Promise.resolve(kept(reason)).catch(() => {});
     });
+  }
+
+  /** Closing it frees no slots, as a model's answer is read on for its usage. */
+  watchStream({ format, openedAtMs, close, figures }: WatchedStream): CloseReason | undefined {
+    const [keptClose, keptFigures] = [this.#keep(close), this.#keep(figures)];
+    return this.#list(
+      { kind: format, openedAtMs, figures: () => askInTime(keptFigures) },
+      (reason) => void Promise.resolve(keptClose(reason)).catch(() => {}),
+    );
+  }
+
+  noteIds({ upstream, ids }: MadeIds, isComplete: boolean): void {
+    // What a closed stream has not shown its client is nobody's, and its tenant may be deleted.
+    if (this.#closedFor) return;
+    if (!this.#ids) {
+      const followed = (this.#ids = this.#host.stores.providerIds.follow(upstream));
+      this.#cleanUps.push(() => followed.close());
+    }
+    this.#ids.add(ids);
+    if (isComplete) this.#ids.save();
   }
 
   renew(): StreamReport | undefined {
@@ -72,18 +107,28 @@ export class RequestStream {
     for (const cleanUp of this.#cleanUps.splice(0)) cleanUp();
   }
 
-  #list(kind: OpenStream["kind"], close: OpenStream["close"]): void {
+  /** A function that came by RPC is lent for the call only, unless it is duplicated. */
+  #keep<Lent>(lent: Lent): Lent {
+    const kept = (lent as Lent & { dup(): Lent & Disposable }).dup();
+    this.#cleanUps.push(() => kept[Symbol.dispose]());
+    return kept;
+  }
+
+  #list(
+    stream: Pick<OpenStream, "kind" | "figures"> & { readonly openedAtMs?: number },
+    close: OpenStream["close"],
+  ): CloseReason | undefined {
     const { requestId: id, route, user, key } = this.#descriptor;
-    const identity = { id, kind, route, user, key, openedAtMs: this.#host.platform.now() };
-    this.#listed = { ...identity, figures: () => this.#relay?.figures() ?? {}, close };
+    const identity = { id, route, user, key, openedAtMs: this.#host.platform.now() };
+    this.#listed = { ...identity, ...stream, close: (reason) => close((this.#closedFor = reason)) };
     this.#cleanUps.push(this.#host.stores.streams.add(this.#listed));
     this.#closeIfDenied();
+    return this.#closedFor;
   }
 
   /** Closes the stream if its key has expired or been revoked since admission, or its tenant suspended. */
   #closeIfDenied(): void {
     const denial = this.#host.denialOf(this.#descriptor);
-    const reason = denial?.code === "suspended" ? "suspended" : "revoked";
-    if (denial) this.#host.stores.streams.close(reason, (it) => it === this.#listed);
+    if (denial) this.#host.stores.streams.close(closeReasonOf(denial), (it) => it === this.#listed);
   }
 }

@@ -8,6 +8,7 @@ import type { ProtocolName, StreamContext } from "../../core/protocols/protocol.
 import type { RefillSignal, Shed } from "../../core/scheduler/types.ts";
 import type { StreamOptions } from "../../core/streams/options.ts";
 import type { StreamReport } from "../../core/streams/pipeline.ts";
+import type { RelayFigures } from "../../core/streams/relay.ts";
 import type { StreamFormat } from "../../lib/http/head.ts";
 import type { Remote } from "../../lib/util/remote.ts";
 import type { CustomRules } from "../../policy/lease-scope.ts";
@@ -25,7 +26,7 @@ import type { Entered } from "./admin-rpc.ts";
 import type { TenantAdmin } from "./admin.ts";
 import type { BudgetUse } from "./budget-use.ts";
 import type { CloseReason } from "./open-streams.ts";
-import type { IdSource, MadeIds } from "./provider-ids.ts";
+import type { MadeIds } from "./provider-ids.ts";
 
 /** How a relay reads and conflates one stream. */
 export interface RelaySpec {
@@ -33,8 +34,6 @@ export interface RelaySpec {
   readonly format: StreamFormat;
   readonly options: StreamOptions;
   readonly context: StreamContext;
-  /** Set if the ids that the stream makes become its tenant's. */
-  readonly idSource?: IdSource;
 }
 
 /** What a request has learnt from its upstream that affects the tenant's next requests. */
@@ -44,12 +43,20 @@ export interface UpstreamFeedback extends RefillSignal {
 
 export type CloseSocket = (reason: CloseReason) => void | Promise<void>;
 
+/** A model's stream, which its Worker relays. */
+export interface WatchedStream {
+  readonly format: StreamFormat;
+  readonly openedAtMs: number;
+  readonly close: CloseSocket;
+  readonly figures: () => RelayFigures | Promise<RelayFigures>;
+}
+
 /** How a metered call ended. */
 export interface HoldSettlement {
   readonly id: string;
   /** Absent for a call that the tenant does not pay for, which leaves no charge. */
   readonly cost?: ChargedCost;
-  /** The ids that its plain answer made. A stream's are stored by its relay. */
+  /** The ids that its plain answer made. A stream's come by `noteIds`. */
   readonly madeIds?: MadeIds;
 }
 
@@ -61,9 +68,13 @@ export interface PermitRpc {
   relay(body: ReadableStream<Uint8Array>, spec: RelaySpec): ReadableStream<Uint8Array>;
   /** Lists a WebSocket among the open streams. Its messages stay in the Worker. */
   watchSocket(close: CloseSocket): void;
+  /** Lists a stream whose events stay in the Worker. Returns why it may not go on, if so. */
+  watchStream(stream: WatchedStream): CloseReason | undefined;
+  /** Takes that stream's new ids. They count at once, and are stored when it is complete or ends. */
+  noteIds(made: MadeIds, isComplete: boolean): void;
   /** Returns the relay's report so far. The call also refills the object's CPU allowance; stream bytes do not. */
   renew(feedback?: UpstreamFeedback): StreamReport | undefined;
-  /** Ends the relay early, and returns its report. */
+  /** Ends the relay early, or a watched stream's listing, and returns the relay's report. */
   stopRelay(): StreamReport | undefined;
   /** Ends the request, and its hold if it has one. A hold outlives a permit that is disposed unsettled. */
   settle(
@@ -110,6 +121,10 @@ export const SUSPENDED: Denied = {
   code: "suspended",
   message: "The operator has suspended this tenant.",
 };
+
+export function closeReasonOf({ code }: Denied): Exclude<CloseReason, "closed"> {
+  return code === "suspended" ? "suspended" : "revoked";
+}
 
 /** The answer to a Worker that used a stale plan. Nothing was decided or charged. */
 export interface Reassigned {
@@ -197,7 +212,7 @@ export interface TenantRpc<Permit = PermitRpc, Admin = TenantAdmin> extends Leas
     descriptor: Descriptor,
     plans?: PlansRef,
   ): ByPlans<Parkable<Acquired<Permit> & DecisionMetadata>>;
-  /** Takes stream slots only, for a stream that its request did not announce. A grant always has a permit. */
+  /** Takes slots only, for a stream that its request did not announce or that `isResumed`. A grant always has a permit. */
   acquireStream(
     descriptor: Descriptor,
     plans?: PlansRef,

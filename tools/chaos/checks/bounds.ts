@@ -1,6 +1,7 @@
 import {
   BODY_BYTES_MAX,
   EVENT_BYTES_MAX,
+  isChat,
   ISOLATES,
   MESSAGE_BYTES_MAX,
   PROGRESS_BYTES_MAX,
@@ -29,7 +30,9 @@ function checkCall(call: Call, findings: Findings): void {
     );
   }
   if (call.stream) {
-    within("No event above `max_event`", call.stream.largestEventBytes, EVENT_BYTES_MAX);
+    // A model's large event passes in pieces.
+    if (!isChat(call.route))
+      within("No event above `max_event`", call.stream.largestEventBytes, EVENT_BYTES_MAX);
     within(
       "No progress above `max_progress`",
       call.stream.largestProgressBytes,

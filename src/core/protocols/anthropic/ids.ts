@@ -36,6 +36,12 @@ function idsInMessage(message: JsonRecord): (string | undefined)[] {
   ];
 }
 
+/** All that is read of a content block for its ids. */
+export const BLOCK_SHAPE = {
+  type: "id",
+  content: { content: { "*": { file_id: "id" } } },
+} as const;
+
 /** Messages, which a thread goes on from, with their containers, files and tokens. */
 export const ids: IdGrammar = {
   shape: {
@@ -43,7 +49,7 @@ export const ids: IdGrammar = {
     type: "id",
     container: { id: "id" },
     stop_details: { fallback_credit_token: "id", resumption: { token: "id" } },
-    content: { "*": { type: "id", content: { content: { "*": { file_id: "id" } } } } },
+    content: { "*": BLOCK_SHAPE },
   },
   idsIn(json) {
     switch (json.type) {

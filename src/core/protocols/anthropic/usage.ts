@@ -1,5 +1,12 @@
 import { isRecord, valueAt, type JsonRecord } from "../../../lib/util/json.ts";
 import type { EventSummary } from "../llm/inspector.ts";
+import type { Shape } from "../llm/usage-reports.ts";
+import { BLOCK_SHAPE } from "./ids.ts";
+
+export const eventShape: Shape = {
+  delta: { stop_reason: true },
+  content_block: BLOCK_SHAPE,
+};
 
 export function summarizeEvent(json: JsonRecord, type: unknown): EventSummary {
   switch (type) {

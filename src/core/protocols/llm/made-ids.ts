@@ -1,4 +1,3 @@
-import { toText } from "../../../lib/util/bytes.ts";
 import { isRecord, type JsonRecord } from "../../../lib/util/json.ts";
 import { NAME_CHARS_MAX } from "../../../lib/util/names.ts";
 import type { IdKind } from "./grammar.ts";
@@ -29,13 +28,6 @@ export function providerId(kind: IdKind | undefined, value: unknown): string | u
   // The tab keeps it apart from every id that is stored whole.
   const ends = [value.slice(0, TOKEN_END_CHARS), value.slice(-TOKEN_END_CHARS), value.length];
   return `${kind}:${ends.join("\t")}`;
-}
-
-const FINAL_EVENT = /"type": ?"(?:response\.(?:completed|incomplete)|message_stop)"/;
-
-/** Whether these events may end an answer that a later request can go on from. It parses nothing. */
-export function mayHoldFinalEvent(events: Uint8Array): boolean {
-  return FINAL_EVENT.test(toText(events));
 }
 
 /** The objects in a value that is one, or a list. */

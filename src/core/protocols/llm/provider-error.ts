@@ -1,4 +1,4 @@
-import { toBytes, toText } from "../../../lib/util/bytes.ts";
+import { concat, toBytes, toText } from "../../../lib/util/bytes.ts";
 import { isRecord, parseJson, valueAt } from "../../../lib/util/json.ts";
 import type { StreamEvent } from "../../streams/event.ts";
 import { isKnownRequestHeader } from "./provider-headers.ts";
@@ -90,6 +90,18 @@ export function redactErrorEvent({ json, bytes }: StreamEvent): Uint8Array | und
   const said = JSON.stringify(isRecord(json.response) ? error : json) ?? "";
   const ids = said.match(ACCOUNT_IDS);
   return ids ? toBytes(ids.reduce(replaceId, toText(bytes))) : undefined;
+}
+
+/** Finds an error among an event's first members, where providers put it. */
+const LEADING_ERROR = /^[^]*?"error"\s*:\s*(?:\{(?:[ !#-|~]|"(?:[^"\\]|\\.)*")*|"(?:[^"\\]|\\.)*")/;
+const START_BYTES = 8 * 1024;
+
+/** The start of an event that passes in pieces, with the account's ids out of any error in it. */
+export function redactErrorStart(start: Uint8Array): Uint8Array {
+  const text = LEADING_ERROR.exec(toText(start.subarray(0, START_BYTES)))?.[0] ?? "";
+  const ids = text.slice(text.indexOf('"error"')).match(ACCOUNT_IDS);
+  if (!ids) return start;
+  return concat([toBytes(ids.reduce(replaceId, text)), start.subarray(toBytes(text).length)]);
 }
 
 /**

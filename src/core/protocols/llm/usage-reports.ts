@@ -79,14 +79,14 @@ function embeddedTokens({ predictions }: JsonRecord): number {
 
 function addReports(reports: Reports, answer: JsonRecord): void {
   const { x_groq: groq, meta, tool_usage: tools, usage, prompt_eval_count, eval_count } = answer;
-  const whole = [isRecord(groq) ? groq.usage : undefined, ...USAGE_KEYS.map((key) => answer[key])];
-  reports.answer.push(...whole.filter(isPresent));
+  if (isRecord(groq) && isPresent(groq.usage)) reports.answer.push(groq.usage);
+  for (const key of USAGE_KEYS) if (isPresent(answer[key])) reports.answer.push(answer[key]);
   if (isRecord(meta) && isRecord(meta.billed_units)) reports.answer.push(meta.billed_units);
   const embedded = embeddedTokens(answer);
   if (embedded > 0) reports.answer.push({ prompt_tokens: embedded, total_tokens: embedded });
   if (isPresent(prompt_eval_count ?? eval_count))
     reports.metrics.push({ prompt_eval_count, eval_count });
-  reports.metrics.push(...METRICS_KEYS.map((key) => answer[key]).filter(isRecord));
+  for (const key of METRICS_KEYS) if (isRecord(answer[key])) reports.metrics.push(answer[key]);
 
   for (const choice of recordsOf(answer.choices).slice(0, CHOICES_MAX)) {
     const own = choice.usage ?? (isRecord(choice.delta) ? choice.delta.usage : undefined);
@@ -105,7 +105,10 @@ function addReports(reports: Reports, answer: JsonRecord): void {
  */
 export function findReports(json: JsonRecord): Reports {
   const reports: Reports = { answer: [], choices: [], metrics: [], extras: [], hasError: false };
-  for (const answer of recordsOf([...ENVELOPES.map((key) => json[key]), json]))
-    addReports(reports, answer);
+  for (const key of ENVELOPES) {
+    const answer = json[key];
+    if (isRecord(answer)) addReports(reports, answer);
+  }
+  addReports(reports, json);
   return reports;
 }

@@ -42,7 +42,22 @@ function idsInResponse({ id, object, output }: JsonRecord): (string | undefined)
   return [providerId("response", id), ...items.flatMap(idsInItem)];
 }
 
+function audioIdIn(message: unknown): string | undefined {
+  const audio = isRecord(message) ? message.audio : undefined;
+  return isRecord(audio) ? providerId("audio", audio.id) : undefined;
+}
+
 const AUDIO = { audio: { id: "id" } } as const;
+
+/** All that is read of an item for its ids. */
+export const ITEM_SHAPE = {
+  id: "id",
+  role: "id",
+  call_id: "id",
+  container_id: "id",
+  environment: { container_id: "id" },
+  content: { "*": { annotations: { "*": { type: "id", file_id: "id" } } } },
+} as const;
 
 /** Responses with their items, containers and files, and the audio of Chat Completions. */
 export const ids: IdGrammar = {
@@ -50,22 +65,11 @@ export const ids: IdGrammar = {
     id: "id",
     object: "id",
     choices: { "*": { message: AUDIO, delta: AUDIO } },
-    output: {
-      "*": {
-        id: "id",
-        role: "id",
-        call_id: "id",
-        container_id: "id",
-        environment: { container_id: "id" },
-        content: { "*": { annotations: { "*": { type: "id", file_id: "id" } } } },
-      },
-    },
+    output: { "*": ITEM_SHAPE },
   },
   idsIn(json) {
     if (json.choices !== undefined) {
-      return recordsIn(json.choices)
-        .flatMap(({ message, delta }) => recordsIn(message ?? delta))
-        .flatMap(({ audio }) => (isRecord(audio) ? providerId("audio", audio.id) : []));
+      return recordsIn(json.choices).map(({ message, delta }) => audioIdIn(message ?? delta));
     }
     if (Array.isArray(json.output)) return idsInResponse(json);
     if (typeof json.type !== "string" || !json.type.startsWith("response.")) return [];

@@ -1,5 +1,18 @@
 import { isRecord, type JsonRecord } from "../../../lib/util/json.ts";
 import type { EventSummary } from "../llm/inspector.ts";
+import type { Shape } from "../llm/usage-reports.ts";
+import { ITEM_SHAPE } from "./ids.ts";
+
+export const eventShape: Shape = {
+  type: true,
+  choices: { "*": { index: true, finish_reason: true, delta: {}, message: {} } },
+  item: {
+    ...ITEM_SHAPE,
+    type: true,
+    status: true,
+    action: { type: true },
+  },
+};
 
 const LAST_EVENTS = new Set([
   "response.completed",

@@ -1,6 +1,11 @@
 import fc from "fast-check";
 import { assert, expect, test } from "vitest";
-import { eventsFrame, FrameReader, reportFrame } from "../../../../src/core/streams/frames.ts";
+import {
+  eventsFrame,
+  FrameReader,
+  packInFrame,
+  reportFrame,
+} from "../../../../src/core/streams/frames.ts";
 import { BATCH_BYTES, Outbox } from "../../../../src/core/streams/outbox.ts";
 import { everyCut } from "../../support/streams.ts";
 
@@ -23,21 +28,23 @@ test("frames read the same under every cut of the bytes", () => {
 });
 
 test("the outbox knows since when its oldest event has waited", () => {
-  const outbox = new Outbox();
+  const outbox = new Outbox(packInFrame);
   [BATCH_BYTES, 1, 1].forEach((size, nowMs) => outbox.add(new Uint8Array(size), nowMs));
   for (const sinceMs of [0, 1, undefined]) {
     expect(outbox.sinceMs).toBe(sinceMs);
-    outbox.take();
+    outbox.take()?.bytes;
   }
 });
 
 test("small events that wait do not keep more than 96 KiB of the chunks that they came in", () => {
-  const outbox = new Outbox();
+  const outbox = new Outbox(packInFrame);
   for (const chunkBytes of [96 * 1024 - 2, 2, 2]) {
     const chunk = new Uint8Array(chunkBytes);
     for (const at of [0, 1]) outbox.add(chunk.subarray(at, at + 1), 0);
   }
-  const frames = new FrameReader().push(toWire([outbox.take(), outbox.take() ?? Buffer.of()]));
+  const frames = new FrameReader().push(
+    toWire([outbox.take()?.bytes, outbox.take()?.bytes ?? Buffer.of()]),
+  );
   expect(frames.map(({ bytes }) => bytes.length)).toEqual([4, 2]);
 });
 
@@ -49,7 +56,7 @@ test("a frame that is cut off yields nothing", () => {
 });
 
 test("the outbox fills a frame to its bound, in order, and keeps each event in one frame", () => {
-  const outbox = new Outbox();
+  const outbox = new Outbox(packInFrame);
   const sizes = [BATCH_BYTES - 1, 1, 1, 30 * BATCH_BYTES, 2];
   const events = sizes.map((size, index) => new Uint8Array(size).fill(index));
   for (const event of events) outbox.add(event, 0);
@@ -57,7 +64,7 @@ test("the outbox fills a frame to its bound, in order, and keeps each event in o
 
   const taken = [];
   const reader = new FrameReader();
-  for (let write = outbox.take(); write; write = outbox.take()) {
+  for (let write = outbox.take()?.bytes; write; write = outbox.take()?.bytes) {
     taken.push(...reader.push(write).map(({ bytes }) => bytes));
   }
   expect(taken.map(({ length }) => length)).toEqual([BATCH_BYTES, 1, 30 * BATCH_BYTES, 2]);

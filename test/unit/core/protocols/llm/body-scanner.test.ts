@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { PROTOCOLS } from "../../../../../src/core/protocols/index.ts";
-import { USAGE_BYTES_MAX } from "../../../../../src/core/protocols/llm/body-scanner.ts";
+import { USAGE_BYTES_MAX } from "../../../../../src/core/protocols/llm/json-scanner.ts";
 
 function scan(protocol, body, cut = 0) {
   const bytes = new TextEncoder().encode(JSON.stringify(body, null, 1));
