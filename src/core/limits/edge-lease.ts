@@ -2,6 +2,7 @@ import {
   LEASE_BLOCK_MS,
   LEASE_MARGIN_MS,
   LEASE_RENEW_MS,
+  LEASE_TERM_MS,
   POOL_KEPT_MS,
   type LeaseAsk,
   type LeaseEnd,
@@ -132,8 +133,8 @@ export class EdgeLease {
   }
 
   /** Whether an ask has gone unanswered for longer than its grant could last. Its request may have died. */
-  isSilent(nowMs: number, silenceMs: number): boolean {
-    return this.#isAsking && nowMs - this.#askedAtMs >= silenceMs;
+  isSilent(nowMs: number): boolean {
+    return this.#isAsking && nowMs - this.#askedAtMs >= LEASE_TERM_MS;
   }
 
   /** Whether a slot has been lost. Only the lease's end gets it back, as its request might yet be running. */
@@ -156,6 +157,12 @@ export class EdgeLease {
     this.#isAsking = true;
     this.#peakSlots = this.#pooled.size;
     return this.#ask;
+  }
+
+  /** Gives up on the ask that is under way, and makes another due. */
+  askAgain(): void {
+    this.#isAsking = false;
+    this.#renewAtMs = -Infinity;
   }
 
   isLastAsk(ask: LeaseAsk): boolean {

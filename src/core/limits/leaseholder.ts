@@ -1,8 +1,6 @@
 import { EdgeLease } from "./edge-lease.ts";
 import {
   LEASE_FROM_USES_PER_SECOND,
-  LEASE_MARGIN_MS,
-  LEASE_TERM_MS,
   type LeaseAsk,
   type LeaseDeclined,
   type LeaseEnd,
@@ -15,7 +13,7 @@ const CLOCK_LAG_MS_MAX = 100;
 /** The shortest time over which a burst is taken for a rate. */
 const BURST_MS_MIN = 100;
 /** The pauses after failures in a row. An object of 0.1 fails every ask, and is soon left alone. */
-const FAILURE_PAUSES_MS = [1000, 10_000, 60_000];
+const FAILURE_PAUSES_MS = [0, 100, 1000, 10_000, 60_000];
 
 /**
  * One scope's leases in one isolate: it measures the traffic, says when to ask for a lease and when
@@ -75,7 +73,7 @@ export class Leaseholder {
     const nowMs = this.#advance(clockMs);
     const lease = this.#lease;
     if (!lease) return undefined;
-    if (lease.isSilent(nowMs, LEASE_TERM_MS + LEASE_MARGIN_MS)) return this.#fail(lease);
+    if (lease.isSilent(nowMs)) return this.#fail(lease);
     const hasExpired = !lease.isAsking && nowMs >= lease.expiresAtMs;
     const isLeaking = lease.isRenewalDue(nowMs) && lease.hasLostSlot(nowMs);
     return hasExpired || isLeaking || this.#hasClockJumped ? this.end(lease) : undefined;
@@ -115,14 +113,20 @@ export class Leaseholder {
     const nowMs = this.#advance(clockMs);
     // The end may have overtaken the ask, which then took a hold that nobody uses.
     if (lease !== this.#lease) return lease.end();
-    if (!answer) return this.#fail(lease);
+    if (!answer) {
+      // The last grant stands until its term ends, so one lost call need not stop the lease.
+      if (this.#failures > 0 || nowMs >= lease.expiresAtMs) return this.#fail(lease);
+      this.#failures++;
+      lease.askAgain();
+      return undefined;
+    }
     if (answer.kind === "declined") {
       this.#failures = 0;
       this.#pausedUntilMs = nowMs + answer.retryInMs;
       return this.end(lease);
     }
     // An object that is further away than a term is long can grant nothing of use.
-    if (lease.isSilent(nowMs, LEASE_TERM_MS)) return this.#fail(lease);
+    if (lease.isSilent(nowMs)) return this.#fail(lease);
     this.#failures = 0;
     lease.accept(answer, nowMs);
     return undefined;

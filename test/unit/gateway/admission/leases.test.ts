@@ -152,7 +152,7 @@ describe("a lease", () => {
     await send(1);
     await pass(250);
     expect(await send(1)).toEqual(["object"]);
-    await pass(500);
+    await pass(250);
     await send(1);
     expect(ends()).toMatchObject([{ used: 1 }]);
     answer.resolve(await granting()({}, { wanted: 1000 }));
@@ -161,20 +161,38 @@ describe("a lease", () => {
     expect(ends()).toEqual([ends()[0], ends()[0]]);
   });
 
-  test("is reported when its renewal's answer is lost, and a new one follows", async () => {
+  test("goes on through one lost renewal, which the next request repeats", async () => {
+    const { send, calls, asks, ends } = await hotIsolate();
+    calls.lease.mockRejectedValueOnce(LOST);
+    await pass(250);
+    expect(new Set(await send(100, { gapMs: 10 }))).toEqual(new Set(["lease"]));
+    expect(asks().slice(1, 3)).toMatchObject([{ used: 1 }, { used: 2 }]);
+    expect(ends()).toEqual([]);
+  });
+
+  test("is not lengthened by a lost renewal, and is still returned", async () => {
     const { send, calls, ends } = await hotIsolate();
     calls.lease.mockRejectedValueOnce(LOST);
     await pass(250);
-    expect(await send(2)).toEqual(["lease", "object"]);
+    await send(1);
+    await pass(250);
     expect(ends()).toMatchObject([{ used: 1 }]);
-    expect((await send(110, { gapMs: 10 })).at(-1)).toBe("lease");
   });
 
-  test("is asked of an object that has no such method only three times in a minute", async () => {
+  test("ends at the second lost renewal, and a new one follows", async () => {
+    const { send, calls, ends } = await hotIsolate();
+    calls.lease.mockRejectedValueOnce(LOST).mockRejectedValueOnce(LOST);
+    await pass(250);
+    expect(await send(3)).toEqual(["lease", "lease", "object"]);
+    expect(ends()).toMatchObject([{ used: 2 }]);
+    expect((await send(20, { gapMs: 10 })).at(-1)).toBe("lease");
+  });
+
+  test("is asked of an object that has no such method only five times in a minute", async () => {
     const { send, calls, asks } = openIsolate(() => Promise.reject(new TypeError("No method")));
     calls.end.mockRejectedValue(new TypeError("No method"));
     expect(new Set(await send(1500, { gapMs: 40 }))).toEqual(new Set(["object"]));
-    expect(asks()).toHaveLength(3);
+    expect(asks()).toHaveLength(5);
   });
 
   test("outlives a request whose clock lags, but not a clock that steps back", async () => {
