@@ -25,6 +25,11 @@ const OUTPUT_BYTES_PER_TOKEN = 4;
 const [QUOTE, BACKSLASH, COLON, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY] =
   toBytes('"\\:,{}[]');
 
+function indexOrEnd(bytes: Uint8Array, byte = 0, from = 0): number {
+  const at = bytes.indexOf(byte, from);
+  return at < 0 ? bytes.length : at;
+}
+
 /** An open object or list that may hold usage, with the members that have been kept of it. */
 interface Level {
   readonly shape: Shape;
@@ -79,7 +84,17 @@ export class JsonScanner {
 
   push(chunk: Uint8Array): void {
     let from = 0;
+    // The next of each is kept, so that no byte is searched twice.
+    let [quoteAt, backslashAt] = [-1, -1];
     for (let at = 0; at < chunk.length; at++) {
+      if (this.#isInLongString) {
+        if (quoteAt < at) quoteAt = indexOrEnd(chunk, QUOTE, at);
+        if (backslashAt < at) backslashAt = indexOrEnd(chunk, BACKSLASH, at);
+        const end = Math.min(quoteAt, backslashAt);
+        if (this.#isInOutput) this.#listener.onOutput((end - at) / OUTPUT_BYTES_PER_TOKEN);
+        at = end;
+        if (at === chunk.length) break;
+      }
       const byte = chunk[at];
       if (this.#isInString) this.#readString(byte);
       else if (this.#levels.length === 0) this.#readBetweenObjects(byte);
@@ -103,6 +118,11 @@ export class JsonScanner {
     return Array.isArray(open) ? undefined : open;
   }
 
+  /** Whether the string under way can be no key, so that only its end and its escapes matter. */
+  get #isInLongString(): boolean {
+    return this.#isInString && !this.#isEscaped && this.#lastString.length > KEY_BYTES_MAX;
+  }
+
   #readBetweenObjects(byte: number | undefined): void {
     if (byte === OPEN_ARRAY || byte === COLON) this.isSeries = true;
     if (byte === CLOSE_ARRAY) this.isListClosed = true;
@@ -117,8 +137,7 @@ export class JsonScanner {
     this.#isEscaped = !this.#isEscaped && byte === BACKSLASH;
     if (!this.#isInString) return;
     if (this.#isInOutput) this.#listener.onOutput(1 / OUTPUT_BYTES_PER_TOKEN);
-    else if (this.#lastString.length <= KEY_BYTES_MAX)
-      this.#lastString += String.fromCharCode(byte);
+    if (this.#lastString.length <= KEY_BYTES_MAX) this.#lastString += String.fromCharCode(byte);
   }
 
   #readStructure(byte: number | undefined): void {
