@@ -58,15 +58,15 @@ test("holds keep their room across SIGKILL, and cost nothing yet", async () => {
   expect(await charges(caller)).toEqual([]);
 });
 
-test("a stream whose object restarts ends in an error, and costs what the provider reports", async () => {
+test("a stream whose object restarts goes on, and costs what the provider reports", async () => {
   const caller = await callerOn(gateway, "prepaid", MANAGER);
   const stream = await open(caller);
   expect((await left(caller)).tokens).toBeLessThan(4500);
 
   await gateway.abortTenant(caller.tenant);
-  expect(await stream.text()).toMatch(/data: \{"error":.*\n\n$/);
   const usage = { prompt_tokens: 10, completion_tokens: 20 };
   lastStream.end(`data: ${JSON.stringify({ choices: [], usage })}\n\ndata: [DONE]\n\n`);
+  expect(await stream.text()).toBe(`${APIS.chat.delta("Hello")}data: [DONE]\n\n`);
   await eventually(() => charges(caller)).toMatchObject([{ tokens: 30, basis: "reported" }]);
   expect((await left(caller)).tokens).toBe(5470);
 });

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { readResponse } from "../../src/core/streams/chunk-reader.ts";
 import { UpstreamFeed } from "../../src/gateway/proxy/upstream-feed.ts";
 import { toBytes } from "../../src/lib/util/bytes.ts";
 
@@ -7,7 +8,9 @@ const EVENTS = Array.from({ length: 20 }, (_, at) => `data: é${at}\n\n`);
 function feedOf(chunks, end = (controller) => controller.close()) {
   const pull = (controller) =>
     chunks.length > 0 ? controller.enqueue(chunks.shift()) : end(controller);
-  return new UpstreamFeed(new ReadableStream({ pull }, { highWaterMark: 0 }).getReader());
+  return new UpstreamFeed(
+    readResponse(new Response(new ReadableStream({ pull }, { highWaterMark: 0 }))),
+  );
 }
 
 test.each([
