@@ -127,7 +127,8 @@ export const DESCRIPTIONS: Descriptions = {
     "stream.interval": "The longest that progress is held.",
     "stream.step": "An advance of this many percentage points is sent at once.",
     "stream.buffer": "How far the gateway reads ahead of the client.",
-    "stream.max_event": "A larger event ends the stream with an error.",
+    "stream.max_event":
+      "A larger event ends the stream with an error, or on an LLM route passes in pieces.",
     "stream.max_progress": "A larger progress event is dropped.",
     "stream.heartbeat": "The silence after which a heartbeat is sent.",
     "stream.stall": "How long a write to the client may block.",
