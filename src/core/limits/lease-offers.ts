@@ -14,6 +14,9 @@ const SWAMPING = { perSecond: 2000, refillPerSecond: 100 };
 const FAST = { refillPerSecond: 10, windowMs: 60_000 };
 /** The longest pause between a ration's renewals, which leaves time to answer within the term. */
 const RATION_RENEW_MS_MAX = 350;
+/** The usual pause. It is also the least wait that the object names for a limit that it rations. */
+export const RATION_RENEW_MS = 100;
+const ROUND_TRIP_MS = 50;
 
 /** One partition of a limit, as an ask finds it. Amounts are in uses of the lease that asks. */
 export interface Supply {
@@ -22,7 +25,7 @@ export interface Supply {
   /** What one use takes. */
   readonly cost: number;
   readonly free: number;
-  /** What all leases hold. */
+  /** What all leases hold. What a restart has left is as good as spent, and not among it. */
   readonly held: number;
   /** The traffic of all leases, and their number. Both include the one that asks. */
   readonly perSecond: number;
@@ -48,6 +51,9 @@ interface Pressure {
   /** A sum that fades over a second, so about the last second's refusals. */
   refusals: number;
   refusedAtMs: number;
+  /** The traffic of the asks that were declined. It fades in the time after which they ask again. */
+  declinedPerSecond: number;
+  declinedAtMs: number;
   rationedUntilMs: number;
 }
 
@@ -85,14 +91,16 @@ function ration(supply: Supply, rate: Rate, want: Want): Offer {
   if (rate.algorithm === "token-bucket") {
     // What is held does not refill, so a small bucket must go round sooner.
     const halfBucketMs = ((rate.capacity / cost / refill) * SECOND_MS) / 2;
-    renewMs = clamp(halfBucketMs, Math.max(20, idleMs / 2), Math.max(100, idleMs));
+    renewMs = clamp(halfBucketMs, Math.max(20, idleMs / 2), Math.max(RATION_RENEW_MS, idleMs));
     const supplied = Math.max(free, (1.5 * refill * renewMs) / SECOND_MS);
     share = Math.min(usesIn(2 * renewMs), (supplied * want.perSecond) / perSecond);
   } else {
     // A window loses the time from a grant to its report. So few leases are served, in full and briefly.
-    const served = leases * Math.min(1, refill / perSecond);
-    renewMs = Math.min(Math.max(served * 1.6, rate.period.ms / 25, 20), LEASE_RENEW_MS);
-    share = usesIn(renewMs + 50);
+    const servedShare = Math.min(1, refill / perSecond);
+    const servedMs = leases * servedShare * 1.3;
+    renewMs = Math.min(Math.max(servedMs, rate.period.ms / 25, 20), LEASE_RENEW_MS);
+    // Where most of the traffic fits, a ration must also last while its renewal is under way.
+    share = usesIn(renewMs + ROUND_TRIP_MS * servedShare ** 2);
   }
   return {
     more: clamp(Math.ceil(share) - want.rest, 0, Math.max(0, free)),
@@ -115,6 +123,12 @@ export class LeaseOffers {
     pressure.refusedAtMs = nowMs;
   }
 
+  noteDeclined(key: string, perSecond: number, nowMs: number): void {
+    const pressure = this.#pressureOf(key);
+    pressure.declinedPerSecond = recentlyDeclined(pressure, nowMs) + perSecond;
+    pressure.declinedAtMs = nowMs;
+  }
+
   noteRation(key: string, nowMs: number): void {
     this.#pressureOf(key).rationedUntilMs = nowMs + LEASE_TERM_MS + LEASE_MARGIN_MS;
   }
@@ -135,7 +149,10 @@ export class LeaseOffers {
     const hasRefused = pressure !== undefined && Math.abs(nowMs - pressure.refusedAtMs) < SHORT_MS;
     if (!rate) return hasRefused ? undefined : block(supply, want);
 
-    const traffic = supply.perSecond + (pressure ? recentRefusals(pressure, nowMs) : 0);
+    const unleased = pressure
+      ? Math.max(recentRefusals(pressure, nowMs), recentlyDeclined(pressure, nowMs))
+      : 0;
+    const traffic = supply.perSecond + unleased;
     const halfLastsMs = ((free + held) / 2 / traffic) * SECOND_MS;
     if (halfLastsMs >= LEASE_BLOCK_MS) return block(supply, want);
 
@@ -156,7 +173,13 @@ export class LeaseOffers {
   #pressureOf(key: string): Pressure {
     const known = this.#pressures.get(key);
     if (known) return known;
-    const pressure = { refusals: 0, refusedAtMs: -Infinity, rationedUntilMs: -Infinity };
+    const pressure = {
+      refusals: 0,
+      refusedAtMs: -Infinity,
+      declinedPerSecond: 0,
+      declinedAtMs: -Infinity,
+      rationedUntilMs: -Infinity,
+    };
     setBounded(this.#pressures, key, pressure, PARTITIONS_MAX);
     return pressure;
   }
@@ -164,4 +187,8 @@ export class LeaseOffers {
 
 function recentRefusals({ refusals, refusedAtMs }: Pressure, nowMs: number): number {
   return refusals * Math.exp(-Math.abs(nowMs - refusedAtMs) / SECOND_MS);
+}
+
+function recentlyDeclined({ declinedPerSecond, declinedAtMs }: Pressure, nowMs: number): number {
+  return declinedPerSecond * Math.exp(-Math.abs(nowMs - declinedAtMs) / LEASE_RENEW_MS);
 }

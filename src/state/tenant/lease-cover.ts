@@ -9,8 +9,10 @@ import {
 import type { Database } from "../storage/database.ts";
 
 const KEY = "leases";
-/** How far ahead a cover is written. */
+/** How far ahead a cover is written at most. */
 export const COVER_AHEAD_MS = 1000;
+/** How far at least, and how much refill it has to spare. */
+const AHEAD_MS_MIN = 100;
 const AHEAD_SHARE_OF_FREE = 0.1;
 
 /** The most that all leases can have taken of each partition, beyond what its counter's row has. */
@@ -46,6 +48,7 @@ export class LeaseCover {
   /** What the row has of each partition, less what has been charged in memory since. */
   readonly #left = new Map<string, number>();
   #untilMs: number | undefined;
+  #writtenAtMs = -Infinity;
 
   constructor(storage: CoverStorage, limitChecker: LimitChecker) {
     this.#storage = storage;
@@ -80,9 +83,17 @@ export class LeaseCover {
   }
 
   /** Writes the counters, and a cover for what is held now and will soon be. */
-  writeAhead(holdings: readonly Holding[], untilMs: number, nowMs: number): void {
+  writeAhead(
+    holdings: readonly Holding[],
+    untilMs: number,
+    inheritedUntilMs: number,
+    nowMs: number,
+  ): void {
     const amounts = holdings.map((it) => ({ ...it, amount: it.amount + this.#spare(it, nowMs) }));
-    this.write(amounts, untilMs + COVER_AHEAD_MS);
+    // Where its amounts run out sooner, more time would only prolong the hold after a restart.
+    const aheadMs = Math.max(AHEAD_MS_MIN, 2 * (nowMs - this.#writtenAtMs));
+    this.#writtenAtMs = nowMs;
+    this.write(amounts, Math.max(untilMs + Math.min(aheadMs, COVER_AHEAD_MS), inheritedUntilMs));
   }
 
   /** Writes the counters, and a cover for just `holdings`. */
@@ -104,11 +115,11 @@ export class LeaseCover {
     this.#untilMs = undefined;
   }
 
-  /** A crash is charged this too, so it is at most a tenth of what is free and half a second's refill. */
+  /** A crash is charged this too, so it is at most a tenth of what is free and a moment's refill. */
   #spare(holding: Holding, nowMs: number): number {
     if (!isRateCost(holding)) return 0;
     const { algorithm, amount, period } = holding.limit.rate;
-    const refill = algorithm === "balance" ? 0 : (amount * COVER_AHEAD_MS) / 2 / period.ms;
+    const refill = algorithm === "balance" ? 0 : (amount * AHEAD_MS_MIN) / period.ms;
     const free = Math.max(0, this.#limitChecker.leasable(holding, nowMs) ?? 0);
     const soon = 2 * (holding.amount - holding.inherited);
     return Math.floor(Math.min(soon, free * AHEAD_SHARE_OF_FREE + refill));

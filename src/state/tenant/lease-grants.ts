@@ -54,7 +54,7 @@ function offerOf(
     rate: isRateCost(cost) ? cost.limit.rate : undefined,
     cost: cost.amount,
     free: Math.floor(free / cost.amount),
-    held: Math.ceil(total.amount / cost.amount),
+    held: Math.ceil((total.amount - total.inherited) / cost.amount),
     perSecond: total.perSecond / cost.amount,
     leases: total.openLeases,
   };

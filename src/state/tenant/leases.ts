@@ -1,4 +1,4 @@
-import { LeaseOffers } from "../../core/limits/lease-offers.ts";
+import { LeaseOffers, RATION_RENEW_MS } from "../../core/limits/lease-offers.ts";
 import {
   ADOPT_AFTER_MS,
   LEASE_MARGIN_MS,
@@ -116,8 +116,10 @@ export class Leases {
     const lease = { ...(before ?? unused(ask.id, charged, nowMs)), costs: charged, perSecond };
     this.#book.put(lease);
     const grant = this.#grant(lease, ask, termMs, nowMs);
-    if (!grant && !before) this.#book.delete(ask.id);
-    return grant ?? NOT_NOW;
+    if (grant) return grant;
+    if (!before) this.#book.delete(ask.id);
+    for (const cost of charged) this.#offers.noteDeclined(partitionKey(cost), perSecond, nowMs);
+    return NOT_NOW;
   }
 
   /** Takes a lease back. Returns what one use of it cost, if it was known. */
@@ -167,7 +169,7 @@ export class Leases {
       const key = partitionKey(cost);
       this.#offers.noteRefusal(key, nowMs);
       const held = this.#book.totalOf(key)?.amount ?? 0;
-      if (held === 0 || !isRateCost(cost)) continue;
+      if (!isRateCost(cost)) continue;
       const replace = (by: Violation): void => {
         violations = violations.map((it) => (it === violation ? by : it)) as typeof violations;
         violations.sort((a, b) => b.waitMs - a.waitMs || 0);
@@ -175,8 +177,10 @@ export class Leases {
       if (this.#offers.isRationed(key, nowMs)) {
         // Rations are as good as spent, and without `held` the Worker may repeat the refusal.
         readings = readings.map((it) => (it.name === violation.name ? { ...it, held: 0 } : it));
+        replace({ ...violation, waitMs: Math.max(violation.waitMs, RATION_RENEW_MS) });
         continue;
       }
+      if (held === 0) continue;
       const free = this.#limitChecker.leasable(cost, nowMs) ?? 0;
       const shortfall = { needed: cost.amount, free, held };
       if (cost.amount <= free + held)
@@ -265,8 +269,8 @@ export class Leases {
     const holdings = keys.flatMap((key) => this.#book.totalOf(key) ?? []);
     if (this.#cover.covers(holdings, untilMs)) return;
     if (!this.#cover.isStored) this.#onStored();
-    // No other hold ends later than this, not even one that was inherited.
-    this.#cover.writeAhead(this.#book.totals(), nowMs + HOLD_MS, nowMs);
+    const inheritedUntilMs = this.#book.get(INHERITED)?.untilMs ?? -Infinity;
+    this.#cover.writeAhead(this.#book.totals(), nowMs + HOLD_MS, inheritedUntilMs, nowMs);
   }
 
   /** Turns what a lease has used since its last report from a hold into a charge. */

@@ -200,9 +200,10 @@ describe("a lease", () => {
         await pass(10);
       }
     };
-    await renewAll(0);
+    // The cover is written further ahead as the traffic becomes steady.
+    for (let round = 0; round < 5; round++) await renewAll(round);
     const before = rowsWritten();
-    for (let round = 1; round <= 20; round++) await renewAll(round);
+    for (let round = 5; round < 25; round++) await renewAll(round);
     expect(rowsWritten() - before).toBeLessThanOrEqual(10);
   });
 
@@ -502,6 +503,17 @@ describe("a ration", () => {
       refused: { violations: [{ name: "rate", waitMs: 100 }], readings: [{ remaining: 0 }] },
     });
     expect(acquire().kind).toBe("refused");
+  });
+
+  test("goes on after a restart, as soon as the asks show the flood", async () => {
+    const { lease, drain, pass, restart } = openTenant(FAST);
+    drain();
+    await pass(100);
+    lease(FLOOD);
+    restart();
+    const ask = (id) => lease({ id, wanted: 900, perSecond: 1200 });
+    expect(ask("b").kind).toBe("declined");
+    expect(ask("c").ration).toBeDefined();
   });
 
   test("is not for light traffic", async () => {
