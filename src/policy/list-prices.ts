@@ -56,8 +56,8 @@ export function loadedPriceList(): PriceList | undefined {
 }
 
 /**
- * Evaluates the bundled list, which is a megabyte of code. It fetches only after its
- * `updatePrices`, which nothing here calls.
+ * Evaluates the bundled list. It fetches only after its `updatePrices`, which nothing here calls.
+ * A deployed Worker gets the library as tools/scripts/lib/price-list.ts packs it.
  */
 export async function loadPriceList(): Promise<PriceList> {
   loaded ??= await import("@pydantic/genai-prices");

@@ -18,7 +18,13 @@ beforeAll(async () => {
   const { outputFiles, metafile } = await build({ ...options, format: "iife", metafile: true });
   imports = Object.values(metafile.inputs).flatMap((input) => input.imports);
   const globals = {
-    ...{ TextDecoder, TextEncoder, URL, Headers, Request, Response, crypto },
+    TextDecoder,
+    TextEncoder,
+    URL,
+    Headers,
+    Request,
+    Response,
+    crypto,
     require: () => ({ DurableObject: class {}, RpcTarget: class {} }),
     // Zod shows this hook every schema and check that is made.
     __zod_globalConfig: { postProcessor: ({ _zod: { def } }) => schemaKinds.add(def.type) },

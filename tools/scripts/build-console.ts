@@ -1,8 +1,7 @@
 // Bundles src/console into one page, for src/index.ts to import. Wrangler runs this before it bundles.
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
 import { build } from "esbuild";
+import { writeIfChanged } from "./lib/build-files.ts";
 
 const OUTPUT_FILE = "dist/console.ts";
 const ICON =
@@ -23,15 +22,6 @@ async function bundle(entry: string): Promise<string> {
 
 function sha256(text: string): string {
   return createHash("sha256").update(text).digest("base64");
-}
-
-/** Builds may overlap, so the file appears whole or not at all. A watcher sees only real changes. */
-function writeIfChanged(file: string, text: string): void {
-  if (existsSync(file) && readFileSync(file, "utf8") === text) return;
-  mkdirSync(dirname(file), { recursive: true });
-  const draft = `${file}.${process.pid}`;
-  writeFileSync(draft, text);
-  renameSync(draft, file);
 }
 
 const [script, style] = await Promise.all([

@@ -1,10 +1,12 @@
-// Makes what `exports` and `bin` in package.json name. It needs dist/console.ts, so use `npm run build`.
+// Makes what `exports` and `bin` in package.json name. It needs the console and the prices, so use `npm run build`.
 import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { build, type BuildOptions } from "esbuild";
+import { rmSync, writeFileSync } from "node:fs";
+import { build, type BuildOptions, type Plugin } from "esbuild";
 import { policyJsonSchema } from "../../cli/policy-schema.ts";
 import manifest from "../../package.json" with { type: "json" };
+import { licenceOf } from "./lib/build-files.ts";
 import { CLI_BUILD } from "./lib/cli-build.ts";
+import { PRICE_LIBRARY } from "./lib/price-list.ts";
 
 /** The libraries that the console's page and the command contain, whose licences must go with them. */
 const CONSOLE_LIBRARIES = ["preact", "uplot"];
@@ -16,11 +18,15 @@ const CLI_LIBRARIES = [
   "eslint-visitor-keys",
 ];
 
-function licenceOf(library: string): string {
-  const folder = `node_modules/${library}`;
-  const file = readdirSync(folder).find((name) => name.startsWith("LICENSE"));
-  return `/*! ${library}\n\n${readFileSync(`${folder}/${file}`, "utf8")}*/`;
-}
+/** Has the package import dist/prices.js, as `alias` in wrangler.toml has this repository's Worker. */
+const packedPrices: Plugin = {
+  name: "packed-prices",
+  setup: (hooks) =>
+    hooks.onResolve({ filter: new RegExp(`^${PRICE_LIBRARY}$`) }, () => ({
+      path: "./prices.js",
+      external: true,
+    })),
+};
 
 function bundle(name: string, entry: string, options: BuildOptions): Promise<unknown> {
   const outfile = `dist/${name}.js`;
@@ -29,7 +35,11 @@ function bundle(name: string, entry: string, options: BuildOptions): Promise<unk
 }
 
 await Promise.all([
-  bundle("sluicegate", "src/sluicegate.ts", { platform: "neutral", target: "es2024" }),
+  bundle("sluicegate", "src/sluicegate.ts", {
+    platform: "neutral",
+    target: "es2024",
+    plugins: [packedPrices],
+  }),
   bundle("client", "src/client/index.ts", { platform: "neutral", target: "es2022" }),
   bundle("cli", "cli/main.ts", {
     ...CLI_BUILD,
