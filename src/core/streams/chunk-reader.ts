@@ -56,7 +56,8 @@ function readInPieces(stream: ReadableStream<Chunk>): ChunkReader {
 }
 
 /** Reads a response's body, in chunks of at most 64 KiB. */
-export function readResponse({ body, url }: Response): ChunkReader {
+export function readResponse(response: Response): ChunkReader {
+  const body = (response.body ?? new Blob([]).stream()) as ReadableStream<Uint8Array>;
   // Only a fetched response has an address, and only its body is sure to be the runtime's own.
-  return body && url !== "" ? readInChunks(body) : readInPieces(body ?? new Blob([]).stream());
+  return response.url === "" ? readInPieces(body) : readInChunks(body);
 }

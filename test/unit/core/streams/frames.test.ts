@@ -32,7 +32,7 @@ test("the outbox knows since when its oldest event has waited", () => {
   [BATCH_BYTES, 1, 1].forEach((size, nowMs) => outbox.add(new Uint8Array(size), nowMs));
   for (const sinceMs of [0, 1, undefined]) {
     expect(outbox.sinceMs).toBe(sinceMs);
-    outbox.take()?.bytes;
+    outbox.take();
   }
 });
 
