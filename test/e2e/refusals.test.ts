@@ -107,22 +107,38 @@ describe("a refusal", () => {
     expect(await caller.status("/")).toBe(200);
   });
 
-  it("leaves a keep-alive connection usable though the body went unread", async () => {
-    const agent = new Agent({ keepAlive: true, maxSockets: 1 });
-    onTestFinished(() => agent.destroy());
-    async function post({ headers }) {
-      const request = httpRequest(gateway.url, { method: "POST", agent, headers });
-      const [response] = await once(request.end("x".repeat(1 << 20)), "response");
-      await text(response);
-      return response.statusCode;
-    }
-    const spent = await callerOn(gateway, "hourly");
-    await spent.send("/");
+  it.for([
+    ["a large", 1 << 20, 0],
+    ["a small", 30, 0],
+    ["a small, late", 30, 80],
+  ])(
+    "leaves a keep-alive connection usable though %s body went unread",
+    async ([, bytes, lateMs]) => {
+      const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+      onTestFinished(() => agent.destroy());
+      const sockets = new Set();
+      async function post({ headers }) {
+        const request = httpRequest(gateway.url, { method: "POST", agent, headers });
+        const answered = once(request.setHeader("content-length", bytes), "response");
+        if (lateMs > 0) {
+          request.flushHeaders();
+          await sleep(lateMs);
+        }
+        request.end("x".repeat(bytes));
+        const [response] = await answered;
+        await text(response);
+        sockets.add(request.socket);
+        return response.statusCode;
+      }
+      const spent = await callerOn(gateway, "hourly");
+      await spent.send("/");
 
-    for (let sent = 0; sent < 5; sent++) expect(await post(spent)).toBe(429);
-    expect(await post(await callerOn(gateway, "hourly"))).toBe(200);
-    expect(gateway.output.filter((line) => /uncaught/i.test(line))).toEqual([]);
-  });
+      for (let sent = 0; sent < 5; sent++) expect(await post(spent)).toBe(429);
+      expect(await post(await callerOn(gateway, "hourly"))).toBe(200);
+      expect(sockets.size).toBe(1);
+      expect(gateway.output.filter((line) => /uncaught/i.test(line))).toEqual([]);
+    },
+  );
 });
 
 describe.concurrent("Retry-After", () => {

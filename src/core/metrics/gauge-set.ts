@@ -11,20 +11,26 @@ export interface Member {
 
 /** What is open in an isolate. Members expire, because a cancelled request may run no clean-up. */
 export class GaugeSet {
-  readonly #members = new Set<Member>();
+  /**
+   * A `Set` that keeps changing leaves a chain of old tables, which still point to their entries until
+   * a full collection. Each entry is therefore a box, which is emptied so that its request can be freed.
+   */
+  readonly #boxes = new Set<{ member: Member | undefined }>();
 
-  add(member: Member): void {
-    this.#members.add(member);
-  }
-
-  remove(member: Member): void {
-    this.#members.delete(member);
+  /** Returns a function that removes the member. */
+  add(member: Member): () => void {
+    const box: { member: Member | undefined } = { member };
+    this.#boxes.add(box);
+    return () => {
+      box.member = undefined;
+      this.#boxes.delete(box);
+    };
   }
 
   read(nowMs: number): Sample[] {
-    for (const member of this.#members) {
-      if (nowMs - member.renewedAtMs > GAUGE_LIFETIME_MS) this.#members.delete(member);
+    for (const box of this.#boxes) {
+      if (box.member && nowMs - box.member.renewedAtMs > GAUGE_LIFETIME_MS) this.#boxes.delete(box);
     }
-    return sumSamples([...this.#members].flatMap((member) => member.read()));
+    return sumSamples([...this.#boxes].flatMap(({ member }) => member?.read() ?? []));
   }
 }

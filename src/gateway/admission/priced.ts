@@ -129,13 +129,16 @@ export function slotRequestOf(priced: Priced, scope: Scope, isRetry: boolean): S
   const tenant = caller?.tenant ?? NOBODY;
   // Callers without a tenant cannot be told apart, so none may replace another.
   const maySupersede = caller !== undefined && queue.supersedeKey !== undefined && !isRetry;
+  const { requests, slots, reserve } = sizeOf(priced);
   return {
     tenant,
     weight: priced.plan?.weight ?? 1,
     className: priced.trafficClass?.name,
     model: priced.quote.calls[0]?.model,
-    ...sizeOf(priced),
-    ...(priced.quote.demand && { demand: priced.quote.demand }),
+    requests,
+    slots,
+    reserve,
+    demand: priced.quote.demand,
     isRetry,
     patienceMs: maxWaitMsOf(priced.operation, scope),
     supersedeKey: maySupersede

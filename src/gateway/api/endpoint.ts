@@ -1,5 +1,4 @@
 import type * as z from "zod/mini";
-import type { AskHost } from "../../auth/identify.ts";
 import type { Subject } from "../../core/limits/descriptor.ts";
 import type { Refusal } from "../../lib/http/refusal.ts";
 import type { TenantAdminStub } from "../../state/tenant/rpc.ts";
@@ -29,7 +28,6 @@ export interface ConsolePage {
 
 export interface ApiRequest extends RequestContext {
   readonly consolePage?: ConsolePage;
-  readonly askHost?: AskHost;
 }
 
 export interface Input<Query = unknown, Body = unknown> extends ApiRequest {

@@ -66,7 +66,7 @@ export function openScope(
 export function recordOpen(telemetry: Telemetry, scope: Scope, read: () => Sample[]): () => void {
   const member = { renewedAtMs: Date.now(), read };
   let isOpen = true;
-  reporter.gauges.add(member);
+  const remove = reporter.gauges.add(member);
   scope.keepRenewing(() => {
     if (!isOpen) return;
     member.renewedAtMs = Date.now();
@@ -74,7 +74,7 @@ export function recordOpen(telemetry: Telemetry, scope: Scope, read: () => Sampl
   });
   return scope.defer(() => {
     isOpen = false;
-    reporter.gauges.remove(member);
+    remove();
   });
 }
 

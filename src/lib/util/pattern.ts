@@ -64,9 +64,10 @@ export function compilePathPattern(pattern: string): Matcher {
 
 /** Splits off the first segments, counting them as matching does. */
 export function splitPrefix(path: string, segments: number): [prefix: string, rest: string] {
+  if (segments === 0) return ["", path];
   let prefix = "";
   let left = segments;
-  for (const piece of left === 0 ? [] : path.split(/(?=\/|%2f|%5c)/i)) {
+  for (const piece of path.split(/(?=\/|%2f|%5c)/i)) {
     if (left === 0) break;
     prefix += piece;
     if (canonicalPath(piece) !== "/") left--;

@@ -59,10 +59,10 @@ test("what is open is reported until it ends or is not renewed, and then the iso
   const openAt = (nowMs) =>
     deliver(reporter, nowMs).map(({ gauges }) => figuresOf(gauges, STREAMS.open));
   expect(openAt(0)).toEqual([]);
-  for (const member of [ended, forgotten, renewed]) reporter.gauges.add(member);
+  const [removeEnded] = [ended, forgotten, renewed].map((member) => reporter.gauges.add(member));
   expect(openAt(0)).toEqual([{ "r sse": 111 }]);
 
-  reporter.gauges.remove(ended);
+  removeEnded();
   renewed.renewedAtMs = GAUGE_LIFETIME_MS;
   expect(openAt(GAUGE_LIFETIME_MS)).toEqual([{ "r sse": 110 }]);
   expect(openAt(GAUGE_LIFETIME_MS + 1)).toEqual([{ "r sse": 100 }]);
