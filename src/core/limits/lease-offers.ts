@@ -17,6 +17,8 @@ const RATION_RENEW_MS_MAX = 350;
 /** The usual pause. It is also the least wait that the object names for a limit that it rations. */
 export const RATION_RENEW_MS = 100;
 const ROUND_TRIP_MS = 50;
+/** The requests, admitted or refused, that are worth one renewal. */
+const USES_PER_RENEWAL = 20;
 
 /** One partition of a limit, as an ask finds it. Amounts are in uses of the lease that asks. */
 export interface Supply {
@@ -91,9 +93,11 @@ function ration(supply: Supply, rate: Rate, want: Want): Offer {
   if (rate.algorithm === "token-bucket") {
     // What is held does not refill, so a small bucket must go round sooner.
     const halfBucketMs = ((rate.capacity / cost / refill) * SECOND_MS) / 2;
-    renewMs = clamp(halfBucketMs, Math.max(20, idleMs / 2), Math.max(RATION_RENEW_MS, idleMs));
+    // The sooner a use is charged the sooner it refills, so heavy traffic reports more often.
+    const worthMs = clamp((USES_PER_RENEWAL * SECOND_MS) / want.perSecond, 25, RATION_RENEW_MS);
+    renewMs = clamp(halfBucketMs, Math.max(20, idleMs / 2), Math.max(worthMs, idleMs));
     const supplied = Math.max(free, (1.5 * refill * renewMs) / SECOND_MS);
-    share = Math.min(usesIn(2 * renewMs), (supplied * want.perSecond) / perSecond);
+    share = Math.min(usesIn(2 * renewMs + ROUND_TRIP_MS), (supplied * want.perSecond) / perSecond);
   } else {
     // A window loses the time from a grant to its report. So few leases are served, in full and briefly.
     const servedShare = Math.min(1, refill / perSecond);

@@ -118,7 +118,9 @@ export class Leases {
     const grant = this.#grant(lease, ask, termMs, nowMs);
     if (grant) return grant;
     if (!before) this.#book.delete(ask.id);
-    for (const cost of charged) this.#offers.noteDeclined(partitionKey(cost), perSecond, nowMs);
+    // A restart has ended every lease, so only these asks tell how heavy the traffic is.
+    if (this.#book.get(INHERITED)?.isOpen)
+      for (const cost of charged) this.#offers.noteDeclined(partitionKey(cost), perSecond, nowMs);
     return NOT_NOW;
   }
 

@@ -499,8 +499,8 @@ describe("a ration", () => {
     const { granted, ration } = lease(FLOOD);
     expect(granted).toBe(100);
     expect(ration).toMatchObject({
-      renewInMs: 100,
-      refused: { violations: [{ name: "rate", waitMs: 100 }], readings: [{ remaining: 0 }] },
+      renewInMs: 25,
+      refused: { violations: [{ name: "rate", waitMs: 25 }], readings: [{ remaining: 0 }] },
     });
     expect(acquire().kind).toBe("refused");
   });
