@@ -32,6 +32,8 @@ export class Faults {
   readonly #dice: Dice;
   readonly #options: FaultOptions;
   #scale: number = SCALES[0];
+  /** The record also has the aborts that hot tenants order themselves. */
+  injected = 0;
 
   constructor(stage: Stage, dice: Dice, options: FaultOptions) {
     this.#stage = stage;
@@ -42,12 +44,13 @@ export class Faults {
   async injectNext(): Promise<void> {
     const { faults, scales } = this.#stage.record;
     const kinds = this.#options.hasRestarts ? WITH_RESTARTS : IN_PROCESS;
-    const kind = kinds[faults.length % kinds.length] as Kind;
+    const kind = kinds[this.injected % kinds.length] as Kind;
     const startMs = Date.now();
     if (kind === "SIGKILL" || kind === "changed policy") {
       if (kind === "changed policy") this.#scale = SCALES[this.#scale === SCALES[0] ? 1 : 0];
       await this.#stage.gateway.killAndRestart(policyFor(this.#options.upstreamUrl, this.#scale));
       faults.push({ kind, startMs, endMs: Date.now() });
+      this.injected++;
       scales.push({ amount: this.#scale, startMs, endMs: Date.now() });
       return;
     }
@@ -59,6 +62,7 @@ export class Faults {
       await this.#stage.gateway.order({ kind: "mend storage" });
     }
     faults.push({ kind, target, startMs, endMs: Date.now() });
+    this.injected++;
   }
 
   #pickTarget(): Target {

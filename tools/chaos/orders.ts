@@ -14,4 +14,11 @@ export type StorageFault = "refused writes" | "lost writes";
 
 export type Order =
   | { readonly kind: "abort" | StorageFault; readonly target: Target }
+  | { readonly kind: "list asked"; readonly tenant: string }
   | { readonly kind: "mend storage" | "count timers" };
+
+/** The requests that a hot tenant's object was asked to decide, since the last list. A restart of the process loses them. */
+export interface Asked {
+  readonly sinceMs: number;
+  readonly requestIds: string[];
+}

@@ -61,6 +61,9 @@ export const USER_RATE: Rate = { algorithm: "token-bucket", amount: 9, periodMs:
 export const TOKEN_RATE: Rate = { algorithm: "token-bucket", amount: 200, periodMs: 20_000 };
 export const SCARCE_RATE: Rate = { algorithm: "token-bucket", amount: 1, periodMs: 5000 };
 export const NARROW_RATE: Rate = { algorithm: "token-bucket", amount: 2, periodMs: 4000 };
+/** Fast enough for leases, which a leaky bucket never gives. */
+export const HOT_RATE = { amount: 240, periodMs: 2000 };
+export const HOT_SLOTS = 48;
 export const SLOTS = { inflight: 3, viewers: 2, backlog: 2, running: 1, pool: 3, works: 8 };
 
 export const ROUTES = {
@@ -97,6 +100,11 @@ function written({ algorithm, amount, periodMs }: Rate, scale: number, meter = "
   return { [meter]: `${amount * scale}/${periodMs}ms`, algorithm, wait };
 }
 
+const ODOMETERS = {
+  requests: { requests: `${ODOMETER}/total` },
+  tokens: { tokens: `${ODOMETER}/total` },
+};
+
 function busyLimits(algorithm: Algorithm, scale: number): object {
   return {
     rate: written(tenantRate(algorithm), scale),
@@ -107,8 +115,15 @@ function busyLimits(algorithm: Algorithm, scale: number): object {
     viewers: { streams: SLOTS.viewers * scale },
     backlog: { jobs: SLOTS.backlog * scale },
     running: { concurrent: SLOTS.running * scale, when: { route: "job" } },
-    requests: { requests: `${ODOMETER}/total` },
-    tokens: { tokens: `${ODOMETER}/total` },
+    ...ODOMETERS,
+  };
+}
+
+function hotLimits(algorithm: Algorithm, scale: number): object {
+  return {
+    rate: written({ ...HOT_RATE, algorithm }, scale),
+    inflight: { concurrent: HOT_SLOTS * scale },
+    ...ODOMETERS,
   };
 }
 
@@ -134,6 +149,7 @@ export function policyFor(upstreamUrl: string, scale: number): object {
   ];
   const plans = ALGORITHMS.flatMap((algorithm): [string, object][] => [
     [`busy-${algorithm}`, { limits: busyLimits(algorithm, scale) }],
+    [`hot-${algorithm}`, { limits: hotLimits(algorithm, scale) }],
     [`lone-${algorithm}`, { limits: loneLimits(algorithm, scale) }],
   ]);
   return {

@@ -9,8 +9,9 @@ export interface Tenant {
    * waits as it is told. A `quiet` one keeps well within its limits, and no fault is aimed at it.
    * A `keyed` one revokes keys that are in use. A `failing` one meets only failures, at an
    * upstream that the quiet ones use too. A `paying` one spends prepaid credit at a provider that keeps a bill.
+   * A `hot` one calls fast enough for leases.
    */
-  readonly role: "busy" | "lone" | "quiet" | "keyed" | "failing" | "paying";
+  readonly role: "busy" | "lone" | "quiet" | "keyed" | "failing" | "paying" | "hot";
   readonly algorithm: Algorithm;
 }
 
@@ -145,6 +146,8 @@ export interface Call {
   socket?: SocketEnd;
   stall?: Stall;
   jobId?: string;
+  /** Whether its isolate admitted it without asking the object. Known only of a hot tenant's calls. */
+  isLeased?: boolean;
 }
 
 export interface Job {
@@ -162,8 +165,9 @@ export interface Job {
 
 /** A tenant's limits as the gateway reports them, asked for and answered within the span. */
 export interface Reading extends Span {
-  readonly requests: number;
   /** What has been charged, and what holds take besides. */
+  readonly requests: number;
+  readonly heldRequests: number;
   readonly tokens: number;
   readonly heldTokens: number;
   readonly slotsHeld: number;

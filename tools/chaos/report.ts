@@ -34,6 +34,7 @@ export function describeRun(record: RunRecord): string {
   return [
     counted("Requests", calls, ({ route }) => route),
     counted("Isolates", calls, ({ isolate }) => isolate),
+    counted("Leased", calls, ({ isLeased, isolate }) => (isLeased ? isolate : undefined)),
     counted("Answers", calls, ({ code, status }) => code ?? status ?? "none"),
     counted("Stream errors", calls, ({ stream }) => stream?.errorCode),
     counted("Sockets, by the client's close code", calls, ({ socket }) => socket?.closeCode),

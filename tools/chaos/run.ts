@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { bundleWorker } from "./bundle.ts";
 import { sumOf } from "./checks/findings.ts";
+import { leaseGaps } from "./checks/leases.ts";
 import { Dice } from "./dice.ts";
 import { Faults } from "./faults.ts";
 import { Gateway } from "./gateway.ts";
@@ -10,6 +11,7 @@ import { RunRecord, type Tenant } from "./record.ts";
 import type { Sabotage } from "./sabotage.ts";
 import { BusyTenant } from "./traffic/busy.ts";
 import { Client, type Stage } from "./traffic/client.ts";
+import { HotTenant, type Twist } from "./traffic/hot.ts";
 import { revokeInUse } from "./traffic/keys.ts";
 import { inUseAt, Operator, waitingAt } from "./traffic/operator.ts";
 import { PayingTenant } from "./traffic/paying.ts";
@@ -17,9 +19,13 @@ import { callAlone, callInVain, callQuietly } from "./traffic/polite.ts";
 import { startUpstream } from "./upstream/server.ts";
 
 /** A third that only fails would rightly open the breaker for all. */
-const TENANTS = { busy: 16, lone: 4, quiet: 2, keyed: 1, failing: 2, paying: 3 };
+const TENANTS = { busy: 16, lone: 4, quiet: 2, keyed: 1, failing: 2, paying: 3, hot: 3 };
 /** Busy tenants take turns, so that each reaches its limits even on a slow machine. */
 const ROUNDS_AT_ONCE = 6;
+/** The hot tenants take turns, with these twists. Four, so that each meets every one in time. */
+const TWISTS: readonly Twist[] = ["abort", "revocation", "abort", "none"];
+/** The waves after all other traffic: at least, and at most if leases have not been put to the test. */
+const LAST_WAVES = { min: TENANTS.hot, max: 10 };
 /** After this long, all traffic stops, and whatever the tenants share must come to rest. */
 const ACT_MS = 45_000;
 const QUEUE_SAMPLE_MS = 500;
@@ -47,6 +53,7 @@ class Run {
   readonly #options: RunOptions;
   readonly #busy: BusyTenant[];
   readonly #paying: PayingTenant[];
+  readonly #hot: HotTenant[];
   readonly #waiting: BusyTenant[];
   /** Those at whom a fault may be aimed just now. */
   readonly #calling: Set<Tenant>;
@@ -56,6 +63,7 @@ class Run {
   readonly #startMs = Date.now();
   /** Leaked slots stay taken, and every further round would only wait for them. */
   #hasLeaked = false;
+  #waves = 0;
 
   constructor(stage: Stage, upstreamUrl: string, options: RunOptions) {
     const dice = new Dice(options.seed);
@@ -72,6 +80,7 @@ class Run {
     this.#busy = busy.map((client, at) => new BusyTenant(client, at));
     this.#waiting = [...this.#busy];
     this.#paying = clientsOf("paying").map((client) => new PayingTenant(client, this.#operator));
+    this.#hot = clientsOf("hot").map((client) => new HotTenant(client, stage.gateway));
     const victims = [...lone.slice(0, 1), ...keyed, ...this.#paying];
     this.#calling = new Set(victims.map(({ tenant }) => tenant));
     this.#polite = [
@@ -97,30 +106,36 @@ class Run {
       if (isSoak) record.liveBytes.push(await gateway.liveBytes());
       this.#options.onRest(record);
     }
-    await Promise.all(this.#busy.map((tenant) => this.#finishJobs(tenant)));
-    await Promise.all(this.#paying.map((tenant) => tenant.closeBooks()));
+    await Promise.all([this.#closeAccounts(), this.#playLastWaves()]);
     await this.#restUpstreams(["works"]);
     if (isSoak) record.hasTimersLeft = await this.#hasTimersLeft();
   }
 
   #isOver(): boolean {
-    const { calls, faults } = this.#stage.record;
     const options = this.#options;
     if (this.#hasLeaked || Date.now() - this.#startMs >= options.trafficMsMax) return true;
-    return !options.isSoak && calls.length >= options.requests && faults.length >= options.faults;
+    if (options.isSoak || this.#mixedCalls < options.requests) return false;
+    return this.#faults.injected >= options.faults;
+  }
+
+  /** The hot tenants' calls do not count towards a run's size, or they would crowd out the rest. */
+  get #mixedCalls(): number {
+    return this.#stage.record.calls.length - sumOf(this.#hot, ({ callsMade }) => callsMade);
   }
 
   async #playAct(): Promise<void> {
-    const { calls, faults, queueLengths } = this.#stage.record;
+    const { queueLengths } = this.#stage.record;
     const endMs = Date.now() + ACT_MS;
     const callsPerFault = this.#options.requests / (this.#options.faults + 1);
     const steps = [
       ...this.#polite,
       ...this.#paying.map((tenant) => () => tenant.playRound()),
       ...Array.from({ length: ROUNDS_AT_ONCE }, () => () => this.#playRound()),
+      () => this.#playWave(TWISTS[this.#waves % TWISTS.length] as Twist),
       async () => {
         const isDue =
-          this.#options.faults > 0 && calls.length >= (faults.length + 1) * callsPerFault;
+          this.#options.faults > 0 &&
+          this.#mixedCalls >= (this.#faults.injected + 1) * callsPerFault;
         await (isDue ? this.#faults.injectNext() : sleep(FAULT_POLL_MS));
       },
       async () => {
@@ -142,6 +157,28 @@ class Run {
     if (!(await busy.playRound())) this.#hasLeaked = true;
     this.#calling.delete(busy.tenant);
     this.#waiting.push(busy);
+  }
+
+  async #playWave(twist: Twist): Promise<void> {
+    const hot = this.#hot[this.#waves % this.#hot.length] as HotTenant;
+    this.#calling.add(hot.tenant);
+    if (!(await hot.playWave(twist))) this.#hasLeaked = true;
+    this.#calling.delete(hot.tenant);
+    this.#waves++;
+  }
+
+  /** Only with the machine to itself is a hot tenant sure to reach its rate. The run mostly waits by now. */
+  async #playLastWaves(): Promise<void> {
+    for (let played = 0; played < LAST_WAVES.max && !this.#hasLeaked; played++) {
+      const isExtra = played >= LAST_WAVES.min;
+      if (isExtra && leaseGaps(this.#stage.record).length === 0) return;
+      await this.#playWave(isExtra ? "abort" : "none");
+    }
+  }
+
+  async #closeAccounts(): Promise<void> {
+    await Promise.all(this.#busy.map((tenant) => this.#finishJobs(tenant)));
+    await Promise.all(this.#paying.map((tenant) => tenant.closeBooks()));
   }
 
   /** By the gateway's account, and by the connections that the upstream itself still has. */

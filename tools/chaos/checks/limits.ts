@@ -1,6 +1,8 @@
 import type { Target } from "../orders.ts";
 import {
   HOLD_MS,
+  HOT_RATE,
+  HOT_SLOTS,
   NARROW_RATE,
   SCARCE_RATE,
   SLOTS,
@@ -30,6 +32,7 @@ import {
   type Load,
 } from "./excess.ts";
 import { groupBy, sumOf, timeOf, type Findings } from "./findings.ts";
+import { leaseGaps } from "./leases.ts";
 
 const grantOf = (call: Call, meter: Meter = "requests"): Grant => ({
   startMs: call.sentAtMs,
@@ -126,6 +129,13 @@ class LimitCheck {
     );
   }
 
+  hotTenant({ name, algorithm }: Tenant, calls: readonly Call[]): void {
+    const grants = calls.map((call) => grantOf(call));
+    const holds = calls.map((call) => holdOf(this.#record, call, call.visits[0] as Visit));
+    this.#rate(`Leased requests within a ${algorithm}`, name, grants, { ...HOT_RATE, algorithm });
+    this.#slots("Leased calls in flight", name, holds, HOT_SLOTS);
+  }
+
   /** A job is unfinished at least until its first attempt has been answered. */
   backlogs(): void {
     for (const [{ name }, jobs] of groupBy(this.#record.jobs.values(), ({ call }) => call.tenant)) {
@@ -211,6 +221,7 @@ export function checkLimits(record: RunRecord, findings: Findings): void {
   const check = new LimitCheck(record, findings);
   const admitted = record.calls.filter(isAdmitted);
   for (const [tenant, calls] of groupBy(admitted, (call) => call.tenant)) {
+    if (tenant.role === "hot") check.hotTenant(tenant, calls);
     if (tenant.role !== "busy") continue;
     check.tenantRates(tenant, calls);
     check.tenantSlots(tenant, calls);
@@ -218,4 +229,6 @@ export function checkLimits(record: RunRecord, findings: Findings): void {
   check.backlogs();
   check.upstreams(admitted);
   check.odometers();
+  const gaps = leaseGaps(record);
+  findings.expect("Leases were put to the test", gaps.length === 0, () => gaps.join(". "));
 }

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Dice } from "../dice.ts";
-import { lookUntil, SLOT_PATIENCE_MS } from "../patience.ts";
-import { LIVE_ROUTES, ODOMETER } from "../policy.ts";
+import { LIVE_ROUTES } from "../policy.ts";
 import type { ApiKey, Call, Edit, Reading, Tenant } from "../record.ts";
-import type { Client, LimitView } from "./client.ts";
+import type { Client } from "./client.ts";
 import { JobOwner } from "./job-owner.ts";
 import { makeKey, revoke } from "./keys.ts";
+import { readAtRest } from "./reading.ts";
 import { anyWish, STALLS } from "./wishes.ts";
 
 const CALLS_PER_CALLER = 6;
@@ -47,7 +47,7 @@ export class BusyTenant {
   /** Returns whether the slots came back. */
   async playRound(): Promise<boolean> {
     const { dice } = this.#client;
-    // The wait for its turn is judged apart, or a fault during it would excuse a lease in the round.
+    // The wait for its turn is judged apart, or a fault during it would excuse a precharge in the round.
     await this.#account([]);
     const callers = Array.from({ length: dice.between(2, 6) }, () => new Dice(dice.seed()));
     const key = await makeKey(this.#client);
@@ -65,15 +65,8 @@ export class BusyTenant {
     return after.slotsHeld === 0;
   }
 
-  /** Reads the limits once their slots are free, or when they should long have been. */
-  async readAtRest(includesJobs = false): Promise<Reading> {
-    const reading = await lookUntil(
-      () => this.#read(includesJobs),
-      (it) => it?.slotsHeld === 0,
-      SLOT_PATIENCE_MS,
-    );
-    if (!reading) throw new Error(`The limits of ${this.#client.tenant.name} cannot be read`);
-    return reading;
+  readAtRest(includesJobs = false): Promise<Reading> {
+    return readAtRest(this.#client, includesJobs);
   }
 
   /** Records the calls since the last reading, with a new one. */
@@ -139,26 +132,5 @@ export class BusyTenant {
     const { status } = await this.#client.ask("PUT", `/limits/${limit}`, definition);
     const endMs = status === 200 ? Date.now() : Infinity;
     record.edits.push({ tenant, limit, amount, startMs, endMs });
-  }
-
-  async #read(includesJobs: boolean): Promise<Reading | undefined> {
-    const startMs = Date.now();
-    const { body } = await this.#client.ask<{ limits?: LimitView[] }>("GET", "/limits");
-    const limits = body?.limits;
-    if (!limits) return undefined;
-    const spent = (name: string): number =>
-      ODOMETER - (limits.find((it) => it.name === name)?.remaining ?? NaN);
-    const counts = [
-      "inflight",
-      "own-slots",
-      "viewers",
-      ...(includesJobs ? ["running", "backlog"] : []),
-    ];
-    const slotsHeld = limits
-      .filter(({ name }) => counts.includes(name))
-      .reduce((sum, { limit, remaining }) => sum + limit - remaining, 0);
-    const heldTokens = limits.find(({ name }) => name === "tokens")?.held ?? NaN;
-    const [requests, tokens] = [spent("requests"), spent("tokens") - heldTokens];
-    return { startMs, endMs: Date.now(), requests, tokens, heldTokens, slotsHeld };
   }
 }

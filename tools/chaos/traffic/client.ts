@@ -33,7 +33,10 @@ export interface LimitView {
 
 export type Wish = Pick<Call, "route"> &
   Partial<
-    Pick<Call, "user" | "isStream" | "client" | "upstream" | "key" | "original" | "apiKey">
+    Pick<
+      Call,
+      "user" | "isStream" | "client" | "upstream" | "key" | "original" | "apiKey" | "isolate"
+    >
   > & {
     /** For a client that stops reading a flood: waits for the tenant's slots, and counts those still held. */
     readonly untilRest?: () => Promise<number>;
@@ -93,7 +96,7 @@ export class Client {
   async call({ untilRest, ...wish }: Wish, seed: number = this.dice.seed()): Promise<Call> {
     const user = wish.apiKey?.user ?? wish.user ?? USERS[0];
     const token = wish.apiKey?.secret ?? (await this.#tokenOf(user));
-    const isolate = this.#gateway.nextIsolate();
+    const isolate = wish.isolate ?? this.#gateway.nextIsolate();
     const url = await this.#gateway.url(isolate);
     const call: Call = {
       isStream: false,
@@ -125,7 +128,9 @@ export class Client {
     const { name, role, algorithm } = this.tenant;
     // A quiet tenant has the busy ones' plan, so whatever is wrongly shared by plan reaches it.
     const hasOwnPlan = role === "keyed" || role === "paying";
-    const plan = hasOwnPlan ? role : `${role === "lone" ? "lone" : "busy"}-${algorithm}`;
+    const plan = hasOwnPlan
+      ? role
+      : `${role === "lone" || role === "hot" ? role : "busy"}-${algorithm}`;
     const token =
       this.#tokens.get(user) ??
       new SignJWT({ tenant_id: name, sub: user, plan, scope: "sluice:manage" })

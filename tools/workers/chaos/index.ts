@@ -2,7 +2,14 @@
 // Local workerd runs the first Worker and its objects in one isolate, so they share this module.
 import gateway, * as shipped from "../../../src/index.ts";
 import type { Env } from "../../../src/runtime/env.ts";
-import { ORDER_HEADER, type Binding, type Order, type StorageFault } from "../../chaos/orders.ts";
+import type { TenantRpc } from "../../../src/state/tenant/rpc.ts";
+import {
+  ORDER_HEADER,
+  type Asked,
+  type Binding,
+  type Order,
+  type StorageFault,
+} from "../../chaos/orders.ts";
 import { watchTimers } from "./timers.ts";
 
 /** Not all of them, so that a failure also falls between the writes of one change. */
@@ -15,6 +22,7 @@ type Namespaces = Record<Binding, DurableObjectNamespace>;
 
 const countTimerSigns = watchTimers();
 const latestIds = new Map<Binding, string>();
+const askedOfHot = new Map<string, Asked>();
 let failing: { id: string; fault: StorageFault } | undefined;
 
 function failWrites(ctx: DurableObjectState): void {
@@ -51,16 +59,37 @@ function breakable(binding: Binding, Shipped: ObjectClass): ObjectClass {
   };
 }
 
-export const TenantObject = breakable("TENANT", shipped.TenantObject);
+function listingAsks(Shipped: ObjectClass): ObjectClass {
+  return class extends (Shipped as new (ctx: DurableObjectState, env: Env) => TenantRpc) {
+    override acquire(...ask: Parameters<TenantRpc["acquire"]>): ReturnType<TenantRpc["acquire"]> {
+      const [{ tenant, plan, requestId }] = ask;
+      if (plan.startsWith("hot-")) askedOf(tenant).requestIds.push(requestId);
+      return super.acquire(...ask);
+    }
+  };
+}
+
+function askedOf(tenant: string): Asked {
+  const asked = askedOfHot.get(tenant) ?? { sinceMs: Date.now(), requestIds: [] };
+  askedOfHot.set(tenant, asked);
+  return asked;
+}
+
+export const TenantObject = breakable("TENANT", listingAsks(shipped.TenantObject));
 export const UpstreamObject = breakable("UPSTREAM", shipped.UpstreamObject);
 export const JobsObject = breakable("JOBS", shipped.JobsObject);
 export const RunnerObject = breakable("RUNNER", shipped.RunnerObject);
 export const MonitorObject = breakable("MONITOR", shipped.MonitorObject);
 
 /** A fault answers whether it found its object. */
-async function obey(order: Order, namespaces: Namespaces): Promise<number | boolean> {
+async function obey(order: Order, namespaces: Namespaces): Promise<number | boolean | Asked> {
   if (order.kind === "count timers") return countTimerSigns();
-  failing = undefined;
+  if (order.kind === "list asked") {
+    const asked = askedOf(order.tenant);
+    askedOfHot.delete(order.tenant);
+    return asked;
+  }
+  if (order.kind === "mend storage") failing = undefined;
   if (!("target" in order)) return true;
 
   const { binding, name } = order.target;
