@@ -14,6 +14,8 @@ import type { LimitStatus, Violation } from "./limit.ts";
 const POOL_SLOTS_MIN = 8;
 /** A request that has neither left its slot nor been adopted by this age was dropped without its clean-up. */
 const SLOT_AGE_MS_MAX = 2000;
+/** A pause this long ends a flood. No ration names a shorter wait, so a caller who obeys it makes one. */
+export const QUIET_MS = 100;
 
 /** A running request's place in a lease's pool. */
 export interface PoolSlot {
@@ -113,6 +115,11 @@ export class EdgeLease {
     return nowMs < this.#expiresAtMs && this.#used >= this.#granted ? this.#refusal : undefined;
   }
 
+  /** Leaves what the ration does not cover to the object, until the next grant. */
+  stopRefusing(): void {
+    this.#refusal = undefined;
+  }
+
   /** Where the limits stood at the last grant, with what this lease has left. A request takes `cost` of each. */
   readings(cost: number): LimitStatus[] {
     const uses = this.#granted - this.#used;
@@ -181,7 +188,8 @@ export class EdgeLease {
     // A ration that lapsed while its renewal travelled would let the flood through to the object.
     const latestAtMs = Math.max(usualAtMs, this.#expiresAtMs - 2 * (nowMs - this.#askedAtMs));
     this.#renewAtMs = ration ? Math.min(nowMs + ration.renewInMs, latestAtMs) : usualAtMs;
-    this.#refusal = ration && outlasting(ration.refused, this.#expiresAtMs - nowMs);
+    const waitMs = Math.max(QUIET_MS, this.#expiresAtMs - nowMs);
+    this.#refusal = ration && outlasting(ration.refused, waitMs);
   }
 
   /** Returns the message that gives the lease back. Nothing may be admitted on it afterwards. */

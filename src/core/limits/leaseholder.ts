@@ -1,4 +1,4 @@
-import { EdgeLease } from "./edge-lease.ts";
+import { EdgeLease, QUIET_MS } from "./edge-lease.ts";
 import {
   LEASE_FROM_USES_PER_SECOND,
   type LeaseAsk,
@@ -34,6 +34,7 @@ export class Leaseholder {
   /** The requests so far, each fading with a time constant of a second, which makes it their rate. */
   #perSecond = 0;
   #requestsSinceAsk = 0;
+  #requestedAtMs = -Infinity;
   #askedAtMs = -Infinity;
   #pausedUntilMs = -Infinity;
   #failures = 0;
@@ -44,7 +45,7 @@ export class Leaseholder {
 
   /** Counts a request as traffic. */
   count(clockMs: number): void {
-    this.#advance(clockMs);
+    this.#requestedAtMs = this.#advance(clockMs);
     this.#perSecond++;
     this.#requestsSinceAsk++;
   }
@@ -159,6 +160,8 @@ export class Leaseholder {
       this.#askedAtMs += elapsedMs;
       this.#nowMs = clockMs;
     }
+    // Only requests renew a ration, so after a pause the limit may have room that it knows nothing of.
+    if (this.#nowMs - this.#requestedAtMs >= QUIET_MS) this.#lease?.stopRefusing();
     return this.#nowMs;
   }
 }

@@ -1,4 +1,5 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { QUIET_MS } from "../../../../src/core/limits/edge-lease.ts";
 import { ADOPT_AFTER_MS, LEASE_TERM_MS, POOL_KEPT_MS } from "../../../../src/core/limits/lease.ts";
 import { LEASE_SCOPES_MAX, withLeases } from "../../../../src/gateway/admission/leases.ts";
 import { FREE_GRANT } from "../../../../src/gateway/admission/limiter.ts";
@@ -383,6 +384,15 @@ describe("a ration", () => {
     expect(await send(1)).toEqual(["object"]);
   });
 
+  test("leaves callers who have waited to the object, though an empty ration has come since", async () => {
+    const { start, send, calls } = await hotIsolate(granting({ granted: 0, ration }));
+    await send(10, { gapMs: 10 });
+    calls.lease.mockImplementationOnce(granting({ granted: 0, ration })).mockImplementation(never);
+    expect((await start()).by).toBe("ration");
+    await pass(QUIET_MS);
+    expect(await send(2)).toEqual(["object", "object"]);
+  });
+
   test("keeps a longer wait as it is", async () => {
     const slow = { renewInMs: 350, refused: refusedBy("rate", 60_000) };
     const { start } = await hotIsolate(granting({ granted: 0, ration: slow }));
@@ -393,15 +403,16 @@ describe("a ration", () => {
     const grant = granting({ granted: 0, ration: { ...ration, renewInMs: 350 } });
     const far = (...call) => new Promise((done) => setTimeout(done, 150, grant(...call)));
     const { send } = await hotIsolate(far);
-    await pass(150);
+    await send(15, { gapMs: 10 });
     expect(new Set(await send(200, { gapMs: 10 }))).toEqual(new Set(["ration"]));
   });
 
   test("lets its refusal be repeated until a renewal is due, and counts the repeats as traffic", async () => {
     const { start, send, asks } = await hotIsolate(granting({ granted: 0, ration }));
     const { refusesAgain } = (await start()).answer;
+    await pass(50);
     for (let at = 0; at < 498; at++) expect(refusesAgain(Date.now())).toBe(true);
-    await pass(100);
+    await pass(50);
     expect(refusesAgain(Date.now())).toBe(false);
     await send(1);
     expect(asks()[1].perSecond).toBe(5000);
