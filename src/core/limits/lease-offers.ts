@@ -103,8 +103,13 @@ function ration(supply: Supply, rate: Rate, want: Want): Offer {
     const servedShare = Math.min(1, refill / perSecond);
     const servedMs = leases * servedShare * 1.3;
     renewMs = Math.min(Math.max(servedMs, rate.period.ms / 25, 20), LEASE_RENEW_MS);
-    // Where most of the traffic fits, a ration must also last while its renewal is under way.
-    share = usesIn(renewMs + ROUND_TRIP_MS * servedShare ** 2);
+    // A fixed window loses what is left at its end, so it is generous. A sliding one covers the time
+    // that a renewal is under way only where most of the traffic fits.
+    const spareMs =
+      rate.algorithm === "fixed-window"
+        ? 2 * renewMs + ROUND_TRIP_MS
+        : ROUND_TRIP_MS * servedShare ** 2;
+    share = usesIn(renewMs + spareMs);
   }
   return {
     more: clamp(Math.ceil(share) - want.rest, 0, Math.max(0, free)),
