@@ -3,6 +3,8 @@ import { checkPromise, PROMISES } from "../../../tools/chaos/checks/index.ts";
 import {
   BODY_BYTES_MAX,
   EVENT_BYTES_MAX,
+  HOT_RATE,
+  ISOLATES,
   MESSAGE_BYTES_MAX,
   QUEUE_MAX,
 } from "../../../tools/chaos/policy.ts";
@@ -12,6 +14,7 @@ const tenantOf = (role) => ({ name: role, role, algorithm: "token-bucket" });
 const [BUSY, LONE, QUIET, KEYED, PAYING] = ["busy", "lone", "quiet", "keyed", "paying"].map(
   tenantOf,
 );
+const HOT = { ...tenantOf("hot"), algorithm: "fixed-window" };
 const MIB = 2 ** 20;
 
 /** A small run in which every promise holds. */
@@ -160,8 +163,11 @@ function soundRun() {
       startMs: atMs,
       endMs: atMs,
     });
+  const leased = ISOLATES.map((isolate) => serve(HOT, 200_000, { isolate, isLeased: true }));
+  abort(HOT, 200_100);
   return {
     record,
+    leased,
     plain,
     streamed,
     round,
@@ -335,6 +341,13 @@ test.each([
     "spending what a killed call still holds",
     ({ buy, kill }) => [buy(101_000, ...EXPIRED), kill(101_010), buy(120_000)],
   ],
+  ["limits", "an isolate that leased nothing", ({ leased }) => (leased[0].isLeased = false)],
+  ["limits", "no abort under a live lease", ({ record }) => record.faults.pop()],
+  [
+    "limits",
+    "leases that overfill a window",
+    ({ serve }) => Array.from({ length: HOT_RATE.amount }, (_, at) => serve(HOT, 200_200 + at)),
+  ],
   ["budgets", "a payment that counts twice", ({ books }) => (books.creditNanos *= 2)],
   ["bills", "a nano that only a limit lost", ({ books }) => books.lostNanos.credit++],
   ["bills", "a token that only the report has", ({ books }) => books.reported.tokens++],
@@ -355,7 +368,7 @@ describe("a stated exception excuses", () => {
   test.each([
     ["slots that a restarted object forgot", (run) => [overlap(run), run.abort(BUSY, 5007)]],
     [
-      "a lease that a crash cost",
+      "a precharge that a crash cost",
       ({ round, abort }) => [abort(BUSY, 1500), (round.after.requests += 3)],
     ],
     [
