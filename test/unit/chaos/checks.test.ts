@@ -346,7 +346,7 @@ test.each([
   [
     "limits",
     "leases that overfill a window",
-    ({ serve }) => Array.from({ length: HOT_RATE.amount }, (_, at) => serve(HOT, 200_200 + at)),
+    ({ serve }) => Array.from({ length: HOT_RATE.amount + 1 }, (_, at) => serve(HOT, 200_200 + at)),
   ],
   ["budgets", "a payment that counts twice", ({ books }) => (books.creditNanos *= 2)],
   ["bills", "a nano that only a limit lost", ({ books }) => books.lostNanos.credit++],
