@@ -14,8 +14,11 @@ import type { LimitStatus, Violation } from "./limit.ts";
 const POOL_SLOTS_MIN = 8;
 /** A request that has neither left its slot nor been adopted by this age was dropped without its clean-up. */
 const SLOT_AGE_MS_MAX = 2000;
-/** A pause this long ends a flood. No ration names a shorter wait, so a caller who obeys it makes one. */
-export const QUIET_MS = 100;
+/**
+ * A pause this long ends a flood. No ration names a shorter wait, so a caller who obeys it makes one.
+ * It is longer than a clock can lag, or a flood would seem to pause.
+ */
+export const QUIET_MS = 120;
 
 /** A running request's place in a lease's pool. */
 export interface PoolSlot {
@@ -44,6 +47,7 @@ export class EdgeLease {
   /** What was left to use when the last grant arrived. */
   #block = 0;
   #readings: readonly LimitStatus[] = [];
+  #isRation = false;
   #refusal: Refused | undefined;
 
   /** The total of slots. It is infinite if no limit counts these requests in flight. */
@@ -120,6 +124,10 @@ export class EdgeLease {
     this.#refusal = undefined;
   }
 
+  isRation(nowMs: number): boolean {
+    return nowMs < this.#expiresAtMs && this.#isRation;
+  }
+
   /** Where the limits stood at the last grant, with what this lease has left. A request takes `cost` of each. */
   readings(cost: number): LimitStatus[] {
     const uses = this.#granted - this.#used;
@@ -183,6 +191,7 @@ export class EdgeLease {
     this.#slots = slots;
     this.#block = granted - this.#used;
     this.#readings = readings;
+    this.#isRation = ration !== undefined;
     this.#expiresAtMs = this.#askedAtMs + forMs;
     const usualAtMs = this.#askedAtMs + LEASE_RENEW_MS;
     // A ration that lapsed while its renewal travelled would let the flood through to the object.

@@ -14,8 +14,8 @@ const SWAMPING = { perSecond: 2000, refillPerSecond: 100 };
 const FAST = { refillPerSecond: 10, windowMs: 60_000 };
 /** The longest pause between a ration's renewals, which leaves time to answer within the term. */
 const RATION_RENEW_MS_MAX = 350;
-/** The usual pause. It is also the least wait that the object names for a limit that it rations. */
-export const RATION_RENEW_MS = 100;
+/** The usual pause. */
+const RATION_RENEW_MS = 100;
 const ROUND_TRIP_MS = 50;
 /** The requests, admitted or refused, that are worth one renewal. */
 const USES_PER_RENEWAL = 20;
@@ -102,13 +102,12 @@ function ration(supply: Supply, rate: Rate, want: Want): Offer {
     // A window loses the time from a grant to its report. So few leases are served, in full and briefly.
     const servedShare = Math.min(1, refill / perSecond);
     const servedMs = leases * servedShare * 1.3;
-    renewMs = Math.min(Math.max(servedMs, rate.period.ms / 25, 20), LEASE_RENEW_MS);
+    const leastMs = rate.period.ms / (rate.algorithm === "fixed-window" ? 25 : 50);
+    renewMs = Math.min(Math.max(servedMs, leastMs, 20), LEASE_RENEW_MS);
     // A fixed window loses what is left at its end, so it is generous. A sliding one covers the time
-    // that a renewal is under way only where most of the traffic fits.
+    // that a renewal is under way as far as the traffic fits.
     const spareMs =
-      rate.algorithm === "fixed-window"
-        ? 2 * renewMs + ROUND_TRIP_MS
-        : ROUND_TRIP_MS * servedShare ** 2;
+      rate.algorithm === "fixed-window" ? 2 * renewMs + ROUND_TRIP_MS : ROUND_TRIP_MS * servedShare;
     share = usesIn(renewMs + spareMs);
   }
   return {
@@ -144,6 +143,11 @@ export class LeaseOffers {
 
   isRationed(key: string, nowMs: number): boolean {
     return nowMs < (this.#pressures.get(key)?.rationedUntilMs ?? -Infinity);
+  }
+
+  /** Whether a ration was granted just now. If not, the flood may be over, and what rations hold come back. */
+  isFlooded(key: string, nowMs: number): boolean {
+    return this.isRationed(key, nowMs + LEASE_TERM_MS + LEASE_MARGIN_MS - ROUND_TRIP_MS);
   }
 
   /** Forgets which limits were short, as a change may have made room. */

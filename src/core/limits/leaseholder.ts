@@ -35,6 +35,11 @@ export class Leaseholder {
   #perSecond = 0;
   #requestsSinceAsk = 0;
   #requestedAtMs = -Infinity;
+  /**
+   * Whether the last request came after a pause and found no room here. Its caller may have waited as
+   * told, so no ask may overtake it and take the refill.
+   */
+  #mayHaveWaited = false;
   #askedAtMs = -Infinity;
   #pausedUntilMs = -Infinity;
   #failures = 0;
@@ -52,14 +57,21 @@ export class Leaseholder {
 
   /** Counts a request, and returns the lease that has admitted it, if one has. */
   admit(clockMs: number): EdgeLease | undefined {
+    const hasPaused = this.#advance(clockMs) - this.#requestedAtMs >= QUIET_MS;
     this.count(clockMs);
-    return !this.#hasClockJumped && this.#lease?.use(this.#nowMs) ? this.#lease : undefined;
+    const isAdmitted = !this.#hasClockJumped && this.#lease?.use(this.#nowMs);
+    this.#mayHaveWaited = hasPaused && !isAdmitted;
+    return isAdmitted ? this.#lease : undefined;
   }
 
   /** The refusal for a request that was not admitted, if the scope is rationed. */
   refusal(clockMs: number): Refused | undefined {
     const nowMs = this.#advance(clockMs);
     return this.#hasClockJumped ? undefined : this.#lease?.refusal(nowMs);
+  }
+
+  isRationed(clockMs: number): boolean {
+    return this.#lease?.isRation(this.#advance(clockMs)) ?? false;
   }
 
   /** Counts a request and returns true, if all that it would do is get the ration's refusal. */
@@ -87,7 +99,7 @@ export class Leaseholder {
     const isDue = this.#lease
       ? this.#lease.isRenewalDue(nowMs) && this.#perSecond >= LEASE_FROM_USES_PER_SECOND / 2
       : nowMs >= this.#pausedUntilMs && this.#perSecond >= LEASE_FROM_USES_PER_SECOND;
-    if (!isDue) return undefined;
+    if (!isDue || this.#mayHaveWaited) return undefined;
     // The fading count takes seconds to catch up with a surge.
     const lately =
       (this.#requestsSinceAsk * 1000) / Math.max(BURST_MS_MIN, nowMs - this.#askedAtMs);

@@ -113,7 +113,15 @@ export function withLeases(inner: Limiter, calls: LeaseCalls, plans: PlanCatalog
       const tracked = scopes.get(name);
       if (tracked) {
         const answer = decide(tracked, request, scope);
-        return answer ? Promise.resolve(answer) : inner.acquire(request, scope);
+        if (answer) return Promise.resolve(answer);
+        // A cached refusal would keep requests from the ration, which only they can use and renew.
+        return inner
+          .acquire(request, scope)
+          .then((asked) =>
+            asked.kind === "refused" && tracked.holder.isRationed(Date.now())
+              ? { ...asked, refusesAgain: () => false }
+              : asked,
+          );
       }
       return inner.acquire(request, scope).then((answer) => {
         // Made-up keys must not push real scopes out.

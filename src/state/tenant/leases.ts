@@ -1,4 +1,5 @@
-import { LeaseOffers, RATION_RENEW_MS } from "../../core/limits/lease-offers.ts";
+import { QUIET_MS } from "../../core/limits/edge-lease.ts";
+import { LeaseOffers } from "../../core/limits/lease-offers.ts";
 import {
   ADOPT_AFTER_MS,
   LEASE_MARGIN_MS,
@@ -115,11 +116,15 @@ export class Leases {
     const perSecond = Math.max(1, Math.round(ask.perSecond));
     const lease = { ...(before ?? unused(ask.id, charged, nowMs)), costs: charged, perSecond };
     this.#book.put(lease);
-    const grant = this.#grant(lease, ask, termMs, nowMs);
+    const hasRestarted = this.#book.get(INHERITED)?.isOpen;
+    // After a restart all isolates ask anew, for less room. The first must leave some for the rest.
+    const wantedMax = hasRestarted ? ask.used + (perSecond * LEASE_RENEW_MS) / 1000 : Infinity;
+    const wanted = Math.min(ask.wanted, Math.ceil(wantedMax));
+    const grant = this.#grant(lease, { ...ask, wanted }, termMs, nowMs);
     if (grant) return grant;
     if (!before) this.#book.delete(ask.id);
     // A restart has ended every lease, so only these asks tell how heavy the traffic is.
-    if (this.#book.get(INHERITED)?.isOpen)
+    if (hasRestarted)
       for (const cost of charged) this.#offers.noteDeclined(partitionKey(cost), perSecond, nowMs);
     return NOT_NOW;
   }
@@ -158,7 +163,7 @@ export class Leases {
   awaitedBy(refused: Refused, costs: readonly LimitCost[], nowMs: number): string[] {
     if (this.isEmpty || costs.some((it) => it.amount > capacityOf(it.limit))) return [];
     const violated = costs.filter((it) => violationOf(refused, it));
-    if (violated.some((it) => this.#offers.isRationed(partitionKey(it), nowMs))) return [];
+    if (violated.some((it) => this.#offers.isFlooded(partitionKey(it), nowMs))) return [];
     return violated.filter((it) => this.#isAwaited(it, nowMs)).map(partitionKey);
   }
 
@@ -179,7 +184,7 @@ export class Leases {
       if (this.#offers.isRationed(key, nowMs)) {
         // Rations are as good as spent, and without `held` the Worker may repeat the refusal.
         readings = readings.map((it) => (it.name === violation.name ? { ...it, held: 0 } : it));
-        replace({ ...violation, waitMs: Math.max(violation.waitMs, RATION_RENEW_MS) });
+        replace({ ...violation, waitMs: Math.max(violation.waitMs, QUIET_MS) });
         continue;
       }
       if (held === 0) continue;
