@@ -12,7 +12,6 @@ import {
 } from "../src/runtime/job-metrics.ts";
 import { OBJECT_DELAY_MS, reportSoon } from "../src/runtime/monitor.ts";
 import { runnerObject } from "../src/runtime/objects.ts";
-import { hinted } from "../src/runtime/placement.ts";
 import { metrics } from "../src/runtime/reporter.ts";
 import { cutsOffRunner } from "../src/state/jobs/attempt.ts";
 import { Backlog } from "../src/state/jobs/backlog.ts";
@@ -218,8 +217,7 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
   async #start({ tenant, id, run }: Job): Promise<void> {
     const runId = { tenant, id, run };
     try {
-      const location = this.#load().policy.locationOf?.(tenant);
-      await runnerObject(this.env, runId, hinted(location)).start(runId);
+      await runnerObject(this.env, runId).start(runId);
     } catch (error) {
       // The call may have got through all the same.
       if (this.#load().backlog.current(runId)?.isClaimed !== false) return;

@@ -9,7 +9,7 @@ import {
   type TenantStub,
 } from "../state/tenant/rpc.ts";
 import type { UpstreamStub } from "../state/upstream/rpc.ts";
-import type { Env, ObjectId, StubOptions } from "./env.ts";
+import type { Env, ObjectId } from "./env.ts";
 
 export function isOverloaded(error: unknown): boolean {
   return error instanceof Error && "overloaded" in error && error.overloaded === true;
@@ -79,12 +79,9 @@ export function upstreamObject({ UPSTREAM }: Env, upstream: string): UpstreamStu
   return UPSTREAM.getByName(upstream);
 }
 
-export function runnerObject(
-  { RUNNER }: Env,
-  { id, run }: Pick<RunId, "id" | "run">,
-  options?: StubOptions,
-): RunnerStub {
-  return RUNNER.getByName(`${id}:${run}`, options);
+/** It takes no hint, and so is made beside the Jobs object that starts it, wherever that was placed. */
+export function runnerObject({ RUNNER }: Env, { id, run }: Pick<RunId, "id" | "run">): RunnerStub {
+  return RUNNER.getByName(`${id}:${run}`);
 }
 
 export function monitorObject({ MONITOR }: Partial<Env>): MonitorStub {

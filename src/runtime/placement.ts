@@ -12,7 +12,7 @@ interface PlacedId {
   readonly options: StubOptions | undefined;
 }
 
-export function hinted(locationHint: LocationHint | undefined): StubOptions | undefined {
+function hinted(locationHint: LocationHint | undefined): StubOptions | undefined {
   return locationHint && { locationHint };
 }
 

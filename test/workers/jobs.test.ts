@@ -91,10 +91,11 @@ const withJobs = (policy, work) =>
     await state.storage.deleteAlarm();
   });
 
-test("a runner is made at its tenant's location", () =>
+// The operator may have placed the tenant elsewhere, or its objects may be older than the entry.
+test("a runner is made beside its tenant's jobs, whatever the policy's locations say", () =>
   withJobs(policyWith("work", {}, { "ac*": "weur" }), async (rig) => {
     await rig.submit("a");
-    expect(rig.getRunner.mock.calls).toEqual([["a:1", { locationHint: "weur" }]]);
+    expect(rig.getRunner.mock.calls).toEqual([["a:1"]]);
   }));
 
 test("an object with finished jobs alone sleeps until the first expires", () =>
