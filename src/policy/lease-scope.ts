@@ -9,6 +9,8 @@ type Rule = Pick<PlanLimit, "per" | "applies">;
 /** The `per` and `when` of a tenant's overrides and own limits, as text that two sides can compare. */
 export type CustomRules = string;
 export const NO_CUSTOM_RULES: CustomRules = "[]";
+/** Each isolate keeps the rules of many tenants, so one with longer rules gets no lease. */
+export const CUSTOM_RULES_CHARS_MAX = 4096;
 
 /**
  * Whether a lease can stand in for the tenant's object. It cannot where the object does more for a

@@ -25,7 +25,7 @@ const UPLOAD_STALLED = new Refusal(
 );
 const SLOT_LOST = new Refusal(
   "limiter_unavailable",
-  "The limiter could not keep the request's slot. Retry in 1 s.",
+  "The limiter could not keep the request's slot, and the upstream may have done the work.",
   { retryAfterMs: 1000 },
 );
 

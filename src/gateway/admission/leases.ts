@@ -17,6 +17,8 @@ import type { Limiter, LimitRequest } from "./limiter.ts";
 
 /** The scopes whose traffic an isolate measures. One with a lease is the newest again at each renewal. */
 export const LEASE_SCOPES_MAX = 4096;
+/** A name has the value of each limit's `per`, which callers choose. */
+const SCOPE_NAME_CHARS_MAX = 1024;
 
 type Answer = Awaited<ReturnType<Limiter["acquire"]>>;
 
@@ -110,6 +112,7 @@ export function withLeases(inner: Limiter, calls: LeaseCalls, plans: PlanCatalog
         return inner.acquire(request, scope);
       const namer = namers.of(descriptor.tenant);
       const name = namer.nameOf(descriptor);
+      if (name.length > SCOPE_NAME_CHARS_MAX) return inner.acquire(request, scope);
       const tracked = scopes.get(name);
       if (tracked) {
         const answer = decide(tracked, request, scope);

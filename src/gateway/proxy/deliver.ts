@@ -147,7 +147,10 @@ export async function deliver(
   const id = answer instanceof Response ? upstreamIdOf(route, answer.headers, scope.id) : undefined;
   if (admission) scope.note({ call: admission.priced.quote.calls[0] });
   scope.addToLog({ upstream: target.upstream.name, attempts, fallback, upstream_request_id: id });
+  // This 503 names a wait, which tells a client that the work was not done.
+  const isCutShort = scope.interruption === "limiter_unavailable" && attempts > 0;
   const headers = {
+    "x-should-retry": isCutShort && !isIdempotent(inbound) ? "false" : undefined,
     "sluice-fallback": fallback,
     "sluice-max-output": admission?.ownAttempts
       ? writtenCap(admission.priced.quote)?.toString()

@@ -20,7 +20,7 @@ export interface Operation {
   readonly match: RequestMatch;
   readonly ip: string | undefined;
   readonly queue: QueueOptions;
-  /** Whether a large body was parsed for it. The clock stands still between I/O, however long that took. */
+  /** Whether it may follow long computing, by the app or on a large body. The clock stands still between I/O. */
   readonly isClockStale?: boolean;
   /** How many attempts the earlier runs of a job have made. */
   readonly earlierJobAttempts?: number;

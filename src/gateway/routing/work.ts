@@ -94,6 +94,7 @@ export function operationOf(
   if (waitMs !== undefined && !(waitMs > 0)) throw new RangeError("waitMs must be above 0");
   return {
     mode: "work",
+    isClockStale: true,
     caller,
     match: { path: "", method: "" },
     ip: undefined,

@@ -23,8 +23,8 @@ export interface Lease {
   readonly untilMs: number;
   /** Whether it ran out and was charged whole, so that a late report may get something back. */
   readonly isRefundable?: boolean;
-  /** The requests that have taken their slot out of the pool. */
-  readonly adopted: Set<string>;
+  /** The requests that have lately taken their slot out of the pool, and when. The oldest is first. */
+  readonly adoptedAtMs: Map<string, number>;
 }
 
 /** What all leases take of one partition. */

@@ -32,6 +32,8 @@ const PARTITION_CHARS_MAX = 512;
 const HOLD_MS = LEASE_TERM_MS + LEASE_MARGIN_MS;
 /** The longest that a hold can have left: that of a cover which was written just before a restart. */
 const HOLD_MS_MAX = HOLD_MS + COVER_AHEAD_MS;
+/** How long a repeated `adopt` is known as one. A request gives up sooner, and a lease can last for days. */
+const ADOPTION_KEPT_MS = 2 * POOL_KEPT_MS;
 
 /** The answer while a limit is short or a change is waiting, and where no lease is to be expected. */
 export const NOT_NOW: LeaseDeclined = { kind: "declined", retryInMs: LEASE_RENEW_MS };
@@ -97,14 +99,16 @@ export class Leases {
     return this.#book.size === 0;
   }
 
-  /** Charges what an ask reports, and grants what it can for `termMs`. Without `costs`, it declines. */
+  /**
+   * Charges what an ask reports, and grants what it can for `termMs`. Without `costs`, it declines.
+   * Call `expire` before working those out, as it may let a change through.
+   */
   renew(
     ask: LeaseAsk,
     costs: readonly LimitCost[] | undefined,
     termMs: number = LEASE_TERM_MS,
   ): LeaseGrant | LeaseDeclined {
     const nowMs = this.#clock.now();
-    this.expire(nowMs);
     const known = this.#book.get(ask.id);
     if (known ? !known.isOpen : ask.isRenewal) return { kind: "declined", retryInMs: 0 };
     const before = known && this.#report(known, ask.used, nowMs);
@@ -149,12 +153,17 @@ export class Leases {
    * Gives up the slot of a lease's pool that a request runs on. Returns whether a pool had it, so
    * that the request may have an ordinary slot whether or not one is free.
    */
-  takeFromPool(id: string, requestId: string): boolean {
+  takeFromPool(id: string, requestId: string, nowMs: number): boolean {
     const lease = this.#book.get(id);
     // An inherited pool is not divided by lease, so the request counts twice until that lapses.
     if (!lease) return this.#book.get(INHERITED) !== undefined;
-    if (lease.pool === 0 || lease.adopted.has(requestId)) return false;
-    lease.adopted.add(requestId);
+    const { adoptedAtMs } = lease;
+    if (lease.pool === 0 || adoptedAtMs.has(requestId)) return false;
+    for (const [earlier, atMs] of adoptedAtMs) {
+      if (nowMs - atMs < ADOPTION_KEPT_MS) break;
+      adoptedAtMs.delete(earlier);
+    }
+    adoptedAtMs.set(requestId, nowMs);
     this.#book.put({ ...lease, pool: lease.pool - 1 });
     return true;
   }
@@ -369,7 +378,7 @@ export class Leases {
 
 function unused(id: Lease["id"], costs: readonly LimitCost[], untilMs: number): Lease {
   const counts = { used: 0, granted: 0, slots: 0, pool: 0, perSecond: 0 };
-  return { id, costs, untilMs, isOpen: true, adopted: new Set(), ...counts };
+  return { id, costs, untilMs, isOpen: true, adoptedAtMs: new Map(), ...counts };
 }
 
 /** When a lease's hold ends, or once that has ended, when its pool lapses. */

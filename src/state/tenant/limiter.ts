@@ -21,7 +21,7 @@ import { Slowdowns } from "../../core/scheduler/slowdowns.ts";
 import { setBounded } from "../../lib/util/bounded-map.ts";
 import { log } from "../../lib/util/log.ts";
 import { isAnonymous } from "../../lib/util/names.ts";
-import { customRulesOf, isLeasable } from "../../policy/lease-scope.ts";
+import { CUSTOM_RULES_CHARS_MAX, customRulesOf, isLeasable } from "../../policy/lease-scope.ts";
 import { limitCostsOf, reservedBy } from "../../policy/limit-costs.ts";
 import type { PlanCatalog } from "../../policy/plan-catalog.ts";
 import type { Platform } from "../storage/platform.ts";
@@ -109,14 +109,16 @@ export class TenantLimiter implements PermitIssuer {
   lease(plans: PlanCatalog, descriptor: Descriptor, ask: ScopedAsk): Leased {
     const { leases, settingsStore } = this.stores;
     const nowMs = this.platform.now();
+    leases.expire(nowMs);
     const plan = settingsStore.planOf(plans, descriptor, nowMs);
+    const customRules = customRulesOf(plan);
     const isWelcome =
       isLeasable(descriptor) &&
+      customRules.length <= CUSTOM_RULES_CHARS_MAX &&
       plan.name === descriptor.plan &&
       !this.denialOf(descriptor) &&
       (settingsStore.settings.debugUntilMs ?? 0) <= nowMs;
     if (!isWelcome) return leases.renew(ask, undefined);
-    const customRules = customRulesOf(plan);
     if (customRules !== ask.customRules) {
       leases.renew(ask, undefined);
       return { ...NOT_LEASED, retryInMs: 0, customRules };
@@ -145,7 +147,7 @@ export class TenantLimiter implements PermitIssuer {
     const plan = settingsStore.planOf(plans, descriptor, nowMs);
     const all: LimitCost[] = limitCostsOf(plan, descriptor);
     const limitCosts = all.filter(isCountCost);
-    if (!leases.takeFromPool(leaseId, descriptor.requestId))
+    if (!leases.takeFromPool(leaseId, descriptor.requestId, nowMs))
       return this.#decide(descriptor, limitCosts, true, nowMs);
     const slots = limitChecker.takeSlots(limitCosts, nowMs + descriptor.lifetimeMs);
     const permit = new TenantPermit({ descriptor, limitCosts, slots, settlement: undefined }, this);

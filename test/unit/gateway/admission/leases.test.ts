@@ -1,11 +1,17 @@
-import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { Hono } from "hono";
+import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { QUIET_MS } from "../../../../src/core/limits/edge-lease.ts";
 import { ADOPT_AFTER_MS, LEASE_TERM_MS, POOL_KEPT_MS } from "../../../../src/core/limits/lease.ts";
+import { acquire as acquireWork } from "../../../../src/gateway/acquire.ts";
+import { createGateway } from "../../../../src/gateway/admission/gateway.ts";
 import { LEASE_SCOPES_MAX, withLeases } from "../../../../src/gateway/admission/leases.ts";
 import { FREE_GRANT } from "../../../../src/gateway/admission/limiter.ts";
+import { createGate } from "../../../../src/gateway/gate.ts";
 import { Scope } from "../../../../src/gateway/request/scope.ts";
+import { Telemetry } from "../../../../src/gateway/telemetry/telemetry.ts";
 import { parsePolicy } from "../../../../src/policy/load.ts";
 import { KEY_INVALID } from "../../../../src/state/tenant/rpc.ts";
+import { signToken } from "../../../../tools/scripts/lib/tokens.ts";
 import { CALLER, limitStatus, refusedBy } from "../../support/gateway.ts";
 
 const { policy } = parsePolicy(
@@ -70,7 +76,7 @@ function openIsolate(lease = granting()) {
 
   const asks = () => calls.lease.mock.calls.map(([, ask]) => ask);
   const ends = () => calls.end.mock.calls.map(([, end]) => end);
-  return { acquire, permit, calls, start, send, asks, ends };
+  return { limiter, acquire, permit, calls, start, send, asks, ends };
 }
 
 async function hotIsolate(lease, descriptor) {
@@ -254,6 +260,11 @@ describe("a lease's scope", () => {
     expect((await start({ user: "bob" })).by).toBe("object");
   });
 
+  test("is not kept if its name is too long", async () => {
+    const { asks } = await hotIsolate(granting(), { path: "/search", user: "\u0001".repeat(256) });
+    expect(asks()).toEqual([]);
+  });
+
   test("is forgotten among too many others, and its lease is still returned", async () => {
     const { send, ends } = await hotIsolate();
     await send(2);
@@ -417,4 +428,51 @@ describe("a ration", () => {
     await send(1);
     expect(asks()[1].perSecond).toBe(5000);
   });
+});
+
+function gatewayOf(limiter) {
+  const log = vi.spyOn(console, "log").mockImplementation(() => {});
+  onTestFinished(() => log.mockRestore());
+  return { ...createGateway(policy, new Telemetry({})), limiter };
+}
+
+test("the app's own work is decided by the object, as the clock stands still while the app computes", async () => {
+  const { limiter, acquire } = openIsolate();
+  const gateway = gatewayOf(limiter);
+  for (let at = 0; at < 2 * HOT; at++) {
+    const permit = await acquireWork(gateway, { waitUntil() {} }, { tenant: "acme", route: "api" });
+    await permit[Symbol.asyncDispose]();
+  }
+  expect(acquire).toHaveBeenCalledTimes(2 * HOT);
+});
+
+test.each([
+  ["POST", "false"],
+  ["GET", null],
+])("a %s that loses its slot at the upstream has x-should-retry: %s", async (method, advice) => {
+  const { limiter, calls } = openIsolate(granting({ slots: 8 }));
+  calls.adopt.mockRejectedValue(LOST);
+  const gateway = gatewayOf(limiter);
+  const arrival = Promise.withResolvers();
+  function fetch(input, init) {
+    const { url, signal } = new Request(input, init);
+    if (url.endsWith("/quick")) return new Response(null, { status: 204 });
+    arrival.resolve();
+    return new Promise((_, fail) => (init?.signal ?? signal).addEventListener("abort", fail));
+  }
+  const app = new Hono().use(
+    createGate(() => gateway, {}),
+    (c) => c.get("sluiceForward")(),
+  );
+  const headers = { authorization: `Bearer ${await signToken(policy, { tenant: "acme" })}` };
+  const send = (path) =>
+    app.request(path, { method, headers }, { MAIN: { fetch } }, { waitUntil() {} });
+  for (let at = 0; at < HOT; at++) await send("/quick");
+
+  const answer = send("/slow");
+  await arrival.promise;
+  await pass(LEASE_TERM_MS + POOL_KEPT_MS);
+  const response = await answer;
+  expect(await response.json()).toMatchObject({ status: 503, code: "limiter_unavailable" });
+  expect(response.headers.get("x-should-retry")).toBe(advice);
 });

@@ -368,12 +368,31 @@ describe("a change", () => {
     expect(admin.overview().isSuspended).toBe(true);
   });
 
+  test("that is made as an ask arrives, before a late timer, holds for that ask", async () => {
+    const { lease, patch, limits } = openTenant(DAILY);
+    lease();
+    const change = patch({ suspended: true });
+    limits.nowMs += 750;
+    expect(lease({ id: "b" }).kind).toBe("declined");
+    await change;
+  });
+
   test("is not what a reading is, which neither waits nor stops renewals", () => {
     const { lease, state } = openTenant(DAILY);
     lease();
     expect(state().held).toBe(100);
     expect(lease({ used: 1 }).kind).toBe("leased");
   });
+});
+
+test("a tenant whose custom rules are too long for isolates to keep gets no lease", () => {
+  const { lease, admin } = openTenant(DAILY);
+  const define = (name) =>
+    admin.putOwnLimit(name, { requests: "5/s", when: { path: `/${name.repeat(1500)}` } });
+  for (const name of ["a", "b"]) define(name);
+  expect(lease()).toMatchObject({ retryInMs: 0, customRules: expect.stringContaining("/bbb") });
+  define("c");
+  expect(lease()).toEqual({ kind: "declined", retryInMs: 2000 });
 });
 
 describe("a pool of slots", () => {
@@ -396,6 +415,20 @@ describe("a pool of slots", () => {
     adopt("one").permit[Symbol.dispose]();
     adopt("one");
     expect(state()).toMatchObject({ remaining: 2, held: 1 });
+  });
+
+  test("forgets an adoption that can no longer be repeated, however long its lease lasts", async () => {
+    const tenant = openTenant(SLOTS);
+    for (let used = 0; used < 100; used++) {
+      tenant.lease({ used, wanted: used + 10, slots: used + 2 });
+      tenant.adopt(`request ${used}`).permit[Symbol.dispose]();
+      await tenant.pass(250);
+    }
+    // Only a request that is not remembered takes a second slot out of the pool.
+    tenant.adopt("request 80").permit[Symbol.dispose]();
+    expect(tenant.state().held).toBe(1);
+    tenant.adopt("request 0").permit[Symbol.dispose]();
+    expect(tenant.state().held).toBeUndefined();
   });
 
   test("keeps the slots of running requests, for which a refusal waits", async () => {
