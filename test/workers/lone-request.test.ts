@@ -1,7 +1,11 @@
-import { createExecutionContext, runInDurableObject } from "cloudflare:test";
+import {
+  createExecutionContext,
+  runInDurableObject,
+  waitOnExecutionContext,
+} from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { SignJWT } from "jose";
-import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { afterAll, afterEach, beforeEach, expect, test, vi } from "vitest";
 import { QUIET_MS } from "../../src/runtime/usage-meter.ts";
 import worker, { SECRET } from "./worker.ts";
 
@@ -9,6 +13,9 @@ const PATIENCE = { timeout: 10_000 };
 
 beforeEach(() => vi.setSystemTime("2100-01-01"));
 afterEach(() => vi.useRealTimers());
+// A report that is still to go would take the figures of a later test with it.
+const contexts = [];
+afterAll(() => Promise.all(contexts.map((context) => waitOnExecutionContext(context))));
 const pass = (ms) => vi.setSystemTime(Date.now() + ms);
 
 /** A tenant with two slots, and the calls to its object that would be billed. */
@@ -35,7 +42,9 @@ async function openTenant(changeAnswer) {
     send: async () => {
       const headers = { authorization: `Bearer ${token}` };
       const request = new Request("https://gateway.example.com/strict/a", { headers });
-      const response = await worker.fetch(request, bindings, createExecutionContext());
+      const context = createExecutionContext();
+      contexts.push(context);
+      const response = await worker.fetch(request, bindings, context);
       expect(await response.text()).toBe("served");
     },
     expectUsage: (count) => expect.poll(requests, PATIENCE).toBe(count),

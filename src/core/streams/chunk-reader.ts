@@ -47,7 +47,7 @@ function readInPieces(stream: ReadableStream<Chunk>): ChunkReader {
         const value = pieces.shift();
         if (value) return { done: false, value };
         const next = await reader.read();
-        if (next.done) return next;
+        if (next.done) return { done: true, value: undefined };
         pieces = piecesOf(bytesOf(next.value), READ_BYTES_MAX);
       }
     },

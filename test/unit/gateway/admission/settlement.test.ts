@@ -212,6 +212,8 @@ describe("the permit of a tenant's object", () => {
     const rig = overObject();
     await Promise.all([admitOn(rig), admitOn(rig)]);
     rig.scope.finish("ok");
+    // A quiet tenant's permit is kept for one more microtask, to carry its usage.
+    await Promise.resolve();
     expect(rig.TENANT.get).toHaveBeenCalledTimes(2);
     expect(rig.told).toEqual(["disposed", "disposed"]);
   });
