@@ -51,10 +51,6 @@ function areAlike(a: readonly LimitCost[], b: readonly LimitCost[]): boolean {
   return a.length === b.length && a.every((it, index) => isSame(it, b[index]));
 }
 
-function violationOf({ violations }: Refused, { limit }: LimitCost): Violation | undefined {
-  return violations.find(({ name, meter }) => name === limit.name && meter === limit.meter);
-}
-
 /**
  * The object's side of the lease protocol, which `core/limits/lease.ts` defines. Every use is held
  * before it happens and charged no earlier than it happened, so no limit is passed.
@@ -171,7 +167,7 @@ export class Leases {
   /** The partitions in which a refusal rests on leases that may soon give something back. */
   awaitedBy(refused: Refused, costs: readonly LimitCost[], nowMs: number): string[] {
     if (this.isEmpty || costs.some((it) => it.amount > capacityOf(it.limit))) return [];
-    const violated = costs.filter((it) => violationOf(refused, it));
+    const violated = costs.filter((it) => this.#violationOf(refused, it, costs, nowMs));
     if (violated.some((it) => this.#offers.isFlooded(partitionKey(it), nowMs))) return [];
     return violated.filter((it) => this.#isAwaited(it, nowMs)).map(partitionKey);
   }
@@ -180,7 +176,7 @@ export class Leases {
   noteRefusal(refused: Refused, costs: readonly LimitCost[], nowMs: number): Refused {
     let { violations, readings } = refused;
     for (const cost of costs) {
-      const violation = violationOf(refused, cost);
+      const violation = this.#violationOf(refused, cost, costs, nowMs);
       if (!violation || (cost.limit.meter !== "requests" && isRateCost(cost))) continue;
       const key = partitionKey(cost);
       this.#offers.noteRefusal(key, nowMs);
@@ -323,6 +319,21 @@ export class Leases {
     if (!(unspent > 0)) return;
     for (const cost of times(lease.costs.filter(isRateCost), unspent))
       this.#limitChecker.giveBack(cost, cost.amount, lease.untilMs, nowMs);
+  }
+
+  /** What a refusal says of one of its costs. An own limit may have the name of one of the plan's. */
+  #violationOf(
+    { violations }: Refused,
+    cost: LimitCost,
+    costs: readonly LimitCost[],
+    nowMs: number,
+  ): Violation | undefined {
+    const isNamesake = ({ name, meter }: Pick<Violation, "name" | "meter">): boolean =>
+      name === cost.limit.name && meter === cost.limit.meter;
+    const named = violations.filter(isNamesake);
+    if (!costs.some((it) => it !== cost && isNamesake(it.limit))) return named[0];
+    const [own] = this.#limitChecker.wouldRefuse([cost], nowMs);
+    return own && named.find(({ waitMs }) => waitMs === own.waitMs);
   }
 
   #isAwaited(cost: LimitCost, nowMs: number): boolean {

@@ -395,6 +395,16 @@ test("a tenant whose custom rules are too long for isolates to keep gets no leas
   expect(lease()).toEqual({ kind: "declined", retryInMs: 2000 });
 });
 
+test("a refusal by an own limit leaves alone the leases on a plan's limit of the same name", () => {
+  const { lease, acquire, admin } = openTenant('rate = { requests = "1000/s" }');
+  admin.putOwnLimit("rate", { requests: "1/day", when: { path: "/export" } });
+  const { customRules } = lease();
+  lease({ customRules });
+  acquire({ path: "/export" });
+  expect(acquire({ path: "/export" })).toMatchObject({ kind: "refused" });
+  expect(lease({ customRules, used: 1 }).kind).toBe("leased");
+});
+
 describe("a pool of slots", () => {
   const SLOTS = "slots = { concurrent = 4 }";
 
