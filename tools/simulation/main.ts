@@ -1,6 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { drawChart } from "./chart.ts";
 import { openFifo, openScheduler } from "./gates.ts";
+import { bundleShipped } from "./leases/shipped.ts";
+import { simulateLeases } from "./leases/table.ts";
 import { meetsTarget } from "./scenario.ts";
 import { SCENARIOS } from "./scenarios/index.ts";
 import { drawTable } from "./table.ts";
@@ -23,6 +25,12 @@ for (const scenario of SCENARIOS) {
     writeFileSync(new URL(`${scenario.name}.svg`, CHARTS), drawChart(scenario, scheduler, fifo));
   }
 }
+
+const { table, misses } = await simulateLeases(await bundleShipped(), seed);
+console.log(`### Leases on 1 / 10 / 100 isolates\n\n${table}\n`);
+for (const miss of misses) console.log(`Missed: ${miss}.`);
+if (misses.length > 0) process.exitCode = 1;
+
 console.log(
   `Seed ${seed}.${seed === MANUAL_SEED ? " The charts are in docs/internals/charts/." : ""}`,
 );

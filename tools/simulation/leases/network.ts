@@ -20,7 +20,7 @@ const isRpcTarget = (value: unknown): value is Methods =>
 /** The tenant's object, and the calls that isolates make to it. */
 export class Network {
   readonly #storage = new MemoryStorage();
-  calls = 0;
+  readonly calledAtMs: number[] = [];
   /** When the object answered each request that it was asked to decide, by the request's id. */
   readonly decidedAtMs = new Map<string, number>();
   readonly #runtime: Runtime;
@@ -64,7 +64,7 @@ export class Network {
 
   #call(isolate: Process, callee: Callee, name: string, values: unknown[]): Promise<unknown> {
     const runtime = this.#runtime;
-    this.calls++;
+    this.calledAtMs.push(runtime.clock.nowMs);
     const mishap = runtime.random() < this.#lossShare ? Math.floor(runtime.random() * 4) : -1;
     const [isCallLost, isAnswerLost, isCallLate, isAnswerLate] = [0, 1, 2, 3].map(
       (it) => it === mishap,

@@ -4,59 +4,68 @@ import { ALL_FAULTS } from "./fleet.ts";
 import type { Deploy } from "./shipped.ts";
 import { runTrial, type Trial, type Verdict } from "./trial.ts";
 
-export const FLEET_SIZES = [1, 10, 100] as const;
+const FLEET_SIZES = [1, 10, 100];
+const DURATION_MS = 30_000;
 
 /** One row of the table: a limit, a demand and their targets. No row allows an overshoot or a short wait. */
 export interface Case {
   readonly title: string;
-  readonly trial: Omit<Trial, "isolates" | "faults">;
-  readonly usedShareMin: number;
+  readonly usedShareMin?: number;
   readonly callsPerSecondMax?: number;
+  trialOn(isolates: number): Trial;
 }
 
-const AMOUNT = 5000;
-const DEMANDS = {
-  "at 90%": { perSecond: 0.9 * AMOUNT, isInWaves: false },
-  "at 200%": { perSecond: 2 * AMOUNT, isInWaves: false },
-  "in waves": { perSecond: AMOUNT, isInWaves: true },
-};
-const DURATION_MS = 20_000;
+/** A hundred isolates need more traffic for each to be worth a lease. */
+const amountOn = (isolates: number): number => (isolates < 100 ? 1000 : 5000);
 
-function rateCase(algorithm: Algorithm, demand: keyof typeof DEMANDS): Case {
-  const limit = { algorithm, amount: AMOUNT, periodMs: 1000 };
+function trialOf(limit: Trial["limit"], isolates: number, demand: number | "waves"): Trial {
+  const isInWaves = demand === "waves";
+  const perSecond = amountOn(isolates) * (isInWaves ? 1 : demand);
+  return { limit, isolates, perSecond, isInWaves, durationMs: DURATION_MS, faults: ALL_FAULTS };
+}
+
+/** `demand` is a multiple of the limit. The targets for the allowance are for steady traffic. */
+export function rateCase(algorithm: Algorithm, demand: number | "waves"): Case {
+  const usedShareMin = algorithm === "sliding-window" ? 0.9 : 0.97;
   return {
-    title: `\`${algorithm}\`, ${demand}`,
-    trial: { limit, ...DEMANDS[demand], durationMs: DURATION_MS },
-    usedShareMin: algorithm === "sliding-window" ? 0.9 : 0.97,
+    title: `\`${algorithm}\`, ${demand === "waves" ? "in waves" : `at ${100 * demand}%`}`,
+    usedShareMin: demand === "waves" ? undefined : usedShareMin,
+    trialOn: (isolates) =>
+      trialOf({ algorithm, amount: amountOn(isolates), periodMs: 1000 }, isolates, demand),
   };
 }
 
-function hugeCase(amount: number): Case {
+export const SLOT_CASE: Case = {
+  title: "Slots, in waves",
+  trialOn: (isolates) => trialOf({ slots: amountOn(isolates) / 10 }, isolates, "waves"),
+};
+
+export function hugeCase(amount: number): Case {
   const limit = { algorithm: "token-bucket", amount, periodMs: 1000 } as const;
   return {
     title: `50,000 a second against ${amount.toLocaleString("en-US")}`,
-    trial: { limit, perSecond: 50_000, isInWaves: false, durationMs: DURATION_MS / 2 },
     usedShareMin: 0.97,
     callsPerSecondMax: 1000,
+    trialOn: (isolates) => ({
+      ...trialOf(limit, isolates, 1),
+      perSecond: 50_000,
+      durationMs: 20_000,
+    }),
   };
 }
 
 export const CASES: readonly Case[] = [
   ...(["token-bucket", "sliding-window", "fixed-window"] as const).flatMap((algorithm) =>
-    (["at 90%", "at 200%", "in waves"] as const).map((demand) => rateCase(algorithm, demand)),
+    ([0.9, 2, "waves"] as const).map((demand) => rateCase(algorithm, demand)),
   ),
-  {
-    title: "500 slots, in waves",
-    trial: { limit: { slots: 500 }, ...DEMANDS["in waves"], durationMs: DURATION_MS },
-    usedShareMin: 0,
-  },
+  SLOT_CASE,
   hugeCase(100_000),
   hugeCase(25_000),
 ];
 
 /** The targets that a verdict has missed. */
 export function missesOf(
-  { usedShareMin, callsPerSecondMax = Infinity }: Case,
+  { usedShareMin = 0, callsPerSecondMax = Infinity }: Case,
   verdict: Verdict,
 ): string[] {
   const { overshoot, usedShare, callsPerSecond, shortWaits } = verdict;
@@ -78,7 +87,7 @@ export async function simulateLeases(
   for (const row of CASES) {
     const verdicts: Verdict[] = [];
     for (const isolates of FLEET_SIZES) {
-      const verdict = await runTrial(deploy, { ...row.trial, isolates, faults: ALL_FAULTS }, seed);
+      const verdict = await runTrial(deploy, row.trialOn(isolates), seed);
       verdicts.push(verdict);
       misses.push(...missesOf(row, verdict).map((miss) => `${row.title}, on ${isolates}: ${miss}`));
     }
@@ -89,8 +98,15 @@ export async function simulateLeases(
       cell(({ overshoot }) => overshoot),
       cell(({ usedShare }) => 100 * usedShare, 1),
       cell(({ callsPerSecond }) => callsPerSecond),
+      cell(({ callsInMedianSecond }) => callsInMedianSecond),
     ]);
   }
-  const header = ["Limit and demand", "Overshoot", "Allowance used, %", "Object calls a second"];
+  const header = [
+    "Limit and demand",
+    "Overshoot",
+    "Allowance used, %",
+    "Object calls a second",
+    "In the median second",
+  ];
   return { table: markdownTable(header, rows), misses };
 }

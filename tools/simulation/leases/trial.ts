@@ -1,5 +1,7 @@
+import { groupBy } from "../../chaos/checks/findings.ts";
 import type { Rate } from "../../chaos/policy.ts";
 import { seededRandom } from "../random.ts";
+import { percentile } from "../statistics.ts";
 import { Fleet, type Faults, type Request } from "./fleet.ts";
 import { HOP_MS } from "./network.ts";
 import {
@@ -41,6 +43,8 @@ export interface Verdict {
   /** Of the admitted requests, those for which no object was asked. */
   readonly leasedShare: number;
   readonly callsPerSecond: number;
+  /** Unlike the mean, this leaves out the first moments and those after a restart, when no lease is out. */
+  readonly callsInMedianSecond: number;
   readonly callsPerRequest: number;
   /** How often a lone caller waited as told, and how often it was then refused again. */
   readonly waits: number;
@@ -159,12 +163,17 @@ class Run {
     const answered = requests.filter(({ outcome }) => outcome !== "failed");
     const admitted = answered.filter(({ outcome }) => outcome === "admitted");
     const [overshoot, allowance] = this.#measure(answered, admitted);
+    const seconds = [...groupBy(network.calledAtMs, (atMs) => Math.floor(atMs / 1000)).values()];
     return {
       overshoot,
       usedShare: admitted.length / allowance,
       leasedShare: admitted.filter(({ isLocal }) => isLocal).length / admitted.length,
-      callsPerSecond: (1000 * network.calls) / this.#trafficMs,
-      callsPerRequest: network.calls / requests.length,
+      callsPerSecond: (1000 * network.calledAtMs.length) / this.#trafficMs,
+      callsInMedianSecond: percentile(
+        seconds.map(({ length }) => length),
+        50,
+      ),
+      callsPerRequest: network.calledAtMs.length / requests.length,
       waits: this.#waits,
       shortWaits: this.#shortWaits,
     };
