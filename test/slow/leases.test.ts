@@ -4,7 +4,7 @@ import { sleep } from "../../src/lib/util/sleep.ts";
 import { ADMIN_TOKEN, credentials, KEY_SECRET, MANAGER } from "../support/api.ts";
 import { bearer, JWT, startGateway } from "../support/gateway.ts";
 import { startUpstream } from "../support/upstream.ts";
-import { eventually } from "../support/wire.ts";
+import { dial, eventually } from "../support/wire.ts";
 
 const ALLOWANCE = 1500;
 const SLOTS = 40;
@@ -156,6 +156,20 @@ test("requests that outlast their leases keep their slots, and all slots come ba
   for (const response of held) response.end("ok");
   await Promise.all([...first, ...second]);
   expect(statuses.slice(28)).toEqual(Array(SLOTS).fill(200));
+  await eventually(async () => (await tenant.limit()).remaining).toBe(SLOTS);
+});
+
+test("clients that leave while their requests wait for leases keep no slot", async () => {
+  const tenant = await newTenant("slots");
+  await tenant.changeUnderLoad(() => {}, 0);
+  // One isolate asks for more than is free, while the others' pools lie idle.
+  const clients = Array.from({ length: SLOTS }, () =>
+    dial(isolates[1], "/held", { headers: tenant.manager }),
+  );
+  await sleep(200);
+  for (const client of clients) client.reset();
+  await sleep(1000);
+  for (const response of held.splice(0)) response.end("ok");
   await eventually(async () => (await tenant.limit()).remaining).toBe(SLOTS);
 });
 

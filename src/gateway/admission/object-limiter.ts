@@ -93,8 +93,9 @@ export function objectLimiter(plans: PlanCatalog, telemetry: Telemetry): Limiter
           scope.waitUntil(settleById(env, tenant, { id: hold.id }, scope, LOST_GRANT_DELAYS_MS));
         throw error;
       });
-      // The runtime drops a request whose client has left, and its hold would then be left to expire.
-      if (kind === "call" && hold) scope.cancellation.onCancel(() => scope.waitUntil(asking));
+      // The runtime drops a request whose client has left. Its hold would then be left to expire, and
+      // the permit of a call that the object has parked would never be disposed of.
+      if (kind === "call") scope.cancellation.onCancel(() => scope.waitUntil(asking));
       const answer = await asking;
       if (kind === "recheck") return answer.kind === "denied" ? answer : FREE_GRANT;
 
