@@ -31,6 +31,7 @@ const OPTIONAL_SECRETS = {
   ADMIN_TOKEN: "the operator's routes",
   BILLING_TOKEN: "top-ups and invoices without the operator's token",
   METRICS_TOKEN: "scrapes of the metrics without the operator's token",
+  SERVICE_TOKEN: "limits for other servers and proxies without the operator's token",
   KEY_SECRET: "API keys",
 };
 

@@ -3,6 +3,7 @@ export const ROLE_SECRETS = {
   operator: "ADMIN_TOKEN",
   billing: "BILLING_TOKEN",
   metrics: "METRICS_TOKEN",
+  service: "SERVICE_TOKEN",
 } as const;
 
 export type Role = keyof typeof ROLE_SECRETS;

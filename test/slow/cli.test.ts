@@ -498,6 +498,7 @@ describe("deploy", PATIENCE, () => {
       "ADMIN_TOKEN",
       "BILLING_TOKEN",
       "METRICS_TOKEN",
+      "SERVICE_TOKEN",
     ]);
     const [{ body }] = uploadsOf("live");
     expect(body).toContain(PUBLIC_URL);

@@ -33,7 +33,10 @@ export async function authorizeRole(
   const held: Role[] = [];
   for (const [role, token] of policy.roleTokens)
     if (await isSameSecret(given, token)) held.push(role);
-  if (held.length === 0) return new Refusal("unauthorized", "This needs the operator's token.");
+  if (held.length === 0) {
+    const token = allowed.includes("service") ? ROLE_SECRETS.service : "the operator's token";
+    return new Refusal("unauthorized", `This needs ${token}.`);
+  }
   const secrets = allowed.map((role) => ROLE_SECRETS[role]).join(" or ");
   return (
     allowed.find((role) => held.includes(role)) ??

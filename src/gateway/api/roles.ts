@@ -1,7 +1,7 @@
 import type { Role } from "../../policy/roles.ts";
 import type { Contract } from "./endpoint.ts";
 
-/** The operator's routes that another role may call too. A route that is not here is the operator's alone. */
+/** The operator's routes that another role may call too. Any other is the operator's alone, unless it is under `/service`. */
 const DELEGATED: Readonly<Record<string, Role | undefined>> = {
   "GET /metrics": "metrics",
   "GET /admin/usage": "billing",
@@ -18,6 +18,6 @@ export const BILLING_FIELDS: readonly string[] = ["top_up", "plan"];
 
 /** The roles that may call one of the operator's routes. */
 export function rolesFor({ method, path }: Contract): Role[] {
-  const delegate = DELEGATED[`${method} ${path}`];
+  const delegate = path.startsWith("/service/") ? "service" : DELEGATED[`${method} ${path}`];
   return delegate ? ["operator", delegate] : ["operator"];
 }
