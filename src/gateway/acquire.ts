@@ -1,12 +1,10 @@
 import type { Outcome } from "../core/scheduler/types.ts";
 import { Refusal, RefusalError } from "../lib/http/refusal.ts";
 import type { Admission } from "./admission/admission.ts";
-import { admit } from "./admission/admit.ts";
+import { admitWork } from "./admission/admit-work.ts";
 import type { Attempt } from "./admission/attempt.ts";
 import { decisionOf, type Decision } from "./admission/decision.ts";
 import type { Gateway } from "./admission/gateway.ts";
-import { withCurrentPlan } from "./admission/limiter.ts";
-import { pseudonymize } from "./request/pseudonyms.ts";
 import { finishRefused } from "./request/reply.ts";
 import type { Background, Scope } from "./request/scope.ts";
 import { operationOf, type Work } from "./routing/work.ts";
@@ -73,32 +71,17 @@ export async function acquire(
   background: Background,
   work: Work,
 ): Promise<Permit> {
-  const { policy, identifier, tenants, telemetry } = gateway;
+  const { policy, identifier, telemetry } = gateway;
   const operation = operationOf(work, policy, identifier);
-  const { route } = operation;
-  const { user, session, calls } = operation.description;
   const scope = openScope(telemetry, background);
-  // As for a request, a session may be a credential.
-  const pseudonyms = session === undefined ? undefined : await pseudonymize([session]);
-  const description = { ...operation.description, pseudonyms };
-  scope.note({ route, tenant: operation.caller.tenant, user, session, pseudonyms, call: calls[0] });
-  scope.addToLog({ upstream: route.upstream.name });
-
-  const admission = await withCurrentPlan(() => {
-    const caller = tenants.withAssignedPlan(operation.caller);
-    scope.note({ caller });
-    return admit(gateway, { ...operation, caller, description }, route.targets[0], scope);
-  }).catch((error: unknown) => {
+  const admission = await admitWork(gateway, operation, scope).catch((error: unknown) => {
     scope.finish("internal_error");
     throw error;
   });
-  const refuse = async (refusal: Refusal, admitted?: Admission): Promise<never> => {
-    await end({ answer: refusal, outcome: undefined }, scope, admitted);
-    throw new RefusalError(refusal, scope.id);
-  };
-  if (admission.kind !== "admitted") return refuse(admission.refusal);
-  const refused = await admission.slot();
-  if (refused) return refuse(refused.refusal, admission);
+  if (admission.kind !== "admitted") {
+    await end({ answer: admission.refusal, outcome: undefined }, scope, admission.admission);
+    throw new RefusalError(admission.refusal, scope.id);
+  }
   const permit = permitOf(admission);
   countDecision(telemetry, scope);
   return permit;

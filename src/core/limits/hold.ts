@@ -4,6 +4,13 @@ import type { Limit, LimitCost, RateLimit } from "./limit.ts";
 /** How long a metered call's hold lives after its admission, or its latest renewal. */
 export const HOLD_MS = 30_000;
 
+/** Asks an object to store what a request holds, so that it outlives the request. */
+export interface KeepTerms {
+  /** The id by which it is renewed and settled. A metered call's is that of its hold. */
+  readonly id: string;
+  readonly ttlMs: number;
+}
+
 /** A limit that a hold can take room in. */
 export interface MeteredLimit extends RateLimit {
   readonly meter: "tokens" | "spend";

@@ -1,6 +1,7 @@
 import type { Caller } from "../../auth/caller.ts";
 import type { ChargedCost } from "../../core/cost/charge.ts";
 import type { Descriptor } from "../../core/limits/descriptor.ts";
+import type { KeepTerms } from "../../core/limits/hold.ts";
 import type { Refused } from "../../core/limits/limit-checker.ts";
 import type { CountMeter, LimitStatus } from "../../core/limits/limit.ts";
 import type { Repeatable } from "../../core/limits/refusal-cache.ts";
@@ -59,6 +60,11 @@ export interface Grant {
     /** Ends it ahead of the grant, whose slots stay taken. It never rejects. */
     settle(cost: ChargedCost): Promise<void>;
   };
+  /**
+   * Moves its slots, tokens and spend to stored holds, and names the tenants' objects that now have
+   * one. `settle` still ends them, but the end of the scope does not.
+   */
+  keep?(terms: KeepTerms): Promise<readonly string[]>;
   /** Gives one kind of slot back early. */
   release(meter: CountMeter): void;
   /**
