@@ -10,6 +10,7 @@ import {
   askOnce,
   jobOf,
   keepingHeaders,
+  presetHeadersOf,
   sendThrough,
   type GateEnv,
   type Identify,
@@ -58,7 +59,8 @@ export function createGate(
     // Two mounts may both fit a path, and the request pays once.
     if (c.get("sluice")) return next();
     const job = jobOf(c);
-    const answer = keepingHeaders(c);
+    const presetHeaders = presetHeadersOf(c);
+    const answer = keepingHeaders(c, presetHeaders);
     // Middleware in front of the gate has read the body.
     if (c.req.raw.bodyUsed)
       c.req.raw = new Request(await cloneRawRequest(c.req), { cf: c.req.raw.cf });
@@ -83,7 +85,7 @@ export function createGate(
       } else {
         const send = sendThrough(c, next, inbound);
         const askHost = identify && askOnce(c, identify);
-        const context = { gateway, inbound, scope, send, consolePage, askHost };
+        const context = { gateway, inbound, scope, send, consolePage, askHost, presetHeaders };
         response = await (job ? runJob(context, job) : serve(context));
       }
     } catch (error) {

@@ -145,9 +145,16 @@ function isMissing(headers: Headers, [name, value]: [string, string]): boolean {
   return own === null || (["set-cookie", "vary"].includes(name) && !own.includes(value));
 }
 
-/** Puts the gate's answer in place, with the headers that middleware in front of it had set. */
-export function keepingHeaders(c: Context): (response: Response) => void {
-  const earlier = c.req.routeIndex === 0 ? [] : [...c.newResponse(null).headers];
+/** The response's headers that middleware in front of the gate has set. */
+export function presetHeadersOf(c: Context): [string, string][] {
+  return c.req.routeIndex === 0 ? [] : [...c.newResponse(null).headers];
+}
+
+/** Puts the gate's answer in place, with the headers that were set `earlier`. */
+export function keepingHeaders(
+  c: Context,
+  earlier: readonly [string, string][],
+): (response: Response) => void {
   return (response) => {
     const missing = earlier.filter((header) => isMissing(response.headers, header));
     for (const [name, value] of missing) response.headers.append(name, value);

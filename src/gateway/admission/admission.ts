@@ -85,8 +85,8 @@ export class Admission {
     this.#costMeter = new CostMeter(mode === "job-submit" ? UNMETERED : this.#priced.quote);
     // Unless `finish` came first, a submission keeps its charge, as its job may have been stored.
     // `gate.acquire` waits for the settlement, so that the next piece of work finds the slots free.
-    scope.defer(() => this.#settle(mode === "work", mode === "job-submit"));
-    if (mode === "request" || mode === "work") scope.keepRenewing(() => this.#endIfDenied());
+    scope.defer(() => this.#settle(mode === "work", mode === "job-submit" || mode === "cache-hit"));
+    if (mode !== "job-submit" && mode !== "job-run") scope.keepRenewing(() => this.#endIfDenied());
     if (grant.hold) scope.keepRenewing(() => this.#renewHold());
   }
 

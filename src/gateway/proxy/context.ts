@@ -11,4 +11,6 @@ export interface RequestContext {
   readonly scope: Scope;
   readonly send: Send;
   readonly askHost?: AskHost;
+  /** The response's headers that middleware in front of the gate has set. */
+  readonly presetHeaders?: readonly [string, string][];
 }

@@ -37,16 +37,24 @@ function streamOf(whole: Promise<ArrayBuffer>): ReadableStream {
   });
 }
 
+/** Takes a copy of a body as it passes. */
+export interface BodyRecorder {
+  add(chunk: Uint8Array): void;
+  /** Called only if all of the body has come. */
+  end(): void;
+}
+
 export interface PlainDelivery {
   /** How long a write to the client may block. */
   readonly stallMs: number;
   readonly scanner?: UsageScanner;
   readonly usageWait?: UsageWait;
+  readonly recorder?: BodyRecorder;
   /** Called once all of the body has been scanned. Its end waits for the result. */
   readonly beforeLastByte?: () => Promise<unknown> | undefined;
 }
 
-interface Pumping extends Pick<PlainDelivery, "stallMs" | "beforeLastByte"> {
+interface Pumping extends Pick<PlainDelivery, "stallMs" | "beforeLastByte" | "recorder"> {
   readonly length: number | undefined;
 }
 
@@ -57,7 +65,7 @@ interface Pumping extends Pick<PlainDelivery, "stallMs" | "beforeLastByte"> {
 function pump(
   scope: Scope,
   reader: BodyReader,
-  { length, stallMs, beforeLastByte }: Pumping,
+  { length, stallMs, beforeLastByte, recorder }: Pumping,
 ): ReadableStream {
   const { readable, writable } =
     length === undefined ? new IdentityTransformStream() : new FixedLengthStream(length);
@@ -77,6 +85,7 @@ function pump(
     const bytes = bytesOf(next.value);
     bytesRead += bytes.length;
     if (bytesRead > (length ?? Infinity)) throw new Error("The body is longer than it declared");
+    recorder?.add(bytes);
     if (bytesRead === length) await beforeLastByte?.();
     for (const piece of piecesOf(bytes, PIECE_BYTES)) await untilTaken(writer.write(piece));
     return !scope.cancellation.isCanceled;
@@ -87,6 +96,7 @@ function pump(
     if (length === undefined && !scope.cancellation.isCanceled) await beforeLastByte?.();
     if (scope.cancellation.isCanceled) return;
     if (bytesRead < (length ?? 0)) throw new Error("The body is shorter than it declared");
+    recorder?.end();
     await untilTaken(writer.close());
     scope.finish("ok");
   }
@@ -107,7 +117,7 @@ function pump(
 export async function deliverPlain(
   reply: Reply,
   upstream: Response,
-  { stallMs, scanner, usageWait, beforeLastByte }: PlainDelivery,
+  { stallMs, scanner, usageWait, beforeLastByte, recorder }: PlainDelivery,
 ): Promise<Response> {
   const { scope, head } = reply;
   const { status, statusText, headers } = upstream;
@@ -117,7 +127,11 @@ export async function deliverPlain(
     removeHopByHop(response.headers);
     return response;
   };
-  const whole = (body: ArrayBuffer | null): Response => respondWhole(reply, withBody(body));
+  const whole = (body: ArrayBuffer | null): Response => {
+    if (body) recorder?.add(new Uint8Array(body));
+    if (recorder && (body?.byteLength ?? 0) === (declaredLength(headers) ?? 0)) recorder.end();
+    return respondWhole(reply, withBody(body));
+  };
   if (head.method === "HEAD" || BODILESS_STATUSES.includes(status)) return whole(null);
 
   // A body that the runtime decodes and encodes again no longer has the upstream's length.
@@ -126,7 +140,7 @@ export async function deliverPlain(
   const length = isDecoded ? undefined : declaredLength(headers);
   const pumped = (reader: BodyReader, scanning?: UsageScanner): Response => {
     const watched = usageWait?.watch(reader, scanning) ?? reader;
-    const response = withBody(pump(scope, watched, { length, stallMs, beforeLastByte }));
+    const response = withBody(pump(scope, watched, { length, stallMs, beforeLastByte, recorder }));
     if (length === undefined) response.headers.delete("content-length");
     return respond(reply, response);
   };

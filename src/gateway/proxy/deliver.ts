@@ -16,7 +16,7 @@ import { isDiscovery } from "../routing/discovery.ts";
 import type { Operation } from "../routing/operation.ts";
 import { NO_ROUTE } from "../routing/routing.ts";
 import type { RequestContext } from "./context.ts";
-import { deliverPlain } from "./deliver-plain.ts";
+import { deliverPlain, type BodyRecorder } from "./deliver-plain.ts";
 import { deliverSocket } from "./deliver-socket.ts";
 import { deliverStream } from "./deliver-stream.ts";
 import { describeFallback, type Chosen } from "./fallbacks.ts";
@@ -36,6 +36,12 @@ export interface Delivered extends Pick<Chosen, "attempts" | "outcome" | "limits
   readonly refusal?: Refusal;
 }
 
+/** What a route's cache adds to the delivery of an upstream's answer. */
+interface Caching {
+  readonly cacheStatus: string;
+  readonly recorder: BodyRecorder | undefined;
+}
+
 /** The upstream's id of the call, which its support asks for. The gateway's id takes its header. */
 function upstreamIdOf(route: Route, headers: Headers, ownId: string): string | undefined {
   for (const name of isLlmProtocol(route.protocol) ? REQUEST_ID_HEADERS : ["x-request-id"]) {
@@ -50,6 +56,7 @@ async function deliverResponse(
   admission: Admission,
   answer: Response,
   reply: Reply,
+  recorder: BodyRecorder | undefined,
 ): Promise<Response | NotAdmitted> {
   const { costMeter, priced, gateway } = admission;
   const { route, description, caller } = priced.operation;
@@ -72,7 +79,7 @@ async function deliverResponse(
       });
     const { usageWait } = costMeter;
     const { stallMs } = route.stream;
-    return deliverPlain(reply, response, { stallMs, scanner, usageWait, beforeLastByte });
+    return deliverPlain(reply, response, { stallMs, scanner, usageWait, beforeLastByte, recorder });
   }
 
   // A server that ignores the end of the path must not open its stream without credentials.
@@ -137,6 +144,7 @@ export async function deliver(
   context: RequestContext,
   operation: Operation,
   chosen: Chosen,
+  caching?: Caching,
 ): Promise<Delivered> {
   const { inbound, scope } = context;
   const { route } = operation;
@@ -157,6 +165,7 @@ export async function deliver(
       : undefined,
     "sluice-attempts": attempts > 1 ? String(attempts) : undefined,
     "sluice-upstream-request-id": id,
+    "cache-status": caching?.cacheStatus,
   };
   const reply = { scope, head: inbound, route, errorFormat, limits, headers };
   if (answer instanceof Refusal)
@@ -171,7 +180,7 @@ export async function deliver(
 
   const isFailure = answer.status >= 400 && !isWithheld;
   const screened = isFailure ? await screenFailure(admission, answer) : answer;
-  const sent = await deliverResponse(admission, screened, reply);
+  const sent = await deliverResponse(admission, screened, reply, caching?.recorder);
   if (sent instanceof Response) return { attempts, outcome, limits, response: sent };
   // The upstream has done the work, though its answer is refused.
   const noRetry = { ...headers, "x-should-retry": isIdempotent(inbound) ? undefined : "false" };

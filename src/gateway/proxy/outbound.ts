@@ -8,10 +8,11 @@ import { isWebSocketUpgrade, toHeaderValue } from "../../lib/http/head.ts";
 import { isHopByHop, removeHopByHopHeader } from "../../lib/http/hop-by-hop.ts";
 import type { Refusal } from "../../lib/http/refusal.ts";
 import { withoutSources } from "../../lib/http/sources.ts";
-import type { Route } from "../../policy/policy.ts";
+import type { Policy, Route } from "../../policy/policy.ts";
 import type { Upstream } from "../../policy/upstreams.ts";
 import type { Admission } from "../admission/admission.ts";
 import type { Inbound } from "../request/inbound.ts";
+import type { Operation } from "../routing/operation.ts";
 
 /** A request as the upstream may see it: admitted, without credentials, and naming its caller. */
 export interface Outbound {
@@ -45,7 +46,7 @@ export class Withheld {
 export type Send = (outbound: Outbound, admission: Admission) => Promise<Response | Withheld>;
 
 /** A secret that only proves the gateway to the operator's own origin has no such name. */
-const ACCOUNT_CREDENTIAL =
+export const ACCOUNT_CREDENTIAL =
   /^authorization$|(?:api|auth|access|subscription|private)[-_]?(?:key|token)$/i;
 /**
  * The gateway's own, where CGI-style servers read an underscore as a dash. The others follow from
@@ -104,19 +105,20 @@ function payloadOf(
   return { body: sent, path: rewritten?.path ?? description.path };
 }
 
-/** Builds one attempt's request. `json` is sent in place of the caller's body, of which it is a part. */
-export function outboundOf(
-  admission: Admission,
+interface ForwardedHead extends Pick<Outbound, "headers" | "search"> {
+  readonly hasIdempotencyKey: boolean;
+}
+
+/** The caller's headers and query as an upstream may see them: without credentials, and naming the caller. */
+export function forwardedHead(
+  { auth }: Policy,
+  { route, caller, description }: Operation,
+  upstream: Upstream,
   inbound: Inbound,
-  signal: AbortSignal,
-  json?: string,
-): Outbound {
-  const { gateway, priced, scope } = admission;
-  const { mode, route, caller, description } = priced.operation;
-  const { upstream } = priced.target;
+): ForwardedHead {
   // The app's handlers keep the credentials that are the app's own, and lose those of the gate.
   const isAppsOwn = upstream.isHost && (caller?.token ?? caller?.key) === undefined;
-  const sources = isAppsOwn ? [] : credentialSources(gateway.policy.auth, route);
+  const sources = isAppsOwn ? [] : credentialSources(auth, route);
   const { headers, search: asked } = withoutSources(sources, inbound);
   if (route.auth) headers.delete(route.auth.header);
   const allowed = isProvider(route, upstream) ? route.allowedNames : undefined;
@@ -133,6 +135,23 @@ export function outboundOf(
   if (caller) headers.set("sluice-tenant", caller.tenant);
   if (description.user !== undefined) headers.set("sluice-user", toHeaderValue(description.user));
   if (caller?.token && upstream.forwardAuth) headers.set("authorization", `Bearer ${caller.token}`);
+  const search = allowed ? searchForProvider(asked, allowed) : asked;
+  return { headers, search, hasIdempotencyKey };
+}
+
+/** Builds one attempt's request. `json` is sent in place of the caller's body, of which it is a part. */
+export function outboundOf(
+  admission: Admission,
+  inbound: Inbound,
+  signal: AbortSignal,
+  json?: string,
+): Outbound {
+  const { gateway, priced, scope } = admission;
+  const { operation } = priced;
+  const { mode, route, caller } = operation;
+  const { upstream } = priced.target;
+  const head = forwardedHead(gateway.policy, operation, upstream, inbound);
+  const { headers, search, hasIdempotencyKey } = head;
   headers.set("x-request-id", scope.id);
   for (const [name, value] of upstream.headers) headers.set(name, value);
 
@@ -148,7 +167,7 @@ export function outboundOf(
     origin: inbound.url.origin,
     path,
     body,
-    search: allowed ? searchForProvider(asked, allowed) : asked,
+    search,
     headers,
     keyScope: scopesKey ? (caller?.tenant ?? "") : undefined,
     signal,

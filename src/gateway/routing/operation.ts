@@ -10,9 +10,10 @@ export interface Operation {
    * - `request`: an HTTP request that goes to an upstream now.
    * - `job-submit`: one that is stored as a job. It pays its `requests` limits only.
    * - `job-run`: an attempt at that job. It pays the rest, and has retries of its own.
+   * - `cache-hit`: a request that the cache answers. It meets no upstream, and uses no tokens or money.
    * - `work`: work that the app does itself, under `gate.acquire`.
    */
-  readonly mode: "request" | "job-submit" | "job-run" | "work";
+  readonly mode: "request" | "job-submit" | "job-run" | "cache-hit" | "work";
   readonly route: Route;
   /** Who pays. Nobody does on a public route without an anonymous plan. */
   readonly caller: Caller | undefined;
