@@ -10,6 +10,7 @@ import { isAnonymous } from "../lib/util/names.ts";
 export interface Identity {
   readonly tenant: string;
   readonly user?: string;
+  readonly team?: string;
   /**
    * The caller's plan. Like a token's claim, it ranks below the operator's assignment and
    * `[tenants]`.
@@ -33,6 +34,8 @@ export interface Caller {
   readonly keyHash?: string;
   /** The user that a verified claim names. */
   readonly user?: string;
+  /** The team that a verified claim names, or that the key is in. */
+  readonly team?: string;
   /** Whether the caller may see and manage all of its tenant. */
   readonly isManager?: boolean;
   /** The JWT, for `forward_auth`. */

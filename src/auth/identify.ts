@@ -27,6 +27,12 @@ const unauthorized = (message: string): Refusal => new Refusal("unauthorized", m
 
 export const NO_CREDENTIALS = unauthorized("The request has no credentials.");
 
+function refuseBadName(fact: string, name: unknown = ""): Refusal | undefined {
+  return typeof name === "string" && name.length <= NAME_CHARS_MAX
+    ? undefined
+    : unauthorized(`The ${fact} is not text of up to ${NAME_CHARS_MAX} characters.`);
+}
+
 const tokenIn = (credential: string): string => credential.replace(/^bearer\s+/i, "");
 
 const isKey = (credential: string | undefined): boolean =>
@@ -92,12 +98,16 @@ export class Identifier {
    * Makes a caller of the host's identity. The host may have copied it from the request, so it is
    * checked as claims are.
    */
-  byIdentity({ tenant, user, plan, isManager }: Identity): Caller | Refusal {
+  byIdentity({ tenant, user, team, plan, isManager }: Identity): Caller | Refusal {
     if (typeof tenant !== "string" || !isTenantId(tenant))
       return unauthorized(`The tenant is not an id; as text, ${TENANT_ID_RULE}.`);
-    if (user !== undefined && (typeof user !== "string" || user.length > NAME_CHARS_MAX))
-      return unauthorized(`The user is not text of up to ${NAME_CHARS_MAX} characters.`);
-    return { ...this.#named(tenant, plan), user: user || undefined, isManager: isManager === true };
+    const caller = {
+      ...this.#named(tenant, plan),
+      user: user || undefined,
+      team: team || undefined,
+      isManager: isManager === true,
+    };
+    return refuseBadName("user", user) ?? refuseBadName("team", team) ?? caller;
   }
 
   async #bySecret(given: string, auth: NonNullable<Access["auth"]>): Promise<Caller | Refusal> {
@@ -118,8 +128,8 @@ export class Identifier {
     if (!this.#verifyJwt) return unauthorized("This gateway accepts no tokens.");
     const claims = await this.#verifyJwt(token, nowMs);
     if (claims instanceof Refusal) return claims;
-    const { tenantId, plan, user, isManager, expiresAtMs } = claims;
-    const caller = { ...this.#named(tenantId, plan), user, isManager, token };
+    const { tenantId, plan, user, team, isManager, expiresAtMs } = claims;
+    const caller = { ...this.#named(tenantId, plan), user, team, isManager, token };
     this.#verified.set(credential, caller, nowMs, expiresAtMs);
     return caller;
   }
@@ -127,9 +137,9 @@ export class Identifier {
   async #byKey(key: string): Promise<Caller | Refusal> {
     const claims = await this.keys.verify(key);
     if (!claims) return unauthorized("The key is not one of this gateway's.");
-    const { id, tenant, plan, user, manage: isManager } = claims;
+    const { id, tenant, plan, user, team, manage: isManager } = claims;
     const keyHash = await digest(key);
-    return { ...this.#named(tenantIdOf(tenant), plan), user, isManager, key: id, keyHash };
+    return { ...this.#named(tenantIdOf(tenant), plan), user, team, isManager, key: id, keyHash };
   }
 
   #named(id: string, claimedPlan?: string): Caller {

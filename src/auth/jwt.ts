@@ -20,6 +20,7 @@ const NOT_BEFORE_TOLERANCE_S = 5;
 export interface Claims {
   readonly tenantId: string;
   readonly user: string | undefined;
+  readonly team: string | undefined;
   readonly plan: string | undefined;
   readonly isManager: boolean;
   readonly expiresAtMs: number;
@@ -31,9 +32,17 @@ function invalid(reason: string): Refusal {
   return new Refusal("unauthorized", `The token is not valid: ${reason}.`);
 }
 
-function readClaim(payload: JWTPayload, names: readonly string[]): string | undefined {
+/** Some issuers give a team as a list. To read that as no team would free the caller of its limits. */
+const firstName = (claim: unknown): string | undefined =>
+  asName(Array.isArray(claim) ? claim[0] : claim);
+
+function readClaim(
+  payload: JWTPayload,
+  names: readonly string[],
+  read = asName,
+): string | undefined {
   for (const name of names) {
-    const value = asName(name.startsWith("/") ? valueAt(payload, name) : payload[name]);
+    const value = read(name.startsWith("/") ? valueAt(payload, name) : payload[name]);
     if (value !== undefined) return value;
   }
   return undefined;
@@ -43,14 +52,17 @@ function readClaims(payload: JWTPayload, config: JwtConfig): Claims | Refusal {
   const { claims } = config;
   const tenantId = readClaim(payload, claims.tenant);
   const user = readClaim(payload, claims.user);
+  const team = readClaim(payload, claims.team, firstName);
   if (tenantId === undefined) return invalid(`it has no ${claims.tenant.join(" or ")} claim`);
   if (!isTenantId(tenantId)) return invalid(`its tenant id must ${TENANT_ID_RULE}`);
-  if (user !== undefined && user.length > NAME_CHARS_MAX) {
-    return invalid(`its user is longer than ${NAME_CHARS_MAX} characters`);
+  for (const [fact, name = ""] of Object.entries({ user, team })) {
+    if (name.length > NAME_CHARS_MAX)
+      return invalid(`its ${fact} is longer than ${NAME_CHARS_MAX} characters`);
   }
   return {
     tenantId,
     user,
+    team,
     plan: readClaim(payload, claims.plan),
     isManager: grantsManager(payload, config),
     expiresAtMs: (payload.exp ?? 0) * 1000,

@@ -13,6 +13,8 @@ export interface KeyClaims {
   /** The plan of the key's maker, which counts as a token's plan claim does. */
   readonly plan: string;
   readonly user?: string;
+  /** The team that the key was made in. Its tenant's object knows if it has moved since. */
+  readonly team?: string;
   readonly manage: boolean;
 }
 
@@ -23,6 +25,7 @@ type Payload = [
   user: string | null,
   manage: 0 | 1,
   nonce: string,
+  team?: string,
 ];
 
 /** Signs and checks API keys, so that a forged one is refused without waking an object. */
@@ -39,11 +42,12 @@ export class KeySigner {
   }
 
   /** Makes a signed API key, or `undefined` if there is no secret. */
-  async issue({ id, tenant, plan, user, manage }: KeyClaims): Promise<string | undefined> {
+  async issue({ id, tenant, plan, user, team, manage }: KeyClaims): Promise<string | undefined> {
     const [key] = await this.#import();
     if (!key) return undefined;
     const nonce = base64url.encode(crypto.getRandomValues(new Uint8Array(NONCE_BYTES)));
     const payload: Payload = [id, tenant, plan, user ?? null, manage ? 1 : 0, nonce];
+    if (team !== undefined) payload.push(team);
     const signed = KEY_PREFIX + base64url.encode(JSON.stringify(payload));
     const signature = await crypto.subtle.sign("HMAC", key, toBytes(signed));
     return `${signed}.${base64url.encode(new Uint8Array(signature))}`;
@@ -57,8 +61,8 @@ export class KeySigner {
     for (const key of await this.#import()) {
       if (!(await crypto.subtle.verify("HMAC", key, mac, toBytes(signed)))) continue;
       const json = toText(base64url.decode(signed.slice(KEY_PREFIX.length)));
-      const [id, tenant, plan, user, manage] = JSON.parse(json) as Payload;
-      return { id, tenant, plan, user: user ?? undefined, manage: manage === 1 };
+      const [id, tenant, plan, user, manage, , team] = JSON.parse(json) as Payload;
+      return { id, tenant, plan, user: user ?? undefined, team, manage: manage === 1 };
     }
     return undefined;
   }

@@ -33,27 +33,27 @@ function forAttempt(route: Route): Route {
 /** Builds the job's operation from what was stored of it, and has it answered. */
 async function answer(context: RequestContext, job: JobProps, route: Route): Promise<Delivered> {
   const { gateway, inbound, scope } = context;
-  const { tenant, user, key } = job;
+  const { tenant, user, team, key } = job;
   const refused = (refusal: Refusal): Delivered => {
     const response = refuse(replyTo(inbound, scope, route), refusal);
     return { response, refusal, attempts: 0, limits: [], outcome: undefined };
   };
   scope.note({ route, tenant });
   inbound.body.assign(tenant, route.bodyBytesMax);
-  const description = await describe(inbound, route, user, scope);
+  const description = await describe(inbound, route, job, scope);
   if (description instanceof Refusal) return refused(description);
   const queue = description.fault ?? readQueueOptions(inbound.headers, route.upstream);
   if (queue instanceof Refusal) return refused(queue);
   inbound.body.forgetJson();
 
   const basePlan = basePlanOf(gateway.policy, job);
-  const submitter = { tenant, plan: basePlan, basePlan, user, key };
+  const submitter = { tenant, plan: basePlan, basePlan, user, team, key };
   const match = matchOf(inbound);
   const ip = clientAddress(inbound.headers);
   const operation = { mode: "job-run", route, description, match, ip, queue } as const;
   return withCurrentPlan(() => {
     const caller = gateway.tenants.withAssignedPlan(submitter);
-    scope.note({ caller, user, call: description.calls[0] });
+    scope.note({ caller, user, team, call: description.calls[0] });
     return proxyRequest(context, { ...operation, caller, earlierJobAttempts: job.attempts });
   });
 }

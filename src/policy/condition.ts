@@ -1,8 +1,13 @@
-import type { Call, RequestMatch } from "../core/limits/descriptor.ts";
+import type { Call, RequestMatch, Subject } from "../core/limits/descriptor.ts";
 import { compilePathPattern, compilePattern, type Matcher } from "../lib/util/pattern.ts";
 
-type When = Partial<Record<keyof RequestMatch | "rpc" | "tool" | "model", readonly string[]>>;
-export type Condition = (request: RequestMatch, call: Call) => boolean;
+/** The facts by which a limit's `when` can pick callers, from the narrowest to the widest. */
+export const CALLER_FACTS = ["key", "user", "team"] as const;
+export type CallerFact = (typeof CALLER_FACTS)[number];
+
+type Request = RequestMatch & Pick<Subject, CallerFact>;
+type When = Partial<Record<keyof Request | "rpc" | "tool" | "model", readonly string[]>>;
+export type Condition = (request: Request, call: Call) => boolean;
 
 const compileMethodPattern = (pattern: string): Matcher => compilePattern(pattern.toUpperCase());
 
@@ -10,7 +15,7 @@ export function compileCondition(when: When): Condition {
   const tests: Condition[] = [];
   const add = (
     patterns: readonly string[] | undefined,
-    read: (request: RequestMatch, call: Call) => string | undefined,
+    read: (request: Request, call: Call) => string | undefined,
     compile: (pattern: string) => Matcher = compilePattern,
   ): void => {
     if (!patterns) return;
@@ -24,6 +29,7 @@ export function compileCondition(when: When): Condition {
   add(when.route, ({ route }) => route);
   add(when.path, ({ path }) => path, compilePathPattern);
   add(when.method, ({ method }) => method, compileMethodPattern);
+  for (const fact of CALLER_FACTS) add(when[fact], (request) => request[fact]);
   add(when.rpc, (_, { rpc }) => rpc);
   add(when.tool, (_, { tool }) => tool);
   add(when.model, (_, { model }) => model);

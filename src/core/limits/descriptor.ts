@@ -46,6 +46,7 @@ export interface Subject {
   /** The plan from the policy's table, the claim or the default. */
   readonly basePlan: string;
   readonly user?: string;
+  readonly team?: string;
   /** The id of the caller's API key. */
   readonly key?: string;
   /** The hash of the caller's API key, while the key is yet to be confirmed. */

@@ -75,7 +75,7 @@ export function descriptorOf(
   refillFactor: number,
 ): Descriptor {
   const { mode, caller, route, description, match, ip, queue } = operation;
-  const { user, session } = description;
+  const { user, team, session } = description;
   const { name, capacity } = target.upstream;
   const isSubmission = mode === "job-submit";
   return {
@@ -86,6 +86,7 @@ export function descriptorOf(
     key: caller?.key,
     keyHash: caller?.keyHash,
     user,
+    team,
     loggedUser: description.pseudonyms?.get(user ?? ""),
     session,
     ip,

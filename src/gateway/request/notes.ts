@@ -13,10 +13,11 @@ export interface RequestNotes {
   readonly method?: string;
   readonly traceparent?: string | null;
   readonly route?: Route;
-  /** The caller of a routed request. The management API notes only `tenant` and `user`. */
+  /** The caller of a routed request. The management API notes only `tenant`, `user` and `team`. */
   readonly caller?: Caller;
   readonly tenant?: string;
   readonly user?: string;
+  readonly team?: string;
   readonly session?: string;
   /** What telemetry shows in place of names that may be credentials. */
   readonly pseudonyms?: ReadonlyMap<string, string>;

@@ -4,7 +4,7 @@ import { NAME_CHARS_MAX } from "../../lib/util/names.ts";
 import type { Route } from "../../policy/policy.ts";
 import type { RequestNotes } from "./notes.ts";
 
-type Names = Readonly<Record<"user" | "session" | "tool" | "model", string | undefined>>;
+type Names = Readonly<Record<"user" | "team" | "session" | "tool" | "model", string | undefined>>;
 
 /** A limit for each upstream key, say, reads its user from such a header. */
 const CREDENTIAL_NAME = /authorization|cookie|credential|jwt|key|pass|secret|session|token/i;
@@ -21,14 +21,14 @@ function isPrivate({ kind, name }: Source, { auth }: Route): boolean {
 /** The names that no log or metric may show: those that may be a credential, or a query's value. */
 export function secretsAmong(
   names: Names,
-  verifiedUser: string | undefined,
+  verified: Partial<Names> | undefined,
   headers: Headers,
   route: Route,
 ): string[] {
   const secrets: string[] = [];
-  for (const fact of ["user", "tool", "model"] as const) {
+  for (const fact of ["user", "team", "tool", "model"] as const) {
     const name = names[fact];
-    if (name === undefined || name === verifiedUser) continue;
+    if (name === undefined || name === verified?.[fact]) continue;
     if (route.facts[fact]?.some((source) => isPrivate(source, route))) secrets.push(name);
   }
   const { session } = names;

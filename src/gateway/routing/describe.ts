@@ -1,3 +1,4 @@
+import type { Caller } from "../../auth/caller.ts";
 import type { Call } from "../../core/limits/descriptor.ts";
 import { PROTOCOLS } from "../../core/protocols/index.ts";
 import type { Description } from "../../core/protocols/protocol.ts";
@@ -17,6 +18,7 @@ import type { Scope } from "../request/scope.ts";
 
 export interface Described extends Description {
   readonly user: string | undefined;
+  readonly team?: string;
   readonly idempotencyKey: string | undefined;
   /** The request's, less the prefix that the route strips. */
   readonly path: string;
@@ -56,8 +58,8 @@ function refuseLongName(fact: string, name = ""): Refusal | undefined {
     : undefined;
 }
 
-function refuseLongNames(user: string | undefined, calls: readonly Call[]): Refusal | undefined {
-  let refusal = refuseLongName("user", user);
+function refuseLongNames(calls: readonly Call[]): Refusal | undefined {
+  let refusal: Refusal | undefined;
   for (const { rpc, tool, model } of calls)
     refusal ??=
       refuseLongName("rpc", rpc) ?? refuseLongName("tool", tool) ?? refuseLongName("model", model);
@@ -71,7 +73,7 @@ function refuseLongNames(user: string | undefined, calls: readonly Call[]): Refu
 export async function describe(
   inbound: Inbound,
   route: Route,
-  verifiedUser: string | undefined,
+  verified: Pick<Caller, "user" | "team"> | undefined,
   scope: Scope,
 ): Promise<Described | Refusal> {
   const [, path] = splitPrefix(inbound.url.pathname, route.strippedSegments);
@@ -83,7 +85,8 @@ export async function describe(
 
   const fact = (name: keyof Route["facts"]): string | undefined =>
     readSources(route.facts[name], inbound, json?.value);
-  const user = verifiedUser ?? fact("user");
+  const user = verified?.user ?? fact("user");
+  const team = verified?.team ?? fact("team");
   const calls = description.calls.map((call) => ({
     ...call,
     tool: call.tool ?? fact("tool"),
@@ -97,17 +100,19 @@ export async function describe(
   const fault =
     description.fault ??
     route.bodyPointers.map((it) => refuseMiscasedPath(json?.value, it)).find(Boolean) ??
-    refuseLongNames(user, calls) ??
+    refuseLongName("user", user) ??
+    refuseLongName("team", team) ??
+    refuseLongNames(calls) ??
     (isAbridged ? KEY_TOO_LONG : undefined);
-  if (fault) return { ...description, calls, path, user, idempotencyKey, fault };
+  if (fault) return { ...description, calls, path, user, team, idempotencyKey, fault };
 
-  const names = { user, session, tool: calls[0]?.tool, model: calls[0]?.model };
+  const names = { user, team, session, tool: calls[0]?.tool, model: calls[0]?.model };
   // A job's stored user may have come from a credential, so only a caller's token vouches for one.
-  const secrets = secretsAmong(names, scope.notes.caller?.user, inbound.headers, route);
+  const secrets = secretsAmong(names, scope.notes.caller, inbound.headers, route);
   const pseudonyms = secrets.length > 0 ? await pseudonymize(secrets) : undefined;
   scope.note({ session, pseudonyms });
   // Some servers keep their state in the session id, so a long one is no fault of the caller's.
   const isLong = session !== undefined && session.length > NAME_CHARS_MAX;
   const counted = isLong ? await digest(session) : session;
-  return { ...description, calls, path, user, idempotencyKey, pseudonyms, session: counted };
+  return { ...description, calls, path, user, team, idempotencyKey, pseudonyms, session: counted };
 }

@@ -13,7 +13,7 @@ export type ReadFacts = (head: Head, match: RequestMatch) => string;
 const ALWAYS_READ = ["cf-connecting-ip", "accept", "upgrade"];
 
 function sourcesOf({ auth }: Policy, route: Route): Source[] {
-  const { user = [], session = [], tool = [], model = [] } = route.facts;
+  const { user = [], team = [], session = [], tool = [], model = [] } = route.facts;
   const headers = [
     ...ALWAYS_READ,
     ...QUEUE_HEADERS,
@@ -24,7 +24,7 @@ function sourcesOf({ auth }: Policy, route: Route): Source[] {
   return [
     ...(route.auth ? [] : credentialSources(auth, route)),
     ...(route.isPublic && typeof auth.anonymous_key !== "string" ? auth.anonymous_key : []),
-    ...[user, session, tool, model].flat(),
+    ...[user, team, session, tool, model].flat(),
     ...headers.map((name) => ({ kind: "header", name }) as const),
   ];
 }

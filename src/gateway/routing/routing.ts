@@ -83,7 +83,7 @@ export async function chooseRoute(
     const identity = await identify(access).catch(internalError);
     const denial = identity instanceof Refusal ? identity : undefined;
     caller = identity instanceof Refusal ? undefined : identity;
-    scope.note({ caller, tenant: caller?.tenant, user: caller?.user });
+    scope.note({ caller, tenant: caller?.tenant, user: caller?.user, team: caller?.team });
 
     // A stranger's body is read only if some later route could welcome the stranger.
     const mayWelcome = (later: Route): boolean => later.isPublic || later.auth !== route.auth;
@@ -93,7 +93,7 @@ export async function chooseRoute(
     if (denial && route.matchesCall(match, {})) return unrouted(denial, route);
 
     body.assign(caller?.tenant, bodyBytesMax);
-    const description = await describe(inbound, route, caller?.user, scope).catch(internalError);
+    const description = await describe(inbound, route, caller, scope).catch(internalError);
     if (description instanceof Refusal) return unrouted(description, route);
     ({ errorFormat } = description);
     if (description.fault) return unrouted(description.fault, route);
@@ -105,7 +105,7 @@ export async function chooseRoute(
     // Otherwise one call could carry the others past their own route's credentials and limits.
     if (matching.length < calls.length) return unrouted(SPLIT_BATCH, route);
 
-    scope.note({ user: description.user, call: description.calls[0] });
+    scope.note({ user: description.user, team: description.team, call: description.calls[0] });
     const queue =
       denial ?? body.check(route.bodyBytesMax) ?? readQueueOptions(headers, route.upstream);
     if (queue instanceof Refusal) return unrouted(queue, route);

@@ -57,12 +57,12 @@ function routeOf(policy: Policy, { route: name, class: className, cost, reserve 
   };
 }
 
-function anonymousCaller({ auth }: Policy, { tenant, user }: Work): Caller {
+function anonymousCaller({ auth }: Policy, { tenant, user, team }: Work): Caller {
   const plan = auth.anonymous;
   if (plan === undefined) throw new Error("The policy needs auth.anonymous, for anonymous work");
   if (typeof tenant !== "string" || !isTenantId(tenant) || !isAnonymous(tenant))
     throw new RangeError("With isAnonymous, tenant must be that of an anonymous caller's decision");
-  return { tenant, plan, basePlan: plan, user: user || undefined };
+  return { tenant, plan, basePlan: plan, user: user || undefined, team: team || undefined };
 }
 
 function callerOf(policy: Policy, work: Work, identifier: Identifier): Caller {
@@ -85,9 +85,9 @@ export function operationOf(
   policy: Policy,
   identifier: Identifier,
 ): Operation & { caller: Caller } {
-  const { user, session, tool, model, waitMs } = work;
+  const { user, team, session, tool, model, waitMs } = work;
   const caller = callerOf(policy, work, identifier);
-  for (const [fact, name = ""] of Object.entries({ user, session, tool, model })) {
+  for (const [fact, name = ""] of Object.entries({ user, team, session, tool, model })) {
     if (typeof name !== "string" || name.length > NAME_CHARS_MAX)
       throw new RangeError(`${fact} must be text of up to ${NAME_CHARS_MAX} characters`);
   }
@@ -104,6 +104,7 @@ export function operationOf(
       calls: [{ tool, model }],
       session,
       user: caller.user,
+      team: caller.team,
       stream: "none",
       errorFormat: http.errorFormat,
       path: "/",

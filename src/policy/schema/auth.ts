@@ -21,6 +21,7 @@ export const jwt = z.lazy(() =>
         z.strictObject({
           tenant: z.prefault(claim, "tenant_id"),
           user: z.prefault(claim, "sub"),
+          team: z.prefault(claim, "team"),
           plan: z.prefault(claim, "plan"),
         }),
         {},

@@ -5,7 +5,7 @@ import * as field from "../fields.ts";
 import { conditions, outputTokens, patterns, rule, weight } from "./shared.ts";
 
 const METERS = [...RATE_METERS, ...COUNT_METERS];
-const DIMENSIONS = ["tenant", "user", "key", "session", "ip", "tool", "model"] as const;
+const DIMENSIONS = ["tenant", "user", "team", "key", "session", "ip", "tool", "model"] as const;
 
 const NOT_A_LIMIT = 'must be a table such as { requests = "30/s" }, or false to drop the limit';
 
@@ -22,7 +22,16 @@ export const limit = z.lazy(() =>
       burst: z.optional(z.number().check(z.positive("must be above 0"))),
       wait: z.optional(field.durationMs("0s", "10min")),
       per: z.prefault(field.oneOrMany(z.enum(DIMENSIONS)), "tenant"),
-      when: z.prefault(z.strictObject({ route: patterns, ...conditions }), {}),
+      when: z.prefault(
+        z.strictObject({
+          route: patterns,
+          ...conditions,
+          user: patterns,
+          team: patterns,
+          key: patterns,
+        }),
+        {},
+      ),
       mode: z._default(z.enum(["enforce", "shadow"]), "enforce"),
       overflow: z.optional(field.name),
     })

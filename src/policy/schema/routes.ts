@@ -127,6 +127,7 @@ export const route = z.lazy(() =>
       facts: z.prefault(
         z.strictObject({
           user: factSources,
+          team: factSources,
           session: factSources,
           tool: factSources,
           model: factSources,

@@ -14,9 +14,9 @@ export function attemptHeaders({ job, head, deadlineInMs }: Claimed): Headers {
 
 /** What the Worker must know of a job to make one attempt on its owner's behalf. */
 export function attemptProps(run: RunId, job: Job): JobProps {
-  const { plan, key, user, route, attempts, trustedPolicies, origin } = job;
+  const { plan, key, user, team, route, attempts, trustedPolicies, origin } = job;
   const callDigest = origin?.callDigest;
-  return { ...run, plan, key, user, route, attempts, trustedPolicies, callDigest };
+  return { ...run, plan, key, user, team, route, attempts, trustedPolicies, callDigest };
 }
 
 /** Whether a change must stop the job's runner. One that is taken for lost may only be slow. */

@@ -90,6 +90,8 @@ export interface JobSpec {
   readonly key: string | undefined;
   /** What the limits and the upstream take for the user. */
   readonly user: string | undefined;
+  /** The submitter's team, as it was when the job was accepted. */
+  readonly team?: string;
   /** The verified user, who alone may read the job, apart from a manager. */
   readonly owner: string | undefined;
   readonly route: string;

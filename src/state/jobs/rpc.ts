@@ -92,6 +92,8 @@ export type RunnerStub = Remote<RunnerRpc>;
 
 /** What a runner tells the Worker, in `props`, which no header can imitate. */
 export interface JobProps
-  extends RunId, Pick<Job, "plan" | "key" | "user" | "route" | "attempts" | "trustedPolicies"> {
+  extends
+    RunId,
+    Pick<Job, "plan" | "key" | "user" | "team" | "route" | "attempts" | "trustedPolicies"> {
   readonly callDigest?: string;
 }
