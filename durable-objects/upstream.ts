@@ -1,4 +1,5 @@
 import { DurableObject } from "cloudflare:workers";
+import type { KeepTerms } from "../src/core/limits/hold.ts";
 import type { Capacity, Closing, SlotRequest } from "../src/core/scheduler/types.ts";
 import { policyOf, type PolicyLoader } from "../src/policy/load.ts";
 import type { Env } from "../src/runtime/env.ts";
@@ -9,13 +10,20 @@ import { AuditLog, CREATE_AUDIT, type AuditEntry } from "../src/state/storage/au
 import { CREATE_COUNTERS } from "../src/state/storage/counter-table.ts";
 import { UpstreamController } from "../src/state/upstream/controller.ts";
 import { CREATE_BUDGET_HOLDS } from "../src/state/upstream/hold-table.ts";
+import { CREATE_KEPT_TICKETS } from "../src/state/upstream/kept-tickets.ts";
 import type { OverridesChange } from "../src/state/upstream/overrides.ts";
-import type { Arrival, TicketRpc, UpstreamRpc, UpstreamState } from "../src/state/upstream/rpc.ts";
+import type {
+  Arrival,
+  KeptEnding,
+  TicketRpc,
+  UpstreamRpc,
+  UpstreamState,
+} from "../src/state/upstream/rpc.ts";
 import { DurableLimits } from "./durable-limits.ts";
 import { PLATFORM } from "./platform.ts";
 import { Schema } from "./schema.ts";
 
-const MIGRATIONS = [CREATE_COUNTERS, CREATE_AUDIT, CREATE_BUDGET_HOLDS];
+const MIGRATIONS = [CREATE_COUNTERS, CREATE_AUDIT, CREATE_BUDGET_HOLDS, CREATE_KEPT_TICKETS];
 
 /** The Durable Object of one upstream, which all tenants share. Its rules are in `UpstreamController`. */
 export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc {
@@ -41,6 +49,14 @@ export abstract class Upstream extends DurableObject<Env> implements UpstreamRpc
 
   settleHold(upstream: string, id: string, closing: Closing, callers?: Capacity): void {
     this.#controller.settleHold(upstream, id, closing, callers);
+  }
+
+  renewKept(upstream: string, terms: KeepTerms, callers?: Capacity): boolean {
+    return this.#controller.renewKept(upstream, terms, callers);
+  }
+
+  settleKept(upstream: string, id: string, ending: KeptEnding, callers?: Capacity): boolean {
+    return this.#controller.settleKept(upstream, id, ending, callers);
   }
 
   inspect(upstream: string, callers?: Capacity): UpstreamState {

@@ -2,6 +2,8 @@ import { partitionKey, type CountLimit, type CountMeter, type LimitCost } from "
 
 /** The slots that one request holds. Each is freed once, however often it is asked. */
 export interface SlotHold {
+  /** The slots that it still has. */
+  readonly taken: readonly LimitCost<CountLimit>[];
   /** Frees the slots of one meter, or all of them. */
   release(meter?: CountMeter): void;
 }
@@ -21,14 +23,14 @@ export class Slots {
    * slot alive.
    */
   take(limitCosts: readonly LimitCost<CountLimit>[], deadlineMs: number): SlotHold {
-    let held = limitCosts;
-    const hold: SlotHold = {
-      release: (meter) => {
-        const kept = held.filter(({ limit }) => meter !== undefined && limit.meter !== meter);
-        for (const limitCost of held)
+    const hold = {
+      taken: limitCosts,
+      release: (meter?: CountMeter): void => {
+        const kept = hold.taken.filter(({ limit }) => meter !== undefined && limit.meter !== meter);
+        for (const limitCost of hold.taken)
           if (!kept.includes(limitCost)) this.#add(limitCost, -limitCost.amount);
-        held = kept;
-        if (held.length === 0) this.#deadlinesMs.delete(hold);
+        hold.taken = kept;
+        if (kept.length === 0) this.#deadlinesMs.delete(hold);
       },
     };
     for (const limitCost of limitCosts) this.#add(limitCost, limitCost.amount);

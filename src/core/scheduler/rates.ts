@@ -1,7 +1,7 @@
 import { likelyCosts, withCap } from "../cost/fit.ts";
 import type { Cost } from "../cost/observed-usage.ts";
 import { fitToRooms, untouchedRooms } from "../limits/fit-costs.ts";
-import { HOLD_MS, isBudget, isMetered, storedLimit } from "../limits/hold.ts";
+import { HOLD_MS, isBudget, isMetered, storedLimit, type HeldAmount } from "../limits/hold.ts";
 import type { LimitChecker, Refused } from "../limits/limit-checker.ts";
 import {
   RATE_METERS,
@@ -26,6 +26,12 @@ export interface Charged {
   readonly kind: "charged";
   readonly terms: Pick<SlotGrant, "outputCap" | "holdId">;
   readonly settle: (closing: Closing, nowMs: number) => void;
+}
+
+/** What a request without a `demand` was charged in tokens and spend. It is plain JSON, and outlives a restart. */
+export interface Receipt {
+  readonly amounts: readonly HeldAmount[];
+  readonly atMs: number;
 }
 
 /** An upstream's limits on `requests`, `tokens` and `spend`, which are checked as a tenant's are. */
@@ -117,6 +123,25 @@ export class Rates {
 
   settleHold(id: string, closing: Closing, nowMs: number): void {
     this.#holds.settle(id, (reserve) => this.#owedFor(reserve, closing), nowMs);
+  }
+
+  receiptOf(request: SlotRequest, atMs: number): Receipt {
+    const amounts = this.#limitCostsOf(request).flatMap(({ limit, partition, amount }) =>
+      isMetered(limit) ? { limit: storedLimit(limit), partition, amount } : [],
+    );
+    return { amounts, atMs };
+  }
+
+  /** Moves the rates from what a receipt says to what the call used. */
+  correct({ amounts, atMs }: Receipt, closing: Closing, nowMs: number): void {
+    const reserve = Object.fromEntries(amounts.map(({ limit, amount }) => [limit.meter, amount]));
+    const owed = this.#owedFor(reserve, closing);
+    for (const paid of amounts) {
+      const amount = (owed[paid.limit.meter] ?? paid.amount) - paid.amount;
+      if (amount < 0) this.#limitChecker.giveBack(paid, -amount, atMs, nowMs);
+      if (amount > 0) this.#limitChecker.chargeUnwritten([{ ...paid, amount }], nowMs, () => {});
+    }
+    this.#limitChecker.writeCounters();
   }
 
   /** What a call that has ended is charged in the end. */

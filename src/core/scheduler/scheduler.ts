@@ -7,7 +7,7 @@ import { Classes } from "./classes.ts";
 import { ConcurrencyController } from "./concurrency-controller.ts";
 import { LoadSignals } from "./load-signals.ts";
 import { QuotaPressure } from "./quota.ts";
-import { Rates, type Charged } from "./rates.ts";
+import { Rates, type Charged, type Receipt } from "./rates.ts";
 import { RetryBudget } from "./retry-budget.ts";
 import {
   circuitOpen,
@@ -33,6 +33,12 @@ export interface SchedulerPorts {
   readonly saveBreaker: (state: BreakerState) => void;
 }
 
+/** What a scheduler needs to take a granted request up again, after a restart. */
+export interface Resumable {
+  readonly request: SlotRequest;
+  readonly receipt: Receipt;
+}
+
 /** One slot request's handle, from its arrival to its end. */
 export interface Ticket {
   /** Reports the outcome, at the response's headers. Only the first report counts. */
@@ -41,6 +47,8 @@ export interface Ticket {
   releaseSlots(nowMs: number): void;
   /** Frees all that it holds, or takes it out of the queue. Only the first call counts. */
   close(closing: Closing, nowMs: number): void;
+  /** Returns nothing unless it is granted, and still open. */
+  resumable(): Resumable | undefined;
 }
 
 export interface ClassStatus {
@@ -103,27 +111,32 @@ export class Scheduler {
    * never after the ticket is closed.
    */
   arrive(request: SlotRequest, nowMs: number, onVerdict: (verdict: Verdict) => void): Ticket {
-    const { name, waitMsMax } = this.#classes.classOf(request);
     this.signals.note("arrival", nowMs);
     this.#controller.noteArrival(request.tenant, nowMs);
-    const waiter: Waiter = {
-      request,
-      className: name,
-      serial: this.#arrivals++,
-      work: this.#rates.workOf(request),
-      arrivedAtMs: nowMs,
-      deadlineMs: nowMs + Math.min(waitMsMax, request.patienceMs ?? Infinity),
-      onVerdict,
-    };
+    const waiter = this.#waiterOf(request, nowMs, onVerdict);
     this.#step(nowMs, () => this.#admit(waiter, nowMs));
-    return {
-      report: (outcome, atMs) => this.#step(atMs, () => this.#report(waiter, outcome, atMs)),
-      releaseSlots: (atMs) => this.#step(atMs, () => this.#pool.release(waiter)),
-      close: (closing, atMs) => {
-        waiter.onVerdict = undefined;
-        this.#step(atMs, () => this.#close(waiter, closing, atMs));
-      },
-    };
+    return this.#ticketOf(waiter);
+  }
+
+  /** Takes the slots of a request that was granted before a restart, whether or not any are free. */
+  resume({ request, receipt }: Resumable): Ticket {
+    const { tenant } = request;
+    const { atMs: grantedAtMs } = receipt;
+    const waiter = this.#waiterOf(request, grantedAtMs, undefined);
+    // It may have begun before the breaker opened, and so must not pass for a probe.
+    const pass = this.#breaker.isDownFor(tenant)
+      ? { tenant, serial: -1 }
+      : this.#breaker.letThrough(tenant, grantedAtMs);
+    const settle: Charged["settle"] = (closing, nowMs) =>
+      this.#rates.correct(receipt, closing, nowMs);
+    waiter.run = { pass, charged: { settle }, grantedAtMs, epoch: this.#controller.epoch };
+    this.#pool.take(waiter, grantedAtMs);
+    return this.#ticketOf(waiter);
+  }
+
+  /** Corrects the charge of a request whose ticket was closed at its reservation. */
+  correct({ receipt }: Resumable, closing: Closing, nowMs: number): void {
+    this.#step(nowMs, () => this.#rates.correct(receipt, closing, nowMs));
   }
 
   /** Settles the hold of a call whose ticket was lost in a restart. */
@@ -192,6 +205,34 @@ export class Scheduler {
       })),
       breaker: this.#breaker.phase,
       quotaUsed: this.#quota.quotaUsed(nowMs),
+    };
+  }
+
+  #waiterOf(request: SlotRequest, nowMs: number, onVerdict: Waiter["onVerdict"]): Waiter {
+    const { name, waitMsMax } = this.#classes.classOf(request);
+    return {
+      request,
+      className: name,
+      serial: this.#arrivals++,
+      work: this.#rates.workOf(request),
+      arrivedAtMs: nowMs,
+      deadlineMs: nowMs + Math.min(waitMsMax, request.patienceMs ?? Infinity),
+      onVerdict,
+    };
+  }
+
+  #ticketOf(waiter: Waiter): Ticket {
+    return {
+      report: (outcome, atMs) => this.#step(atMs, () => this.#report(waiter, outcome, atMs)),
+      releaseSlots: (atMs) => this.#step(atMs, () => this.#pool.release(waiter)),
+      close: (closing, atMs) => {
+        waiter.onVerdict = undefined;
+        this.#step(atMs, () => this.#close(waiter, closing, atMs));
+      },
+      resumable: () => {
+        const { request, run } = waiter;
+        return run && { request, receipt: this.#rates.receiptOf(request, run.grantedAtMs) };
+      },
     };
   }
 
@@ -358,7 +399,7 @@ export class Scheduler {
   #grant(waiter: Waiter, charged: Charged, nowMs: number): void {
     const { tenant, isRetry } = waiter.request;
     const pass = this.#breaker.letThrough(tenant, nowMs);
-    waiter.run = { pass, charged, epoch: this.#controller.epoch };
+    waiter.run = { pass, charged, grantedAtMs: nowMs, epoch: this.#controller.epoch };
     this.#pool.take(waiter, nowMs);
     if (!isRetry) this.#retries.noteFirstAttempt(nowMs, tenant);
     this.#quota.noteUse(waiter.request, waiter.work, nowMs);

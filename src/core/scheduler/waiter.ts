@@ -7,7 +7,8 @@ export interface Run {
   readonly pass: Pass;
   /** The concurrency controller's epoch at the grant. */
   readonly epoch: number;
-  readonly charged: Charged;
+  readonly grantedAtMs: number;
+  readonly charged: Pick<Charged, "settle">;
   outcome?: Outcome;
 }
 

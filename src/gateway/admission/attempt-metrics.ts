@@ -14,6 +14,8 @@ import type { Priced } from "./priced.ts";
 
 const MODEL_CHARS_MAX = 64;
 
+export type Purchase = readonly [upstream: string, model: string, plan: string];
+
 interface Sent {
   readonly costMeter: CostMeter;
   readonly atMs: number;
@@ -95,6 +97,20 @@ export class AttemptMetrics {
     this.#sent = undefined;
   }
 
+  /** Counts an attempt that its caller makes after the request. Its money is counted when it is settled. */
+  handOver(waitedMs: number, costMeter: CostMeter): void {
+    this.send(costMeter, waitedMs, 0, false);
+    metrics.add(UPSTREAMS.completions, [this.#upstream, this.#className]);
+    this.#sent = undefined;
+  }
+
+  /** The labels under which a call to `model` counts in the metrics of money. */
+  purchaseOf(model: string | undefined): Purchase {
+    const { plan, operation } = this.#priced;
+    const label = toHeaderValue(forLog(operation.description, model) ?? "");
+    return [this.#upstream, label.slice(0, MODEL_CHARS_MAX), plan?.name ?? ""];
+  }
+
   close(attempts: number): void {
     const { interruption } = this.#scope;
     // When the client leaves, the log line is written at once, before `deliver` could add these.
@@ -106,10 +122,8 @@ export class AttemptMetrics {
 
   /** Counts what the provider bills, which is every attempt, though the tenant pays for the last alone. */
   #countMoney({ costMeter, isRepeat, status = Infinity }: Sent, attempt: AttemptRecord): void {
-    const { plan, operation } = this.#priced;
     const { tokens = 0, spend = 0 } = attempt.cost;
-    const model = toHeaderValue(forLog(operation.description, attempt.model) ?? "");
-    const purchase = [this.#upstream, model.slice(0, MODEL_CHARS_MAX), plan?.name ?? ""] as const;
+    const purchase = this.purchaseOf(attempt.model);
     metrics.add(MONEY.tokens, purchase, tokens);
     metrics.add(MONEY.spend, purchase, spend);
 

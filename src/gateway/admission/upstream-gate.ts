@@ -1,3 +1,4 @@
+import type { KeepTerms } from "../../core/limits/hold.ts";
 import { PRESSURE_FROM, QuotaPressure } from "../../core/scheduler/quota.ts";
 import { RetryBudget } from "../../core/scheduler/retry-budget.ts";
 import { crowdedOut } from "../../core/scheduler/sheds.ts";
@@ -28,6 +29,8 @@ export interface Ticket {
   /** Tells how the upstream met the attempt. Resolves with a new signal, if that could have changed it. */
   report(outcome: Outcome): Promise<RefillSignal> | RefillSignal | undefined;
   releaseSlots(): void;
+  /** Has the upstream's object store the place. `close` still ends it, but the end of the scope does not. */
+  keep?(terms: KeepTerms): Promise<void>;
   /** Gives the place up. Resolves when the upstream's object knows, if it has one. */
   close(closing: Closing): Promise<void> | undefined;
 }
@@ -121,8 +124,14 @@ export function objectGate(env: Env, name: string, capacity: Capacity): Upstream
           return undefined;
         };
         const releaseSlots = (): void => ticket && scope.waitUntil(ticket.releaseSlots());
+        const keep: Ticket["keep"] = async (terms) => {
+          // Clean-ups run the latest first, and the admission's own may still close the ticket.
+          scope.defer(() => queueMicrotask(() => arrival[Symbol.dispose]()));
+          await ticket?.keep(terms);
+        };
         return {
           kind: "granted",
+          keep,
           waitedMs,
           hasQueued,
           outputCap,

@@ -1,5 +1,6 @@
 import type { Charge } from "../../core/cost/charge.ts";
 import type { HeldAmount } from "../../core/limits/hold.ts";
+import type { CountLimit, LimitCost } from "../../core/limits/limit.ts";
 import { Table } from "../storage/database.ts";
 
 // The state leads the key, so that a waking object reads no expired hold.
@@ -18,11 +19,18 @@ export interface Hold {
   readonly expiresAtMs: number;
   /** What it costs if it expires unsettled. */
   readonly ifExpired: Charge;
+  /** Set once it outlives its request: how long it lives from its latest renewal. */
+  readonly ttlMs?: number;
+  /** The slots that it has taken over from its request. */
+  readonly slots?: readonly LimitCost<CountLimit>[];
   /** What an expiry has charged already. */
   readonly charged?: Pick<Charge, "tokens" | "spend"> & { readonly atMs: number };
   /** How much of that a limit's reset has given back, by `partitionKey`. */
   readonly forgiven?: Readonly<Record<string, number>>;
 }
+
+/** The hold of work that is not metered, and so keeps only slots. */
+export type SlotsHold = Required<Pick<Hold, "id" | "expiresAtMs" | "ttlMs" | "slots">>;
 
 /** What a hold has cost each limit. It takes the hold's place until the counters are written. */
 export interface SettledHold {
@@ -33,7 +41,7 @@ export interface SettledHold {
 
 /** A tenant's holds. One that has expired is kept for a while, for a settlement that comes late. */
 export class HoldTable extends Table {
-  listUnexpired(): (Hold | SettledHold)[] {
+  listUnexpired(): (Hold | SlotsHold | SettledHold)[] {
     return this.records("SELECT record FROM holds WHERE is_expired = 0");
   }
 
@@ -41,7 +49,7 @@ export class HoldTable extends Table {
     return this.records("SELECT record FROM holds WHERE is_expired = 1");
   }
 
-  put(hold: Hold | SettledHold): void {
+  put(hold: Hold | SlotsHold | SettledHold): void {
     this.database.write(
       "INSERT INTO holds VALUES (0, ?, ?) ON CONFLICT DO UPDATE SET record = excluded.record",
       hold.id,

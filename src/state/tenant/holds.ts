@@ -1,11 +1,17 @@
 import type { Charge, ChargedCost } from "../../core/cost/charge.ts";
-import { HOLD_MS, partOf, type HeldAmount } from "../../core/limits/hold.ts";
+import { HOLD_MS, partOf, type HeldAmount, type KeepTerms } from "../../core/limits/hold.ts";
 import type { LimitChecker } from "../../core/limits/limit-checker.ts";
-import { limitKey, partitionKey } from "../../core/limits/limit.ts";
+import {
+  limitKey,
+  partitionKey,
+  type CountLimit,
+  type LimitCost,
+} from "../../core/limits/limit.ts";
 import { withAllowances } from "../../core/limits/overflow.ts";
+import type { SlotHold } from "../../core/limits/slots.ts";
 import { DAY_MS } from "../../lib/util/units.ts";
 import type { ChargeLedger } from "../usage/ledger.ts";
-import type { Hold, HoldTable } from "./hold-table.ts";
+import type { Hold, HoldTable, SlotsHold } from "./hold-table.ts";
 
 /** How long after its expiry a hold can still be renewed or settled. */
 export const EXPIRED_HOLD_KEPT_MS = DAY_MS;
@@ -28,6 +34,15 @@ function withCost(charge: Charge, { tokens, spend, counts, basis }: ChargedCost)
   return { ...charge, tokens, spend, counts, basis };
 }
 
+/** Slots without the policy's part of their limits, which is all that is needed to count them. */
+function storedSlots(taken: readonly LimitCost<CountLimit>[]): LimitCost<CountLimit>[] {
+  return taken.map(({ limit: { name, meter, shadow, account, slots }, partition, amount }) => ({
+    limit: { name, meter, shadow, account, slots },
+    partition,
+    amount,
+  }));
+}
+
 /**
  * A tenant's holds. Each step changes the hold, the limits and the ledger with no `await` between
  * them, so storage has all three or none.
@@ -40,7 +55,8 @@ export class Holds {
   readonly #limitChecker: LimitChecker;
   readonly #ledger: Pick<ChargeLedger, "record">;
   readonly #wakeBy: (atMs: number) => void;
-  readonly #live = new Map<string, Hold>();
+  readonly #live = new Map<string, Hold | SlotsHold>();
+  readonly #slots = new Map<string, SlotHold>();
   #earliestExpiryMs = Infinity;
   #wakesByMs = Infinity;
   #countersWrittenAtMs = -Infinity;
@@ -62,8 +78,9 @@ export class Holds {
     for (const { id, costs, settledAtMs } of settled.sort((a, b) => a.settledAtMs - b.settledAtMs))
       limitChecker.chargeUnwritten(costs, settledAtMs, () => table.delete(id));
     limitChecker.writeCounters();
-    for (const hold of stored.filter((it) => "amounts" in it)) {
-      limitChecker.hold(hold.amounts, hold.expiresAtMs - HOLD_MS);
+    for (const hold of stored.filter((it) => "expiresAtMs" in it)) {
+      const { expiresAtMs, ttlMs = HOLD_MS } = hold;
+      if ("amounts" in hold) limitChecker.hold(hold.amounts, expiresAtMs - ttlMs);
       this.#track(hold);
     }
   }
@@ -75,25 +92,46 @@ export class Holds {
 
   /** Extends a hold, and raises what its expiry would cost. One that has expired takes its room again. */
   renew(id: string, soFar: ChargedCost, nowMs: number): void {
-    const live = this.#live.get(id);
-    const hold = live ?? this.#table.takeExpired(id);
-    if (!hold) return;
-    if (!live) this.#limitChecker.hold(hold.amounts, nowMs);
+    const hold = this.#live.get(id) ?? this.#revive(id, nowMs);
+    // A renewal that its request sent may arrive after the hold was kept.
+    if (!hold || !("amounts" in hold) || hold.ttlMs !== undefined) return;
     const ifExpired = withCost(hold.ifExpired, soFar);
     this.#put({ ...hold, ifExpired, expiresAtMs: nowMs + HOLD_MS });
   }
 
-  /** Ends a hold at what its call cost, in place of any expiry's charge. Only the first time counts, and returns true. */
-  settle({ id, cost }: { id: string; cost?: ChargedCost }, nowMs: number): boolean {
+  /** Makes a request's hold, if it has one, outlive the request, and has it take the request's slots over. */
+  keep({ id, ttlMs }: KeepTerms, slots: SlotHold | undefined, nowMs: number): void {
+    const taken = storedSlots(slots?.taken ?? []);
+    slots?.release();
+    const hold = this.#live.get(id) ?? this.#revive(id, nowMs);
+    this.#put({ ...hold, id, ttlMs, slots: taken, expiresAtMs: nowMs + ttlMs });
+  }
+
+  /** Extends a hold that was kept. Returns false if it has ended or expired, as its slots may be another's by now. */
+  renewKept({ id, ttlMs }: KeepTerms, nowMs: number): boolean {
+    const hold = this.#live.get(id);
+    if (hold) this.#put({ ...hold, ttlMs, expiresAtMs: nowMs + ttlMs });
+    return hold !== undefined;
+  }
+
+  /** Ends a hold at what its call cost, in place of any expiry's charge. Only the first time counts, and returns what it held. */
+  settle(
+    { id, cost }: { id: string; cost?: ChargedCost },
+    nowMs: number,
+  ): readonly HeldAmount[] | undefined {
     const hold = this.#release(id) ?? this.#table.takeExpired(id);
-    if (!hold) return false;
+    if (!hold) return undefined;
+    if (!("amounts" in hold)) {
+      this.#table.delete(id);
+      return [];
+    }
     const charge = withCost(hold.ifExpired, cost ?? REFUNDED);
     if (cost || hold.charged) this.#ledger.record(charge, nowMs);
     const costs = this.#charge(hold, this.#changes(hold, charge, nowMs), nowMs);
     const isDue = Math.abs(nowMs - this.#countersWrittenAtMs) >= COUNTER_WRITE_INTERVAL_MS;
     if (isDue || hold.charged) this.#writeCounters(nowMs);
     else if (costs.length > 0) this.#table.put({ id, costs, settledAtMs: nowMs });
-    return true;
+    return hold.amounts;
   }
 
   /** Charges the holds that have run out. */
@@ -122,6 +160,7 @@ export class Holds {
   noteReset(key: string, nowMs: number): void {
     this.expire(nowMs);
     for (const hold of [...this.#live.values(), ...this.#table.listExpired()]) {
+      if (!("amounts" in hold)) continue;
       const reset = hold.amounts.flatMap(withAllowances).filter((it) => limitKey(it.limit) === key);
       if (!hold.charged || reset.length === 0) continue;
       const forgiven = { ...hold.forgiven };
@@ -137,9 +176,17 @@ export class Holds {
     this.#wakesByMs = Infinity;
   }
 
-  #expire(hold: Hold): void {
-    const { id, ifExpired, expiresAtMs: atMs } = hold;
-    this.#release(id);
+  /** Has an expired hold take its room again. The caller must store it. */
+  #revive(id: string, nowMs: number): Hold | undefined {
+    const hold = this.#table.takeExpired(id);
+    if (hold) this.#limitChecker.hold(hold.amounts, nowMs);
+    return hold && { ...hold, ttlMs: undefined };
+  }
+
+  #expire(hold: Hold | SlotsHold): void {
+    this.#release(hold.id);
+    if (!("amounts" in hold)) return this.#table.delete(hold.id);
+    const { ifExpired, expiresAtMs: atMs } = hold;
     this.#ledger.record({ ...ifExpired, isProvisional: true }, atMs);
     const changes = this.#changes(hold, ifExpired, atMs);
     this.#charge(hold, changes, atMs);
@@ -149,7 +196,12 @@ export class Holds {
       amount: Math.max(0, it.amount - owed(hold, ifExpired, it)),
     }));
     const { tokens, spend } = ifExpired;
-    this.#table.putExpired({ ...hold, amounts, charged: { tokens, spend, atMs } });
+    this.#table.putExpired({
+      ...hold,
+      amounts,
+      slots: undefined,
+      charged: { tokens, spend, atMs },
+    });
   }
 
   /** What each limit must lose, or get back, to stand where `charge` says. */
@@ -196,20 +248,26 @@ export class Holds {
     this.#table.deleteExpired(nowMs - EXPIRED_HOLD_KEPT_MS);
   }
 
-  #put(hold: Hold): void {
+  #put(hold: Hold | SlotsHold): void {
     this.#track(hold);
     this.#table.put(hold);
     if (hold.expiresAtMs < this.#wakesByMs) this.#wakeBy((this.#wakesByMs = hold.expiresAtMs));
   }
 
-  #track(hold: Hold): void {
-    this.#live.set(hold.id, hold);
+  #track(hold: Hold | SlotsHold): void {
+    const { id, slots } = hold;
+    this.#live.set(id, hold);
+    // The hold's own expiry frees them, so they need no deadline.
+    if (slots && !this.#slots.has(id))
+      this.#slots.set(id, this.#limitChecker.takeSlots(slots, Infinity));
     this.#earliestExpiryMs = Math.min(this.#earliestExpiryMs, hold.expiresAtMs);
   }
 
-  #release(id: string): Hold | undefined {
+  #release(id: string): Hold | SlotsHold | undefined {
     const hold = this.#live.get(id);
-    if (hold) this.#limitChecker.release(hold.amounts);
+    if (hold && "amounts" in hold) this.#limitChecker.release(hold.amounts);
+    this.#slots.get(id)?.release();
+    this.#slots.delete(id);
     this.#live.delete(id);
     return hold;
   }

@@ -1,3 +1,4 @@
+import type { KeepTerms } from "../../core/limits/hold.ts";
 import type { LimitChecker } from "../../core/limits/limit-checker.ts";
 import type { BreakerState } from "../../core/scheduler/breaker.ts";
 import { scaleVerdictOf } from "../../core/scheduler/scale.ts";
@@ -8,6 +9,7 @@ import { AuditLog, OPERATOR } from "../storage/audit-log.ts";
 import type { Database } from "../storage/database.ts";
 import type { Platform } from "../storage/platform.ts";
 import { BudgetHoldTable } from "./hold-table.ts";
+import { KeptTickets } from "./kept-tickets.ts";
 import {
   applyChange,
   NO_OVERRIDES,
@@ -16,7 +18,7 @@ import {
   type OverridesChange,
   type UpstreamOverrides,
 } from "./overrides.ts";
-import type { Arrival, TicketRpc, UpstreamState } from "./rpc.ts";
+import type { Arrival, KeptEnding, TicketRpc, UpstreamState } from "./rpc.ts";
 import { UpstreamTicket } from "./ticket.ts";
 
 const BREAKER_KEY = "breaker";
@@ -43,6 +45,7 @@ export interface UpstreamPorts extends Platform {
 
 interface InForce {
   readonly scheduler: Scheduler;
+  readonly kept: KeptTickets;
   /** The capacity before the operator's overrides. */
   readonly inPolicy: Capacity;
   /** `inPolicy` as text, to compare a caller's capacity with. */
@@ -67,7 +70,7 @@ export class UpstreamController {
   /** Grants, queues or sheds a request. One that is not shed at once gets a ticket. */
   acquire(upstream: string, request: SlotRequest, callers?: Capacity): Arrival<TicketRpc> {
     const { now, expose } = this.#ports;
-    const { scheduler } = this.#adopt(upstream, callers);
+    const { scheduler, kept } = this.#adopt(upstream, callers);
     let verdict: Verdict | undefined;
     let decide: (verdict: Verdict) => void;
     const decided = new Promise<Verdict>((resolve) => (decide = resolve));
@@ -77,6 +80,7 @@ export class UpstreamController {
 
     const ticket = expose(
       new UpstreamTicket(place, {
+        kept,
         now,
         refillFactor: () => scheduler.refillFactor(request, now()),
         onChange: () => this.#scheduleWake(),
@@ -89,6 +93,19 @@ export class UpstreamController {
   settleHold(upstream: string, id: string, closing: Closing, callers?: Capacity): void {
     this.#adopt(upstream, callers).scheduler.settleHold(id, closing, this.#ports.now());
     this.#scheduleWake();
+  }
+
+  renewKept(upstream: string, terms: KeepTerms, callers?: Capacity): boolean {
+    const isRenewed = this.#adopt(upstream, callers).kept.renew(terms, this.#ports.now());
+    this.#scheduleWake();
+    return isRenewed;
+  }
+
+  settleKept(upstream: string, id: string, ending: KeptEnding, callers?: Capacity): boolean {
+    const { kept } = this.#adopt(upstream, callers);
+    const isSettled = kept.settle(id, ending.closing, ending.outcome, this.#ports.now());
+    this.#scheduleWake();
+    return isSettled;
   }
 
   inspect(upstream: string, callers?: Capacity): UpstreamState {
@@ -133,6 +150,7 @@ export class UpstreamController {
 
   /** Does what time has made due. Call it when `wakeAt` asked. */
   tick(): void {
+    this.#inForce?.kept.expire(this.#ports.now());
     this.#inForce?.scheduler.tick(this.#ports.now());
     this.#scheduleWake();
   }
@@ -147,6 +165,7 @@ export class UpstreamController {
    */
   #adopt(upstream: string, callers: Capacity | undefined): InForce {
     const before = this.#inForce;
+    before?.kept.expire(this.#ports.now());
     const inPolicy = callers ?? before?.inPolicy ?? this.#ports.ownCapacity(upstream);
     if (!inPolicy) throw new Error(`The policy gives the upstream ${upstream} no capacity`);
     const version = JSON.stringify(inPolicy);
@@ -163,7 +182,9 @@ export class UpstreamController {
         savedBreaker: this.#database.get<BreakerState>(BREAKER_KEY),
         saveBreaker: (state) => this.#saveBreaker(upstream, state),
       });
-    this.#inForce = { scheduler, inPolicy, version };
+    const kept = before?.kept ?? new KeptTickets(this.#database, scheduler);
+    kept.expire(this.#ports.now());
+    this.#inForce = { scheduler, kept, inPolicy, version };
     if (before) scheduler.resize(overridden, this.#ports.now(), true);
     else scheduler.setHalted(isPaused, this.#ports.now());
     this.#scheduleWake();
@@ -180,6 +201,9 @@ export class UpstreamController {
   }
 
   #scheduleWake(): void {
-    this.#ports.wakeAt(this.#inForce?.scheduler.nextWakeMs);
+    // Only a waiter is worth a timer. Otherwise the next call expires what is overdue.
+    const dueAtMs = this.#inForce?.scheduler.nextWakeMs;
+    const expiryMs = this.#inForce?.kept.nextExpiryMs ?? Infinity;
+    this.#ports.wakeAt(dueAtMs === undefined ? undefined : Math.min(dueAtMs, expiryMs));
   }
 }

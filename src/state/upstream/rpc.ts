@@ -1,6 +1,13 @@
+import type { KeepTerms } from "../../core/limits/hold.ts";
 import type { Scale } from "../../core/scheduler/scale.ts";
 import type { SchedulerStatus } from "../../core/scheduler/scheduler.ts";
-import type { Capacity, Closing, SlotRequest, Verdict } from "../../core/scheduler/types.ts";
+import type {
+  Capacity,
+  Closing,
+  Outcome,
+  SlotRequest,
+  Verdict,
+} from "../../core/scheduler/types.ts";
 import type { Remote } from "../../lib/util/remote.ts";
 import type { AuditEntry } from "../storage/audit-log.ts";
 import type { OverridesChange, WrittenCapacity } from "./overrides.ts";
@@ -17,6 +24,12 @@ export type Arrival<Ticket> =
    * caller's departure, and pins the object that it was made on.
    */
   | { readonly ticket: Ticket; readonly decided: () => Promise<Verdict> };
+
+/** How the work on a kept ticket ended. */
+export interface KeptEnding {
+  readonly closing: Closing;
+  readonly outcome?: Outcome;
+}
 
 /** An upstream as the management API shows it. */
 export interface UpstreamState extends SchedulerStatus {
@@ -37,6 +50,10 @@ export interface UpstreamRpc<Answer = Arrival<TicketRpc>> {
   acquire(upstream: string, request: SlotRequest, inPolicy?: Capacity): Answer;
   /** Ends a hold on the upstream's budgets, in place of a ticket that a restart has broken. */
   settleHold(upstream: string, id: string, closing: Closing, inPolicy?: Capacity): void;
+  /** Extends a ticket that was kept. Returns false if it has ended or expired. */
+  renewKept(upstream: string, terms: KeepTerms, inPolicy?: Capacity): boolean;
+  /** Ends such a ticket. Returns false if it had ended already. */
+  settleKept(upstream: string, id: string, ending: KeptEnding, inPolicy?: Capacity): boolean;
   inspect(upstream: string, inPolicy?: Capacity): UpstreamState;
   /** Changes the operator's overrides. It has no `await`, so simultaneous changes are all kept. */
   steer(upstream: string, change: OverridesChange, inPolicy?: Capacity): UpstreamState;

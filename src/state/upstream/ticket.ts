@@ -1,8 +1,11 @@
+import type { KeepTerms } from "../../core/limits/hold.ts";
 import type { Ticket } from "../../core/scheduler/scheduler.ts";
 import type { Closing, Outcome } from "../../core/scheduler/types.ts";
+import { VANISHED, type KeptTickets } from "./kept-tickets.ts";
 
 /** What a ticket needs of the upstream that issued it. */
 export interface TicketHost {
+  readonly kept: KeptTickets;
   now(): number;
   refillFactor(): number;
   /** Called after each change to the ticket, which may have moved the scheduler's next wake-up. */
@@ -14,6 +17,7 @@ export interface TicketHost {
 export class UpstreamTicket {
   readonly #ticket: Ticket;
   readonly #host: TicketHost;
+  #keptId: string | undefined;
 
   constructor(ticket: Ticket, host: TicketHost) {
     this.#ticket = ticket;
@@ -32,14 +36,21 @@ export class UpstreamTicket {
     this.#host.onChange();
   }
 
+  /** Stores the ticket, which its disposal then leaves open. */
+  keep(terms: KeepTerms): void {
+    this.#host.kept.add(this.#ticket, terms, this.#host.now());
+    this.#keptId = terms.id;
+    this.#host.onChange();
+  }
+
   close(closing: Closing): void {
-    this.#ticket.close(closing, this.#host.now());
+    if (this.#keptId === undefined) this.#ticket.close(closing, this.#host.now());
+    else this.#host.kept.settle(this.#keptId, closing, undefined, this.#host.now());
     this.#host.onClose();
     this.#host.onChange();
   }
 
-  /** Closes the ticket of a holder that vanished. It may have called the upstream, so the charge stays. */
   [Symbol.dispose](): void {
-    this.close({ wasSent: true, used: {}, brokeOff: false });
+    if (this.#keptId === undefined) this.close(VANISHED);
   }
 }
