@@ -44,8 +44,8 @@ export class EdgeLease {
   #isEnded = false;
   #expiresAtMs = -Infinity;
   #renewAtMs = -Infinity;
-  /** What was left to use when the last grant arrived. */
-  #block = 0;
+  /** The rest at which a renewal is due before its time. */
+  #renewAtRest = -Infinity;
   #readings: readonly LimitStatus[] = [];
   #isRation = false;
   #refusal: Refused | undefined;
@@ -141,10 +141,9 @@ export class EdgeLease {
   isRenewalDue(nowMs: number): boolean {
     if (!this.#ask || this.#isAsking) return false;
     if (nowMs >= this.#renewAtMs) return true;
-    if (this.#refusal) return false;
-    const isHalfUsed = this.#used > this.#ask.used && this.#granted - this.#used <= this.#block / 2;
+    if (this.#used > this.#ask.used && this.#granted - this.#used <= this.#renewAtRest) return true;
     // An object that gave fewer slots than were asked for has no more to give.
-    return isHalfUsed || (this.#freeSlots <= 0 && this.#slots >= this.#ask.slots);
+    return !this.#refusal && this.#freeSlots <= 0 && this.#slots >= this.#ask.slots;
   }
 
   /** Whether an ask has gone unanswered for longer than its grant could last. Its request may have died. */
@@ -189,7 +188,7 @@ export class EdgeLease {
     this.#isAsking = false;
     this.#granted = granted;
     this.#slots = slots;
-    this.#block = granted - this.#used;
+    this.#renewAtRest = ration ? (ration.renewAtRest ?? -Infinity) : (granted - this.#used) / 2;
     this.#readings = readings;
     this.#isRation = ration !== undefined;
     this.#expiresAtMs = this.#askedAtMs + forMs;
@@ -198,7 +197,7 @@ export class EdgeLease {
     const latestAtMs = Math.max(usualAtMs, this.#expiresAtMs - 2 * (nowMs - this.#askedAtMs));
     this.#renewAtMs = ration ? Math.min(nowMs + ration.renewInMs, latestAtMs) : usualAtMs;
     const waitMs = Math.max(QUIET_MS, this.#expiresAtMs - nowMs);
-    this.#refusal = ration && outlasting(ration.refused, waitMs);
+    this.#refusal = ration && !ration.fits ? outlasting(ration.refused, waitMs) : undefined;
   }
 
   /** Returns the message that gives the lease back. Nothing may be admitted on it afterwards. */

@@ -1,6 +1,12 @@
 import { setBounded } from "../../lib/util/bounded-map.ts";
 import type { Rate } from "./algorithms/counter.ts";
-import { LEASE_BLOCK_MS, LEASE_MARGIN_MS, LEASE_RENEW_MS, LEASE_TERM_MS } from "./lease.ts";
+import {
+  LEASE_BLOCK_MS,
+  LEASE_MARGIN_MS,
+  LEASE_RENEW_MS,
+  LEASE_TERM_MS,
+  type Ration,
+} from "./lease.ts";
 
 const SECOND_MS = 1000;
 const PARTITIONS_MAX = 1024;
@@ -19,6 +25,8 @@ const RATION_RENEW_MS = 100;
 const ROUND_TRIP_MS = 50;
 /** The requests, admitted or refused, that are worth one renewal. */
 const USES_PER_RENEWAL = 20;
+/** How much of what a window has left its rations take, while the traffic fits. */
+const LEASED_SHARE_OF_LEFT = 0.7;
 
 /** One partition of a limit, as an ask finds it. Amounts are in uses of the lease that asks. */
 export interface Supply {
@@ -45,8 +53,19 @@ export interface Want {
 export interface Offer {
   /** What the lease may have on top of its rest. */
   readonly more: number;
-  /** Set for a ration: when to renew it, and when at the soonest if nothing was left for it. */
-  readonly pace?: { readonly renewMs: number; readonly idleMs: number };
+  /** Set for a ration. */
+  readonly pace?: Pace;
+}
+
+/** When to renew a ration, and when at the soonest if nothing was left for it. */
+export interface Pace extends Pick<Ration, "renewAtRest" | "fits"> {
+  readonly renewMs: number;
+  readonly idleMs: number;
+}
+
+/** A ration's pace, and the uses that it should have. */
+interface Terms extends Pace {
+  readonly share: number;
 }
 
 interface Pressure {
@@ -79,46 +98,76 @@ function block({ free, held, perSecond }: Supply, want: Want): Offer {
   return { more: Math.max(0, Math.min(Math.min(want.wanted, share) - want.rest, half - held)) };
 }
 
-/**
- * Shares out all that is free. Renewals slow down as leases grow in number, so that the object gets
- * about 400 calls a second from a bucket's rations, and under 1,000 from a window's.
- */
-function ration(supply: Supply, rate: Rate, want: Want): Offer {
-  const { free, leases, perSecond, cost } = supply;
-  const refill = refillPerSecond(supply);
-  const idleMs = Math.min(leases * 2.5, RATION_RENEW_MS_MAX);
-  const usesIn = (ms: number): number => (want.perSecond * ms) / SECOND_MS;
-  let renewMs: number;
-  let share: number;
-  if (rate.algorithm === "token-bucket") {
-    // What is held does not refill, so a small bucket must go round sooner.
-    const halfBucketMs = ((rate.capacity / cost / refill) * SECOND_MS) / 2;
-    // The sooner a use is charged the sooner it refills, so heavy traffic reports more often.
-    const worthMs = clamp((USES_PER_RENEWAL * SECOND_MS) / want.perSecond, 25, RATION_RENEW_MS);
-    renewMs = clamp(halfBucketMs, Math.max(20, idleMs / 2), Math.max(worthMs, idleMs));
-    const supplied = Math.max(free, (1.5 * refill * renewMs) / SECOND_MS);
-    share = Math.min(usesIn(2 * renewMs + ROUND_TRIP_MS), (supplied * want.perSecond) / perSecond);
-  } else {
-    // A window loses the time from a grant to its report. So few leases are served, in full and briefly.
-    const servedShare = Math.min(1, refill / perSecond);
-    const servedMs = leases * servedShare * 1.3;
-    const leastMs = rate.period.ms / (rate.algorithm === "fixed-window" ? 25 : 50);
-    renewMs = Math.min(Math.max(servedMs, leastMs, 20), LEASE_RENEW_MS);
-    // A fixed window loses what is left at its end, so it is generous. A sliding one covers the time
-    // that a renewal is under way as far as the traffic fits.
-    const spareMs =
-      rate.algorithm === "fixed-window" ? 2 * renewMs + ROUND_TRIP_MS : ROUND_TRIP_MS * servedShare;
-    share = usesIn(renewMs + spareMs);
+/** The uses that a lease's traffic makes in some time. */
+const usesIn = (ms: number, { perSecond }: Want): number => (perSecond * ms) / SECOND_MS;
+
+/** How long an empty ration waits. It grows with the leases, so that those make 400 calls a second. */
+const idleMsOf = ({ leases }: Supply): number => Math.min(leases * 2.5, RATION_RENEW_MS_MAX);
+
+function bucketTerms(supply: Supply, rate: Rate, want: Want): Terms {
+  const { free, perSecond, cost } = supply;
+  const [refill, idleMs] = [refillPerSecond(supply), idleMsOf(supply)];
+  // What is held does not refill, so a small bucket must go round sooner.
+  const halfBucketMs = ((rate.capacity / cost / refill) * SECOND_MS) / 2;
+  // The sooner a use is charged the sooner it refills, so heavy traffic reports more often.
+  const worthMs = clamp((USES_PER_RENEWAL * SECOND_MS) / want.perSecond, 25, RATION_RENEW_MS);
+  const renewMs = clamp(halfBucketMs, Math.max(20, idleMs / 2), Math.max(worthMs, idleMs));
+  const supplied = Math.max(free, (1.5 * refill * renewMs) / SECOND_MS);
+  const wanted = usesIn(2 * renewMs + ROUND_TRIP_MS, want);
+  const share = Math.min(wanted, (supplied * want.perSecond) / perSecond);
+  return { share, renewMs, idleMs: Math.max(renewMs, idleMs) };
+}
+
+/** A window loses the time from a grant to its report. So few leases are served, in full and briefly. */
+function windowTerms(supply: Supply, rate: Rate, want: Want): Terms {
+  const { free, held, leases, perSecond } = supply;
+  const isFixed = rate.algorithm === "fixed-window";
+  const servedShare = Math.min(1, refillPerSecond(supply) / perSecond);
+  const leastMs = Math.max(20, rate.period.ms / (isFixed ? 25 : 50));
+  const turnMs = Math.min(Math.max(leases * servedShare * 1.3, leastMs), LEASE_RENEW_MS);
+  const renewMs = Math.min(2 * turnMs, LEASE_RENEW_MS);
+  const trafficShare = want.perSecond / perSecond;
+  if (servedShare === 1) {
+    // Only holds can leave traffic that fits without room, so they shrink with what is left. What
+    // they have not used at the end of a fixed window is lost, so there they take less.
+    const fair = (isFixed ? 0.4 : 0.7) * (free + held) * trafficShare;
+    const share = clamp(fair, usesIn(0.4 * turnMs, want), usesIn(renewMs + ROUND_TRIP_MS, want));
+    const renewAtRest = Math.floor(Math.min(usesIn(ROUND_TRIP_MS, want), share / 3));
+    return { share, renewMs, idleMs: turnMs, renewAtRest, fits: true };
   }
+  if (isFixed) {
+    // The flood uses the window up long before its end, so rations can be generous.
+    const share = usesIn(3 * turnMs + ROUND_TRIP_MS, want);
+    return { share, renewMs: turnMs, idleMs: Math.max(turnMs, idleMsOf(supply)) };
+  }
+  // Room comes back in the lumps in which it was used, and is lost for as long as it lies free. So
+  // spare room covers the renewal's trip, and the more leases it takes to use a lump, the sooner they ask.
+  const tripUses = usesIn(ROUND_TRIP_MS / 2, want);
+  const renewAtRest = Math.round(clamp(free * trafficShare, tripUses * servedShare ** 3, tripUses));
+  const idleMs = Math.max(turnMs, idleMsOf(supply) * (1 - servedShare) ** 1.5);
   return {
-    more: clamp(Math.ceil(share) - want.rest, 0, Math.max(0, free)),
-    pace: { renewMs: Math.ceil(renewMs), idleMs: Math.ceil(Math.max(renewMs, idleMs)) },
+    share: Math.max(1, Math.round(usesIn(turnMs, want))) + renewAtRest,
+    renewMs,
+    idleMs,
+    renewAtRest,
+  };
+}
+
+/** Shares out all that is free. Renewals slow down as leases grow in number, to spare the object. */
+function ration(supply: Supply, rate: Rate, want: Want): Offer {
+  const termsOf = rate.algorithm === "token-bucket" ? bucketTerms : windowTerms;
+  const { share, renewMs, idleMs, ...early } = termsOf(supply, rate, want);
+  return {
+    more: clamp(Math.ceil(share) - want.rest, 0, Math.max(0, supply.free)),
+    pace: { ...early, renewMs: Math.ceil(renewMs), idleMs: Math.ceil(idleMs) },
   };
 }
 
 /** When a ration is to be renewed. One that is empty waits for the limit, which has room in `waitMs`. */
-export function renewalMs(pace: NonNullable<Offer["pace"]>, rest: number, waitMs: number): number {
-  return rest > 0 ? pace.renewMs : clamp(waitMs, pace.idleMs, RATION_RENEW_MS_MAX);
+export function renewalOf(pace: Pace, rest: number, waitMs: number): Omit<Ration, "refused"> {
+  const { renewMs, idleMs, ...early } = pace;
+  if (rest > 0) return { ...early, renewInMs: renewMs };
+  return { renewInMs: clamp(waitMs, idleMs, RATION_RENEW_MS_MAX) };
 }
 
 /** Decides how much of a limit a lease gets: a block while there is plenty, and a ration while it is short. */
@@ -170,7 +219,9 @@ export class LeaseOffers {
     if (halfLastsMs >= LEASE_BLOCK_MS) return block(supply, want);
 
     const refill = refillPerSecond(supply);
-    const isShort = hasRefused || (this.isRationed(key, nowMs) && traffic > refill);
+    // Only a bucket's blocks can carry traffic that just fits.
+    const needsRations = traffic > refill || rate.algorithm !== "token-bucket";
+    const isShort = hasRefused || (this.isRationed(key, nowMs) && needsRations);
     const wouldSwamp =
       traffic >= SWAMPING.perSecond &&
       refill >= SWAMPING.refillPerSecond &&

@@ -44,8 +44,12 @@ export interface LeaseAsk {
 
 /** The terms of a lease on a limit that is short. The isolate refuses what `granted` does not cover. */
 export interface Ration {
-  /** When to renew, from the answer's arrival: no sooner, even if all is used. */
+  /** When to renew, from the answer's arrival. Without `renewAtRest` no sooner, even if all is used. */
   readonly renewInMs: number;
+  /** Renew as soon as only this many uses are left, as a window loses the time until they are reported. */
+  readonly renewAtRest?: number;
+  /** Whether the traffic fits the limit. What `granted` does not cover then goes to the object. */
+  readonly fits?: boolean;
   /** The refusal to give. Its waits count from the answer's arrival, and are at least `renewInMs`. */
   readonly refused: Refused;
 }

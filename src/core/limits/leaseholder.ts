@@ -100,13 +100,16 @@ export class Leaseholder {
       ? this.#lease.isRenewalDue(nowMs) && this.#perSecond >= LEASE_FROM_USES_PER_SECOND / 2
       : nowMs >= this.#pausedUntilMs && this.#perSecond >= LEASE_FROM_USES_PER_SECOND;
     if (!isDue || this.#mayHaveWaited) return undefined;
-    // The fading count takes seconds to catch up with a surge.
-    const lately =
-      (this.#requestsSinceAsk * 1000) / Math.max(BURST_MS_MIN, nowMs - this.#askedAtMs);
+    // The fading count takes seconds to catch up with a surge. A chance cluster is none, and to take
+    // it for one would make a tenant under its limit seem to be over it.
+    const seconds = Math.max(BURST_MS_MIN, nowMs - this.#askedAtMs) / 1000;
+    const expected = this.#perSecond * seconds;
+    const isSurge = this.#requestsSinceAsk > expected + 2 * Math.sqrt(expected);
+    const perSecond = isSurge ? this.#requestsSinceAsk / seconds : this.#perSecond;
     this.#requestsSinceAsk = 0;
     this.#askedAtMs = nowMs;
     this.#lease ??= new EdgeLease(this.#newId());
-    return this.#lease.ask(Math.ceil(Math.max(this.#perSecond, lately)), nowMs);
+    return this.#lease.ask(Math.ceil(perSecond), nowMs);
   }
 
   /** The lease that has made this ask, unless it has ended or has asked again. */

@@ -1,4 +1,9 @@
-import { renewalMs, type LeaseOffers, type Offer } from "../../core/limits/lease-offers.ts";
+import {
+  renewalOf,
+  type LeaseOffers,
+  type Offer,
+  type Pace,
+} from "../../core/limits/lease-offers.ts";
 import type { LeaseAsk, Ration } from "../../core/limits/lease.ts";
 import type { LimitChecker } from "../../core/limits/limit-checker.ts";
 import {
@@ -16,7 +21,7 @@ const BLOCK_MIN = 3;
 /** A limit that is rationed. */
 export interface Short {
   readonly cost: LimitCost;
-  readonly pace: NonNullable<Offer["pace"]>;
+  readonly pace: Pace;
 }
 
 /** What a lease gets on top of what it has. */
@@ -105,21 +110,24 @@ export function rationOf(
   nowMs: number,
 ): Ration {
   const { name, meter, isPerUser } = cost.limit;
-  const lacks = limitChecker.wouldRefuse(lease.costs.filter(isRateCost), nowMs);
-  const own = lacks.find((it) => it.name === name);
-  const renewInMs = renewalMs(pace, lease.granted - lease.used, own?.waitMs ?? 0);
-  const waitMs = Math.max(renewInMs, own?.waitMs ?? 0);
+  // Each limit is asked alone, as a tenant's own limit may have the name of one of the plan's.
+  const [own] = limitChecker.wouldRefuse([cost], nowMs);
+  const others = lease.costs.filter((it) => it !== cost);
+  const renewal = renewalOf(pace, lease.granted - lease.used, own?.waitMs ?? 0);
+  const waitMs = Math.max(renewal.renewInMs, own?.waitMs ?? 0);
   const violations: [Violation, ...Violation[]] = [
     { name, meter, ...(isPerUser && { isPerUser }), ...own, waitMs },
-    ...lacks.filter((it) => it !== own),
+    ...limitChecker.wouldRefuse(others.filter(isRateCost), nowMs),
   ];
   violations.sort((a, b) => b.waitMs - a.waitMs || 0);
-  const readings = limitChecker
-    .read(lease.costs, nowMs)
-    .map((it) =>
-      it.name === name && it.meter === meter
-        ? { ...it, remaining: 0, refillMs: it.refillMs === undefined ? undefined : waitMs }
-        : it,
-    );
-  return { renewInMs, refused: { kind: "refused", violations, readings } };
+  const readings = lease.costs.flatMap((it) => {
+    const statuses = limitChecker.read([it], nowMs);
+    if (it !== cost) return statuses;
+    return statuses.map((status) => ({
+      ...status,
+      remaining: 0,
+      refillMs: status.refillMs === undefined ? undefined : waitMs,
+    }));
+  });
+  return { ...renewal, refused: { kind: "refused", violations, readings } };
 }
