@@ -8,6 +8,8 @@ import type { Grant, LimitRequest } from "./limiter.ts";
 import { refuseOnError } from "./on-error.ts";
 
 const ADOPT_RETRY_MS = 500;
+/** An overloaded object is left alone for longer, and its callers do not come back together. */
+const overloadedPauseMs = (): number => 2 * ADOPT_RETRY_MS * (1 + Math.random());
 
 /**
  * What a lease has granted. Its slot comes from the lease's pool. A request that runs long has the
@@ -81,8 +83,10 @@ export class LeasedGrant implements Grant {
       else this.#adopted = answer;
     } catch (error) {
       if (this.#isReleased) this.#leavePool();
-      else if (!isOverloaded(error))
-        scope.timers.after(ADOPT_RETRY_MS, () => scope.waitUntil(this.#adopt()));
+      else {
+        const pauseMs = isOverloaded(error) ? overloadedPauseMs() : ADOPT_RETRY_MS;
+        scope.timers.after(pauseMs, () => scope.waitUntil(this.#adopt()));
+      }
     } finally {
       this.#isAdopting = false;
     }

@@ -5,7 +5,9 @@ import type { Telemetry } from "./telemetry.ts";
 export function countUsage({ tenants, usage: meter }: Telemetry, scope: Observed): void {
   const { caller, route, refusal, call, user, usage, isJobRun, isKeyConfirmed } = scope.notes;
   const { attempts = 0, status = 0 } = scope.notes;
-  const isRefused = refusal !== undefined && (attempts === 0 || refusal.isShed);
+  // A request that lost its slot ends with a 503, but was admitted and reached its upstream.
+  const isShed = refusal?.isShed === true && scope.interruption !== "limiter_unavailable";
+  const isRefused = refusal !== undefined && (attempts === 0 || isShed);
   if (!caller || !route || refusal?.code === "unauthorized" || (isJobRun && attempts === 0)) return;
   const isUnconfirmed = caller.keyHash !== undefined && !isKeyConfirmed;
   if (isUnconfirmed || tenants.wasDeletedSince(caller.tenant, scope.startedAtMs)) return;

@@ -356,9 +356,12 @@ describe("a pool", () => {
     },
   );
 
-  test("has a request adopted by an object that restarted at the first try", async () => {
+  test.each([
+    ["restarted", LOST],
+    ["was overloaded", Object.assign(new Error("Overloaded."), { overloaded: true })],
+  ])("has a request adopted by an object that %s at the first try", async (_, error) => {
     const { start, calls } = await pooled(1);
-    calls.adopt.mockRejectedValueOnce(LOST);
+    calls.adopt.mockRejectedValueOnce(error);
     const { scope } = await start();
     await pass(60_000);
     expect(calls.adopt).toHaveBeenCalledTimes(2);
@@ -386,6 +389,14 @@ describe("a ration", () => {
     await pass(1);
     await send(1);
     expect(asks()[1]).toMatchObject({ used: 2 });
+  });
+
+  test("of a window is renewed when it runs low, and refuses nothing while the traffic fits", async () => {
+    const fitting = { ...ration, renewAtRest: 1, fits: true };
+    const { send, calls, asks } = await hotIsolate(granting({ granted: 5, ration: fitting }));
+    calls.lease.mockImplementation(never);
+    expect((await send(6)).slice(4)).toEqual(["lease", "object"]);
+    expect(asks()).toMatchObject([{ used: 0 }, { used: 4 }]);
   });
 
   test("names a wait after which it no longer refuses", async () => {
@@ -453,6 +464,7 @@ test.each([
   const { limiter, calls } = openIsolate(granting({ slots: 8 }));
   calls.adopt.mockRejectedValue(LOST);
   const gateway = gatewayOf(limiter);
+  const counted = vi.spyOn(gateway.telemetry.usage, "add");
   const arrival = Promise.withResolvers();
   function fetch(input, init) {
     const { url, signal } = new Request(input, init);
@@ -475,4 +487,6 @@ test.each([
   const response = await answer;
   expect(await response.json()).toMatchObject({ status: 503, code: "limiter_unavailable" });
   expect(response.headers.get("x-should-retry")).toBe(advice);
+  expect(counted).toHaveBeenCalledTimes(HOT + 1);
+  expect(counted.mock.lastCall[0]).toMatchObject({ refusedBy: undefined, isSuccess: false });
 });
