@@ -1,4 +1,5 @@
 import { RpcTarget } from "cloudflare:workers";
+import { sleep } from "../src/lib/util/sleep.ts";
 import { causeOf } from "../src/runtime/job-metrics.ts";
 import type { Platform } from "../src/state/storage/platform.ts";
 
@@ -30,6 +31,7 @@ function targetClassOf(prototype: object): new (instance: object) => object {
 /** The Workers runtime, as the rules in `src/state` use it. */
 export const PLATFORM: Platform = {
   now: () => Date.now(),
+  sleep,
   random: () => Math.random(),
   causeOf,
   expose(instance) {

@@ -1,4 +1,3 @@
-import { sleep } from "../src/lib/util/sleep.ts";
 import type { Env } from "../src/runtime/env.ts";
 import { monitorObject } from "../src/runtime/objects.ts";
 import { AuditLog, CREATE_AUDIT } from "../src/state/storage/audit-log.ts";
@@ -81,7 +80,7 @@ export class TenantState implements TenantStores {
     this.#storage = storage;
     const wakeBy = (atMs: number): void => void this.#wakeBy(atMs);
     this.holds = new Holds(new HoldTable(this.#schema), this.limitChecker, this.ledger, wakeBy);
-    this.leases = new Leases(this.#schema, this.limitChecker, { now: PLATFORM.now, sleep }, () => {
+    this.leases = new Leases(this.#schema, this.limitChecker, PLATFORM, () => {
       if (!this.#isKept) wakeBy(Date.now() + LEASES_SWEEP_MS);
     });
   }

@@ -45,7 +45,9 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
 
   acquire(descriptor: Descriptor, ref?: PlansRef): Reply<"acquire"> {
     if (descriptor.calls.length === 0) return this.#limiter.confirm(descriptor);
-    return this.#byPlans(ref, (plans) => this.#limiter.acquire(plans, descriptor));
+    // A Worker of 0.1 sends no `ref`, and would not confirm the permit of a parked call.
+    const mayPark = ref !== undefined;
+    return this.#byPlans(ref, (plans) => this.#limiter.acquire(plans, descriptor, mayPark));
   }
 
   acquireStream(descriptor: Descriptor, ref?: PlansRef): Reply<"acquireStream"> {

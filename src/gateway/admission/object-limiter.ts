@@ -12,6 +12,20 @@ import { FREE_GRANT, STALE_PLAN, type Grant, type Limiter } from "./limiter.ts";
 /** The pauses between the tries to end a hold that may not even exist. */
 const LOST_GRANT_DELAYS_MS = [1000, 5000];
 
+type Answer = Acquired<PermitStub> & DecisionMetadata & Partial<Disposable>;
+
+/** Tells the object that the answer to a parked call has arrived. It rejects if its permit is gone. */
+async function confirmed(answer: Answer): Promise<Answer> {
+  if (answer.kind !== "admitted" || !answer.mustConfirm) return answer;
+  try {
+    if (await answer.permit?.confirm()) return answer;
+    throw new Error("The tenant's object answered too late, and has taken its permit back");
+  } catch (error) {
+    answer[Symbol.dispose]?.();
+    throw error;
+  }
+}
+
 /** The grant for an answer of the object, whose permit goes when the request ends at the latest. */
 export function grantOf(
   answer: Granted<PermitStub> & Partial<Disposable>,
@@ -81,20 +95,18 @@ export function objectLimiter(plans: PlanCatalog, telemetry: Telemetry): Limiter
     async acquire({ kind, descriptor }, scope) {
       const { tenant, hold } = descriptor;
       const sent = kind === "recheck" ? { ...descriptor, calls: [], lane: undefined } : descriptor;
-      const asking = askTenant<Acquired<PermitStub> & DecisionMetadata>(
-        env,
-        plans,
-        tenant,
-        (stub, ref) =>
-          kind === "stream" ? stub.acquireStream(sent, ref) : stub.acquire(sent, ref),
-      ).catch((error: unknown) => {
-        // The object may have stored the hold, and failed before it could say so.
-        if (kind === "call" && hold && !isOverloaded(error))
-          scope.waitUntil(settleById(env, tenant, { id: hold.id }, scope, LOST_GRANT_DELAYS_MS));
-        throw error;
-      });
-      // The runtime drops a request whose client has left. Its hold would then be left to expire, and
-      // the permit of a call that the object has parked would never be disposed of.
+      const asking = askTenant<Answer>(env, plans, tenant, (stub, ref) =>
+        kind === "stream" ? stub.acquireStream(sent, ref) : stub.acquire(sent, ref),
+      )
+        .then(confirmed)
+        .catch((error: unknown) => {
+          // The object may have stored the hold, and failed before it could say so.
+          if (kind === "call" && hold && !isOverloaded(error))
+            scope.waitUntil(settleById(env, tenant, { id: hold.id }, scope, LOST_GRANT_DELAYS_MS));
+          throw error;
+        });
+      // The runtime drops a request whose client has left. Its hold, and the permit of a parked call,
+      // would then be left to expire.
       if (kind === "call") scope.cancellation.onCancel(() => scope.waitUntil(asking));
       const answer = await asking;
       if (kind === "recheck") return answer.kind === "denied" ? answer : FREE_GRANT;

@@ -42,7 +42,6 @@ import {
   type HoldSettlement,
   type Leased,
   type Parkable,
-  type PermitRpc,
   type Purpose,
   type ScopedAsk,
   type UpstreamFeedback,
@@ -50,8 +49,8 @@ import {
 import type { TenantStores } from "./stores.ts";
 import { UnansweredCalls } from "./unanswered-calls.ts";
 
-type Grant = Granted<PermitRpc>;
-type Answer = Acquired<PermitRpc> & DecisionMetadata;
+type Grant = Granted<TenantPermit>;
+type Answer = Acquired<TenantPermit> & DecisionMetadata;
 
 const MANAGERS_RESERVE_PER_SECOND = 10;
 const OVERFLOW_LOG_MS = 60_000;
@@ -68,6 +67,13 @@ function logDecision(descriptor: Descriptor, answer: Answer): void {
     remaining: shown(it.remaining, it.meter),
   }));
   log("decision", { request_id: requestId, tenant, user, route, plan, decision, limits });
+}
+
+/** The answer to a call that was parked. */
+function toBeConfirmed(answer: Answer): Answer {
+  if (answer.kind !== "admitted" || !answer.permit) return answer;
+  void answer.permit.lapseUnlessConfirmed();
+  return { ...answer, mustConfirm: true };
 }
 
 /** One tenant's admission rules. No decision has an `await` in it, so none can interleave. */
@@ -91,18 +97,20 @@ export class TenantLimiter implements PermitIssuer {
    * Decides on a request that has calls, and charges all of its limits or none. One that a limit
    * would refuse while leases hold some of it waits for them, and is then decided anew.
    */
-  acquire(plans: PlanCatalog, descriptor: Descriptor): Parkable<Answer> {
+  acquire(plans: PlanCatalog, descriptor: Descriptor, mayPark: boolean = true): Parkable<Answer> {
     const { leases, settingsStore } = this.stores;
     leases.expire(this.platform.now());
-    return leases.parked.run<Answer>((mayWait) => {
+    const decided = leases.parked.run<Answer>((mayWait) => {
       const nowMs = this.platform.now();
       const answer =
-        this.denialOf(descriptor) ?? this.#admitIfOwned(plans, descriptor, mayWait, nowMs);
+        this.denialOf(descriptor) ??
+        this.#admitIfOwned(plans, descriptor, mayPark && mayWait, nowMs);
       const debugForMs = (settingsStore.settings.debugUntilMs ?? 0) - nowMs;
       if (debugForMs <= 0 || answer.kind === "blocked") return answer;
       logDecision(descriptor, answer);
       return { ...answer, debugForMs };
     });
+    return decided instanceof Promise ? decided.then(toBeConfirmed) : decided;
   }
 
   /** Opens or renews a lease. Whatever keeps a request from being admitted, `acquire` tells its caller. */

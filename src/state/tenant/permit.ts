@@ -19,6 +19,9 @@ import type {
 import type { TenantStores } from "./stores.ts";
 import type { UnansweredCalls } from "./unanswered-calls.ts";
 
+/** How long the permit of a parked call waits to be confirmed. */
+export const CONFIRM_MS_MAX = 2000;
+
 /** What dies with an admitted request: its slots, and the charges that may yet be refunded. */
 export interface Permitted {
   readonly descriptor: Descriptor;
@@ -50,12 +53,26 @@ export class TenantPermit implements PermitRpc {
   readonly #permitted: Permitted;
   readonly #issuer: PermitIssuer;
   #stream: RequestStream | undefined;
+  #confirmation: "awaited" | "given" | "missed" = "awaited";
 
   constructor(permitted: Permitted, issuer: PermitIssuer) {
     this.#permitted = permitted;
     this.#issuer = issuer;
     const { descriptor, slots } = permitted;
     if (slots && isSingleRpc(descriptor)) issuer.unanswered.add(descriptor.requestId, slots);
+  }
+
+  confirm(): boolean {
+    if (this.#confirmation === "awaited") this.#confirmation = "given";
+    return this.#confirmation === "given";
+  }
+
+  /** The runtime disposes only of a permit that it has sent, and a parked call's Worker may be gone by then. */
+  async lapseUnlessConfirmed(): Promise<void> {
+    await this.#issuer.platform.sleep(CONFIRM_MS_MAX);
+    if (this.#confirmation === "given") return;
+    this.#confirmation = "missed";
+    this[Symbol.dispose]();
   }
 
   release(meter: CountMeter): void {

@@ -62,6 +62,8 @@ export interface HoldSettlement {
 
 /** A request's claim on its slots. The runtime disposes it when the request ends, however it ends. */
 export interface PermitRpc {
+  /** Keeps a permit that `mustConfirm`. Returns false if it has lapsed. */
+  confirm(): boolean;
   /** Gives one kind of slot back early. */
   release(meter: CountMeter): void;
   /** Takes the upstream's body and returns it conflated, in frames. */
@@ -92,6 +94,8 @@ type Decided = Pick<Admitted, "kind" | "readings" | "delayMs" | "shadowed">;
 export interface Granted<Permit> extends Decided {
   /** The request's permit. Absent when nothing is held, as an open permit keeps the object billed. */
   readonly permit?: Permit;
+  /** Whether the call was parked, so that its permit lapses unless the Worker confirms it. */
+  readonly mustConfirm?: boolean;
   /** The id of the call's hold. An object of 0.1 gives none, and keeps the reservation in the permit. */
   readonly holdId?: string;
   /** The output cap to send, if the call's own had to be lowered. */

@@ -40,6 +40,26 @@ const granted = (settle, holdId) => ({
   permit: { settle },
 });
 
+test("the permit of a parked call is confirmed before its request goes on", async () => {
+  const confirm = vi.fn(async () => true);
+  const { acquire } = openLimiter({ ...granted(), mustConfirm: true, permit: { confirm } });
+  expect((await acquire()).kind).toBe("granted");
+  expect(confirm).toHaveBeenCalledOnce();
+});
+
+test.each([
+  ["has lapsed", async () => false],
+  ["cannot be confirmed", () => Promise.reject(LOST)],
+])("a parked call whose permit %s fails, and gives up its hold", async (_, confirm) => {
+  const dispose = vi.fn();
+  const parked = { mustConfirm: true, permit: { confirm }, [Symbol.dispose]: dispose };
+  const { acquire, settleHold } = openLimiter({ ...granted(undefined, "h"), ...parked });
+  await expect(acquire()).rejects.toThrow(/too late|lost/);
+  await vi.advanceTimersByTimeAsync(0);
+  expect(dispose).toHaveBeenCalledOnce();
+  expect(settleHold).toHaveBeenCalledExactlyOnceWith({ id: "h" });
+});
+
 test("a hold is settled through its permit, in one call", async () => {
   const settle = vi.fn(async () => {});
   const { acquire, settleHold } = openLimiter(granted(settle, "h"));

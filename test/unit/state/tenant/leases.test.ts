@@ -11,6 +11,7 @@ import { Leases, LEASES_MAX } from "../../../../src/state/tenant/leases.ts";
 import { TenantLimiter } from "../../../../src/state/tenant/limiter.ts";
 import { OpenStreams } from "../../../../src/state/tenant/open-streams.ts";
 import { PARKED_CALLS_MAX } from "../../../../src/state/tenant/parked-calls.ts";
+import { CONFIRM_MS_MAX } from "../../../../src/state/tenant/permit.ts";
 import { SettingsStore } from "../../../../src/state/tenant/settings-store.ts";
 import { openLimitChecker } from "../../support/ledger.ts";
 import { parseWith } from "../../support/policy.ts";
@@ -99,7 +100,7 @@ function openTenant(toml) {
     },
     end: (used, more) => limiter.endLease({ id: "a", used, running: 0, ...more }),
     adopt: (requestId, id = "a") => limiter.adopt(plans, { ...REQUEST, requestId }, id),
-    acquire: (request) => limiter.acquire(plans, { ...REQUEST, ...request }),
+    acquire: (request, mayPark) => limiter.acquire(plans, { ...REQUEST, ...request }, mayPark),
     /** Admits requests until one has to wait or is refused, and returns their number. */
     drain: () => {
       let count = 0;
@@ -453,6 +454,30 @@ describe("a pool of slots", () => {
     expect(answer.value.kind).toBe("admitted");
   });
 
+  test.each([
+    ["is taken back from a Worker that has died", false, 4],
+    ["stays with a Worker that confirms it", true, 1],
+  ])("that comes back to a parked call %s", async (_, isAlive, remaining) => {
+    const { lease, end, acquire, pass, state } = openTenant(SLOTS);
+    lease();
+    const parked = acquire({ cost: 3 });
+    end(0);
+    const { permit, mustConfirm } = await parked;
+    expect([mustConfirm, state().remaining]).toEqual([true, 1]);
+    if (isAlive) permit.confirm();
+    await pass(CONFIRM_MS_MAX);
+    expect([permit.confirm(), state().remaining]).toEqual([isAlive, remaining]);
+    permit[Symbol.dispose]();
+    expect(state().remaining).toBe(4);
+  });
+
+  test("is not waited for by a Worker that cannot confirm a permit", () => {
+    const { lease, acquire } = openTenant(SLOTS);
+    lease();
+    expect(acquire({ cost: 3 }, false).kind).toBe("refused");
+    expect(acquire({ cost: 2 }).mustConfirm).toBeUndefined();
+  });
+
   test("lapses if its isolate dies, and a late `adopt` then needs a free slot", async () => {
     const { lease, drain, adopt, pass } = openTenant(SLOTS);
     lease();
@@ -557,6 +582,16 @@ describe("a ration", () => {
     const ask = (id) => lease({ id, wanted: 900, perSecond: 1200 });
     expect(ask("b").kind).toBe("declined");
     expect(ask("c").ration).toBeDefined();
+  });
+
+  test("leaves alone the reading of an own limit of the same name", async () => {
+    const { lease, drain, pass, admin } = openTenant(FAST);
+    admin.putOwnLimit("rate", { requests: "100000/day" });
+    drain();
+    await pass(100);
+    const { violations, readings } = lease(FLOOD).ration.refused;
+    expect(violations).toHaveLength(1);
+    expect(readings.map(({ remaining }) => remaining)).toEqual([0, 98_900]);
   });
 
   test("is not for light traffic", async () => {
