@@ -94,6 +94,7 @@ export const DESCRIPTIONS: Descriptions = {
     "classes.*.lend": "Let other classes use its reserved slots while they are idle.",
     breaker: "Stops calls for a cooldown, after so many failures in a row.",
     retries: "The most retries of one request.",
+    weight: "Its share of the tenants of a pool.",
     location: "Where Cloudflare makes its object, if it has one.",
     ...SLOT_TUNING,
   }),
@@ -109,7 +110,8 @@ export const DESCRIPTIONS: Descriptions = {
   ...under("routes.*", {
     name: "Unique. It appears in the log.",
     path: 'A pattern, such as "/api/*".',
-    upstream: "The name of an upstream.",
+    upstream: "The name of an upstream, or a list of them: a pool.",
+    model: "On an LLM route, the model that is sent and priced, whichever the caller names.",
     protocol: "How requests are read, usage is counted and refusals are worded.",
     when: "Further conditions for a match.",
     ...under("when", CONDITIONS),

@@ -71,20 +71,34 @@ function describeCallers({ policy, isMiddleware }: Checked, route: Route): strin
   return `Callers need ${listChoices(credentials)}.`;
 }
 
-function describeFallback({ upstream, model, outputTokensMax }: Target): string {
+function describeFallback({ upstream, pool, model, outputTokensMax }: Target): string {
   return present([
     model && `model ${model} on`,
-    `upstream ${upstream.name}`,
+    pool ? "the pool" : `upstream ${upstream.name}`,
     outputTokensMax !== undefined && `with at most ${countOf(outputTokensMax, "output token")}`,
   ]).join(" ");
 }
 
+function describePool(pool: readonly Target[]): string {
+  const total = pool.reduce((sum, { upstream }) => sum + upstream.weight, 0);
+  const shares = pool.map(
+    ({ upstream: { name, weight } }) => `${Math.round((100 * weight) / total)}% prefer ${name}`,
+  );
+  return `Of all tenants, ${listAll(shares)}. A request goes to another member when that one has no room.`;
+}
+
 function describeRoute(checked: Checked, route: Route, index: number): string[] {
   const { path = "/*", when } = checked.written.routes?.[index] ?? {};
-  const [, ...fallbacks] = route.targets;
+  const [{ pool }, ...fallbacks] = route.choices;
+  const destination = pool
+    ? `a pool of ${listAll(pool.map(({ upstream }) => upstream.name))}`
+    : `upstream ${route.upstream.name}`;
   const { jobs, refusal, cors } = route;
   return section(`Route ${route.name}: ${[path, ...describeWhen(when)].join(", ")}`, [
-    `It goes to upstream ${route.upstream.name}, as ${PROTOCOLS[route.protocol]}.`,
+    `It goes to ${destination}, as ${PROTOCOLS[route.protocol]}.`,
+    pool && describePool(pool),
+    route.model &&
+      `It sends the model ${route.model}, whichever the caller names. Plans, limits and prices go by that name.`,
     describeCallers(checked, route),
     route.cost > 1 && `A call counts as ${countOf(route.cost, "request")}.`,
     route.reserve && "A call reserves a fixed amount of the budget.",

@@ -106,6 +106,28 @@ function* checkBudgets(checked: Checked, route: Route, index: number): Generator
   }
 }
 
+/** Plans and limits see the model that is sent, so one that names an alias instead misses it. */
+function* checkAlias(checked: Checked, route: Route, index: number): Generator<Issue> {
+  const { model } = route;
+  if (model === undefined) return;
+  const path = ["routes", index, "model"];
+  const plans = plansOn(checked, route, index);
+  const barred = plans.filter((plan) => !plan.allowsModel(model));
+  const aliases = [checked.written.routes?.[index]?.when?.model ?? []].flat();
+  for (const plan of plans) {
+    if (barred.includes(plan) && aliases.some((alias) => plan.allowsModel(alias))) {
+      const message = `is not among the models of plan ${plan.name}, which has only its alias; add ${model} there`;
+      yield { path, message };
+    }
+    for (const { name, when } of plan.limits) {
+      if (allows(when.model, model) || !aliases.some((alias) => allows(when.model, alias)))
+        continue;
+      const message = `is not met by limit ${name} of plan ${plan.name}, which names only its alias; use when.model = "${model}" or when.route = "${route.name}" there`;
+      yield { path, message };
+    }
+  }
+}
+
 function* checkRoutes(checked: Checked): Generator<Issue> {
   const { auth, routes } = checked.policy;
   if (routes.length === 0) {
@@ -116,8 +138,11 @@ function* checkRoutes(checked: Checked): Generator<Issue> {
   }
   for (const [index, route] of routes.entries()) {
     yield* checkBudgets(checked, route, index);
-    if (route.isPublic && auth.anonymous === undefined && !route.upstream.capacity) {
-      const message = `lets callers without credentials through with no limit; set auth.anonymous, or give upstream ${route.upstream.name} a capacity`;
+    yield* checkAlias(checked, route, index);
+    const members = route.targets.filter(({ isFallback }) => !isFallback);
+    const unbounded = members.find(({ upstream }) => !upstream.capacity)?.upstream;
+    if (route.isPublic && auth.anonymous === undefined && unbounded) {
+      const message = `lets callers without credentials through with no limit; set auth.anonymous, or give upstream ${unbounded.name} a capacity`;
       yield { path: ["routes", index, "public"], message };
     }
   }
@@ -185,6 +210,13 @@ function* checkUpstreams({ written, policy }: Checked): Generator<Issue> {
       const message =
         "has no effect, as only an upstream with capacity, classes or a breaker has an object; remove it";
       yield { path: ["upstreams", name, "location"], message };
+    }
+    const isPooled = policy.routes.some(({ targets }) =>
+      targets.some((it) => it.pool && it.upstream === upstream),
+    );
+    if (written.upstreams?.[name]?.weight !== undefined && !isPooled) {
+      const message = "has no effect, as no route has the upstream in a pool; remove it";
+      yield { path: ["upstreams", name, "weight"], message };
     }
     if (used.includes(name)) continue;
     const message = "is unused, as no route or fallback names it; add a route, or remove it";

@@ -19,6 +19,8 @@ import { countDecision, openScope } from "./telemetry/request.ts";
  * permit.reportUsage({ tokens });
  */
 export interface Permit extends Decision, AsyncDisposable {
+  /** The upstream at which the work has its place. In a pool, that is the member to call. */
+  readonly upstream: string;
   /** Aborts when the slots are taken back, at the route's `max_duration` or the upstream's `timeout`. */
   readonly signal: AbortSignal;
   /** Counts the work towards the upstream's breaker, and refunds the tokens and spend that were not reported. */
@@ -53,6 +55,7 @@ function permitOf(admission: Admission): Permit {
   const ended = attempt.then((ending) => end(ending, admission.scope, admission));
   return {
     ...decisionOf(admission),
+    upstream: admission.priced.target.upstream.name,
     signal: controller.signal,
     fail: () => void (hasFailed = true),
     [Symbol.asyncDispose]() {

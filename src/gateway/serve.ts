@@ -11,6 +11,7 @@ import type { RequestContext } from "./proxy/context.ts";
 import { deliver, type Delivered } from "./proxy/deliver.ts";
 import { sendEssential } from "./proxy/essential.ts";
 import { withFallbacks } from "./proxy/fallbacks.ts";
+import { withMembers } from "./proxy/members.ts";
 import { untried, withRetries } from "./proxy/retries.ts";
 import { answerPreflight, preflightMethod } from "./request/cors.ts";
 import type { Arrival } from "./request/inbound.ts";
@@ -108,6 +109,8 @@ export async function proxyRequest(
   operation: Operation,
 ): Promise<Delivered | StalePlan> {
   const chosen = await withFallbacks(context, operation, async (target, earlier) => {
+    // A pool takes the same steps, at a member that it chooses.
+    if (target.pool) return withMembers(context, operation, target.pool, earlier);
     // 5. The tenant's limits admit it, once for each target.
     const admission = await admit(context.gateway, operation, target, context.scope, earlier);
     if (admission.kind === "stale-plan") return admission;

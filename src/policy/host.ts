@@ -41,6 +41,6 @@ export function withHostDefaults(input: unknown): unknown {
   const routes = written.map((route: unknown) =>
     isRecord(route) ? { ...route, upstream: route.upstream ?? APP } : route,
   );
-  const needsApp = routes.some((route) => isRecord(route) && route.upstream === APP);
+  const needsApp = routes.some((route) => isRecord(route) && [route.upstream].flat().includes(APP));
   return { ...input, routes, upstreams: needsApp ? { [APP]: {}, ...upstreams } : upstreams };
 }

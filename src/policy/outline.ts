@@ -17,9 +17,9 @@ const names: Reader<string[]> = (value) => {
   const all: unknown[] = Array.isArray(value) ? value : [value];
   return all.every(isText) ? all : [];
 };
-/** The schema reports an upstream that is no text, so here it matches any. */
-const upstream: Reader<string | undefined> = (value) =>
-  value === undefined || isText(value) ? value : "*";
+/** A route's upstream, or its pool. The schema reports one that is neither, so here it matches any. */
+const upstream: Reader<string[]> = (value) =>
+  value === undefined || names(value).length > 0 ? names(value) : ["*"];
 
 function list<Item>(read: Reader<Item>): Reader<Item[]> {
   return (value) => (Array.isArray(value) ? Array.from(value, read) : []);

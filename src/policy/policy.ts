@@ -18,11 +18,14 @@ import type { Bindings } from "./secrets.ts";
 import { compileUpstream, type Upstream } from "./upstreams.ts";
 import { readWebhookKeys, splitSecrets } from "./webhook-secret.ts";
 
-/** Where a route sends a request: its own upstream, or one of its fallbacks. */
+/** Where a route sends a request: its own upstream, a member of its pool, or one of its fallbacks. */
 export interface Target {
   readonly upstream: Upstream;
   readonly model?: string;
   readonly outputTokensMax?: number;
+  readonly isFallback?: boolean;
+  /** All members of its pool, itself among them. */
+  readonly pool?: readonly Target[];
 }
 
 export interface JobSettings {
@@ -34,12 +37,15 @@ export interface JobSettings {
   readonly notifyUrl: string | undefined;
 }
 
-type AsWritten = "name" | "protocol" | "auth" | "facts" | "cost" | "refusal" | "cors";
+type AsWritten = "name" | "protocol" | "model" | "auth" | "facts" | "cost" | "refusal" | "cors";
 
 export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
+  /** Its own upstream, or the first member of its pool. All members have the same classes. */
   readonly upstream: Upstream;
-  /** The route's targets: its own upstream first, and then the fallbacks. */
+  /** The route's targets: its own upstream or its pool's members first, and then the fallbacks. */
   readonly targets: readonly [Target, ...Target[]];
+  /** The targets that are tried in order. A pool's first member stands for all of it. */
+  readonly choices: readonly [Target, ...Target[]];
   readonly className: string | undefined;
   /** The three stages of matching, from what is known first to what costs most to learn. */
   readonly matchesHead: (request: RequestMatch) => boolean;
@@ -137,13 +143,28 @@ function compileJobs(config: RouteConfig): JobSettings | undefined {
   };
 }
 
+/** The target at one upstream, or that at the first of a pool. */
+function compileChoice(
+  names: readonly string[] | undefined,
+  upstreams: ReadonlyMap<string, Upstream>,
+  changes?: Omit<Target, "upstream">,
+): Target {
+  const pool: Target[] = [];
+  if (names && names.length > 1)
+    for (const name of names) pool.push({ ...changes, upstream: lookUp(upstreams, name), pool });
+  return pool[0] ?? { ...changes, upstream: lookUp(upstreams, names?.[0]) };
+}
+
 function compileRoute(config: RouteConfig, upstreams: ReadonlyMap<string, Upstream>): Route {
-  const upstream = lookUp(upstreams, config.upstream);
-  const fallbacks = config.fallback.map((entry) => ({
-    upstream: lookUp(upstreams, entry.upstream ?? config.upstream),
-    model: entry.model,
-    outputTokensMax: entry.max_output,
-  }));
+  const own = compileChoice(config.upstream, upstreams);
+  const fallbacks = config.fallback.map(({ upstream, model, max_output: outputTokensMax }) =>
+    compileChoice(upstream === undefined ? config.upstream : [upstream], upstreams, {
+      model,
+      outputTokensMax,
+      isFallback: true,
+    }),
+  );
+  const choices = [own, ...fallbacks] as const;
   const { name, protocol, when, auth, facts, cost, refusal, cors, stream } = config;
   const { path, method, plan, ...call } = when;
   const matchesPath = compilePathPattern(config.path);
@@ -156,8 +177,10 @@ function compileRoute(config: RouteConfig, upstreams: ReadonlyMap<string, Upstre
     cost,
     refusal,
     cors,
-    upstream,
-    targets: [{ upstream }, ...fallbacks],
+    model: config.model,
+    upstream: own.upstream,
+    targets: [own, ...choices.flatMap((it) => it.pool ?? it).slice(1)],
+    choices,
     className: config.class,
     matchesHead: (request) => matchesPath(request.path) && matchesMethod(request, {}),
     matchesPlan: compileCondition({ plan }),

@@ -108,7 +108,7 @@ function* checkClasses({ plans, upstreams, routes }: Outline): Generator<Issue> 
     yield* dangling(["plans", plan, "class"], config.class, "class", all);
   }
   for (const [index, route] of routes.entries()) {
-    const { upstream = "" } = route;
+    const [upstream = ""] = route.upstream;
     const kind = `class of upstream ${upstream}`;
     for (const key of ["class", "job_class"] as const) {
       yield* dangling(["routes", index, key], route[key], kind, classesOf(upstream));
@@ -119,11 +119,11 @@ function* checkClasses({ plans, upstreams, routes }: Outline): Generator<Issue> 
 function* checkJobs({ auth, upstreams, routes }: Outline): Generator<Issue> {
   for (const [index, route] of routes.entries()) {
     const path = ["routes", index, "jobs"];
-    const forwarding = [route, ...route.fallback].find(
-      ({ upstream = "" }) => upstreams[upstream]?.forward_auth === true,
+    const forwarding = [...route.upstream, ...route.fallback.map((it) => it.upstream)].find(
+      (upstream = "") => upstreams[upstream]?.forward_auth === true,
     );
     if (route.jobs && forwarding) {
-      const message = `cannot go with forward_auth on upstream ${forwarding.upstream}, as a job outlives its caller's token; remove one`;
+      const message = `cannot go with forward_auth on upstream ${forwarding}, as a job outlives its caller's token; remove one`;
       yield { path, message };
     }
     if (route.jobs && route.public === true && auth.anonymous === undefined) {

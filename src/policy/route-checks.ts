@@ -21,6 +21,24 @@ function isKnownOn({ protocol = "http", facts }: RouteOutline, fact: string): bo
   return protocol !== "http" && (protocol === "mcp") === (fact !== "model");
 }
 
+function* poolFaults(route: RouteOutline, upstreams: Outline["upstreams"]): Generator<string> {
+  if (route.protocol === "mcp")
+    yield "cannot be a pool on an MCP route, as a session lives on one server; name one upstream";
+  const twice = route.upstream.find((name, index) => route.upstream.indexOf(name) < index);
+  if (twice !== undefined) yield `names ${twice} twice; name it once, and give it a weight`;
+
+  const members = Object.entries(upstreams).filter(([name]) => route.upstream.includes(name));
+  for (const [name, { url, service }] of members) {
+    if ((url ?? service) === undefined)
+      yield `has ${name} in a pool, whose members each need a url or service; give it one`;
+  }
+  // A route's or a caller's class must mean something wherever the request goes.
+  const classes = members.map(([, it]) => Object.keys(it.classes).toSorted().join());
+  const odd = classes.findIndex((it) => it !== classes[0]);
+  if (odd > 0)
+    yield `is a pool whose members ${members[0]?.[0]} and ${members[odd]?.[0]} differ in the names of their classes; give all the same`;
+}
+
 /** Checks that each route leads somewhere, admits somebody and can be reached. */
 export function* checkRoutes(
   { auth, plans, upstreams, routes }: Outline,
@@ -31,9 +49,12 @@ export function* checkRoutes(
   for (const [index, route] of routes.entries()) {
     const at = (...keys: Path): Path => ["routes", index, ...keys];
     const earlier = routes.slice(0, index);
-    if (route.upstream === undefined)
+    if (route.upstream.length === 0)
       yield { path: at("upstream"), message: "is missing; name the upstream that answers it" };
-    yield* dangling(at("upstream"), route.upstream, "upstream", upstreamNames);
+    for (const name of route.upstream)
+      yield* dangling(at("upstream"), name, "upstream", upstreamNames);
+    if (route.upstream.length > 1)
+      for (const message of poolFaults(route, upstreams)) yield { path: at("upstream"), message };
     for (const [entry, { upstream }] of route.fallback.entries()) {
       yield* dangling(at("fallback", entry, "upstream"), upstream, "upstream", upstreamNames);
     }

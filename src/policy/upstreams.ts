@@ -23,6 +23,8 @@ export interface Upstream {
   readonly modelOf: ModelLookup;
   /** The field in which a chat completion's output cap is written. */
   readonly capField: string;
+  /** Its share of the tenants of a pool. */
+  readonly weight: number;
   readonly retries: number;
   readonly tokensPerSlot: number | undefined;
   /** What it can take from all tenants. Absent for an upstream that needs no object. */
@@ -92,6 +94,7 @@ export function compileUpstream(name: string, config: UpstreamConfig): Upstream 
     provider: config.provider,
     modelOf: compileModels(config),
     capField: config.cap_field ?? capFieldAt(url, config.provider),
+    weight: config.weight,
     retries: config.retries,
     tokensPerSlot: config.tokens_per_slot ?? config.capacity?.tokens_per_slot,
     capacity: compileCapacity(config),

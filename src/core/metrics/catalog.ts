@@ -132,6 +132,11 @@ export const UPSTREAMS = {
     ["upstream", "status"],
   ),
   retries: counter("upstream_retries_total", "Attempts that repeated a failed one.", UPSTREAM),
+  poolCalls: counter(
+    "pool_calls_total",
+    "Requests sent to a member of a pool, by whether it is the one that their tenant prefers.",
+    ["route", "upstream", "preferred"],
+  ),
   active: gauge("upstream_active", "Calls in flight.", UPSTREAM),
   waitSeconds: histogram(
     "upstream_wait_seconds",

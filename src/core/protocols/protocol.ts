@@ -159,6 +159,10 @@ export interface Description {
   /** The part of the body that must reach the upstream even if the rest is shed. */
   readonly essentialBody?: (text: string) => string;
   readonly generation?: Generation;
+  /** The model that the caller named, where the route's `model` has replaced it in all the rest. */
+  readonly alias?: string;
+  /** Writes the route's `model` into a request that is no generation, such as a count of tokens. */
+  readonly rewriteAlias?: (text: string) => ReturnType<Generation["rewrite"]>;
   readonly findings?: readonly Finding[];
   /** What a GET of the provider's models asks for: one `model`, or without that the list. */
   readonly catalog?: { readonly model?: string };
@@ -188,7 +192,13 @@ export interface Protocol {
    * strips.
    */
   needsBody(head: Head, hasBody: boolean, path: string): boolean;
-  describe(head: Head, body: JsonBody | undefined, path: string): Description | Refusal;
+  /** `model` is the route's, which replaces the one that the request names. */
+  describe(
+    head: Head,
+    body: JsonBody | undefined,
+    path: string,
+    model?: string,
+  ): Description | Refusal;
   createInspector(
     routeRules: readonly ConflationRule[],
     context: StreamContext,

@@ -4,7 +4,7 @@ import {
   type UsageRecord,
 } from "../../core/cost/usage-record.ts";
 import { SLOWDOWN_MS } from "../../core/limits/limit-checker.ts";
-import type { CountMeter } from "../../core/limits/limit.ts";
+import type { CountMeter, LimitStatus } from "../../core/limits/limit.ts";
 import type { Closing, Outcome, RefillSignal, Shed } from "../../core/scheduler/types.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import type { MadeIds } from "../../state/tenant/provider-ids.ts";
@@ -15,10 +15,10 @@ import { callWithinTimeout, interrupted, type Attempt, type UpstreamCall } from 
 import { CostMeter, UNMETERED } from "./cost-meter.ts";
 import type { Gateway } from "./gateway.ts";
 import { chargedCost } from "./hold-calls.ts";
-import { declined, notAdmitted, type NotAdmitted } from "./limit-refusal.ts";
+import { declined, mergeLimits, notAdmitted, type NotAdmitted } from "./limit-refusal.ts";
 import { FREE_GRANT, type Grant, type LimitRequest, type NotGranted } from "./limiter.ts";
 import { maxWaitMsOf, slotRequestOf, withLoweredCap, type Priced } from "./priced.ts";
-import { FREE_TICKET, UNSENT } from "./upstream-gate.ts";
+import { FREE_TICKET, isTicket, UNSENT, type Ticket } from "./upstream-gate.ts";
 
 /** A grant that is older than this is checked again before its request is sent. */
 const FRESH_MS = 1000;
@@ -38,6 +38,8 @@ interface Admitted {
   readonly grant: Grant;
   readonly earlier: readonly AttemptRecord[];
   readonly scope: Scope;
+  /** The admission at another member of its pool, which has paid its `requests`. */
+  readonly payer?: Admission;
 }
 
 interface Settlement {
@@ -54,6 +56,8 @@ export class Admission {
   readonly kind = "admitted";
   readonly gateway: Gateway;
   readonly grant: Grant;
+  /** The tenant's limits, as the admission left them. */
+  readonly limits: readonly LimitStatus[];
   readonly scope: Scope;
   readonly #request: LimitRequest;
   readonly #metrics: AttemptMetrics;
@@ -67,17 +71,20 @@ export class Admission {
   #isRelayed = false;
   #costMeter: CostMeter;
   #ticket = FREE_TICKET;
+  #offered: Ticket | Shed | Refusal | undefined;
+  #hasSpare = false;
   #shed: Shed | undefined;
   #madeIds: MadeIds | undefined;
   #refill = { refillFactor: 1, untilMs: 0 };
   #settlement: Settlement | undefined;
   #ticketClosed: Promise<void> | undefined;
 
-  constructor({ gateway, priced, request, grant, earlier, scope }: Admitted) {
+  constructor({ gateway, priced, request, grant, earlier, scope, payer }: Admitted) {
     const { mode } = priced.operation;
     this.gateway = gateway;
     this.#priced = withLoweredCap(priced, grant.outputCap);
     this.grant = grant;
+    this.limits = payer ? mergeLimits(payer.limits, grant.limits) : grant.limits;
     this.scope = scope;
     this.#request = request;
     this.#ended = [...earlier];
@@ -108,6 +115,34 @@ export class Admission {
   /** How many attempts the request has begun at this target alone. */
   get ownAttempts(): number {
     return this.#ownAttempts;
+  }
+
+  /**
+   * Gives the next `slot` the answer of a pool, which has been asked already. While that has a spare
+   * member, a short quota at this one is no reason to slow the tenant down.
+   */
+  offer(answer: Ticket | Shed | Refusal, hasSpare: boolean): void {
+    this.#offered = answer;
+    this.#hasSpare = hasSpare;
+    if (this.#settlement) this.#declineOffer();
+  }
+
+  /** Frees the tenant's slots and hold for an admission at another member. Its `requests` stay refundable. */
+  async makeWay(): Promise<void> {
+    const { grant } = this;
+    grant.release("streams");
+    grant.release("concurrent");
+    const hasSlots = grant.limits.some(
+      ({ meter }) => meter === "concurrent" || meter === "streams",
+    );
+    // Calls on a permit arrive in order, so this one's answer says that the slots are free.
+    const freed = hasSlots ? grant.relay?.release("concurrent") : undefined;
+    await Promise.allSettled([freed, grant.hold?.settle(undefined)]);
+  }
+
+  /** Settles unsent, but keeps the `requests` charge for the admission that it made way for. */
+  handOver(): void {
+    this.#settle(false, true);
   }
 
   /** Waits for a place at the upstream. Returns why the next attempt cannot be made, if so. */
@@ -222,9 +257,14 @@ export class Admission {
   }
 
   #slowDown(signal: RefillSignal | undefined): void {
-    if (!signal) return;
+    if (!signal || this.#hasSpare) return;
     const durationMs = Math.ceil(Math.min(signal.slowdownMs ?? Infinity, SLOWDOWN_MS));
     this.#refill = { refillFactor: signal.refillFactor, untilMs: Date.now() + durationMs };
+  }
+
+  #declineOffer(): void {
+    if (this.#offered && isTicket(this.#offered)) void this.#offered.close(UNSENT);
+    this.#offered = undefined;
   }
 
   #recordAttempt(): Closing {
@@ -244,13 +284,13 @@ export class Admission {
     this.#metrics.arrive(isRetry);
     // A cancellation must not queue behind the work that it cancels.
     if (this.grant.isExempt) return undefined;
-    if ((maxWaitMsOf(priced.operation, scope) ?? 0) < 0) return TOO_LATE;
+    const offered = this.#offered;
+    this.#offered = undefined;
+    if (!offered && (maxWaitMsOf(priced.operation, scope) ?? 0) < 0) return TOO_LATE;
     const gate = gateway.upstreamGate(priced.target.upstream);
-    const answer = await gate.acquire(
-      slotRequestOf(priced, scope, isRetry),
-      scope,
-      this.#request.admitsOnError,
-    );
+    const { admitsOnError } = this.#request;
+    const answer =
+      offered ?? (await gate.acquire(slotRequestOf(priced, scope, isRetry), scope, admitsOnError));
     // An earlier target's wait must not pass for this one's.
     if (priced.trafficClass)
       scope.addToLog({ class: priced.trafficClass.name, queue_ms: undefined });
@@ -287,6 +327,7 @@ export class Admission {
   /** Closes the ticket, and then the grant. A request that reached no upstream is refunded whole. */
   #settle(isAwaited: boolean, keepsCharge = false): Settlement {
     if (this.#settlement) return this.#settlement;
+    this.#declineOffer();
     this.endAttempt();
     this.#metrics.close(this.attempts);
     const record = {

@@ -7,6 +7,7 @@ import { admit } from "./admit.ts";
 import type { Gateway } from "./gateway.ts";
 import type { NotAdmitted } from "./limit-refusal.ts";
 import { withCurrentPlan } from "./limiter.ts";
+import { admitToPool, membersFor, recordMember } from "./pool.ts";
 
 /** Work that was refused. If its upstream refused it, it has an `admission`, which is yet to be finished. */
 export interface RefusedWork extends NotAdmitted {
@@ -27,12 +28,19 @@ export async function admitWork(
   scope.note({ route, tenant: operation.caller.tenant, user, session, pseudonyms, call: calls[0] });
   scope.addToLog({ upstream: route.upstream.name });
 
+  const [target] = route.targets;
+  const members = target.pool && membersFor(target.pool, operation);
   const admission = await withCurrentPlan(() => {
     const caller = gateway.tenants.withAssignedPlan(operation.caller);
     scope.note({ caller });
-    return admit(gateway, { ...operation, caller, description }, route.targets[0], scope);
+    const current = { ...operation, caller, description };
+    return members
+      ? admitToPool({ gateway, operation: current, scope, members, earlier: [] })
+      : admit(gateway, current, target, scope);
   });
   if (admission.kind !== "admitted") return admission;
   const refused = await admission.slot();
-  return refused ? { ...refused, limits: admission.grant.limits, admission } : admission;
+  if (refused) return { ...refused, limits: admission.limits, admission };
+  if (members) recordMember(admission, members[0]);
+  return admission;
 }

@@ -48,7 +48,7 @@ export function decisionOf(admission: Admission): Decision {
     user: description.user,
     route: route.name,
     jobId: mode === "job-run" ? id : undefined,
-    limits: admission.grant.limits.map(({ name, meter, shadow, limit, remaining }) => ({
+    limits: admission.limits.map(({ name, meter, shadow, limit, remaining }) => ({
       name,
       meter,
       mode: shadow ? "shadow" : "enforce",

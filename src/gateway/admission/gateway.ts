@@ -1,5 +1,6 @@
 import { Identifier } from "../../auth/identify.ts";
 import { RefusalCache } from "../../core/limits/refusal-cache.ts";
+import { Setbacks } from "../../core/scheduler/setbacks.ts";
 import { log } from "../../lib/util/log.ts";
 import type { Policy } from "../../policy/policy.ts";
 import type { Upstream } from "../../policy/upstreams.ts";
@@ -30,6 +31,7 @@ export interface Gateway {
   readonly limiter: Limiter;
   readonly refusals: RefusalCache;
   readonly repeats: Repeats;
+  readonly setbacks: Setbacks;
   /** Each recent caller's use of the management API, so that a polling loop stops in the Worker. */
   readonly apiLimits: Map<string, ManagementApiLimit>;
   upstreamGate(upstream: Upstream): UpstreamGate;
@@ -48,6 +50,7 @@ export function createGateway(policy: Policy, telemetry: Telemetry): Gateway {
     tenants,
     refusals,
     repeats: new Repeats(policy, telemetry),
+    setbacks: new Setbacks(),
     apiLimits: new Map(),
     limiter: withTenantless(withOnError(withRefusalCache(leased, refusals, policy))),
     identifier: new Identifier(policy, {

@@ -57,8 +57,8 @@ export interface Grant {
   readonly hold?: {
     /** Extends it. `soFar` is what the call costs if the hold then expires. */
     renew(soFar: ChargedCost): void;
-    /** Ends it ahead of the grant, whose slots stay taken. It never rejects. */
-    settle(cost: ChargedCost): Promise<void>;
+    /** Ends it ahead of the grant, whose slots stay taken. Without a cost it is free. It never rejects. */
+    settle(cost: ChargedCost | undefined): Promise<void>;
   };
   /**
    * Moves its slots, tokens and spend to stored holds, and names the tenants' objects that now have

@@ -26,7 +26,7 @@ function canOwn({ caller }: Operation): boolean {
   return caller !== undefined && !isAnonymous(caller.tenant);
 }
 
-function stateIn({ description }: Operation): Finding[] {
+export function stateIn({ description }: Operation): Finding[] {
   return description.findings?.filter(({ kind }) => kind === "state") ?? [];
 }
 

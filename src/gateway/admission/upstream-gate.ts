@@ -10,10 +10,11 @@ import type {
   Shed,
   SlotRequest,
 } from "../../core/scheduler/types.ts";
-import type { Refusal } from "../../lib/http/refusal.ts";
+import { Refusal } from "../../lib/http/refusal.ts";
 import type { Upstream } from "../../policy/upstreams.ts";
 import type { Env } from "../../runtime/env.ts";
 import { upstreamObject } from "../../runtime/objects.ts";
+import type { Cancellation } from "../request/cancellation.ts";
 import type { Scope } from "../request/scope.ts";
 import { refuseOnError } from "./on-error.ts";
 
@@ -37,11 +38,12 @@ export interface Ticket {
 
 /** An upstream's capacity, which all tenants share. */
 export interface UpstreamGate {
-  /** Waits for a place. If the request is interrupted first, the ticket holds nothing. */
+  /** Waits for a place. If `wanted`, or without it the request, is canceled first, the ticket holds nothing. */
   acquire(
     request: SlotRequest,
     scope: Scope,
     admitsOnError: boolean,
+    wanted?: Cancellation,
   ): Promise<Ticket | Shed | Refusal>;
   /** What a tenant's refill should be multiplied by, as far as the Worker knows by itself. */
   refillFactor(tenant: string, model: string | undefined): number;
@@ -49,6 +51,14 @@ export interface UpstreamGate {
 
 export const UNSENT: Closing = { wasSent: false, used: {}, brokeOff: false };
 const RETRIES_SPENT = crowdedOut("retriesSpent", 1000, false);
+
+export function isTicket(answer: Ticket | Shed | Refusal): answer is Ticket {
+  return !(answer instanceof Refusal) && answer.kind === "granted";
+}
+
+export function isShed(answer: Ticket | Shed | Refusal): answer is Shed {
+  return !(answer instanceof Refusal) && answer.kind === "shed";
+}
 
 /** A ticket that holds nothing. */
 export const FREE_TICKET: Ticket = {
@@ -88,7 +98,7 @@ export function localGate({ retries }: Upstream): UpstreamGate {
 export function objectGate(env: Env, name: string, capacity: Capacity): UpstreamGate {
   return {
     refillFactor: () => 1,
-    async acquire(request, scope, admitsOnError) {
+    async acquire(request, scope, admitsOnError, wanted = scope.cancellation) {
       let hasQueued = false;
       let holdId: string | undefined;
       let close: Ticket["close"] = () => undefined;
@@ -107,7 +117,7 @@ export function objectGate(env: Env, name: string, capacity: Capacity): Upstream
           return closed;
         };
         const verdict =
-          "verdict" in arrival ? arrival.verdict : await scope.cancellation.race(arrival.decided());
+          "verdict" in arrival ? arrival.verdict : await wanted.race(arrival.decided());
         if (verdict?.kind !== "granted") {
           void close(UNSENT);
           return verdict ?? FREE_TICKET;

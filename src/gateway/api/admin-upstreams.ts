@@ -3,6 +3,7 @@ import { SCALE_VERDICTS, UNMANAGED } from "../../core/scheduler/scale.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { valueAt } from "../../lib/util/json.ts";
 import { formatPath } from "../../policy/issue.ts";
+import type { Route } from "../../policy/policy.ts";
 import { capacity as capacitySchema } from "../../policy/schema/upstreams.ts";
 import type { Upstream } from "../../policy/upstreams.ts";
 import { inTime, upstreamObject } from "../../runtime/objects.ts";
@@ -51,6 +52,18 @@ export const upstreamView = z.lazy(() =>
   }),
 );
 
+const memberView = z.lazy(() =>
+  z.object({
+    name: z.string(),
+    weight: z.number(),
+    share: z.number(),
+    state: z.enum(["ready", "full", "paused", "broken"]),
+  }),
+);
+const poolView = z.lazy(() =>
+  z.object({ route: z.string(), model: z.optional(z.string()), members: z.array(memberView) }),
+);
+
 const patchSchema = z.lazy(() => {
   const { requests, tokens, spend, concurrent } = capacitySchema.def.getter().shape;
   return z.strictObject({
@@ -93,6 +106,27 @@ function viewUpstream(
   };
 }
 
+type UpstreamView = z.infer<typeof upstreamView>;
+
+function memberStateOf(view: UpstreamView | undefined): z.infer<typeof memberView>["state"] {
+  const { paused, breaker = "closed", slots, queues = [], quota_used: used = 0 } = view ?? {};
+  if (paused) return "paused";
+  if (breaker !== "closed") return "broken";
+  const hasNoSlot = slots?.limit !== undefined && slots.in_use >= slots.limit;
+  return hasNoSlot || used >= 1 || queues.some(({ length }) => length > 0) ? "full" : "ready";
+}
+
+function viewPool(route: Route, views: readonly UpstreamView[]): z.infer<typeof poolView> | [] {
+  const upstreams = route.targets[0].pool?.map(({ upstream }) => upstream);
+  if (!upstreams) return [];
+  const total = upstreams.reduce((sum, { weight }) => sum + weight, 0);
+  const members = upstreams.map(({ name, weight }) => {
+    const state = memberStateOf(views.find((view) => view.name === name));
+    return { name, weight, share: weight / total, state };
+  });
+  return { route: route.name, model: route.model, members };
+}
+
 function upstreamOf({ gateway: { policy }, params }: Input): Upstream | undefined {
   return policy.upstreams.get(params.name ?? "");
 }
@@ -110,8 +144,9 @@ export const adminUpstreamEndpoints = (): Endpoint[] => [
     method: "GET",
     path: PATH,
     access: "operator",
-    summary: "Each upstream's capacity, slots, queues, breaker and scale verdict",
-    replies: { 200: z.object({ upstreams: z.array(upstreamView) }) },
+    summary:
+      "Each upstream's capacity, slots, queues, breaker and scale verdict, and each pool's members",
+    replies: { 200: z.object({ upstreams: z.array(upstreamView), pools: z.array(poolView) }) },
     async handle({ gateway: { policy, env } }) {
       const views = [...policy.upstreams].map(async ([name, upstream]) =>
         viewUpstream(
@@ -120,7 +155,8 @@ export const adminUpstreamEndpoints = (): Endpoint[] => [
             (await inTime(upstreamObject(env, name).inspect(name, upstream.capacity))),
         ),
       );
-      return json({ upstreams: await Promise.all(views) });
+      const upstreams = await Promise.all(views);
+      return json({ upstreams, pools: policy.routes.flatMap((it) => viewPool(it, upstreams)) });
     },
   }),
   gatewayEndpoint({

@@ -11,6 +11,7 @@ import type { Preview } from "../../state/tenant/admin-rpc.ts";
 import { SUSPENDED } from "../../state/tenant/rpc.ts";
 import { admit } from "../admission/admit.ts";
 import { FREE_GRANT, type Limiter } from "../admission/limiter.ts";
+import { admitAtFirst, membersFor } from "../admission/pool.ts";
 import { price, sizeOf } from "../admission/priced.ts";
 import { writtenCap } from "../admission/quote.ts";
 import { loadPricesFor } from "../admission/select-price.ts";
@@ -49,6 +50,7 @@ const explanation = z.lazy(() =>
     admitted: z.boolean(),
     route: z.optional(z.string()),
     upstream: z.optional(z.string()),
+    pool: z.optional(z.array(z.string())),
     class: z.optional(z.string()),
     job: z.optional(z.boolean()),
     cost: z.optional(
@@ -108,8 +110,10 @@ function previewLimiter(input: TenantInput, route: Route, seen: Preview["limits"
     isPlanStale: () => Promise.resolve(false),
     async acquire({ descriptor }) {
       const { namedIds } = descriptor;
-      // A request goes on to whichever target made its ids.
-      const upstreams = route.targets.map(({ upstream }) => upstream.name);
+      seen.length = 0;
+      // A request goes on to whichever fallback made its ids. A pool asks for each member in turn.
+      const fixed = route.targets.filter(({ pool }) => !pool).map(({ upstream }) => upstream.name);
+      const upstreams = [...(namedIds?.upstreams ?? []), ...fixed];
       const place = namedIds && (await admin.findUnowned({ ...namedIds, upstreams }));
       if (place !== undefined) return { kind: "unowned", place };
       const [preview, overview] = await Promise.all([admin.preview(descriptor), admin.overview()]);
@@ -130,24 +134,37 @@ async function assess(
   imagined: Inbound,
 ): Promise<Finding> {
   const { route } = operation;
-  const [target] = route.targets;
+  const { pool } = route.targets[0];
+  const members = pool && membersFor(pool, operation);
+  const [target = route.targets[0]] = members ?? [];
   const job = operation.mode === "job-submit";
-  const found = { route: route.name, upstream: route.upstream.name, job };
+  const found = {
+    route: route.name,
+    upstream: target.upstream.name,
+    pool: members?.map(({ upstream }) => upstream.name),
+    job,
+  };
   await loadPricesFor(operation);
   const priced = price(input.gateway.policy, operation, target);
-  if (priced instanceof Refusal) return { ...found, refusal: priced };
+  // Another member of a pool may have a price that this one lacks.
+  if (priced instanceof Refusal && !members) return { ...found, refusal: priced };
   const unfit = job && checkSubmission(operation, imagined);
   if (unfit) return { ...found, refusal: unfit };
 
   const limits: Preview["limits"] = [];
   const gateway = { ...input.gateway, limiter: previewLimiter(input, route, limits) };
-  const admission = await admit(gateway, operation, target, input.scope.child());
+  const scope = input.scope.child();
+  const admission = await (members && !job
+    ? admitAtFirst({ gateway, operation, scope, members, earlier: [] })
+    : admit(gateway, operation, target, scope));
   const declined = declineIfFull(limits.filter((it) => it.meter === "jobs" && it.refuses));
   const sent = admission.kind === "admitted" ? admission.priced : priced;
+  if (sent instanceof Refusal) return { ...found, refusal: sent };
   const { requests, reserve } = sizeOf(sent);
   return {
     ...found,
-    class: priced.trafficClass?.name,
+    upstream: sent.target.upstream.name,
+    class: sent.trafficClass?.name,
     cost: { requests, tokens: reserve?.tokens, spend: finite(reserve && fromNanos(reserve.spend)) },
     max_output: writtenCap(sent.quote),
     limits: limits.map((it) => ({

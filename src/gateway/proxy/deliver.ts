@@ -159,6 +159,8 @@ export async function deliver(
   const isCutShort = scope.interruption === "limiter_unavailable" && attempts > 0;
   const headers = {
     "x-should-retry": isCutShort && !isIdempotent(inbound) ? "false" : undefined,
+    "sluice-upstream":
+      route.targets[0].pool && admission?.ownAttempts ? target.upstream.name : undefined,
     "sluice-fallback": fallback,
     "sluice-max-output": admission?.ownAttempts
       ? writtenCap(admission.priced.quote)?.toString()

@@ -19,6 +19,12 @@ export interface Chosen extends Tried {
   readonly attempts: number;
 }
 
+/** In a pool, the target is the member that admitted the request. */
+function chosenOf(tried: Tried, target: Target, earlierAttempts: number): Chosen {
+  const { priced, attempts = earlierAttempts } = tried.admission ?? {};
+  return { ...tried, target: priced?.target ?? target, attempts };
+}
+
 function mayFallBack({ kind, answer }: Tried, operation: Operation, inbound: Inbound): boolean {
   if (kind !== "failed") return kind === "shed" || kind === "unowned";
   // A model's answer has no effect but its cost, so another may always be asked.
@@ -28,27 +34,28 @@ function mayFallBack({ kind, answer }: Tried, operation: Operation, inbound: Inb
 
 /** The value of `Sluice-Fallback`, if a target other than the route's own was called. */
 export function describeFallback({ target, admission }: Chosen, first: Target): string | undefined {
-  if (target === first || !admission?.ownAttempts) return undefined;
+  if (!target.isFallback || !admission?.ownAttempts) return undefined;
   const { upstream, model, outputTokensMax } = target;
+  const isElsewhere = !target.pool && (first.pool !== undefined || upstream !== first.upstream);
   const text = (name: string): string => JSON.stringify(toHeaderValue(name));
   const changes = [
-    upstream !== first.upstream && `upstream=${text(upstream.name)}`,
+    isElsewhere && `upstream=${text(upstream.name)}`,
     model !== undefined && `model=${text(model)}`,
     outputTokensMax !== undefined && `max_output=${outputTokensMax}`,
   ];
   return changes.filter(Boolean).join(", ");
 }
 
-/** Tries a route's targets in order, for as long as each is shed or fails. It skips those that did not make the ids that the request names. */
+/** Tries a route's choices in order, for as long as each is shed or fails. It skips those that did not make the ids that the request names. */
 export async function withFallbacks(
   { gateway, inbound, scope }: RequestContext,
   operation: Operation,
   tryTarget: (target: Target, earlier: readonly AttemptRecord[]) => Promise<Tried | StalePlan>,
 ): Promise<Chosen | StalePlan> {
-  const [own, ...fallbacks] = operation.route.targets;
+  const [own, ...fallbacks] = operation.route.choices;
   const first = await tryTarget(own, []);
   if (first.kind === "stale-plan") return first;
-  let last: Chosen = { ...first, target: own, attempts: first.admission?.attempts ?? 0 };
+  let last: Chosen = chosenOf(first, own, 0);
   let earlier: readonly AttemptRecord[] = [];
 
   for (const target of fallbacks) {
@@ -56,7 +63,7 @@ export async function withFallbacks(
     if (isLate || !mayFallBack(last, operation, inbound)) break;
     // The app's handlers can be run once only, and the proxy is one of them.
     if (target.upstream.isHost && last.attempts > 0) continue;
-    if (price(gateway.policy, operation, target) instanceof Refusal) continue;
+    if (!target.pool && price(gateway.policy, operation, target) instanceof Refusal) continue;
     earlier = (await last.admission?.abandon())?.attempts ?? earlier;
     const next = await tryTarget(target, earlier);
     if (next.kind === "unowned") continue;
@@ -67,8 +74,10 @@ export async function withFallbacks(
       await next.admission?.abandon();
     } else {
       discard(last.answer);
-      const attempts = next.admission?.attempts ?? earlier.length;
-      last = { ...next, target, attempts, limits: mergeLimits(last.limits, next.limits) };
+      last = {
+        ...chosenOf(next, target, earlier.length),
+        limits: mergeLimits(last.limits, next.limits),
+      };
     }
   }
   return last;

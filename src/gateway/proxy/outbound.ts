@@ -75,7 +75,7 @@ function meetsBudget(limits: readonly LimitStatus[], { capacity }: Upstream): bo
   );
 }
 
-/** The body and the path to send, with the changes that metering or a fallback needs. */
+/** The body and the path to send, with the changes that metering, an alias or a fallback needs. */
 function payloadOf(
   { priced, grant }: Admission,
   { body }: Inbound,
@@ -94,11 +94,14 @@ function payloadOf(
           isLowered: quote.isLowered,
           limitsToolUses: meetsBudget(grant.limits, upstream),
         })
-      : undefined;
+      : description.rewriteAlias?.(body.jsonText);
   const sent = body.forward({
     bytesMax: route.bodyBytesMax,
     json: rewritten?.body,
-    mayBeResent: (upstream.retries > 0 && mode !== "job-run") || target !== route.targets.at(-1),
+    mayBeResent:
+      (upstream.retries > 0 && mode !== "job-run") ||
+      target.pool !== undefined ||
+      target !== route.targets.at(-1),
     // Only an upstream with a capacity has slots that other tenants wait for.
     stallMs: upstream.capacity && route.stream.stallMs,
   });

@@ -6,6 +6,7 @@ import type { Admission } from "../admission/admission.ts";
 import { declined, type NotAdmitted } from "../admission/limit-refusal.ts";
 import { maxWaitMsOf } from "../admission/priced.ts";
 import type { Inbound } from "../request/inbound.ts";
+import type { Operation } from "../routing/operation.ts";
 import type { RequestContext } from "./context.ts";
 import { discard, sendOnce, type Sent } from "./send.ts";
 
@@ -23,24 +24,30 @@ export interface Tried extends Sent, Pick<NotAdmitted, "isUsersOwn" | "refused">
 
 /** The try of a request that was never sent. If it was admitted, its limits are those of its grant. */
 export function untried({ refusal, ...rest }: NotAdmitted, admission?: Admission): Tried {
-  const limits = admission?.grant.limits ?? rest.limits;
+  const limits = admission?.limits ?? rest.limits;
   return { ...rest, answer: refusal, outcome: undefined, limits, admission };
+}
+
+/** Whether a request that met this failure can be sent again, without its work being done or billed twice. */
+export function isSafeToResend({ route }: Operation, inbound: Inbound, sent: Sent): boolean {
+  const { answer, outcome } = sent;
+  // The provider has refused the account, and so has done nothing.
+  if (outcome?.kind === "unpaid") return inbound.body.canResend;
+  const isForbidden =
+    answer instanceof Response && answer.headers.get("x-should-retry") === "false";
+  // No LLM provider promises to heed an idempotency key, so a second call may be billed too.
+  const head = isLlmProtocol(route.protocol) ? { ...inbound, headers: new Headers() } : inbound;
+  return !isForbidden && inbound.body.canResend && canRepeat(head, answer);
 }
 
 /** How long to wait before the next attempt, or nothing if there is to be none. */
 function retryDelayMs(admission: Admission, inbound: Inbound, sent: Sent): number | undefined {
-  const { answer, outcome } = sent;
+  const { outcome } = sent;
   const { operation, target } = admission.priced;
   const { ownAttempts } = admission;
   const isSpent = operation.mode === "job-run" || ownAttempts > target.upstream.retries;
-  if (isSpent || outcome?.kind === "unpaid") return undefined;
-  const isForbidden =
-    answer instanceof Response && answer.headers.get("x-should-retry") === "false";
-  // No LLM provider promises to heed an idempotency key, so a second call may be billed too.
-  const head = isLlmProtocol(operation.route.protocol)
-    ? { ...inbound, headers: new Headers() }
-    : inbound;
-  if (isForbidden || !inbound.body.canResend || !canRepeat(head, answer)) return undefined;
+  if (isSpent || outcome?.kind === "unpaid" || !isSafeToResend(operation, inbound, sent))
+    return undefined;
   const askedMs = outcome?.retryAfterMs ?? 0;
   if (askedMs > BACKOFF_MS_MAX) return undefined;
   const pauseMs = askedMs + backoffMs(ownAttempts, BACKOFF_FIRST_MS, BACKOFF_MS_MAX, Math.random());
@@ -48,10 +55,14 @@ function retryDelayMs(admission: Admission, inbound: Inbound, sent: Sent): numbe
 }
 
 /** Sends an admitted request to its target, and again for as long as that fails and may be repeated. */
-export async function withRetries(admission: Admission, context: RequestContext): Promise<Tried> {
+export async function withRetries(
+  admission: Admission,
+  context: RequestContext,
+  mayRetry = true,
+): Promise<Tried> {
   const { inbound } = context;
   const { operation, target } = admission.priced;
-  const { limits } = admission.grant;
+  const { limits } = admission;
   const mayResend = target.upstream.retries > 0 || operation.route.targets.length > 1;
   const unreadable = mayResend ? await inbound.body.keepIfSmall() : undefined;
   if (unreadable) return untried({ ...declined(unreadable), kind: "final" }, admission);
@@ -69,7 +80,7 @@ export async function withRetries(admission: Admission, context: RequestContext)
     if (isFinal) return { ...sent, kind: "final", admission, limits };
     failed = { ...sent, kind: "failed", admission, limits };
 
-    const pauseMs = retryDelayMs(admission, inbound, sent);
+    const pauseMs = mayRetry ? retryDelayMs(admission, inbound, sent) : undefined;
     if (pauseMs === undefined) return failed;
     admission.endAttempt();
     await admission.scope.sleep(pauseMs);

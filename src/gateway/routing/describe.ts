@@ -80,7 +80,7 @@ export async function describe(
   const reading = readBody(inbound, route, path);
   const json = reading && (await reading);
   if (json instanceof Refusal) return json;
-  const description = PROTOCOLS[route.protocol].describe(inbound, json, path);
+  const description = PROTOCOLS[route.protocol].describe(inbound, json, path, route.model);
   if (description instanceof Refusal) return description;
 
   const fact = (name: keyof Route["facts"]): string | undefined =>

@@ -100,7 +100,10 @@ export async function chooseRoute(
     // Responses and cancellations go wherever the rest of their batch goes.
     const named = description.calls.filter((call) => !isEssential(call));
     const calls = named.length > 0 ? named : [{}];
-    const matching = calls.filter((call) => route.matchesCall(match, call));
+    // A route is chosen by the name that the caller used. All else goes by the model that is sent.
+    const { alias } = description;
+    const asked = alias === undefined ? calls : [{ model: alias }];
+    const matching = asked.filter((call) => route.matchesCall(match, call));
     if (matching.length === 0) continue;
     // Otherwise one call could carry the others past their own route's credentials and limits.
     if (matching.length < calls.length) return unrouted(SPLIT_BATCH, route);

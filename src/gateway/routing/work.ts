@@ -92,16 +92,17 @@ export function operationOf(
       throw new RangeError(`${fact} must be text of up to ${NAME_CHARS_MAX} characters`);
   }
   if (waitMs !== undefined && !(waitMs > 0)) throw new RangeError("waitMs must be above 0");
+  const route = routeOf(policy, work);
   return {
     mode: "work",
     isClockStale: true,
     caller,
     match: { path: "", method: "" },
     ip: undefined,
-    route: routeOf(policy, work),
+    route,
     queue: { deadlineMs: waitMs, className: undefined, supersedeKey: undefined },
     description: {
-      calls: [{ tool, model }],
+      calls: [{ tool, model: route.model ?? model }],
       session,
       user: caller.user,
       team: caller.team,

@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
 import { isLlmProtocol, PROTOCOL_NAMES } from "../../core/protocols/protocol.ts";
-import { isTenantId, TENANT_ID_RULE } from "../../lib/util/names.ts";
+import { isTenantId, NAME_CHARS_MAX, TENANT_ID_RULE } from "../../lib/util/names.ts";
 import * as field from "../fields.ts";
 import { conditions, outputTokens, pathPattern, rule } from "./shared.ts";
 
@@ -113,7 +113,18 @@ export const route = z.lazy(() =>
     .strictObject({
       name: field.name,
       path: pathPattern,
-      upstream: z.optional(field.name),
+      upstream: z.optional(
+        field.oneOrMany(field.name).check(z.maxLength(16, "may have at most 16 members")),
+      ),
+      model: z.optional(
+        field.text.check(
+          z.refine(
+            (it) => !it.includes("*"),
+            "is the one model to send, and no pattern; to match models, use when.model",
+          ),
+          z.maxLength(NAME_CHARS_MAX, `may have at most ${NAME_CHARS_MAX} characters`),
+        ),
+      ),
       protocol: z._default(z.enum(PROTOCOL_NAMES), "http"),
       when: z.prefault(z.strictObject(conditions), {}),
       public: z._default(z.boolean(), false),
@@ -203,6 +214,10 @@ export const route = z.lazy(() =>
         rule(
           'has job settings, notify or an idempotency_key, but no jobs; set jobs = true or "always"',
         ),
+      ),
+      z.refine(
+        (it) => isLlmProtocol(it.protocol) || it.model === undefined,
+        rule("needs an LLM protocol, to be written into requests; set one, or remove it", "model"),
       ),
       z.refine(
         (it) => !isLlmProtocol(it.protocol) || it.reserve === undefined,

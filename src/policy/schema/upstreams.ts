@@ -87,6 +87,7 @@ export const upstream = z.lazy(() =>
       classes: z._default(z.record(field.name, trafficClass), {}),
       breaker: z.optional(breaker),
       retries: z._default(field.wholeNumber(0, 10), 0),
+      weight: z._default(weight, 1),
       location: z.optional(z.enum(LOCATION_HINTS)),
       ...slotTuning,
     })

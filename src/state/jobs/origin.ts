@@ -40,7 +40,14 @@ export function callDigestOf(policy: Policy, route: Route, job: Subject): Promis
     return [name, origin, basePath, service, headers, timeoutMs, model, outputTokensMax];
   });
   const { protocol, strippedSegments, durationMsMax, stream } = route;
-  const call = [protocol, strippedSegments, durationMsMax, stream.eventBytesMax, targets];
+  const call: unknown[] = [
+    protocol,
+    strippedSegments,
+    durationMsMax,
+    stream.eventBytesMax,
+    targets,
+  ];
+  if (route.model !== undefined) call.push(route.model);
   return digest(JSON.stringify([job.id, basePlanOf(policy, job), call]));
 }
 

@@ -24,7 +24,7 @@ export function modelOfResource(resource: string): string {
  * The resource for a policy's name of a model. `ownCollection` is where the path keeps Google's own
  * models.
  */
-function resourceOf(model: string, ownCollection: string): string {
+export function resourceOf(model: string, ownCollection: string): string {
   const [first = "", ...rest] = modelOfResource(model).split("/").map(encodeName);
   if (rest.length === 0) return `${ownCollection}/${first}`;
   const isCollection = first === "tunedModels" || first === "endpoints";

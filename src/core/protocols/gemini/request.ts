@@ -1,8 +1,9 @@
 import type { Head } from "../../../lib/http/head.ts";
-import { isRecord, type JsonRecord } from "../../../lib/util/json.ts";
+import { editItems, memberText, setMember } from "../../../lib/http/json-edit.ts";
+import { isRecord, parseJson, type JsonRecord } from "../../../lib/util/json.ts";
 import type { MemberPath } from "../llm/caps.ts";
 import type { LlmEndpoint } from "../llm/request.ts";
-import { callOf, modelOfResource } from "./paths.ts";
+import { callOf, modelOfResource, resourceOf } from "./paths.ts";
 
 const KINDS = new Map<string, LlmEndpoint["kind"]>([
   ["generateContent", "generate"],
@@ -48,6 +49,20 @@ function findTwoSpellings(body: JsonRecord, config: unknown): string | undefined
   return keys && `Send either ${keys.join(" or ")}, not both.`;
 }
 
+/** Replaces a model's name where embeddings and counts of tokens repeat it. */
+function renameRepeats(text: string, from: string, to: string): string {
+  const renameAt = (json: string, object: string | undefined, ...path: string[]): string => {
+    const name = object?.startsWith("{") && parseJson(memberText(object, "model") ?? "null");
+    const isRepeat = typeof name === "string" && modelOfResource(name) === from;
+    return isRepeat ? setMember(json, [...path, "model"], resourceOf(to, "models")) : json;
+  };
+  let body = renameAt(text, text.trimStart());
+  for (const key of ["generateContentRequest", "generate_content_request"])
+    body = renameAt(body, memberText(body, key), key);
+  const hasItems = /^\[\s*[^\s\]]/.test(memberText(body, "requests") ?? "");
+  return hasItems ? editItems(body, "requests", (item) => renameAt(item, item)) : body;
+}
+
 export function endpointOf(
   path: string,
   head: Head,
@@ -71,6 +86,7 @@ export function endpointOf(
     isStream: method === "streamGenerateContent" && format?.startsWith("sse") === true,
     ignoresReasoning: isVertex || inPath.model.startsWith("gemini-2"),
     repeatsModel: (name) => modelOfResource(name) === inPath.model,
+    renameRepeats: (text, model) => renameRepeats(text, inPath.model, model),
     ambiguity: findTwoSpellings(body, settings),
   };
 }

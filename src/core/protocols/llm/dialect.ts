@@ -76,7 +76,7 @@ export function llmProtocol(dialect: Dialect): Protocol {
   return {
     errorFormat,
     needsBody: (head, _, path) => endpointOf(head, path) !== undefined,
-    describe(head, body, path) {
+    describe(head, body, path, model) {
       if (isWebSocketUpgrade(head)) return NOT_METERED;
       const catalog =
         head.method === "GET" && !PATH_CUT.test(path) && dialect.request.catalogOf(path);
@@ -84,7 +84,7 @@ export function llmProtocol(dialect: Dialect): Protocol {
       const endpoint = endpointOf(head, path, isObjectBody(body) ? body.value : undefined);
       if (!endpoint) return NOT_METERED;
       if (!isObjectBody(body)) return new Refusal("bad_request", "The body must be a JSON object.");
-      const request = readModelRequest(body, path, endpoint, dialect.request);
+      const request = readModelRequest(body, path, endpoint, dialect.request, model);
       return request instanceof Refusal ? request : { ...request, errorFormat };
     },
     createInspector: (_, { hidesUsage = false }, idSink) =>

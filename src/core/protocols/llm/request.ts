@@ -1,5 +1,5 @@
 import type { JsonBody } from "../../../lib/http/json-body.ts";
-import { setMember } from "../../../lib/http/json-edit.ts";
+import { memberText, setMember } from "../../../lib/http/json-edit.ts";
 import { refuseMiscasedKey } from "../../../lib/http/miscased.ts";
 import { Refusal } from "../../../lib/http/refusal.ts";
 import { asName, isRecord, type JsonRecord } from "../../../lib/util/json.ts";
@@ -38,9 +38,13 @@ export interface LlmEndpoint {
   readonly ignoresReasoning?: boolean;
   /** Whether a model's name in the body only repeats the one in the path. */
   repeatsModel?(name: string): boolean;
+  /** Writes another model wherever the body repeats the one in the path. */
+  readonly renameRepeats?: (text: string, model: string) => string;
   /** Why a server could read the body differently than the gateway. */
   readonly ambiguity?: string;
 }
+
+type Rename = (text: string, model: string | undefined) => { path: string; body: string };
 
 const ASK_FOR_USAGE = ["stream_options", "include_usage"];
 
@@ -61,22 +65,39 @@ function refuseAmbiguity(
   return refuseMiscasedKey(Object.fromEntries(unknown), read);
 }
 
+/** Makes the function that puts a model in place of the caller's, in the path or in the body. */
+function createRename(path: string, { inPath, renameRepeats }: LlmEndpoint): Rename {
+  return (text, model) => {
+    if (model === undefined) return { path, body: text };
+    const renamed = inPath?.withModel(model) ?? path;
+    if (renameRepeats) return { path: renamed, body: renameRepeats(text, model) };
+    // Where both the path and the body name a model, a server may read either.
+    const isInBody = !inPath || memberText(text, "model") !== undefined;
+    return { path: renamed, body: isInBody ? setMember(text, ["model"], model) : text };
+  };
+}
+
+/** It is made apart from the request's body, which a closure would keep in memory. */
+function renamingTo(rename: Rename, model: string): Description["rewriteAlias"] {
+  return (text) => rename(text, model);
+}
+
 function createRewrite(
   { enforce }: OutputSize,
   thinking: Thinking,
   toolUses: ToolUses,
-  path: string,
-  inPath: ModelInPath | undefined,
+  rename: Rename,
+  routesModel: string | undefined,
   asksForUsage: boolean,
 ): Generation["rewrite"] {
-  return (text, { model, outputCap, capField, isLowered, limitsToolUses }) => {
-    let body = asksForUsage ? setMember(text, ASK_FOR_USAGE, true) : text;
-    if (model !== undefined && !inPath) body = setMember(body, ["model"], model);
+  return (text, { model = routesModel, outputCap, capField, isLowered, limitsToolUses }) => {
+    const renamed = rename(text, model);
+    let body = asksForUsage ? setMember(renamed.body, ASK_FOR_USAGE, true) : renamed.body;
     body = enforce(body, outputCap, capField);
     if (isLowered && outputCap !== undefined) body = thinking.fitUnder(body, outputCap);
     if (limitsToolUses || isLowered) body = toolUses.enforce(body, isLowered);
     return {
-      path: model === undefined || !inPath ? path : inPath.withModel(model),
+      path: renamed.path,
       body: body === text ? undefined : body,
     };
   };
@@ -88,19 +109,26 @@ export function readModelRequest(
   path: string,
   endpoint: LlmEndpoint,
   providersGrammar: RequestGrammar,
+  routesModel?: string,
 ): Omit<Description, "errorFormat"> | Refusal {
   const body = json.value;
   const { grammar = providersGrammar, imageTokensMax } = endpoint;
   const ambiguity = refuseAmbiguity(body, endpoint, grammar);
   if (ambiguity) return ambiguity;
-  const model = endpoint.inPath?.model ?? body.model ?? endpoint.defaultModel;
-  if (typeof model !== "string" || model === "") {
+  const named = endpoint.inPath?.model ?? body.model ?? routesModel ?? endpoint.defaultModel;
+  if (typeof named !== "string" || named === "") {
     return new Refusal("bad_request", "The request must name its model, as text.");
   }
   const findings = inspectRequest(body, grammar, json.abridged).filter(
     ({ kind, value = "" }) => kind !== "model" || !endpoint.repeatsModel?.(value),
   );
-  if (endpoint.kind === "count") return { calls: [{ model }], stream: "none", findings };
+  const model = routesModel ?? named;
+  const rename = createRename(path, endpoint);
+  const alias = routesModel === undefined ? undefined : { alias: named };
+  if (endpoint.kind === "count") {
+    const rewrite = alias && { ...alias, rewriteAlias: renamingTo(rename, model) };
+    return { calls: [{ model }], stream: "none", findings, ...rewrite };
+  }
 
   const { sizes = { caps: [] } } = endpoint;
   const size = readOutputSize(body, sizes);
@@ -116,7 +144,7 @@ export function readModelRequest(
   const generation: Generation = {
     model,
     inputTokens: estimateInput(json, model, grammar, endpoint.ignoresReasoning === true),
-    outputCap: imageTokensMax?.(body) ?? size.cap,
+    outputCap: imageTokensMax?.({ ...body, model }) ?? size.cap,
     ...(imageTokensMax && { makesImages: true }),
     takesCap: sizes.caps.length > 0,
     choices: endpoint.kind === "embed" ? 0 : size.choices * (endpoint.prompts ?? 1),
@@ -132,9 +160,10 @@ export function readModelRequest(
     runsInBackground: body.background === true,
     echoes: echoesIn(grammar.echoesOf?.(body), findings),
     hidesUsage: asksForUsage,
-    rewrite: createRewrite(size, thinking, toolUses, path, endpoint.inPath, asksForUsage),
+    rewrite: createRewrite(size, thinking, toolUses, rename, routesModel, asksForUsage),
   };
-  return { calls: [{ model }], stream: isStream ? "announced" : "none", findings, generation };
+  const stream = isStream ? "announced" : "none";
+  return { calls: [{ model }], stream, findings, generation, ...alias };
 }
 
 export function isObjectBody(body: JsonBody | undefined): body is JsonBody<JsonRecord> {

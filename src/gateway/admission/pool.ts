@@ -1,0 +1,163 @@
+import type { AttemptRecord } from "../../core/cost/usage-record.ts";
+import { UPSTREAMS } from "../../core/metrics/catalog.ts";
+import { rankFor } from "../../core/scheduler/rendezvous.ts";
+import { Refusal } from "../../lib/http/refusal.ts";
+import type { Target } from "../../policy/policy.ts";
+import { metrics } from "../../runtime/reporter.ts";
+import type { Scope } from "../request/scope.ts";
+import type { Operation } from "../routing/operation.ts";
+import type { Admission } from "./admission.ts";
+import { admit } from "./admit.ts";
+import { findPlace, setbackKey } from "./find-place.ts";
+import type { Gateway } from "./gateway.ts";
+import type { NotAdmitted } from "./limit-refusal.ts";
+import type { StalePlan } from "./limiter.ts";
+import { maxWaitMsOf, price, type Priced } from "./priced.ts";
+import { stateIn } from "./provider-state.ts";
+import { isShed, isTicket, UNSENT } from "./upstream-gate.ts";
+
+/*
+ * A tenant's limits admit a request at its first member's prices, before any upstream is asked. If
+ * another member then gives it a place, it is admitted again at that one's, with its `requests` paid.
+ */
+
+type Admitted = Admission | NotAdmitted | StalePlan;
+
+/** One request's way into a pool. */
+export interface PoolRequest {
+  readonly gateway: Gateway;
+  readonly operation: Operation;
+  readonly scope: Scope;
+  /** The members that it has not been sent to yet, in its tenant's order. */
+  readonly members: readonly Target[];
+  /** Its attempts so far, at other members and targets. */
+  readonly earlier: readonly AttemptRecord[];
+}
+
+/** The lane of a request for which the shed of a whole pool does not speak. No shed is kept for it. */
+const UNCACHED_LANE = "+";
+
+/** A pool's members in the order in which a caller prefers them. */
+export function membersFor(pool: readonly Target[], { caller, ip }: Operation): Target[] {
+  return rankFor(caller?.tenant ?? ip ?? "", pool);
+}
+
+/** Whether a request can be answered only by the member that stores what it names. */
+export function isPinned(operation: Operation): boolean {
+  return stateIn(operation).length > 0;
+}
+
+/** Whether a member with other prices might not be refused. */
+function restsOnPrice({ refusal, refused }: NotAdmitted): boolean {
+  if (refused) return refused.violations.every(({ meter }) => meter === "spend");
+  return refusal.code === "model_not_priced" || refusal.code === "bad_request";
+}
+
+function isSetBack({ gateway, operation }: PoolRequest, target: Target): boolean {
+  return gateway.setbacks.has(setbackKey({ target, operation }), Date.now());
+}
+
+/** Admits a request at the member that made the state which it names. */
+async function admitAtOwner(request: PoolRequest): Promise<Admitted> {
+  const { gateway, operation, scope, members, earlier } = request;
+  const { route } = operation;
+  const checked = { ...operation, route: { ...route, allowsProviderState: false } };
+  const [first] = members;
+  if (!first) throw new Error("A pool has no member left");
+  let answer: Admitted | undefined;
+  if (stateIn(operation).every(({ providerId }) => providerId)) {
+    for (const target of members) {
+      answer = await admit(gateway, checked, target, scope, earlier);
+      if (answer.kind !== "unowned") return answer;
+    }
+  }
+  // State that no member is known to have made is looked for at the tenant's first.
+  return answer && !route.allowsProviderState
+    ? answer
+    : admit(gateway, operation, first, scope, earlier);
+}
+
+/** Admits a request at the first member at whose prices its tenant's limits allow it. Asks no upstream. */
+export async function admitAtFirst(request: PoolRequest): Promise<Admitted> {
+  const { gateway, operation, scope, members, earlier } = request;
+  if (isPinned(operation)) return admitAtOwner(request);
+  let first: NotAdmitted | undefined;
+  for (const target of members) {
+    const { pool } = target;
+    const isWhole = members.length === pool?.length && !first && earlier.length === 0;
+    const lane = isWhole ? pool.map(({ upstream }) => upstream.name).join("+") : UNCACHED_LANE;
+    const answer = await admit(gateway, operation, target, scope, earlier, { lane });
+    if (answer.kind !== "declined" || !restsOnPrice(answer)) return answer;
+    first ??= answer;
+  }
+  if (!first) throw new Error("A pool has no member left");
+  return first;
+}
+
+/** Gets an admitted request a place at one of `candidates`, and the admission that goes with it. */
+async function place(
+  request: PoolRequest,
+  payer: Admission,
+  candidates: readonly Priced[],
+): Promise<Admitted> {
+  const { gateway, operation, scope, earlier } = request;
+  for (let left = candidates; ;) {
+    const { priced, answer } = await findPlace(gateway, left, scope);
+    const hasSpare =
+      isTicket(answer) &&
+      !answer.hasQueued &&
+      left.slice(left.indexOf(priced) + 1).some(({ target }) => !isSetBack(request, target));
+    const isAtPayers = priced === payer.priced && left === candidates;
+    if (isAtPayers || !isTicket(answer) || scope.interruption) {
+      const isWhole = left.length === priced.target.pool?.length && earlier.length === 0;
+      const isOwn = isShed(answer) && !isWhole;
+      payer.offer(isOwn ? { ...answer, isRepeatable: false } : answer, hasSpare);
+      return payer;
+    }
+
+    if (left === candidates) await payer.makeWay();
+    const terms = { lane: UNCACHED_LANE, payer };
+    const moved = await admit(gateway, operation, priced.target, scope, earlier, terms);
+    if (moved.kind === "admitted") {
+      payer.handOver();
+      moved.offer(answer, hasSpare);
+      return moved;
+    }
+    await answer.close(UNSENT)?.catch(() => {});
+    left = left.filter((it) => it !== priced);
+    if (moved.kind !== "declined" || !restsOnPrice(moved) || left.length === 0) {
+      await payer.abandon();
+      return moved;
+    }
+  }
+}
+
+/** Admits a request at a member of its pool. The admission's `slot` gives that member's place, or the pool's refusal. */
+export async function admitToPool(asked: PoolRequest): Promise<Admitted> {
+  const { gateway, operation, scope } = asked;
+  if (isPinned(operation)) return admitAtOwner(asked);
+  const members = asked.members.toSorted(
+    (a, b) => Number(isSetBack(asked, a)) - Number(isSetBack(asked, b)),
+  );
+  const request = { ...asked, members };
+  const admission = await admitAtFirst(request);
+  if (admission.kind !== "admitted") return admission;
+  if (scope.interruption || (maxWaitMsOf(operation, scope) ?? 0) < 0) return admission;
+  const others = members
+    .slice(members.indexOf(admission.priced.target) + 1)
+    .map((target) => price(gateway.policy, operation, target))
+    .filter((priced): priced is Priced => !(priced instanceof Refusal));
+  return place(request, admission, [admission.priced, ...others]);
+}
+
+/** Counts and logs which member a request was sent to, and whether its tenant prefers another. */
+export function recordMember({ priced, scope }: Admission, preferred: Target | undefined): void {
+  const { operation, target } = priced;
+  const isPreferred = target === preferred;
+  const labels = [operation.route.name, target.upstream.name, String(isPreferred)] as const;
+  metrics.add(UPSTREAMS.poolCalls, labels);
+  scope.addToLog({
+    upstream: target.upstream.name,
+    preferred: isPreferred ? undefined : preferred?.upstream.name,
+  });
+}
