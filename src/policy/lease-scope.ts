@@ -19,7 +19,8 @@ export const CUSTOM_RULES_CHARS_MAX = 4096;
 export function isLeasable(descriptor: Descriptor): boolean {
   const { calls, hold, demand, lane, namedIds, paidCalls, refillFactor = 1 } = descriptor;
   const [call] = calls;
-  if (!call || calls.length > 1 || descriptor.isStream || descriptor.isSubmission) return false;
+  const isStream = descriptor.isStream && !descriptor.takesNoSlots;
+  if (!call || calls.length > 1 || isStream || descriptor.isSubmission) return false;
   if (call.reserve || call.rpc !== undefined || call.slotPool || isControl(call)) return false;
   return !hold && !demand && lane === undefined && !namedIds && !paidCalls && refillFactor >= 1;
 }
@@ -55,7 +56,7 @@ export function compileLeaseScope(
     const call = descriptor.calls[0] ?? {};
     // The hash is part of it, as a grant confirms a key only for those who know its secret.
     const { plan: planName, basePlan, key = "", keyHash = "", cost } = descriptor;
-    let scope = `${planName} ${basePlan} ${key} ${keyHash} ${cost} `;
+    let scope = `${planName} ${basePlan} ${key} ${keyHash} ${cost}${descriptor.takesNoSlots ? "!" : " "}`;
     for (const { per, applies } of rules) {
       if (!applies(descriptor, call)) scope += "-";
       else if (per.length === 0) scope += "+";

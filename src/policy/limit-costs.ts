@@ -23,6 +23,7 @@ function amountOf(
   call: Call,
 ): number | undefined {
   if (meter === "tokens" || meter === "spend") return call.reserve?.[meter];
+  if (descriptor.takesNoSlots && meter !== "requests") return undefined;
   // A limit that spells out a control message's method is meant for it.
   if (call.isExempt && !when.rpc?.some((rpc) => rpc === call.rpc)) return undefined;
   if (meter === "streams") return descriptor.isStream ? 1 : undefined;

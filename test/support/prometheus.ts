@@ -20,7 +20,7 @@ export async function promtool(words, input = "") {
   return { status, output };
 }
 
-async function freeAddress() {
+export async function freeAddress() {
   const probe = createServer();
   const url = await listenOnLoopback(probe, 0);
   await once(probe.close(), "close");

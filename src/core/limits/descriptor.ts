@@ -84,6 +84,8 @@ export interface Descriptor extends Subject, RequestMatch {
   /** The requests and `concurrent` slots that each call takes. */
   readonly cost: number;
   readonly isStream: boolean;
+  /** Whether only `requests` limits apply, as nobody will say when the request has ended. */
+  readonly takesNoSlots?: boolean;
   /** Whether it is a running stream whose object has restarted, and lost its slots. */
   readonly isResumed?: boolean;
   /**

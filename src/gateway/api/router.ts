@@ -8,9 +8,11 @@ import { limiterUnavailable } from "../admission/on-error.ts";
 import { answerPreflight, preflightMethod } from "../request/cors.ts";
 import { refuse, replyTo, respondWhole } from "../request/reply.ts";
 import { withChallenge } from "../routing/discovery.ts";
+import { isForwardAuth } from "../routing/forwarded.ts";
 import { authorizeRole, enterAsCaller, enterAsOperator, identifyCaller } from "./authorize.ts";
 import { API_PREFIX, type Answer, type ApiRequest, type Endpoint } from "./endpoint.ts";
 import { allEndpoints } from "./endpoints.ts";
+import { serveForwardAuth, serviceTokens } from "./forward-auth.ts";
 import { readInput } from "./input.ts";
 import { rolesFor } from "./roles.ts";
 
@@ -105,6 +107,9 @@ function route(
 /** Answers a request to the management API, under `/_sluice`. */
 export async function serveApi(request: ApiRequest): Promise<Response> {
   const { inbound, scope, gateway } = request;
+  // It takes any method and any path below its own, so it is in no table of routes.
+  if (isForwardAuth(inbound) && serviceTokens(gateway.policy).length > 0)
+    return serveForwardAuth(request);
   const path = inbound.url.pathname
     .slice(API_PREFIX.length)
     .replace(/\/$/, "")

@@ -12,8 +12,9 @@ export interface Operation {
    * - `job-run`: an attempt at that job. It pays the rest, and has retries of its own.
    * - `cache-hit`: a request that the cache answers. It meets no upstream, and uses no tokens or money.
    * - `work`: work that the app does itself, under `gate.acquire`.
+   * - `forward-auth`: a request that another proxy will send. It pays its `requests` limits only.
    */
-  readonly mode: "request" | "job-submit" | "job-run" | "cache-hit" | "work";
+  readonly mode: "forward-auth" | "request" | "job-submit" | "job-run" | "cache-hit" | "work";
   readonly route: Route;
   /** Who pays. Nobody does on a public route without an anonymous plan. */
   readonly caller: Caller | undefined;

@@ -6,6 +6,7 @@ export const REFUSAL_STATUSES = {
   provider_state: 400,
   unauthorized: 401,
   forbidden: 403,
+  bad_service_token: 403,
   suspended: 403,
   model_not_allowed: 403,
   model_not_priced: 403,
