@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { ADOPT_AFTER_MS } from "../../src/core/limits/lease.ts";
 import { sleep } from "../../src/lib/util/sleep.ts";
-import { useApi } from "../support/api.ts";
+import { ADMIN_TOKEN, useApi } from "../support/api.ts";
 import { tally } from "../support/caller.ts";
 import { SSE } from "../support/events.ts";
 import { scrape } from "../support/metrics.ts";
@@ -111,4 +111,20 @@ test("a leased request whose answer is a stream holds both slots to its end, and
   response.end("data: 2\n\n");
   expect(await answer.text()).toContain("data: 2");
   await eventually(free).toEqual([40, 40]);
+});
+
+test("a proxy's questions about a busy tenant share a lease, which holds no slots", async () => {
+  const { id, manager, steer } = await rig.tenant();
+  await steer({ limits: { quota: { requests: "300/total" }, inflight: { concurrent: 0 } } });
+  const headers = {
+    "sluice-service-token": ADMIN_TOKEN,
+    "x-forwarded-method": "GET",
+    "x-forwarded-uri": "/orders",
+  };
+  const ask = (count) => manager.inTurn(count, "/_sluice/service/forward-auth", { headers });
+  expect(tally(await ask(200))).toEqual({ 200: 200 });
+  expect(await rig.gateway.asksOfTenant(id)).toBeLessThan(150);
+  // The same request at the gate needs a slot, so that lease must not admit it.
+  expect(await manager.outcome("/orders")).toBe("429 cost_exceeds_limit");
+  expect(tally(await ask(120))).toEqual({ 200: 100, 429: 20 });
 });
