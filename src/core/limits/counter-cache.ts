@@ -43,6 +43,10 @@ export interface Claim {
   readonly isShared: boolean;
 }
 
+function unspentCounter({ rate }: RateLimit, nowMs: number): MultiRateCounter {
+  return new MultiRateCounter(takeSnapshot(createCounter(rate, nowMs)));
+}
+
 /** The table of partitions: bounded in storage, with those in use kept in memory. */
 export class CounterCache {
   readonly #store: CounterStore;
@@ -128,6 +132,19 @@ export class CounterCache {
     }
   }
 
+  /** Forgets what one partition has spent. It gets an empty row, or it would start where the shared partition stands. */
+  reset(limit: RateLimit, partition: string, nowMs: number): void {
+    const key = limitKey(limit);
+    this.write();
+    const stored = this.#find(key, partition, nowMs);
+    if (stored) {
+      this.#forgotten.add(stored);
+      this.#precharged.delete(stored);
+    }
+    if (stored ?? this.#find(key, OVERFLOW, nowMs))
+      this.#wrap(key, partition, unspentCounter(limit, nowMs)).write();
+  }
+
   #claim(limitCosts: readonly LimitCost<RateLimit>[], nowMs: number, sweepsLeft: number): Claim[] {
     const claims = new Map<string, Claim>();
     const newcomers = new Map<string, number>();
@@ -192,9 +209,7 @@ export class CounterCache {
     const key = limitKey(limit);
     // The newcomer may have spent from the shared partition, so it starts where that one stands.
     const shared = partition === WHOLE ? undefined : this.#find(key, OVERFLOW, nowMs);
-    const counter =
-      shared?.copyAt(limit.rate, nowMs) ??
-      new MultiRateCounter(takeSnapshot(createCounter(limit.rate, nowMs)));
+    const counter = shared?.copyAt(limit.rate, nowMs) ?? unspentCounter(limit, nowMs);
     return this.#wrap(key, partition, counter);
   }
 

@@ -198,6 +198,11 @@ export class LimitChecker {
     this.allowances.makeWay(costs, nowMs);
   }
 
+  /** Forgets what one partition has spent. What is held of it stays held. */
+  reset(limit: RateLimit, partition: string, nowMs: number): void {
+    this.#counters.reset(limit, partition, nowMs);
+  }
+
   writeCounters(): void {
     this.#counters.write();
   }

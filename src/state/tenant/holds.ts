@@ -157,11 +157,13 @@ export class Holds {
   }
 
   /** Call it before a limit is reset. That gives back what expiries have charged, so no refund may do so again. */
-  noteReset(key: string, nowMs: number): void {
+  noteReset(key: string, nowMs: number, partition?: string): void {
     this.expire(nowMs);
     for (const hold of [...this.#live.values(), ...this.#table.listExpired()]) {
       if (!("amounts" in hold)) continue;
-      const reset = hold.amounts.flatMap(withAllowances).filter((it) => limitKey(it.limit) === key);
+      const reset = hold.amounts
+        .flatMap(withAllowances)
+        .filter((it) => limitKey(it.limit) === key && (partition ?? it.partition) === it.partition);
       if (!hold.charged || reset.length === 0) continue;
       const forgiven = { ...hold.forgiven };
       for (const held of reset) forgiven[partitionKey(held)] = paidBy(hold, held);
