@@ -87,7 +87,7 @@ describe("when its member is full", () => {
     { ...LLM, ...ONE_SLOT, own: DEARER, plan: "frugal" },
     async ({ first, second, caller, newCaller }) => {
       await first.hold(await newCaller(), chat());
-      expect((await first.send(caller, chat())).status).not.toBe(200);
+      expectShed(await first.send(caller, chat()), "overloaded");
       expect(second.calls).toEqual([]);
       await eventually(caller.remaining).toMatchObject({ requests: 1000, spend: 0.05 });
     },

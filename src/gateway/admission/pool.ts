@@ -77,10 +77,18 @@ async function admitAtOwner(request: PoolRequest): Promise<Admitted> {
     : admit(gateway, operation, first, scope, earlier);
 }
 
+/** The tenant's order, but with the members that have had a setback last. */
+function inTurn(request: PoolRequest): Target[] {
+  return request.members.toSorted(
+    (a, b) => Number(isSetBack(request, a)) - Number(isSetBack(request, b)),
+  );
+}
+
 /** Admits a request at the first member at whose prices its tenant's limits allow it. Asks no upstream. */
 export async function admitAtFirst(request: PoolRequest): Promise<Admitted> {
-  const { gateway, operation, scope, members, earlier } = request;
+  const { gateway, operation, scope, earlier } = request;
   if (isPinned(operation)) return admitAtOwner(request);
+  const members = inTurn(request);
   let first: NotAdmitted | undefined;
   for (const target of members) {
     const { pool } = target;
@@ -132,22 +140,25 @@ async function place(
   }
 }
 
-/** Admits a request at a member of its pool. The admission's `slot` gives that member's place, or the pool's refusal. */
-export async function admitToPool(asked: PoolRequest): Promise<Admitted> {
-  const { gateway, operation, scope } = asked;
-  if (isPinned(operation)) return admitAtOwner(asked);
-  const members = asked.members.toSorted(
-    (a, b) => Number(isSetBack(asked, a)) - Number(isSetBack(asked, b)),
-  );
-  const request = { ...asked, members };
-  const admission = await admitAtFirst(request);
-  if (admission.kind !== "admitted") return admission;
-  if (scope.interruption || (maxWaitMsOf(operation, scope) ?? 0) < 0) return admission;
-  const others = members
-    .slice(members.indexOf(admission.priced.target) + 1)
+/**
+ * Finds a place for a request that `admitAtFirst` has admitted. The `slot` of the admission that it
+ * returns gives that place, or the pool's refusal.
+ */
+export async function placeInPool(request: PoolRequest, admission: Admission): Promise<Admitted> {
+  const { gateway, operation, scope } = request;
+  const isLate = (maxWaitMsOf(operation, scope) ?? 0) < 0;
+  if (isLate || scope.interruption || isPinned(operation)) return admission;
+  const others = inTurn(request)
+    .filter((target) => target !== admission.priced.target)
     .map((target) => price(gateway.policy, operation, target))
     .filter((priced): priced is Priced => !(priced instanceof Refusal));
   return place(request, admission, [admission.priced, ...others]);
+}
+
+/** Admits a request to a pool, and finds it a place there. */
+export async function admitToPool(request: PoolRequest): Promise<Admitted> {
+  const admission = await admitAtFirst(request);
+  return admission.kind === "admitted" ? placeInPool(request, admission) : admission;
 }
 
 /** Counts and logs which member a request was sent to, and whether its tenant prefers another. */

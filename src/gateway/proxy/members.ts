@@ -1,9 +1,15 @@
 import type { AttemptRecord } from "../../core/cost/usage-record.ts";
 import type { Target } from "../../policy/policy.ts";
 import { setbackKey } from "../admission/find-place.ts";
-import { mergeLimits } from "../admission/limit-refusal.ts";
+import { declined, mergeLimits } from "../admission/limit-refusal.ts";
 import type { StalePlan } from "../admission/limiter.ts";
-import { admitToPool, isPinned, membersFor, recordMember } from "../admission/pool.ts";
+import {
+  admitAtFirst,
+  isPinned,
+  membersFor,
+  placeInPool,
+  recordMember,
+} from "../admission/pool.ts";
 import { maxWaitMsOf } from "../admission/priced.ts";
 import type { Operation } from "../routing/operation.ts";
 import type { RequestContext } from "./context.ts";
@@ -20,12 +26,16 @@ export async function withMembers(
   const { gateway, inbound, scope } = context;
   let members = membersFor(pool, operation);
   const [preferred] = members;
-  // A request that is slow to send its body must not keep a member's place meanwhile.
-  const unreadable = await inbound.body.keepIfSmall();
-  if (unreadable) return untried({ kind: "final", refusal: unreadable, limits: [] });
 
   for (let failed: Tried | undefined; ;) {
-    const admission = await admitToPool({ gateway, operation, scope, members, earlier });
+    const request = { gateway, operation, scope, members, earlier };
+    let admission = await admitAtFirst(request);
+    if (admission.kind === "admitted") {
+      // A request that is slow to send its body must not keep a member's place meanwhile.
+      const unreadable = await inbound.body.keepIfSmall();
+      if (unreadable) return untried({ ...declined(unreadable), kind: "final" }, admission);
+      admission = await placeInPool(request, admission);
+    }
     if (admission.kind !== "admitted")
       return failed ?? (admission.kind === "stale-plan" ? admission : untried(admission));
     discard(failed?.answer);
