@@ -88,12 +88,10 @@ function inTurn(request: PoolRequest): Target[] {
 export async function admitAtFirst(request: PoolRequest): Promise<Admitted> {
   const { gateway, operation, scope, earlier } = request;
   if (isPinned(operation)) return admitAtOwner(request);
-  const members = inTurn(request);
   let first: NotAdmitted | undefined;
-  for (const target of members) {
-    const { pool } = target;
-    const isWhole = members.length === pool?.length && !first && earlier.length === 0;
-    const lane = isWhole ? pool.map(({ upstream }) => upstream.name).join("+") : UNCACHED_LANE;
+  for (const target of inTurn(request)) {
+    const pool = earlier.length === 0 ? target.pool : undefined;
+    const lane = pool?.map(({ upstream }) => upstream.name).join("+") ?? UNCACHED_LANE;
     const answer = await admit(gateway, operation, target, scope, earlier, { lane });
     if (answer.kind !== "declined" || !restsOnPrice(answer)) return answer;
     first ??= answer;
