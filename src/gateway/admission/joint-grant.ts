@@ -1,0 +1,67 @@
+import type { CountMeter } from "../../core/limits/limit.ts";
+import { NO_FEEDBACK, type Grant } from "./limiter.ts";
+
+function jointHold(own: Grant["hold"], global: Grant["hold"]): Grant["hold"] {
+  if (!global) return own;
+  return {
+    isInLedger: own?.isInLedger ?? false,
+    renew(soFar) {
+      own?.renew(soFar);
+      global.renew(soFar);
+    },
+    async settle(cost) {
+      await Promise.all([own?.settle(cost), global.settle(cost)]);
+    },
+  };
+}
+
+/** What a tenant's limits and `[limits]` have both granted. Its caller is shown only the tenant's. */
+export class JointGrant implements Grant {
+  readonly kind = "granted";
+  readonly limits: Grant["limits"];
+  readonly globalLimits: Grant["limits"];
+  readonly delayMs: number;
+  readonly isUnlimited: Grant["isUnlimited"];
+  readonly outputCap: Grant["outputCap"];
+  readonly ownsIds: Grant["ownsIds"];
+  readonly jobCounts: Grant["jobCounts"];
+  readonly hold: Grant["hold"];
+  readonly #own: Grant;
+  readonly #global: Grant;
+
+  constructor(own: Grant, global: Grant) {
+    this.#own = own;
+    this.#global = global;
+    this.limits = own.limits;
+    this.globalLimits = global.limits;
+    this.delayMs = Math.max(own.delayMs, global.delayMs);
+    this.isUnlimited = own.isUnlimited;
+    // `[limits]` was asked about the call under its tenant's cap.
+    this.outputCap = global.outputCap ?? own.outputCap;
+    this.ownsIds = own.ownsIds;
+    this.jobCounts = own.jobCounts;
+    this.hold = jointHold(own.hold, global.hold);
+  }
+
+  get relay(): Grant["relay"] {
+    return this.#own.relay;
+  }
+
+  release(meter: CountMeter): void {
+    this.#own.release(meter);
+    this.#global.release(meter);
+  }
+
+  settle(...settlement: Parameters<Grant["settle"]>): Promise<void> | undefined {
+    const [used, , isAwaited, ending] = settlement;
+    const own = this.#own.settle(...settlement);
+    // One upstream's trouble must not slow the limit over all, and ids are their tenant's.
+    const global = this.#global.settle(
+      this.#global.hold ? used : { requests: used.requests },
+      NO_FEEDBACK,
+      isAwaited,
+      ending && { cost: ending.cost },
+    );
+    return own && global ? Promise.allSettled([own, global]).then(() => {}) : (own ?? global);
+  }
+}

@@ -1,0 +1,92 @@
+import * as z from "zod/mini";
+import { shown } from "../../core/cost/money.ts";
+import { Refusal } from "../../lib/http/refusal.ts";
+import { EVERYONE } from "../../lib/util/names.ts";
+import { askTenant, inTime } from "../../runtime/objects.ts";
+import type { LimitState } from "../../state/tenant/admin-rpc.ts";
+import type { TenantAdminStub } from "../../state/tenant/rpc.ts";
+import { auditPage, auditPageSchema, auditQuery } from "./audit.ts";
+import { gatewayEndpoint, json, type ApiRequest, type Endpoint } from "./endpoint.ts";
+import { limitViewSchema, viewLimit } from "./limit-view.ts";
+
+const PATH = "/admin/limits";
+const NO_SUCH_LIMIT = new Refusal("not_found", "[limits] has no rate or balance of that name.");
+
+const listingSchema = z.lazy(() =>
+  z.object({
+    limits: z.array(
+      z.extend(z.omit(limitViewSchema.def.getter(), { source: true, per: true }), {
+        used: z.number().check(z.describe("What is spent, or for `concurrent` in flight")),
+      }),
+    ),
+  }),
+);
+
+/** Opens the object of `[limits]` until the request ends. A policy without them has none. */
+export async function enterGlobal(request: ApiRequest): Promise<TenantAdminStub | undefined> {
+  const { env, policy } = request.gateway;
+  if (!policy.globalPlans) return undefined;
+  const { office } = await inTime(
+    askTenant(env, policy.globalPlans, EVERYONE, (stub, plans) =>
+      stub.enterAsOperator(EVERYONE, plans),
+    ),
+  );
+  request.scope.defer(() => office[Symbol.dispose]());
+  return office;
+}
+
+export function sizeOfLimit({ burst, limit }: LimitState): number {
+  return burst ?? limit;
+}
+
+export function usedOfLimit(state: LimitState): number {
+  const { remaining, held = 0, debt = 0 } = state;
+  return Math.max(0, sizeOfLimit(state) - remaining - held) + debt;
+}
+
+async function listLimits(admin: TenantAdminStub | undefined): Promise<Response> {
+  const states = (await admin?.overview())?.limits ?? [];
+  const limits = states.map((state) => ({
+    ...viewLimit(state),
+    source: undefined,
+    per: undefined,
+    used: shown(usedOfLimit(state), state.meter),
+  }));
+  return json({ limits });
+}
+
+export const adminLimitEndpoints = (): Endpoint[] => [
+  gatewayEndpoint({
+    method: "GET",
+    path: PATH,
+    access: "operator",
+    summary: "Each limit over all tenants, with what is used and held of it",
+    replies: { 200: listingSchema },
+    handle: async (input) => listLimits(await enterGlobal(input)),
+  }),
+  gatewayEndpoint({
+    method: "POST",
+    path: `${PATH}/{name}/reset`,
+    access: "operator",
+    summary: "Forget what a limit over all tenants has spent",
+    replies: { 200: listingSchema },
+    async handle(input) {
+      const admin = await enterGlobal(input);
+      if (!admin || (await admin.resetLimit(input.params.name ?? ""))) return NO_SUCH_LIMIT;
+      return listLimits(admin);
+    },
+  }),
+  gatewayEndpoint({
+    method: "GET",
+    path: `${PATH}/audit`,
+    access: "operator",
+    summary: "The resets of the limits over all tenants, newest first",
+    query: auditQuery.def.getter(),
+    replies: { 200: auditPageSchema },
+    async handle(input) {
+      const { limit, cursor } = input.query;
+      const admin = await enterGlobal(input);
+      return auditPage((await admin?.listAudit(limit + 1, cursor)) ?? [], limit);
+    },
+  }),
+];
