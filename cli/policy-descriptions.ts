@@ -41,6 +41,7 @@ export const DESCRIPTIONS: Descriptions = {
   tenants: 'The plan of a tenant, by its id or a pattern such as "trial-*".',
   locations:
     'Where Cloudflare makes a new tenant\'s objects, by its id or a pattern such as "eu-*".',
+  limits: "Limits over all tenants and upstreams together, by name. They refuse with 503.",
   plans: "Sets of limits, by name.",
   ...under("plans.*", {
     extends: "A plan whose limits and other keys this one inherits.",

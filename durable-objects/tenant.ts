@@ -62,6 +62,10 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
     return this.#limiter.endLease(end);
   }
 
+  refundUse(descriptor: Descriptor, ageMs: number, ref?: PlansRef): Reply<"refundUse"> {
+    return this.#byPlans(ref, (plans) => this.#limiter.refundUse(plans, descriptor, ageMs));
+  }
+
   adopt(descriptor: Descriptor, leaseId: string, ref?: PlansRef): Reply<"adopt"> {
     return this.#byPlans(ref, (plans) => this.#limiter.adopt(plans, descriptor, leaseId));
   }

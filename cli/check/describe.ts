@@ -1,4 +1,5 @@
 import { REGIONS } from "../../src/lib/util/locations.ts";
+import { globalLimitsOf } from "../../src/policy/global-plans.ts";
 import { listChoices } from "../../src/policy/issue.ts";
 import type { Plan } from "../../src/policy/plans.ts";
 import type { Route, Target } from "../../src/policy/policy.ts";
@@ -51,6 +52,15 @@ function describePlan({ written, policy }: Checked, plan: Plan): string[] {
       `A call puts out at most ${countOf(plan.outputTokensMax, "token")}.`,
     plan.weight !== 1 && `It has ${plan.weight} times the usual share of a busy upstream.`,
     plan.className && `It waits in class ${plan.className}.`,
+  ]);
+}
+
+function describeGlobalLimits({ policy }: Checked): string[] {
+  const limits = globalLimitsOf(policy);
+  if (limits.length === 0) return [];
+  const width = Math.max(...limits.map(({ name }) => name.length));
+  return section("Limits over all callers together (beyond one, the answer is 503)", [
+    ...limits.map((limit) => `${limit.name.padEnd(width)}  ${describeLimit(limit)}`),
   ]);
 }
 
@@ -160,6 +170,7 @@ function describeLocations({ written }: Checked): string[] {
 export function describePolicy(checked: Checked): string[] {
   const { policy } = checked;
   return [
+    ...describeGlobalLimits(checked),
     ...policy.planNames.flatMap((name) => describePlan(checked, policy.plan(name))),
     ...policy.routes.flatMap((route, index) => describeRoute(checked, route, index)),
     ...[...policy.upstreams.values()].flatMap((upstream) => describeUpstream(checked, upstream)),

@@ -1,4 +1,5 @@
 import { compilePlanCatalog, type PlanCatalog } from "./plan-catalog.ts";
+import type { PlanLimit } from "./plans.ts";
 import type { PolicyConfig } from "./schema.ts";
 
 /** The plan under `[limits]` of callers who have none, and of all callers if no limit asks for theirs. */
@@ -16,4 +17,8 @@ export function compileGlobalPlans({ limits, plans }: PolicyConfig): PlanCatalog
     tenants: {},
     defaultPlan: NO_PLAN,
   });
+}
+
+export function globalLimitsOf(policy: { readonly globalPlans?: PlanCatalog }): readonly PlanLimit[] {
+  return policy.globalPlans?.plan(NO_PLAN).limits ?? [];
 }

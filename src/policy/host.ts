@@ -9,14 +9,14 @@ export interface Host {
 /** The upstream of a route that names none, and the route of a policy that has none. */
 export const APP = "app";
 
-type Tables = Partial<Record<"auth" | "plans" | "upstreams", unknown>>;
+type Tables = Partial<Record<"auth" | "limits" | "plans" | "upstreams", unknown>>;
 
 const valuesOf = (table: unknown): unknown[] => (isRecord(table) ? Object.values(table) : []);
 const memberOf = (table: unknown, key: string): unknown => isRecord(table) && table[key];
 
-function hasBudget({ plans, upstreams }: Tables): boolean {
+function hasBudget({ limits: global, plans, upstreams }: Tables): boolean {
   const limits = valuesOf(plans).flatMap((plan) => valuesOf(memberOf(plan, "limits")));
-  return [...limits, memberOf(memberOf(upstreams, APP), "capacity")].some(
+  return [...valuesOf(global), ...limits, memberOf(memberOf(upstreams, APP), "capacity")].some(
     (limit) => isRecord(limit) && (limit.tokens ?? limit.spend) !== undefined,
   );
 }

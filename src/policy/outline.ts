@@ -51,6 +51,7 @@ export const readOutline = table({
   auth: table({ default_plan: name, anonymous: name, jwt: anything }),
   alerts: table({ webhook: name }),
   tenants: tables(name),
+  limits: tables(anything),
   plans: tables(table({ extends: name, class: name, limits: tables(anything) })),
   upstreams: tables(
     table({

@@ -7,6 +7,7 @@ import type { LocationHint } from "../lib/util/locations.ts";
 import { isAnonymous, tenantIdOf } from "../lib/util/names.ts";
 import { compilePathPattern, compilePatternTable } from "../lib/util/pattern.ts";
 import { compileCondition, type Condition } from "./condition.ts";
+import { compileGlobalPlans } from "./global-plans.ts";
 import { APP, appRoute } from "./host.ts";
 import { compilePlanCatalog, type PlanCatalog } from "./plan-catalog.ts";
 import { ROLE_SECRETS, ROLES, type Role } from "./roles.ts";
@@ -79,6 +80,8 @@ export interface Policy extends PlanCatalog {
    */
   readonly version: () => string;
   readonly auth: PolicyConfig["auth"];
+  /** The limits over all tenants. Absent for a policy without `[limits]`. */
+  readonly globalPlans: PlanCatalog | undefined;
   readonly jobs: PolicyConfig["jobs"];
   readonly alertWebhook: string | undefined;
   /** The keys for webhooks, each of which signs every event. */
@@ -243,6 +246,7 @@ export function compilePolicy(config: PolicyConfig, env: Bindings): Policy {
     ...compilePlanCatalog({ plans, tenants, defaultPlan: auth.default_plan }),
     version: () => (version ??= fingerprint(config).slice(-VERSION_CHARS)),
     auth,
+    globalPlans: compileGlobalPlans(config),
     jobs: config.jobs,
     alertWebhook: config.alerts.webhook,
     webhookKeys: readWebhookKeys(env.WEBHOOK_SECRET),

@@ -1,7 +1,7 @@
 import { COUNT_METERS, RATE_METERS } from "../core/limits/limit.ts";
 import { isRecord, type JsonRecord } from "../lib/util/json.ts";
 import type { Host } from "./host.ts";
-import type { Issue } from "./issue.ts";
+import type { Issue, Path } from "./issue.ts";
 import { conditionsOf, dangling, readOutline, type Outline } from "./outline.ts";
 import { overflowFault, type Linkable } from "./overflows.ts";
 import { checkRoutes } from "./route-checks.ts";
@@ -37,8 +37,18 @@ function ancestors(plans: Outline["plans"], start: string): string[] {
   return chain;
 }
 
-function* checkPlans({ plans, routes }: Outline): Generator<Issue> {
+function* checkLimits({ limits, plans, routes }: Outline): Generator<Issue> {
   const known = { plan: Object.keys(plans), route: routes.flatMap((route) => route.name ?? []) };
+  function* checkConditions(path: Path, limit: unknown): Generator<Issue> {
+    const conditions = conditionsOf(limit);
+    for (const kind of ["plan", "route"] as const) {
+      for (const pattern of conditions[kind] ?? []) {
+        yield* dangling([...path, "when", kind], pattern, kind, known[kind]);
+      }
+    }
+  }
+
+  for (const [name, limit] of Object.entries(limits)) yield* checkConditions(["limits", name], limit);
   for (const [planName, plan] of Object.entries(plans)) {
     const chain = ancestors(plans, planName);
     yield* dangling(["plans", planName, "extends"], plan.extends, "plan", known.plan);
@@ -52,12 +62,7 @@ function* checkPlans({ plans, routes }: Outline): Generator<Issue> {
       if (limit === false && !chain.some((parent) => plans[parent]?.limits?.[limitName])) {
         yield { path, message: "drops a limit that the plan does not inherit; check its name" };
       }
-      const conditions = conditionsOf(limit);
-      for (const kind of ["plan", "route"] as const) {
-        for (const pattern of conditions[kind] ?? []) {
-          yield* dangling([...path, "when", kind], pattern, kind, known[kind]);
-        }
-      }
+      yield* checkConditions(path, limit);
     }
   }
 }
@@ -163,7 +168,7 @@ export function checkReferences(input: unknown, env: Bindings, host?: Host): Iss
   const hasKeys = Boolean(env.KEY_SECRET) && outline.auth.default_plan !== undefined;
   return [
     ...checkAuth(outline, host),
-    ...checkPlans(outline),
+    ...checkLimits(outline),
     ...checkOverflows(outline),
     ...checkRoutes(outline, hasKeys || host !== undefined),
     ...checkClasses(outline),

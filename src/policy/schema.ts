@@ -2,6 +2,7 @@ import * as z from "zod/mini";
 import { LOCATION_HINTS } from "../lib/util/locations.ts";
 import * as field from "./fields.ts";
 import { auth, type jwt } from "./schema/auth.ts";
+import { globalLimit } from "./schema/global-limits.ts";
 import { plan, type limit } from "./schema/plans.ts";
 import { route, type cors, type stream } from "./schema/routes.ts";
 import { upstream } from "./schema/upstreams.ts";
@@ -11,6 +12,7 @@ export const policySchema = z.lazy(() =>
     auth: z.prefault(auth, {}),
     tenants: z._default(z.record(field.text, field.name), {}),
     locations: z._default(z.record(field.text, z.enum(LOCATION_HINTS)), {}),
+    limits: z._default(z.record(field.name, globalLimit), {}),
     plans: z._default(z.record(field.name, plan), {}),
     upstreams: z._default(z.record(field.name, upstream), {}),
     jobs: z.prefault(

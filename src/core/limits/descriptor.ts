@@ -95,6 +95,8 @@ export interface Descriptor extends Subject, RequestMatch {
   readonly paidCalls?: readonly Call[];
   /** Whether the request is to be stored as a job, and run later. */
   readonly isSubmission?: boolean;
+  /** Whether other limits may yet refuse the request, so that its `requests` charge must stay refundable. */
+  readonly isRefundable?: boolean;
   /** Whether the request would replace an earlier one of its caller's in the upstream's queue. */
   readonly supersedes?: boolean;
   /** The key of the upstream's queue that the request goes on to, which may shed it. */
@@ -103,4 +105,9 @@ export interface Descriptor extends Subject, RequestMatch {
   readonly refillFactor?: number;
   readonly namedIds?: NamedIds;
   readonly lifetimeMs: number;
+}
+
+/** Whether another object may yet refuse a request, which is then refunded whole. */
+export function mayBeRefunded({ lane, isSubmission, isRefundable }: Descriptor): boolean {
+  return lane !== undefined || isSubmission === true || isRefundable === true;
 }

@@ -72,6 +72,10 @@ export class EdgeLease {
     return this.#expiresAtMs + POOL_KEPT_MS - LEASE_MARGIN_MS;
   }
 
+  get lastAsk(): LeaseAsk | undefined {
+    return this.#ask;
+  }
+
   get isAsking(): boolean {
     return this.#isAsking;
   }
@@ -86,6 +90,18 @@ export class EdgeLease {
     this.#peakSlots = Math.max(this.#peakSlots, this.#pooled.size + 1);
     if (this.#freeSlots <= 0) return false;
     this.#used++;
+    return true;
+  }
+
+  /** Whether `use` would count a request now. */
+  hasRoom(nowMs: number): boolean {
+    return nowMs < this.#expiresAtMs && this.#used < this.#granted && this.#freeSlots > 0;
+  }
+
+  /** Takes back a use that was counted after `lastAsk`, unless the object has since been told of it. */
+  takeBack(lastAsk: LeaseAsk | undefined): boolean {
+    if (this.#isEnded || lastAsk !== this.#ask) return false;
+    this.#used--;
     return true;
   }
 

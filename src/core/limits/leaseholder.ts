@@ -64,6 +64,12 @@ export class Leaseholder {
     return isAdmitted ? this.#lease : undefined;
   }
 
+  /** Whether `admit` would find room now. It counts nothing. */
+  hasRoom(clockMs: number): boolean {
+    const nowMs = this.#advance(clockMs);
+    return !this.#hasClockJumped && (this.#lease?.hasRoom(nowMs) ?? false);
+  }
+
   /** The refusal for a request that was not admitted, if the scope is rationed. */
   refusal(clockMs: number): Refused | undefined {
     const nowMs = this.#advance(clockMs);

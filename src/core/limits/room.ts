@@ -1,4 +1,4 @@
-import { anonymousTenant, isAnonymous } from "../../lib/util/names.ts";
+import { anonymousTenant, EVERYONE, isAnonymous } from "../../lib/util/names.ts";
 import { MIB } from "../../lib/util/units.ts";
 import type { RateLimit } from "./limit.ts";
 
@@ -17,7 +17,7 @@ const ALL_VISITORS = anonymousTenant("shared");
 
 /** The size of a tenant's storage from which a limit gets no new partition, or uses no stored one. */
 export function storageBytesMax(tenant: string, limit: RateLimit, isNew: boolean): number {
-  if (!isNew) return GROWTH_BYTES_MAX;
+  if (!isNew || tenant === EVERYONE) return GROWTH_BYTES_MAX;
   if (isAnonymous(tenant) && tenant !== ALL_VISITORS) return VISITOR_BYTES_MAX;
   return limit.account === undefined ? PLAN_LIMITS_BYTES_MAX : CUSTOM_LIMITS_BYTES_MAX;
 }

@@ -40,6 +40,15 @@ export const ADMISSION = {
     "Requests that a lease admitted or a ration refused, with no call to the tenant's object.",
     ["by"],
   ),
+  globalRefusals: counter(
+    "global_refusals_total",
+    "Requests that a limit over all tenants refused.",
+    ["limit"],
+  ),
+  globalUsed: gauge("global_used_ratio", "How much of a limit over all tenants is used.", ["limit"]),
+  globalHeld: gauge("global_held_ratio", "How much of it calls in flight and leases hold.", [
+    "limit",
+  ]),
   gateSeconds: histogram(
     "gate_seconds",
     "From arrival to the decision, without queues and pacing.",

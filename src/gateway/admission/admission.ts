@@ -333,7 +333,7 @@ export class Admission {
     const record = {
       attempts: this.#ended,
       ...this.#costMeter.read(),
-      ...(this.grant.hold && { isInLedger: true }),
+      ...(this.grant.hold?.isInLedger && { isInLedger: true }),
     };
     this.scope.note({ usage: withEarlierCharge(record, this.scope.notes.usage) });
     const used = {

@@ -2,12 +2,15 @@ import { Identifier } from "../../auth/identify.ts";
 import { RefusalCache } from "../../core/limits/refusal-cache.ts";
 import { Setbacks } from "../../core/scheduler/setbacks.ts";
 import { log } from "../../lib/util/log.ts";
+import type { PlanCatalog } from "../../policy/plan-catalog.ts";
 import type { Policy } from "../../policy/policy.ts";
 import type { Upstream } from "../../policy/upstreams.ts";
 import type { Env } from "../../runtime/env.ts";
 import type { TenantCache } from "../../runtime/tenant-cache.ts";
 import type { ManagementApiLimit } from "../../state/tenant/management-api-limit.ts";
 import type { Telemetry } from "../telemetry/telemetry.ts";
+import { withFloodPause } from "./flood-pause.ts";
+import { withGlobalLimits, withRefusalCount } from "./global-limits.ts";
 import { tenantLeaseCalls } from "./lease-calls.ts";
 import { withLeases } from "./leases.ts";
 import type { Limiter } from "./limiter.ts";
@@ -37,12 +40,21 @@ export interface Gateway {
   upstreamGate(upstream: Upstream): UpstreamGate;
 }
 
+/** The limiter of `[limits]`: a tenant's, for the one object that all share. */
+function globalLimiter(plans: PlanCatalog, telemetry: Telemetry): Limiter {
+  const asking = withFloodPause(objectLimiter(plans, telemetry), plans);
+  const leased = withLeases(asking, tenantLeaseCalls(plans, telemetry), plans);
+  return withRefusalCount(withOnError(withRefusalCache(leased, new RefusalCache(), plans)));
+}
+
 export function createGateway(policy: Policy, telemetry: Telemetry): Gateway {
   const { env, tenants } = telemetry;
   const refusals = new RefusalCache();
   const gates = new Map<Upstream, UpstreamGate>();
   const leaseCalls = tenantLeaseCalls(policy, telemetry);
   const leased = withLeases(objectLimiter(policy, telemetry), leaseCalls, policy);
+  const own = withTenantless(withOnError(withRefusalCache(leased, refusals, policy)));
+  const { globalPlans } = policy;
   return {
     policy,
     env,
@@ -52,7 +64,7 @@ export function createGateway(policy: Policy, telemetry: Telemetry): Gateway {
     repeats: new Repeats(policy, telemetry),
     setbacks: new Setbacks(),
     apiLimits: new Map(),
-    limiter: withTenantless(withOnError(withRefusalCache(leased, refusals, policy))),
+    limiter: globalPlans ? withGlobalLimits(own, globalLimiter(globalPlans, telemetry), globalPlans) : own,
     identifier: new Identifier(policy, {
       fetch: (url, init) => fetch(url, { ...init, cache: "no-store" }),
       nowMs: () => Date.now(),

@@ -48,6 +48,7 @@ export function compileGlobalRequest(plans: PlanCatalog): GlobalRequestOf {
       demand: isHeld && asked.demand ? withCap(asked.demand, outputCap) : undefined,
       hold: isHeld ? asked.hold : undefined,
       isStream: false,
+      takesNoSlots: asked.takesNoSlots,
       isSubmission: asked.isSubmission && met.some(({ limit }) => limit.meter !== "requests"),
       isRefundable: true,
       lifetimeMs: asked.lifetimeMs,

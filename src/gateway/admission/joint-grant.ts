@@ -36,8 +36,10 @@ export class JointGrant implements Grant {
     this.globalLimits = global.limits;
     this.delayMs = Math.max(own.delayMs, global.delayMs);
     this.isUnlimited = own.isUnlimited;
-    // `[limits]` was asked about the call under its tenant's cap.
-    this.outputCap = global.outputCap ?? own.outputCap;
+    this.outputCap =
+      own.outputCap === undefined
+        ? global.outputCap
+        : Math.min(own.outputCap, global.outputCap ?? Infinity);
     this.ownsIds = own.ownsIds;
     this.jobCounts = own.jobCounts;
     this.hold = jointHold(own.hold, global.hold);

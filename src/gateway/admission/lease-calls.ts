@@ -14,6 +14,7 @@ import { grantOf } from "./object-limiter.ts";
 export interface LeaseCalls {
   lease(descriptor: Descriptor, ask: ScopedAsk, scope: Scope): Promise<Leased>;
   end(descriptor: Descriptor, end: LeaseEnd, scope: Scope): Promise<void>;
+  refund(descriptor: Descriptor, ageMs: number): Promise<void>;
   adopt(descriptor: Descriptor, leaseId: string, scope: Scope): Promise<Grant | Refused>;
 }
 
@@ -34,6 +35,11 @@ export function tenantLeaseCalls(plans: PlanCatalog, telemetry: Telemetry): Leas
       const budgets = await onceMore(() => tenantObject(env, tenant).endLease(end));
       recordBudgets(telemetry, scope, tenant, budgets);
     },
+
+    refund: (descriptor, ageMs) =>
+      askTenant<void>(env, plans, descriptor.tenant, (stub, ref) =>
+        stub.refundUse(descriptor, ageMs, ref),
+      ),
 
     async adopt(descriptor, leaseId, scope) {
       const answer = await askTenant<Granted<PermitStub> | Refused>(

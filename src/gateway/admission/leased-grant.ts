@@ -1,5 +1,5 @@
 import type { EdgeLease, PoolSlot } from "../../core/limits/edge-lease.ts";
-import { ADOPT_AFTER_MS } from "../../core/limits/lease.ts";
+import { ADOPT_AFTER_MS, type LeaseAsk } from "../../core/limits/lease.ts";
 import type { CountMeter, LimitStatus } from "../../core/limits/limit.ts";
 import { isOverloaded } from "../../runtime/objects.ts";
 import type { Scope } from "../request/scope.ts";
@@ -26,6 +26,10 @@ export class LeasedGrant implements Grant {
   /** Absent once the request has left the pool, or if there is none. */
   #slot: PoolSlot | undefined;
   #adopted: Grant | undefined;
+  /** The lease's last ask before this use. A later one has reported it. */
+  readonly #lastAsk: LeaseAsk | undefined;
+  /** When the use was counted. Absent once it has been refunded. */
+  #usedAtMs: number | undefined = Date.now();
   #isAdopting = false;
   #isReleased = false;
 
@@ -34,6 +38,7 @@ export class LeasedGrant implements Grant {
     this.#request = request;
     this.#scope = scope;
     this.#calls = calls;
+    this.#lastAsk = lease.lastAsk;
     this.#slot = lease.takeSlot(Date.now());
     this.limits = lease.readings(request.descriptor.cost);
     if (!this.#slot) return;
@@ -48,7 +53,20 @@ export class LeasedGrant implements Grant {
 
   settle(...settlement: Parameters<Grant["settle"]>): Promise<void> | undefined {
     this.#giveUp();
-    return this.#adopted?.settle(...settlement);
+    const [{ requests }] = settlement;
+    const refunded = requests === 0 ? this.#refund() : undefined;
+    return this.#adopted?.settle(...settlement) ?? refunded;
+  }
+
+  #refund(): Promise<void> | undefined {
+    const { descriptor } = this.#request;
+    if (!descriptor.isRefundable || this.#usedAtMs === undefined) return undefined;
+    const ageMs = Date.now() - this.#usedAtMs;
+    this.#usedAtMs = undefined;
+    if (this.#lease.takeBack(this.#lastAsk)) return undefined;
+    const refunded = this.#calls.refund(descriptor, ageMs);
+    this.#scope.waitUntil(refunded);
+    return refunded;
   }
 
   #giveUp(): void {

@@ -5,6 +5,7 @@ import { Leaseholder } from "../../core/limits/leaseholder.ts";
 import type { Refused } from "../../core/limits/limit-checker.ts";
 import { ADMISSION } from "../../core/metrics/catalog.ts";
 import { setBounded } from "../../lib/util/bounded-map.ts";
+import { EVERYONE } from "../../lib/util/names.ts";
 import { sleep } from "../../lib/util/sleep.ts";
 import { isLeasable } from "../../policy/lease-scope.ts";
 import type { PlanCatalog } from "../../policy/plan-catalog.ts";
@@ -31,19 +32,23 @@ interface Tracked {
 
 const newId = (): string => crypto.randomUUID();
 
+function mayLease({ kind, descriptor, isClockStale }: LimitRequest): boolean {
+  return kind === "call" && !isClockStale && isLeasable(descriptor);
+}
+
 function noteDecision(scope: Scope, by: "lease" | "ration"): void {
   scope.note({ isKeyConfirmed: true });
   scope.addToLog({ decided_by: by });
   metrics.add(ADMISSION.edgeDecisions, [by]);
 }
 
-function rationed(refused: Refused, { holder, namer }: Tracked): Answer {
+function rationed(refused: Refused, { holder, namer }: Tracked, tenant: string): Answer {
   return {
     ...refused,
     varies: namer.varies,
     refusesAgain(nowMs) {
       const isRefused = holder.refusesAgain(nowMs);
-      if (isRefused) metrics.add(ADMISSION.edgeDecisions, ["ration"]);
+      if (isRefused && tenant !== EVERYONE) metrics.add(ADMISSION.edgeDecisions, ["ration"]);
       return isRefused;
     },
   };
@@ -98,18 +103,26 @@ export function withLeases(inner: Limiter, calls: LeaseCalls, plans: PlanCatalog
     const refused = lease ? undefined : tracked.holder.refusal(nowMs);
     const answer = lease
       ? new LeasedGrant(lease, request, scope, calls)
-      : refused && rationed(refused, tracked);
-    if (answer) noteDecision(scope, lease ? "lease" : "ration");
+      : refused && rationed(refused, tracked, request.descriptor.tenant);
+    // The log and the metric tell whether the tenant's object was called.
+    if (answer && request.descriptor.tenant !== EVERYONE) noteDecision(scope, lease ? "lease" : "ration");
     makeDueCalls(tracked, request.descriptor, scope, nowMs);
     return answer;
   }
 
   return {
     ...inner,
+    foresee(request) {
+      const { descriptor } = request;
+      const name = mayLease(request) && namers.of(descriptor.tenant).nameOf(descriptor);
+      const holder = name ? scopes.get(name)?.holder : undefined;
+      const nowMs = Date.now();
+      if (holder?.hasRoom(nowMs)) return "granted";
+      return holder?.refusal(nowMs) ? "refused" : inner.foresee?.(request);
+    },
     acquire(request, scope) {
-      const { kind, descriptor, isClockStale } = request;
-      if (kind !== "call" || isClockStale || !isLeasable(descriptor))
-        return inner.acquire(request, scope);
+      if (!mayLease(request)) return inner.acquire(request, scope);
+      const { descriptor } = request;
       const namer = namers.of(descriptor.tenant);
       const name = namer.nameOf(descriptor);
       if (name.length > SCOPE_NAME_CHARS_MAX) return inner.acquire(request, scope);

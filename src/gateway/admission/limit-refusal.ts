@@ -4,8 +4,10 @@ import { shown } from "../../core/cost/money.ts";
 import type { Call, Descriptor } from "../../core/limits/descriptor.ts";
 import type { Refused } from "../../core/limits/limit-checker.ts";
 import type { LimitStatus, Meter, Violation } from "../../core/limits/limit.ts";
+import type { Repeatable } from "../../core/limits/refusal-cache.ts";
 import type { Shed } from "../../core/scheduler/types.ts";
 import { Refusal, type RefusalCode, type RefusalDetails } from "../../lib/http/refusal.ts";
+import type { Plan } from "../../policy/plans.ts";
 import type { Denied } from "../../state/tenant/rpc.ts";
 import type { NotGranted } from "./limiter.ts";
 import { modelNotPriced, unpricedModel } from "./quote.ts";
@@ -23,8 +25,8 @@ export interface NotAdmitted {
   readonly limits: readonly LimitStatus[];
   /** Whether only limits on the one user refused it. */
   readonly isUsersOwn?: boolean;
-  /** The answer of the tenant's limits, if they refused it. */
-  readonly refused?: Extract<NotGranted, { kind: "refused" }>;
+  /** What repeating it rests on, if limits refused it. */
+  readonly refused?: Repeatable & Pick<Plan, "varies">;
 }
 
 const CODES: Readonly<Record<Meter, RefusalCode>> = {
@@ -84,18 +86,32 @@ export function limitRefusal({ violations }: Pick<Refused, "violations">): Refus
   return new Refusal(code, message, { ...details, retryAfterMs: waitMs });
 }
 
-/** The refusal for a request, which may have exceeded a `spend` limit only for want of a price. */
-function refusalOf(
+/** The refusal for limits over all tenants. It gives none of their figures, which tell of other tenants. */
+function globalRefusal({ violations }: Pick<Refused, "violations">): Refusal {
+  const [{ name, waitMs, isBalance }] = violations;
+  const violated = violations.map((violation) => violation.name);
+  if (waitMs === Infinity && !isBalance) {
+    const message = `The request costs more than the service's limit "${name}" ever allows. Do not retry it.`;
+    return new Refusal("cost_exceeds_limit", message, { violated });
+  }
+  const message = `The service as a whole has reached its limit "${name}".`;
+  return isBalance
+    ? new Refusal("overloaded", message, { violated })
+    : new Refusal("overloaded", `${message} ${retryIn(waitMs)}`, { violated, retryAfterMs: waitMs });
+}
+
+/** The refusal for a request that exceeded a `spend` limit only for want of a price, if it did. */
+function unpricedRefusal(
   refused: Pick<Refused, "violations">,
   calls: readonly Call[],
   upstream: string,
-): Refusal {
+): Refusal | undefined {
   const unpriced = unpricedModel(calls);
   const budgets = refused.violations
     .filter(({ meter }) => meter === "spend")
     .map(({ name }) => name);
   return unpriced === undefined || budgets.length === 0
-    ? limitRefusal(refused)
+    ? undefined
     : modelNotPriced(upstream, unpriced, budgets);
 }
 
@@ -150,13 +166,17 @@ export function notAdmitted(
 ): NotAdmitted {
   switch (answer.kind) {
     case "refused": {
-      const refusal = refusalOf(answer, calls, upstream);
+      const refusal = unpricedRefusal(answer, calls, upstream) ?? limitRefusal(answer);
       return {
         ...declined(refusal),
         limits: answer.readings,
         isUsersOwn: isUsersOwn(refusal, answer.violations, user),
         refused: answer,
       };
+    }
+    case "overloaded": {
+      const refusal = unpricedRefusal(answer, calls, upstream) ?? globalRefusal(answer);
+      return { ...declined(refusal), refused: answer };
     }
     case "denied":
       return declined(deniedRefusal(answer));

@@ -39,6 +39,8 @@ export interface LimitRequest {
 export interface Grant {
   readonly kind: "granted";
   readonly limits: readonly LimitStatus[];
+  /** Where `[limits]` stands. No caller may be shown it, as it tells of other tenants. */
+  readonly globalLimits?: readonly LimitStatus[];
   /** How long a leaky bucket holds the request back. */
   readonly delayMs: number;
   /** Whether it holds only control messages that the allowance covers, which skip the upstream's queue. */
@@ -53,8 +55,10 @@ export interface Grant {
   readonly jobCounts?: readonly JobCount[];
   /** The permit that can relay a stream through the tenant's object, while one is held. */
   readonly relay?: PermitStub;
-  /** The call's hold, if the tenant's object has one and will store its charge. */
+  /** The call's hold, if an object has one. */
   readonly hold?: {
+    /** Whether the tenant's object has it, and will store its charge. */
+    readonly isInLedger: boolean;
     /** Extends it. `soFar` is what the call costs if the hold then expires. */
     renew(soFar: ChargedCost): void;
     /** Ends it ahead of the grant, whose slots stay taken. Without a cost it is free. It never rejects. */
@@ -88,6 +92,18 @@ export const FREE_GRANT: Grant = {
   settle: () => undefined,
 };
 
+export const NO_FEEDBACK: UpstreamFeedback = { refillFactor: 1 };
+
+/** Ends a grant as if it had never been given. Resolves when its object knows, and never rejects. */
+export function refund(grant: Grant): Promise<void> | undefined {
+  return grant.settle({ requests: 0, tokens: 0, spend: 0 }, NO_FEEDBACK, true, {})?.catch(() => {});
+}
+
+/** Every limit that a grant counts against, those over all tenants too. */
+export function allLimitsOf({ limits, globalLimits = [] }: Grant): LimitStatus[] {
+  return [...limits, ...globalLimits];
+}
+
 /** The request was routed by a plan that is not its tenant's. Nothing was charged, and it starts again. */
 export const STALE_PLAN = { kind: "stale-plan" } as const;
 export type StalePlan = typeof STALE_PLAN;
@@ -98,15 +114,23 @@ export interface Unavailable {
   readonly refusal: Refusal;
 }
 
+/** A limit over all tenants refused. */
+export interface Overloaded extends Pick<Refused, "violations">, Repeatable {
+  readonly kind: "overloaded";
+}
+
 export type NotGranted =
   | (Refused & Repeatable & Pick<Plan, "varies">)
   | Denied
   | Shed
+  | Overloaded
   | Unavailable;
 
 /** A tenant's limits. Leases, the refusal cache and `on_error` each wrap the limiter that calls the tenant's object. */
 export interface Limiter {
   acquire(request: LimitRequest, scope: Scope): Promise<Grant | NotGranted | StalePlan | Unowned>;
+  /** What `acquire` would answer a call now, if the Worker can tell without an object. It takes nothing. */
+  foresee?(request: LimitRequest): "granted" | "refused" | undefined;
   /** Whether the operator has assigned another plan. Asked before a refusal that rests on the plan alone. */
   isPlanStale(caller: Caller): Promise<boolean>;
 }

@@ -1,5 +1,5 @@
-import type { Descriptor } from "../../core/limits/descriptor.ts";
-import { isAnonymous } from "../../lib/util/names.ts";
+import { mayBeRefunded, type Descriptor } from "../../core/limits/descriptor.ts";
+import { EVERYONE, isAnonymous } from "../../lib/util/names.ts";
 import type { PlanCatalog } from "../../policy/plan-catalog.ts";
 import { askTenant, isOverloaded, onceMore, tenantObject } from "../../runtime/objects.ts";
 import type { Acquired, DecisionMetadata, Granted, PermitStub } from "../../state/tenant/rpc.ts";
@@ -29,15 +29,16 @@ async function confirmed(answer: Answer): Promise<Answer> {
 /** The grant for an answer of the object, whose permit goes when the request ends at the latest. */
 export function grantOf(
   answer: Granted<PermitStub> & Partial<Disposable>,
-  { tenant, lane, isSubmission }: Descriptor,
+  descriptor: Descriptor,
   telemetry: Telemetry,
   scope: Scope,
 ): Grant {
+  const { tenant } = descriptor;
   const { readings: limits, delayMs, isExempt, ownsIds, jobCounts, holdId, outputCap } = answer;
   const { env } = telemetry;
   let { permit } = answer;
   const dispose = scope.defer(() => {
-    const carriesUsage = permit && scope.outcome !== undefined && telemetry.usage.isQuiet(tenant);
+    const carriesUsage = permit && tenant !== EVERYONE && scope.outcome !== undefined && telemetry.usage.isQuiet(tenant);
     if (carriesUsage) scope.note({ permit });
     permit = undefined;
     // Disposing of the whole answer also ends the call, which would otherwise wait for the collector.
@@ -57,6 +58,7 @@ export function grantOf(
       holdId === undefined
         ? undefined
         : {
+            isInLedger: tenant !== EVERYONE,
             renew: (soFar) =>
               scope.waitUntil(onceMore(() => tenantObject(env, tenant).renewHold(holdId, soFar))),
             settle: (cost) => settleById(env, tenant, { id: holdId, cost }, scope, []),
@@ -69,8 +71,7 @@ export function grantOf(
     },
     settle(used, feedback, isAwaited, ending) {
       const hold = holdId === undefined ? undefined : { ...ending, id: holdId };
-      // The object keeps `requests` refundable only where another object may yet refuse.
-      const isRefunded = used.requests !== undefined && (lane !== undefined || isSubmission);
+      const isRefunded = used.requests !== undefined && mayBeRefunded(descriptor);
       const isCalled =
         hold || isAwaited || isRefunded || used.tokens !== undefined || feedback.refillFactor < 1;
       // A permit does not outlive a restart of its object, but the hold does.

@@ -6,7 +6,7 @@ import type { Scope } from "../request/scope.ts";
 import type { Operation } from "../routing/operation.ts";
 import { refuseState } from "./findings.ts";
 import { declined, type NotAdmitted } from "./limit-refusal.ts";
-import type { Limiter, LimitRequest } from "./limiter.ts";
+import { refund, type Limiter, type LimitRequest } from "./limiter.ts";
 import type { Priced } from "./priced.ts";
 
 /*
@@ -59,8 +59,7 @@ export function acquireIfOwned(
     .then(async (answer) => {
       if (answer.kind !== "granted" || answer.ownsIds) return answer;
       // An object that runs 0.1 admits without looking.
-      const nothing = { requests: 0, tokens: 0, spend: 0 };
-      await answer.settle(nothing, { refillFactor: 1 }, true)?.catch(() => {});
+      await refund(answer);
       return unvouched;
     });
 }

@@ -30,6 +30,12 @@ export function withRefusalCache(inner: Limiter, cache: RefusalCache, plans: Pla
 
   return {
     ...inner,
+    foresee(request) {
+      const { descriptor } = request;
+      const { tenant } = descriptor;
+      const isCached = cache.knows(tenant) && cache.get(tenant, ...likeness(descriptor), Date.now());
+      return isCached ? "refused" : inner.foresee?.(request);
+    },
     async acquire(request, scope) {
       if (request.kind !== "call") return inner.acquire(request, scope);
       const { descriptor } = request;

@@ -39,6 +39,7 @@ export function withTenantless(inner: Limiter): Limiter {
 
   return {
     ...inner,
+    foresee: (request) => (request.hasTenant ? inner.foresee?.(request) : undefined),
     acquire: (request, scope) =>
       request.hasTenant
         ? inner.acquire(request, scope)

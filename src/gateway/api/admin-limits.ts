@@ -1,5 +1,7 @@
 import * as z from "zod/mini";
 import { shown } from "../../core/cost/money.ts";
+import { ADMISSION } from "../../core/metrics/catalog.ts";
+import { sample, type Sample } from "../../core/metrics/metric.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { EVERYONE } from "../../lib/util/names.ts";
 import { askTenant, inTime } from "../../runtime/objects.ts";
@@ -42,6 +44,22 @@ export function sizeOfLimit({ burst, limit }: LimitState): number {
 export function usedOfLimit(state: LimitState): number {
   const { remaining, held = 0, debt = 0 } = state;
   return Math.max(0, sizeOfLimit(state) - remaining - held) + debt;
+}
+
+/** The gauges of `[limits]`. If their object fails there are none, as that must not hide other metrics. */
+export async function globalSamples(request: ApiRequest): Promise<Sample[]> {
+  const overview = await enterGlobal(request)
+    .then((admin) => admin && inTime(admin.overview()))
+    .catch(() => undefined);
+  return (overview?.limits ?? []).flatMap((state) => {
+    const { name, held = 0 } = state;
+    const size = sizeOfLimit(state);
+    return [
+      sample(ADMISSION.globalRefusals, [name], 0),
+      sample(ADMISSION.globalUsed, [name], size === 0 ? 1 : usedOfLimit(state) / size),
+      sample(ADMISSION.globalHeld, [name], size === 0 ? 0 : held / size),
+    ];
+  });
 }
 
 async function listLimits(admin: TenantAdminStub | undefined): Promise<Response> {

@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { adminLimitEndpoints } from "./admin-limits.ts";
 import { tenantListEndpoints } from "./admin-tenant-list.ts";
 import { adminTenantEndpoints } from "./admin-tenants.ts";
 import { adminUpstreamEndpoints } from "./admin-upstreams.ts";
@@ -67,6 +68,7 @@ export function allEndpoints(): Endpoint[] {
     ...usageExportEndpoints(),
     ...adminTenantEndpoints(),
     ...mirrored,
+    ...adminLimitEndpoints(),
     ...adminUpstreamEndpoints(),
     ...metricsEndpoints(),
   ];

@@ -10,6 +10,7 @@ import type { Route } from "../../policy/policy.ts";
 import type { Preview } from "../../state/tenant/admin-rpc.ts";
 import { SUSPENDED } from "../../state/tenant/rpc.ts";
 import { admit } from "../admission/admit.ts";
+import { withGlobalLimits } from "../admission/global-limits.ts";
 import { FREE_GRANT, type Limiter } from "../admission/limiter.ts";
 import { admitAtFirst, membersFor } from "../admission/pool.ts";
 import { price, sizeOf } from "../admission/priced.ts";
@@ -19,6 +20,7 @@ import { checkSubmission, declinedRefusal } from "../jobs/submit.ts";
 import { inboundOf, type Inbound } from "../request/inbound.ts";
 import type { Operation } from "../routing/operation.ts";
 import { candidatesFor, chooseRoute, matchOf, refuseDotSegments } from "../routing/routing.ts";
+import { enterGlobal } from "./admin-limits.ts";
 import { isApiPath, json, tenantEndpoint, type Endpoint, type TenantInput } from "./endpoint.ts";
 import { limitViewSchema, viewLimit, withJobCounts } from "./limit-view.ts";
 
@@ -63,6 +65,9 @@ const explanation = z.lazy(() =>
         refuses: z.boolean(),
       }),
     ),
+    global_limits: z
+      .optional(z.array(z.object({ name: z.string(), meter: z.string(), refuses: z.boolean() })))
+      .check(z.describe("The limits over all tenants that it meets, once its own have admitted it")),
     refusal: z.optional(
       z.object({
         status: z.int(),
@@ -127,6 +132,22 @@ function previewLimiter(input: TenantInput, route: Route, seen: Preview["limits"
   };
 }
 
+/** The same under `[limits]`, which are added to `seen`. */
+function withGlobalPreview(own: Limiter, input: TenantInput, seen: Preview["limits"]): Limiter {
+  const { globalPlans } = input.gateway.policy;
+  const global: Limiter = {
+    ...own,
+    async acquire({ descriptor }) {
+      const preview = await (await enterGlobal(input))?.preview(descriptor);
+      seen.push(...(preview?.limits ?? []));
+      const [longest, ...others] = preview?.violations ?? [];
+      if (!longest) return { ...FREE_GRANT, outputCap: preview?.outputCap };
+      return { kind: "refused", readings: [], violations: [longest, ...others] };
+    },
+  };
+  return globalPlans ? withGlobalLimits(own, global, globalPlans) : own;
+}
+
 /** Puts an operation through `admit`, with nothing charged or sent. */
 async function assess(
   input: TenantInput,
@@ -152,7 +173,9 @@ async function assess(
   if (unfit) return { ...found, refusal: unfit };
 
   const limits: Preview["limits"] = [];
-  const gateway = { ...input.gateway, limiter: previewLimiter(input, route, limits) };
+  const global: Preview["limits"] = [];
+  const limiter = withGlobalPreview(previewLimiter(input, route, limits), input, global);
+  const gateway = { ...input.gateway, limiter };
   const scope = input.scope.child();
   const admission = await (members && !job
     ? admitAtFirst({ gateway, operation, scope, members, earlier: [] })
@@ -172,6 +195,10 @@ async function assess(
       cost: finite(shown(it.cost, it.meter)),
       refuses: it.refuses,
     })),
+    // Their figures tell of other tenants.
+    global_limits:
+      input.gateway.policy.globalPlans &&
+      global.map(({ name, meter, refuses }) => ({ name, meter, refuses })),
     refusal: "refusal" in admission ? admission.refusal : declined && declinedRefusal(declined),
   };
 }

@@ -11,6 +11,7 @@ import {
   upstreamSamples,
   zeroSamples,
 } from "../../state/monitor/derived.ts";
+import { globalSamples } from "./admin-limits.ts";
 import { gatewayEndpoint, type Endpoint } from "./endpoint.ts";
 
 /** One upstream whose object fails must not hide the rest. */
@@ -31,8 +32,12 @@ export const metricsEndpoints = (): Endpoint[] => [
     access: "operator",
     summary: "Metrics, for Prometheus",
     replies: { 200: ["text/plain"] },
-    async handle({ gateway: { policy, env } }) {
-      const { samples, busyUpstreams } = await readMetrics(env);
+    async handle(input) {
+      const { policy, env } = input.gateway;
+      const [{ samples, busyUpstreams }, global] = await Promise.all([
+        readMetrics(env),
+        globalSamples(input),
+      ]);
       const gauges = await Promise.all(
         [...policy.upstreams.values()].map((it) =>
           gaugesOf(it, busyUpstreams.includes(it.name), env),
@@ -41,6 +46,7 @@ export const metricsEndpoints = (): Endpoint[] => [
       const text = expose([
         ...samples,
         ...gauges.flat(),
+        ...global,
         ...moneySamples(samples),
         ...zeroSamples(policy),
       ]);

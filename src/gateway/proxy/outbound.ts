@@ -11,6 +11,7 @@ import { withoutSources } from "../../lib/http/sources.ts";
 import type { Policy, Route } from "../../policy/policy.ts";
 import type { Upstream } from "../../policy/upstreams.ts";
 import type { Admission } from "../admission/admission.ts";
+import { allLimitsOf } from "../admission/limiter.ts";
 import type { Inbound } from "../request/inbound.ts";
 import type { Operation } from "../routing/operation.ts";
 
@@ -67,7 +68,7 @@ export function sharesAccount(route: Route, upstream: Upstream): boolean {
   );
 }
 
-/** Whether a budget, the tenant's or the upstream's, holds the call's worst case. */
+/** Whether a budget, the tenant's, the service's or the upstream's, holds the call's worst case. */
 function meetsBudget(limits: readonly LimitStatus[], { capacity }: Upstream): boolean {
   return (
     limits.some(({ meter, shadow, periodMs = 0 }) => !shadow && isBudgetOf(meter, periodMs)) ||
@@ -92,7 +93,7 @@ function payloadOf(
           outputCap: quote.terms.outputCapToWrite,
           capField: upstream.capField,
           isLowered: quote.isLowered,
-          limitsToolUses: meetsBudget(grant.limits, upstream),
+          limitsToolUses: meetsBudget(allLimitsOf(grant), upstream),
         })
       : description.rewriteAlias?.(body.jsonText);
   const sent = body.forward({

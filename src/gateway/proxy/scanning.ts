@@ -4,6 +4,7 @@ import { readResponse } from "../../core/streams/chunk-reader.ts";
 import { streamFormatOf } from "../../lib/http/head.ts";
 import type { Admission } from "../admission/admission.ts";
 import { chargedCost } from "../admission/hold-calls.ts";
+import { allLimitsOf } from "../admission/limiter.ts";
 import { WorkerRelay } from "./worker-relay.ts";
 
 /** Gives the meter a scanner for a model's plain answer. */
@@ -19,7 +20,7 @@ export function scanBody({ priced, costMeter }: Admission): UsageScanner | undef
  * call on stored state often needs all that a budget has left.
  */
 export function settleAtFinalEvent({ grant, costMeter }: Admission): Promise<void> | undefined {
-  const isLimited = grant.limits.some(({ meter }) => meter === "tokens" || meter === "spend");
+  const isLimited = allLimitsOf(grant).some(({ meter }) => meter === "tokens" || meter === "spend");
   return isLimited ? grant.hold?.settle(chargedCost(costMeter.read())) : undefined;
 }
 

@@ -3,6 +3,7 @@ import type { RequestMatch } from "../../core/limits/descriptor.ts";
 import type { Head } from "../../lib/http/head.ts";
 import { readSource, type Source } from "../../lib/http/sources.ts";
 import { compilePathPattern } from "../../lib/util/pattern.ts";
+import { globalLimitsOf } from "../../policy/global-plans.ts";
 import type { Policy, Route } from "../../policy/policy.ts";
 import { QUEUE_HEADERS } from "./queue-options.ts";
 
@@ -34,7 +35,10 @@ function sourcesOf({ auth }: Policy, route: Route): Source[] {
  * only in what no limit of a plan can see, such as the query, or the id at the end of a path.
  */
 export function headFactReaders(policy: Policy): Map<Route, ReadFacts> {
-  const limits = policy.planNames.flatMap((name) => policy.plan(name).limits);
+  const limits = [
+    ...policy.planNames.flatMap((name) => policy.plan(name).limits),
+    ...globalLimitsOf(policy),
+  ];
   const patterns = new Set(limits.flatMap(({ when }) => when.path ?? []));
   const pathMatchers = [...patterns].map(compilePathPattern);
 

@@ -1,5 +1,6 @@
 import { ADMISSION } from "../../core/metrics/catalog.ts";
 import type { Sample } from "../../core/metrics/metric.ts";
+import { EVERYONE } from "../../lib/util/names.ts";
 import type { Plan } from "../../policy/plans.ts";
 import { reportSoon } from "../../runtime/monitor.ts";
 import { metrics, reporter } from "../../runtime/reporter.ts";
@@ -113,7 +114,9 @@ export function recordBudgets(
     const validForMs =
       usedRatio < BUDGET_SHOWN_FROM ? 0 : Math.min(use.endsInMs, BUDGET_SHOWN_MS_MAX);
     const { name: limit } = use;
-    reporter.postBudget({ key: `${tenant} ${limit}`, tenant, limit, usedRatio, validForMs });
+    // `[limits]` has gauges of its own.
+    if (tenant !== EVERYONE)
+      reporter.postBudget({ key: `${tenant} ${limit}`, tenant, limit, usedRatio, validForMs });
     for (const alert of budgetAlerts(tenant, use)) reporter.raise(alert);
     reportSoon(telemetry.env, scope.waitUntil);
   }

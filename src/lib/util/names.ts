@@ -6,6 +6,12 @@ export const MANAGE_SCOPE = "sluice:manage";
 
 const ANONYMOUS_PREFIX = "anonymous:";
 
+/**
+ * The name of the object that counts `[limits]`. Like an anonymous tenant's, it has no usage, charges
+ * or place in a list. No caller can have the name, as it holds a control character.
+ */
+export const EVERYONE: string = `${ANONYMOUS_PREFIX}\teveryone`;
+
 export function isTenantId(id: string): boolean {
   // No URL can name a tenant that is a dot segment, so the operator could never reach it.
   return (

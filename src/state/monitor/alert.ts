@@ -1,5 +1,5 @@
 import { shown } from "../../core/cost/money.ts";
-import { tenantIdOf } from "../../lib/util/names.ts";
+import { EVERYONE, tenantIdOf } from "../../lib/util/names.ts";
 import { toTime } from "../../lib/util/time.ts";
 import type { Job } from "../jobs/job.ts";
 import type { BudgetUse } from "../tenant/budget-use.ts";
@@ -44,13 +44,14 @@ export function budgetAlerts(tenant: string, use: BudgetUse): Alert[] {
   const { name, meter, amount, used, windowEndMs } = use;
   if (used < amount * WARNING_RATIO) return [];
   const percent = Math.floor((used * 100) / amount);
+  const id = tenant === EVERYONE ? undefined : tenantIdOf(tenant);
   // A chat would read markup in a tenant's id, so the text has it percent-encoded.
-  const subject = `The tenant ${encodeURIComponent(tenantIdOf(tenant))}`;
+  const subject = id === undefined ? "The whole service" : `The tenant ${encodeURIComponent(id)}`;
   const common = {
     key: `${tenant} ${name} ${amount} ${windowEndMs}`,
     mutesForMs: use.endsInMs + REPEAT_MS_MAX,
     data: {
-      tenant: tenantIdOf(tenant),
+      tenant: id,
       limit: name,
       meter,
       amount: shown(amount, meter),

@@ -6,11 +6,12 @@ import {
   noteUnsent,
   withExemptions,
 } from "../../core/limits/control.ts";
-import type { Descriptor, Subject } from "../../core/limits/descriptor.ts";
+import { mayBeRefunded, type Descriptor, type Subject } from "../../core/limits/descriptor.ts";
 import { LEASE_MARGIN_MS, LEASE_TERM_MS, type LeaseEnd } from "../../core/limits/lease.ts";
 import type { Refused } from "../../core/limits/limit-checker.ts";
 import {
   isCountCost,
+  isRateCost,
   RATE_METERS,
   type LimitCost,
   type Violation,
@@ -20,7 +21,7 @@ import { ShedCache } from "../../core/scheduler/shed-cache.ts";
 import { Slowdowns } from "../../core/scheduler/slowdowns.ts";
 import { setBounded } from "../../lib/util/bounded-map.ts";
 import { log } from "../../lib/util/log.ts";
-import { isAnonymous } from "../../lib/util/names.ts";
+import { EVERYONE, isAnonymous } from "../../lib/util/names.ts";
 import { CUSTOM_RULES_CHARS_MAX, customRulesOf, isLeasable } from "../../policy/lease-scope.ts";
 import { limitCostsOf, reservedBy } from "../../policy/limit-costs.ts";
 import type { PlanCatalog } from "../../policy/plan-catalog.ts";
@@ -147,6 +148,15 @@ export class TenantLimiter implements PermitIssuer {
     return readBudgetUses(limitChecker, leases.end(end) ?? [], [], this.platform.now());
   }
 
+  /** Refunds a leased request that was never sent, after its lease has reported it. */
+  refundUse(plans: PlanCatalog, descriptor: Descriptor, ageMs: number): void {
+    const { limitChecker, settingsStore } = this.stores;
+    const nowMs = this.platform.now();
+    const costs: LimitCost[] = limitCostsOf(settingsStore.planOf(plans, descriptor, nowMs), descriptor);
+    for (const cost of costs.filter(isRateCost))
+      limitChecker.giveBack(cost, cost.amount, nowMs - ageMs, nowMs);
+  }
+
   /** Gives a permit to a request that is running on a lease's pool. */
   adopt(plans: PlanCatalog, descriptor: Descriptor, leaseId: string): Grant | Refused {
     const { leases, limitChecker, settingsStore } = this.stores;
@@ -228,7 +238,7 @@ export class TenantLimiter implements PermitIssuer {
     limitCosts: readonly LimitCost[],
     violations: readonly Violation[] = [],
   ): BudgetUse[] | undefined {
-    if (isAnonymous(tenant)) return undefined;
+    if (isAnonymous(tenant) && tenant !== EVERYONE) return undefined;
     const { limitChecker } = this.stores;
     return readBudgetUses(limitChecker, limitCosts, violations, this.platform.now());
   }
@@ -306,9 +316,8 @@ export class TenantLimiter implements PermitIssuer {
     needsPermit: boolean,
     nowMs: number,
   ): Grant | Refused {
-    const { tenant, lane: queueKey, isSubmission, lifetimeMs, hold } = descriptor;
-    // Another object may yet refuse the request, which is then refunded whole.
-    const refundable = queueKey === undefined && !isSubmission ? RESERVED_METERS : RATE_METERS;
+    const { tenant, lifetimeMs, hold } = descriptor;
+    const refundable = mayBeRefunded(descriptor) ? RATE_METERS : RESERVED_METERS;
     const options = { lifetimeMs, refundable, holds: hold !== undefined };
     const decision = this.stores.limitChecker.decide(limitCosts, options, nowMs);
     for (const limit of decision.overflowed ?? []) this.#logOverflow(tenant, limit, nowMs);

@@ -177,6 +177,8 @@ export interface LeaseRpc<Permit = PermitRpc> {
   lease(descriptor: Descriptor, ask: ScopedAsk, plans?: PlansRef): ByPlans<Leased>;
   /** Returns a lease. It is safe to repeat. */
   endLease(end: LeaseEnd): BudgetUse[] | undefined;
+  /** Gives back one use, made `ageMs` ago, that a lease has reported. It is not safe to repeat. */
+  refundUse(descriptor: Descriptor, ageMs: number, plans?: PlansRef): ByPlans<void>;
   /**
    * Moves a running request from its lease's pool to a permit. It charges nothing. A refusal means
    * that the pool has lapsed and no slot is free, so the request must end.
