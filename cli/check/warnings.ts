@@ -1,6 +1,7 @@
 import { capacityOf } from "../../src/core/limits/limit.ts";
 import { isLlmProtocol } from "../../src/core/protocols/protocol.ts";
 import { compilePattern } from "../../src/lib/util/pattern.ts";
+import { globalLimitsOf, NO_PLAN } from "../../src/policy/global-plans.ts";
 import type { Issue, Path } from "../../src/policy/issue.ts";
 import type { Plan, PlanLimit } from "../../src/policy/plans.ts";
 import type { Policy, Route } from "../../src/policy/policy.ts";
@@ -33,7 +34,7 @@ function isBudget({ meter }: PlanLimit): boolean {
 }
 
 /** Whether some request of this plan on this route could meet the limit. */
-function canApply(limit: PlanLimit, plan: Plan, route: Route): boolean {
+function canApply(limit: PlanLimit, plan: Pick<Plan, "name">, route: Route): boolean {
   if (!allows(limit.when.route, route.name) || !allows(limit.when.plan, plan.name)) return false;
   if (limit.when.rpc && route.protocol !== "mcp") return false;
   if (limit.when.tool && route.protocol !== "mcp" && !route.facts.tool) return false;
@@ -83,7 +84,9 @@ function* checkBudgets(checked: Checked, route: Route, index: number): Generator
   if (!isLlmProtocol(route.protocol)) return;
   const plans = plansOn(checked, route, index);
   const budgetsOf = (plan: Plan): PlanLimit[] =>
-    plan.limits.filter((limit) => isBudget(limit) && canApply(limit, plan, route));
+    [...plan.limits, ...globalLimitsOf(checked.policy)].filter(
+      (limit) => isBudget(limit) && canApply(limit, plan, route),
+    );
   const unbudgeted = plans.filter((plan) => budgetsOf(plan).every(({ shadow }) => shadow));
   if (unbudgeted.length > 0) {
     const message = `is an LLM route with no enforced budget on ${namePlans(unbudgeted)}; add a tokens or spend limit`;
@@ -141,7 +144,8 @@ function* checkRoutes(checked: Checked): Generator<Issue> {
     yield* checkAlias(checked, route, index);
     const members = route.targets.filter(({ isFallback }) => !isFallback);
     const unbounded = members.find(({ upstream }) => !upstream.capacity)?.upstream;
-    if (route.isPublic && auth.anonymous === undefined && unbounded) {
+    const isCapped = globalLimitsOf(checked.policy).some((it) => !it.shadow && canApply(it, { name: NO_PLAN }, route));
+    if (route.isPublic && auth.anonymous === undefined && unbounded && !isCapped) {
       const message = `lets callers without credentials through with no limit; set auth.anonymous, or give upstream ${unbounded.name} a capacity`;
       yield { path: ["routes", index, "public"], message };
     }
@@ -152,13 +156,13 @@ function* checkRoutes(checked: Checked): Generator<Issue> {
   }
 }
 
-function* checkLimits(checked: Checked, plan: Plan): Generator<Issue> {
-  const { written, policy } = checked;
-  const own = written.plans?.[plan.name]?.limits ?? {};
+/** Checks the limits of a plan that are in `own`, the table at `table`. */
+function* checkLimits(checked: Checked, plan: Plan, table: Path, own: object = {}): Generator<Issue> {
+  const { policy } = checked;
   // An inherited limit is reported where it is written, and may be meant for an heir.
   for (const limit of plan.limits.filter(({ name }) => Object.hasOwn(own, name))) {
-    const path: Path = ["plans", plan.name, "limits", limit.name];
-    const plans = policy.planNames.map((name) => policy.plan(name));
+    const path: Path = [...table, limit.name];
+    const plans = [NO_PLAN, ...policy.planNames].map((name) => ({ name }));
     const routes = policy.routes.filter((route) => plans.some((it) => canApply(limit, it, route)));
     // A host can meet any limit through `gate.acquire`.
     if (routes.length === 0 && policy.routes.length > 0 && !checked.isMiddleware) {
@@ -182,10 +186,12 @@ function* checkLimits(checked: Checked, plan: Plan): Generator<Issue> {
 
 function* checkPlans(checked: Checked): Generator<Issue> {
   const { written, policy } = checked;
+  if (policy.globalPlans)
+    yield* checkLimits(checked, policy.globalPlans.plan(NO_PLAN), ["limits"], written.limits);
   const inUse = new Set(plansInUse(checked).map(({ name }) => name));
   for (const plan of policy.planNames.map((name) => policy.plan(name))) {
     const path = ["plans", plan.name];
-    yield* checkLimits(checked, plan);
+    yield* checkLimits(checked, plan, [...path, "limits"], written.plans?.[plan.name]?.limits);
     if (!inUse.has(plan.name)) {
       if (isBase(written, plan.name)) continue;
       const message =

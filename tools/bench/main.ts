@@ -12,7 +12,7 @@ import { measureMetered } from "./parts/metered.ts";
 import type { Part, Settings, Verdict } from "./parts/part.ts";
 import { profile, PROFILED } from "./parts/profile.ts";
 import { measureRelay } from "./parts/relay.ts";
-import { measureAdmitted, measureRefused } from "./parts/requests.ts";
+import { measureAdmitted, measureGlobal, measureRefused } from "./parts/requests.ts";
 import { measureRows } from "./parts/rows.ts";
 import { measureScaling } from "./parts/scaling.ts";
 import { measureStreams } from "./parts/streams.ts";
@@ -24,6 +24,7 @@ const PARTS = {
   admitted: measureAdmitted,
   refused: measureRefused,
   hot: measureHot,
+  global: measureGlobal,
   rows: measureRows,
   metered: measureMetered,
   ledger: measureLedger,

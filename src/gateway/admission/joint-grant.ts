@@ -1,3 +1,4 @@
+import type { KeepTerms } from "../../core/limits/hold.ts";
 import type { CountMeter } from "../../core/limits/limit.ts";
 import { NO_FEEDBACK, type Grant } from "./limiter.ts";
 
@@ -47,6 +48,11 @@ export class JointGrant implements Grant {
 
   get relay(): Grant["relay"] {
     return this.#own.relay;
+  }
+
+  async keep(terms: KeepTerms): Promise<readonly string[]> {
+    const own = (await this.#own.keep?.(terms)) ?? [];
+    return [...own, ...((await this.#global.keep?.(terms)) ?? [])];
   }
 
   release(meter: CountMeter): void {

@@ -6,9 +6,14 @@ export const STREAMS_MAX = 10_000;
 /** The limit of the plan `hot`. */
 export const HOT_LIMIT_PER_SECOND = 1000;
 
+/** They have room for all of a benchmark's traffic. */
+const GLOBAL_LIMITS = { everyone: { requests: "1000000/s" }, inflight: { concurrent: 10_000 } };
+
 export interface Setup {
   /** Every Worker of a comparison gets the same. */
   readonly vars: Record<string, string>;
+  /** The same, with `[limits]` over all tenants in the policy. */
+  readonly globalVars: Record<string, string>;
   readonly heartbeatMs: number;
   sign(identity: Identity): Promise<string>;
 }
@@ -35,9 +40,11 @@ function benchPolicy(upstreamUrl: string): PolicyInput {
 }
 
 export function setUp(upstreamUrl: string): Setup {
-  const { policy, vars } = throwawayPolicy(benchPolicy(upstreamUrl));
+  const written = benchPolicy(upstreamUrl);
+  const { policy, vars } = throwawayPolicy(written);
   return {
     vars,
+    globalVars: { ...vars, POLICY: JSON.stringify({ ...written, limits: GLOBAL_LIMITS }) },
     heartbeatMs: policy.defaultRoute.stream.heartbeatMs,
     sign: (identity) => signToken(policy, identity),
   };

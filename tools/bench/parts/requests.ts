@@ -12,6 +12,7 @@ import { atLeast, under, type Findings, type Part, type Settings, type Verdict }
 interface Entrant {
   readonly title: string;
   readonly program: Program;
+  readonly hasGlobalLimits?: boolean;
   readonly traffic: (stage: Stage, url: string, shape: Shape) => Promise<Traffic>;
 }
 
@@ -51,6 +52,7 @@ const REFUSED: Race = {
   mustLowerP99: false,
 };
 
+const GLOBAL_SHARE_MIN = 0.9;
 const [OURS, THEIRS] = ["Sluicegate", "the peer"];
 
 interface Scenario {
@@ -89,9 +91,9 @@ function column(rounds: Round[], shape: Shape, entrant: string, figure: keyof Sa
 }
 
 /** Ratios are taken within a round, so a slow spell weighs on both sides. */
-function timesPeer(rounds: Round[], shape: Shape, entrant: string, figure: keyof Sample): number[] {
-  const peers = column(rounds, shape, THEIRS, figure);
-  return column(rounds, shape, entrant, figure).map((own, round) => own / (peers[round] ?? NaN));
+function timesThatOf(other: string, rounds: Round[], shape: Shape, entrant: string, figure: keyof Sample): number[] {
+  const others = column(rounds, shape, other, figure);
+  return column(rounds, shape, entrant, figure).map((own, round) => own / (others[round] ?? NaN));
 }
 
 const HEADER = [
@@ -103,13 +105,13 @@ const HEADER = [
   "workerd busy, %",
 ];
 
-function toRow(rounds: Round[], shape: Shape, entrant: string): string[] {
+function toRow(rounds: Round[], shape: Shape, entrant: string, other = THEIRS): string[] {
   const figures = (figure: keyof Sample): number[] => column(rounds, shape, entrant, figure);
-  const ratios = timesPeer(rounds, shape, entrant, "perSecond");
+  const ratios = timesThatOf(other, rounds, shape, entrant, "perSecond");
   return [
     nameOf(shape, entrant),
     summarise(figures("perSecond"), formatCount),
-    entrant === THEIRS ? "1" : summarise(ratios, withDecimals(2)),
+    entrant === other ? "1" : summarise(ratios, withDecimals(2)),
     summarise(figures("p99Ms"), withDecimals(1)),
     summarise(figures("cpuUs"), formatCount),
     median(figures("busyPercent")).toFixed(0),
@@ -120,27 +122,19 @@ function verdictsOn(race: Race, rounds: Round[], shape: Shape): Verdict[] {
   const ratioMin = race.ratiosMin[shape];
   if (ratioMin === undefined) return [];
   const work = `${race.title}, ${PATTERNS[shape].title.replace(/^./, (first) => first.toLowerCase())}`;
-  const rate = median(timesPeer(rounds, shape, OURS, "perSecond"));
-  const p99 = median(timesPeer(rounds, shape, OURS, "p99Ms"));
+  const rate = median(timesThatOf(THEIRS, rounds, shape, OURS, "perSecond"));
+  const p99 = median(timesThatOf(THEIRS, rounds, shape, OURS, "p99Ms"));
   const onRate = atLeast(`${work}: times the peer's rate`, rate, ratioMin);
   return race.mustLowerP99 ? [onRate, under(`${work}: times the peer's p99`, p99, 1)] : [onRate];
 }
 
-async function run(race: Race, settings: Settings): Promise<Findings> {
-  const { against: revision, shapes } = settings;
-  const ours = { title: OURS, program: GATEWAY, traffic: race.gateway };
-  const entrants: Entrant[] = [
-    ours,
-    ...(revision ? [{ ...ours, title: revision, program: { ...GATEWAY, revision } }] : []),
-    { title: THEIRS, program: PEER, traffic: race.peer },
-    race.floor,
-  ];
-
+async function sampleRounds(entrants: readonly Entrant[], settings: Settings): Promise<Round[]> {
+  const { shapes } = settings;
   const stage = await Stage.start();
   const runtimes: Runtime[] = [];
   const scenarios: Record<string, Scenario> = {};
-  for (const { title, program, traffic } of entrants) {
-    const runtime = await startRuntime(program, stage.setup.vars);
+  for (const { title, program, hasGlobalLimits, traffic } of entrants) {
+    const runtime = await startRuntime(program, stage.setup[hasGlobalLimits ? "globalVars" : "vars"]);
     runtimes.push(runtime);
     for (const shape of shapes) {
       const scenario = { runtime, traffic: await traffic(stage, runtime.url, shape) };
@@ -155,11 +149,45 @@ async function run(race: Race, settings: Settings): Promise<Findings> {
     sample(scenario, settings),
   );
   for (const runtime of runtimes) await runtime[Symbol.asyncDispose]();
+  return rounds;
+}
 
+async function run(race: Race, settings: Settings): Promise<Findings> {
+  const { against: revision, shapes } = settings;
+  const ours = { title: OURS, program: GATEWAY, traffic: race.gateway };
+  const entrants: Entrant[] = [
+    ours,
+    ...(revision ? [{ ...ours, title: revision, program: { ...GATEWAY, revision } }] : []),
+    { title: THEIRS, program: PEER, traffic: race.peer },
+    race.floor,
+  ];
+  const rounds = await sampleRounds(entrants, settings);
   const rows = shapes.flatMap((shape) => entrants.map(({ title }) => toRow(rounds, shape, title)));
   return {
     tables: [markdownTable(HEADER, rows)],
     verdicts: shapes.flatMap((shape) => verdictsOn(race, rounds, shape)),
+  };
+}
+
+/** How much of its rate a hot tenant keeps under limits over all tenants. */
+export async function measureGlobal(settings: Settings): Promise<Findings> {
+  const ours = { title: OURS, program: GATEWAY, traffic: ADMITTED.gateway };
+  const limited = { ...ours, title: "with `[limits]`", hasGlobalLimits: true };
+  const rounds = await sampleRounds([ours, limited], settings);
+  const kept = (shape: Shape, title: string): number[] =>
+    timesThatOf(OURS, rounds, shape, title, "perSecond");
+  const rows = settings.shapes.flatMap((shape) =>
+    [ours, limited].map(({ title }) => toRow(rounds, shape, title, OURS)),
+  );
+  return {
+    tables: [markdownTable(HEADER.with(2, "Share of the rate"), rows)],
+    verdicts: settings.shapes.map((shape) =>
+      atLeast(
+        `${nameOf(shape, limited.title)}, share of the rate`,
+        median(kept(shape, limited.title)),
+        GLOBAL_SHARE_MIN,
+      ),
+    ),
   };
 }
 
