@@ -9,8 +9,10 @@ export const NO_PLAN = "";
  * `[limits]` as the plans that its object decides by, if it has any. Every plan has the same limits,
  * and so the same counts. The plans' names are there for `when.plan`.
  */
-export function compileGlobalPlans({ limits, plans }: PolicyConfig): PlanCatalog | undefined {
-  if (Object.keys(limits).length === 0) return undefined;
+export function compileGlobalPlans({ limits: written, plans }: PolicyConfig): PlanCatalog | undefined {
+  const entries = Object.entries(written);
+  if (entries.length === 0) return undefined;
+  const limits = Object.fromEntries(entries.map(([name, it]) => [name, { ...it, per: [] }]));
   const names = [NO_PLAN, ...Object.keys(plans)];
   return compilePlanCatalog({
     plans: Object.fromEntries(names.map((name) => [name, { limits }])),

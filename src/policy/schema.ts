@@ -2,8 +2,7 @@ import * as z from "zod/mini";
 import { LOCATION_HINTS } from "../lib/util/locations.ts";
 import * as field from "./fields.ts";
 import { auth, type jwt } from "./schema/auth.ts";
-import { globalLimit } from "./schema/global-limits.ts";
-import { plan, type limit } from "./schema/plans.ts";
+import { globalLimit, plan, type limit } from "./schema/plans.ts";
 import { route, type cors, type stream } from "./schema/routes.ts";
 import { upstream } from "./schema/upstreams.ts";
 
