@@ -13,6 +13,21 @@ const CONDITIONS = {
   plan: "Patterns for the caller's plan.",
 };
 
+/** The keys that a plan's limits share with those over all tenants. */
+const LIMIT = {
+  requests: 'A rate of requests, such as "30/s" or "50k/day".',
+  tokens: 'A rate of input and output tokens, such as "200k/min".',
+  spend: 'A rate of money, such as "50/month", or a balance, such as "5/total".',
+  concurrent: "Requests in flight.",
+  algorithm: "By default fixed-window for days and months, and otherwise token-bucket.",
+  burst: "The size of a token bucket. By default the rate's amount.",
+  wait: 'The longest that a leaky bucket delays a request, such as "10s".',
+  when: "The conditions under which the limit applies.",
+  "when.route": "Patterns for the route's name.",
+  ...under("when", CONDITIONS),
+  mode: "A shadow limit is counted and logged, and never refuses.",
+};
+
 const SLOT_TUNING = {
   adaptive: "Use fewer slots while the upstream struggles, and pause for its Retry-After.",
   tokens_per_slot: "A call takes a slot for each so many tokens that it reserves.",
@@ -42,6 +57,7 @@ export const DESCRIPTIONS: Descriptions = {
   locations:
     'Where Cloudflare makes a new tenant\'s objects, by its id or a pattern such as "eu-*".',
   limits: "Limits over all tenants and upstreams together, by name. They refuse with 503.",
+  ...under("limits.*", LIMIT),
   plans: "Sets of limits, by name.",
   ...under("plans.*", {
     extends: "A plan whose limits and other keys this one inherits.",
@@ -52,21 +68,11 @@ export const DESCRIPTIONS: Descriptions = {
     limits: "Limits by name, each with one meter. false drops an inherited one.",
   }),
   ...under("plans.*.limits.*", {
-    requests: 'A rate of requests, such as "30/s" or "50k/day".',
-    tokens: 'A rate of input and output tokens, such as "200k/min".',
-    spend: 'A rate of money, such as "50/month", or a balance, such as "5/total".',
-    concurrent: "Requests in flight.",
+    ...LIMIT,
     streams: "Open streams and WebSockets.",
     jobs: "Jobs that are pending or running.",
-    algorithm: "By default fixed-window for days and months, and otherwise token-bucket.",
-    burst: "The size of a token bucket. By default the rate's amount.",
-    wait: 'The longest that a leaky bucket delays a request, such as "10s".',
     per: "Gives each of these a count of its own, within the tenant.",
-    when: "The conditions under which the limit applies.",
-    "when.route": "Patterns for the route's name.",
-    ...under("when", CONDITIONS),
     overflow: "A limit of the same meter that pays what this one cannot cover, and nothing else.",
-    mode: "A shadow limit is counted and logged, and never refuses.",
   }),
   upstreams: "The servers behind the gate, by name.",
   ...under("upstreams.*", {

@@ -144,7 +144,9 @@ function* checkRoutes(checked: Checked): Generator<Issue> {
     yield* checkAlias(checked, route, index);
     const members = route.targets.filter(({ isFallback }) => !isFallback);
     const unbounded = members.find(({ upstream }) => !upstream.capacity)?.upstream;
-    const isCapped = globalLimitsOf(checked.policy).some((it) => !it.shadow && canApply(it, { name: NO_PLAN }, route));
+    const isCapped = globalLimitsOf(checked.policy).some(
+      (it) => !it.shadow && canApply(it, { name: NO_PLAN }, route),
+    );
     if (route.isPublic && auth.anonymous === undefined && unbounded && !isCapped) {
       const message = `lets callers without credentials through with no limit; set auth.anonymous, or give upstream ${unbounded.name} a capacity`;
       yield { path: ["routes", index, "public"], message };
@@ -157,7 +159,12 @@ function* checkRoutes(checked: Checked): Generator<Issue> {
 }
 
 /** Checks the limits of a plan that are in `own`, the table at `table`. */
-function* checkLimits(checked: Checked, plan: Plan, table: Path, own: object = {}): Generator<Issue> {
+function* checkLimits(
+  checked: Checked,
+  plan: Plan,
+  table: Path,
+  own: object = {},
+): Generator<Issue> {
   const { policy } = checked;
   // An inherited limit is reported where it is written, and may be meant for an heir.
   for (const limit of plan.limits.filter(({ name }) => Object.hasOwn(own, name))) {

@@ -9,7 +9,10 @@ export const NO_PLAN = "";
  * `[limits]` as the plans that its object decides by, if it has any. Every plan has the same limits,
  * and so the same counts. The plans' names are there for `when.plan`.
  */
-export function compileGlobalPlans({ limits: written, plans }: PolicyConfig): PlanCatalog | undefined {
+export function compileGlobalPlans({
+  limits: written,
+  plans,
+}: PolicyConfig): PlanCatalog | undefined {
   const entries = Object.entries(written);
   if (entries.length === 0) return undefined;
   const limits = Object.fromEntries(entries.map(([name, it]) => [name, { ...it, per: [] }]));
@@ -21,6 +24,8 @@ export function compileGlobalPlans({ limits: written, plans }: PolicyConfig): Pl
   });
 }
 
-export function globalLimitsOf(policy: { readonly globalPlans?: PlanCatalog }): readonly PlanLimit[] {
+export function globalLimitsOf(policy: {
+  readonly globalPlans?: PlanCatalog;
+}): readonly PlanLimit[] {
   return policy.globalPlans?.plan(NO_PLAN).limits ?? [];
 }

@@ -48,7 +48,8 @@ function* checkLimits({ limits, plans, routes }: Outline): Generator<Issue> {
     }
   }
 
-  for (const [name, limit] of Object.entries(limits)) yield* checkConditions(["limits", name], limit);
+  for (const [name, limit] of Object.entries(limits))
+    yield* checkConditions(["limits", name], limit);
   for (const [planName, plan] of Object.entries(plans)) {
     const chain = ancestors(plans, planName);
     yield* dangling(["plans", planName, "extends"], plan.extends, "plan", known.plan);

@@ -45,7 +45,9 @@ export const ADMISSION = {
     "Requests that a limit over all tenants refused.",
     ["limit"],
   ),
-  globalUsed: gauge("global_used_ratio", "How much of a limit over all tenants is used.", ["limit"]),
+  globalUsed: gauge("global_used_ratio", "How much of a limit over all tenants is used.", [
+    "limit",
+  ]),
   globalHeld: gauge("global_held_ratio", "How much of it calls in flight and leases hold.", [
     "limit",
   ]),

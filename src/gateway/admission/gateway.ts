@@ -64,7 +64,9 @@ export function createGateway(policy: Policy, telemetry: Telemetry): Gateway {
     repeats: new Repeats(policy, telemetry),
     setbacks: new Setbacks(),
     apiLimits: new Map(),
-    limiter: globalPlans ? withGlobalLimits(own, globalLimiter(globalPlans, telemetry), globalPlans) : own,
+    limiter: globalPlans
+      ? withGlobalLimits(own, globalLimiter(globalPlans, telemetry), globalPlans)
+      : own,
     identifier: new Identifier(policy, {
       fetch: (url, init) => fetch(url, { ...init, cache: "no-store" }),
       nowMs: () => Date.now(),

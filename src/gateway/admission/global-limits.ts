@@ -10,13 +10,7 @@ import { TENANTS_MAX } from "../../runtime/tenant-cache.ts";
 import type { Scope } from "../request/scope.ts";
 import { compileGlobalRequest } from "./global-request.ts";
 import { JointGrant } from "./joint-grant.ts";
-import {
-  refund,
-  type Grant,
-  type Limiter,
-  type LimitRequest,
-  type Overloaded,
-} from "./limiter.ts";
+import { refund, type Grant, type Limiter, type LimitRequest, type Overloaded } from "./limiter.ts";
 
 type Answer = Awaited<ReturnType<Limiter["acquire"]>>;
 
@@ -65,7 +59,11 @@ export function withGlobalLimits(own: Limiter, global: Limiter, plans: PlanCatal
     return second.kind === "granted" ? new JointGrant(second, first) : second;
   }
 
-  async function ownFirst(request: LimitRequest, asked: LimitRequest, scope: Scope): Promise<Answer> {
+  async function ownFirst(
+    request: LimitRequest,
+    asked: LimitRequest,
+    scope: Scope,
+  ): Promise<Answer> {
     const descriptor = { ...request.descriptor, isRefundable: true };
     const first = await own.acquire({ ...request, descriptor }, scope);
     if (first.kind !== "granted" || first.isExempt) return first;

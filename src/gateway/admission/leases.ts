@@ -105,7 +105,8 @@ export function withLeases(inner: Limiter, calls: LeaseCalls, plans: PlanCatalog
       ? new LeasedGrant(lease, request, scope, calls)
       : refused && rationed(refused, tracked, request.descriptor.tenant);
     // The log and the metric tell whether the tenant's object was called.
-    if (answer && request.descriptor.tenant !== EVERYONE) noteDecision(scope, lease ? "lease" : "ration");
+    if (answer && request.descriptor.tenant !== EVERYONE)
+      noteDecision(scope, lease ? "lease" : "ration");
     makeDueCalls(tracked, request.descriptor, scope, nowMs);
     return answer;
   }

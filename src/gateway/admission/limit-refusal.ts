@@ -25,8 +25,8 @@ export interface NotAdmitted {
   readonly limits: readonly LimitStatus[];
   /** Whether only limits on the one user refused it. */
   readonly isUsersOwn?: boolean;
-  /** What repeating it rests on, if limits refused it. */
-  readonly refused?: Repeatable & Pick<Plan, "varies">;
+  /** The answer of the limits, if they refused it. */
+  readonly refused?: Pick<Refused, "violations"> & Repeatable & Pick<Plan, "varies">;
 }
 
 const CODES: Readonly<Record<Meter, RefusalCode>> = {
@@ -97,7 +97,10 @@ function globalRefusal({ violations }: Pick<Refused, "violations">): Refusal {
   const message = `The service as a whole has reached its limit "${name}".`;
   return isBalance
     ? new Refusal("overloaded", message, { violated })
-    : new Refusal("overloaded", `${message} ${retryIn(waitMs)}`, { violated, retryAfterMs: waitMs });
+    : new Refusal("overloaded", `${message} ${retryIn(waitMs)}`, {
+        violated,
+        retryAfterMs: waitMs,
+      });
 }
 
 /** The refusal for a request that exceeded a `spend` limit only for want of a price, if it did. */

@@ -38,7 +38,11 @@ export function grantOf(
   const { env } = telemetry;
   let { permit } = answer;
   const dispose = scope.defer(() => {
-    const carriesUsage = permit && tenant !== EVERYONE && scope.outcome !== undefined && telemetry.usage.isQuiet(tenant);
+    const carriesUsage =
+      permit &&
+      tenant !== EVERYONE &&
+      scope.outcome !== undefined &&
+      telemetry.usage.isQuiet(tenant);
     if (carriesUsage) scope.note({ permit });
     permit = undefined;
     // Disposing of the whole answer also ends the call, which would otherwise wait for the collector.

@@ -33,7 +33,8 @@ export function withRefusalCache(inner: Limiter, cache: RefusalCache, plans: Pla
     foresee(request) {
       const { descriptor } = request;
       const { tenant } = descriptor;
-      const isCached = cache.knows(tenant) && cache.get(tenant, ...likeness(descriptor), Date.now());
+      const isCached =
+        cache.knows(tenant) && cache.get(tenant, ...likeness(descriptor), Date.now());
       return isCached ? "refused" : inner.foresee?.(request);
     },
     async acquire(request, scope) {

@@ -67,7 +67,9 @@ const explanation = z.lazy(() =>
     ),
     global_limits: z
       .optional(z.array(z.object({ name: z.string(), meter: z.string(), refuses: z.boolean() })))
-      .check(z.describe("The limits over all tenants that it meets, once its own have admitted it")),
+      .check(
+        z.describe("The limits over all tenants that it meets, once its own have admitted it"),
+      ),
     refusal: z.optional(
       z.object({
         status: z.int(),

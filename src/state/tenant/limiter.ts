@@ -152,7 +152,10 @@ export class TenantLimiter implements PermitIssuer {
   refundUse(plans: PlanCatalog, descriptor: Descriptor, ageMs: number): void {
     const { limitChecker, settingsStore } = this.stores;
     const nowMs = this.platform.now();
-    const costs: LimitCost[] = limitCostsOf(settingsStore.planOf(plans, descriptor, nowMs), descriptor);
+    const costs: LimitCost[] = limitCostsOf(
+      settingsStore.planOf(plans, descriptor, nowMs),
+      descriptor,
+    );
     for (const cost of costs.filter(isRateCost))
       limitChecker.giveBack(cost, cost.amount, nowMs - ageMs, nowMs);
   }

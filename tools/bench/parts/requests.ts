@@ -91,7 +91,13 @@ function column(rounds: Round[], shape: Shape, entrant: string, figure: keyof Sa
 }
 
 /** Ratios are taken within a round, so a slow spell weighs on both sides. */
-function timesThatOf(other: string, rounds: Round[], shape: Shape, entrant: string, figure: keyof Sample): number[] {
+function timesThatOf(
+  other: string,
+  rounds: Round[],
+  shape: Shape,
+  entrant: string,
+  figure: keyof Sample,
+): number[] {
   const others = column(rounds, shape, other, figure);
   return column(rounds, shape, entrant, figure).map((own, round) => own / (others[round] ?? NaN));
 }
@@ -134,7 +140,10 @@ async function sampleRounds(entrants: readonly Entrant[], settings: Settings): P
   const runtimes: Runtime[] = [];
   const scenarios: Record<string, Scenario> = {};
   for (const { title, program, hasGlobalLimits, traffic } of entrants) {
-    const runtime = await startRuntime(program, stage.setup[hasGlobalLimits ? "globalVars" : "vars"]);
+    const runtime = await startRuntime(
+      program,
+      stage.setup[hasGlobalLimits ? "globalVars" : "vars"],
+    );
     runtimes.push(runtime);
     for (const shape of shapes) {
       const scenario = { runtime, traffic: await traffic(stage, runtime.url, shape) };
