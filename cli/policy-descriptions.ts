@@ -51,7 +51,7 @@ export const DESCRIPTIONS: Descriptions = {
     "jwt.audience": "The accepted values of aud, or false to skip the check.",
     "jwt.scopes": "Scopes to advertise in OAuth discovery.",
     "jwt.manager": "The scope, role or permission that makes a token's bearer a manager.",
-    "jwt.claims": "Where a token names its tenant, user and plan: a claim or a JSON pointer.",
+    "jwt.claims": "Where a token names its tenant, user, team and plan: a claim or a JSON pointer.",
   }),
   tenants: 'The plan of a tenant, by its id or a pattern such as "trial-*".',
   locations:
@@ -72,6 +72,9 @@ export const DESCRIPTIONS: Descriptions = {
     streams: "Open streams and WebSockets.",
     jobs: "Jobs that are pending or running.",
     per: "Gives each of these a count of its own, within the tenant.",
+    "when.user": "Patterns for the caller's user.",
+    "when.team": "Patterns for the caller's team.",
+    "when.key": "Patterns for the id of the caller's API key.",
     overflow: "A limit of the same meter that pays what this one cannot cover, and nothing else.",
   }),
   upstreams: "The servers behind the gate, by name.",

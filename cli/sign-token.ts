@@ -8,6 +8,7 @@ const TOKEN_LIFETIME = "30d";
 export interface Identity {
   tenant: string;
   user?: string;
+  team?: string;
   plan?: string;
   manage?: boolean;
 }
@@ -25,7 +26,7 @@ function setClaim(payload: JWTPayload, place: string, value: string): void {
 export function signToken({ auth: { jwt } }: Policy, identity: Identity): Promise<string> {
   if (!jwt?.secret) fail("The policy has no auth.jwt.secret, so only its issuer can make tokens.");
   const payload: JWTPayload = { iss: jwt.issuer, aud: jwt.audience ? jwt.audience[0] : undefined };
-  for (const fact of ["tenant", "user", "plan"] as const) {
+  for (const fact of ["tenant", "user", "team", "plan"] as const) {
     const [place] = jwt.claims[fact];
     const value = identity[fact];
     if (place !== undefined && value !== undefined) setClaim(payload, place, value);

@@ -12,6 +12,7 @@ Prints a JWT that the local gateway accepts for 30 days, and nothing else.
   --tenant ID     the tenant (default: acme)
   --plan NAME     one of the policy's plans (default: the tenant's)
   --user ID       a user within the tenant
+  --team ID       a team within the tenant
   --manage        let it manage the tenant's limits and keys
   --policy FILE   the policy (default: policy.toml)
   --env NAME      sign with the development secrets of this wrangler environment
@@ -21,6 +22,7 @@ const OPTIONS = {
   tenant: z.string().refine(isTenantId, TENANT_ID_RULE).default("acme"),
   plan: z.string().optional(),
   user: z.string().optional(),
+  team: z.string().optional(),
   manage: flag,
   policy: word,
   env: word,

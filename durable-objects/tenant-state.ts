@@ -11,7 +11,8 @@ import { CREATE_PROVIDER_IDS, ProviderIds } from "../src/state/tenant/provider-i
 import { CREATE_RECEIPTS, Receipts } from "../src/state/tenant/receipts.ts";
 import { CREATE_SETTINGS, SettingsStore } from "../src/state/tenant/settings-store.ts";
 import type { TenantStores } from "../src/state/tenant/stores.ts";
-import { CREATE_CHARGE_SUMS } from "../src/state/usage/charge-sums.ts";
+import { CREATE_TARGETED_LIMITS } from "../src/state/tenant/targeted-limits.ts";
+import { ADD_SUMS_BY_TEAM, CREATE_CHARGE_SUMS } from "../src/state/usage/charge-sums.ts";
 import { DirectoryEntry } from "../src/state/usage/directory-entry.ts";
 import {
   ADD_USAGE_BY_ALL,
@@ -33,6 +34,7 @@ const MIGRATIONS = [
   CREATE_RECEIPTS,
   CREATE_HOLDS,
   MOVE_USAGE_TO_PAGES,
+  [CREATE_TARGETED_LIMITS, ADD_SUMS_BY_TEAM].join(""),
 ];
 /** How soon the alarm tries again to enter the tenant in the directory: at first, and after that. */
 const ENROL_RETRY_MS = { first: 2000, later: 30_000 };

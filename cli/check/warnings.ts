@@ -1,6 +1,7 @@
 import { capacityOf } from "../../src/core/limits/limit.ts";
 import { isLlmProtocol } from "../../src/core/protocols/protocol.ts";
 import { compilePattern } from "../../src/lib/util/pattern.ts";
+import { CALLER_FACTS } from "../../src/policy/condition.ts";
 import { globalLimitsOf, NO_PLAN } from "../../src/policy/global-plans.ts";
 import type { Issue, Path } from "../../src/policy/issue.ts";
 import type { Plan, PlanLimit } from "../../src/policy/plans.ts";
@@ -87,7 +88,9 @@ function* checkBudgets(checked: Checked, route: Route, index: number): Generator
     [...plan.limits, ...globalLimitsOf(checked.policy)].filter(
       (limit) => isBudget(limit) && canApply(limit, plan, route),
     );
-  const unbudgeted = plans.filter((plan) => budgetsOf(plan).every(({ shadow }) => shadow));
+  const holdsAll = ({ shadow, when }: PlanLimit): boolean =>
+    !shadow && CALLER_FACTS.every((fact) => !when[fact]);
+  const unbudgeted = plans.filter((plan) => !budgetsOf(plan).some(holdsAll));
   if (unbudgeted.length > 0) {
     const message = `is an LLM route with no enforced budget on ${namePlans(unbudgeted)}; add a tokens or spend limit`;
     yield { path: ["routes", index], message };

@@ -1,10 +1,22 @@
 import { isControl } from "../core/limits/control.ts";
 import type { Descriptor } from "../core/limits/descriptor.ts";
-import { compileCondition } from "./condition.ts";
+import { CALLER_FACTS, compileCondition, type CallerFact } from "./condition.ts";
+import { targetOf } from "./limit-target.ts";
 import type { Plan, PlanLimit } from "./plans.ts";
 
-/** What decides whether a limit meets a request, and in which partition. */
-type Rule = Pick<PlanLimit, "per" | "applies">;
+/** The facts that divide the requests which `when` picks. A limit's own `per` and `when` are such a rule. */
+export interface LeaseRule {
+  readonly per: readonly (PlanLimit["per"][number] | keyof PlanLimit["when"])[];
+  readonly when: PlanLimit["when"];
+}
+type CompiledRule = Pick<LeaseRule, "per"> & Pick<PlanLimit, "applies">;
+
+/** The limits that have one shape, and are each for one of `names`. */
+interface ShapeGroup {
+  readonly shape: LeaseRule;
+  readonly fact: CallerFact;
+  readonly names: string[];
+}
 
 /** The `per` and `when` of a tenant's overrides and own limits, as text that two sides can compare. */
 export type CustomRules = string;
@@ -30,13 +42,47 @@ function countsRequests({ meter }: PlanLimit): boolean {
   return meter === "requests" || meter === "concurrent";
 }
 
-/** The rules that a tenant's plan has beyond the policy's. One that meets all requests alike is none. */
-export function customRulesOf({ limits }: Plan): CustomRules {
+/** A rule that holds for a limit whichever caller it names, so that any number of limits can share it. */
+export function shapeOf(limit: PlanLimit): LeaseRule | undefined {
+  if (!countsRequests(limit)) return undefined;
+  const named = CALLER_FACTS.filter((fact) => limit.when[fact]);
+  const when = { ...limit.when, key: undefined, user: undefined, team: undefined };
+  return { per: [...new Set([...limit.per, ...named])].toSorted(), when };
+}
+
+/**
+ * Three ways to tell apart the requests that the groups do. Each is shorter than the last, and
+ * divides more requests that could have shared a lease.
+ */
+export function summarizeShapes(groups: readonly ShapeGroup[]): LeaseRule[][] {
+  const shapes = groups.map(({ shape }) => shape);
+  const facts = shapes.flatMap(({ per, when }) => [...per, ...Object.keys(when)]);
+  return [
+    groups.map(({ shape, fact, names }) => ({ ...shape, when: { ...shape.when, [fact]: names } })),
+    shapes,
+    [{ per: [...new Set(facts)] as LeaseRule["per"], when: {} }],
+  ].filter((rules) => JSON.stringify(rules).length <= CUSTOM_RULES_CHARS_MAX);
+}
+
+/**
+ * The rules that a tenant's plan has beyond the policy's. One that meets all requests alike is none.
+ * The own limits for single callers are told by the first of `summaries` that fits.
+ */
+export function customRulesOf(
+  { limits }: Plan,
+  summaries: readonly LeaseRule[][] = [[]],
+): CustomRules {
   const rules = limits
     .filter(countsRequests)
     .filter(({ definition, per, when }) => definition && per.length + Object.keys(when).length > 0)
+    .filter(({ source, when }) => source !== "own" || !targetOf(when))
     .map(({ per, when }) => ({ per, when }));
-  return JSON.stringify(rules);
+  let text = NO_CUSTOM_RULES;
+  for (const summary of summaries) {
+    text = JSON.stringify([...rules, ...summary]);
+    if (text.length <= CUSTOM_RULES_CHARS_MAX) break;
+  }
+  return text;
 }
 
 /**
@@ -47,8 +93,8 @@ export function compileLeaseScope(
   plan: Plan,
   customRules: CustomRules,
 ): (descriptor: Descriptor) => string {
-  const custom = JSON.parse(customRules) as Pick<PlanLimit, "per" | "when">[];
-  const rules: Rule[] = [
+  const custom = JSON.parse(customRules) as LeaseRule[];
+  const rules: CompiledRule[] = [
     ...plan.limits.filter(countsRequests),
     ...custom.map(({ per, when }) => ({ per, applies: compileCondition(when) })),
   ];
@@ -62,7 +108,9 @@ export function compileLeaseScope(
       else if (per.length === 0) scope += "+";
       else
         scope += JSON.stringify(
-          per.map((by) => (by === "tool" || by === "model" ? call[by] : descriptor[by])),
+          per.map((by) =>
+            by === "tool" || by === "model" || by === "rpc" ? call[by] : descriptor[by],
+          ),
         );
     }
     return scope;

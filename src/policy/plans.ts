@@ -4,6 +4,7 @@ import { COUNT_METERS, RATE_METERS, type Limit } from "../core/limits/limit.ts";
 import { compilePattern, type Matcher } from "../lib/util/pattern.ts";
 import { DAY_MS } from "../lib/util/units.ts";
 import { compileCondition, type Condition } from "./condition.ts";
+import { targetOf } from "./limit-target.ts";
 import { overflowFault } from "./overflows.ts";
 import type { LimitConfig, PolicyConfig } from "./schema.ts";
 
@@ -68,7 +69,7 @@ export function compileLimit(name: string, config: LimitConfig): PlanLimit {
     name,
     shadow: config.mode === "shadow",
     per: [...new Set(config.per)].filter((dimension) => dimension !== "tenant").toSorted(),
-    isPerUser: config.per.includes("user"),
+    isPerUser: config.per.includes("user") || targetOf({ user: config.when.user }) !== undefined,
     when: config.when,
     applies: compileCondition(config.when),
     overflow: config.overflow,

@@ -5,7 +5,7 @@ import { Field } from "../ui/field.tsx";
 import { Form } from "../ui/form.tsx";
 import { CONDITIONS, isCount, meterOf, readDefinition } from "./definition.ts";
 
-const DIMENSIONS = ["user", "key", "session", "ip", "tool", "model"];
+const DIMENSIONS = ["user", "team", "key", "session", "ip", "tool", "model"];
 const ALGORITHMS = ["token-bucket", "leaky-bucket", "sliding-window", "fixed-window"];
 
 interface Props {

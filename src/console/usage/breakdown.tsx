@@ -18,6 +18,7 @@ const GROUPINGS = {
   model: "By model",
   tool: "By tool",
   user: "By user",
+  team: "By team",
   key: "By key",
 };
 const SUMMED = ["requests", "refused", "successes", "tokens", "spend"] as const;

@@ -7,6 +7,7 @@ export interface Charge {
   readonly tenant: string;
   readonly requestId: string;
   readonly user?: string;
+  readonly team?: string;
   readonly key?: string;
   readonly route: string;
   readonly upstream?: string;

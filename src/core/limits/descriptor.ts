@@ -75,6 +75,8 @@ export interface Descriptor extends Subject, RequestMatch {
   readonly plan: string;
   readonly route: string;
   readonly requestId: string;
+  /** The team that the Worker takes the caller's key to be in, or "" for none. The object corrects it. */
+  readonly keyTeam?: string;
   /** What stands in for `user` in a log, if anything does. */
   readonly loggedUser?: string;
   readonly calls: readonly Call[];

@@ -21,11 +21,19 @@ export async function admitWork(
   scope: Scope,
 ): Promise<Admission | RefusedWork> {
   const { route } = operation;
-  const { user, session, calls } = operation.description;
+  const { user, team, session, calls } = operation.description;
   // As for a request, a session may be a credential.
   const pseudonyms = session === undefined ? undefined : await pseudonymize([session]);
   const description = { ...operation.description, pseudonyms };
-  scope.note({ route, tenant: operation.caller.tenant, user, session, pseudonyms, call: calls[0] });
+  scope.note({
+    route,
+    tenant: operation.caller.tenant,
+    user,
+    team,
+    session,
+    pseudonyms,
+    call: calls[0],
+  });
   scope.addToLog({ upstream: route.upstream.name });
 
   const [target] = route.targets;

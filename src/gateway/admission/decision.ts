@@ -25,6 +25,7 @@ export interface Decision {
   readonly plan: string | undefined;
   readonly isAnonymous: boolean;
   readonly user: string | undefined;
+  readonly team: string | undefined;
   readonly route: string;
   /** Set while the request runs as a job. */
   readonly jobId: string | undefined;
@@ -46,6 +47,7 @@ export function decisionOf(admission: Admission): Decision {
     plan: caller?.plan,
     isAnonymous: !caller || isAnonymous(caller.tenant),
     user: description.user,
+    team: description.team,
     route: route.name,
     jobId: mode === "job-run" ? id : undefined,
     limits: admission.limits.map(({ name, meter, shadow, limit, remaining }) => ({

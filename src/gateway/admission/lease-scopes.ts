@@ -1,8 +1,13 @@
 import type { Descriptor } from "../../core/limits/descriptor.ts";
 import { setBounded } from "../../lib/util/bounded-map.ts";
-import { compileLeaseScope, NO_CUSTOM_RULES, type CustomRules } from "../../policy/lease-scope.ts";
+import {
+  compileLeaseScope,
+  NO_CUSTOM_RULES,
+  type CustomRules,
+  type LeaseRule,
+} from "../../policy/lease-scope.ts";
 import type { PlanCatalog } from "../../policy/plan-catalog.ts";
-import type { Plan, PlanLimit } from "../../policy/plans.ts";
+import type { Plan } from "../../policy/plans.ts";
 
 const CUSTOMIZED_TENANTS_MAX = 1024;
 
@@ -16,9 +21,12 @@ export class ScopeNamer {
   readonly #byPlan = new Map<string, (descriptor: Descriptor) => string>();
 
   constructor(plans: PlanCatalog, customRules: CustomRules, serial: number) {
-    const rules = JSON.parse(customRules) as Pick<PlanLimit, "when">[];
+    const rules = JSON.parse(customRules) as LeaseRule[];
     this.customRules = customRules;
-    if (rules.length > 0) this.varies = rules.some(({ when }) => when.path) ? "path" : "caller";
+    if (rules.length > 0)
+      this.varies = rules.some(({ per, when }) => when.path ?? per.includes("path"))
+        ? "path"
+        : "caller";
     this.#plans = plans;
     this.#prefix = `${serial}\n`;
   }

@@ -125,6 +125,7 @@ export function objectLimiter(plans: PlanCatalog, telemetry: Telemetry): Limiter
       }
       if (answer.kind === "reassigned") {
         tenants.setPlan(tenant, answer.assignedPlan);
+        if (answer.keyTeam !== undefined) tenants.setKeyTeam(descriptor.key ?? "", answer.keyTeam);
         return STALE_PLAN;
       }
       if (answer.kind !== "admitted") return answer;

@@ -99,6 +99,7 @@ export function descriptorOf(
     lifetimeMs: route.durationMsMax + BACKSTOP_GRACE_MS + (trafficClass?.waitMsMax ?? 0),
     ...(quoted.demand && { demand: quoted.demand }),
     ...(isSubmission && { isSubmission }),
+    ...(caller?.keyHash !== undefined && { keyTeam: caller.team ?? "" }),
     ...(mode === "forward-auth" && { takesNoSlots: true }),
     // A job takes its hold each time that it runs.
     ...(quoted.terms && !isSubmission && { hold: holdRequestOf(quoted, name) }),

@@ -22,9 +22,9 @@ export function withRefusalCache(inner: Limiter, cache: RefusalCache, plans: Pla
     if (varies === undefined)
       return [`${plan} ${key} ${controlCostOf(calls)}`, limitCostsOf(plans.plan(plan), descriptor)];
     // The Worker cannot tell which of a tenant's custom limits apply, so all must be alike.
-    const { route, method, user, session, ip, paidCalls, isSubmission } = descriptor;
+    const { route, method, user, team, session, ip, paidCalls, isSubmission } = descriptor;
     const path = varies === "path" ? descriptor.path : "";
-    const subject = [plan, user, key, session, ip];
+    const subject = [plan, user, team, key, session, ip];
     return [JSON.stringify([subject, route, path, method, calls, paidCalls, isSubmission]), []];
   }
 

@@ -103,7 +103,7 @@ export async function identifyCaller(
     access === "owner" && gateway.policy.routes.some((route) => route.isPublic && route.jobs);
   const caller = await gateway.identifier.authenticate(inbound, Date.now(), isPublic, askHost);
   if (caller instanceof Refusal) return caller;
-  scope.note({ tenant: caller.tenant, user: caller.user });
+  scope.note({ tenant: caller.tenant, user: caller.user, team: caller.team });
   return refusePoller(gateway, caller) ?? caller;
 }
 
@@ -113,9 +113,9 @@ export async function enterAsCaller(
   caller: Caller,
 ): Promise<Access | Refusal> {
   const { env, policy } = request.gateway;
-  const { tenant, basePlan, user, key, keyHash, isManager = false } = caller;
+  const { tenant, basePlan, user, team, key, keyHash, isManager = false } = caller;
   const ip = clientAddress(request.inbound.headers);
-  const subject = { tenant, plan: basePlan, basePlan, user, key, keyHash, ip };
+  const subject = { tenant, plan: basePlan, basePlan, user, team, key, keyHash, ip };
   const actor = actorOf(caller);
   const purpose =
     method === "GET" || path === "/v1/explain" ? "read" : isManager ? "manage" : "write";
@@ -126,5 +126,6 @@ export async function enterAsCaller(
   if (entered.kind === "refused") return limitRefusal(entered);
   const admin = hold(request, tenant, entered);
   if (access === "manager" && !isManager) return NOT_A_MANAGER;
-  return { admin, principal: { ...subject, plan: entered.plan, isManager, actor } };
+  const { plan, keyTeam = team } = entered;
+  return { admin, principal: { ...subject, plan, team: keyTeam || undefined, isManager, actor } };
 }

@@ -18,6 +18,7 @@ export const chargeEndpoints = (): Endpoint[] => [
     access: "manager",
     query: z.extend(reportQuery.def.getter(), {
       user: z.optional(z.string()),
+      team: z.optional(z.string()),
       request_id: z.optional(z.string()),
       cursor: numericCursor,
     }),
@@ -30,13 +31,13 @@ export const chargeEndpoints = (): Endpoint[] => [
     async handle({ gateway: { env }, inbound, principal: { tenant }, query }) {
       const form = pageForm(query, inbound);
       if (form instanceof Refusal) return form;
-      const { from: fromMs, to: toMs, user, request_id: requestId } = query;
+      const { from: fromMs, to: toMs, user, team, request_id: requestId } = query;
 
       const found: StoredCharge[] = [];
       let after = query.cursor;
       for (let search = 0; search < SEARCHES_MAX && found.length <= form.size; search++) {
         const rowsMax = form.size + 1 - found.length;
-        const asked = { fromMs, toMs, user, requestId, after, rowsMax };
+        const asked = { fromMs, toMs, user, team, requestId, after, rowsMax };
         const { charges, stoppedAt } = await tenantObject(env, tenant).readCharges(asked);
         found.push(...charges);
         after = stoppedAt;

@@ -28,6 +28,7 @@ export const keyView = z.lazy(() =>
     id: z.string(),
     name: z.optional(z.string()),
     user: z.optional(z.string()),
+    team: z.optional(z.string()),
     manage: z.boolean(),
     plan: z.string(),
     created_at: time,
@@ -37,11 +38,12 @@ export const keyView = z.lazy(() =>
 );
 
 function viewKey(key: KeyRecord): z.infer<typeof keyView> {
-  const { id, plan, user, manage, name } = key;
+  const { id, plan, user, team, manage, name } = key;
   return {
     id,
     plan,
     user,
+    team,
     manage,
     name,
     created_at: toTime(key.createdAtMs),
@@ -63,15 +65,18 @@ export const keyEndpoints = (): Endpoint[] => [
     body: z.strictObject({
       name: z.optional(label),
       user: z.optional(label),
+      team: z.optional(label),
       manage: z._default(z.boolean(), false),
       ...expiry,
     }),
     replies: { 201: z.extend(keyView.def.getter(), { key: z.string() }) },
-    async handle({ body, principal: { tenant, basePlan: plan }, gateway, admin }) {
+    async handle({ body, principal, gateway, admin }) {
+      const { tenant, basePlan: plan } = principal;
+      const team = body.team ?? (principal.key === undefined ? undefined : principal.team);
       const nowMs = Date.now();
       const issues = expiryIssues(body, [], nowMs);
       if (issues.length > 0) return badFields(issues);
-      const claims = { id: newKeyId(nowMs), plan, user: body.user, manage: body.manage };
+      const claims = { id: newKeyId(nowMs), plan, user: body.user, team, manage: body.manage };
       const key = await gateway.identifier.keys.issue({ ...claims, tenant });
       if (key === undefined) return NO_SECRET;
       const added = await admin.addKey(
@@ -101,16 +106,23 @@ export const keyEndpoints = (): Endpoint[] => [
     method: "PATCH",
     path: "/v1/keys/{id}",
     access: "manager",
-    summary: "Make a key expire sooner",
-    body: z.strictObject(expiry),
+    summary: "Make a key expire sooner, or move it to another team",
+    body: z.strictObject({ team: z.optional(z.nullable(label)), ...expiry }),
     replies: { 200: keyView },
     async handle({ params: { id = "" }, body, admin }) {
       const atMs = expiryMs(body, Date.now());
       const issues = expiryIssues(body, [], -Infinity);
-      if (atMs === undefined)
-        issues.push({ path: ["expires_at"], message: "is missing; set it, or expires_in" });
-      if (atMs === undefined || issues.length > 0) return badFields(issues);
-      const changed = await admin.expireKey(id, atMs);
+      const { team } = body;
+      if (atMs === undefined && team === undefined)
+        issues.push({
+          path: ["expires_at"],
+          message: "is missing; set it, or expires_in, or team",
+        });
+      if (issues.length > 0) return badFields(issues);
+      // An object of release 0.1 has only `expireKey`.
+      const changed = await (team === undefined && atMs !== undefined
+        ? admin.expireKey(id, atMs)
+        : admin.patchKey(id, { expiresAtMs: atMs, team }));
       return "kind" in changed ? rejection(changed) : json(viewKey(changed));
     },
   }),

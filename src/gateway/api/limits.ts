@@ -2,15 +2,25 @@ import * as z from "zod/mini";
 import type { JsonRecord } from "../../lib/util/json.ts";
 import { tenantIdOf } from "../../lib/util/names.ts";
 import { compilePattern } from "../../lib/util/pattern.ts";
+import { compileCondition } from "../../policy/condition.ts";
 import { NAME, NAME_RULE } from "../../policy/fields.ts";
 import { listChoices, type Issue, type Path } from "../../policy/issue.ts";
 import type { Policy } from "../../policy/policy.ts";
 import type { LimitConfig } from "../../policy/schema.ts";
 import { limit as limitSchema } from "../../policy/schema/plans.ts";
-import { json, noContent, tenantEndpoint, type Endpoint, type TenantInput } from "./endpoint.ts";
+import type { LimitState } from "../../state/tenant/admin-rpc.ts";
+import {
+  json,
+  noContent,
+  tenantEndpoint,
+  type Endpoint,
+  type Principal,
+  type TenantInput,
+} from "./endpoint.ts";
 import { rejection } from "./fields.ts";
 import { badFields } from "./input.ts";
 import { limitViewSchema, viewLimit, withJobCounts } from "./limit-view.ts";
+import { CURSOR_RULE, page, pageSize } from "./paging.ts";
 
 /** Every request is matched against every pattern, in the tenant's object. */
 export const DEFINITION_CHARS_MAX = 2048;
@@ -20,17 +30,45 @@ export const listingSchema = z.lazy(() =>
     tenant: z.string(),
     plan: z.string(),
     user: z.optional(z.string()),
+    team: z.optional(z.string()),
     manager: z.boolean(),
     suspended: z.boolean(),
     limits: z.array(limitViewSchema),
+    next_cursor: z.optional(z.string()),
   }),
 );
 
-export async function listLimits(input: TenantInput): Promise<Response> {
-  const { tenant, user, isManager: manager } = input.principal;
-  const { plan, isSuspended: suspended, limits } = await input.admin.overview();
-  const views = (await withJobCounts(input, limits)).map(viewLimit);
-  return json({ tenant: tenantIdOf(tenant), plan, user, manager, suspended, limits: views });
+/** Some of the own limits that are each for one key, user or team, to be listed beside the caller's. */
+interface Targeted {
+  readonly read: () => Promise<{ items: LimitState[]; next_cursor?: string }>;
+  /** Whether an earlier page had the caller's limits. */
+  readonly isLaterPage?: boolean;
+}
+
+function pageOfTargeted({ admin }: TenantInput, size: number, cursor?: string): Targeted {
+  return {
+    read: async () => page(await admin.listTargetedLimits(size + 1, cursor), size, (it) => it.name),
+    isLaterPage: cursor !== undefined,
+  };
+}
+
+/** Whether a limit's `when` leaves the caller in. What other callers have left is a manager's business. */
+function concerns({ when: { key, user, team } }: LimitState, principal: Principal): boolean {
+  return compileCondition({ key, user, team })({ ...principal, path: "", method: "" }, {});
+}
+
+export async function listLimits(input: TenantInput, targeted?: Targeted): Promise<Response> {
+  const { principal } = input;
+  const { tenant, user, team, isManager: manager } = principal;
+  const { plan, isSuspended: suspended, limits, targetedCount } = await input.admin.overview();
+  const { items = [], next_cursor } = (manager && targetedCount && (await targeted?.read())) || {};
+  const listed = [
+    ...(targeted?.isLaterPage ? [] : limits.filter((it) => manager || concerns(it, principal))),
+    ...items.filter(({ name }) => !limits.some((it) => it.source === "own" && it.name === name)),
+  ];
+  const views = (await withJobCounts(input, listed)).map(viewLimit);
+  const caller = { tenant: tenantIdOf(tenant), plan, user, team, manager };
+  return json({ ...caller, suspended, limits: views, next_cursor });
 }
 
 /** What the schema cannot know of a limit that comes through the API. */
@@ -62,8 +100,13 @@ export const limitEndpoints = (): Endpoint[] => [
     path: "/v1/limits",
     access: "caller",
     summary: "Each limit, with its source and what remains of it for this caller",
+    query: z.object({
+      limit: pageSize,
+      cursor: z.optional(z.string().check(z.regex(NAME, CURSOR_RULE))),
+    }),
     replies: { 200: listingSchema },
-    handle: listLimits,
+    handle: (input) =>
+      listLimits(input, pageOfTargeted(input, input.query.limit, input.query.cursor)),
   }),
   tenantEndpoint({
     method: "PUT",
@@ -84,7 +127,10 @@ export const limitEndpoints = (): Endpoint[] => [
         });
       if (issues.length > 0) return badFields(issues);
       const rejected = await admin.putOwnLimit(name, written as JsonRecord);
-      return rejected ? rejection(rejected) : listLimits(input);
+      if (rejected) return rejection(rejected);
+      return listLimits(input, {
+        read: async () => ({ items: await admin.readTargetedLimit(name) }),
+      });
     },
   }),
   tenantEndpoint({

@@ -53,6 +53,7 @@ const usageQuery = z.lazy(() =>
   z.extend(reportQuery.def.getter(), {
     interval: z._default(z.enum(REPORT_INTERVALS), "hour"),
     group_by: z.optional(groupBy),
+    team: z.optional(z.string().check(z.minLength(1, "is empty; name a team or remove it"))),
     cursor: opaqueCursor,
   }),
 );
@@ -80,13 +81,15 @@ async function flushCounts({ gateway, scope }: ApiRequest, tenant?: string): Pro
 async function readTenant(
   env: Env,
   tenant: string,
-  { interval, group_by: [first, ...thenBy] = [] }: Query,
+  { interval, team, group_by: [first, ...thenBy] = [] }: Query,
   part: Pick<UsageQuery, "fromMs" | "toMs" | "after" | "rowsMax">,
 ): Promise<UsageReading> {
-  const query = { interval, groupBy: first, thenBy, ...part };
+  const query = { interval, groupBy: first, thenBy, team, ...part };
   const reading = await onceMore(() => tenantObject(env, tenant).readUsage(query));
   if (thenBy.length > 0 && reading.rows.some(({ subgroups }) => !subgroups))
     throw new Error("The tenant's object still runs a release that cannot group by a list");
+  if (reading.team !== team)
+    throw new Error("The tenant's object still runs a release that knows no teams");
   return reading;
 }
 

@@ -62,7 +62,7 @@ export async function submissionOf(
   if (!settings) throw new Error("The route takes no jobs");
   const head = storedHead(inbound, policy, route);
   const { tenant, basePlan: plan, user: owner } = caller;
-  const { user } = description;
+  const { user, team } = description;
   const [call] = description.calls;
   const scoped = (...parts: unknown[]): Promise<string> =>
     digest(JSON.stringify([tenant, owner, user, ...parts]));
@@ -81,13 +81,14 @@ export async function submissionOf(
     plan,
     key: caller.key,
     user,
+    team,
     owner,
     route: route.name,
     lane: route.upstream.name,
     queue: await scoped(
       route.name,
       route.upstream.name,
-      ...(settings.isOrdered ? [] : [call?.tool, call?.model]),
+      ...(settings.isOrdered ? [] : [call?.tool, call?.model, team, caller.key]),
     ),
     isOrdered: settings.isOrdered,
     attemptsMax: settings.attemptsMax,

@@ -138,6 +138,7 @@ export function forwardedHead(
 
   if (caller) headers.set("sluice-tenant", caller.tenant);
   if (description.user !== undefined) headers.set("sluice-user", toHeaderValue(description.user));
+  if (description.team !== undefined) headers.set("sluice-team", toHeaderValue(description.team));
   if (caller?.token && upstream.forwardAuth) headers.set("authorization", `Bearer ${caller.token}`);
   const search = allowed ? searchForProvider(asked, allowed) : asked;
   return { headers, search, hasIdempotencyKey };

@@ -33,6 +33,7 @@ export function identityOf({ id, notes }: Observed): RequestLogFields {
     tenant: notes.tenant,
     plan: notes.caller?.plan,
     user: forLog(notes, notes.user),
+    team: forLog(notes, notes.team),
     session: forLog(notes, notes.session),
     route: notes.route?.name,
   };

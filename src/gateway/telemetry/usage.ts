@@ -3,7 +3,7 @@ import type { Telemetry } from "./telemetry.ts";
 
 /** Counts a finished request in its tenant's usage, unless it reached no route or proved to be nobody's. */
 export function countUsage({ tenants, usage: meter }: Telemetry, scope: Observed): void {
-  const { caller, route, refusal, call, user, usage, isJobRun, isKeyConfirmed } = scope.notes;
+  const { caller, route, refusal, call, user, team, usage, isJobRun, isKeyConfirmed } = scope.notes;
   const { attempts = 0, status = 0 } = scope.notes;
   // A request that lost its slot ends with a 503, but was admitted and reached its upstream.
   const isShed = refusal?.isShed === true && scope.interruption !== "limiter_unavailable";
@@ -18,6 +18,7 @@ export function countUsage({ tenants, usage: meter }: Telemetry, scope: Observed
     model: usage?.attempts.at(-1)?.model ?? call?.model,
     tool: call?.tool,
     user,
+    team,
     key: caller.key,
     isRequest: !isJobRun,
     refusedBy: isRefused ? (refusal.details.violated?.[0] ?? refusal.code) : undefined,

@@ -1,6 +1,6 @@
 const IDENTITY = [
   ...(["request_id", "trace_id", "job_id", "route"] as const),
-  ...(["tenant", "plan", "user", "session"] as const),
+  ...(["tenant", "plan", "user", "team", "session"] as const),
 ];
 const STREAM_TOTALS = ["channel", "event_id", "events_in", "events_out", "bytes"] as const;
 const REQUEST = [

@@ -24,6 +24,8 @@ export interface TenantOverview {
   readonly isSuspended: boolean;
   readonly debugUntilMs: number | undefined;
   readonly limits: LimitState[];
+  /** How many own limits are each for one key, user or team. `limits` has only the caller's. */
+  readonly targetedCount?: number;
   /** All of the tenant's top-ups, also those for a plan that it has yet to call with. */
   readonly topUps?: Settings["topUps"];
 }
@@ -38,11 +40,19 @@ export interface Preview {
 
 export type KeyRequest = Omit<KeyRecord, "createdAtMs" | "createdBy">;
 
+/** A change to a key. What is absent stays, and `null` takes the key out of its team. */
+export interface KeyPatch {
+  readonly expiresAtMs?: number;
+  readonly team?: string | null;
+}
+
 /** A tenant's plan, and its management rules as they were opened for one caller. */
 export interface Entered<TenantAdmin> {
   readonly kind: "entered";
   readonly plan: string;
   readonly basePlan: string;
   readonly assignedPlan: string | undefined;
+  /** The team that the caller's key is in now, or "" for none. Absent without a key. */
+  readonly keyTeam?: string;
   readonly office: TenantAdmin;
 }

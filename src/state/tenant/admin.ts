@@ -4,35 +4,42 @@ import { limitKey } from "../../core/limits/limit.ts";
 import type { JsonRecord } from "../../lib/util/json.ts";
 import { tenantIdOf } from "../../lib/util/names.ts";
 import type { PlanCatalog } from "../../policy/plan-catalog.ts";
-import type { Plan } from "../../policy/plans.ts";
+import { targetOf } from "../../policy/limit-target.ts";
+import type { Plan, PlanLimit } from "../../policy/plans.ts";
 import type { JobCount } from "../jobs/job.ts";
 import { AUDIT_LENGTH_MAX, OPERATOR, type AuditEntry, type Change } from "../storage/audit-log.ts";
 import type { Platform } from "../storage/platform.ts";
-import type { Entered, KeyRequest, LimitState, Preview, TenantOverview } from "./admin-rpc.ts";
+import type {
+  Entered,
+  KeyPatch,
+  KeyRequest,
+  LimitState,
+  Preview,
+  TenantOverview,
+} from "./admin-rpc.ts";
 import { keyChange, settingsChanges } from "./changes.ts";
-import { jobCountsFor } from "./job-counts.ts";
+import { jobCountsFor, ownLimitNameIn } from "./job-counts.ts";
 import { descendantsOf } from "./key-lineage.ts";
 import { KEYS_PER_TENANT_MAX, type KeyRecord } from "./key-table.ts";
 import type { Leases } from "./leases.ts";
 import { preview, readLimitStates } from "./limit-states.ts";
 import type { StreamState } from "./open-streams.ts";
+import { defineOwnLimit } from "./own-limits.ts";
 import { applyPatch, rejected, type Rejected, type TenantPatch } from "./patch.ts";
 import type { Receipt } from "./receipts.ts";
-import {
-  compileCustom,
-  CUSTOM_LIMITS_MAX,
-  customize,
-  withItem,
-  type CustomLimit,
-  type Settings,
-} from "./settings.ts";
+import { customize, type Settings } from "./settings.ts";
 import type { TenantStores } from "./stores.ts";
 import type { PossiblePlans } from "./top-ups.ts";
 
+const NO_KEY: Partial<KeyRecord> = {};
 const NO_SUCH_KEY = rejected("not_found", "There is no such key.");
 const EXPIRY_EXTENDED = rejected(
   "bad_request",
   "expires_at: is later than the key's own; make a new key instead",
+);
+const BOUND_TO_TEAM = rejected(
+  "forbidden",
+  "team: a key that is in a team makes keys only in that team, and moves none; use a manager that is in no team",
 );
 
 const KEY_REUSED = rejected(
@@ -54,10 +61,21 @@ export function openAdmin(
   { now, expose }: Platform,
   caller: AdminCaller,
 ): Entered<TenantAdmin> {
-  const { basePlan } = caller.subject;
+  const { basePlan, key, team } = caller.subject;
+  const keyTeam = key === undefined ? undefined : stores.keys.teamOf(key);
+  const subject = { ...caller.subject, team: keyTeam === undefined ? team : keyTeam || undefined };
   const assignedPlan = stores.settingsStore.assignedPlan(caller.plans);
-  const admin = expose(betweenLeases(new TenantAdmin(stores, now, caller), stores.leases));
-  return { kind: "entered", plan: assignedPlan ?? basePlan, basePlan, assignedPlan, office: admin };
+  const admin = expose(
+    betweenLeases(new TenantAdmin(stores, now, { ...caller, subject }), stores.leases),
+  );
+  return {
+    kind: "entered",
+    plan: assignedPlan ?? basePlan,
+    basePlan,
+    assignedPlan,
+    keyTeam,
+    office: admin,
+  };
 }
 
 /** The operator as a caller. It has no token to name a plan, so it goes by the tenant's last one. */
@@ -97,6 +115,7 @@ export class TenantAdmin {
       isSuspended,
       debugUntilMs: debugUntilMs > this.#now() ? debugUntilMs : undefined,
       limits: this.#read(plan.limits),
+      targetedCount: settingsStore.targetedLimits.count,
       topUps,
     };
   }
@@ -112,25 +131,33 @@ export class TenantAdmin {
 
   /** Finds the limits that now stand behind a job's count keys. */
   jobCounts(keys: readonly string[]): JobCount[] {
-    return jobCountsFor(this.#plan().limits, keys);
+    return jobCountsFor(this.#limitsWith(keys.flatMap(ownLimitNameIn)), keys);
   }
 
   putOwnLimit(name: string, definition: JsonRecord): Rejected | undefined {
-    return this.#defineLimit(name, { name, definition });
+    return this.#defineLimit(name, definition);
   }
 
   deleteOwnLimit(name: string): Rejected | undefined {
-    const exists = this.#stores.settingsStore.settings.ownLimits.some((it) => it.name === name);
-    return exists
-      ? this.#defineLimit(name, undefined)
-      : rejected("not_found", "The tenant has no own limit of that name.");
+    return this.#defineLimit(name, undefined);
+  }
+
+  /** Lists the own limits that are each for one key, user or team, by name. */
+  listTargetedLimits(limit: number, afterName: string | undefined): LimitState[] {
+    return this.#readForTargets(this.#stores.settingsStore.targetedLimits.list(limit, afterName));
+  }
+
+  readTargetedLimit(name: string): LimitState[] {
+    const limit = this.#stores.settingsStore.targetedLimits.get(name);
+    return this.#readForTargets(limit ? [limit] : []);
   }
 
   addKey(wanted: KeyRequest, hash: string): KeyRecord | Rejected {
     const { keys } = this.#stores;
     const { subject, actor: createdBy } = this.#caller;
-    const maker = subject.key === undefined ? { expiresAtMs: undefined } : keys.get(subject.key);
+    const maker = subject.key === undefined ? NO_KEY : keys.get(subject.key);
     if (!maker) return rejected("conflict", "The key that asks has just been revoked.");
+    if (maker.team !== undefined && wanted.team !== maker.team) return BOUND_TO_TEAM;
     // A key that could outlive its maker would be a way to live for ever.
     const expiresAtMs =
       (wanted.expiresAtMs ?? Infinity) < (maker.expiresAtMs ?? Infinity)
@@ -148,13 +175,23 @@ export class TenantAdmin {
   }
 
   expireKey(id: string, expiresAtMs: number): KeyRecord | Rejected {
+    return this.patchKey(id, { expiresAtMs });
+  }
+
+  patchKey(id: string, patch: KeyPatch): KeyRecord | Rejected {
     const before = this.#stores.keys.get(id);
     if (!before) return NO_SUCH_KEY;
-    if (expiresAtMs > (before.expiresAtMs ?? Infinity)) return EXPIRY_EXTENDED;
-    const after = { ...before, expiresAtMs };
+    const { expiresAtMs = before.expiresAtMs, team = before.team } = patch;
+    const after = { ...before, expiresAtMs, team: team ?? undefined };
+    const endMs = expiresAtMs ?? Infinity;
+    if (endMs > (before.expiresAtMs ?? Infinity)) return EXPIRY_EXTENDED;
+    const isMoved = after.team !== before.team;
+    const { key: asking } = this.#caller.subject;
+    if (isMoved && asking !== undefined && this.#stores.keys.teamOf(asking)) return BOUND_TO_TEAM;
     this.#stores.keys.update(after);
-    if (expiresAtMs <= this.#now()) this.#stores.streams.close("revoked", ({ key }) => key === id);
-    this.audit(keyChange("key.expire", before, after));
+    if (endMs <= this.#now()) this.#stores.streams.close("revoked", ({ key }) => key === id);
+    if (patch.expiresAtMs !== undefined) this.audit(keyChange("key.expire", before, after));
+    if (isMoved) this.audit(keyChange("key.team", before, after));
     return after;
   }
 
@@ -220,7 +257,9 @@ export class TenantAdmin {
   }
 
   resetLimit(name: string): Rejected | undefined {
-    const named = this.#plan().limits.filter((limit) => limit.name === name && "rate" in limit);
+    const named = this.#limitsWith([name]).filter(
+      (limit) => limit.name === name && "rate" in limit,
+    );
     // A tenant-defined limit is reset only if no other limit has its name.
     const limit = named.find(({ source }) => source !== "own") ?? named[0];
     if (!limit) return rejected("not_found", "The tenant has no rate or balance of that name.");
@@ -252,23 +291,20 @@ export class TenantAdmin {
     this.#stores.streams.close("revoked", ({ key }) => removed.has(key));
   }
 
-  #defineLimit(name: string, limit: CustomLimit | undefined): Rejected | undefined {
-    const { settings } = this.#stores.settingsStore;
-    const ownLimits = withItem(settings.ownLimits, name, limit);
-    if (ownLimits.length > CUSTOM_LIMITS_MAX)
-      return rejected(
-        "conflict",
-        `A tenant has at most ${CUSTOM_LIMITS_MAX} own limits; delete one.`,
-      );
-    // Counters that no limit leads to any more would let a tenant fill its storage.
-    const [old] = settings.ownLimits
-      .filter((it) => it.name === name)
-      .flatMap((it) => compileCustom(it, "own"));
-    const [next] = limit ? compileCustom(limit, "own") : [];
-    if (old && (old.meter !== next?.meter || old.per.join() !== next.per.join()))
-      this.#stores.resetCounters(limitKey(old));
-    this.#save({ ...settings, ownLimits });
+  #defineLimit(name: string, definition: JsonRecord | undefined): Rejected | undefined {
+    const changes = defineOwnLimit(this.#stores, name, definition);
+    if ("kind" in changes) return changes;
+    for (const change of changes) this.audit(change);
     return undefined;
+  }
+
+  /** The caller's limits, and the own limit of each of `names` that is for another caller. */
+  #limitsWith(names: readonly string[]): PlanLimit[] {
+    const { limits } = this.#plan();
+    const others = names
+      .filter((name) => !limits.some((it) => it.source === "own" && it.name === name))
+      .flatMap((name) => this.#stores.settingsStore.targetedLimits.get(name) ?? []);
+    return [...limits, ...others];
   }
 
   #patch(patch: TenantPatch, receipt: Receipt | undefined): Rejected | undefined {
@@ -309,6 +345,16 @@ export class TenantAdmin {
     return readLimitStates(this.#stores.limitChecker, limits, this.#caller.subject, this.#now());
   }
 
+  /** Reads each limit as it stands for the key, user or team that it is for. */
+  #readForTargets(limits: Plan["limits"]): LimitState[] {
+    const { tenant, plan, basePlan } = this.#caller.subject;
+    return limits.flatMap((limit) => {
+      const target = targetOf(limit.when);
+      const subject = { tenant, plan, basePlan, ...(target && { [target.fact]: target.name }) };
+      return readLimitStates(this.#stores.limitChecker, [limit], subject, this.#now());
+    });
+  }
+
   #plan(): Plan {
     return this.#stores.settingsStore.planOf(this.#caller.plans, this.#caller.subject, this.#now());
   }
@@ -322,6 +368,8 @@ const UNAFFECTED_BY_LEASES: ReadonlySet<string> = new Set<keyof TenantAdmin>([
   "jobCounts",
   "addKey",
   "listKeys",
+  "listTargetedLimits",
+  "readTargetedLimit",
   "listStreams",
   "closeStream",
   "listAudit",

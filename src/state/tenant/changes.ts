@@ -41,7 +41,6 @@ export function settingsChanges(before: Settings, after: Settings): Change[] {
     fieldChange("tenant.plan", (it) => it.assignedPlan),
     fieldChange("tenant.suspended", (it) => it.isSuspended ?? false),
     fieldChange("tenant.debug", (it) => toTime(it.debugUntilMs)),
-    ...itemChanges("limit", before.ownLimits, after.ownLimits, showLimit),
     ...itemChanges("override", before.overrides, after.overrides, showLimit),
     ...itemChanges("top_up", topUpsOnlyIn(before, after), topUpsOnlyIn(after, before), showTopUp),
   ];
@@ -57,6 +56,7 @@ export function keyChange(
     key && {
       name: key.name,
       user: key.user,
+      team: key.team,
       manage: key.manage,
       expires_at: toTime(key.expiresAtMs),
     };

@@ -33,6 +33,11 @@ export function splitSubmission(limitCosts: readonly LimitCost[]): {
   };
 }
 
+/** The name of the tenant-defined limit that a count's key belongs to, if it does to one. */
+export function ownLimitNameIn(key: string): string[] {
+  return /^jobs:own\/(\S+) /.exec(key)?.slice(1) ?? [];
+}
+
 export function jobCountsFor(limits: readonly Limit[], keys: readonly string[]): JobCount[] {
   return keys.flatMap((key) =>
     limits

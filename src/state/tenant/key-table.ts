@@ -1,3 +1,4 @@
+import { setBounded } from "../../lib/util/bounded-map.ts";
 import { Table } from "../storage/database.ts";
 import { orphansOf } from "./key-lineage.ts";
 
@@ -16,6 +17,7 @@ export interface KeyRecord {
   readonly id: string;
   readonly name?: string;
   readonly user?: string;
+  readonly team?: string;
   readonly manage: boolean;
   readonly plan: string;
   readonly createdAtMs: number;
@@ -27,6 +29,8 @@ export interface KeyRecord {
 
 /** A tenant's API keys. Of the key itself, only a hash is kept. */
 export class KeyTable extends Table {
+  readonly #teams = new Map<string, string>();
+
   confirms(id: string, hash: string, nowMs: number): boolean {
     const query =
       "SELECT hash FROM keys WHERE id = ? AND (expires_at_ms IS NULL OR expires_at_ms > ?)";
@@ -35,6 +39,14 @@ export class KeyTable extends Table {
 
   get(id: string): KeyRecord | undefined {
     return this.records<KeyRecord>("SELECT record FROM keys WHERE id = ?", id)[0];
+  }
+
+  /** The team that a key is in now, or "" for none. */
+  teamOf(id: string): string {
+    let team = this.#teams.get(id);
+    if (team === undefined)
+      setBounded(this.#teams, id, (team = this.get(id)?.team ?? ""), KEYS_PER_TENANT_MAX);
+    return team;
   }
 
   list(limit: number, afterId = ""): KeyRecord[] {
@@ -59,6 +71,7 @@ export class KeyTable extends Table {
   update(key: KeyRecord): void {
     const update = "UPDATE keys SET expires_at_ms = ?, record = ? WHERE id = ?";
     this.database.write(update, key.expiresAtMs, JSON.stringify(key), key.id);
+    this.#teams.delete(key.id);
   }
 
   remove(ids: readonly string[]): void {

@@ -120,12 +120,13 @@ export class TenantLimiter implements PermitIssuer {
     const nowMs = this.platform.now();
     leases.expire(nowMs);
     const plan = settingsStore.planOf(plans, descriptor, nowMs);
-    const customRules = customRulesOf(plan);
+    const customRules = customRulesOf(plan, settingsStore.targetedLimits.leaseRules);
     const isWelcome =
       isLeasable(descriptor) &&
       customRules.length <= CUSTOM_RULES_CHARS_MAX &&
       plan.name === descriptor.plan &&
       !this.denialOf(descriptor) &&
+      this.#newTeamOf(descriptor) === undefined &&
       (settingsStore.settings.debugUntilMs ?? 0) <= nowMs;
     if (!isWelcome) return leases.renew(ask, undefined);
     if (customRules !== ask.customRules) {
@@ -257,6 +258,13 @@ export class TenantLimiter implements PermitIssuer {
     return Math.min(LEASE_TERM_MS, Math.min(...leftMs.filter((ms) => ms > 0)) - LEASE_MARGIN_MS);
   }
 
+  /** The team that a request's key has moved to, if its Worker has yet to learn of that. */
+  #newTeamOf({ key, keyTeam }: Descriptor): string | undefined {
+    if (key === undefined || keyTeam === undefined) return undefined;
+    const team = this.stores.keys.teamOf(key);
+    return team === keyTeam ? undefined : team;
+  }
+
   #admitIfOwned(
     plans: PlanCatalog,
     descriptor: Descriptor,
@@ -272,8 +280,9 @@ export class TenantLimiter implements PermitIssuer {
 
   #admit(plans: PlanCatalog, asked: Descriptor, mayWait: boolean, nowMs: number): Answer | Blocked {
     const { settingsStore, leases } = this.stores;
-    if (settingsStore.planNameOf(plans, asked) !== asked.plan)
-      return { kind: "reassigned", assignedPlan: settingsStore.assignedPlan(plans) };
+    const keyTeam = this.#newTeamOf(asked);
+    if (keyTeam !== undefined || settingsStore.planNameOf(plans, asked) !== asked.plan)
+      return { kind: "reassigned", assignedPlan: settingsStore.assignedPlan(plans), keyTeam };
     const calls = withExemptions(asked.calls, this.#controls, nowMs);
     const descriptor = calls === asked.calls ? asked : { ...asked, calls };
     const { lane: queueKey, supersedes } = descriptor;

@@ -30,7 +30,7 @@ export function withShares(descriptor: Descriptor, held: HeldAmount[]): HeldAmou
 
 /** The charge of a call that is never heard of again. */
 export function chargeOf(descriptor: Descriptor, { id, upstream, ifExpired }: HoldRequest): Charge {
-  const { tenant, requestId, user, key, route, calls } = descriptor;
+  const { tenant, requestId, user, team, key, route, calls } = descriptor;
   const { model, tool } = calls[0] ?? {};
-  return { id, tenant, requestId, user, key, route, upstream, model, tool, ...ifExpired };
+  return { id, tenant, requestId, user, team, key, route, upstream, model, tool, ...ifExpired };
 }

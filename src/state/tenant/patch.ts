@@ -22,7 +22,7 @@ export interface TenantPatch {
 /** Why a change was not made. */
 export interface Rejected {
   readonly kind: "rejected";
-  readonly code: "bad_request" | "not_found" | "conflict" | "idempotency_mismatch";
+  readonly code: "bad_request" | "forbidden" | "not_found" | "conflict" | "idempotency_mismatch";
   readonly message: string;
 }
 

@@ -130,9 +130,11 @@ export function closeReasonOf({ code }: Denied): Exclude<CloseReason, "closed"> 
   return code === "suspended" ? "suspended" : "revoked";
 }
 
-/** The answer to a Worker that used a stale plan. Nothing was decided or charged. */
+/** The answer to a Worker that used a stale plan, or a key's stale team. Nothing was decided or charged. */
 export interface Reassigned {
   readonly kind: "reassigned";
+  /** The team that the caller's key has moved to, or "" for none. */
+  readonly keyTeam?: string;
   readonly assignedPlan: string | undefined;
 }
 

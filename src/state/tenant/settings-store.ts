@@ -1,8 +1,10 @@
 import type { Subject } from "../../core/limits/descriptor.ts";
+import type { CallerFact } from "../../policy/condition.ts";
 import type { PlanCatalog } from "../../policy/plan-catalog.ts";
 import type { Plan } from "../../policy/plans.ts";
 import { Table } from "../storage/database.ts";
 import { customize, NO_SETTINGS, type Settings } from "./settings.ts";
+import { TargetedLimits } from "./targeted-limits.ts";
 
 export const CREATE_SETTINGS =
   "CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), record TEXT NOT NULL)";
@@ -12,6 +14,7 @@ const SEEN_PLAN_INTERVAL_MS = 60_000;
 
 /** A tenant's stored settings, and the plans that follow from them. */
 export class SettingsStore extends Table {
+  readonly targetedLimits = new TargetedLimits(this.database);
   #settings: Settings | undefined;
   #plans = new WeakMap<Plan, Plan>();
   /** When the cached plans lapse: at the next expiry of an override. */
@@ -35,7 +38,8 @@ export class SettingsStore extends Table {
     return this.assignedPlan(plans) ?? basePlan;
   }
 
-  planOf(plans: PlanCatalog, subject: Pick<Subject, "basePlan">, nowMs: number): Plan {
+  /** The plan as it holds for one caller. It lacks the own limits that are for another. */
+  planOf(plans: PlanCatalog, subject: Pick<Subject, "basePlan" | CallerFact>, nowMs: number): Plan {
     if (nowMs >= this.#plansUntilMs) {
       this.#plans = new WeakMap();
       const expiries = this.settings.overrides.map(({ expiresAtMs = Infinity }) => expiresAtMs);
@@ -44,12 +48,12 @@ export class SettingsStore extends Table {
     const base = plans.plan(this.planNameOf(plans, subject));
     let plan = this.#plans.get(base);
     if (!plan) this.#plans.set(base, (plan = customize(base, this.settings, nowMs)));
-    return plan;
+    return this.targetedLimits.join(plan, subject);
   }
 
   save(settings: Settings): void {
     this.database.write("INSERT OR REPLACE INTO settings VALUES (1, ?)", JSON.stringify(settings));
-    this.reload();
+    this.#reloadSettings();
   }
 
   noteSeenPlan({ planSource }: PlanCatalog, plan: string, nowMs: number): void {
@@ -60,6 +64,11 @@ export class SettingsStore extends Table {
   }
 
   reload(): void {
+    this.targetedLimits.reload();
+    this.#reloadSettings();
+  }
+
+  #reloadSettings(): void {
     this.#settings = undefined;
     this.#plansUntilMs = -Infinity;
   }

@@ -2,7 +2,7 @@ import type { JsonRecord } from "../../lib/util/json.ts";
 import { compileLimit, linkOverflows, type Plan, type PlanLimit } from "../../policy/plans.ts";
 import { limit as limitSchema } from "../../policy/schema/plans.ts";
 
-/** The most tenant-defined limits, and the most overrides by the operator, that a tenant may have. */
+/** The most overrides by the operator, and the most `ownLimits`, that a tenant may have. */
 export const CUSTOM_LIMITS_MAX = 32;
 
 export interface CustomLimit {
@@ -20,6 +20,7 @@ export interface Settings {
   readonly isSuspended?: boolean;
   readonly debugUntilMs?: number;
   readonly overrides: readonly CustomLimit[];
+  /** The tenant-defined limits, apart from those that `TargetedLimits` keeps. */
   readonly ownLimits: readonly CustomLimit[];
   /** What was added to the balance of each name, in its meter's units. */
   readonly topUps: readonly {

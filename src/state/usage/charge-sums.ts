@@ -2,7 +2,14 @@ import { NANOS_PER_UNIT } from "../../core/cost/money.ts";
 import { DAY_MS } from "../../lib/util/units.ts";
 import { Table } from "../storage/database.ts";
 import { noCounts, type Sum } from "./counts.ts";
-import { DIMENSIONS, namesAt, positionOf, type Dimension, type UsagePosition } from "./groups.ts";
+import {
+  allNames,
+  DIMENSIONS,
+  namesAt,
+  positionOf,
+  type Dimension,
+  type UsagePosition,
+} from "./groups.ts";
 import {
   HISTORY_MS,
   INTERVALS,
@@ -29,6 +36,27 @@ export const CREATE_CHARGE_SUMS = `
     PRIMARY KEY (period, start_ms, by_route, by_model, by_tool, by_user, by_key)
   ) WITHOUT ROWID;`;
 
+/** A primary key cannot be altered, so the rows move to a new table. */
+export const ADD_SUMS_BY_TEAM = `
+  ALTER TABLE charge_sums RENAME TO sums_without_team;
+  CREATE TABLE charge_sums (
+    period TEXT NOT NULL,
+    start_ms INTEGER NOT NULL,
+    by_route TEXT NOT NULL,
+    by_model TEXT NOT NULL,
+    by_tool TEXT NOT NULL,
+    by_user TEXT NOT NULL,
+    by_key TEXT NOT NULL,
+    by_team TEXT NOT NULL,
+    total TEXT NOT NULL,
+    parts TEXT NOT NULL,
+    PRIMARY KEY (period, start_ms, by_route, by_model, by_tool, by_user, by_key, by_team)
+  ) WITHOUT ROWID;
+  INSERT INTO charge_sums
+    SELECT period, start_ms, by_route, by_model, by_tool, by_user, by_key, '', total, parts
+    FROM sums_without_team;
+  DROP TABLE sums_without_team;`;
+
 /** The periods that have rows, each with the interval that it keeps inside them. */
 const PARTS = { hour: "minute", month: "day" } as const;
 type Period = keyof typeof PARTS;
@@ -49,6 +77,9 @@ type Cell = readonly [
 ];
 const EMPTY: Cell = [0, 0, 0, 0, 0];
 const SUMS = EMPTY.map((_, at) => `coalesce(sum(cell ->> ${at}), 0)`).join(", ");
+
+/** The calls of a span: one team's, or everybody's. */
+type Selection = Span & { readonly team?: string };
 
 /** Something to add to the sums. A correction has negative figures. */
 export interface Addend {
@@ -79,7 +110,10 @@ function sumOf(cell: string): Sum {
   return { ...noCounts(), requests, successes, tokens, spend: Number(exactSpend), exactSpend };
 }
 
-/** A query for the cells of one interval from `?1` until `?2`, each with its `at_ms` and its names. */
+/**
+ * A query for the cells of one interval from `?1` until `?2`, each with its `at_ms` and its names.
+ * They are those of the team `?3`, unless that is null.
+ */
 function cellsOf(interval: ReportInterval, fromMs: number): string {
   const period = interval === "minute" || interval === "hour" ? "hour" : "month";
   const rows = `period = '${period}' AND start_ms >= ${periodStartMs(period, fromMs)} AND start_ms < ?2`;
@@ -89,7 +123,7 @@ function cellsOf(interval: ReportInterval, fromMs: number): string {
       ? `SELECT start_ms AS at_ms, total AS cell, ${names} FROM charge_sums WHERE ${rows}`
       : `SELECT start_ms + key * ${INTERVALS[PARTS[period]].lengthMs} AS at_ms, value AS cell, ${names}
          FROM charge_sums, json_each(parts) WHERE ${rows}`;
-  return `(${cells}) WHERE at_ms >= ?1 AND at_ms < ?2`;
+  return `(${cells}) WHERE at_ms >= ?1 AND at_ms < ?2 AND (?3 IS NULL OR by_team = ?3)`;
 }
 
 /**
@@ -101,21 +135,21 @@ export class ChargeSums extends Table {
   add(addends: readonly Addend[]): void {
     for (const period of PERIODS) {
       const keyOf = ({ atMs, names }: Addend): string =>
-        JSON.stringify([period, periodStartMs(period, atMs), ...names]);
+        JSON.stringify([period, periodStartMs(period, atMs), ...allNames(names)]);
       for (const [key, alike] of Map.groupBy(addends, keyOf))
         this.#addToRow(JSON.parse(key) as [Period, number, ...string[]], alike);
     }
   }
 
-  total(interval: ReportInterval, { fromMs, toMs }: Span): Sum {
+  total(interval: ReportInterval, { fromMs, toMs, team }: Selection): Sum {
     const query = `SELECT json_array(${SUMS}) FROM ${cellsOf(interval, fromMs)}`;
-    return sumOf(this.database.value<string>(query, fromMs, toMs) ?? JSON.stringify(EMPTY));
+    return sumOf(this.database.value<string>(query, fromMs, toMs, team) ?? JSON.stringify(EMPTY));
   }
 
   /** The first `rowsMax` rows after a position, in order. */
   rows(
     interval: ReportInterval,
-    span: Span,
+    span: Selection,
     dimensions: readonly Dimension[],
     after: UsagePosition | undefined,
     rowsMax: number,
@@ -129,10 +163,11 @@ export class ChargeSums extends Table {
     const place = [afterMs, ...dimensions.map((_, at) => afterNames[at] ?? "")];
     const rows = this.database.rows<{ at_ms: number; names: string; sums: string }>(
       `SELECT at_ms, json_array(${columns.join(", ")}) AS names, json_array(${SUMS}) AS sums
-       FROM ${cellsOf(interval, fromMs)} AND (${order}) > (${place.map((_, at) => `?${at + 4}`).join(", ")})
-       GROUP BY ${order} HAVING sums != '${JSON.stringify(EMPTY)}' ORDER BY ${order} LIMIT ?3`,
+       FROM ${cellsOf(interval, fromMs)} AND (${order}) > (${place.map((_, at) => `?${at + 5}`).join(", ")})
+       GROUP BY ${order} HAVING sums != '${JSON.stringify(EMPTY)}' ORDER BY ${order} LIMIT ?4`,
       fromMs,
       span.toMs,
+      span.team,
       rowsMax,
       ...place,
     );
@@ -169,7 +204,7 @@ export class ChargeSums extends Table {
     const [period, startMs] = key;
     const stored = this.database.value<string>(
       `SELECT parts FROM charge_sums
-       WHERE (period, start_ms, ${NAME_COLUMNS.join(", ")}) = (?, ?, ?, ?, ?, ?, ?)`,
+       WHERE (period, start_ms, ${NAME_COLUMNS.join(", ")}) = (?, ?, ?, ?, ?, ?, ?, ?)`,
       ...key,
     );
     const parts = JSON.parse(stored ?? "{}") as Record<number, Cell>;
@@ -178,7 +213,7 @@ export class ChargeSums extends Table {
       parts[part] = addCells(parts[part] ?? EMPTY, [requests, successes, tokens, 0, spend]);
     }
     this.database.write(
-      "INSERT OR REPLACE INTO charge_sums VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      "INSERT OR REPLACE INTO charge_sums VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
       ...key,
       JSON.stringify(Object.values(parts).reduce(addCells, EMPTY)),
       JSON.stringify(parts),

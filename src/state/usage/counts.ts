@@ -70,6 +70,21 @@ export function sumCounts(all: readonly Counts[]): Counts {
   return all.reduce(addCounts, noCounts());
 }
 
+/** What is left of `whole` without `part`, which is among what it counts. */
+export function countsWithout(whole: Counts, part: Counts): Counts {
+  const taken = new Map(part.refusals);
+  return {
+    requests: whole.requests - part.requests,
+    refused: whole.refused - part.refused,
+    refusals: whole.refusals
+      .map(([name, count]): [string, number] => [name, count - (taken.get(name) ?? 0)])
+      .filter(([, count]) => count > 0),
+    successes: whole.successes - part.successes,
+    tokens: whole.tokens - part.tokens,
+    spend: whole.spend - part.spend,
+  };
+}
+
 export function nanosOf({ exactSpend, spend }: Sum): bigint {
   return exactSpend ?? BigInt(spend);
 }

@@ -1,7 +1,8 @@
 import { NAME_CHARS_MAX } from "../../lib/util/names.ts";
 import { addCounts, noCounts, OTHER, sumCounts, type Counts } from "./counts.ts";
 
-export const DIMENSIONS = ["route", "model", "tool", "user", "key"] as const;
+/** Stored names are in this order, so a new dimension goes last, and older lists lack it. */
+export const DIMENSIONS = ["route", "model", "tool", "user", "key", "team"] as const;
 export type Dimension = (typeof DIMENSIONS)[number];
 
 /** The names kept for one dimension in one period, besides `OTHER` and `UNNAMED`. */
@@ -11,7 +12,7 @@ export const UNNAMED = "";
 
 export type Group = readonly [name: string, counts: Counts];
 
-/** The requests that had the same route, model, tool, user and key. */
+/** The requests that had the same route, model, tool, user, key and team. */
 export interface UsageLine {
   /** The name in each dimension, in the order of `DIMENSIONS`. */
   readonly names: readonly string[];
@@ -32,6 +33,11 @@ export interface UsagePosition {
 /** A request's name in each dimension, in the order of `DIMENSIONS`. */
 export function namesOf(named: Readonly<Partial<Record<Dimension, string>>>): string[] {
   return DIMENSIONS.map((it) => named[it]?.slice(0, NAME_CHARS_MAX).toWellFormed() ?? UNNAMED);
+}
+
+/** Fills in the dimensions that a list of names is older than. */
+export function allNames(names: readonly string[]): string[] {
+  return DIMENSIONS.map((_, at) => names[at] ?? UNNAMED);
 }
 
 export function positionOf(

@@ -1,4 +1,3 @@
-import { DIMENSIONS } from "./groups.ts";
 import type { IntervalName } from "./intervals.ts";
 
 /** The page that takes new batches. Its minutes are in no other page yet. */
@@ -26,7 +25,9 @@ export const CREATE_USAGE = `
   );`;
 export const ADD_USAGE_BY_ALL = "ALTER TABLE usage ADD COLUMN by_all TEXT;";
 
-const BREAKDOWN = [...DIMENSIONS, "all"].map((it) => `'${it}', json(by_${it})`).join(", ");
+const BREAKDOWN = ["route", "model", "tool", "user", "key", "all"]
+  .map((it) => `'${it}', json(by_${it})`)
+  .join(", ");
 
 /**
  * A page holds the periods that start from `first_ms` to `last_ms`. `totals` has each one's start and

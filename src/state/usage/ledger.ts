@@ -143,13 +143,13 @@ export class ChargeLedger extends Table {
 
   /** Lists charges, oldest first. */
   list(query: ChargeQuery, nowMs: number): ChargeReading {
-    const { user, requestId, after = 0, rowsMax } = query;
+    const { user, team, requestId, after = 0, rowsMax } = query;
     const fromMs = Math.max(query.fromMs ?? 0, nowMs - CHARGES_KEPT_MS);
     const first = Math.max(after + 1, fromMs * POSITIONS_PER_MS);
     const last = Math.min((query.toMs ?? Infinity) * POSITIONS_PER_MS - 1, Number.MAX_SAFE_INTEGER);
     const span = "FROM charges WHERE position BETWEEN ?1 AND ?2";
     const stoppedAt =
-      (user ?? requestId) === undefined
+      (user ?? team ?? requestId) === undefined
         ? undefined
         : this.database.value<number>(
             `SELECT position ${span} ORDER BY position LIMIT 1 OFFSET ${SEARCH_ROWS_MAX - 1}`,
@@ -158,12 +158,13 @@ export class ChargeLedger extends Table {
           );
     const rows = this.database.rows<Row>(
       `SELECT ${COLUMNS} ${span} AND (?3 IS NULL OR user = ?3) AND (?4 IS NULL OR request_id = ?4)
-       ORDER BY position LIMIT ?5`,
+       AND (?6 IS NULL OR record ->> 'team' = ?6) ORDER BY position LIMIT ?5`,
       first,
       stoppedAt ?? last,
       user,
       requestId,
       rowsMax,
+      team,
     );
     return { charges: rows.map(parse), stoppedAt };
   }

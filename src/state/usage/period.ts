@@ -1,5 +1,6 @@
 import { OTHER, sumCounts, type Counts } from "./counts.ts";
 import {
+  allNames,
   DIMENSIONS,
   mergeGroups,
   namesOf,
@@ -36,14 +37,15 @@ function groupsByAll(breakdown: Breakdown, known: Dimension): readonly Group[] {
 }
 
 function groupsBy(breakdown: Breakdown, dimension: Dimension): readonly Group[] {
+  const own = breakdown[dimension];
+  if (own) return own;
+  // The period was divided before there was such a dimension, so no request has a name in it.
+  if (breakdown.route) return breakdown.route.map(([, counts]) => [UNNAMED, counts]);
   const at = DIMENSIONS.indexOf(dimension);
-  return (
-    breakdown[dimension] ??
-    (breakdown.all ?? []).map(([names, counts]) => [
-      (JSON.parse(names) as string[])[at] ?? UNNAMED,
-      counts,
-    ])
-  );
+  return (breakdown.all ?? []).map(([names, counts]) => [
+    (JSON.parse(names) as string[])[at] ?? UNNAMED,
+    counts,
+  ]);
 }
 
 function mergeBreakdowns(parts: readonly Breakdown[]): Breakdown {
@@ -56,7 +58,7 @@ function mergeBreakdowns(parts: readonly Breakdown[]): Breakdown {
 }
 
 export function periodOf(startMs: number, lines: readonly UsageLine[]): Period {
-  const all = lines.map(({ names, counts }): Group => [JSON.stringify(names), counts]);
+  const all = lines.map(({ names, counts }): Group => [JSON.stringify(allNames(names)), counts]);
   const total = sumCounts(lines.map(({ counts }) => counts));
   return { startMs, total, breakdown: mergeBreakdowns([{ all }]) };
 }
@@ -88,7 +90,7 @@ export function linesOf(
   }
   const groups = parts.flatMap((part) => groupsByAll(part, first));
   return (parts.length > 1 ? mergeGroups(groups) : groups).map(([name, counts]) => {
-    const all = name === OTHER ? [] : (JSON.parse(name) as string[]);
+    const all = name === OTHER ? [] : allNames(JSON.parse(name) as string[]);
     return { names: [first, ...rest].map((it) => all[DIMENSIONS.indexOf(it)] ?? OTHER), counts };
   });
 }

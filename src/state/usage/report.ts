@@ -1,6 +1,6 @@
-import { addSums, noCounts, type Sum } from "./counts.ts";
-import { comparePositions, namesAt, positionOf } from "./groups.ts";
-import type { UsageHistory } from "./history.ts";
+import { addSums, countsWithout, noCounts, OTHER, sumCounts, type Sum } from "./counts.ts";
+import { comparePositions, namesAt, positionOf, type Dimension, type UsageLine } from "./groups.ts";
+import type { StoredPeriod, UsageHistory } from "./history.ts";
 import { keptSpan } from "./intervals.ts";
 import type { ChargeLedger } from "./ledger.ts";
 import type { UsageBatch, UsageQuery, UsageReading, UsageRow } from "./rpc.ts";
@@ -36,17 +36,38 @@ export function storeBatch(
   return metered.length > 0;
 }
 
+/** One team's part of a period. What it has under names that were not kept goes to `OTHER`. */
+function narrowTo(team: string, { startMs, lines }: StoredPeriod): StoredPeriod {
+  const linesBy = (dimensions: readonly Dimension[]): UsageLine[] =>
+    lines(["team", ...dimensions])
+      .filter(({ names }) => names[0] === team)
+      .map(({ names, counts }) => ({ names: names.slice(1), counts }));
+  const sumOf = (some: readonly UsageLine[]): Sum => sumCounts(some.map(({ counts }) => counts));
+  const total = sumOf(linesBy([]));
+  return {
+    startMs,
+    total,
+    lines(dimensions) {
+      const named = linesBy(dimensions);
+      const counts = countsWithout(total, sumOf(named));
+      const names = dimensions.map((it) => (it === "team" ? team : OTHER));
+      return counts.requests > 0 ? [...named, { names, counts }] : named;
+    },
+  };
+}
+
 /** Reads one page of rows, and the totals of the whole span. */
 export function readReport(
   { usage, ledger }: UsageStores,
   query: UsageQuery,
   nowMs: number,
 ): UsageReading {
-  const { interval, groupBy, thenBy = [], after, rowsMax } = query;
+  const { interval, groupBy, thenBy = [], team, after, rowsMax } = query;
   const dimensions = groupBy ? [groupBy, ...thenBy] : [];
-  const span = keptSpan(interval, query, nowMs);
+  const span = { ...keptSpan(interval, query, nowMs), team };
   const sums = ledger.currentSums();
-  const periods = usage.periods(interval, span);
+  const stored = usage.periods(interval, span);
+  const periods = team === undefined ? stored : stored.map((it) => narrowTo(team, it));
 
   const rows = new Map<string, UsageRow>();
   function add(row: UsageRow): void {

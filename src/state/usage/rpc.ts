@@ -16,6 +16,8 @@ export interface UsageQuery extends Partial<Span> {
   readonly groupBy?: Dimension;
   /** The dimensions that divide each group further. */
   readonly thenBy?: readonly Dimension[];
+  /** The one team whose usage is wanted. */
+  readonly team?: string;
   readonly after?: UsagePosition;
   readonly rowsMax: number;
 }
@@ -25,6 +27,8 @@ export interface UsageRow extends UsagePosition {
 }
 
 export interface UsageReading extends Span {
+  /** The query's team. An object of release 0.1 ignores it, and gives none back. */
+  readonly team?: string;
   /** The total of the whole span, whatever the page. */
   readonly totals: Sum;
   readonly rows: readonly UsageRow[];
@@ -32,6 +36,7 @@ export interface UsageReading extends Span {
 
 export interface ChargeQuery extends Partial<Span> {
   readonly user?: string;
+  readonly team?: string;
   readonly requestId?: string;
   /** The position to go on after. */
   readonly after?: number;

@@ -38,6 +38,7 @@ export const rowView = z.lazy(() => {
     tool: name,
     user: name,
     key: name,
+    team: name,
     ...countsView.def.getter().shape,
   });
 });
@@ -125,11 +126,12 @@ export function rowsAsCsv(
 }
 
 export function viewCharge(charge: StoredCharge): Exact<z.infer<typeof chargeView>> {
-  const { user, key, route, upstream, model, counts, tokens, spend, basis } = charge;
+  const { user, team, key, route, upstream, model, counts, tokens, spend, basis } = charge;
   return {
     request_id: charge.requestId,
     time: toTime(charge.atMs),
     user,
+    team,
     key,
     route,
     upstream,

@@ -24,6 +24,7 @@ function openTenant(limits) {
     streams: new OpenStreams(),
     keys: {
       get: (id) => keys.get(id),
+      teamOf: () => "",
       add: (key) => keys.set(key.id, key),
       confirms: (id, _, nowMs) => nowMs < keys.get(id).expiresAtMs,
     },

@@ -11,6 +11,9 @@ import { Pipeline } from "../../../src/core/streams/pipeline.ts";
 import { limitCostsOf } from "../../../src/policy/limit-costs.ts";
 import type { Policy } from "../../../src/policy/policy.ts";
 import type { PolicyInput } from "../../../src/policy/schema.ts";
+import type { Database } from "../../../src/state/storage/database.ts";
+import { SettingsStore } from "../../../src/state/tenant/settings-store.ts";
+import { compileCustom } from "../../../src/state/tenant/settings.ts";
 import { throwawayPolicy } from "../../scripts/lib/local-policy.ts";
 import { losslessEvent } from "./events.ts";
 
@@ -59,6 +62,20 @@ function openLimitChecker(): LimitChecker {
   );
 }
 
+function descriptorOf(tenant: string, plan: string, user?: string, team?: string): Descriptor {
+  const request = { route: "any", path: "/", method: "GET", requestId: "", calls: [{}], cost: 1 };
+  return {
+    tenant,
+    user,
+    team,
+    plan,
+    basePlan: plan,
+    isStream: false,
+    lifetimeMs: HOUR_MS,
+    ...request,
+  };
+}
+
 function admit(
   policy: Policy,
   limitChecker: LimitChecker,
@@ -67,16 +84,7 @@ function admit(
   nowMs: number,
 ): number {
   const plan = policy.planNameFor(tenant);
-  const request = { route: "any", path: "/", method: "GET", requestId: "", calls: [{}], cost: 1 };
-  const facts: Descriptor = {
-    tenant,
-    user,
-    plan,
-    basePlan: plan,
-    isStream: false,
-    lifetimeMs: HOUR_MS,
-    ...request,
-  };
+  const facts = descriptorOf(tenant, plan, user);
   const decision = limitChecker.decide(limitCostsOf(policy.plan(plan), facts), facts, nowMs);
   ok(decision.kind === "admitted");
   decision.holding?.release();
@@ -106,6 +114,39 @@ export function decideForPartitions(count: number): Step {
   ];
   return (serial) =>
     admit(policy, limitChecker, "tenant", inRotation(users, serial), START_MS + serial / 100);
+}
+
+/** A map stands in for the table of own limits, and for its index. */
+function openLimitTable(): Database {
+  const [records, values] = [new Map<unknown, unknown>(), new Map<string, unknown>()];
+  const database: Partial<Database> = {
+    write: (_query, _name, _fact, target, _shape, record) => void records.set(target, record),
+    rows: <Row>(_query: string, _fact?: unknown, target?: unknown) =>
+      (records.has(target) ? [{ record: records.get(target) }] : []) as Row[],
+    get: <Value>(key: string) => values.get(key) as Value,
+    put: (key, value) => void values.set(key, value),
+  };
+  return database as Database;
+}
+
+/** Each team has an own limit, and the teams call in turn. */
+export function decideForTeams(count: number): Step {
+  const [policy, limitChecker, teams] = [policyWith({}), openLimitChecker(), names("team", count)];
+  const settings = new SettingsStore(openLimitTable());
+  for (const name of teams) {
+    const definition = { requests: "1000000/s", per: "team", when: { team: name } };
+    for (const limit of compileCustom({ name, definition }, "own"))
+      settings.targetedLimits.add(limit, { fact: "team", name });
+  }
+  return (serial) => {
+    const nowMs = START_MS + serial / 100;
+    const facts = descriptorOf("tenant", "any", undefined, inRotation(teams, serial));
+    const limitCosts = limitCostsOf(settings.planOf(policy, facts, nowMs), facts);
+    const decision = limitChecker.decide(limitCosts, facts, nowMs);
+    ok(decision.kind === "admitted" && limitCosts.at(-1)?.limit.name === facts.team);
+    decision.holding?.release();
+    return 1;
+  };
 }
 
 export function findRoute(count: number): Step {

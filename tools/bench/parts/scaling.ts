@@ -2,6 +2,7 @@ import { formatCount } from "../../scripts/lib/format.ts";
 import { shuffledRounds } from "../harness/rounds.ts";
 import {
   decideForPartitions,
+  decideForTeams,
   decideForTenants,
   findRoute,
   relayEvents,
@@ -22,6 +23,8 @@ interface Dimension {
   readonly title: string;
   readonly unit: "decision" | "KiB";
   readonly small: number;
+  /** By default, `GROWTH` times `small`. */
+  readonly large?: number;
   readonly setUp: (size: number) => Step;
 }
 
@@ -34,6 +37,13 @@ const DIMENSIONS: Dimension[] = [
     setUp: (size) => turnQueue(2000, size),
   },
   { title: "Partitions", unit: "decision", small: 1000, setUp: decideForPartitions },
+  {
+    title: "Teams with an own limit",
+    unit: "decision",
+    small: 10,
+    large: 1000,
+    setUp: decideForTeams,
+  },
   { title: "Routes", unit: "decision", small: 20, setUp: findRoute },
   { title: "Waiters", unit: "decision", small: 200, setUp: (size) => turnQueue(size, 20) },
   { title: "Bytes of a small event", unit: "KiB", small: 1000, setUp: relayEvents },
@@ -54,13 +64,13 @@ function createTimer(step: Step, spanMs: number): () => number {
 }
 
 async function compare(
-  { title, unit, small, setUp }: Dimension,
+  { title, unit, small, large = small * GROWTH, setUp }: Dimension,
   settings: Settings,
 ): Promise<{ row: string[]; ratio: number }> {
   const spanMs = MS_PER_SECOND_OF_ROUND * settings.seconds;
   const timers = {
     small: createTimer(setUp(small), spanMs),
-    large: createTimer(setUp(small * GROWTH), spanMs),
+    large: createTimer(setUp(large), spanMs),
   };
   const timed = await shuffledRounds(timers, WARM_UP_ROUNDS + settings.rounds, (time) => time());
   const rounds = timed.slice(WARM_UP_ROUNDS);
@@ -71,7 +81,7 @@ async function compare(
     ratio: median(ratios),
     row: [
       title,
-      `${formatCount(small)} and ${formatCount(small * GROWTH)}`,
+      `${formatCount(small)} and ${formatCount(large)}`,
       `${timeOf("small")} and ${timeOf("large")} µs a ${unit}`,
       summarise(ratios, withDecimals(2)),
     ],
