@@ -48,8 +48,12 @@ test("a bucket at twice its limit uses its allowance, and is rationed", async ()
   const row = rateCase("token-bucket", 2);
   const verdict = await play(shipped, row, 10, 20_000);
   expect(missesOf(row, verdict)).toEqual([]);
-  // Of 2,000 requests. Each isolate renews its ration ten times a second.
-  expect(verdict.callsInMedianSecond).toBeLessThan(200);
+  expect(verdict.callsPerRequest).toBeLessThanOrEqual(0.1);
+});
+
+test("a tenant under a sliding window is not refused for what 100 isolates hold", async () => {
+  const row = rateCase("sliding-window", 0.9);
+  expect(missesOf(row, await play(shipped, row, 100, 6000))).toEqual([]);
 });
 
 test("100 isolates share a bucket without passing it", async () => {

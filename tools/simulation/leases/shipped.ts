@@ -15,7 +15,7 @@ export interface Host {
 }
 
 /** Starts a fresh copy of the shipped code, whose one plan has `limits` as a policy writes them. */
-export type Deploy = (host: Host, limits: object) => Deployment;
+export type Deploy = (host: Host, limits: object, isLeasing: boolean) => Deployment;
 
 /** `Promise.withResolvers`, which Node 20 lacks. */
 function withResolvers(): object {
@@ -45,7 +45,7 @@ export async function bundleShipped(sabotages: readonly Sabotage[] = []): Promis
     write: false,
     plugins: sabotagePlugins(sabotages),
   });
-  const source = `${outputFiles[0]?.text}; return shipped.deploy(limits);`;
-  const run = compileFunction(source, ["withResolvers", "host", "limits"]);
+  const source = `${outputFiles[0]?.text}; return shipped.deploy(limits, isLeasing);`;
+  const run = compileFunction(source, ["withResolvers", "host", "limits", "isLeasing"]);
   return run.bind(undefined, withResolvers) as Deploy;
 }

@@ -40,6 +40,12 @@ export const SLOT_CASE: Case = {
   trialOn: (isolates) => trialOf({ slots: amountOn(isolates) / 10 }, isolates, "waves"),
 };
 
+/** A slot is also taken while its calls travel, so even the object alone falls short of a perfect limiter. */
+const UNLEASED_SLOT_CASE: Case = {
+  title: "Slots, in waves, without leases",
+  trialOn: (isolates) => ({ ...SLOT_CASE.trialOn(isolates), isLeasing: false }),
+};
+
 export function hugeCase(amount: number): Case {
   const limit = { algorithm: "token-bucket", amount, periodMs: 1000 } as const;
   return {
@@ -59,6 +65,7 @@ export const CASES: readonly Case[] = [
     ([0.9, 2, "waves"] as const).map((demand) => rateCase(algorithm, demand)),
   ),
   SLOT_CASE,
+  UNLEASED_SLOT_CASE,
   hugeCase(100_000),
   hugeCase(25_000),
 ];

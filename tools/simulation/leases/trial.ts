@@ -33,6 +33,8 @@ export interface Trial {
   readonly isInWaves: boolean;
   readonly durationMs: number;
   readonly faults: Faults;
+  /** False has the object decide every request, for comparison. */
+  readonly isLeasing?: boolean;
 }
 
 export interface Verdict {
@@ -71,7 +73,11 @@ class Run {
   constructor(deploy: Deploy, trial: Trial, seed: number) {
     this.#trial = trial;
     this.#runtime = new Runtime(seededRandom(seed));
-    const deployment = deploy(this.#runtime.host, { limit: written(trial.limit) });
+    const deployment = deploy(
+      this.#runtime.host,
+      { limit: written(trial.limit) },
+      trial.isLeasing ?? true,
+    );
     this.#fleet = new Fleet(this.#runtime, deployment, trial.isolates, trial.faults);
   }
 

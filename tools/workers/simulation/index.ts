@@ -23,7 +23,7 @@ const DESCRIPTOR = {
 const BACKGROUND = { waitUntil(): void {} };
 const NO_FEEDBACK = { refillFactor: 1 };
 
-export function deploy(limits: object): Deployment {
+export function deploy(limits: object, isLeasing: boolean): Deployment {
   const parsed = parsePolicy(
     {
       auth: { default_plan: PLAN, jwt: { secret: "a-development-secret", audience: false } },
@@ -57,7 +57,13 @@ export function deploy(limits: object): Deployment {
         const scope = new Scope(BACKGROUND, { id: requestId });
         const descriptor = { ...DESCRIPTOR, requestId };
         const answer = await limiter.acquire(
-          { kind: "call", descriptor, hasTenant: true, admitsOnError: false },
+          {
+            kind: "call",
+            descriptor,
+            hasTenant: true,
+            admitsOnError: false,
+            isClockStale: !isLeasing,
+          },
           scope,
         );
         if (answer.kind === "granted") {
