@@ -222,8 +222,10 @@ export class LeaseOffers {
     // Only a bucket's blocks can carry traffic that just fits.
     const needsRations = traffic > refill || rate.algorithm !== "token-bucket";
     const isShort = hasRefused || (this.isRationed(key, nowMs) && needsRations);
+    // Traffic that is well above the limit will soon be refused anyway, so half as much is enough.
+    const swampingPerSecond = SWAMPING.perSecond / (traffic > 1.25 * refill ? 2 : 1);
     const wouldSwamp =
-      traffic >= SWAMPING.perSecond &&
+      traffic >= swampingPerSecond &&
       refill >= SWAMPING.refillPerSecond &&
       halfLastsMs < LEASE_RENEW_MS;
     if (traffic >= RATION_FROM_PER_SECOND && (isShort || wouldSwamp)) {
