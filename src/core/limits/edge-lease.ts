@@ -41,6 +41,8 @@ export class EdgeLease {
   #ask: LeaseAsk | undefined;
   #askedAtMs = -Infinity;
   #isAsking = false;
+  /** How long the next ask may go unanswered before it is repeated, once. */
+  #repeatAfterMs = Infinity;
   #isEnded = false;
   #expiresAtMs = -Infinity;
   #renewAtMs = -Infinity;
@@ -155,7 +157,8 @@ export class EdgeLease {
   }
 
   isRenewalDue(nowMs: number): boolean {
-    if (!this.#ask || this.#isAsking) return false;
+    if (!this.#ask) return false;
+    if (this.#isAsking) return nowMs - this.#askedAtMs >= this.#repeatAfterMs;
     if (nowMs >= this.#renewAtMs) return true;
     if (this.#used > this.#ask.used && this.#granted - this.#used <= this.#renewAtRest) return true;
     // An object that gave fewer slots than were asked for has no more to give.
@@ -183,6 +186,7 @@ export class EdgeLease {
       slots: this.#adoptions + Math.max(POOL_SLOTS_MIN, 2 * this.#peakSlots),
       perSecond,
     };
+    if (this.#isAsking) this.#repeatAfterMs = Infinity;
     this.#askedAtMs = nowMs;
     this.#isAsking = true;
     this.#peakSlots = this.#pooled.size;
@@ -208,6 +212,8 @@ export class EdgeLease {
     this.#readings = readings;
     this.#isRation = ration !== undefined;
     this.#expiresAtMs = this.#askedAtMs + forMs;
+    // A ration refuses everything while its renewal is held up, and a window never makes that good.
+    this.#repeatAfterMs = ration ? QUIET_MS + 2 * (nowMs - this.#askedAtMs) : Infinity;
     const usualAtMs = this.#askedAtMs + LEASE_RENEW_MS;
     // A ration that lapsed while its renewal travelled would let the flood through to the object.
     const latestAtMs = Math.max(usualAtMs, this.#expiresAtMs - 2 * (nowMs - this.#askedAtMs));

@@ -26,7 +26,7 @@ export const ADOPT_AFTER_MS = 500;
 /** How long after its term a pool lasts, unless it is returned. A request that is not adopted by then must end. */
 export const POOL_KEPT_MS = 5000;
 
-/** Opens or renews a lease. An isolate has one ask under way for a lease at most. */
+/** Opens or renews a lease. An isolate heeds only the answer to its last ask for a lease. */
 export interface LeaseAsk {
   /** The isolate chooses it, and never uses it again once the lease has ended. */
   readonly id: string;

@@ -75,6 +75,8 @@ export function withLeases(inner: Limiter, calls: LeaseCalls, plans: PlanCatalog
     setBounded(scopes, name, tracked, LEASE_SCOPES_MAX);
     const answer = await calls.lease(descriptor, { ...ask, customRules }, scope).catch(() => {});
     if (answer?.customRules !== undefined) namers.learn(descriptor.tenant, answer.customRules);
+    // The ask was held up and has been repeated. Its term must not be counted from the repeat.
+    if (!lease.isLastAsk(ask)) return;
     let end: LeaseEnd | undefined = holder.receive(lease, answer ?? undefined, Date.now());
     if (!end) {
       await sleep(lease.expiresAtMs - Date.now());

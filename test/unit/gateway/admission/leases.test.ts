@@ -399,6 +399,17 @@ describe("a ration", () => {
     expect(asks()).toMatchObject([{ used: 0 }, { used: 4 }]);
   });
 
+  test("repeats a renewal that is held up, once, and ignores the first one's answer", async () => {
+    const { send, calls, asks } = await hotIsolate(granting({ granted: 0, ration }));
+    const heldUp = Promise.withResolvers();
+    calls.lease.mockReturnValueOnce(heldUp.promise).mockImplementation(never);
+    await send(40, { gapMs: 10 });
+    expect(asks()).toHaveLength(3);
+    heldUp.resolve(await granting({ ration })({}, { wanted: 1000 }));
+    await pass(0);
+    expect(await send(1)).toEqual(["ration"]);
+  });
+
   test("names a wait after which it no longer refuses", async () => {
     const { start, send } = await hotIsolate(granting({ granted: 0, ration }));
     const { answer } = await start();
