@@ -69,6 +69,7 @@ export const DESCRIPTIONS: Descriptions = {
   }),
   ...under("plans.*.limits.*", {
     ...LIMIT,
+    messages: 'A rate of the messages that clients send on WebSockets, such as "60/min".',
     streams: "Open streams and WebSockets.",
     jobs: "Jobs that are pending or running.",
     per: "Gives each of these a count of its own, within the tenant.",
@@ -147,7 +148,7 @@ export const DESCRIPTIONS: Descriptions = {
     "stream.conflate": "The route's own rules for what counts as progress.",
     "stream.degrade": "When a stream that cannot keep up is thinned further.",
     socket: "How WebSockets are bridged.",
-    "socket.buffer": "A socket whose reader falls further behind is closed.",
+    "socket.buffer": "A socket is closed when more waits for its reader, or for a messages limit.",
     "socket.max_message": "A larger message closes the socket.",
     reserve: "What each call holds of tokens and spend limits, on an http or mcp route.",
     class: "One of the upstream's classes.",

@@ -7,6 +7,7 @@ import { parseDurationMs } from "../../src/policy/units.ts";
 import { countOf, listAll } from "../words.ts";
 
 const TIME_UNITS = ["day", "hour", "minute", "second"];
+const UNITS = { requests: "request", tokens: "token", messages: "WebSocket message" };
 const COUNTS: Record<CountMeter, [noun: string, state: string]> = {
   concurrent: ["request", "in flight"],
   streams: ["stream", "open at once"],
@@ -28,7 +29,7 @@ function describePeriod({ ms, months }: Period): string {
 }
 
 function describeAmount(amount: number, meter: RateMeter): string {
-  if (meter !== "spend") return countOf(amount, meter === "tokens" ? "token" : "request");
+  if (meter !== "spend") return countOf(amount, UNITS[meter]);
   return `a spend of ${fromNanos(amount).toLocaleString("en-US", { maximumFractionDigits: 9 })}`;
 }
 

@@ -16,6 +16,7 @@ const JWT_SECRET_LENGTH_MIN = 32;
 const UNMETERED = {
   tokens: "has an LLM protocol or reserve",
   spend: "has an LLM protocol or reserve",
+  messages: "has the http protocol, which WebSockets need",
   jobs: "takes jobs",
 };
 
@@ -40,6 +41,7 @@ function canApply(limit: PlanLimit, plan: Pick<Plan, "name">, route: Route): boo
   if (limit.when.rpc && route.protocol !== "mcp") return false;
   if (limit.when.tool && route.protocol !== "mcp" && !route.facts.tool) return false;
   if (limit.when.model && !isLlmProtocol(route.protocol) && !route.facts.model) return false;
+  if (limit.meter === "messages") return route.protocol === "http";
   if (isBudget(limit)) return isLlmProtocol(route.protocol) || route.reserve !== undefined;
   return limit.meter !== "jobs" || route.jobs !== undefined;
 }

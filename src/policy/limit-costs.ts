@@ -22,6 +22,8 @@ function amountOf(
   descriptor: Descriptor,
   call: Call,
 ): number | undefined {
+  if (meter === "messages") return descriptor.messages;
+  if (descriptor.messages !== undefined) return undefined;
   if (meter === "tokens" || meter === "spend") return call.reserve?.[meter];
   if (descriptor.takesNoSlots && meter !== "requests") return undefined;
   // A limit that spells out a control message's method is meant for it.

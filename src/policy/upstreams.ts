@@ -1,5 +1,5 @@
 import type { Rate } from "../core/limits/algorithms/counter.ts";
-import { RATE_METERS, type RateLimit, type RateMeter } from "../core/limits/limit.ts";
+import { CALL_METERS, type RateLimit, type RateMeter } from "../core/limits/limit.ts";
 import type { Capacity } from "../core/scheduler/types.ts";
 import type { LocationHint } from "../lib/util/locations.ts";
 import { compileModels, type ModelLookup } from "./models.ts";
@@ -61,7 +61,7 @@ function compileCapacity(config: UpstreamConfig): Capacity | undefined {
   const { capacity, breaker, classes, adaptive } = config;
   if (!capacity && !breaker && Object.keys(classes).length === 0) return undefined;
   return {
-    rates: RATE_METERS.flatMap((meter): RateLimit[] => {
+    rates: CALL_METERS.flatMap((meter): RateLimit[] => {
       const rate = capacity?.[meter];
       return rate ? [compileCapacityRate(meter, rate)] : [];
     }),

@@ -25,7 +25,15 @@ export type TenantSettings = z.infer<typeof tenantView>;
 export type Upstream = z.infer<typeof upstreamView>;
 export type Queue = Upstream["queues"][number];
 
-export const METERS: Meter[] = ["requests", "tokens", "spend", "concurrent", "streams", "jobs"];
+export const METERS: Meter[] = [
+  "requests",
+  "tokens",
+  "spend",
+  "messages",
+  "concurrent",
+  "streams",
+  "jobs",
+];
 
 type OneOrMany = string | string[];
 

@@ -88,6 +88,9 @@ export interface Descriptor extends Subject, RequestMatch {
   readonly isStream: boolean;
   /** Whether only `requests` limits apply, as nobody will say when the request has ended. */
   readonly takesNoSlots?: boolean;
+  readonly isSocket?: boolean;
+  /** Set where it stands for that many messages of an open WebSocket, which meet only `messages` limits. */
+  readonly messages?: number;
   /** Whether it is a running stream whose object has restarted, and lost its slots. */
   readonly isResumed?: boolean;
   /**

@@ -1,8 +1,11 @@
 import type { Shortfall } from "../cost/fit.ts";
 import type { Rate } from "./algorithms/counter.ts";
 
-export const RATE_METERS = ["requests", "tokens", "spend"] as const;
+/** The rates that a call meets, which an upstream's capacity can have too. */
+export const CALL_METERS = ["requests", "tokens", "spend"] as const;
+export const RATE_METERS = [...CALL_METERS, "messages"] as const;
 export const COUNT_METERS = ["concurrent", "streams", "jobs"] as const;
+export type CallMeter = (typeof CALL_METERS)[number];
 export type RateMeter = (typeof RATE_METERS)[number];
 export type CountMeter = (typeof COUNT_METERS)[number];
 export type Meter = RateMeter | CountMeter;

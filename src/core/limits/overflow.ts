@@ -1,3 +1,4 @@
+import { isMetered } from "./hold.ts";
 import { HELD_RETRY_MS, isOnlyHeld, type Shortfall } from "../cost/fit.ts";
 import type { Counter } from "./algorithms/counter.ts";
 import { capacityOf, type LimitCost, type LimitStatus, type RateLimit } from "./limit.ts";
@@ -107,5 +108,5 @@ export function pooledLack(
   const waitMs = isOnlyHeld(shortfall)
     ? HELD_RETRY_MS
     : refillWaitMs(cost, cost.amount, standingOf);
-  return cost.limit.meter === "requests" ? { waitMs } : { waitMs, shortfall };
+  return isMetered(cost.limit) ? { waitMs, shortfall } : { waitMs };
 }

@@ -14,6 +14,7 @@ const UNITS: Readonly<Record<Meter, { parameter: string; size: number }>> = {
   requests: { parameter: "", size: 1 },
   tokens: { parameter: ';qu="tokens"', size: 1 },
   spend: { parameter: ';qu="micro-spend"', size: 1000 },
+  messages: { parameter: ';qu="messages"', size: 1 },
   concurrent: { parameter: ';qu="concurrent-requests"', size: 1 },
   jobs: { parameter: ';qu="jobs"', size: 1 },
   streams: { parameter: ';qu="concurrent-requests"', size: 1 },

@@ -74,6 +74,11 @@ export const STREAMS = {
   endings: counter("stream_endings_total", "Streams that ended, by reason.", ["route", "reason"]),
   eventsIn: counter("stream_events_in_total", "Events read from upstreams.", ROUTE),
   eventsOut: counter("stream_events_sent_total", "Events sent on.", ROUTE),
+  messages: counter(
+    "socket_messages_total",
+    "Messages from WebSockets' clients: passed at once, delayed by a limit, or unsent at the close.",
+    ["route", "outcome"],
+  ),
   conflated: counter(
     "stream_events_conflated_total",
     "Events that a later one of their key replaced.",

@@ -85,10 +85,12 @@ function retryLater({ code, details }: Refusal): ErrorBody | undefined {
 export function describeByHead(head: Head, base: ErrorFormat): Description {
   const format = acceptedStreamFormat(head);
   const isGet = head.method === "GET";
-  const isAnnounced = format !== undefined || isWebSocketUpgrade(head);
+  const isSocket = isWebSocketUpgrade(head);
+  const isAnnounced = format !== undefined || isSocket;
   return {
     calls: [{}],
     stream: isAnnounced ? (isGet ? "subscription" : "announced") : "none",
+    isSocket,
     errorFormat: isGet && format === "sse" ? { ...base, inBand: retryLater } : base,
   };
 }

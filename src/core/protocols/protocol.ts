@@ -156,6 +156,8 @@ export interface Description {
    * `concurrent` slots back once it is open.
    */
   readonly stream: "none" | "announced" | "subscription";
+  /** Whether it asks for a WebSocket. */
+  readonly isSocket?: boolean;
   /** The part of the body that must reach the upstream even if the rest is shed. */
   readonly essentialBody?: (text: string) => string;
   readonly generation?: Generation;

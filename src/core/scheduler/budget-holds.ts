@@ -58,7 +58,8 @@ export class BudgetHolds {
     const options = { lifetimeMs: 0, refundable: RATE_METERS };
     const decision = this.#limitChecker.decide(nothing, options, nowMs);
     for (const { meter, settle } of decision.kind === "admitted" ? decision.openCharges : [])
-      if (meter !== "requests") settle(owed[meter] ?? hold.reserve[meter], nowMs);
+      if (meter === "tokens" || meter === "spend")
+        settle(owed[meter] ?? hold.reserve[meter], nowMs);
   }
 
   /** Settles the overdue holds, whose Workers died together with the object. */

@@ -97,6 +97,7 @@ export function descriptorOf(
     cost: route.cost,
     isStream: description.stream !== "none",
     lifetimeMs: route.durationMsMax + BACKSTOP_GRACE_MS + (trafficClass?.waitMsMax ?? 0),
+    ...(description.isSocket && { isSocket: true }),
     ...(quoted.demand && { demand: quoted.demand }),
     ...(isSubmission && { isSubmission }),
     ...(caller?.keyHash !== undefined && { keyTeam: caller.team ?? "" }),
@@ -156,7 +157,7 @@ export function refuseOversizedJob(priced: Priced): Refusal | undefined {
   const { capacity } = priced.target.upstream;
   if (!capacity || priced.operation.route.targets.length > 1) return undefined;
   const { requests, slots, reserve } = sizeOf(priced);
-  const amounts = { requests, tokens: 0, spend: 0, ...reserve };
+  const amounts = { requests, tokens: 0, spend: 0, messages: 0, ...reserve };
   const asked = capacity.rates.map((limit) => ({
     limit,
     partition: WHOLE,

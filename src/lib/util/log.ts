@@ -21,6 +21,7 @@ const REQUEST = [
   ...(["tokens", "spend", "usage", "usage_ignored"] as const),
   ...STREAM_TOTALS,
   ...(["close_code", "events_conflated", "oversized_progress"] as const),
+  ...(["messages_sent", "messages_delayed", "messages_unsent"] as const),
   ...(["blocked_ms", "lag_ms", "degradation"] as const),
 ];
 const WEBHOOK = ["id", "type", "job_id", "tenant", "route", "cause"] as const;

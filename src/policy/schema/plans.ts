@@ -14,6 +14,7 @@ const limitFields = z.lazy(() =>
     requests: z.optional(field.rate),
     tokens: z.optional(field.rate),
     spend: z.optional(field.spendRate),
+    messages: z.optional(field.rate),
     concurrent: z.optional(field.wholeNumber(0)),
     streams: z.optional(field.wholeNumber(0)),
     jobs: z.optional(field.wholeNumber(0)),

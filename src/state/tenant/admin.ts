@@ -294,6 +294,7 @@ export class TenantAdmin {
   #defineLimit(name: string, definition: JsonRecord | undefined): Rejected | undefined {
     const changes = defineOwnLimit(this.#stores, name, definition);
     if ("kind" in changes) return changes;
+    this.#stores.streams.noteLimits();
     for (const change of changes) this.audit(change);
     return undefined;
   }
@@ -336,6 +337,7 @@ export class TenantAdmin {
   #save(after: Settings, idempotencyKey?: string): void {
     const changes = settingsChanges(this.#stores.settingsStore.settings, after);
     this.#stores.settingsStore.save(after);
+    this.#stores.streams.noteLimits();
     // Storage without an audit entry is swept away, and the key's receipt would go with it.
     if (changes.length === 0 && idempotencyKey) changes.push({ action: "tenant.unchanged" });
     for (const change of changes) this.audit({ ...change, idempotencyKey });

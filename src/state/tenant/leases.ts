@@ -1,4 +1,5 @@
 import { QUIET_MS } from "../../core/limits/edge-lease.ts";
+import { isMetered } from "../../core/limits/hold.ts";
 import { LeaseOffers } from "../../core/limits/lease-offers.ts";
 import {
   ADOPT_AFTER_MS,
@@ -177,7 +178,7 @@ export class Leases {
     let { violations, readings } = refused;
     for (const cost of costs) {
       const violation = this.#violationOf(refused, cost, costs, nowMs);
-      if (!violation || (cost.limit.meter !== "requests" && isRateCost(cost))) continue;
+      if (!violation || isMetered(cost.limit)) continue;
       const key = partitionKey(cost);
       this.#offers.noteRefusal(key, nowMs);
       const held = this.#book.totalOf(key)?.amount ?? 0;

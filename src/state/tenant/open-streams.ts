@@ -20,6 +20,8 @@ export interface StreamIdentity {
 export interface OpenStream extends StreamIdentity {
   figures(): StreamFigures | Promise<StreamFigures>;
   close(reason: CloseReason): void;
+  /** Has a WebSocket look again at which limits apply to it. */
+  readonly noteLimits?: () => void;
 }
 
 export type StreamState = StreamIdentity &
@@ -44,6 +46,11 @@ export class OpenStreams {
       return { ...identity, sequence, ageMs: nowMs - openedAtMs, ...(await stream.figures()) };
     });
     return Promise.all(states);
+  }
+
+  /** Says that the tenant's limits have changed. */
+  noteLimits(): void {
+    for (const stream of this.#sequences.keys()) stream.noteLimits?.();
   }
 
   /** Closes the streams that `isMeant` picks, and returns them. */

@@ -1,14 +1,14 @@
-import { RATE_METERS, type RateMeter } from "../../core/limits/limit.ts";
+import { CALL_METERS, type CallMeter } from "../../core/limits/limit.ts";
 import type { Capacity } from "../../core/scheduler/types.ts";
 import type { Issue } from "../../policy/issue.ts";
 import { parseRate, parseSpendRate } from "../../policy/units.ts";
 import { compileCapacityRate } from "../../policy/upstreams.ts";
 import { writeRate } from "../../policy/write-rate.ts";
 
-const MEMBERS = [...RATE_METERS, "concurrent"] as const;
+const MEMBERS = [...CALL_METERS, "concurrent"] as const;
 
 /** The members of an upstream's `capacity` that the operator can change, as a policy writes them. */
-export type WrittenCapacity = Partial<Record<RateMeter, string>> & { concurrent?: number };
+export type WrittenCapacity = Partial<Record<CallMeter, string>> & { concurrent?: number };
 
 /** What the operator has laid over the policy for one upstream. */
 export interface UpstreamOverrides {
@@ -52,7 +52,7 @@ export function applyChange(
 
 /** The policy's capacity with the operator's members in place of its own. */
 export function overriddenCapacity(policy: Capacity, written: WrittenCapacity): Capacity {
-  const rates = RATE_METERS.flatMap((meter) => {
+  const rates = CALL_METERS.flatMap((meter) => {
     const text = written[meter];
     if (text === undefined) return policy.rates.filter((limit) => limit.meter === meter);
     return [compileCapacityRate(meter, meter === "spend" ? parseSpendRate(text) : parseRate(text))];
