@@ -1,6 +1,7 @@
 import { DurableObject } from "cloudflare:workers";
 import type { ChargedCost } from "../src/core/cost/charge.ts";
 import type { Descriptor, Subject } from "../src/core/limits/descriptor.ts";
+import type { KeepTerms } from "../src/core/limits/hold.ts";
 import type { LeaseEnd } from "../src/core/limits/lease.ts";
 import { streamBudget } from "../src/core/streams/budget.ts";
 import type { PolicyLoader } from "../src/policy/load.ts";
@@ -76,6 +77,14 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
 
   settleHold(settlement: HoldSettlement): void {
     this.#limiter.settleHold(settlement);
+  }
+
+  renewKept(terms: KeepTerms): Reply<"renewKept"> {
+    return this.#limiter.renewKept(terms);
+  }
+
+  settleKept(settlement: HoldSettlement): Reply<"settleKept"> {
+    return this.#limiter.settleKept(settlement);
   }
 
   assignedPlan(ref?: PlansRef): Reply<"assignedPlan"> {

@@ -22,7 +22,12 @@ export interface Permit extends AsyncDisposable {
   readonly plan: string;
   readonly isAnonymous: boolean;
   readonly user: string | undefined;
+  readonly team: string | undefined;
   readonly route: string;
+  /** The upstream that has room for the work. In a pool, it is the chosen member. */
+  readonly upstream: string;
+  /** The model to call, which the route may have replaced. */
+  readonly model: string | undefined;
   /** The limits that applied, as the admission left them. */
   readonly limits: readonly {
     readonly name: string;
@@ -42,7 +47,11 @@ export interface Permit extends AsyncDisposable {
 }
 
 /** The gateway's answer to an acquire. */
-export interface Acquired extends Pick<Permit, "tenant" | "plan" | "route" | "limits"> {
+export interface Acquired extends Pick<
+  Permit,
+  "tenant" | "plan" | "route" | "upstream" | "limits"
+> {
+  readonly model?: string;
   readonly id?: string;
   readonly ttl_ms?: number;
   readonly metered: boolean;
@@ -114,10 +123,11 @@ function keepRenewing(
 }
 
 export function permitOf(
-  { id, ttl_ms: ttlMs = 0, metered, request_id: requestId, tenant, plan, route, limits }: Acquired,
-  { user, isAnonymous = false }: { user?: string; isAnonymous?: boolean },
+  acquired: Acquired,
+  { user, team, isAnonymous = false }: { user?: string; team?: string; isAnonymous?: boolean },
   calls: HoldCalls,
 ): Permit {
+  const { id, ttl_ms: ttlMs = 0, metered, tenant, plan, route, upstream, model, limits } = acquired;
   const lost = new AbortController();
   const stopRenewing =
     id === undefined
@@ -134,7 +144,17 @@ export function permitOf(
     return (settled ??= id === undefined ? Promise.resolve() : calls.settle(id, { ...ending }));
   };
   return {
-    ...{ id, requestId, tenant, plan, isAnonymous, user: user || undefined, route, limits },
+    id,
+    requestId: acquired.request_id,
+    tenant,
+    plan,
+    isAnonymous,
+    user: user || undefined,
+    team: team || undefined,
+    route,
+    upstream,
+    model,
+    limits,
     signal: lost.signal,
     reportUsage(usage) {
       if (!metered)

@@ -15,6 +15,7 @@ import { callWithinTimeout, interrupted, type Attempt, type UpstreamCall } from 
 import { CostMeter, UNMETERED } from "./cost-meter.ts";
 import type { Gateway } from "./gateway.ts";
 import { chargedCost } from "./hold-calls.ts";
+import type { Kept } from "./hold-id.ts";
 import { declined, mergeLimits, notAdmitted, type NotAdmitted } from "./limit-refusal.ts";
 import { FREE_GRANT, type Grant, type LimitRequest, type NotGranted } from "./limiter.ts";
 import { maxWaitMsOf, slotRequestOf, withLoweredCap, type Priced } from "./priced.ts";
@@ -92,7 +93,8 @@ export class Admission {
     this.#costMeter = new CostMeter(mode === "job-submit" ? UNMETERED : this.#priced.quote);
     // Unless `finish` came first, a submission keeps its charge, as its job may have been stored.
     // `gate.acquire` waits for the settlement, so that the next piece of work finds the slots free.
-    scope.defer(() => this.#settle(mode === "work", mode === "job-submit" || mode === "cache-hit"));
+    const keepsCharge = mode === "job-submit" || mode === "cache-hit" || mode === "forward-auth";
+    scope.defer(() => this.#settle(mode === "work", keepsCharge));
     if (mode !== "job-submit" && mode !== "job-run") scope.keepRenewing(() => this.#endIfDenied());
     if (grant.hold) scope.keepRenewing(() => this.#renewHold());
   }
@@ -228,6 +230,29 @@ export class Admission {
     if (answer.kind === "stale-plan" || answer.kind === "unowned")
       throw new Error("A stream goes by neither the plan nor ids");
     return answer;
+  }
+
+  /**
+   * Leaves the attempt to the caller: the objects store what it holds for `ttlMs`, and the request may
+   * end. Returns nothing if nothing is held. If it fails or is interrupted, all is given back as usual.
+   */
+  async keep(ttlMs: number): Promise<Kept | undefined> {
+    const { scope, grant } = this;
+    const { target, quote } = this.priced;
+    const ticket = this.#ticket;
+    const id = this.#request.descriptor.hold?.id ?? crypto.randomUUID();
+    await ticket.keep?.({ id, ttlMs });
+    const tenants = (await grant.keep?.({ id, ttlMs })) ?? [];
+    if (this.#settlement) return undefined;
+
+    const record = { attempts: [], charged: {}, basis: undefined, hadBadFigure: false };
+    this.#settlement = { record, told: undefined };
+    this.#metrics.keep(ticket.waitedMs, this.#costMeter);
+    this.#metrics.close(1);
+    scope.note({ attempts: 1, usage: { ...record, isInLedger: grant.hold !== undefined } });
+    if (tenants.length === 0 && !ticket.keep) return undefined;
+    const purchase = quote.terms && this.#metrics.purchaseOf(quote.calls[0]?.model);
+    return { id, tenants, upstream: ticket.keep && target.upstream.name, purchase };
   }
 
   /** Settles now. Resolves when the objects know, so that what comes next is not refused for what this held. */

@@ -98,7 +98,7 @@ export class AttemptMetrics {
   }
 
   /** Counts an attempt that its caller makes after the request. Its money is counted when it is settled. */
-  handOver(waitedMs: number, costMeter: CostMeter): void {
+  keep(waitedMs: number, costMeter: CostMeter): void {
     this.send(costMeter, waitedMs, 0, false);
     metrics.add(UPSTREAMS.completions, [this.#upstream, this.#className]);
     this.#sent = undefined;

@@ -13,6 +13,7 @@ import { keyEndpoints } from "./keys.ts";
 import { limitEndpoints } from "./limits.ts";
 import { metricsEndpoints } from "./metrics.ts";
 import { openApiDocument } from "./openapi.ts";
+import { serviceEndpoints } from "./service.ts";
 import { streamEndpoints } from "./streams.ts";
 import { usageEndpoints, usageExportEndpoints } from "./usage.ts";
 
@@ -70,6 +71,7 @@ export function allEndpoints(): Endpoint[] {
     ...mirrored,
     ...adminLimitEndpoints(),
     ...adminUpstreamEndpoints(),
+    ...serviceEndpoints(),
     ...metricsEndpoints(),
   ];
 }

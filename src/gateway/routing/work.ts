@@ -27,19 +27,31 @@ export interface Work extends Omit<Identity, "isManager"> {
   readonly cost?: number;
   readonly reserve?: Usage;
   readonly class?: string;
+  /** Whether it also takes a slot of the `streams` limits. */
+  readonly isStream?: boolean;
   /** The longest wait in the upstream's queue, if less than the class allows. */
   readonly waitMs?: number;
 }
 
+/** A mistake in one field of a `Work`, which only the policy can show. */
+export class WorkError extends RangeError {
+  readonly field: keyof Work;
+
+  constructor(field: keyof Work, message: string) {
+    super(message);
+    this.field = field;
+  }
+}
+
 function choose<Item extends { name: string }>(
-  kind: string,
+  kind: "route" | "class",
   name: string,
   items: readonly Item[],
 ): Item {
   const item = items.find((it) => it.name === name);
   if (item) return item;
   const fix = items.length > 0 ? `use ${listChoices(items.map((it) => it.name))}` : "leave it out";
-  throw new RangeError(`${JSON.stringify(name)} names no ${kind}; ${fix}`);
+  throw new WorkError(kind, `${JSON.stringify(name)} names no ${kind}; ${fix}`);
 }
 
 function routeOf(policy: Policy, { route: name, class: className, cost, reserve }: Work): Route {
@@ -61,7 +73,10 @@ function anonymousCaller({ auth }: Policy, { tenant, user, team }: Work): Caller
   const plan = auth.anonymous;
   if (plan === undefined) throw new Error("The policy needs auth.anonymous, for anonymous work");
   if (typeof tenant !== "string" || !isTenantId(tenant) || !isAnonymous(tenant))
-    throw new RangeError("With isAnonymous, tenant must be that of an anonymous caller's decision");
+    throw new WorkError(
+      "tenant",
+      "With isAnonymous, tenant must be that of an anonymous caller's decision",
+    );
   return { tenant, plan, basePlan: plan, user: user || undefined, team: team || undefined };
 }
 
@@ -70,10 +85,11 @@ function callerOf(policy: Policy, work: Work, identifier: Identifier): Caller {
   if (policy.auth.default_plan === undefined)
     throw new Error("The policy needs auth.default_plan, for tenants that have no other plan");
   const caller = identifier.byIdentity(work);
-  if (caller instanceof Refusal) throw new RangeError(caller.message);
+  if (caller instanceof Refusal) throw new WorkError("tenant", caller.message);
   // Taken for an id, it would give a visitor the default plan, and counts of its own.
   if (work.isAnonymous === undefined && isAnonymous(work.tenant))
-    throw new RangeError(
+    throw new WorkError(
+      "tenant",
       "tenant may be an anonymous caller's; pass the decision's isAnonymous too",
     );
   return caller;
@@ -106,7 +122,7 @@ export function operationOf(
       session,
       user: caller.user,
       team: caller.team,
-      stream: "none",
+      stream: work.isStream ? "announced" : "none",
       errorFormat: http.errorFormat,
       path: "/",
       idempotencyKey: undefined,

@@ -7,6 +7,7 @@ import {
   withExemptions,
 } from "../../core/limits/control.ts";
 import { mayBeRefunded, type Descriptor, type Subject } from "../../core/limits/descriptor.ts";
+import type { KeepTerms } from "../../core/limits/hold.ts";
 import { LEASE_MARGIN_MS, LEASE_TERM_MS, type LeaseEnd } from "../../core/limits/lease.ts";
 import type { Refused } from "../../core/limits/limit-checker.ts";
 import {
@@ -220,6 +221,20 @@ export class TenantLimiter implements PermitIssuer {
     // Without its hold, the call was settled before, or its tenant has been deleted.
     const wasHeld = holds.settle(settlement, this.platform.now());
     if (wasHeld && settlement.madeIds) providerIds.record(settlement.madeIds);
+  }
+
+  renewKept(terms: KeepTerms): boolean | Denied {
+    const { holds, settingsStore } = this.stores;
+    holds.expire(this.platform.now());
+    if (settingsStore.settings.isSuspended) return SUSPENDED;
+    return holds.renewKept(terms, this.platform.now());
+  }
+
+  settleKept(settlement: HoldSettlement): Pick<DecisionMetadata, "budgets"> | undefined {
+    const { holds, limitChecker } = this.stores;
+    const nowMs = this.platform.now();
+    const held = holds.settle(settlement, nowMs);
+    return held && { budgets: readBudgetUses(limitChecker, held, [], nowMs) };
   }
 
   noteFeedback(

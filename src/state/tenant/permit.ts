@@ -1,4 +1,5 @@
 import type { Descriptor } from "../../core/limits/descriptor.ts";
+import type { KeepTerms } from "../../core/limits/hold.ts";
 import type { CountMeter, LimitCost } from "../../core/limits/limit.ts";
 import type { Amounts, Settlement } from "../../core/limits/settlement.ts";
 import type { SlotHold } from "../../core/limits/slots.ts";
@@ -77,6 +78,11 @@ export class TenantPermit implements PermitRpc {
 
   release(meter: CountMeter): void {
     this.#permitted.slots?.release(meter);
+  }
+
+  keep(terms: KeepTerms): void {
+    const { stores, platform } = this.#issuer;
+    stores.holds.keep(terms, this.#permitted.slots, platform.now());
   }
 
   relay(body: ReadableStream<Uint8Array>, spec: RelaySpec): ReadableStream<Uint8Array> {

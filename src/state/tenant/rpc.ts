@@ -1,5 +1,6 @@
 import type { ChargedCost } from "../../core/cost/charge.ts";
 import type { Descriptor, Subject } from "../../core/limits/descriptor.ts";
+import type { KeepTerms } from "../../core/limits/hold.ts";
 import type { LeaseAsk, LeaseDeclined, LeaseEnd, LeaseGrant } from "../../core/limits/lease.ts";
 import type { Admitted, Refused } from "../../core/limits/limit-checker.ts";
 import type { CountMeter } from "../../core/limits/limit.ts";
@@ -66,6 +67,8 @@ export interface PermitRpc {
   confirm(): boolean;
   /** Gives one kind of slot back early. */
   release(meter: CountMeter): void;
+  /** Moves its slots to a stored hold, which the permit's disposal leaves alone. */
+  keep(terms: KeepTerms): void;
   /** Takes the upstream's body and returns it conflated, in frames. */
   relay(body: ReadableStream<Uint8Array>, spec: RelaySpec): ReadableStream<Uint8Array>;
   /** Lists a WebSocket among the open streams. Its messages stay in the Worker. */
@@ -229,6 +232,10 @@ export interface TenantRpc<Permit = PermitRpc, Admin = TenantAdmin> extends Leas
   renewHold(id: string, soFar: ChargedCost): void;
   /** Ends a hold whose permit is gone. It is safe to repeat. */
   settleHold(settlement: HoldSettlement): void;
+  /** Extends a hold that a permit has kept. Returns false if it has ended or expired. */
+  renewKept(terms: KeepTerms): boolean | Denied;
+  /** Ends such a hold. Returns nothing if it had ended already. */
+  settleKept(settlement: HoldSettlement): Pick<DecisionMetadata, "budgets"> | undefined;
   assignedPlan(plans?: PlansRef): ByPlans<string | undefined>;
   /** Opens the management API for a caller, and counts one request against that API's limit. */
   enter(
