@@ -26,7 +26,7 @@ const ROUND_TRIP_MS = 50;
 /** The requests, admitted or refused, that are worth one renewal. */
 const USES_PER_RENEWAL = 20;
 /** How much of what a window has left its rations take, while the traffic fits. */
-const LEASED_SHARE_OF_LEFT = 0.7;
+const SHARE_OF_LEFT = { fixed: 0.4, sliding: 0.7 };
 
 /** One partition of a limit, as an ask finds it. Amounts are in uses of the lease that asks. */
 export interface Supply {
@@ -130,7 +130,7 @@ function windowTerms(supply: Supply, rate: Rate, want: Want): Terms {
   if (servedShare === 1) {
     // Only holds can leave traffic that fits without room, so they shrink with what is left. What
     // they have not used at the end of a fixed window is lost, so there they take less.
-    const fair = (isFixed ? 0.4 : 0.7) * (free + held) * trafficShare;
+    const fair = SHARE_OF_LEFT[isFixed ? "fixed" : "sliding"] * (free + held) * trafficShare;
     const share = clamp(fair, usesIn(0.4 * turnMs, want), usesIn(renewMs + ROUND_TRIP_MS, want));
     const renewAtRest = Math.floor(Math.min(usesIn(ROUND_TRIP_MS, want), share / 3));
     return { share, renewMs, idleMs: turnMs, renewAtRest, fits: true };
