@@ -12,15 +12,18 @@ import {
 import { JSON_TYPE, sendJson } from "../support/provider.ts";
 import { eventually } from "../support/wire.ts";
 
-const { addPool, memberTest, admin } = useMembers({
-  tight: { limits: { rate: { requests: "6/h" } } },
-  pair: { limits: { ...LIMITS, slots: { concurrent: 2 } } },
-  frugal: { limits: { ...LIMITS, spend: { spend: "0.05/total" } } },
-  small: {
-    models: ["small-*"],
-    limits: { ...LIMITS, each: { requests: "1/h", per: "model" } },
+const { addPool, memberTest, admin, operate } = useMembers(
+  {
+    tight: { limits: { rate: { requests: "6/h" } } },
+    pair: { limits: { ...LIMITS, slots: { concurrent: 2 } } },
+    frugal: { limits: { ...LIMITS, spend: { spend: "0.05/total" } } },
+    small: {
+      models: ["small-*"],
+      limits: { ...LIMITS, each: { requests: "1/h", per: "model" } },
+    },
   },
-});
+  { limits: { pairs: { concurrent: 2, when: { plan: "pair" } } } },
+);
 
 const USAGE = { input: 1000, output: 100 };
 const LLM = { route: { protocol: "openai" } };
@@ -123,6 +126,19 @@ describe("when its member is full", () => {
       await eventually(() => charged(caller)).toMatchObject({ requests: 2 });
     },
   );
+});
+
+memberTest("work is told which member has given it a place", ONE_SLOT, async (pool) => {
+  const { first, second, caller } = pool;
+  const acquire = () =>
+    operate("/service/acquire", "POST", { tenant: caller.tenant, route: first.name });
+  const answers = [await acquire(), await acquire(), await acquire()];
+  expect(answers.map((it) => it.upstream ?? it.code)).toEqual([
+    first.name,
+    second.name,
+    "overloaded",
+  ]);
+  await eventually(() => charged(caller)).toMatchObject({ requests: 2 });
 });
 
 memberTest("a paused member is skipped, and shown", { capacity: {} }, async (pool) => {

@@ -8,8 +8,8 @@ import { usePools } from "./pools.ts";
  * One gateway, on which each `memberTest` has a route to a pool of two new upstreams. The test gets
  * both, and a caller whose tenant prefers the first. Requests sent through `first` take that route.
  */
-export function useMembers(plans) {
-  const { rig, addPool } = usePools(plans, { secrets: { ADMIN_TOKEN } });
+export function useMembers(plans, tables) {
+  const { rig, addPool } = usePools(plans, { secrets: { ADMIN_TOKEN } }, tables);
 
   function callerPreferring(member, members, claims) {
     const targets = members.map(({ name }) => ({ upstream: { name, weight: 1 } }));
@@ -27,16 +27,18 @@ export function useMembers(plans) {
     test(title, async () => body({ first, second, caller: await newCaller(), newCaller }));
   }
 
-  async function admin(path, body) {
-    const response = await rig.gateway.fetch(`/_sluice/admin${path}`, {
-      method: body ? "PATCH" : "GET",
+  async function operate(path, method, body) {
+    const response = await rig.gateway.fetch(`/_sluice${path}`, {
+      method,
       headers: { ...credentials(ADMIN_TOKEN), "content-type": "application/json" },
       body: body && JSON.stringify(body),
     });
     return response.json();
   }
 
-  return { rig, addPool, memberTest, admin };
+  const admin = (path, body) => operate(`/admin${path}`, body ? "PATCH" : "GET", body);
+
+  return { rig, addPool, memberTest, admin, operate };
 }
 
 export const memberOf = ({ headers }) => headers["sluice-upstream"];

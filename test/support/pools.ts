@@ -50,7 +50,7 @@ export function expectShed(response, code) {
  * One gateway for a test file, with an upstream, a route and a mock server for each pool, since an
  * upstream's object remembers what a test did to it. The default plan has `LIMITS`.
  */
-export function usePools(plans = {}, options) {
+export function usePools(plans = {}, options, tables) {
   const pools = [];
   const rig = useRig(async () => {
     const upstreams = await Promise.all(
@@ -60,6 +60,7 @@ export function usePools(plans = {}, options) {
       plans: { test: { limits: LIMITS }, ...plans },
       upstreams: Object.fromEntries(upstreams),
       routes: pools.map((pool) => pool.route),
+      ...tables,
     };
   }, options);
   afterAll(() => pools.forEach((pool) => pool.stop()));

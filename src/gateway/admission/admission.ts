@@ -132,14 +132,8 @@ export class Admission {
   /** Frees the tenant's slots and hold for an admission at another member. Its `requests` stay refundable. */
   async makeWay(): Promise<void> {
     const { grant } = this;
-    grant.release("streams");
-    grant.release("concurrent");
-    const hasSlots = grant.limits.some(
-      ({ meter }) => meter === "concurrent" || meter === "streams",
-    );
-    // Calls on a permit arrive in order, so this one's answer says that the slots are free.
-    const freed = hasSlots ? grant.relay?.release("concurrent") : undefined;
-    await Promise.allSettled([freed, grant.hold?.settle(undefined)]);
+    const slots = [grant.release("streams"), grant.release("concurrent")];
+    await Promise.allSettled([...slots, grant.hold?.settle(undefined)]);
   }
 
   /** Settles unsent, but keeps the `requests` charge for the admission that it made way for. */
@@ -210,7 +204,7 @@ export class Admission {
 
   /** Gives one kind of slot back early: the tenant's, and with `concurrent` the upstream's too. */
   release(meter: CountMeter): void {
-    this.grant.release(meter);
+    void this.grant.release(meter);
     if (meter === "concurrent") this.#ticket.releaseSlots();
   }
 

@@ -55,9 +55,9 @@ export class JointGrant implements Grant {
     return [...own, ...((await this.#global.keep?.(terms)) ?? [])];
   }
 
-  release(meter: CountMeter): void {
-    this.#own.release(meter);
-    this.#global.release(meter);
+  release(meter: CountMeter): Promise<unknown> | undefined {
+    const [own, global] = [this.#own.release(meter), this.#global.release(meter)];
+    return own && global ? Promise.allSettled([own, global]) : (own ?? global);
   }
 
   settle(...settlement: Parameters<Grant["settle"]>): Promise<void> | undefined {

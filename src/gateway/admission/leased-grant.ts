@@ -46,9 +46,10 @@ export class LeasedGrant implements Grant {
     scope.defer(() => this.#giveUp());
   }
 
-  release(meter: CountMeter): void {
-    this.#adopted?.release(meter);
+  release(meter: CountMeter): Promise<unknown> | undefined {
+    const released = this.#adopted?.release(meter);
     if (meter === "concurrent") this.#giveUp();
+    return released;
   }
 
   settle(...settlement: Parameters<Grant["settle"]>): Promise<void> | undefined {

@@ -69,8 +69,8 @@ export interface Grant {
    * one. `settle` still ends them, but the end of the scope does not.
    */
   keep?(terms: KeepTerms): Promise<readonly string[]>;
-  /** Gives one kind of slot back early. */
-  release(meter: CountMeter): void;
+  /** Gives one kind of slot back early. Resolves when the objects know, if any must. */
+  release(meter: CountMeter): Promise<unknown> | undefined;
   /**
    * Ends the grant at what was used. Without anything to correct, it is only given up, unless
    * `isAwaited` asks for a promise that resolves once the tenant's object knows. `ending` settles the hold.
@@ -88,7 +88,7 @@ export const FREE_GRANT: Grant = {
   kind: "granted",
   limits: [],
   delayMs: 0,
-  release: () => {},
+  release: () => undefined,
   settle: () => undefined,
 };
 

@@ -71,7 +71,9 @@ export function grantOf(
       return permit;
     },
     release(meter) {
-      if (permit && limits.some((it) => it.meter === meter)) scope.waitUntil(permit.release(meter));
+      const released = limits.some((it) => it.meter === meter) ? permit?.release(meter) : undefined;
+      if (released) scope.waitUntil(released);
+      return released;
     },
     settle(used, feedback, isAwaited, ending) {
       const hold = holdId === undefined ? undefined : { ...ending, id: holdId };
