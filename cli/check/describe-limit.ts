@@ -21,6 +21,10 @@ function measure(ms: number): [count: number, unit: string] {
   return [ms / parseDurationMs(`1${unit}`), unit];
 }
 
+export function describeDuration(ms: number): string {
+  return countOf(...measure(ms));
+}
+
 function describePeriod({ ms, months }: Period): string {
   if (ms === 0) return "in total, never refilled";
   const [count, unit] = months ? [months, "month"] : measure(ms);

@@ -6,6 +6,7 @@ import type { Route, Target } from "../../src/policy/policy.ts";
 import type { PolicyInput } from "../../src/policy/schema.ts";
 import type { Upstream } from "../../src/policy/upstreams.ts";
 import { countOf, indent, listAll } from "../words.ts";
+import { describeCache } from "./describe-cache.ts";
 import { describeAllowance, describeLimit, describeWhen } from "./describe-limit.ts";
 import { describeListPrices } from "./prices.ts";
 import type { Checked } from "./warnings.ts";
@@ -119,6 +120,7 @@ function describeRoute(checked: Checked, route: Route, index: number): string[] 
     refusal === "in-band" && "A refusal is answered in-band, with status 200.",
     typeof refusal === "object" &&
       `A user over their own limit is answered with ${refusal.status}.`,
+    route.cache && describeCache(route.cache),
     route.admitsOnError && "If a limit cannot be checked, the request is admitted.",
     cors && `Browsers may call it from ${listAll(cors.origins)}.`,
   ]);

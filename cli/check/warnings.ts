@@ -3,6 +3,7 @@ import { isLlmProtocol } from "../../src/core/protocols/protocol.ts";
 import { compilePattern } from "../../src/lib/util/pattern.ts";
 import { CALLER_FACTS } from "../../src/policy/condition.ts";
 import { globalLimitsOf, NO_PLAN } from "../../src/policy/global-plans.ts";
+import { compileCondition } from "../../src/policy/condition.ts";
 import type { Issue, Path } from "../../src/policy/issue.ts";
 import type { Plan, PlanLimit } from "../../src/policy/plans.ts";
 import type { Policy, Route } from "../../src/policy/policy.ts";
@@ -13,6 +14,7 @@ import { isInTheClear, textsIn } from "./secret-uses.ts";
 
 /** RFC 7518 asks for an HS256 key of 256 bits. */
 const JWT_SECRET_LENGTH_MIN = 32;
+const ANY_GET = { method: "GET", path: "/" };
 const UNMETERED = {
   tokens: "has an LLM protocol or reserve",
   spend: "has an LLM protocol or reserve",
@@ -136,6 +138,26 @@ function* checkAlias(checked: Checked, route: Route, index: number): Generator<I
   }
 }
 
+function* checkCache(
+  { cache, targets }: Route,
+  { written }: Checked,
+  index: number,
+): Generator<Issue> {
+  if (!cache) return;
+  const path = ["routes", index, "cache"];
+  const methods = written.routes?.[index]?.when?.method;
+  const forwarding = targets.find(({ upstream }) => upstream.forwardAuth)?.upstream;
+  if (methods !== undefined && !compileCondition({ method: [methods].flat() })(ANY_GET, {})) {
+    yield {
+      path,
+      message: 'has no effect, as the route takes no GET; add "GET" to when.method, or remove it',
+    };
+  } else if (forwarding && cache.per !== "user") {
+    const message = `shares nothing between tokens, as upstream ${forwarding.name} has forward_auth; use "user"`;
+    yield { path: [...path, "per"], message };
+  }
+}
+
 function* checkRoutes(checked: Checked): Generator<Issue> {
   const { auth, routes } = checked.policy;
   if (routes.length === 0) {
@@ -146,6 +168,7 @@ function* checkRoutes(checked: Checked): Generator<Issue> {
   }
   for (const [index, route] of routes.entries()) {
     yield* checkBudgets(checked, route, index);
+    yield* checkCache(route, checked, index);
     yield* checkAlias(checked, route, index);
     const members = route.targets.filter(({ isFallback }) => !isFallback);
     const unbounded = members.find(({ upstream }) => !upstream.capacity)?.upstream;

@@ -6,11 +6,12 @@ import type { Gateway } from "./admission/gateway.ts";
 import { STALE_PLAN, withCurrentPlan, type StalePlan } from "./admission/limiter.ts";
 import { isApiPath, type ApiRequest } from "./api/endpoint.ts";
 import { serveApi } from "./api/router.ts";
+import { CachedRequest } from "./cache/cached-request.ts";
 import { submitJob } from "./jobs/submit.ts";
 import type { RequestContext } from "./proxy/context.ts";
 import { deliver, type Delivered } from "./proxy/deliver.ts";
 import { sendEssential } from "./proxy/essential.ts";
-import { withFallbacks } from "./proxy/fallbacks.ts";
+import { withFallbacks, type Chosen } from "./proxy/fallbacks.ts";
 import { withMembers } from "./proxy/members.ts";
 import { untried, withRetries } from "./proxy/retries.ts";
 import { answerPreflight, preflightMethod } from "./request/cors.ts";
@@ -92,23 +93,24 @@ async function serveRouted(
     return refuse(reply, withChallenge(refusal, inbound, gateway.policy, route));
   }
 
-  // 4. A job is stored, and comes back to `proxyRequest` when it runs. Anything else goes there now.
+  // 4. A job is stored, and comes back to `proxyRequest` when it runs. Anything else goes there now,
+  // unless its route has a cache, which may answer in the upstream's place.
   const reply = replyTo(inbound, scope, operation.route, operation.description.errorFormat);
   try {
     if (operation.mode === "job-submit") return await submitJob(context, operation, reply);
-    const result = await proxyRequest(context, operation);
+    const { cache } = operation.route;
+    const result = await (cache
+      ? new CachedRequest(context, operation, cache).serve(tryTargets)
+      : proxyRequest(context, operation));
     return "response" in result ? result.response : result;
   } catch (error) {
     return refuse(reply, internalError(error));
   }
 }
 
-/** Gets an operation an answer from one of its route's targets, and delivers it. */
-export async function proxyRequest(
-  context: RequestContext,
-  operation: Operation,
-): Promise<Delivered | StalePlan> {
-  const chosen = await withFallbacks(context, operation, async (target, earlier) => {
+/** Gets an operation an answer from one of its route's targets. */
+function tryTargets(context: RequestContext, operation: Operation): Promise<Chosen | StalePlan> {
+  return withFallbacks(context, operation, async (target, earlier) => {
     // A pool takes the same steps, at a member that it chooses.
     if (target.pool) return withMembers(context, operation, target.pool, earlier);
     // 5. The tenant's limits admit it, once for each target.
@@ -117,6 +119,14 @@ export async function proxyRequest(
     // 6. Each attempt waits for a place at the upstream, and is sent.
     return admission.kind === "admitted" ? withRetries(admission, context) : untried(admission);
   });
+}
+
+/** Gets an operation an answer, and delivers it. */
+export async function proxyRequest(
+  context: RequestContext,
+  operation: Operation,
+): Promise<Delivered | StalePlan> {
+  const chosen = await tryTargets(context, operation);
   if (chosen.kind === "stale-plan") return chosen;
 
   // 7. The answer goes to the caller: a plain body, a relayed stream, a WebSocket or a refusal.

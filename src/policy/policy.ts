@@ -38,6 +38,14 @@ export interface JobSettings {
   readonly notifyUrl: string | undefined;
 }
 
+export interface CacheSettings {
+  /** Who may share an answer. */
+  readonly per: NonNullable<RouteConfig["cache"]>["per"];
+  readonly ttlMs: number;
+  /** How long after that an answer may stand in for an upstream that is shed or failing. */
+  readonly staleMs: number;
+}
+
 type AsWritten = "name" | "protocol" | "model" | "auth" | "facts" | "cost" | "refusal" | "cors";
 
 export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
@@ -63,6 +71,7 @@ export interface Route extends Readonly<Pick<RouteConfig, AsWritten>> {
   readonly admitsOnError: boolean;
   readonly stream: StreamOptions;
   readonly jobs: JobSettings | undefined;
+  readonly cache: CacheSettings | undefined;
   readonly reserve: Cost | undefined;
   readonly defaultOutputTokens: number;
   readonly enforcesOutput: boolean;
@@ -209,6 +218,11 @@ function compileRoute(config: RouteConfig, upstreams: ReadonlyMap<string, Upstre
     allowedNames: new Set(config.allow),
     socket: { bufferBytes: config.socket.buffer, messageBytesMax: config.socket.max_message },
     jobs: compileJobs(config),
+    cache: config.cache && {
+      per: config.cache.per,
+      ttlMs: config.cache.ttl,
+      staleMs: config.cache.stale,
+    },
     stream: compileStream(stream),
   };
 }

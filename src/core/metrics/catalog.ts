@@ -59,6 +59,14 @@ export const ADMISSION = {
   ),
 };
 
+export const CACHE = {
+  answers: counter("cache_answers_total", "Answers on routes with a cache, by its part in them.", [
+    "route",
+    "result",
+  ]),
+  errors: counter("cache_errors_total", "Calls to the Cache API that failed or were late.", ROUTE),
+};
+
 const byTenant = (what: string): string => `${what} of the heaviest tenants, and of all others.`;
 
 export const TENANTS = {
@@ -254,6 +262,13 @@ export const TELEMETRY = {
   ),
 };
 
-export const METRICS = [ADMISSION, TENANTS, STREAMS, UPSTREAMS, JOBS, MONEY, TELEMETRY].flatMap(
-  (group) => Object.values<Metric>(group),
-);
+export const METRICS = [
+  ADMISSION,
+  CACHE,
+  TENANTS,
+  STREAMS,
+  UPSTREAMS,
+  JOBS,
+  MONEY,
+  TELEMETRY,
+].flatMap((group) => Object.values<Metric>(group));

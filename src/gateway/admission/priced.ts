@@ -35,6 +35,10 @@ export function price(policy: Policy, operation: Operation, target: Target): Pri
   const plan = caller && policy.plan(caller.plan);
   const quoted = quote(description, route, plan, target);
   if (quoted instanceof Refusal) return quoted;
+  if (mode === "cache-hit") {
+    const free = { calls: description.calls, terms: undefined };
+    return { operation, target, plan, quote: free, trafficClass: undefined };
+  }
   const jobClass = mode === "job-run" || mode === "job-submit" ? route.jobs?.className : undefined;
   const assigned = [jobClass, plan?.className, route.className];
   const trafficClass = chooseClass(
@@ -78,6 +82,7 @@ export function descriptorOf(
   const { user, team, session } = description;
   const { name, capacity } = target.upstream;
   const isSubmission = mode === "job-submit";
+  const meetsUpstream = !isSubmission && mode !== "cache-hit";
   return {
     requestId,
     tenant: caller?.tenant ?? NOBODY,
@@ -104,12 +109,12 @@ export function descriptorOf(
     ...(mode === "forward-auth" && { takesNoSlots: true }),
     // A job takes its hold each time that it runs.
     ...(quoted.terms && !isSubmission && { hold: holdRequestOf(quoted, name) }),
-    ...(capacity && !isSubmission && { lane: `${name}/${trafficClass?.name ?? ""}` }),
+    ...(capacity && meetsUpstream && { lane: `${name}/${trafficClass?.name ?? ""}` }),
     ...((earlier.length > 0 || mode === "job-run") && {
       paidCalls: paidCallsOf(operation, earlier),
     }),
     ...(queue.supersedeKey !== undefined && { supersedes: true }),
-    ...(refillFactor < 1 && !isSubmission && { refillFactor }),
+    ...(refillFactor < 1 && meetsUpstream && { refillFactor }),
   };
 }
 

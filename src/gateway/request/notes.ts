@@ -37,6 +37,7 @@ export interface RequestNotes {
   /** How many calls to upstreams have begun. */
   readonly attempts?: number;
   readonly isStream?: boolean;
+  readonly isFromCache?: boolean;
   readonly status?: number;
   readonly refusal?: Refusal;
   readonly usage?: UsageRecord;

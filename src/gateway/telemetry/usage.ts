@@ -4,7 +4,7 @@ import type { Telemetry } from "./telemetry.ts";
 /** Counts a finished request in its tenant's usage, unless it reached no route or proved to be nobody's. */
 export function countUsage({ tenants, usage: meter }: Telemetry, scope: Observed): void {
   const { caller, route, refusal, call, user, team, usage, isJobRun, isKeyConfirmed } = scope.notes;
-  const { attempts = 0, status = 0 } = scope.notes;
+  const { attempts = 0, status = 0, isFromCache = false } = scope.notes;
   // A request that lost its slot ends with a 503, but was admitted and reached its upstream.
   const isShed = refusal?.isShed === true && scope.interruption !== "limiter_unavailable";
   const isRefused = refusal !== undefined && (attempts === 0 || isShed);
@@ -22,7 +22,7 @@ export function countUsage({ tenants, usage: meter }: Telemetry, scope: Observed
     key: caller.key,
     isRequest: !isJobRun,
     refusedBy: isRefused ? (refusal.details.violated?.[0] ?? refusal.code) : undefined,
-    isSuccess: attempts > 0 && scope.outcome === "ok" && status < 400,
+    isSuccess: (attempts > 0 || isFromCache) && scope.outcome === "ok" && status < 400,
     isInLedger: usage?.isInLedger,
     tokens: usage?.charged.tokens,
     spend: usage?.charged.spend,

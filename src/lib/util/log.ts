@@ -7,7 +7,7 @@ const REQUEST = [
   ...IDENTITY,
   ...(["method", "status", "duration_ms", "outcome", "limit", "retry_after_ms", "reason"] as const),
   ...(["cause", "shadow", "overflow", "unlimited", "errors", "essential_lost"] as const),
-  "decided_by" as const,
+  ...(["decided_by", "cache", "cache_error"] as const),
   ...([
     "upstream",
     "preferred",

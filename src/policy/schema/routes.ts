@@ -78,6 +78,14 @@ export const cors = z.lazy(() =>
     ),
 );
 
+const cache = z.lazy(() =>
+  z.strictObject({
+    ttl: field.durationMs("1s"),
+    per: z._default(z.enum(["user", "tenant", "all"]), "user"),
+    stale: z.prefault(field.durationMs("0s"), "0s"),
+  }),
+);
+
 const factSources = z.lazy(() =>
   z.optional(field.oneOrMany(field.source(["header", "cookie", "query", "body"]))),
 );
@@ -153,6 +161,7 @@ export const route = z.lazy(() =>
       refusal: z.optional(z.union([z.literal("in-band"), fixedRefusal])),
       on_error: z._default(z.enum(["refuse", "admit"]), "refuse"),
       cors: z.optional(cors),
+      cache: z.optional(cache),
       stream: z.prefault(stream, {}),
       socket: z.prefault(
         z.strictObject({
@@ -218,6 +227,17 @@ export const route = z.lazy(() =>
       z.refine(
         (it) => isLlmProtocol(it.protocol) || it.model === undefined,
         rule("needs an LLM protocol, to be written into requests; set one, or remove it", "model"),
+      ),
+      z.refine(
+        (it) => it.cache === undefined || it.protocol === "http",
+        rule('needs protocol "http"; give these GETs a route of their own, or remove it', "cache"),
+      ),
+      z.refine(
+        (it) => it.cache === undefined || it.jobs !== "always",
+        rule(
+          "is never used, as every request becomes a job; set jobs = true, or remove it",
+          "cache",
+        ),
       ),
       z.refine(
         (it) => !isLlmProtocol(it.protocol) || it.reserve === undefined,

@@ -47,6 +47,12 @@ describe("warnings", () => {
         },
       },
     ],
+    [/cache: has no effect/, route({ cache: { ttl: "1s" }, when: { method: "POST" } })],
+    [
+      /cache.per: shares nothing/,
+      route({ cache: { ttl: "1s", per: "all" } }),
+      upstream({ forward_auth: true }),
+    ],
     [/^upstreams.api: has no prices/, LLM, limits({ month: { spend: "5/month" } })],
     [
       /^upstreams.api: has no prices/,
@@ -167,6 +173,14 @@ describe("in plain words", () => {
     ],
   ])("%j", (limit, words) => {
     expect(describePolicy(check(limits({ it: limit })))[1]).toBe(`  it  ${words}`);
+  });
+
+  test("a cache", () => {
+    expect(
+      describePolicy(check(route({ cache: { ttl: "90s", per: "tenant", stale: "1h" } }))),
+    ).toContain(
+      "  Answers to GETs are cached for 90 seconds, and shared within each tenant. For 1 hour more, they stand in for an upstream that is shed or failing.",
+    );
   });
 
   test("locations, in the order in which they are tried", () => {
