@@ -12,6 +12,7 @@ import type { Telemetry } from "../telemetry/telemetry.ts";
 import { withFloodPause } from "./flood-pause.ts";
 import { withGlobalLimits, withRefusalCount } from "./global-limits.ts";
 import { tenantLeaseCalls } from "./lease-calls.ts";
+import { withRefundsInOrder } from "./lease-refunds.ts";
 import { withLeases } from "./leases.ts";
 import type { Limiter } from "./limiter.ts";
 import { objectLimiter } from "./object-limiter.ts";
@@ -43,7 +44,7 @@ export interface Gateway {
 /** The limiter of `[limits]`: a tenant's, for the one object that all share. */
 function globalLimiter(plans: PlanCatalog, telemetry: Telemetry): Limiter {
   const asking = withFloodPause(objectLimiter(plans, telemetry), plans);
-  const leased = withLeases(asking, tenantLeaseCalls(plans, telemetry), plans);
+  const leased = withLeases(asking, withRefundsInOrder(tenantLeaseCalls(plans, telemetry)), plans);
   return withRefusalCount(withOnError(withRefusalCache(leased, new RefusalCache(), plans)));
 }
 

@@ -5,6 +5,7 @@ import {
   withFloodPause,
 } from "../../../../src/gateway/admission/flood-pause.ts";
 import { withGlobalLimits } from "../../../../src/gateway/admission/global-limits.ts";
+import { withRefundsInOrder } from "../../../../src/gateway/admission/lease-refunds.ts";
 import { withLeases } from "../../../../src/gateway/admission/leases.ts";
 import { notAdmitted } from "../../../../src/gateway/admission/limit-refusal.ts";
 import { FREE_GRANT, refund } from "../../../../src/gateway/admission/limiter.ts";
@@ -194,6 +195,23 @@ test("a flood against a budget is refused in the Worker until it may have room",
   expect([await asks(5), await asks(5)]).toEqual([true, false]);
   running.finish("ok");
   expect(await asks(5)).toBe(true);
+});
+
+test("a refund waits for the report of its use, but not for one that was lost", async () => {
+  const [report, refunded] = [Promise.withResolvers(), vi.fn()];
+  const lost = () => new Promise(() => {});
+  const calls = withRefundsInOrder({ lease: () => report.promise, end: lost, refund: refunded });
+  void calls.lease();
+  void calls.refund(DESCRIPTOR, 0);
+  await vi.advanceTimersByTimeAsync(100);
+  expect(refunded).not.toHaveBeenCalled();
+  void calls.end();
+  void calls.refund(DESCRIPTOR, 0);
+  report.resolve();
+  await vi.advanceTimersByTimeAsync(20);
+  expect(refunded).toHaveBeenCalledTimes(1);
+  await vi.advanceTimersByTimeAsync(500);
+  expect(refunded).toHaveBeenCalledTimes(2);
 });
 
 test("a leased use is refunded once: in the Worker, or by the object if it has been reported", async () => {
