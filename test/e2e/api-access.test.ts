@@ -34,6 +34,7 @@ const TENANT_ROUTES = {
   "GET /limits": { for: "caller" },
   "PUT /limits/{name}": { for: "manager", makes: () => "cap", body: { requests: "1/h" } },
   "DELETE /limits/{name}": { for: "manager", needs: ownLimit, status: 204 },
+  "POST /limits/{name}/reset": { for: "manager", needs: ownLimit },
   "POST /explain": { for: "caller", body: { path: "/" } },
   "GET /keys": { for: "manager", makes: key },
   "POST /keys": { for: "manager", body: { name: "ci" }, status: 201 },
@@ -61,7 +62,6 @@ const ROUTES = {
   "GET /admin/tenants/{tenant}": { for: "operator" },
   "PATCH /admin/tenants/{tenant}": { for: "operator", body: { plan: "single" } },
   "DELETE /admin/tenants/{tenant}": { for: "operator", makes: key, status: 204 },
-  "POST /admin/tenants/{tenant}/limits/{name}/reset": { for: "operator", needs: () => "requests" },
   "GET /admin/upstreams": { for: "operator" },
   "GET /admin/upstreams/{name}/audit": { for: "operator", needs: () => "pool" },
   "PATCH /admin/upstreams/{name}": {

@@ -14,6 +14,7 @@ const rig = useApi(() => ({
     ...llmRoutes("llm"),
     jobRoute("work"),
     { name: "mcp", path: "/mcp", upstream: "mock", protocol: "mcp" },
+    { name: "tool", path: "/tool", upstream: "mock", facts: { tool: "header:x-tool" } },
     { name: "rest", path: "/*", upstream: "mock" },
   ],
 }));
@@ -294,4 +295,116 @@ test("an own limit keeps its count through another period, and the change back",
   await remainingAfter("100000/s");
   await manager.send("/");
   expect(await remainingAfter("5/total")).toBe(3);
+});
+
+describe("one caller's count", () => {
+  const PER_USER = { requests: "1/h", per: "user" };
+  const remaining = async (api, query) =>
+    (await api.get(`/limits?${query}`)).limits.find(({ name }) => name === "cap").remaining;
+
+  /** A tenant under the operator's limit `cap`, of which Ann and Bob have each used one request. */
+  async function spent(cap = PER_USER) {
+    const tenant = await rig.tenant({ plan: "unlimited" });
+    await tenant.steer({ limits: { cap } });
+    const [ann, bob] = [await tenant.user("ann"), await tenant.user("bob")];
+    expect([await ann.status("/"), await bob.status("/")]).toEqual([200, 200]);
+    return { ...tenant, ann, bob };
+  }
+
+  test.each(["manager", "operator"])("is read, explained and reset by the %s", async (who) => {
+    const { ann, bob, manager, operator } = await spent();
+    const api = who === "manager" ? manager.api : operator;
+    expect(await api.get("/limits?user=ann")).toMatchObject({
+      user: "ann",
+      limits: [{ remaining: 0, count_of: { user: "ann" } }],
+    });
+    expect(await remaining(api, "user=cy")).toBe(1);
+    const refused = { admitted: false, refusal: { code: "rate_limited" } };
+    expect(await api.post("/explain?user=ann", { path: "/" })).toMatchObject(refused);
+    expect(await api.post("/explain", { path: "/", user: "ann" })).toMatchObject(refused);
+    expect((await api.post("/explain", { path: "/", user: "cy" })).admitted).toBe(true);
+
+    expect(await ann.status("/")).toBe(429);
+    const listing = await api.post("/limits/cap/reset?user=ann");
+    expect(listing).toMatchObject({ user: "ann", limits: [{ remaining: 1 }] });
+    expect([await ann.inTurn(2, "/"), await bob.status("/")]).toEqual([[200, 429], 429]);
+    await api.post("/limits/cap/reset", { user: "bob" });
+    expect([await ann.status("/"), await bob.status("/")]).toEqual([429, 200]);
+    expect((await api.get("/audit")).entries[0]).toMatchObject({
+      action: "limit.reset",
+      target: "cap",
+      before: { user: "bob", remaining: 0 },
+      after: { user: "bob", remaining: 1 },
+    });
+  });
+
+  test("is not reset, nor any other, by a selector that does not fit", async () => {
+    const { operator } = await spent();
+    await operator.patch("", { limits: { pair: { requests: "5/h", per: ["user", "tool"] } } });
+    const reset = (tail, body) => operator.send("POST", `/limits/${tail}`, body);
+    expectBadRequest(await reset("cap/reset?team=ops"), "team");
+    expectBadRequest(await reset("cap/reset?user=ann&tool=search"), "tool");
+    expectBadRequest(await reset("pair/reset?user=ann"), "tool");
+    expectBadRequest(await reset("cap/reset?user="), "user");
+    expectBadRequest(await reset("cap/reset?user=ann&user=bob"), "user");
+    expectBadRequest(await reset("cap/reset?user=ann", { user: "bob" }), "user");
+    expectBadRequest(await reset("cap/reset?usr=ann"), "usr");
+    expectBadRequest(await reset("cap/reset", { session: "s" }), "session");
+    expectBadRequest(await reset("cap/reset", { user: null }), "user");
+    expect([await remaining(operator, "user=ann"), await remaining(operator, "user=bob")]).toEqual([
+      0, 0,
+    ]);
+  });
+
+  test("is closed to other callers, and a manager resets nothing that would loosen its plan", async () => {
+    const { ann, manager, operator, key } = await spent();
+    expect(await remaining(ann.api, "user=ann")).toBe(0);
+    expect(await ann.api.outcome("GET", "/limits?user=bob")).toBe("403 forbidden");
+    expect(await ann.api.outcome("POST", "/explain", { path: "/", team: "x" })).toBe(
+      "403 forbidden",
+    );
+    expect(await ann.api.outcome("POST", "/limits/cap/reset?user=ann")).toBe("403 forbidden");
+
+    const limits = {
+      credit: { requests: "5/total", per: "user" },
+      tools: { requests: "5/h", per: "tool" },
+      teams: { requests: "5/h", per: "team" },
+    };
+    await operator.patch("", { limits });
+    for (const tail of ["cap/reset", "credit/reset?user=ann", "tools/reset?tool=search"])
+      expect(await manager.api.outcome("POST", `/limits/${tail}`)).toBe("403 forbidden");
+    const lead = await key({ manage: true, team: "ops" });
+    expect(await lead.api.outcome("POST", "/limits/teams/reset?team=ops")).toBe("403 forbidden");
+    await manager.api.post("/limits/teams/reset?team=ops");
+  });
+
+  test("of a key comes with the key's user and team, and the limits that are for them", async () => {
+    const { manager, key } = await capped({ requests: "1/h", when: { team: "ops" } }, "unlimited");
+    const holder = await key({ user: "ann", team: "ops" });
+    const { id } = holder.made;
+    expect(await holder.status("/")).toBe(200);
+    expect(await manager.api.get(`/limits?key=${id}`)).toMatchObject({
+      user: "ann",
+      team: "ops",
+      limits: [{ name: "cap", remaining: 0 }],
+    });
+    expect((await manager.api.post("/explain", { path: "/", key: id })).admitted).toBe(false);
+    expect((await manager.api.get("/limits?team=sales")).limits).toEqual([]);
+    expect(await manager.api.outcome("GET", "/limits?key=none")).toBe("404 not_found");
+    await manager.api.post("/limits/cap/reset");
+    expect(await holder.status("/")).toBe(200);
+  });
+
+  test("of a tool is read and reset apart from the others, and explained by its call", async () => {
+    const { manager } = await capped({ requests: "1/h", per: "tool" }, "unlimited");
+    for (const tool of ["search", "fetch"]) await manager.rpc("/mcp", toolCall(tool));
+    const question = { method: "POST", path: "/mcp", body: toolCall("search") };
+    expect((await manager.api.post("/explain?tool=search", question)).admitted).toBe(false);
+    expectBadRequest(await manager.api.send("POST", "/explain?tool=fetch", question), "tool");
+    const named = await manager.api.post("/explain", { path: "/tool", tool: "search" });
+    expect(named.admitted).toBe(false);
+    await manager.api.post("/limits/cap/reset?tool=search");
+    expect(await remaining(manager.api, "tool=search")).toBe(1);
+    expect(await remaining(manager.api, "tool=fetch")).toBe(0);
+  });
 });

@@ -15,7 +15,7 @@ import { json, noContent, tenantEndpoint, type Endpoint, type TenantInput } from
 import { expiry, expiryIssues, expiryMs, rejection } from "./fields.ts";
 import { badFields } from "./input.ts";
 import { limitViewSchema, viewLimit, withJobCounts } from "./limit-view.ts";
-import { customLimitIssues, listingSchema, listLimits } from "./limits.ts";
+import { customLimitIssues } from "./limits.ts";
 import { readReceipt } from "./receipt.ts";
 import { BILLING_FIELDS } from "./roles.ts";
 
@@ -176,17 +176,6 @@ export const adminTenantEndpoints = (): Endpoint[] => [
       // Its audit log has gone with it.
       log("tenant_deleted", { tenant });
       return noContent();
-    },
-  }),
-  tenantEndpoint({
-    method: "POST",
-    path: `${PATH}/limits/{name}/reset`,
-    access: "operator",
-    summary: "Forget what a limit has spent, in all of its partitions",
-    replies: { 200: listingSchema },
-    async handle(input) {
-      const rejected = await input.admin.resetLimit(input.params.name ?? "");
-      return rejected ? rejection(rejected) : listLimits(input);
     },
   }),
 ];

@@ -13,6 +13,7 @@ import { keyEndpoints } from "./keys.ts";
 import { limitEndpoints } from "./limits.ts";
 import { metricsEndpoints } from "./metrics.ts";
 import { openApiDocument } from "./openapi.ts";
+import { resetEndpoints } from "./reset.ts";
 import { serviceEndpoints } from "./service.ts";
 import { streamEndpoints } from "./streams.ts";
 import { usageEndpoints, usageExportEndpoints } from "./usage.ts";
@@ -48,6 +49,7 @@ const publicEndpoints = (): Endpoint[] => [
 export function allEndpoints(): Endpoint[] {
   const tenants = [
     ...limitEndpoints(),
+    ...resetEndpoints(),
     ...explainEndpoints(),
     ...keyEndpoints(),
     ...usageEndpoints(),

@@ -9,6 +9,7 @@ import { declineIfFull } from "../../state/jobs/intake.ts";
 import type { Route } from "../../policy/policy.ts";
 import type { Preview } from "../../state/tenant/admin-rpc.ts";
 import { SUSPENDED } from "../../state/tenant/rpc.ts";
+import type { Selector } from "../../state/tenant/selector.ts";
 import { admit } from "../admission/admit.ts";
 import { withGlobalLimits } from "../admission/global-limits.ts";
 import { FREE_GRANT, type Limiter } from "../admission/limiter.ts";
@@ -22,7 +23,9 @@ import type { Operation } from "../routing/operation.ts";
 import { candidatesFor, chooseRoute, matchOf, refuseDotSegments } from "../routing/routing.ts";
 import { enterGlobal } from "./admin-limits.ts";
 import { isApiPath, json, tenantEndpoint, type Endpoint, type TenantInput } from "./endpoint.ts";
+import { badFields } from "./input.ts";
 import { limitViewSchema, viewLimit, withJobCounts } from "./limit-view.ts";
+import { readSelector, selectCaller, selectorFields } from "./selector.ts";
 
 const METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
@@ -38,6 +41,7 @@ const question = z.lazy(() =>
         .check(z.regex(/^\/\S{0,8191}$/, 'must start with "/", and may have a query')),
       headers: z._default(z.record(field.headerName, field.headerValue), {}),
       body: z.optional(z.unknown()),
+      ...selectorFields,
     })
     .check(
       z.refine((it) => it.body === undefined || !/^(?:GET|HEAD)$/i.test(it.method), {
@@ -90,13 +94,15 @@ type Finding = Partial<Omit<z.infer<typeof explanation>, "admitted" | "refusal">
 
 function imagine({
   inbound,
+  principal,
   body: { method, path, headers, body },
 }: TenantInput<unknown, z.output<typeof question>>): Request {
   const isText = typeof body === "string" || body === undefined;
   const all = new Headers(isText ? {} : { "content-type": "application/json" });
   for (const [name, value] of Object.entries(headers)) all.set(name, value);
   const address = inbound.headers.get("cf-connecting-ip");
-  if (address !== null) all.set("cf-connecting-ip", address);
+  // Another caller does not have the address of the one who asks.
+  if (address !== null && principal.ip !== undefined) all.set("cf-connecting-ip", address);
   const bytes =
     body === undefined ? undefined : new TextEncoder().encode(isText ? body : JSON.stringify(body));
   all.set("content-length", String(bytes?.length ?? 0));
@@ -205,7 +211,33 @@ async function assess(
   };
 }
 
-async function explain(input: TenantInput, request: Request): Promise<Finding> {
+/** Gives an operation the selector's tool and model, where the route would read them from `facts` and they choose no route. */
+function withSelectedCall(
+  operation: Operation,
+  selector: Selector,
+  candidates: readonly Route[],
+): Operation | Refusal {
+  const { route, description } = operation;
+  let { calls } = description;
+  for (const fact of ["tool", "model"] as const) {
+    const value = selector[fact];
+    if (value === undefined || calls.every((call) => call[fact] === value)) continue;
+    const isOpen = route.facts[fact]?.length && calls.every((call) => call[fact] === undefined);
+    if (!isOpen || candidates.some((it) => it.isByCall)) {
+      const message = "is not the one that the request names; put it where a client would";
+      return badFields([{ path: [fact], message }]);
+    }
+    calls = calls.map((call) => ({ ...call, [fact]: value }));
+  }
+  return { ...operation, description: { ...description, calls } };
+}
+
+/** A refusal in place of a finding is about the question itself. */
+async function explain(
+  input: TenantInput,
+  request: Request,
+  selector: Selector,
+): Promise<Finding | Refusal> {
   const scope = input.scope.child();
   const imagined = inboundOf(request, scope);
   const match = matchOf(imagined);
@@ -222,9 +254,9 @@ async function explain(input: TenantInput, request: Request): Promise<Finding> {
         : input.principal,
     );
   const routed = await chooseRoute({ inbound: imagined, scope }, match, candidates, identify);
-  return "refusal" in routed
-    ? { route: routed.route?.name, refusal: routed.refusal }
-    : assess(input, routed, imagined);
+  if ("refusal" in routed) return { route: routed.route?.name, refusal: routed.refusal };
+  const operation = withSelectedCall(routed, selector, candidates);
+  return operation instanceof Refusal ? operation : assess(input, operation, imagined);
 }
 
 export const explainEndpoints = (): Endpoint[] => [
@@ -234,11 +266,19 @@ export const explainEndpoints = (): Endpoint[] => [
     access: "caller",
     summary:
       "Which route and limits a request would meet, what it would cost and whether it would pass",
+    query: z.object(selectorFields),
     body: question,
     bodyBytesMax: MIB,
     replies: { 200: explanation },
     async handle(input) {
-      const { refusal, ...finding } = await explain(input, imagine(input));
+      const selector = readSelector(input);
+      if (selector instanceof Refusal) return selector;
+      const principal = await selectCaller(input, selector);
+      if (principal instanceof Refusal) return principal;
+      const asked = { ...input, principal };
+      const found = await explain(asked, imagine(asked), selector);
+      if (found instanceof Refusal) return found;
+      const { refusal, ...finding } = found;
       const { status, code, message, details } = refusal ?? {};
       return json({
         admitted: !refusal,

@@ -25,6 +25,13 @@ export const limitViewSchema = z.lazy(() =>
     algorithm: z.optional(z.string()),
     burst: z.optional(z.number()),
     per: z.array(z.string()),
+    count_of: z
+      .optional(z.record(z.string(), z.nullable(z.string())))
+      .check(
+        z.describe(
+          "Whose count this is, if one was named. `null` stands for requests without that fact",
+        ),
+      ),
     when: z.record(z.string(), z.array(z.string())),
     period_ms: z.optional(z.int()),
     refill_ms: z.optional(z.number()),

@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { Refusal } from "../../lib/http/refusal.ts";
 import type { JsonRecord } from "../../lib/util/json.ts";
 import { tenantIdOf } from "../../lib/util/names.ts";
 import { compilePattern } from "../../lib/util/pattern.ts";
@@ -9,6 +10,7 @@ import type { Policy } from "../../policy/policy.ts";
 import type { LimitConfig } from "../../policy/schema.ts";
 import { limit as limitSchema } from "../../policy/schema/plans.ts";
 import type { LimitState } from "../../state/tenant/admin-rpc.ts";
+import { isEmpty, SELECTORS, type Selector } from "../../state/tenant/selector.ts";
 import {
   json,
   noContent,
@@ -21,6 +23,7 @@ import { rejection } from "./fields.ts";
 import { badFields } from "./input.ts";
 import { limitViewSchema, viewLimit, withJobCounts } from "./limit-view.ts";
 import { CURSOR_RULE, page, pageSize } from "./paging.ts";
+import { readSelector, selectCaller, selectorFields } from "./selector.ts";
 
 /** Every request is matched against every pattern, in the tenant's object. */
 export const DEFINITION_CHARS_MAX = 2048;
@@ -71,6 +74,31 @@ export async function listLimits(input: TenantInput, targeted?: Targeted): Promi
   return json({ ...caller, suspended, limits: views, next_cursor });
 }
 
+/** Lists the limits that `caller` meets, as they stand for it and for the selector's tool or model. */
+export async function listSelected(
+  input: TenantInput,
+  caller: Principal,
+  selector: Selector,
+): Promise<Response> {
+  const { admin } = input;
+  const { tenant, plan, user, team, key, isManager: manager } = caller;
+  const [{ isSuspended: suspended }, states] = await Promise.all([
+    admin.overview(),
+    admin.limitsOf(caller, selector),
+  ]);
+  const facts = new Map(Object.entries({ ...selector, user, team, key }));
+  const met = await withJobCounts(
+    input,
+    states.filter((it) => concerns(it, caller)),
+  );
+  const limits = met.map((state) => {
+    const divisions = SELECTORS.filter((fact) => state.per.includes(fact));
+    const countOf = Object.fromEntries(divisions.map((fact) => [fact, facts.get(fact) ?? null]));
+    return { ...viewLimit(state), count_of: countOf };
+  });
+  return json({ tenant: tenantIdOf(tenant), plan, user, team, manager, suspended, limits });
+}
+
 /** What the schema cannot know of a limit that comes through the API. */
 export function customLimitIssues(
   { when }: LimitConfig,
@@ -99,14 +127,23 @@ export const limitEndpoints = (): Endpoint[] => [
     method: "GET",
     path: "/v1/limits",
     access: "caller",
-    summary: "Each limit, with its source and what remains of it for this caller",
+    summary:
+      "Each limit, with its source and what remains of it for this caller, or for the one named",
     query: z.object({
+      ...selectorFields,
       limit: pageSize,
       cursor: z.optional(z.string().check(z.regex(NAME, CURSOR_RULE))),
     }),
     replies: { 200: listingSchema },
-    handle: (input) =>
-      listLimits(input, pageOfTargeted(input, input.query.limit, input.query.cursor)),
+    async handle(input) {
+      const { inbound, query } = input;
+      const selector = readSelector({ inbound, query });
+      if (selector instanceof Refusal) return selector;
+      if (isEmpty(selector))
+        return listLimits(input, pageOfTargeted(input, query.limit, query.cursor));
+      const caller = await selectCaller(input, selector);
+      return caller instanceof Refusal ? caller : listSelected(input, caller, selector);
+    },
   }),
   tenantEndpoint({
     method: "PUT",

@@ -1,8 +1,10 @@
 import { shown } from "../../core/cost/money.ts";
-import type { Descriptor, NamedIds, Subject } from "../../core/limits/descriptor.ts";
+import type { Call, Descriptor, NamedIds, Subject } from "../../core/limits/descriptor.ts";
 import { limitKey } from "../../core/limits/limit.ts";
 import type { JsonRecord } from "../../lib/util/json.ts";
 import { tenantIdOf } from "../../lib/util/names.ts";
+import { CALLER_FACTS } from "../../policy/condition.ts";
+import { partitionOf } from "../../policy/limit-costs.ts";
 import type { PlanCatalog } from "../../policy/plan-catalog.ts";
 import { targetOf } from "../../policy/limit-target.ts";
 import type { Plan, PlanLimit } from "../../policy/plans.ts";
@@ -27,6 +29,7 @@ import type { StreamState } from "./open-streams.ts";
 import { defineOwnLimit } from "./own-limits.ts";
 import { applyPatch, rejected, type Rejected, type TenantPatch } from "./patch.ts";
 import type { Receipt } from "./receipts.ts";
+import { chooseReset, isEmpty, type Resetter, type Selector } from "./selector.ts";
 import { customize, type Settings } from "./settings.ts";
 import type { TenantStores } from "./stores.ts";
 import type { PossiblePlans } from "./top-ups.ts";
@@ -120,8 +123,30 @@ export class TenantAdmin {
     };
   }
 
+  /** The caller that a selector names. A key brings its own plan, and its user and team where it has them. */
+  subjectOf(selector: Selector): Subject | Rejected {
+    const { keys, settingsStore } = this.#stores;
+    const { plans, subject } = this.#caller;
+    const { tenant } = subject;
+    const key = selector.key === undefined ? NO_KEY : keys.get(selector.key);
+    if (!key) return NO_SUCH_KEY;
+    const { user = selector.user, team = selector.team } = key;
+    const basePlan =
+      key.plan === undefined ? subject.basePlan : plans.planNameFor(tenantIdOf(tenant), key.plan);
+    const plan = settingsStore.planNameOf(plans, { basePlan });
+    const named = { tenant, plan, basePlan, user, team, key: key.id };
+    const other = CALLER_FACTS.find((fact) => (selector[fact] ?? named[fact]) !== named[fact]);
+    return other ? rejected("bad_request", `${other}: is not the key's; remove it`) : named;
+  }
+
+  /** Reads the limits as they stand for any caller, and for its calls of one tool or model. */
+  limitsOf(subject: Subject, call: Call): LimitState[] {
+    const { limits } = this.#plan(subject);
+    return readLimitStates(this.#stores.limitChecker, limits, subject, this.#now(), call);
+  }
+
   preview(descriptor: Descriptor): Preview {
-    return preview(this.#stores.limitChecker, this.#plan(), descriptor, this.#now());
+    return preview(this.#stores.limitChecker, this.#plan(descriptor), descriptor, this.#now());
   }
 
   /** Returns the place of an id that is not the tenant's, if there is one. */
@@ -257,19 +282,31 @@ export class TenantAdmin {
   }
 
   resetLimit(name: string): Rejected | undefined {
-    const named = this.#limitsWith([name]).filter(
-      (limit) => limit.name === name && "rate" in limit,
-    );
-    // A tenant-defined limit is reset only if no other limit has its name.
-    const limit = named.find(({ source }) => source !== "own") ?? named[0];
-    if (!limit) return rejected("not_found", "The tenant has no rate or balance of that name.");
-    const remaining = (): { remaining: number } => {
-      const [state] = this.#read([limit]);
-      return { remaining: shown(state?.remaining ?? 0, limit.meter) };
+    return this.resetCount(name, {});
+  }
+
+  /** Forgets what a limit has spent in the one count that `selector` names, or in all if it is empty. */
+  resetCount(name: string, selector: Selector): Rejected | undefined {
+    const { limitChecker, holds } = this.#stores;
+    // A key may have another plan than the one who asks.
+    const whose = selector.key === undefined ? this.#caller.subject : this.subjectOf(selector);
+    if ("kind" in whose) return whose;
+    const named = this.#limitsWith([name], whose).filter((limit) => limit.name === name);
+    const limit = chooseReset(named, selector, this.#resetter());
+    if ("kind" in limit) return limit;
+    const subject = { ...this.#caller.subject, ...selector };
+    const count = (): JsonRecord => {
+      const [state] = readLimitStates(limitChecker, [limit], subject, this.#now(), selector);
+      return { ...selector, remaining: shown(state?.remaining ?? 0, limit.meter) };
     };
-    const before = remaining();
-    this.#stores.resetCounters(limitKey(limit));
-    this.audit({ action: "limit.reset", target: name, before, after: remaining() });
+    const before = count();
+    if (isEmpty(selector)) this.#stores.resetCounters(limitKey(limit));
+    else {
+      const partition = partitionOf(limit, subject, selector);
+      holds.noteReset(limitKey(limit), this.#now(), partition);
+      limitChecker.reset(limit, partition, this.#now());
+    }
+    this.audit({ action: "limit.reset", target: name, before, after: count() });
     return undefined;
   }
 
@@ -300,8 +337,8 @@ export class TenantAdmin {
   }
 
   /** The caller's limits, and the own limit of each of `names` that is for another caller. */
-  #limitsWith(names: readonly string[]): PlanLimit[] {
-    const { limits } = this.#plan();
+  #limitsWith(names: readonly string[], subject?: Subject): PlanLimit[] {
+    const { limits } = this.#plan(subject);
     const others = names
       .filter((name) => !limits.some((it) => it.source === "own" && it.name === name))
       .flatMap((name) => this.#stores.settingsStore.targetedLimits.get(name) ?? []);
@@ -357,14 +394,22 @@ export class TenantAdmin {
     });
   }
 
-  #plan(): Plan {
-    return this.#stores.settingsStore.planOf(this.#caller.plans, this.#caller.subject, this.#now());
+  #resetter(): Resetter {
+    const { actor, subject } = this.#caller;
+    if (actor === OPERATOR) return "operator";
+    return subject.key !== undefined && subject.team !== undefined ? "team-manager" : "manager";
+  }
+
+  #plan(subject: Subject = this.#caller.subject): Plan {
+    return this.#stores.settingsStore.planOf(this.#caller.plans, subject, this.#now());
   }
 }
 
 /** The methods that change nothing that a lease relies on. Any other, also a new one, waits for leases. */
 const UNAFFECTED_BY_LEASES: ReadonlySet<string> = new Set<keyof TenantAdmin>([
   "overview",
+  "subjectOf",
+  "limitsOf",
   "preview",
   "findUnowned",
   "jobCounts",

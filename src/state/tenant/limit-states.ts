@@ -37,17 +37,18 @@ function stateOf(
   }));
 }
 
-/** Reads each of `limits` as it stands for one caller. */
+/** Reads each of `limits` as it stands for one caller, and for one tool or model if those are given. */
 export function readLimitStates(
   limitChecker: LimitChecker,
   limits: readonly PlanLimit[],
   subject: Subject,
   nowMs: number,
+  { tool, model }: Call = {},
 ): LimitState[] {
   return limits.flatMap((limit) => {
     const limitCostOf = (call: Call): LimitCost<PlanLimit> => ({
       limit,
-      partition: partitionOf(limit, subject, call),
+      partition: partitionOf(limit, subject, { ...call, tool, model }),
       amount: 0,
     });
     const idle =
