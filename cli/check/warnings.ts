@@ -1,9 +1,8 @@
 import { capacityOf } from "../../src/core/limits/limit.ts";
 import { isLlmProtocol } from "../../src/core/protocols/protocol.ts";
 import { compilePattern } from "../../src/lib/util/pattern.ts";
-import { CALLER_FACTS } from "../../src/policy/condition.ts";
+import { CALLER_FACTS, compileCondition } from "../../src/policy/condition.ts";
 import { globalLimitsOf, NO_PLAN } from "../../src/policy/global-plans.ts";
-import { compileCondition } from "../../src/policy/condition.ts";
 import type { Issue, Path } from "../../src/policy/issue.ts";
 import type { Plan, PlanLimit } from "../../src/policy/plans.ts";
 import type { Policy, Route } from "../../src/policy/policy.ts";

@@ -195,7 +195,8 @@ export class CachedRequest {
     try {
       return await scope.cancellation.race(Promise.race([call, late.promise]));
     } catch (error) {
-      return void this.#noteFailure(error);
+      this.#noteFailure(error);
+      return undefined;
     } finally {
       stopTimer();
     }
