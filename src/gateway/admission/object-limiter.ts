@@ -37,6 +37,7 @@ export function grantOf(
   const { readings: limits, delayMs, isExempt, ownsIds, jobCounts, holdId, outputCap } = answer;
   const { env } = telemetry;
   let { permit } = answer;
+  let keptId: string | undefined;
   const dispose = scope.defer(() => {
     const carriesUsage =
       permit &&
@@ -70,13 +71,21 @@ export function grantOf(
     get relay() {
       return permit;
     },
+    async keep(terms) {
+      const hasSlots = limits.some(({ meter }) => meter === "concurrent" || meter === "streams");
+      if (!permit || (holdId === undefined && !hasSlots)) return [];
+      keptId = terms.id;
+      await permit.keep(terms);
+      return [tenant];
+    },
     release(meter) {
       const released = limits.some((it) => it.meter === meter) ? permit?.release(meter) : undefined;
       if (released) scope.waitUntil(released);
       return released;
     },
     settle(used, feedback, isAwaited, ending) {
-      const hold = holdId === undefined ? undefined : { ...ending, id: holdId };
+      const id = holdId ?? keptId;
+      const hold = id === undefined ? undefined : { ...ending, id };
       const isRefunded = used.requests !== undefined && mayBeRefunded(descriptor);
       const isCalled =
         hold || isAwaited || isRefunded || used.tokens !== undefined || feedback.refillFactor < 1;
