@@ -119,6 +119,15 @@ describe("an own limit for one caller", () => {
     expect(await statuses(ann, 1, "/paid")).toEqual([200]);
   });
 
+  test("is not taken for another team's when the Worker repeats its refusal", async () => {
+    const tenant = await rig.tenant({ plan: "open" });
+    await tenant.manager.api.put("/limits/red", { requests: "1/h", when: { team: "red" } });
+    const bob = await tenant.user("bob");
+    const as = (team, count) => statuses(bob, count, "/", { headers: { "x-team": team } });
+    expect(await as("red", 4)).toEqual([200, 429, 429, 429]);
+    expect(await as("blue", 1)).toEqual([200]);
+  });
+
   test("holds a job to its submitter's team", async () => {
     const tenant = await rig.tenant({ plan: "open" });
     const ann = await tenant.user("ann", { team: "jobbers" });

@@ -1,6 +1,6 @@
 import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
-import { expect, test } from "vitest";
+import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { TenantState } from "../../durable-objects/tenant-state.ts";
 import { compileLeaseScope, NO_CUSTOM_RULES } from "../../src/policy/lease-scope.ts";
 import { compilePlanCatalog } from "../../src/policy/plan-catalog.ts";
@@ -14,10 +14,22 @@ import {
 import { countRows, takeRows } from "../../tools/workers/row-counter.ts";
 
 const plans = compilePlanCatalog({ plans: { open: { limits: {} } }, tenants: {} });
-const platform = { now: () => Date.UTC(2200, 0), expose: (it) => it };
+const platform = { now: () => Date.now(), expose: (it) => it };
 const SUBJECT = { tenant: "acme", plan: "open", basePlan: "open" };
 const REQUEST = { ...SUBJECT, route: "api", path: "/", method: "GET", calls: [{}], cost: 1 };
+const ASK = {
+  id: "a",
+  used: 0,
+  wanted: 10,
+  slots: 0,
+  perSecond: 100,
+  customRules: NO_CUSTOM_RULES,
+};
 const forTeam = (team, when) => ({ requests: "100/day", when: { team, ...when } });
+
+// The objects share this isolate, and so its clock. Far in the future, no alarm fires by itself.
+beforeEach(() => vi.setSystemTime("2100-01-01"));
+afterEach(() => vi.useRealTimers());
 
 /** Gives each of `count` teams a limit, and runs `work` on the state as a woken object would find it. */
 function withTeams(count, work, whenOf = () => ({})) {
@@ -34,8 +46,7 @@ function withTeams(count, work, whenOf = () => ({})) {
 
 /** The function by which a Worker would name its leases' scopes, once the object has told it the rules. */
 function learnScopes(limiter) {
-  const ask = { id: "a", used: 0, wanted: 10, customRules: NO_CUSTOM_RULES };
-  const { customRules } = limiter.lease(plans, REQUEST, ask);
+  const { customRules } = limiter.lease(plans, REQUEST, ASK);
   const scopeOf = compileLeaseScope(plans.plan("open"), customRules);
   return (facts) => scopeOf({ ...REQUEST, ...facts });
 }
@@ -72,6 +83,19 @@ test("a full tenant refuses one limit more, may still replace one, and gets leas
     const scope = learnScopes(limiter);
     expect(scope({ team: "t2" })).not.toBe(scope({ team: "t3" }));
     expect(scope({ team: "t2", user: "ann", path: "/a" })).toBe(scope({ team: "t2" }));
+  }));
+
+test("a lease is charged to its team's limit, and none goes to a key's former team", () =>
+  withTeams(TARGETED_LIMITS_MAX, ({ keys }, limiter) => {
+    keys.add({ id: "k", team: "t1" }, "hash", 0);
+    const inTeam = (team) => ({ ...REQUEST, key: "k", keyHash: "hash", team, keyTeam: team });
+    const { customRules } = limiter.lease(plans, inTeam("t1"), ASK);
+    const lease = (team) => limiter.lease(plans, inTeam(team), { ...ASK, id: team, customRules });
+    expect(lease("t2").kind).toBe("declined");
+    expect(lease("t1")).toMatchObject({ kind: "leased", granted: 10 });
+    expect(limiter.acquire(plans, inTeam("t1")).readings).toMatchObject([
+      { name: "l1", remaining: 89 },
+    ]);
   }));
 
 test("callers whom none of a few limits names share a lease", () =>

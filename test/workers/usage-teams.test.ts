@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { noCounts, OTHER } from "../../../src/state/usage/counts.ts";
-import { linesOf, periodOf, sumPeriods } from "../../../src/state/usage/period.ts";
+import { noCounts, OTHER } from "../../src/state/usage/counts.ts";
+import { linesOf, periodOf, sumPeriods } from "../../src/state/usage/period.ts";
 
 const counts = (requests) => ({ ...noCounts(), requests });
 const shown = (lines) => lines.map((it) => [...it.names, it.counts.requests]);
