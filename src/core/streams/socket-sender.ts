@@ -21,6 +21,13 @@ export interface Sendable {
   send(message: SocketMessage): void;
 }
 
+/** A message's size. Short text counts by its characters: encoding it only to measure it would double the work. */
+export function sizeOf(message: SocketMessage, { messageBytesMax }: SocketLimits): number {
+  if (typeof message !== "string") return message.byteLength;
+  const isShort = 3 * message.length <= Math.min(messageBytesMax, ASSURED_BYTES);
+  return isShort || message.length > messageBytesMax ? message.length : toBytes(message).length;
+}
+
 /**
  * Sends messages to one side of a WebSocket, and counts what that side has yet to read. The runtime
  * cannot pause the other side, so the only remedy for a queue that grows is to close.
@@ -52,7 +59,7 @@ export class SocketSender {
 
   /** Sends a message, and returns whether it could. If not, `onFailure` has been told why. */
   send(message: SocketMessage): boolean {
-    const failure = this.#admit(this.#sizeOf(message));
+    const failure = this.#admit(sizeOf(message, this.#limits));
     if (failure) {
       this.#onFailure(failure);
       return false;
@@ -75,17 +82,6 @@ export class SocketSender {
 
   get #queuedBytes(): number {
     return this.#socket.bufferedAmount ?? 0;
-  }
-
-  /**
-   * A message's size. Short text counts by its characters: encoding it only to measure it would
-   * double the work.
-   */
-  #sizeOf(message: SocketMessage): number {
-    if (typeof message !== "string") return message.byteLength;
-    const { messageBytesMax } = this.#limits;
-    const isShort = 3 * message.length <= Math.min(messageBytesMax, ASSURED_BYTES);
-    return isShort || message.length > messageBytesMax ? message.length : toBytes(message).length;
   }
 
   #admit(bytes: number): SocketFailure | undefined {

@@ -51,6 +51,8 @@ export interface Grant {
   readonly outputCap?: number;
   /** Whether the tenant's object has found the ids that the request names to be the tenant's. */
   readonly ownsIds?: boolean;
+  /** Whether it is for a WebSocket that a `messages` limit applies to. */
+  readonly limitsMessages?: boolean;
   /** The `jobs` limits of a submission, which the Jobs object counts. */
   readonly jobCounts?: readonly JobCount[];
   /** The permit that can relay a stream through the tenant's object, while one is held. */

@@ -15,7 +15,7 @@ import { WorkerRelay } from "./worker-relay.ts";
 
 const LOST: Relayed = { ending: "relay_lost" };
 
-/** Where a stream or a WebSocket goes, and who holds it. */
+/** Where a stream goes, and who holds it. */
 export interface Channel {
   readonly reply: Reply;
   readonly telemetry: Telemetry;

@@ -92,14 +92,15 @@ async function deliverResponse(
   }
   if (webSocket || description.stream === "subscription") admission.release("concurrent");
   const limits = mergeLimits(reply.limits ?? [], grant.limits);
+  if (webSocket || !format)
+    return deliverSocket({ admission, grant, reply: { ...reply, limits } }, response);
+
   const channel = {
     reply: { ...reply, limits },
     telemetry: gateway.telemetry,
     tenant: caller?.tenant ?? "",
     permit: grant.relay,
   };
-  if (webSocket || !format) return deliverSocket(channel, response, route);
-
   const [strippedPrefix, path] = splitPrefix(head.url.pathname, route.strippedSegments);
   const addedPrefix = priced.target.upstream.basePath;
   const hidesUsage = description.generation?.hidesUsage;

@@ -78,8 +78,10 @@ export function preview(
     cost.allowances
       ? limitChecker.allowances.parts(cost as LimitCost<PlanLimit & RateLimit>, nowMs)
       : [[cost, cost.amount]];
+  // The upgrade takes nothing of the limits that its messages will meet.
+  const later = descriptor.isSocket ? limitCostsOf(plan, { ...descriptor, messages: 0 }) : [];
   return {
-    limits: limitCosts.flatMap((limitCost) =>
+    limits: [...limitCosts, ...later].flatMap((limitCost) =>
       partsOf(limitCost).flatMap(([part, cost]) =>
         stateOf(limitChecker, part, nowMs).map((state) => ({
           ...state,

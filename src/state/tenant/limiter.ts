@@ -48,6 +48,7 @@ import {
   type ScopedAsk,
   type UpstreamFeedback,
 } from "./rpc.ts";
+import { SocketMessages, type MessageHost } from "./socket-messages.ts";
 import type { TenantStores } from "./stores.ts";
 import { UnansweredCalls } from "./unanswered-calls.ts";
 
@@ -79,10 +80,11 @@ function toBeConfirmed(answer: Answer): Answer {
 }
 
 /** One tenant's admission rules. No decision has an `await` in it, so none can interleave. */
-export class TenantLimiter implements PermitIssuer {
+export class TenantLimiter implements PermitIssuer, MessageHost {
   readonly stores: TenantStores;
   readonly platform: Platform;
   readonly unanswered = new UnansweredCalls();
+  readonly waitingSockets = new Set<SocketMessages>();
   readonly #apiLimit = new ManagementApiLimit();
   readonly #managersReserve = new ManagementApiLimit(MANAGERS_RESERVE_PER_SECOND);
   readonly #sheds = new ShedCache();
@@ -137,7 +139,7 @@ export class TenantLimiter implements PermitIssuer {
 
     const limitCosts = limitCostsOf(plan, descriptor);
     this.#pace(descriptor, limitCosts, nowMs);
-    const answer = leases.renew(ask, limitCosts, this.#termMs(descriptor, nowMs));
+    const answer = leases.renew(ask, limitCosts, this.leaseTermMs(descriptor, nowMs));
     if (!isAnonymous(descriptor.tenant))
       settingsStore.noteSeenPlan(plans, descriptor.basePlan, nowMs);
     const budgets = this.readBudgets(descriptor, limitCosts);
@@ -171,7 +173,7 @@ export class TenantLimiter implements PermitIssuer {
     const all: LimitCost[] = limitCostsOf(plan, descriptor);
     const limitCosts = all.filter(isCountCost);
     if (!leases.takeFromPool(leaseId, descriptor.requestId, nowMs))
-      return this.#decide(descriptor, limitCosts, true, nowMs);
+      return this.#decide(plans, descriptor, limitCosts, true, nowMs);
     const slots = limitChecker.takeSlots(limitCosts, nowMs + descriptor.lifetimeMs);
     const permit = new TenantPermit({ descriptor, limitCosts, slots, settlement: undefined }, this);
     const readings = limitChecker.read(limitCosts, nowMs);
@@ -189,11 +191,11 @@ export class TenantLimiter implements PermitIssuer {
     const plan = this.stores.settingsStore.planOf(plans, descriptor, nowMs);
     const limitCosts = limitCostsOf(plan, { ...descriptor, isStream: true });
     if (descriptor.isResumed)
-      return this.denialOf(descriptor) ?? this.#resume(descriptor, limitCosts, nowMs);
+      return this.denialOf(descriptor) ?? this.#resume(plans, descriptor, limitCosts, nowMs);
     const streamCosts = limitCosts.filter(({ limit }) => limit.meter === "streams");
     return (
       this.denialOf(descriptor) ??
-      this.#decide({ ...descriptor, hold: undefined }, streamCosts, true, nowMs)
+      this.#decide(plans, { ...descriptor, hold: undefined }, streamCosts, true, nowMs)
     );
   }
 
@@ -263,7 +265,7 @@ export class TenantLimiter implements PermitIssuer {
   }
 
   /** A lease's term, which ends before its key or any override does. */
-  #termMs({ key }: Descriptor, nowMs: number): number {
+  leaseTermMs({ key }: Subject, nowMs: number): number {
     const { keys, settingsStore } = this.stores;
     const expiring = [
       ...settingsStore.settings.overrides,
@@ -317,7 +319,7 @@ export class TenantLimiter implements PermitIssuer {
     const submission = descriptor.isSubmission ? splitSubmission(limitCosts) : undefined;
     this.#pace(descriptor, limitCosts, nowMs, descriptor.refillFactor);
     const dueNow = submission?.now ?? limitCosts;
-    const decision = this.#decide(descriptor, dueNow, queueKey !== undefined, nowMs);
+    const decision = this.#decide(plans, descriptor, dueNow, queueKey !== undefined, nowMs);
     if (decision.kind === "refused") {
       const keys = mayWait ? leases.awaitedBy(decision, dueNow, nowMs) : [];
       if (keys.length > 0) return { kind: "blocked", keys };
@@ -338,6 +340,7 @@ export class TenantLimiter implements PermitIssuer {
   }
 
   #decide(
+    plans: PlanCatalog,
     descriptor: Descriptor,
     limitCosts: LimitCost[],
     needsPermit: boolean,
@@ -356,21 +359,32 @@ export class TenantLimiter implements PermitIssuer {
 
     const settlement =
       openCharges.length > 0 ? new Settlement(openCharges, reservedBy(descriptor)) : undefined;
-    const permit = new TenantPermit({ descriptor, limitCosts, slots, settlement }, this);
-    return { ...granted, holdId: hold?.id, permit: this.platform.expose(permit) };
+    const permitted = { descriptor, limitCosts, slots, settlement };
+    return { ...granted, holdId: hold?.id, ...this.#issue(plans, permitted) };
+  }
+
+  #issue(plans: PlanCatalog, permitted: Permitted): Pick<Grant, "permit" | "limitsMessages"> {
+    const { descriptor } = permitted;
+    if (!descriptor.isSocket)
+      return { permit: this.platform.expose(new TenantPermit(permitted, this)) };
+    const messages = new SocketMessages(plans, descriptor, this);
+    const permit = this.platform.expose(new TenantPermit({ ...permitted, messages }, this));
+    return { permit, limitsMessages: messages.isLimited };
   }
 
   /** Counts a stream that was admitted before a restart. It is running, so it is never refused. */
-  #resume(descriptor: Descriptor, limitCosts: LimitCost[], nowMs: number): Grant {
+  #resume(
+    plans: PlanCatalog,
+    descriptor: Descriptor,
+    limitCosts: LimitCost[],
+    nowMs: number,
+  ): Grant {
     const slots = this.stores.limitChecker.takeSlots(
       limitCosts.filter(isCountCost),
       nowMs + descriptor.lifetimeMs,
     );
-    const permit = new TenantPermit(
-      { descriptor, limitCosts: [], slots, settlement: undefined },
-      this,
-    );
-    return { ...STILL_WELCOME, permit: this.platform.expose(permit) };
+    const permitted = { descriptor, limitCosts: [], slots, settlement: undefined };
+    return { ...STILL_WELCOME, ...this.#issue(plans, permitted) };
   }
 
   /** Logs that a limit had no room for a partition, as sampling may drop the request's own line. */

@@ -1,5 +1,6 @@
 import type { Descriptor } from "../../core/limits/descriptor.ts";
 import type { KeepTerms } from "../../core/limits/hold.ts";
+import type { LeaseAsk, LeaseEnd } from "../../core/limits/lease.ts";
 import type { CountMeter, LimitCost } from "../../core/limits/limit.ts";
 import type { Amounts, Settlement } from "../../core/limits/settlement.ts";
 import type { SlotHold } from "../../core/limits/slots.ts";
@@ -11,12 +12,18 @@ import type { MadeIds } from "./provider-ids.ts";
 import { RequestStream, type StreamHost } from "./request-stream.ts";
 import type {
   CloseSocket,
+  Denied,
   HoldSettlement,
+  Leased,
+  LimitWatcher,
+  MessagesDecided,
+  Parkable,
   PermitRpc,
   RelaySpec,
   UpstreamFeedback,
   WatchedStream,
 } from "./rpc.ts";
+import type { SocketMessages } from "./socket-messages.ts";
 import type { TenantStores } from "./stores.ts";
 import type { UnansweredCalls } from "./unanswered-calls.ts";
 
@@ -29,6 +36,8 @@ export interface Permitted {
   readonly limitCosts: readonly LimitCost[];
   readonly slots: SlotHold | undefined;
   readonly settlement: Settlement | undefined;
+  /** Set for a WebSocket. */
+  readonly messages?: SocketMessages;
 }
 
 /** What a permit needs of the limiter that issued it. */
@@ -91,8 +100,21 @@ export class TenantPermit implements PermitRpc {
     return this.#openStream().relay(body, spec, isSingleRpc(descriptor) ? onAnswer : undefined);
   }
 
-  watchSocket(close: CloseSocket): void {
-    this.#openStream().watchSocket(close);
+  watchSocket(close: CloseSocket, watcher?: LimitWatcher): void {
+    const { messages } = this.#permitted;
+    this.#openStream().watchSocket(close, watcher, () => messages?.isLimited ?? false);
+  }
+
+  admitMessages(count: number): Parkable<MessagesDecided | Denied> {
+    return this.#messages.admit(count);
+  }
+
+  leaseMessages(ask: LeaseAsk): Leased {
+    return this.#messages.lease(ask);
+  }
+
+  endLease(end: LeaseEnd): void {
+    this.#issuer.stores.leases.end(end);
   }
 
   watchStream(stream: WatchedStream): CloseReason | undefined {
@@ -134,7 +156,13 @@ export class TenantPermit implements PermitRpc {
     const { descriptor, slots } = this.#permitted;
     if (slots) this.#issuer.unanswered.remove(descriptor.requestId, slots);
     this.#stream?.dispose();
+    this.#permitted.messages?.dispose();
     this.#close({});
+  }
+
+  get #messages(): SocketMessages {
+    if (!this.#permitted.messages) throw new Error("The permit is not a WebSocket's");
+    return this.#permitted.messages;
   }
 
   #close(used: Amounts): void {

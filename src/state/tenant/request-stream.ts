@@ -9,6 +9,7 @@ import {
   closeReasonOf,
   type CloseSocket,
   type Denied,
+  type LimitWatcher,
   type RelaySpec,
   type WatchedStream,
 } from "./rpc.ts";
@@ -65,12 +66,19 @@ export class RequestStream {
     return relay.frames;
   }
 
-  watchSocket(close: CloseSocket): void {
+  /** A Worker of 0.1 gives no `watcher`. */
+  watchSocket(
+    close: CloseSocket,
+    watcher: LimitWatcher | undefined,
+    isLimited: () => boolean,
+  ): void {
     const kept = this.#keep(close);
-    this.#list({ kind: "websocket", figures: () => ({}) }, (reason) => {
+    const noteLimits = watcher && this.#keepTold(watcher, isLimited);
+    this.#list({ kind: "websocket", figures: () => ({}), noteLimits }, (reason) => {
       this.#onClose();
       Promise.resolve(kept(reason)).catch(() => {});
     });
+    noteLimits?.();
   }
 
   /** Closing it frees no slots, as a model's answer is read on for its usage. */
@@ -95,6 +103,8 @@ export class RequestStream {
 
   renew(): StreamReport | undefined {
     this.#closeIfDenied();
+    // An override may have expired.
+    this.#listed?.noteLimits?.();
     return this.#relay?.renew();
   }
 
@@ -114,8 +124,17 @@ export class RequestStream {
     return kept;
   }
 
+  /** Returns a function that tells the watcher, if what `read` says has changed. */
+  #keepTold({ isLimited, setLimited }: LimitWatcher, read: () => boolean): () => void {
+    const tell = this.#keep(setLimited);
+    let told = isLimited;
+    return () => {
+      if (read() !== told) Promise.resolve(tell((told = !told))).catch(() => {});
+    };
+  }
+
   #list(
-    stream: Pick<OpenStream, "kind" | "figures"> & { readonly openedAtMs?: number },
+    stream: Pick<OpenStream, "kind" | "figures" | "noteLimits"> & { readonly openedAtMs?: number },
     close: OpenStream["close"],
   ): CloseReason | undefined {
     const { requestId: id, route, user, key } = this.#descriptor;

@@ -4,6 +4,7 @@ import type { KeepTerms } from "../../core/limits/hold.ts";
 import type { LeaseAsk, LeaseDeclined, LeaseEnd, LeaseGrant } from "../../core/limits/lease.ts";
 import type { Admitted, Refused } from "../../core/limits/limit-checker.ts";
 import type { CountMeter } from "../../core/limits/limit.ts";
+import type { MessageDecision } from "../../core/limits/message-decision.ts";
 import type { Amounts } from "../../core/limits/settlement.ts";
 import type { ProtocolName, StreamContext } from "../../core/protocols/protocol.ts";
 import type { RefillSignal, Shed } from "../../core/scheduler/types.ts";
@@ -44,6 +45,19 @@ export interface UpstreamFeedback extends RefillSignal {
 
 export type CloseSocket = (reason: CloseReason) => void | Promise<void>;
 
+/** How a socket's Worker learns that the first `messages` limit has come to apply, or the last has gone. */
+export interface LimitWatcher {
+  /** What the Worker goes by so far. */
+  readonly isLimited: boolean;
+  readonly setLimited: (isLimited: boolean) => void | Promise<void>;
+}
+
+export interface MessagesDecided
+  extends
+    MessageDecision,
+    Pick<Admitted, "shadowed">,
+    Pick<DecisionMetadata, "budgets" | "overflowed"> {}
+
 /** A model's stream, which its Worker relays. */
 export interface WatchedStream {
   readonly format: StreamFormat;
@@ -72,7 +86,12 @@ export interface PermitRpc {
   /** Takes the upstream's body and returns it conflated, in frames. */
   relay(body: ReadableStream<Uint8Array>, spec: RelaySpec): ReadableStream<Uint8Array>;
   /** Lists a WebSocket among the open streams. Its messages stay in the Worker. */
-  watchSocket(close: CloseSocket): void;
+  watchSocket(close: CloseSocket, watcher?: LimitWatcher): void;
+  /** Decides on that socket's next `count` messages. */
+  admitMessages(count: number): Parkable<MessagesDecided | Denied>;
+  /** Opens or renews a lease of its messages. */
+  leaseMessages(ask: LeaseAsk): Leased;
+  endLease(end: LeaseEnd): void;
   /** Lists a stream whose events stay in the Worker. Returns why it may not go on, if so. */
   watchStream(stream: WatchedStream): CloseReason | undefined;
   /** Takes that stream's new ids. They count at once, and are stored when it is complete or ends. */
@@ -105,6 +124,8 @@ export interface Granted<Permit> extends Decided {
   readonly outputCap?: number;
   /** Whether the descriptor's `namedIds` were checked. An object of 0.1 ignores them. */
   readonly ownsIds?: boolean;
+  /** Whether it is for a WebSocket that a `messages` limit applies to. */
+  readonly limitsMessages?: boolean;
   /** The `jobs` limits of a job's submission, which the Jobs object counts. */
   readonly jobCounts?: readonly JobCount[];
   /** Whether the request has only exempt control messages, and so skips the upstream's queue. */
