@@ -57,6 +57,7 @@ export function grantOf(
     delayMs,
     isExempt,
     ownsIds,
+    limitsMessages: answer.limitsMessages,
     jobCounts,
     outputCap,
     hold:
