@@ -7,6 +7,7 @@ import { answer } from "../support/pools.ts";
 
 const rig = useApi((url) => ({
   auth: { anonymous: "test" },
+  limits: { everyone: { requests: "1/h", when: { path: "/unused" } } },
   plans: { single: { limits: { rate: { requests: "1/h" } } } },
   upstreams: { pool: { url, capacity: { concurrent: 10 } } },
   routes: [
@@ -62,6 +63,9 @@ const ROUTES = {
   "GET /admin/tenants/{tenant}": { for: "operator" },
   "PATCH /admin/tenants/{tenant}": { for: "operator", body: { plan: "single" } },
   "DELETE /admin/tenants/{tenant}": { for: "operator", makes: key, status: 204 },
+  "GET /admin/limits": { for: "operator" },
+  "GET /admin/limits/audit": { for: "operator" },
+  "POST /admin/limits/{name}/reset": { for: "operator", needs: () => "everyone" },
   "GET /admin/upstreams": { for: "operator" },
   "GET /admin/upstreams/{name}/audit": { for: "operator", needs: () => "pool" },
   "PATCH /admin/upstreams/{name}": {

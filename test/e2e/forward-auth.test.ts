@@ -1,13 +1,18 @@
 import { describe, expect, test } from "vitest";
-import { ADMIN_TOKEN, expectBadRequest, useApi } from "../support/api.ts";
+import { ADMIN_TOKEN, credentials, expectBadRequest, useApi } from "../support/api.ts";
 import { callerWith, tally } from "../support/caller.ts";
 import { outcome } from "../support/jobs.ts";
+import { eventually } from "../support/wire.ts";
 
 const SERVICE_TOKEN = "the service token of the tests 0123456789";
 const PATH = "/_sluice/service/forward-auth";
 
 const rig = useApi(() => ({
   auth: { anonymous: "single" },
+  limits: {
+    shared: { requests: "2/h", when: { path: "/a/shared" } },
+    lanes: { concurrent: 1, when: { path: "/a/shared" } },
+  },
   plans: {
     single: { limits: { rate: { requests: "1/h" } } },
     writes: { limits: { rate: { requests: "1/h", when: { method: "POST", path: "/a/*" } } } },
@@ -125,6 +130,20 @@ describe("forward-auth", () => {
       seats: 10,
       rate_limited: 20,
     });
+  });
+
+  test("spends a limit over all tenants, which no selector resets", async () => {
+    const caller = await rig.caller({ plan: "slots" });
+    const { headers } = await ask(caller, "/a/shared");
+    expect(headers["sluice-unenforced"]).toBe("seats, lanes");
+    await ask(caller, "/a/shared");
+    const operator = rig.api(credentials(ADMIN_TOKEN), "/admin/limits/shared/reset");
+    expectBadRequest(await operator.send("POST", "?user=ann"), "user");
+    expectBadRequest(await operator.send("POST", "", { user: "ann" }), "user");
+    expect((await ask(caller, "/a/shared")).body["violated-policies"]).toEqual(["shared"]);
+    await eventually(() => rig.gateway.logs()).toContainEqual(
+      expect.objectContaining({ via: "forward-auth", unenforced: ["seats", "lanes"] }),
+    );
   });
 
   test("refuses a route that needs the body or the response, and charges nothing", async () => {

@@ -9,6 +9,7 @@ import type { LimitState } from "../../state/tenant/admin-rpc.ts";
 import type { TenantAdminStub } from "../../state/tenant/rpc.ts";
 import { auditPage, auditPageSchema, auditQuery } from "./audit.ts";
 import { gatewayEndpoint, json, type ApiRequest, type Endpoint } from "./endpoint.ts";
+import { badFields } from "./input.ts";
 import { limitViewSchema, viewLimit } from "./limit-view.ts";
 
 const PATH = "/admin/limits";
@@ -87,8 +88,12 @@ export const adminLimitEndpoints = (): Endpoint[] => [
     path: `${PATH}/{name}/reset`,
     access: "operator",
     summary: "Forget what a limit over all tenants has spent",
+    body: z.strictObject({}),
     replies: { 200: listingSchema },
     async handle(input) {
+      const [parameter] = input.inbound.url.searchParams.keys();
+      const message = "does not fit, as a limit over all tenants has one count; remove it";
+      if (parameter !== undefined) return badFields([{ path: [parameter], message }]);
       const admin = await enterGlobal(input);
       if (!admin || (await admin.resetLimit(input.params.name ?? ""))) return NO_SUCH_LIMIT;
       return listLimits(admin);

@@ -2,7 +2,7 @@ import type { RequestMatch } from "../../core/limits/descriptor.ts";
 import { toHeaderValue } from "../../lib/http/head.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { isSameSecret } from "../../lib/util/digest.ts";
-import { limitCostsOf } from "../../policy/limit-costs.ts";
+import { globalLimitsOf } from "../../policy/global-plans.ts";
 import type { Policy, Route } from "../../policy/policy.ts";
 import type { Admission } from "../admission/admission.ts";
 import { admit } from "../admission/admit.ts";
@@ -38,19 +38,24 @@ function plainReply({ inbound, scope }: RequestContext, route?: Route): Reply {
   return replyTo(inbound, scope, { cors: route?.cors });
 }
 
-/** The plan's limits that the request would have met at the gate, and that last beyond this answer. */
-function unenforcedLimits({ priced, scope }: Admission): string[] {
+/** The policy's limits that the request would have met at the gate, and that last beyond this answer. */
+function unenforcedLimits({ gateway, priced, scope }: Admission): string[] {
   const { plan } = priced;
-  if (!plan || plan.limits.every(({ meter }) => meter === "requests")) return [];
-  const descriptor = { ...descriptorOf(priced, scope.id, [], 1), takesNoSlots: false };
-  return limitCostsOf(plan, descriptor)
-    .filter(({ limit }) => limit.meter !== "requests")
-    .map(({ limit }) => limit.name);
+  const lasting = [...(plan?.limits ?? []), ...globalLimitsOf(gateway.policy)].filter(
+    ({ meter }) => meter === "concurrent" || meter === "streams",
+  );
+  if (lasting.length === 0) return [];
+  const descriptor = descriptorOf(priced, scope.id, [], 1);
+  return lasting
+    .filter(({ meter }) => meter === "concurrent" || descriptor.isStream)
+    .filter(({ applies }) => applies(descriptor, descriptor.calls[0] ?? {}))
+    .map(({ name }) => name);
 }
 
 function allow(admission: Admission, reply: Reply): Response {
   const { caller, description } = admission.priced.operation;
   const unenforced = unenforcedLimits(admission);
+  if (unenforced.length > 0) reply.scope.addToLog({ unenforced });
   // Each name is sent even if it is empty, or some proxies would keep what the client wrote there.
   const headers = {
     "cache-control": "no-store",
@@ -106,6 +111,7 @@ async function wrapForNginx(refusal: Response): Promise<Response> {
 /** Tells another proxy whether to send a request on, and charges the request's rates if so. */
 export async function serveForwardAuth(asking: RequestContext): Promise<Response> {
   const { inbound, scope } = asking;
+  scope.addToLog({ via: "forward-auth" });
   const head = (await hasServiceToken(asking)) ? forwardedHead(inbound) : BAD_SERVICE_TOKEN;
   let answer: Response;
   if (head instanceof Refusal) answer = refuse(plainReply(asking), head);

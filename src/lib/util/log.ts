@@ -8,6 +8,7 @@ const REQUEST = [
   ...(["method", "status", "duration_ms", "outcome", "limit", "retry_after_ms", "reason"] as const),
   ...(["cause", "shadow", "overflow", "unlimited", "errors", "essential_lost"] as const),
   ...(["decided_by", "cache", "cache_error"] as const),
+  ...(["via", "unenforced"] as const),
   ...([
     "upstream",
     "preferred",
