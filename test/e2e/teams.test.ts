@@ -20,7 +20,7 @@ const rig = useApi(() => ({
   ],
 }));
 
-async function statuses(caller, count, path = "/", init = undefined) {
+async function statuses(caller, count, path = "/", init = {}) {
   const found = [];
   while (found.length < count) found.push((await caller.send(path, init)).status);
   return found;

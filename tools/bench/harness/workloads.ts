@@ -38,6 +38,11 @@ function policyWith(input: Partial<PolicyInput>, per: "tenant" | "user" = "tenan
   }).policy;
 }
 
+/** A hundred steps take a millisecond. Counters take only whole ones, as a Worker's clock gives. */
+function timeOf(serial: number): number {
+  return START_MS + Math.floor(serial / 100);
+}
+
 function names(prefix: string, count: number): string[] {
   return Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
 }
@@ -102,7 +107,7 @@ export function decideForTenants(count: number): Step {
   });
   return (serial) => {
     const { name, limitChecker } = inRotation(tenants, serial);
-    return admit(policy, limitChecker, name, "user", START_MS + serial / 100);
+    return admit(policy, limitChecker, name, "user", timeOf(serial));
   };
 }
 
@@ -113,7 +118,7 @@ export function decideForPartitions(count: number): Step {
     names("user", count),
   ];
   return (serial) =>
-    admit(policy, limitChecker, "tenant", inRotation(users, serial), START_MS + serial / 100);
+    admit(policy, limitChecker, "tenant", inRotation(users, serial), timeOf(serial));
 }
 
 /** A map stands in for the table of own limits, and for its index. */
@@ -139,7 +144,7 @@ export function decideForTeams(count: number): Step {
       settings.targetedLimits.add(limit, { fact: "team", name });
   }
   return (serial) => {
-    const nowMs = START_MS + serial / 100;
+    const nowMs = timeOf(serial);
     const facts = descriptorOf("tenant", "any", undefined, inRotation(teams, serial));
     const limitCosts = limitCostsOf(settings.planOf(policy, facts, nowMs), facts);
     const decision = limitChecker.decide(limitCosts, facts, nowMs);
