@@ -60,9 +60,10 @@ function describeGlobalLimits({ policy }: Checked): string[] {
   const limits = globalLimitsOf(policy);
   if (limits.length === 0) return [];
   const width = Math.max(...limits.map(({ name }) => name.length));
-  return section("Limits over all callers together (beyond one, the answer is 503)", [
-    ...limits.map((limit) => `${limit.name.padEnd(width)}  ${describeLimit(limit)}`),
-  ]);
+  return section(
+    "Limits over all callers together (beyond one, the answer is 503)",
+    limits.map((limit) => `${limit.name.padEnd(width)}  ${describeLimit(limit)}`),
+  );
 }
 
 function describeCallers({ policy, isMiddleware }: Checked, route: Route): string {

@@ -17,6 +17,7 @@ const ROUTES = {
   strict: {},
   open: { public: true },
   held: {},
+  work: {},
   paused: { upstream: "paused" },
   spare: { upstream: "paused", fallback: [{ upstream: "mock" }] },
   failing: { fallback: [{ upstream: "queued" }], upstream: "failing" },
@@ -37,9 +38,10 @@ beforeAll(async () => {
   upstream = await startUpstream((request, response) => {
     const input = Number(request.headers["test-input"]);
     if (input) void provide(APIS.chat, { request, response }, { input, output: 0 });
-    else if (request.url.includes("completions"))
-      held.push(startStream(response)) && response.write(APIS.chat.delta("Hello"));
-    else if (request.url === "/held/a") held.push(response);
+    else if (request.url.includes("completions")) {
+      held.push(startStream(response));
+      response.write(APIS.chat.delta("Hello"));
+    } else if (request.url === "/held/a") held.push(response);
     else response.writeHead(request.url.startsWith("/down") ? 503 : 200).end("ok");
   });
   alerts = await startRecorder((response) => response.writeHead(204).end());
@@ -56,7 +58,9 @@ beforeAll(async () => {
       ...Object.fromEntries(Object.entries(ALLOWANCES).map(([name, it]) => [name, rate(it, name)])),
       fallbacks: rate(100, ["spare", "failing"]),
       slots: { concurrent: SLOTS, when: { path: "/held/*" } },
-      budget: { spend: "0.05/month" },
+      budget: { spend: "0.05/month", when: { route: "llm-*" } },
+      workers: { concurrent: 2, when: { route: "work" } },
+      words: { tokens: "1000/total", when: { route: "work" } },
     },
     plans: {
       ample: { limits: { rate: rate(OWN), slots: { concurrent: 1000 } } },
@@ -218,6 +222,26 @@ test("slots are shared by all, a flood against them seldom reaches an object, an
   await eventually(() => limit("slots")).toMatchObject({ remaining: SLOTS });
   const left = await Promise.all(from.map((it) => it.remaining("rate")));
   expect(left.reduce((sum, it) => sum + it)).toBe(3 * OWN - SLOTS);
+});
+
+test("the service API holds slots and tokens of them across SIGKILL, and only where it meets those", async () => {
+  const service = async (path, json) =>
+    (await operator.send(`/_sluice/service${path}`, { method: "POST", body: JSON.stringify(json) }))
+      .body;
+  const acquire = (tenant, reserve) =>
+    service("/acquire", { tenant, plan: "small", route: "work", reserve });
+  const holds = [await acquire("a", { tokens: 400 }), await acquire("b")];
+  await gateway.crashAndRestart();
+  expect(await acquire("c")).toMatchObject({ status: 503, "violated-policies": ["workers"] });
+  expect(await limit("words")).toMatchObject({ used: 0, held: 400 });
+
+  await service(`/holds/${holds[0].id}/settle`, { tokens: 150 });
+  await service(`/holds/${holds[1].id}/settle`, {});
+  expect(await limit("words")).toMatchObject({ used: 150, held: 0 });
+  expect(await limit("workers")).toMatchObject({ remaining: 2 });
+  const counted = await service("/acquire", { tenant: "d", plan: "small", route: "strict" });
+  expect(Object.keys(counted)).toContain("limits");
+  expect(counted.id).toBeUndefined();
 });
 
 test("a budget refuses a model without a price", async () => {

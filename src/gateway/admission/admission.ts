@@ -243,7 +243,7 @@ export class Admission {
     this.#settlement = { record, told: undefined };
     this.#metrics.keep(ticket.waitedMs, this.#costMeter);
     this.#metrics.close(1);
-    scope.note({ attempts: 1, usage: { ...record, isInLedger: grant.hold !== undefined } });
+    scope.note({ attempts: 1, usage: { ...record, isInLedger: grant.hold?.isInLedger } });
     if (tenants.length === 0 && !ticket.keep) return undefined;
     const purchase = quote.terms && this.#metrics.purchaseOf(quote.calls[0]?.model);
     return { id, tenants, upstream: ticket.keep && target.upstream.name, purchase };
