@@ -345,3 +345,24 @@ test.each([
   books.settle("late", 100);
   expect([DAILY, other].map((limit) => books.status(limit).remaining)).toEqual([600, 500]);
 });
+
+test.each([BALANCE, DAILY, ...PACES.map((algorithm) => tokens(1000, DAY_MS, algorithm))])(
+  "a reset of one partition of a $rate.algorithm lasts through a restart, and leaves the others",
+  (limit) => {
+    const books = new Books(limit);
+    const costOf = (partition, amount) => ({ limit, partition, amount });
+    for (const id of ["ann", "bob"]) {
+      const { held } = books.limitChecker.decide([costOf(id, 1)], { holds: true }, books.nowMs);
+      books.holds.open(held, { id, tokens: 10, basis: "estimated" }, books.nowMs);
+    }
+    // The second settlement is in memory and in its hold's row, but not yet in the counter's.
+    books.settle("bob", 300);
+    books.settle("ann", 400);
+    books.holds.noteReset(limitKey(limit), books.nowMs, "ann");
+    books.limitChecker.reset(limit, "ann", books.nowMs);
+    const remaining = (id) => books.limitChecker.read([costOf(id, 0)], books.nowMs)[0].remaining;
+    expect(["ann", "bob"].map(remaining)).toEqual([1000, 700]);
+    books.restart();
+    expect(["ann", "bob"].map(remaining)).toEqual([1000, 700]);
+  },
+);
