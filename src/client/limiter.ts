@@ -98,6 +98,29 @@ function withTimeout(send: Fetch): Fetch {
     });
 }
 
+/**
+ * Rejects when `signal` aborts, but lets the call go on, and hands its answer to `giveBack`. A closed
+ * connection may go unnoticed, and nobody could settle the hold that the gateway would then grant.
+ */
+function unlessAborted(
+  asking: Promise<Acquired>,
+  signal: AbortSignal | undefined,
+  giveBack: (acquired: Acquired) => Promise<void>,
+): Promise<Acquired> {
+  return new Promise((resolve, reject) => {
+    const leave = (): void => reject(signal?.reason);
+    signal?.addEventListener("abort", leave);
+    void asking
+      .finally(() => signal?.removeEventListener("abort", leave))
+      .then((acquired) => {
+        if (!signal?.aborted) return resolve(acquired);
+        leave();
+        return giveBack(acquired);
+      })
+      .catch(reject);
+  });
+}
+
 function logUnsettled(error: unknown): void {
   console.error("Sluicegate could not settle a permit, which will cost its reservation:", error);
 }
@@ -142,6 +165,7 @@ export function createLimiter({
 
   return {
     async acquire(work, { signal } = {}) {
+      signal?.throwIfAborted();
       const { isAnonymous, isStream, waitMs, ttlMs, ...same } = work;
       const body = {
         ...same,
@@ -151,7 +175,11 @@ export function createLimiter({
         ttl: ttlMs === undefined ? undefined : `${Math.ceil(ttlMs)}ms`,
       };
       // It is sent once: a second try could be charged a second time.
-      const acquired = await read<Acquired>(await send(`${base}/acquire`, post(body, signal)));
+      const asking = send(`${base}/acquire`, post(body)).then(read<Acquired>);
+      const acquired = await unlessAborted(asking, signal, async ({ id, metered }) => {
+        const unused = metered ? { tokens: 0, spend: 0 } : {};
+        if (id !== undefined) await calls.settle(id, { ...unused, failed: false });
+      });
       return permitOf(acquired, work, calls);
     },
   };

@@ -103,9 +103,7 @@ async function acquire(input: Input<unknown, z.output<typeof work>>): Promise<An
   if (operation instanceof Refusal) return operation;
   const { ttl: ttlMs = HOLD_MS } = body;
   const durationMsMax = Math.max(ttlMs, operation.route.durationMsMax);
-  // The default route meters all work, which would leave a hold to settle after a mere check of a rate.
-  const isMetered = body.route !== undefined || body.reserve !== undefined;
-  const route = { ...operation.route, durationMsMax, ...(!isMetered && { reserve: undefined }) };
+  const route = { ...operation.route, durationMsMax };
   const admission = await admitWork(gateway, { ...operation, route }, scope);
   if (admission.kind !== "admitted") {
     await admission.admission?.finish();

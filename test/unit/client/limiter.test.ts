@@ -27,6 +27,7 @@ function open(acquired = HELD) {
     calls,
     answers,
     onUnsettled,
+    limiter,
     acquire: (work) => limiter.acquire({ tenant: "a", ...work }),
   };
 }
@@ -109,4 +110,15 @@ test("an acquire is never sent twice", async () => {
   answers.acquire = () => new Response("Bad gateway", { status: 502 });
   await expect(acquire()).rejects.toThrow("502");
   expect(calls.acquire).toHaveLength(2);
+});
+
+test("a hold that is granted after its caller gave up is settled at nothing", async () => {
+  const { answers, calls, limiter } = open();
+  answers.acquire = () => new Promise((grant) => setTimeout(grant, 1000, Response.json(HELD)));
+  const leaving = new AbortController();
+  const asking = limiter.acquire({ tenant: "a" }, leaving);
+  leaving.abort();
+  await expect(asking).rejects.toMatchObject({ name: "AbortError" });
+  await vi.advanceTimersByTimeAsync(1000);
+  expect(calls.settle).toEqual([{ tokens: 0, spend: 0, failed: false }]);
 });
