@@ -29,6 +29,10 @@ async function stream({ tenant, user }) {
   await user.stream();
   return (await tenant.operator.get("/streams")).streams[0].id;
 }
+async function hold({ tenant }) {
+  const work = { tenant: tenant.id, reserve: {} };
+  return (await rig.api(credentials(ADMIN_TOKEN)).post("/service/acquire", work)).id;
+}
 
 // Who may use each route, stated here so that the document's `x-access` is checked and not trusted.
 const TENANT_ROUTES = {
@@ -58,6 +62,9 @@ const ROUTES = {
   "GET /openapi.json": { for: "anyone" },
   "GET /console": { for: "anyone" },
   "GET /metrics": { for: "operator" },
+  "POST /service/acquire": { for: "operator", body: { tenant: "acme" } },
+  "POST /service/holds/{id}/renew": { for: "operator", needs: hold },
+  "POST /service/holds/{id}/settle": { for: "operator", needs: hold },
   "GET /admin/usage": { for: "operator" },
   "GET /admin/tenants": { for: "operator" },
   "GET /admin/tenants/{tenant}": { for: "operator" },
