@@ -134,8 +134,8 @@ function openLimitTable(): Database {
   return database as Database;
 }
 
-/** Each team has an own limit, and the teams call in turn. */
-export function decideForTeams(count: number): Step {
+/** Each team has an own limit, and the first `calling` of them call in turn. */
+export function decideForTeams(count: number, calling = count): Step {
   const [policy, limitChecker, teams] = [policyWith({}), openLimitChecker(), names("team", count)];
   const settings = new SettingsStore(openLimitTable());
   for (const name of teams) {
@@ -145,7 +145,7 @@ export function decideForTeams(count: number): Step {
   }
   return (serial) => {
     const nowMs = timeOf(serial);
-    const facts = descriptorOf("tenant", "any", undefined, inRotation(teams, serial));
+    const facts = descriptorOf("tenant", "any", undefined, inRotation(teams, serial % calling));
     const limitCosts = limitCostsOf(settings.planOf(policy, facts, nowMs), facts);
     const decision = limitChecker.decide(limitCosts, facts, nowMs);
     ok(decision.kind === "admitted" && limitCosts.at(-1)?.limit.name === facts.team);

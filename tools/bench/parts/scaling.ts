@@ -38,7 +38,14 @@ const DIMENSIONS: Dimension[] = [
   },
   { title: "Partitions", unit: "decision", small: 1000, setUp: decideForPartitions },
   {
-    title: "Teams with an own limit",
+    title: "Teams with an own limit, ten calling",
+    unit: "decision",
+    small: 10,
+    large: 1000,
+    setUp: (size) => decideForTeams(size, 10),
+  },
+  {
+    title: "Teams with an own limit, all calling",
     unit: "decision",
     small: 10,
     large: 1000,
