@@ -76,6 +76,10 @@ test("a settlement is charged once, to the limits, the ledger and the usage", as
   await eventually(async () => (await manager.api.get("/usage")).rows).toMatchObject([
     { requests: 2, refused: 1, tokens: 250, spend: 0.5 },
   ]);
+  const logged = () => rig.gateway.logs().filter((it) => it.tenant === tenant && it.usage);
+  await eventually(logged).toMatchObject([{ tokens: 250, spend: 0.5, usage: "reported" }]);
+  const scrape = await rig.gateway.fetch("/_sluice/metrics", { headers: credentials(ADMIN_TOKEN) });
+  expect(await scrape.text()).toContain(`sluice_tenant_tokens_total{tenant="${tenant}"} 250`);
 });
 
 test.each([

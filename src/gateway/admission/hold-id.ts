@@ -19,6 +19,8 @@ export interface Kept {
 
 /** What a hold's public id says. It is signed, so only the gateway chooses the objects that an id reaches. */
 export interface HoldClaims extends Kept {
+  /** The tenant that pays. It need not be among `tenants`, which may also have the object of `[limits]`. */
+  readonly payer: string;
   readonly ttlMs: number;
   readonly startedAtMs: number;
   /** The end of the route's `max_duration`, past which the hold is not renewed. */

@@ -1,11 +1,11 @@
 import { finalCost } from "../../core/cost/final-cost.ts";
-import { fromNanos } from "../../core/cost/money.ts";
 import type { Cost } from "../../core/cost/observed-usage.ts";
 import { MONEY } from "../../core/metrics/catalog.ts";
 import type { Capacity, Outcome } from "../../core/scheduler/types.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { onceMore, tenantObject, upstreamObject } from "../../runtime/objects.ts";
-import { metrics } from "../../runtime/reporter.ts";
+import { metrics, reporter } from "../../runtime/reporter.ts";
+import { NO_TRAFFIC } from "../../state/monitor/traffic.ts";
 import type { UpstreamStub } from "../../state/upstream/rpc.ts";
 import type { Scope } from "../request/scope.ts";
 import { recordBudgets } from "../telemetry/request.ts";
@@ -84,13 +84,12 @@ export async function settleKept(
   scope.waitUntil(Promise.allSettled(calls));
   const [isCounted = false] = await Promise.all(calls);
   if (isCounted && cost && purchase) {
-    scope.addToLog({
-      tokens: cost.tokens,
-      spend: cost.spend && fromNanos(cost.spend),
-      usage: cost.basis,
-    });
-    metrics.add(MONEY.tokens, purchase, cost.tokens);
-    metrics.add(MONEY.spend, purchase, cost.spend ?? 0);
+    const { tokens, spend = 0, basis } = cost;
+    const [, , plan] = purchase;
+    scope.note({ usage: { attempts: [], charged: closing.used, basis, hadBadFigure: false } });
+    reporter.addTraffic(claims.payer, plan, { ...NO_TRAFFIC, tokens, spend }, Date.now());
+    metrics.add(MONEY.tokens, purchase, tokens);
+    metrics.add(MONEY.spend, purchase, spend);
     if (!hasFailed) metrics.add(MONEY.results, purchase);
   }
   return isCounted;

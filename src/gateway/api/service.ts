@@ -3,7 +3,7 @@ import { TOKENS_PER_RESPONSE_MAX } from "../../core/cost/observed-usage.ts";
 import { costOf } from "../../core/cost/usage-report.ts";
 import { HOLD_MS } from "../../core/limits/hold.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
-import { EVERYONE, NAME_CHARS_MAX } from "../../lib/util/names.ts";
+import { NAME_CHARS_MAX } from "../../lib/util/names.ts";
 import * as field from "../../policy/fields.ts";
 import { admitWork } from "../admission/admit-work.ts";
 import { decisionOf } from "../admission/decision.ts";
@@ -118,6 +118,7 @@ async function acquire(input: Input<unknown, z.output<typeof work>>): Promise<An
   const reserve = terms?.kind === "flat" ? terms.unreported : undefined;
   const claims = kept && {
     ...kept,
+    payer: operation.caller.tenant,
     ttlMs,
     startedAtMs,
     endsAtMs: startedAtMs + durationMsMax,
@@ -142,7 +143,7 @@ async function acquire(input: Input<unknown, z.output<typeof work>>): Promise<An
 
 async function holdOf({ gateway, params, scope }: Input): Promise<HoldClaims | Refusal> {
   const claims = await readHoldId(params.id ?? "", gateway.policy);
-  scope.note({ tenant: claims?.tenants.find((it) => it !== EVERYONE) });
+  scope.note({ tenant: claims?.payer });
   return claims ?? NO_SUCH_HOLD;
 }
 
