@@ -176,6 +176,17 @@ describe("after a failure", () => {
     expect(memberOf(await first.send(await newCaller(), chat()))).toBe(first.name);
   });
 
+  memberTest(
+    "with no other member to go to, the member retries, and its answer is the caller's",
+    { ...LLM, capacity: {}, retries: 1 },
+    async ({ first, second, caller }) => {
+      await admin(`/upstreams/${second.name}`, { paused: true });
+      first.willReply(answer(503), completion(USAGE), answer(429, { "retry-after": "20" }));
+      expect(await first.inTurn(2, caller, chat())).toEqual(["200", "429"]);
+      await eventually(() => charged(caller)).toEqual({ requests: 2, tokens: 1100, spend: 0.003 });
+    },
+  );
+
   const spare = addPool({});
   memberTest(
     "of every member, the fallbacks follow",

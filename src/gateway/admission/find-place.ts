@@ -18,7 +18,8 @@ export function setbackKey({ target, operation }: Pick<Priced, "target" | "opera
   return `${target.upstream.name} ${operation.caller?.tenant ?? ""} ${model}`;
 }
 
-function isDecisive({ answer }: Place): boolean {
+/** Whether no other member need be asked. */
+export function isDecisive({ answer }: Place): boolean {
   return isTicket(answer) || answer.code === "superseded";
 }
 

@@ -8,7 +8,7 @@ import type { Scope } from "../request/scope.ts";
 import type { Operation } from "../routing/operation.ts";
 import type { Admission } from "./admission.ts";
 import { admit } from "./admit.ts";
-import { findPlace, setbackKey } from "./find-place.ts";
+import { findPlace, isDecisive, setbackKey, type Place } from "./find-place.ts";
 import type { Gateway } from "./gateway.ts";
 import type { NotAdmitted } from "./limit-refusal.ts";
 import type { StalePlan } from "./limiter.ts";
@@ -21,7 +21,7 @@ import { isShed, isTicket, UNSENT } from "./upstream-gate.ts";
  * another member then gives it a place, it is admitted again at that one's, with its `requests` paid.
  */
 
-type Admitted = Admission | NotAdmitted | StalePlan;
+export type Admitted = Admission | NotAdmitted | StalePlan;
 
 /** One request's way into a pool. */
 export interface PoolRequest {
@@ -30,7 +30,7 @@ export interface PoolRequest {
   readonly scope: Scope;
   /** The members that it has not been sent to yet, in its tenant's order. */
   readonly members: readonly Target[];
-  /** Its attempts so far, at other members and targets. */
+  /** Its attempts so far, at earlier targets. */
   readonly earlier: readonly AttemptRecord[];
 }
 
@@ -84,6 +84,22 @@ function inTurn(request: PoolRequest): Target[] {
   );
 }
 
+/** The request at each of its members in turn, less those where its plan or route does not allow it. */
+function pricedInTurn(request: PoolRequest): Priced[] {
+  return inTurn(request)
+    .map((target) => price(request.gateway.policy, request.operation, target))
+    .filter((priced): priced is Priced => !(priced instanceof Refusal));
+}
+
+/** Whether one of those `asked` comes after the member that gave this place, and may have room too. */
+function hasSpare(request: PoolRequest, asked: readonly Priced[], place: Place): boolean {
+  const { priced, answer } = place;
+  const later = asked.slice(asked.indexOf(priced) + 1);
+  return (
+    isTicket(answer) && !answer.hasQueued && later.some((it) => !isSetBack(request, it.target))
+  );
+}
+
 /** Admits a request at the first member at whose prices its tenant's limits allow it. Asks no upstream. */
 export async function admitAtFirst(request: PoolRequest): Promise<Admitted> {
   const { gateway, operation, scope, earlier } = request;
@@ -108,16 +124,14 @@ async function place(
 ): Promise<Admitted> {
   const { gateway, operation, scope, earlier } = request;
   for (let left = candidates; ;) {
-    const { priced, answer } = await findPlace(gateway, left, scope);
-    const hasSpare =
-      isTicket(answer) &&
-      !answer.hasQueued &&
-      left.slice(left.indexOf(priced) + 1).some(({ target }) => !isSetBack(request, target));
+    const found = await findPlace(gateway, left, scope);
+    const { priced, answer } = found;
+    const isSpareLeft = hasSpare(request, left, found);
     const isAtPayers = priced === payer.priced && left === candidates;
     if (isAtPayers || !isTicket(answer) || scope.interruption) {
       const isWhole = left.length === priced.target.pool?.length && earlier.length === 0;
       const isOwn = isShed(answer) && !isWhole;
-      payer.offer(isOwn ? { ...answer, isRepeatable: false } : answer, hasSpare);
+      payer.offer(isOwn ? { ...answer, isRepeatable: false } : answer, isSpareLeft);
       return payer;
     }
 
@@ -126,7 +140,7 @@ async function place(
     const moved = await admit(gateway, operation, priced.target, scope, earlier, terms);
     if (moved.kind === "admitted") {
       payer.handOver();
-      moved.offer(answer, hasSpare);
+      moved.offer(answer, isSpareLeft);
       return moved;
     }
     await answer.close(UNSENT)?.catch(() => {});
@@ -143,14 +157,39 @@ async function place(
  * returns gives that place, or the pool's refusal.
  */
 export async function placeInPool(request: PoolRequest, admission: Admission): Promise<Admitted> {
-  const { gateway, operation, scope } = request;
+  const { operation, scope } = request;
   const isLate = (maxWaitMsOf(operation, scope) ?? 0) < 0;
   if (isLate || scope.interruption || isPinned(operation)) return admission;
-  const others = inTurn(request)
-    .filter((target) => target !== admission.priced.target)
-    .map((target) => price(gateway.policy, operation, target))
-    .filter((priced): priced is Priced => !(priced instanceof Refusal));
-  return place(request, admission, [admission.priced, ...others]);
+  const { priced } = admission;
+  const others = pricedInTurn(request).filter(({ target }) => target !== priced.target);
+  return place(request, admission, [priced, ...others]);
+}
+
+/**
+ * Moves a request from the member at which it has `failed` to another that gives it a place. If none
+ * gives one, it returns nothing, and `failed` is still good for a retry.
+ */
+export async function moveInPool(
+  request: PoolRequest,
+  failed: Admission,
+): Promise<Admitted | undefined> {
+  const { gateway, operation, scope } = request;
+  failed.endAttempt();
+  let moved: Admitted | undefined;
+  for (let left = pricedInTurn(request); left.length > 0;) {
+    const found = await findPlace(gateway, left, scope);
+    if (!isDecisive(found)) break;
+    const { priced, answer } = found;
+    const { attempts } = await failed.abandon();
+    moved = await admit(gateway, operation, priced.target, scope, attempts, {
+      lane: UNCACHED_LANE,
+    });
+    if (moved.kind === "admitted") moved.offer(answer, hasSpare(request, left, found));
+    else if (isTicket(answer)) await answer.close(UNSENT)?.catch(() => {});
+    if (moved.kind !== "declined" || !restsOnPrice(moved)) break;
+    left = left.filter((it) => it !== priced);
+  }
+  return moved;
 }
 
 /** Admits a request to a pool, and finds it a place there. */

@@ -54,11 +54,14 @@ function retryDelayMs(admission: Admission, inbound: Inbound, sent: Sent): numbe
   return pauseMs < (maxWaitMsOf(operation, admission.scope) ?? Infinity) ? pauseMs : undefined;
 }
 
-/** Sends an admitted request to its target, and again for as long as that fails and may be repeated. */
+/**
+ * Sends an admitted request to its target, and again for as long as that fails and may be repeated.
+ * After each failure, `moveOn` may take the request elsewhere instead, and says whether it has.
+ */
 export async function withRetries(
   admission: Admission,
   context: RequestContext,
-  mayRetry = true,
+  moveOn?: (failed: Tried) => Promise<boolean>,
 ): Promise<Tried> {
   const { inbound } = context;
   const { operation, target } = admission.priced;
@@ -80,7 +83,8 @@ export async function withRetries(
     if (isFinal) return { ...sent, kind: "final", admission, limits };
     failed = { ...sent, kind: "failed", admission, limits };
 
-    const pauseMs = mayRetry ? retryDelayMs(admission, inbound, sent) : undefined;
+    if (moveOn && (await moveOn(failed))) return failed;
+    const pauseMs = retryDelayMs(admission, inbound, sent);
     if (pauseMs === undefined) return failed;
     admission.endAttempt();
     await admission.scope.sleep(pauseMs);
