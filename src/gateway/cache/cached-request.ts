@@ -158,8 +158,10 @@ export class CachedRequest {
 
     const isWrite = !SAFE_METHODS.includes(this.#context.inbound.method) && answer.status < 400;
     // What has since become private, forbidden or gone must not come back in the next outage.
+    // A fallback's answer is part of an outage, and says nothing of that.
     const isWithdrawn =
       isUnstorable &&
+      !chosen.target.isFallback &&
       (why === "stale" || why === "request") &&
       answer.status !== 304 &&
       !isOutage(chosen);

@@ -27,12 +27,14 @@ function audienceOf({ caller, route, description }: Operation, per: CacheSetting
   if (!caller || isAnonymous(caller.tenant)) return undefined;
   const { tenant, user, keyHash, token } = caller;
   if (per === "tenant") return { tenant };
-  if (user !== undefined) return { tenant, user };
+  // One user, or one key, may act for several teams, and be shown something else in each.
+  const { team } = description;
+  if (user !== undefined) return { tenant, team, user };
   // Any caller can assert any user, so that name counts only beside the credential that it came with.
   const asserted = description.user;
   const credential = keyHash ?? token;
   const isKnown = credential !== undefined || (route.auth !== undefined && asserted !== undefined);
-  return isKnown ? { tenant, credential, asserted } : undefined;
+  return isKnown ? { tenant, team, credential, asserted } : undefined;
 }
 
 /** A request's key, or nothing if it can share an answer with no other. */

@@ -176,6 +176,16 @@ test("an answer of middleware behind the gate, or of a fallback, is not stored",
   expect(rig.cache.entries.size).toBe(0);
 });
 
+test("a fallback's answer leaves the old one for when the fallback is shed too", async () => {
+  const rig = open({ route: 'fallback = [{ upstream = "spare" }]' });
+  await rig.send();
+  vi.advanceTimersByTime(61_000);
+  rig.tickets.push(SHED);
+  expect((await rig.send()).text).toBe("2");
+  rig.tickets.push(SHED, SHED);
+  expect(await rig.send()).toMatchObject({ status: 200, text: "1" });
+});
+
 test("a change of policy starts an empty cache", async () => {
   await open().send();
   const route = (ttl) => [`path = "/*"\ncache = { ttl = "${ttl}", per = "tenant", stale = "1h" }`];

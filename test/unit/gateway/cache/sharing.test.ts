@@ -15,6 +15,7 @@ const FIELDS = {
   credential: oneOf("1", "2"),
   plan: oneOf("free", "pro"),
   asserted: oneOf(NONE, "c", "b:c"),
+  team: oneOf(NONE, "red", "blue"),
   address: oneOf("192.0.2.1", "192.0.2.2"),
   cookie: oneOf(NONE, "sid=1", "sid=2"),
   host: oneOf("one.example", "two.example"),
@@ -57,6 +58,7 @@ async function headersOf(rig, caller) {
     authorization: credentials.has(name) ? `Bearer ${credentials.get(name)}` : NONE,
     "test-login": way === "app" ? JSON.stringify({ tenant, user, plan }) : NONE,
     "x-user": asserted,
+    "x-team": caller.team,
     "cf-connecting-ip": address,
     "accept-language": language,
     cookie,
@@ -82,6 +84,7 @@ function mayShare({ per, forwardsAuth, vary }, a, b) {
   if (per === "all") return true;
   if (!isNamed(a) || !isNamed(b) || !same("tenant")) return false;
   if (per === "tenant") return true;
+  if (!same("team")) return false;
   if (a.user !== NONE) return same("user");
   return a.way !== "app" && sameCredential && same("asserted");
 }
@@ -95,7 +98,7 @@ async function search(pers, configure = (per) => per) {
   const cache = fakeCacheApi();
   const rigs = new Map();
   const rigOf = ({ per, forwardsAuth }) => {
-    const common = `public = true\nfacts.user = "header:x-user"\ncache = { ttl = "1h", per = "${configure(per)}" }`;
+    const common = `public = true\nfacts = { user = "header:x-user", team = "header:x-team" }\ncache = { ttl = "1h", per = "${configure(per)}" }`;
     const routes = [`path = "/planned"\nwhen.plan = "pro"\n${common}`, `path = "/*"\n${common}`];
     const main = `forward_auth = ${forwardsAuth}`;
     if (!rigs.has(per + main)) rigs.set(per + main, openCachingGate(routes, { main, identify }));
