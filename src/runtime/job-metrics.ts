@@ -38,6 +38,7 @@ export function recordJobChange(before: Job, after: Job, nowMs: number): void {
     tenant,
     // Only the verified user is logged, as `user` may have come from a cookie.
     user: after.owner,
+    team: after.loggedTeam ?? after.team,
     route,
     outcome: isFinal ? status : "retry",
     attempt: attempts,

@@ -288,13 +288,17 @@ describe("a request's line", () => {
 describe("one id", () => {
   it("joins the answer, the Worker's line, the object's line and the upstream's request", async () => {
     const tenant = await rig.tenant();
-    const caller = await tenant.user("ann");
+    const caller = await tenant.user("ann", { team: "ops" });
     await tenant.steer({ debug: true });
     const headers = { traceparent: TRACEPARENT, tracestate: "a=b", "x-request-id": "my own" };
     const reply = await caller.send("/", { headers });
 
     expect(await lineOf(reply)).toMatchObject({ trace_id: TRACE_ID });
-    expect(await lineOf(reply, "decision")).toMatchObject({ tenant: tenant.id, user: "ann" });
+    expect(await lineOf(reply, "decision")).toMatchObject({
+      tenant: tenant.id,
+      user: "ann",
+      team: "ops",
+    });
     expect(caller.calls()[0].headers).toMatchObject({
       ...headers,
       "x-request-id": reply.headers["x-request-id"],
@@ -302,11 +306,11 @@ describe("one id", () => {
   });
 
   it("joins a job's submission, its attempts and its ending", async () => {
-    const caller = await member("free");
+    const caller = await (await rig.tenant({ plan: "free" })).user("ann", { team: "ops" });
     caller.willReply(answer(500), answer(200));
     const accepted = await caller.post("/work/", "an order", { traceparent: TRACEPARENT });
     const { id } = await caller.ended(accepted.body.id);
-    const identity = { job_id: id, tenant: caller.tenant, user: "ann", route: "work" };
+    const identity = { job_id: id, tenant: caller.tenant, user: "ann", team: "ops", route: "work" };
 
     expect(accepted.headers["x-request-id"]).toBe(id);
     expect(caller.calls().map(({ headers }) => headers)).toMatchObject(

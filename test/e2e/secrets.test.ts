@@ -59,7 +59,7 @@ const rig = useApi((url) => {
       }),
       route("open", { facts: { user: "header:x-user" } }),
       jobRoute("work", {
-        facts: { user: "query:who", session: "cookie:theme" },
+        facts: { user: "query:who", team: "query:q", session: "cookie:theme" },
         job_attempts: 2,
         notify: `${receiver.url}/\${HOOK_PATH}`,
       }),

@@ -77,8 +77,9 @@ export interface Descriptor extends Subject, RequestMatch {
   readonly requestId: string;
   /** The team that the Worker takes the caller's key to be in, or "" for none. The object corrects it. */
   readonly keyTeam?: string;
-  /** What stands in for `user` in a log, if anything does. */
+  /** What stands in for `user` and for `team` in a log, if anything does. */
   readonly loggedUser?: string;
+  readonly loggedTeam?: string;
   readonly calls: readonly Call[];
   /** How much its one call to a model may use. An enforced limit holds by this, and not by `reserve`. */
   readonly demand?: Demand;

@@ -102,6 +102,7 @@ export function descriptorOf(
     cost: route.cost,
     isStream: description.stream !== "none",
     lifetimeMs: route.durationMsMax + BACKSTOP_GRACE_MS + (trafficClass?.waitMsMax ?? 0),
+    ...(team && description.pseudonyms && { loggedTeam: description.pseudonyms.get(team) }),
     ...(description.isSocket && { isSocket: true }),
     ...(quoted.demand && { demand: quoted.demand }),
     ...(isSubmission && { isSubmission }),

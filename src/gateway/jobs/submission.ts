@@ -82,6 +82,7 @@ export async function submissionOf(
     key: caller.key,
     user,
     team,
+    loggedTeam: description.pseudonyms?.get(team ?? ""),
     owner,
     route: route.name,
     lane: route.upstream.name,

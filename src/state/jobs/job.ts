@@ -92,6 +92,8 @@ export interface JobSpec {
   readonly user: string | undefined;
   /** The submitter's team, as it was when the job was accepted. */
   readonly team?: string;
+  /** What stands in for `team` in a log, if anything does. */
+  readonly loggedTeam?: string;
   /** The verified user, who alone may read the job, apart from a manager. */
   readonly owner: string | undefined;
   readonly route: string;

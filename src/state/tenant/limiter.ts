@@ -62,14 +62,15 @@ const STILL_WELCOME: Grant = { kind: "admitted", readings: [], delayMs: 0, shado
 const RESERVED_METERS = ["tokens", "spend"] as const;
 
 function logDecision(descriptor: Descriptor, answer: Answer): void {
-  const { requestId, tenant, loggedUser: user = descriptor.user, route, plan } = descriptor;
+  const { requestId, tenant, route, plan } = descriptor;
+  const { loggedUser: user = descriptor.user, loggedTeam: team = descriptor.team } = descriptor;
   const { kind: decision } = answer;
   const statuses = "readings" in answer ? answer.readings : [];
   const limits = statuses.map((it) => ({
     name: it.name,
     remaining: shown(it.remaining, it.meter),
   }));
-  log("decision", { request_id: requestId, tenant, user, route, plan, decision, limits });
+  log("decision", { request_id: requestId, tenant, user, team, route, plan, decision, limits });
 }
 
 /** The answer to a call that was parked. */
