@@ -395,6 +395,20 @@ describe("one caller's count", () => {
     expect(await holder.status("/")).toBe(200);
   });
 
+  test("is reset by the name of the one team that its limit is for, if the limit is the tenant's own", async () => {
+    const forOps = { requests: "1/h", when: { team: "ops" } };
+    const { manager, operator, user } = await capped(forOps, "unlimited");
+    await operator.patch("", { limits: { ceiling: { ...forOps, requests: "2/h" } } });
+    const ann = await user("ann", { team: "ops" });
+    expect(await ann.inTurn(2, "/")).toEqual([200, 429]);
+    expectBadRequest(await manager.api.send("POST", "/limits/cap/reset?team=sales"), "team");
+    await manager.api.post("/limits/cap/reset?team=ops");
+    expect(await ann.status("/")).toBe(200);
+    expect(await manager.api.outcome("POST", "/limits/ceiling/reset?team=ops")).toBe(
+      "403 forbidden",
+    );
+  });
+
   test("of a tool is read and reset apart from the others, and explained by its call", async () => {
     const { manager } = await capped({ requests: "1/h", per: "tool" }, "unlimited");
     for (const tool of ["search", "fetch"]) await manager.rpc("/mcp", toolCall(tool));

@@ -1,6 +1,7 @@
 import type { RateLimit } from "../../core/limits/limit.ts";
 import { CALLER_FACTS } from "../../policy/condition.ts";
 import { listChoices } from "../../policy/issue.ts";
+import { targetOf } from "../../policy/limit-target.ts";
 import type { PlanLimit } from "../../policy/plans.ts";
 import { rejected, type Rejected } from "./patch.ts";
 
@@ -18,10 +19,18 @@ export function isEmpty(selector: Selector): boolean {
 }
 
 /** Says why a selector does not name exactly one count of a limit. An empty one names them all. */
-function misfitOf({ name, per }: PlanLimit, selector: Selector): Rejected | undefined {
+function misfitOf({ name, per, when }: PlanLimit, selector: Selector): Rejected | undefined {
   if (isEmpty(selector)) return undefined;
   const counts = `the limit "${name}" counts per ${per.join(" and ") || "tenant"}`;
-  const extra = SELECTORS.find((fact) => selector[fact] !== undefined && !per.includes(fact));
+  const target = targetOf(when);
+  if (target && (selector[target.fact] ?? target.name) !== target.name)
+    return rejected(
+      "bad_request",
+      `${target.fact}: is not the one that "${name}" is for; remove it`,
+    );
+  const extra = SELECTORS.find(
+    (fact) => selector[fact] !== undefined && !per.includes(fact) && fact !== target?.fact,
+  );
   if (extra) return rejected("bad_request", `${extra}: does not fit, as ${counts}; remove it`);
   const missing = per.find(
     (by) => !SELECTORS.some((it) => it === by && selector[it] !== undefined),
@@ -43,8 +52,8 @@ function beyondRights(limit: Resettable, selector: Selector, by: Resetter): Reje
   if (limit.rate.algorithm === "balance" || limit.overflow !== undefined)
     return rejected("forbidden", "Only the operator may reset a balance or an allowance.");
   const facts = CALLER_FACTS.filter((fact) => fact !== "team" || by === "manager");
-  const message = `This manager may reset a plan's limit only for one ${listChoices(facts)}.`;
-  return facts.some((fact) => selector[fact] !== undefined)
+  const message = `This manager may reset a plan's limit only for one ${listChoices(facts)} that it counts apart.`;
+  return facts.some((fact) => selector[fact] !== undefined && limit.per.includes(fact))
     ? undefined
     : rejected("forbidden", message);
 }
