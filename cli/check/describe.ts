@@ -83,6 +83,16 @@ function describeCallers({ policy, isMiddleware }: Checked, route: Route): strin
   return `Callers need ${listChoices(credentials)}.`;
 }
 
+function describeTeams({ written }: Checked, { auth, facts }: Route): Line[] {
+  const claims = auth ? undefined : written.auth?.jwt?.claims?.team;
+  const sources = facts.team?.map(({ kind, name }) => `${kind}:${name}`);
+  return [
+    claims && `A JWT names its team in the claim ${listChoices([claims].flat())}.`,
+    sources &&
+      `A caller whose credential names no team may choose one, in ${listChoices(sources)}.`,
+  ];
+}
+
 function describeFallback({ upstream, pool, model, outputTokensMax }: Target): string {
   return present([
     model && `model ${model} on`,
@@ -112,6 +122,7 @@ function describeRoute(checked: Checked, route: Route, index: number): string[] 
     route.model &&
       `It sends the model ${route.model}, whichever the caller names. Plans, limits and prices go by that name.`,
     describeCallers(checked, route),
+    ...describeTeams(checked, route),
     route.cost > 1 && `A call counts as ${countOf(route.cost, "request")}.`,
     route.reserve && "A call reserves a fixed amount of the budget.",
     route.className && `It waits in class ${route.className}.`,

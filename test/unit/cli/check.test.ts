@@ -175,6 +175,15 @@ describe("in plain words", () => {
     expect(describePolicy(check(limits({ it: limit })))[1]).toBe(`  it  ${words}`);
   });
 
+  test("where a team comes from", () => {
+    const auth = { ...BASE.auth, jwt: { ...BASE.auth.jwt, claims: { team: "unit" } } };
+    const text = describePolicy(check({ auth }, route({ facts: { team: "header:x-team" } })));
+    expect(text).toContain("  A JWT names its team in the claim unit.");
+    expect(text).toContain(
+      "  A caller whose credential names no team may choose one, in header:x-team.",
+    );
+  });
+
   test("a cache", () => {
     expect(
       describePolicy(check(route({ cache: { ttl: "90s", per: "tenant", stale: "1h" } }))),
