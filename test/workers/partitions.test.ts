@@ -148,7 +148,7 @@ test("a wake does not put the sweep off", async () => {
 test("a reset holds at once for a large table, whose rows the sweep deletes later", async () => {
   const tenant = await crowded(1500, { count: 1500 });
   const { read, written } = await tenant.cost((object, facts) =>
-    object.enter(facts, "token", "manage").office.resetLimit("rate"),
+    object.enterAsOperator(facts.tenant).office.resetLimit("rate"),
   );
   expect(read + written).toBeLessThan(20);
   await tenant.restart();
