@@ -25,6 +25,7 @@ export class JointGrant implements Grant {
   readonly isUnlimited: Grant["isUnlimited"];
   readonly outputCap: Grant["outputCap"];
   readonly ownsIds: Grant["ownsIds"];
+  readonly limitsMessages: Grant["limitsMessages"];
   readonly jobCounts: Grant["jobCounts"];
   readonly hold: Grant["hold"];
   readonly #own: Grant;
@@ -42,6 +43,7 @@ export class JointGrant implements Grant {
         ? global.outputCap
         : Math.min(own.outputCap, global.outputCap ?? Infinity);
     this.ownsIds = own.ownsIds;
+    this.limitsMessages = own.limitsMessages;
     this.jobCounts = own.jobCounts;
     this.hold = jointHold(own.hold, global.hold);
   }

@@ -104,6 +104,11 @@ describe("a request", () => {
     expect(asked()).toMatchObject({ demand: { outputMax: 500 }, hold: { id: "h" } });
   });
 
+  test("for a WebSocket knows from the start that its messages are limited", async () => {
+    const { ask } = open(RATE, [{ limitsMessages: true }]);
+    expect((await ask({ isSocket: true })).limitsMessages).toBe(true);
+  });
+
   test("is settled at both, and only its tenant learns its ids and its upstream's trouble", async () => {
     const hold = { isInLedger: false, renew: vi.fn() };
     const { own, global, ask } = open(BUDGET, [{}, { hold, limits: [limitStatus("all", 1)] }]);
