@@ -53,7 +53,7 @@ export interface LimiterOptions {
   /** Called if a permit could not be settled, so that its hold is left to expire. By default it logs the error. */
   readonly onUnsettled?: (
     error: unknown,
-    hold: { id: string } & Usage & { failed: boolean },
+    hold: { id: string } & Usage & { failed: boolean; unused?: boolean },
   ) => void;
 }
 
@@ -176,9 +176,8 @@ export function createLimiter({
       };
       // It is sent once: a second try could be charged a second time.
       const asking = send(`${base}/acquire`, post(body)).then(read<Acquired>);
-      const acquired = await unlessAborted(asking, signal, async ({ id, metered }) => {
-        const unused = metered ? { tokens: 0, spend: 0 } : {};
-        if (id !== undefined) await calls.settle(id, { ...unused, failed: false });
+      const acquired = await unlessAborted(asking, signal, async ({ id }) => {
+        if (id !== undefined) await calls.settle(id, { unused: true, failed: false });
       });
       return permitOf(acquired, work, calls);
     },

@@ -62,7 +62,7 @@ export interface Acquired extends Pick<
 export interface HoldCalls {
   /** Tries once, and resolves with the hold's new life in milliseconds. */
   renew(id: string, signal: AbortSignal): Promise<number>;
-  settle(id: string, ending: Usage & { failed: boolean }): Promise<void>;
+  settle(id: string, ending: Usage & { failed: boolean; unused?: boolean }): Promise<void>;
 }
 
 /** Sets a timer that does not keep Node's process alive. */

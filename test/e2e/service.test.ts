@@ -20,11 +20,14 @@ const rig = useApi((url) => ({
     narrow: { url, capacity: { concurrent: 1 }, classes: { main: { queue: 5, wait: "20s" } } },
     budgeted: { url, capacity: { tokens: "1000/month" } },
     frail: { url, breaker: { failures: 2, cooldown: "1min" } },
+    flaky: { url, breaker: { failures: 2, cooldown: "1min" } },
+    left: { url, capacity: { concurrent: 1, tokens: "1000/month" } },
+    right: { url, capacity: { concurrent: 1, tokens: "1000/month" } },
   },
-  routes: ["plain", "shared", "narrow", "budgeted", "frail"].map((name) => ({
+  routes: ["plain", "shared", "narrow", "budgeted", "frail", "flaky", "pool"].map((name) => ({
     name,
     path: `/${name}`,
-    upstream: name,
+    upstream: name === "pool" ? ["left", "right"] : name,
   })),
 }));
 rig.secrets.SERVICE_TOKEN = SERVICE_TOKEN;
@@ -139,6 +142,35 @@ test("failures open the upstream's breaker", async () => {
   expect(outcome(await tryAcquire(work))).toBe("503 circuit_open");
 });
 
+test("a hold whose caller gave up costs nothing, and hides no failures from the breaker", async () => {
+  const { id: tenant, manager } = await rig.tenant();
+  const work = { tenant, route: "flaky", reserve: { tokens: 100 } };
+  await settle(await acquire(work), { failed: true });
+  const leaving = new AbortController();
+  const asking = limiter().acquire(work, { signal: leaving.signal });
+  leaving.abort();
+  await expect(asking).rejects.toThrow("aborted");
+  await eventually(() => manager.limit("rate")).toMatchObject({ remaining: 98 });
+  await eventually(() => manager.limit("tokens")).toMatchObject({ remaining: 1000 });
+  await settle(await acquire(work), { failed: true });
+  expect(outcome(await tryAcquire(work))).toBe("503 circuit_open");
+});
+
+test("a hold in a pool keeps its own member's slot, and gives back its budget", async () => {
+  const { id: tenant, manager } = await rig.tenant();
+  const work = { tenant, route: "pool", reserve: { tokens: 400 } };
+  const [first, moved] = [await acquire(work), await acquire(work)];
+  expect(new Set([first.upstream, moved.upstream])).toEqual(new Set(["left", "right"]));
+  await rig.gateway.abortUpstream(moved.upstream);
+  const rival = { tenant: randomUUID(), route: "pool", reserve: { tokens: 1000 } };
+  expect((await tryAcquire({ ...rival, reserve: {}, wait_ms: 1 })).status).toBe(503);
+  await settle(first, { tokens: 30 });
+  expect(await settle(moved, { unused: true })).toEqual({ counted: true });
+  expect((await manager.limit("rate")).remaining).toBe(98);
+  expect((await manager.api.get("/charges")).charges).toMatchObject([{ tokens: 30 }]);
+  expect((await acquire(rival)).upstream).toBe(moved.upstream);
+});
+
 test("a suspended tenant can settle, but neither acquire nor renew", async () => {
   const { id: tenant, steer } = await rig.tenant();
   const hold = await acquire({ tenant, reserve: { tokens: 1 } });
@@ -167,6 +199,8 @@ test("a wrong field is named, and changes nothing", async () => {
     const answer = await service().send("POST", `/holds/${id}/settle`, wrong);
     expectBadRequest(answer, Object.keys(wrong)[0]);
   }
+  const both = { unused: true, tokens: 5 };
+  expectBadRequest(await service().send("POST", `/holds/${id}/settle`, both), "unused: ");
   expect(await manager.limit("tokens")).toMatchObject({ held: 600 });
   const unmetered = await acquire({ tenant: randomUUID(), plan: "slotted", route: "plain" });
   const answer = await service().send("POST", `/holds/${unmetered.id}/settle`, { tokens: 5 });

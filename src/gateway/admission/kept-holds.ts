@@ -1,17 +1,19 @@
+import type { ChargedCost } from "../../core/cost/charge.ts";
 import { finalCost } from "../../core/cost/final-cost.ts";
 import type { Cost } from "../../core/cost/observed-usage.ts";
 import { MONEY } from "../../core/metrics/catalog.ts";
-import type { Capacity, Outcome } from "../../core/scheduler/types.ts";
+import type { Capacity } from "../../core/scheduler/types.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { onceMore, tenantObject, upstreamObject } from "../../runtime/objects.ts";
 import { metrics, reporter } from "../../runtime/reporter.ts";
 import { NO_TRAFFIC } from "../../state/monitor/traffic.ts";
-import type { UpstreamStub } from "../../state/upstream/rpc.ts";
+import type { KeptEnding, UpstreamStub } from "../../state/upstream/rpc.ts";
 import type { Scope } from "../request/scope.ts";
 import { recordBudgets } from "../telemetry/request.ts";
 import type { Gateway } from "./gateway.ts";
 import type { HoldClaims } from "./hold-id.ts";
 import { deniedRefusal } from "./limit-refusal.ts";
+import { UNSENT } from "./upstream-gate.ts";
 
 const NOT_HELD = new Refusal(
   "not_found",
@@ -48,27 +50,42 @@ export async function renewKept(
   return isRenewed === false ? NOT_HELD : terms.ttlMs;
 }
 
-/** Ends a hold at each object that keeps it. It is safe to repeat, and returns whether this call counted. */
-export async function settleKept(
-  gateway: Gateway,
-  claims: HoldClaims,
-  { reported, hasFailed }: { reported: Cost; hasFailed: boolean },
-  scope: Scope,
-): Promise<boolean> {
-  const { id, reserve: unreported, purchase } = claims;
+/** What became of a hold's work. `unused` work never began. */
+export interface WorkEnding {
+  readonly result: "served" | "failed" | "unused";
+  readonly reported: Cost;
+}
+
+/** What a hold's work costs its tenant, and what its upstream learns from it. */
+function accountOf(
+  { reserve: unreported, startedAtMs }: HoldClaims,
+  { result, reported }: WorkEnding,
+): KeptEnding & { cost?: ChargedCost } {
+  // Taken for a quick success, it would clear the breaker's failures and raise an adaptive limit.
+  if (result === "unused") return { closing: UNSENT };
+  const hasFailed = result === "failed";
   const final =
     unreported &&
     finalCost({ kind: "flat", unreported }, hasFailed ? "failed" : "working", { reported });
   const cost = final && { ...final, tokens: final.tokens ?? 0 };
-  const closing = {
-    wasSent: true,
-    used: { tokens: cost?.tokens, spend: cost?.spend },
-    brokeOff: false,
+  return {
+    cost,
+    closing: { wasSent: true, used: { tokens: cost?.tokens, spend: cost?.spend }, brokeOff: false },
+    outcome: hasFailed
+      ? { kind: "failed" }
+      : { kind: "served", firstByteMs: Math.max(0, Date.now() - startedAtMs) },
   };
-  const outcome: Outcome = hasFailed
-    ? { kind: "failed" }
-    : { kind: "served", firstByteMs: Math.max(0, Date.now() - claims.startedAtMs) };
+}
 
+/** Ends a hold at each object that keeps it. It is safe to repeat, and returns whether this call counted. */
+export async function settleKept(
+  gateway: Gateway,
+  claims: HoldClaims,
+  ending: WorkEnding,
+  scope: Scope,
+): Promise<boolean> {
+  const { id, purchase } = claims;
+  const { cost, closing, outcome } = accountOf(claims, ending);
   const atTenants = claims.tenants.map(async (tenant) => {
     const settled = await onceMore(() =>
       tenantObject(gateway.env, tenant).settleKept({ id, cost }),
@@ -90,7 +107,7 @@ export async function settleKept(
     reporter.addTraffic(claims.payer, plan, { ...NO_TRAFFIC, tokens, spend }, Date.now());
     metrics.add(MONEY.tokens, purchase, tokens);
     metrics.add(MONEY.spend, purchase, spend);
-    if (!hasFailed) metrics.add(MONEY.results, purchase);
+    if (ending.result === "served") metrics.add(MONEY.results, purchase);
   }
   return isCounted;
 }

@@ -176,7 +176,10 @@ export const serviceEndpoints = (): Endpoint[] => [
     path: "/service/holds/{id}/settle",
     access: "operator",
     summary: "End a hold at what its work used, and free its slots",
-    body: z.extend(usage.def.getter(), { failed: z.optional(z.boolean()) }),
+    body: z.extend(usage.def.getter(), {
+      failed: z.optional(z.boolean()),
+      unused: z.optional(z.boolean()),
+    }),
     replies: { 200: z.object({ counted: z.boolean() }) },
     async handle(input) {
       const claims = await holdOf(input);
@@ -184,12 +187,16 @@ export const serviceEndpoints = (): Endpoint[] => [
       const { gateway, body, scope } = input;
       const reported = costOf(body);
       const [meter] = Object.keys(reported);
+      if (body.unused && (meter || body.failed)) {
+        const message = "is for work that never began; send it without tokens, spend or failed";
+        return badFields([{ path: ["unused"], message }]);
+      }
       if (meter && !claims.reserve) {
         const message = 'needs a hold with a reserve; acquire with one, such as { "tokens": 0 }';
         return badFields([{ path: [meter], message }]);
       }
-      const ending = { reported, hasFailed: body.failed ?? false };
-      return json({ counted: await settleKept(gateway, claims, ending, scope) });
+      const result = body.unused ? "unused" : body.failed ? "failed" : "served";
+      return json({ counted: await settleKept(gateway, claims, { result, reported }, scope) });
     },
   }),
 ];

@@ -112,7 +112,7 @@ test("an acquire is never sent twice", async () => {
   expect(calls.acquire).toHaveLength(2);
 });
 
-test("a hold that is granted after its caller gave up is settled at nothing", async () => {
+test("a hold that is granted after its caller gave up is settled as unused", async () => {
   const { answers, calls, limiter } = open();
   answers.acquire = () => new Promise((grant) => setTimeout(grant, 1000, Response.json(HELD)));
   const leaving = new AbortController();
@@ -120,5 +120,5 @@ test("a hold that is granted after its caller gave up is settled at nothing", as
   leaving.abort();
   await expect(asking).rejects.toMatchObject({ name: "AbortError" });
   await vi.advanceTimersByTimeAsync(1000);
-  expect(calls.settle).toEqual([{ tokens: 0, spend: 0, failed: false }]);
+  expect(calls.settle).toEqual([{ unused: true, failed: false }]);
 });
