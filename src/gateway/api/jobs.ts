@@ -15,6 +15,7 @@ import {
 import { describePolicy } from "../../state/jobs/origin.ts";
 import type { JobsStub } from "../../state/jobs/rpc.ts";
 import { jobViewSchema, viewJob } from "../../state/jobs/view.ts";
+import type { AuditAction } from "../../state/storage/audit-log.ts";
 import { acceptedResponse, declinedRefusal } from "../jobs/submit.ts";
 import { deliverPlain } from "../proxy/deliver-plain.ts";
 import { NO_MEMORY } from "../request/body.ts";
@@ -83,7 +84,7 @@ type JobAction = (
 /** Callers' changes to their own jobs would only crowd the managers' out of the log. */
 async function auditIfManaged(
   { principal, admin }: TenantInput,
-  action: string,
+  action: Extract<AuditAction, `job.${string}`>,
   before: Job,
   after: Job,
 ): Promise<void> {

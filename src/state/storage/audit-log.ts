@@ -10,8 +10,18 @@ const KEPT_APART = [OPERATOR, "billing"];
 /** The most entries that a log has, of all actors. */
 export const AUDIT_LENGTH_MAX = AUDIT_ENTRIES_MAX * (KEPT_APART.length + 1);
 
+/** Every kind of entry, in a tenant's log, an upstream's and that of `[limits]`. */
+export type AuditAction =
+  | `limit.${"set" | "delete" | "reset"}`
+  | `${"override" | "top_up"}.${"set" | "delete"}`
+  | `key.${"create" | "expire" | "team" | "revoke"}`
+  | `job.${"cancel" | "retry" | "purge"}`
+  | `tenant.${"plan" | "suspended" | "debug" | "unchanged"}`
+  | "stream.close"
+  | "upstream.update";
+
 export interface Change {
-  readonly action: string;
+  readonly action: AuditAction;
   readonly target?: string;
   readonly before?: unknown;
   readonly after?: unknown;

@@ -1,6 +1,6 @@
 import { shown } from "../../core/cost/money.ts";
 import { toTime } from "../../lib/util/time.ts";
-import type { Change } from "../storage/audit-log.ts";
+import type { AuditAction, Change } from "../storage/audit-log.ts";
 import type { KeyRecord } from "./key-table.ts";
 import type { CustomLimit, Settings } from "./settings.ts";
 
@@ -9,7 +9,7 @@ function showLimit({ definition, expiresAtMs }: CustomLimit): unknown {
 }
 
 function itemChanges<Item extends { name: string }>(
-  kind: string,
+  kind: "override" | "top_up",
   before: readonly Item[],
   after: readonly Item[],
   show: (item: Item) => unknown,
@@ -29,7 +29,7 @@ function itemChanges<Item extends { name: string }>(
 /** What differs between two settings, as the audit log tells it. */
 export function settingsChanges(before: Settings, after: Settings): Change[] {
   const showTopUp = ({ meter, amount }: Settings["topUps"][number]): number => shown(amount, meter);
-  const fieldChange = (action: string, show: (settings: Settings) => unknown): Change => ({
+  const fieldChange = (action: AuditAction, show: (settings: Settings) => unknown): Change => ({
     action,
     before: show(before),
     after: show(after),
@@ -48,7 +48,7 @@ export function settingsChanges(before: Settings, after: Settings): Change[] {
 }
 
 export function keyChange(
-  action: string,
+  action: AuditAction,
   before: KeyRecord | undefined,
   after: KeyRecord | undefined,
 ): Change {
