@@ -2,11 +2,13 @@ import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { ClientContext } from "./api/client.ts";
 import type { Session } from "./api/session.ts";
+import { useFocusRescue } from "./hooks/use-focus-rescue.ts";
 import { useRoute } from "./hooks/use-route.ts";
 import { OperatorPage } from "./operator/operator-page.tsx";
 import { SignIn } from "./sign-in.tsx";
 import { TenantPage } from "./tenant/tenant-page.tsx";
 import { Brand } from "./ui/brand.tsx";
+import { Overlays } from "./ui/overlays.tsx";
 
 function Page({ isOperator }: { isOperator: boolean }): JSX.Element {
   const [first, tenant, tab] = useRoute();
@@ -22,6 +24,7 @@ export function App(): JSX.Element {
   // In memory alone: the upstreams' pages share this origin, and so its storage.
   const [session, setSession] = useState<Session>();
   const [notice, setNotice] = useState<string>();
+  useFocusRescue();
 
   function signOut(reason?: string): void {
     setSession(undefined);
@@ -42,9 +45,11 @@ export function App(): JSX.Element {
         <span class="who">{session.label}</span>
         <button onClick={() => signOut()}>Sign out</button>
       </header>
-      <main>
-        <Page isOperator={session.isOperator} />
-      </main>
+      <Overlays>
+        <main tabIndex={-1}>
+          <Page isOperator={session.isOperator} />
+        </main>
+      </Overlays>
     </ClientContext.Provider>
   );
 }

@@ -1,16 +1,23 @@
 import { createHash, randomUUID } from "node:crypto";
 import { gzipSync } from "node:zlib";
-import { chromium } from "playwright-core";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { executablePath } from "../support/browser.ts";
+import {
+  alert,
+  card,
+  confirm,
+  openTab,
+  press,
+  shown,
+  submit,
+  useConsole,
+} from "../support/console.ts";
 import { token } from "../support/gateway.ts";
 import { useRig } from "../support/rig.ts";
 
 const ADMIN_TOKEN = "an operator's token for tests, long enough";
 const KEY_SECRET = "a secret that signs keys in tests, long enough";
-const MANAGER = { scope: "sluice:manage" };
 const HOSTILE = "<img src=x onerror=alert(1)>";
-const PATIENCE = { timeout: 30_000, interval: 100 };
 
 const rig = useRig(
   (url) => ({
@@ -60,60 +67,9 @@ describe("the page", () => {
 });
 
 describe.skipIf(!executablePath)("in Chromium", { timeout: 120_000 }, () => {
-  let browser;
-  beforeAll(async () => {
-    browser = await chromium.launch({ executablePath });
-  });
-  afterAll(() => browser?.close());
-
-  /** Signs in by keyboard. Whatever the test then does, the page must keep the promises below. */
-  async function signIn(credential, options) {
-    const page = await browser.newPage(options);
-    const faults = [];
-    const urls = [];
-    page.on("pageerror", (error) => faults.push(error.message));
-    page.on("request", (request) => urls.push(request.url()));
-    await page.exposeFunction("reportFault", (fault) => faults.push(fault));
-    await page.addInitScript(() =>
-      addEventListener("securitypolicyviolation", (event) => reportFault(event.violatedDirective)),
-    );
-    onTestFinished(async () => {
-      const stored = await page.evaluate(() => localStorage.length + sessionStorage.length);
-      const addresses = [...urls, page.url()];
-      await page.close();
-      expect(faults).toEqual([]);
-      expect(stored).toBe(0);
-      expect(addresses.filter((url) => !url.startsWith(`${rig.gateway.url}/_sluice/`))).toEqual([]);
-      expect(addresses.filter((url) => decodeURIComponent(url).includes(credential))).toEqual([]);
-    });
-    await page.goto(`${rig.gateway.url}/_sluice/console`);
-    await page.locator("input:focus").fill(credential);
-    await page.keyboard.press("Enter");
-    return page;
-  }
-
-  async function asManager(options) {
-    const caller = await rig.caller();
-    return { caller, page: await signIn(await token(caller.tenant, MANAGER), options) };
-  }
-
-  const press = (within, name) => within.getByRole("button", { name, exact: true }).click();
-  const openTab = (page, name) => page.getByRole("link", { name, exact: true }).click();
-  const shown = (read) => expect.poll(read, PATIENCE);
+  const { signIn, asManager } = useConsole(rig);
   const gauge = (page, name) =>
     shown(() => page.getByRole("meter", { name }).getAttribute("aria-valuenow"));
-  const card = (page, name) => shown(() => page.getByRole("region", { name }).innerText());
-  const alert = (within) => shown(() => within.getByRole("alert").first().innerText());
-
-  async function submit(page, verb) {
-    await press(page.getByRole("dialog"), verb);
-    await page.getByRole("dialog").waitFor({ state: "detached" });
-  }
-
-  async function confirm(page, verb, subject) {
-    await page.getByRole("button", { name: `${verb} ${subject}` }).click();
-    await submit(page, verb);
-  }
 
   test("a manager sees a gauge fall, tightens the limit and sees the refusal", async () => {
     const { caller, page } = await asManager();

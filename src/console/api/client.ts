@@ -3,6 +3,7 @@ import { useContext } from "preact/hooks";
 
 const PREFIX = "/_sluice";
 const TIMEOUT_MS = 15_000;
+const NO_ANSWER = "The gateway does not answer.";
 
 /** `changed` follows every write. `rejected` says that the credential is not, or no longer, good. */
 type Occurrence = "changed" | "rejected";
@@ -41,17 +42,28 @@ export class Client {
     return (await (await this.send("GET", path)).json()) as Answer;
   }
 
-  async write(method: string, path: string, body?: object): Promise<Response> {
+  async write(
+    method: string,
+    path: string,
+    body?: object,
+    extraHeaders?: HeadersInit,
+  ): Promise<Response> {
     try {
-      return await this.send(method, path, body);
+      return await this.send(method, path, body, extraHeaders);
     } finally {
       // A write that failed may have met a state that the page does not show yet.
       this.#events.dispatchEvent(new Event("changed"));
     }
   }
 
-  async send(method: string, path: string, body?: object): Promise<Response> {
-    const headers = new Headers({ authorization: `Bearer ${this.#credential}` });
+  async send(
+    method: string,
+    path: string,
+    body?: object,
+    extraHeaders?: HeadersInit,
+  ): Promise<Response> {
+    const headers = new Headers(extraHeaders);
+    headers.set("authorization", `Bearer ${this.#credential}`);
     if (body) headers.set("content-type", "application/json");
     const response = await fetch(PREFIX + path, {
       method,
@@ -60,7 +72,10 @@ export class Client {
       credentials: "omit",
       signal: AbortSignal.timeout(TIMEOUT_MS),
     }).catch(() => {
-      throw new ApiError(0, "The gateway does not answer.");
+      throw new ApiError(
+        0,
+        method === "GET" ? NO_ANSWER : `${NO_ANSWER} It may have made the change.`,
+      );
     });
     if (response.status === 401) this.#events.dispatchEvent(new Event("rejected"));
     if (!response.ok) throw await errorOf(response);

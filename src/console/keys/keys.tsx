@@ -34,7 +34,9 @@ export function Keys({ base }: Scope): JSX.Element {
           verb="Revoke"
           subject={`key ${name || id}`}
           consequence="Its next request is refused and its open streams end. This cannot be undone."
-          onConfirm={() => client.write("DELETE", member(path, id))}
+          onConfirm={() =>
+            client.write("DELETE", member(path, id)).then(() => `Key ${name || id} is revoked.`)
+          }
         />
       ),
     },
@@ -45,7 +47,7 @@ export function Keys({ base }: Scope): JSX.Element {
       note="A key is shown once, when it is made."
       controls={
         <DialogButton label="New key" title="New key" look="primary">
-          {(close) => <NewKey path={path} onDone={close} />}
+          <NewKey path={path} />
         </DialogButton>
       }
     >

@@ -7,10 +7,9 @@ import { ShownOnce } from "./shown-once.tsx";
 
 interface Props {
   path: string;
-  onDone: () => void;
 }
 
-export function NewKey({ path, onDone }: Props): JSX.Element {
+export function NewKey({ path }: Props): JSX.Element {
   const client = useClient();
   const [secret, setSecret] = useState<string>();
 
@@ -24,9 +23,9 @@ export function NewKey({ path, onDone }: Props): JSX.Element {
     setSecret(((await response.json()) as { key: string }).key);
   }
 
-  if (secret) return <ShownOnce secret={secret} onDone={onDone} />;
+  if (secret) return <ShownOnce secret={secret} />;
   return (
-    <Form verb="Create key" onSubmit={create} onCancel={onDone}>
+    <Form verb="Create key" onSubmit={create}>
       <Field label="Name">
         <input name="name" autocomplete="off" required />
       </Field>

@@ -1,14 +1,15 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useDialog } from "../ui/dialog.tsx";
 import { Field } from "../ui/field.tsx";
 import { Notice } from "../ui/notice.tsx";
 
 interface Props {
   secret: string;
-  onDone: () => void;
 }
 
-export function ShownOnce({ secret, onDone }: Props): JSX.Element {
+export function ShownOnce({ secret }: Props): JSX.Element {
+  const dialog = useDialog();
   const box = useRef<HTMLTextAreaElement>(null);
   const [isCopied, setCopied] = useState(false);
 
@@ -33,7 +34,7 @@ export function ShownOnce({ secret, onDone }: Props): JSX.Element {
       </Field>
       <footer>
         <button onClick={() => void copy().catch(select)}>{isCopied ? "Copied" : "Copy"}</button>
-        <button class="primary" onClick={onDone}>
+        <button class="primary" onClick={() => dialog?.close("The key is ready for use.")}>
           Done
         </button>
       </footer>

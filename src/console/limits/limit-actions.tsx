@@ -30,15 +30,12 @@ export function LimitActions({ limit, scope }: { limit: Limit; scope: Scope }): 
     <div class="actions">
       {(isEditable || isOperator || !hasOwn) && (
         <DialogButton label={verb} title={`${verb} limit ${name}`} look="quiet">
-          {(close) => (
-            <LimitForm
-              name={name}
-              initial={definitionOf(limit, author === "operator")}
-              explanation={EXPLANATIONS[author] + topUpNote}
-              onSave={(_name, definition) => save(definition)}
-              onDone={close}
-            />
-          )}
+          <LimitForm
+            name={name}
+            initial={definitionOf(limit, author === "operator")}
+            explanation={EXPLANATIONS[author] + topUpNote}
+            onSave={(_name, definition) => save(definition).then(() => `Limit ${name} is saved.`)}
+          />
         </DialogButton>
       )}
       {isEditable && (
@@ -46,7 +43,7 @@ export function LimitActions({ limit, scope }: { limit: Limit; scope: Scope }): 
           verb="Remove"
           subject={`limit ${name}`}
           consequence="From the next request, the plan's limits apply without it."
-          onConfirm={() => save(null)}
+          onConfirm={() => save(null).then(() => `Limit ${name} is removed.`)}
         />
       )}
       {isOperator && !isCount(limit.meter) && (
@@ -54,7 +51,11 @@ export function LimitActions({ limit, scope }: { limit: Limit; scope: Scope }): 
           verb="Reset"
           subject={`limit ${name}`}
           consequence="What it has spent is forgotten, so it is full again."
-          onConfirm={() => client.write("POST", `${member(`${base}/limits`, name)}/reset`)}
+          onConfirm={() =>
+            client
+              .write("POST", `${member(`${base}/limits`, name)}/reset`)
+              .then(() => `Limit ${name} is full again.`)
+          }
         />
       )}
     </div>

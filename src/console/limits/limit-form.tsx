@@ -13,12 +13,11 @@ interface Props {
   name?: string;
   initial?: LimitDefinition;
   explanation: string;
-  onSave: (name: string, definition: LimitDefinition) => Promise<unknown>;
-  onDone: () => void;
+  onSave: (name: string, definition: LimitDefinition) => Promise<string>;
 }
 
 export function LimitForm(props: Props): JSX.Element {
-  const { name, explanation, onSave, onDone } = props;
+  const { name, explanation, onSave } = props;
   // Polling goes on behind the form, and must not move what is being edited.
   const [initial] = useState(props.initial ?? {});
   const [meter, setMeter] = useState(meterOf(initial));
@@ -26,10 +25,7 @@ export function LimitForm(props: Props): JSX.Element {
   return (
     <Form
       verb="Save limit"
-      onCancel={onDone}
-      onSubmit={(fields) =>
-        onSave(name ?? fields.text("name"), readDefinition(fields, initial)).then(onDone)
-      }
+      onSubmit={(fields) => onSave(name ?? fields.text("name"), readDefinition(fields, initial))}
     >
       <p class="muted">{explanation}</p>
       {name === undefined && (

@@ -13,13 +13,14 @@ function AddLimit({ base, isOperator }: Scope): JSX.Element {
   const client = useClient();
   return (
     <DialogButton label="Add limit" title="Add limit">
-      {(close) => (
-        <LimitForm
-          explanation={EXPLANATIONS[author]}
-          onSave={(name, definition) => saveLimit(client, base, { author, name, definition })}
-          onDone={close}
-        />
-      )}
+      <LimitForm
+        explanation={EXPLANATIONS[author]}
+        onSave={(name, definition) =>
+          saveLimit(client, base, { author, name, definition }).then(
+            () => `Limit ${name} is added.`,
+          )
+        }
+      />
     </DialogButton>
   );
 }

@@ -6,15 +6,16 @@ import { Field } from "../ui/field.tsx";
 import { Form, type Fields } from "../ui/form.tsx";
 
 /** Opens a tenant with a location, since the first look at it decides where its objects live. */
-export function NewTenant({ onCancel }: { onCancel: () => void }): JSX.Element {
+export function NewTenant(): JSX.Element {
   const client = useClient();
-  async function open(fields: Fields): Promise<void> {
+  async function open(fields: Fields): Promise<string> {
     const id = fields.text("id");
     await client.read(withQuery(member("/admin/tenants", id), { location: fields.text("region") }));
     location.hash = member("#/tenants", id);
+    return `Tenant ${id} is set up.`;
   }
   return (
-    <Form verb="Set up" onSubmit={open} onCancel={onCancel}>
+    <Form verb="Set up" onSubmit={open}>
       <Field label="Id">
         <input name="id" required />
       </Field>

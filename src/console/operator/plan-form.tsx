@@ -8,18 +8,19 @@ import { Loaded } from "../ui/loaded.tsx";
 
 interface Props {
   path: string;
-  onDone: () => void;
 }
 
-export function PlanForm({ path, onDone }: Props): JSX.Element {
+export function PlanForm({ path }: Props): JSX.Element {
   const client = useClient();
   const polled = usePoll<TenantSettings>(path, CALM_MS);
-  const assign = (fields: Fields): Promise<void> =>
-    client.write("PATCH", path, { plan: fields.text("plan") || null }).then(onDone);
+  const assign = (fields: Fields): Promise<string> =>
+    client
+      .write("PATCH", path, { plan: fields.text("plan") || null })
+      .then(() => "The assignment is saved.");
   return (
     <Loaded from={polled}>
       {({ plans, assigned_plan }) => (
-        <Form verb="Assign" onSubmit={assign} onCancel={onDone}>
+        <Form verb="Assign" onSubmit={assign}>
           <Field label="Plan" hint="An assignment outranks the policy and the token's claim.">
             <select name="plan">
               <option value="">No assignment</option>

@@ -10,7 +10,7 @@ export function TenantControls({ base, summary: { tenant, suspended } }: Scope):
   return (
     <div class="controls">
       <DialogButton label="Assign plan" title={`Assign plan to ${tenant}`}>
-        {(close) => <PlanForm path={base} onDone={close} />}
+        <PlanForm path={base} />
       </DialogButton>
       <ConfirmButton
         verb={suspended ? "Resume" : "Suspend"}
@@ -22,7 +22,11 @@ export function TenantControls({ base, summary: { tenant, suspended } }: Scope):
         }
         isDestructive={!suspended}
         look=""
-        onConfirm={() => client.write("PATCH", base, { suspended: !suspended })}
+        onConfirm={() =>
+          client
+            .write("PATCH", base, { suspended: !suspended })
+            .then(() => `Tenant ${tenant} is ${suspended ? "resumed" : "suspended"}.`)
+        }
       />
     </div>
   );

@@ -78,7 +78,7 @@ export function Tenants(): JSX.Element {
             <button>Open</button>
           </form>
           <DialogButton label="New tenant" title="New tenant">
-            {(close) => <NewTenant onCancel={close} />}
+            <NewTenant />
           </DialogButton>
         </>
       }

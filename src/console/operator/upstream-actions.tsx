@@ -7,8 +7,8 @@ import { ConfirmButton } from "../ui/confirm-button.tsx";
 export function UpstreamActions({ upstream }: { upstream: Upstream }): JSX.Element {
   const client = useClient();
   const { name, paused, breaker = "closed" } = upstream;
-  const change = (body: object): Promise<unknown> =>
-    client.write("PATCH", member("/admin/upstreams", name), body);
+  const change = (body: object, outcome: string): Promise<string> =>
+    client.write("PATCH", member("/admin/upstreams", name), body).then(() => outcome);
   return (
     <div class="actions">
       {breaker !== "closed" && (
@@ -17,7 +17,7 @@ export function UpstreamActions({ upstream }: { upstream: Upstream }): JSX.Eleme
           subject={`of ${name}`}
           consequence="The breaker closes, and requests reach the upstream again."
           isDestructive={false}
-          onConfirm={() => change({ reset_breaker: true })}
+          onConfirm={() => change({ reset_breaker: true }, `The breaker of ${name} is closed.`)}
         />
       )}
       <ConfirmButton
@@ -29,7 +29,9 @@ export function UpstreamActions({ upstream }: { upstream: Upstream }): JSX.Eleme
             : "No new request of any tenant reaches it until you resume it. Running ones go on."
         }
         isDestructive={!paused}
-        onConfirm={() => change({ paused: !paused })}
+        onConfirm={() =>
+          change({ paused: !paused }, `Upstream ${name} is ${paused ? "resumed" : "paused"}.`)
+        }
       />
     </div>
   );

@@ -43,23 +43,23 @@ function JobAction({ job, path }: { job: Job; path: string }): JSX.Element | nul
   if (job.status === "dead") {
     return (
       <ConfirmButton
-        key="retry"
         verb="Retry"
         subject={subject}
         consequence="The job runs again, with fresh attempts and a fresh deadline."
         isDestructive={false}
-        onConfirm={() => client.write("POST", `${path}/retry`)}
+        onConfirm={() =>
+          client.write("POST", `${path}/retry`).then(() => `Job ${shortId(job)} will run again.`)
+        }
       />
     );
   }
   if (job.status !== "pending" && job.status !== "running") return null;
   return (
     <ConfirmButton
-      key="cancel"
       verb="Cancel"
       subject={subject}
       consequence="A running call is aborted. What the upstream has done stays done."
-      onConfirm={() => client.write("DELETE", path)}
+      onConfirm={() => client.write("DELETE", path).then(() => `Job ${shortId(job)} is canceled.`)}
     />
   );
 }

@@ -34,7 +34,9 @@ export function Streams({ base }: Scope): JSX.Element {
           verb="Close"
           subject={`stream on ${route}`}
           consequence="The stream ends with an error. Its client may connect again."
-          onConfirm={() => client.write("DELETE", member(path, id))}
+          onConfirm={() =>
+            client.write("DELETE", member(path, id)).then(() => `The stream on ${route} is closed.`)
+          }
         />
       ),
     },

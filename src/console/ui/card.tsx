@@ -11,7 +11,7 @@ interface Props {
 export function Card({ title, note, controls, children }: Props): JSX.Element {
   const titleId = useId();
   return (
-    <section class="card" aria-labelledby={titleId}>
+    <section class="card" aria-labelledby={titleId} tabIndex={-1}>
       <header>
         <div>
           <h2 id={titleId}>{title}</h2>

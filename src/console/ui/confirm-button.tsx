@@ -1,6 +1,6 @@
-import type { JSX } from "preact";
+import type { ComponentChildren, JSX } from "preact";
 import { DialogButton } from "./dialog-button.tsx";
-import { Form } from "./form.tsx";
+import { Form, type Fields } from "./form.tsx";
 
 interface Props {
   verb: string;
@@ -9,23 +9,20 @@ interface Props {
   consequence: string;
   isDestructive?: boolean;
   look?: string;
-  onConfirm: () => Promise<unknown>;
+  /** Resolves to a sentence that says what was done. */
+  onConfirm: (fields: Fields) => Promise<string>;
+  /** Controls that refine the action. */
+  children?: ComponentChildren;
 }
 
 export function ConfirmButton(props: Props): JSX.Element {
   const { verb, subject, consequence, isDestructive = true, look = "quiet", onConfirm } = props;
   return (
     <DialogButton label={verb} title={`${verb} ${subject}`} look={look}>
-      {(close) => (
-        <Form
-          verb={verb}
-          isDestructive={isDestructive}
-          onSubmit={() => onConfirm().then(close)}
-          onCancel={close}
-        >
-          <p>{consequence}</p>
-        </Form>
-      )}
+      <Form verb={verb} isDestructive={isDestructive} onSubmit={onConfirm}>
+        <p>{consequence}</p>
+        {props.children}
+      </Form>
     </DialogButton>
   );
 }

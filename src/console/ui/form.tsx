@@ -1,6 +1,8 @@
 import type { ComponentChildren, JSX, TargetedSubmitEvent } from "preact";
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useDialog, useHeldOpen } from "./dialog.tsx";
 import { Notice } from "./notice.tsx";
+import { useOverlays } from "./overlays.tsx";
 
 /** What a form's controls held when it was sent. */
 export interface Fields {
@@ -12,8 +14,11 @@ export interface Fields {
 interface Props {
   verb: string;
   isDestructive?: boolean;
-  onSubmit: (fields: Fields) => Promise<unknown>;
-  onCancel?: () => void;
+  /**
+   * Resolves to a sentence that says what was done, which closes the form's dialog, or to nothing,
+   * which leaves it open. The form shows the message of a rejection.
+   */
+  onSubmit: (fields: Fields) => Promise<string | void>;
   children: ComponentChildren;
 }
 
@@ -23,26 +28,37 @@ function readFields(form: HTMLFormElement): Fields {
   return { all, text: (name) => all(name)[0]?.trim() ?? "" };
 }
 
-export function Form({ verb, isDestructive, onSubmit, onCancel, children }: Props): JSX.Element {
+export function Form({ verb, isDestructive, onSubmit, children }: Props): JSX.Element {
+  const dialog = useDialog();
+  const { announce } = useOverlays();
+  const footer = useRef<HTMLElement>(null);
   const [isBusy, setBusy] = useState(false);
   const [error, setError] = useState<string>();
+  useHeldOpen(isBusy);
+  useLayoutEffect(() => {
+    if (error) footer.current?.scrollIntoView({ block: "nearest" });
+  }, [error]);
 
-  function submit(event: TargetedSubmitEvent<HTMLFormElement>): void {
+  async function submit(event: TargetedSubmitEvent<HTMLFormElement>): Promise<void> {
     event.preventDefault();
     if (isBusy) return;
     setBusy(true);
     setError(undefined);
-    onSubmit(readFields(event.currentTarget))
-      .catch((failure: Error) => setError(failure.message))
-      .finally(() => setBusy(false));
+    try {
+      const outcome = await onSubmit(readFields(event.currentTarget));
+      if (outcome) (dialog?.close ?? announce)(outcome);
+    } catch (failure) {
+      setError((failure as Error).message);
+    }
+    setBusy(false);
   }
   return (
-    <form onSubmit={submit}>
+    <form onSubmit={(event) => void submit(event)}>
       {children}
-      {error && <Notice tone="bad">{error}</Notice>}
-      <footer>
-        {onCancel && (
-          <button type="button" onClick={onCancel}>
+      <footer ref={footer}>
+        {error && <Notice tone="bad">{error}</Notice>}
+        {dialog && (
+          <button type="button" aria-disabled={isBusy} onClick={() => isBusy || dialog.close()}>
             Back
           </button>
         )}
