@@ -47,9 +47,16 @@ export class Schema implements Database {
   }
 
   rows<Row>(query: string, ...values: SqlValue[]): Row[] {
-    if (!this.exists) return [];
-    const cursor = this.#storage.sql.exec(query, ...values.map((value) => value ?? null));
-    return cursor.toArray() as Row[];
+    return (this.#read(query, values)?.toArray() ?? []) as Row[];
+  }
+
+  each<Row>(query: string, ...values: SqlValue[]): Iterable<Row> {
+    return (this.#read(query, values) ?? []) as Iterable<Row>;
+  }
+
+  #read(query: string, values: SqlValue[]): ReturnType<SqlStorage["exec"]> | undefined {
+    if (!this.exists) return undefined;
+    return this.#storage.sql.exec(query, ...values.map((value) => value ?? null));
   }
 
   value<Value>(query: string, ...values: SqlValue[]): Value | undefined {

@@ -9,6 +9,7 @@ import type { PlanCatalog } from "../src/policy/plan-catalog.ts";
 import type { Env } from "../src/runtime/env.ts";
 import { openAdmin, operatorOf } from "../src/state/tenant/admin.ts";
 import { callersPlans } from "../src/state/tenant/callers-plans.ts";
+import { keyNamer } from "../src/state/tenant/key-names.ts";
 import { TenantLimiter } from "../src/state/tenant/limiter.ts";
 import {
   PLANS_UNKNOWN,
@@ -110,12 +111,14 @@ export abstract class Tenant extends DurableObject<Env> implements TenantRpc {
 
   readUsage(query: UsageQuery): UsageReading {
     this.#state.holds.expire(Date.now());
-    return readReport(this.#state, query, Date.now());
+    return readReport(this.#state, query, Date.now(), keyNamer(this.#state));
   }
 
   readCharges(query: ChargeQuery): ChargeReading {
     this.#state.holds.expire(Date.now());
-    return this.#state.ledger.list(query, Date.now());
+    const { charges, stoppedAt } = this.#state.ledger.list(query, Date.now());
+    const nameKey = keyNamer(this.#state);
+    return { charges: charges.map((it) => ({ ...it, keyName: nameKey(it.key) })), stoppedAt };
   }
 
   override alarm(): Promise<void> {

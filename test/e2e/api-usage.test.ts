@@ -305,3 +305,27 @@ test("each metered call has one charge, which only a manager reads, and which a 
     },
   ]);
 });
+
+test("a sorted row joins a key's charged and free requests, under its name even once it is revoked", async () => {
+  const tenant = await rig.tenant();
+  const [zebra, apple] = [await tenant.key({ name: "Zebra" }), await tenant.key({ name: "apple" })];
+  zebra.willReply(completion({ input: 100, output: 50 }));
+  await zebra.send(...ask("chat"));
+  await zebra.inTurn(1, "/");
+  await apple.inTurn(3, "/");
+  await tenant.manager.api.delete(`/keys/${zebra.made.id}`);
+  await totalsOf(tenant).toMatchObject({ requests: 5 });
+
+  const sortedBy = async (sort) => (await usageOf(tenant, { group_by: "key", sort })).rows;
+  const rows = [
+    { key: zebra.made.id, key_name: "Zebra", requests: 2, tokens: 150 },
+    { key: apple.made.id, key_name: "apple", requests: 3, tokens: 0 },
+  ];
+  for (const sort of ["spend", "cost_per_success"])
+    expect(await sortedBy(sort)).toMatchObject(rows);
+  for (const sort of ["requests", "name"])
+    expect(await sortedBy(sort)).toMatchObject(rows.toReversed());
+  expect((await tenant.manager.api.get("/charges")).charges).toMatchObject([{ key_name: "Zebra" }]);
+  for (const query of ["sort=height", "order=asc"])
+    expect(await tenant.manager.api.outcome("GET", `/usage?${query}`)).toBe("400 bad_request");
+});

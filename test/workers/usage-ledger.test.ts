@@ -225,6 +225,9 @@ describe("the API", () => {
 
   test.each([
     ["", users],
+    ["&order=desc", users.toReversed()],
+    ["&order=desc&to=2200-01-01T00:00:01Z", users.slice(0, 1)],
+    ["&order=desc&from=2200-01-01T00:00:01Z", users.slice(1).toReversed()],
     ["&user=🌵", ["🌵"]],
     ["&user=nobody", []],
     ["&to=2200-01-01T00:00:01Z", users.slice(0, 1)],
@@ -241,6 +244,39 @@ describe("the API", () => {
   });
 });
 
+describe("sorted usage, of 2,000 users over three days", () => {
+  const tenant = "sorted";
+  const users = Array.from({ length: 2000 }, (_, at) => ({
+    user: `u${at}`,
+    tokens: 1 + (at % 7),
+    spend: 1 + ((at * 7919) % 2000),
+  }));
+  const days = [0, 1, 2].map((day) => START_MS - (2 - day) * DAY_MS);
+  const sorted = (query) =>
+    pagesOf(`/tenants/${tenant}/usage?interval=day&group_by=user&limit=200&${query}`, "rows");
+  const byName = (a, b) => (a.user < b.user ? -1 : 1);
+  let seeded;
+  beforeEach(
+    () =>
+      (seeded ??= seed(
+        tenant,
+        users.map((it, at) => ({ ...it, atMs: days[Math.floor(at / 700)] })).concat(users[0]),
+      )),
+  );
+  const sums = users.with(0, { user: "u0", tokens: 2, spend: 2 });
+
+  test.each([
+    ["sort=spend", (a, b) => b.spend - a.spend || byName(a, b)],
+    ["sort=tokens&order=asc", (a, b) => a.tokens - b.tokens || byName(a, b)],
+    ["sort=name&order=desc", (a, b) => byName(b, a)],
+  ])("has each once, by ?%s", async (query, compare) => {
+    const rows = (await sorted(query)).flat();
+    expect(rows.map(({ user, tokens, spend }) => [user, tokens, spend])).toEqual(
+      sums.toSorted(compare).map(({ user, tokens, spend }) => [user, tokens, spend / 1e9]),
+    );
+  });
+});
+
 test("a search goes on beyond the charges that one call looks through", async () => {
   const tenant = crypto.randomUUID();
   const last = { user: "ann", atMs: START_MS + 1000 };
@@ -253,6 +289,8 @@ test("a search goes on beyond the charges that one call looks through", async ()
   );
   const pages = await pagesOf(`/tenants/${tenant}/charges?user=ann`, "charges");
   expect(pages).toMatchObject([[{ user: "ann" }, { user: "ann" }]]);
+  const backwards = await pagesOf(`/tenants/${tenant}/charges?user=ann&order=desc`, "charges");
+  expect(backwards).toEqual([pages[0].toReversed()]);
   await inTenant((state) => state.erase(), tenant, env);
 });
 

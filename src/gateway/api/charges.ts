@@ -5,7 +5,7 @@ import type { StoredCharge } from "../../state/usage/rpc.ts";
 import { chargesAsCsv, chargeView, viewCharge } from "../../state/usage/view.ts";
 import { json, tenantEndpoint, type Endpoint } from "./endpoint.ts";
 import { numericCursor, page } from "./paging.ts";
-import { csv, CSV_TYPE, pageForm, reportQuery } from "./report.ts";
+import { csv, CSV_TYPE, order, pageForm, reportQuery } from "./report.ts";
 
 /** How many stretches of the ledger one page searches. The tenant's traffic is served between them. */
 const SEARCHES_MAX = 20;
@@ -20,6 +20,7 @@ export const chargeEndpoints = (): Endpoint[] => [
       user: z.optional(z.string()),
       team: z.optional(z.string()),
       request_id: z.optional(z.string()),
+      order: z._default(order.def.getter(), "asc"),
       cursor: numericCursor,
     }),
     replies: {
@@ -32,12 +33,13 @@ export const chargeEndpoints = (): Endpoint[] => [
       const form = pageForm(query, inbound);
       if (form instanceof Refusal) return form;
       const { from: fromMs, to: toMs, user, team, request_id: requestId } = query;
+      const isNewestFirst = query.order === "desc";
 
       const found: StoredCharge[] = [];
       let after = query.cursor;
       for (let search = 0; search < SEARCHES_MAX && found.length <= form.size; search++) {
         const rowsMax = form.size + 1 - found.length;
-        const asked = { fromMs, toMs, user, team, requestId, after, rowsMax };
+        const asked = { fromMs, toMs, user, team, requestId, after, isNewestFirst, rowsMax };
         const { charges, stoppedAt } = await tenantObject(env, tenant).readCharges(asked);
         found.push(...charges);
         after = stoppedAt;

@@ -29,6 +29,8 @@ export const reportQuery = z.lazy(() =>
   }),
 );
 
+export const order = z.lazy(() => z.enum(["asc", "desc"]));
+
 /** What form a report's page takes, and how many rows it has, unless the span is backwards. */
 export function pageForm(
   { from, to, format, limit }: z.infer<typeof reportQuery>,

@@ -7,7 +7,7 @@ import { listDirectory } from "../../runtime/monitor.ts";
 import { onceMore, tenantObject } from "../../runtime/objects.ts";
 import { DIMENSIONS, namesAt, positionOf, type Dimension } from "../../state/usage/groups.ts";
 import { keptSpan, REPORT_INTERVALS, type Span } from "../../state/usage/intervals.ts";
-import type { UsageQuery, UsageReading } from "../../state/usage/rpc.ts";
+import { SORTS, type UsageQuery, type UsageReading } from "../../state/usage/rpc.ts";
 import {
   countsView,
   rowsAsCsv,
@@ -25,7 +25,7 @@ import {
 } from "./endpoint.ts";
 import { cursorAt, opaqueCursor } from "./opaque-cursor.ts";
 import { page } from "./paging.ts";
-import { csv, CSV_TYPE, pageForm, reportQuery } from "./report.ts";
+import { csv, CSV_TYPE, order, pageForm, reportQuery } from "./report.ts";
 
 /** The most tenants that one page of the export asks, as a request may call only so many objects. */
 export const EXPORT_TENANTS_MAX = 400;
@@ -33,6 +33,7 @@ const TENANTS_AT_ONCE = 10;
 /** The time in a cursor that is past all of a tenant's rows. */
 const TENANT_DONE_MS = Number.MAX_SAFE_INTEGER;
 const GROUP_RULE = `must be ${DIMENSIONS.map((it) => `"${it}"`).join(", ")}, or a list of different ones, such as user,model`;
+const NOTHING_TO_ORDER = new Refusal("bad_request", "order: needs sort; name a column there");
 
 const groupBy = z.lazy(() =>
   z
@@ -82,7 +83,7 @@ async function readTenant(
   env: Env,
   tenant: string,
   { interval, team, group_by: [first, ...thenBy] = [] }: Query,
-  part: Pick<UsageQuery, "fromMs" | "toMs" | "after" | "rowsMax">,
+  part: Pick<UsageQuery, "fromMs" | "toMs" | "after" | "ranking" | "rowsMax">,
 ): Promise<UsageReading> {
   const query = { interval, groupBy: first, thenBy, team, ...part };
   const reading = await onceMore(() => tenantObject(env, tenant).readUsage(query));
@@ -90,6 +91,8 @@ async function readTenant(
     throw new Error("The tenant's object still runs a release that cannot group by a list");
   if (reading.team !== team)
     throw new Error("The tenant's object still runs a release that knows no teams");
+  if (part.ranking && reading.rows.some(({ rank }) => !rank))
+    throw new Error("The tenant's object still runs a release that cannot sort");
   return reading;
 }
 
@@ -139,20 +142,28 @@ export const usageEndpoints = (): Endpoint[] => [
     path: "/v1/usage",
     summary: "Read requests, refusals, tokens and spend over time",
     access: "manager",
-    query: usageQuery.def.getter(),
+    query: z.extend(usageQuery.def.getter(), {
+      sort: z
+        .optional(z.enum(SORTS))
+        .check(z.describe("Sums each group over the whole span, and orders the groups by this")),
+      order: z.optional(order.def.getter()),
+    }),
     replies: { 200: [usageView, CSV_TYPE] },
     async handle(request) {
       const { gateway, inbound, principal, query } = request;
-      const { group_by: dimensions = [], from: fromMs, to: toMs, cursor } = query;
+      const { group_by: dimensions = [], from: fromMs, to: toMs, sort: by, cursor } = query;
       const form = pageForm(query, inbound);
       if (form instanceof Refusal) return form;
+      if (query.order && !by) return NOTHING_TO_ORDER;
 
       await flushCounts(request, principal.tenant);
       const after = cursor && positionOf(cursor[0], cursor.slice(1).map(String));
-      const part = { fromMs, toMs, after, rowsMax: form.size + 1 };
+      const isDescending = query.order ? query.order === "desc" : by !== "name";
+      const place = by ? { ranking: { by, isDescending, after: cursor } } : { after };
+      const part = { fromMs, toMs, ...place, rowsMax: form.size + 1 };
       const reading = await readTenant(gateway.env, principal.tenant, query, part);
       const { items, next_cursor } = page(reading.rows, form.size, (row) =>
-        cursorAt([row.startMs, ...namesAt(row)]),
+        cursorAt(row.rank ?? [row.startMs, ...namesAt(row)]),
       );
       if (form.isCsv) return csv("usage", rowsAsCsv(items, dimensions), next_cursor);
       const rows = items.map((row) => viewRow(row, dimensions));

@@ -6,6 +6,8 @@ export type SqlValue = ArrayBuffer | Uint8Array | string | number | null | undef
  */
 export interface Database {
   rows<Row>(query: string, ...values: SqlValue[]): Row[];
+  /** Reads rows one at a time. Go through all of them before the next `await`. */
+  each<Row>(query: string, ...values: SqlValue[]): Iterable<Row>;
   /** Reads the first column of the first row. */
   value<Value>(query: string, ...values: SqlValue[]): Value | undefined;
   write(query: string, ...values: SqlValue[]): void;

@@ -110,6 +110,16 @@ function sumOf(cell: string): Sum {
   return { ...noCounts(), requests, successes, tokens, spend: Number(exactSpend), exactSpend };
 }
 
+/** A group's names and its `Cell`, as JSON. */
+interface SummedRow {
+  readonly names: string;
+  readonly sums: string;
+}
+
+function usageRowOf(startMs: number, { names, sums }: SummedRow): UsageRow {
+  return { ...positionOf(startMs, JSON.parse(names) as string[]), counts: sumOf(sums) };
+}
+
 /**
  * A query for the cells of one interval from `?1` until `?2`, each with its `at_ms` and its names.
  * They are those of the team `?3`, unless that is null.
@@ -161,7 +171,7 @@ export class ChargeSums extends Table {
     const order = ["at_ms", ...columns].join(", ");
     const afterNames = after ? namesAt(after) : [];
     const place = [afterMs, ...dimensions.map((_, at) => afterNames[at] ?? "")];
-    const rows = this.database.rows<{ at_ms: number; names: string; sums: string }>(
+    const rows = this.database.rows<SummedRow & { at_ms: number }>(
       `SELECT at_ms, json_array(${columns.join(", ")}) AS names, json_array(${SUMS}) AS sums
        FROM ${cellsOf(interval, fromMs)} AND (${order}) > (${place.map((_, at) => `?${at + 5}`).join(", ")})
        GROUP BY ${order} HAVING sums != '${JSON.stringify(EMPTY)}' ORDER BY ${order} LIMIT ?4`,
@@ -171,10 +181,19 @@ export class ChargeSums extends Table {
       rowsMax,
       ...place,
     );
-    return rows.map(({ at_ms: startMs, names, sums }) => ({
-      ...positionOf(startMs, JSON.parse(names) as string[]),
-      counts: sumOf(sums),
-    }));
+    return rows.map((row) => usageRowOf(row.at_ms, row));
+  }
+
+  /** Each group's sums over the whole span, in no order. They are read one at a time, as there may be very many. */
+  *groups(
+    interval: ReportInterval,
+    { fromMs, toMs, team }: Selection,
+    dimensions: readonly Dimension[],
+  ): Generator<UsageRow> {
+    const query = `SELECT json_array(${dimensions.map(columnOf).join(", ")}) AS names, json_array(${SUMS}) AS sums
+      FROM ${cellsOf(interval, fromMs)} GROUP BY names HAVING sums != '${JSON.stringify(EMPTY)}'`;
+    for (const row of this.database.each<SummedRow>(query, fromMs, toMs, team))
+      yield usageRowOf(fromMs, row);
   }
 
   /** When there is next something to delete: a day late, so that one sweep a day is enough. */

@@ -58,12 +58,12 @@ function compareNames(a: string, b: string): number {
   return (a.codePointAt(at) ?? -1) - (b.codePointAt(at) ?? -1);
 }
 
+export function compareNameLists(a: readonly string[], b: readonly string[]): number {
+  return a.reduce((order, name, at) => order || compareNames(name, b[at] ?? UNNAMED), 0);
+}
+
 export function comparePositions(a: UsagePosition, b: UsagePosition): number {
-  const others = namesAt(b);
-  return namesAt(a).reduce(
-    (order, name, at) => order || compareNames(name, others[at] ?? UNNAMED),
-    a.startMs - b.startMs,
-  );
+  return a.startMs - b.startMs || compareNameLists(namesAt(a), namesAt(b));
 }
 
 function heaviestFirst([, a]: Group, [, b]: Group): number {

@@ -141,26 +141,27 @@ export class ChargeLedger extends Table {
     return this.#sums;
   }
 
-  /** Lists charges, oldest first. */
+  /** Lists charges in the order of their times. */
   list(query: ChargeQuery, nowMs: number): ChargeReading {
-    const { user, team, requestId, after = 0, rowsMax } = query;
+    const { user, team, requestId, after, isNewestFirst, rowsMax } = query;
     const fromMs = Math.max(query.fromMs ?? 0, nowMs - CHARGES_KEPT_MS);
-    const first = Math.max(after + 1, fromMs * POSITIONS_PER_MS);
-    const last = Math.min((query.toMs ?? Infinity) * POSITIONS_PER_MS - 1, Number.MAX_SAFE_INTEGER);
+    const [above = 0, below = Number.MAX_SAFE_INTEGER] = isNewestFirst ? [0, after] : [after];
+    const first = Math.max(above + 1, fromMs * POSITIONS_PER_MS);
+    const last = Math.min((query.toMs ?? Infinity) * POSITIONS_PER_MS, below) - 1;
+    const order = `ORDER BY position ${isNewestFirst ? "DESC" : "ASC"}`;
     const span = "FROM charges WHERE position BETWEEN ?1 AND ?2";
     const stoppedAt =
       (user ?? team ?? requestId) === undefined
         ? undefined
         : this.database.value<number>(
-            `SELECT position ${span} ORDER BY position LIMIT 1 OFFSET ${SEARCH_ROWS_MAX - 1}`,
+            `SELECT position ${span} ${order} LIMIT 1 OFFSET ${SEARCH_ROWS_MAX - 1}`,
             first,
             last,
           );
     const rows = this.database.rows<Row>(
       `SELECT ${COLUMNS} ${span} AND (?3 IS NULL OR user = ?3) AND (?4 IS NULL OR request_id = ?4)
-       AND (?6 IS NULL OR record ->> 'team' = ?6) ORDER BY position LIMIT ?5`,
-      first,
-      stoppedAt ?? last,
+       AND (?6 IS NULL OR record ->> 'team' = ?6) ${order} LIMIT ?5`,
+      ...(isNewestFirst ? [stoppedAt ?? first, last] : [first, stoppedAt ?? last]),
       user,
       requestId,
       rowsMax,

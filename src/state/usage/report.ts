@@ -1,8 +1,10 @@
+import type { ChargeSums } from "./charge-sums.ts";
 import { addSums, countsWithout, noCounts, OTHER, sumCounts, type Sum } from "./counts.ts";
 import { comparePositions, namesAt, positionOf, type Dimension, type UsageLine } from "./groups.ts";
 import type { StoredPeriod, UsageHistory } from "./history.ts";
-import { keptSpan } from "./intervals.ts";
+import { keptSpan, type ReportInterval, type Span } from "./intervals.ts";
 import type { ChargeLedger } from "./ledger.ts";
+import { rankGroups } from "./ranking.ts";
 import type { UsageBatch, UsageQuery, UsageReading, UsageRow } from "./rpc.ts";
 
 /**
@@ -56,25 +58,31 @@ function narrowTo(team: string, { startMs, lines }: StoredPeriod): StoredPeriod 
   };
 }
 
-/** Reads one page of rows, and the totals of the whole span. */
-export function readReport(
-  { usage, ledger }: UsageStores,
-  query: UsageQuery,
-  nowMs: number,
-): UsageReading {
-  const { interval, groupBy, thenBy = [], team, after, rowsMax } = query;
-  const dimensions = groupBy ? [groupBy, ...thenBy] : [];
-  const span = { ...keptSpan(interval, query, nowMs), team };
-  const sums = ledger.currentSums();
-  const stored = usage.periods(interval, span);
-  const periods = team === undefined ? stored : stored.map((it) => narrowTo(team, it));
+/** Adds a row to the one of the same place. */
+function addRow(rows: Map<string, UsageRow>, row: UsageRow): void {
+  const counts = addSums(rows.get(placeOf(row))?.counts ?? noCounts(), row.counts);
+  rows.set(placeOf(row), { ...row, counts });
+}
 
+function placeOf(row: UsageRow): string {
+  return JSON.stringify([row.startMs, namesAt(row)]);
+}
+
+/** A span's usage in both places, and how its rows are divided. */
+interface Sources {
+  readonly interval: ReportInterval;
+  readonly span: Span & { readonly team?: string };
+  readonly dimensions: readonly Dimension[];
+  readonly periods: readonly StoredPeriod[];
+  readonly sums: ChargeSums;
+}
+
+/** One page of the rows of each period, oldest first. */
+function rowsByTime(sources: Sources, { after, rowsMax }: UsageQuery): UsageRow[] {
+  const { interval, span, dimensions, periods, sums } = sources;
   const rows = new Map<string, UsageRow>();
   function add(row: UsageRow): void {
-    if (after && comparePositions(row, after) <= 0) return;
-    const key = JSON.stringify([row.startMs, namesAt(row)]);
-    const counts = addSums(rows.get(key)?.counts ?? noCounts(), row.counts);
-    rows.set(key, { ...row, counts });
+    if (!after || comparePositions(row, after) > 0) addRow(rows, row);
   }
   // The page is among the first `rowsMax` rows of each source, and only whole periods may be left out.
   let previousMs: number | undefined;
@@ -86,10 +94,47 @@ export function readReport(
       add({ ...positionOf(startMs, names), counts });
   }
   for (const row of sums.rows(interval, span, dimensions, after, rowsMax)) add(row);
+  return [...rows.values()].toSorted(comparePositions).slice(0, rowsMax);
+}
 
+/** One row for each group, with its sums over the whole span. */
+function* groupsOf({ interval, span, dimensions, periods, sums }: Sources): Generator<UsageRow> {
+  const uncharged = new Map<string, UsageRow>();
+  for (const { lines } of periods)
+    for (const { names, counts } of lines(dimensions))
+      addRow(uncharged, { ...positionOf(span.fromMs, names), counts });
+  for (const row of sums.groups(interval, span, dimensions)) {
+    if (uncharged.has(placeOf(row))) addRow(uncharged, row);
+    else yield row;
+  }
+  yield* uncharged.values();
+}
+
+/** Reads one page of rows, and the totals of the whole span. */
+export function readReport(
+  { usage, ledger }: UsageStores,
+  query: UsageQuery,
+  nowMs: number,
+  nameKey: (id: string | undefined) => string | undefined = () => undefined,
+): UsageReading {
+  const { interval, groupBy, thenBy = [], team, ranking, rowsMax } = query;
+  const dimensions = groupBy ? [groupBy, ...thenBy] : [];
+  const span = { ...keptSpan(interval, query, nowMs), team };
+  const sums = ledger.currentSums();
+  const stored = usage.periods(interval, span);
+  const periods = team === undefined ? stored : stored.map((it) => narrowTo(team, it));
+  const sources = { interval, span, dimensions, periods, sums };
+
+  const keyNameOf = (row: UsageRow): string | undefined =>
+    nameKey(namesAt(row)[dimensions.indexOf("key")]);
+  const labelOf = (row: UsageRow): string =>
+    (groupBy === "key" ? keyNameOf(row) : undefined) ?? row.group;
+  const rows = ranking
+    ? rankGroups(groupsOf(sources), ranking, rowsMax, labelOf)
+    : rowsByTime(sources, query);
   const totals = periods.reduce<Sum>(
     (sum, { total }) => addSums(sum, total),
     sums.total(interval, span),
   );
-  return { ...span, totals, rows: [...rows.values()].toSorted(comparePositions).slice(0, rowsMax) };
+  return { ...span, totals, rows: rows.map((row) => ({ ...row, keyName: keyNameOf(row) })) };
 }

@@ -11,6 +11,26 @@ export interface UsageBatch {
   readonly lines: readonly UsageLine[];
 }
 
+export const SORTS = [
+  "name",
+  "requests",
+  "refused",
+  "successes",
+  "tokens",
+  "spend",
+  "cost_per_success",
+] as const;
+
+/** A place in a ranking: a figure, and the names that break a tie. */
+export type Rank = readonly [figure: number, string, ...string[]];
+
+/** Asks for one row of each group, with its sums over the whole span, in the order of one column. */
+export interface Ranking {
+  readonly by: (typeof SORTS)[number];
+  readonly isDescending: boolean;
+  readonly after?: Rank;
+}
+
 export interface UsageQuery extends Partial<Span> {
   readonly interval: ReportInterval;
   readonly groupBy?: Dimension;
@@ -19,11 +39,15 @@ export interface UsageQuery extends Partial<Span> {
   /** The one team whose usage is wanted. */
   readonly team?: string;
   readonly after?: UsagePosition;
+  readonly ranking?: Ranking;
   readonly rowsMax: number;
 }
 
 export interface UsageRow extends UsagePosition {
   readonly counts: Sum;
+  /** Set if the query has a ranking. An object of release 0.1 knows none. */
+  readonly rank?: Rank;
+  readonly keyName?: string;
 }
 
 export interface UsageReading extends Span {
@@ -40,6 +64,7 @@ export interface ChargeQuery extends Partial<Span> {
   readonly requestId?: string;
   /** The position to go on after. */
   readonly after?: number;
+  readonly isNewestFirst?: boolean;
   readonly rowsMax: number;
 }
 
@@ -47,6 +72,7 @@ export interface StoredCharge extends Omit<Charge, "id" | "tenant" | "isProvisio
   /** The charge's place in the ledger, which only grows. */
   readonly position: number;
   readonly atMs: number;
+  readonly keyName?: string;
 }
 
 export interface ChargeReading {

@@ -38,6 +38,7 @@ export const rowView = z.lazy(() => {
     tool: name,
     user: name,
     key: name,
+    key_name: name,
     team: name,
     ...countsView.def.getter().shape,
   });
@@ -51,6 +52,7 @@ export const chargeView = z.lazy(() => {
     user: name,
     team: name,
     key: name,
+    key_name: name,
     route: z.string(),
     upstream: name,
     model: name,
@@ -101,6 +103,7 @@ export function viewRow(
     time: toTime(row.startMs),
     group: dimensions.length === 1 ? names[0] : undefined,
     ...Object.fromEntries(dimensions.map((dimension, at) => [dimension, names[at]])),
+    key_name: row.keyName,
     ...viewCounts(row.counts),
   };
 }
@@ -133,6 +136,7 @@ export function viewCharge(charge: StoredCharge): Exact<z.infer<typeof chargeVie
     user,
     team,
     key,
+    key_name: charge.keyName,
     route,
     upstream,
     model,
@@ -146,7 +150,7 @@ export function viewCharge(charge: StoredCharge): Exact<z.infer<typeof chargeVie
 }
 
 export function chargesAsCsv(charges: readonly StoredCharge[]): string {
-  const columns = z.keyof(chargeView.def.getter()).options;
+  const columns = z.keyof(chargeView.def.getter()).options.filter((it) => it !== "key_name");
   const lines = charges.map(viewCharge).map((view) => columns.map((column) => view[column]));
   return formatCsv([columns, ...lines]);
 }
