@@ -118,6 +118,10 @@ export abstract class Jobs extends DurableObject<Env> implements JobsRpc {
     return keys.map((key) => this.#store.counts.get("limit", key));
   }
 
+  fullestCounts(limitKey: string, countsMax: number): [partition: string, count: number][] {
+    return this.#store.counts.fullest(limitKey, countsMax);
+  }
+
   setPaused(isPaused: boolean): void {
     // Without jobs there is nothing to hold back, and a suspended tenant can make none.
     if (!this.#schema.exists) return;

@@ -19,6 +19,7 @@ export type OpenGate = (capacity: Capacity, clock: Clock, random: Random) => Gat
 
 /** Nothing restarts in a simulation, so the accounts' memory is enough. */
 const NO_STORE: CounterStore = {
+  list: () => [],
   get: () => undefined,
   put() {},
   count: () => 0,

@@ -1,5 +1,6 @@
 import { setBounded } from "../../lib/util/bounded-map.ts";
 import { createCounter, takeSnapshot } from "./algorithms/index.ts";
+import { FullestPartitions, type PartitionLister } from "./fullest-partitions.ts";
 import { limitKey, WHOLE, type LimitCost, type RateLimit } from "./limit.ts";
 import { MultiRateCounter } from "./multi-rate-counter.ts";
 import { recoverCounter, StoredCounter, type CounterRecord } from "./stored-counter.ts";
@@ -13,13 +14,13 @@ const SWEEPS_PER_DECISION_MAX = 4;
  * The partition that newcomers share while a limit's table is full. It is not "*", which storage may
  * hold from a table of 10,000: every later newcomer would start with that one's spend.
  */
-const OVERFLOW = "+";
+export const OVERFLOW = "+";
 
 /**
  * The storage of counters. It is synchronous, so that deciding and charging need no `await` between
  * them. No call's time grows with the table.
  */
-export interface CounterStore {
+export interface CounterStore extends PartitionLister {
   get(limit: string, partition: string): CounterRecord | undefined;
   put(limit: string, partition: string, record: CounterRecord, fullAtMs: number): void;
   count(limit: string): number;
@@ -49,6 +50,7 @@ function unspentCounter({ rate }: RateLimit, nowMs: number): MultiRateCounter {
 
 /** The table of partitions: bounded in storage, with those in use kept in memory. */
 export class CounterCache {
+  readonly fullest: FullestPartitions;
   readonly #store: CounterStore;
   readonly #partitionsMax: number;
   readonly #hasRoom: HasRoom;
@@ -67,6 +69,7 @@ export class CounterCache {
     partitionsMax: number = PARTITIONS_PER_LIMIT_MAX,
     hasRoom: HasRoom = () => true,
   ) {
+    this.fullest = new FullestPartitions(store);
     this.#store = store;
     this.#partitionsMax = partitionsMax;
     this.#hasRoom = hasRoom;
@@ -124,6 +127,7 @@ export class CounterCache {
       this.write();
       this.#store.deleteLimit(key);
     }
+    this.fullest.forget(key);
     for (const [id, stored] of this.#cached) {
       if (key !== undefined && !id.startsWith(`${key} `)) continue;
       this.#forgotten.add(stored);
@@ -217,6 +221,7 @@ export class CounterCache {
     const stored: StoredCounter = new StoredCounter(counter, (record, fullAtMs) => {
       if (this.#forgotten.has(stored)) return;
       this.#store.put(key, partition, record, fullAtMs);
+      this.fullest.noteWritten(key, partition, record);
       this.#cached.set(`${key} ${partition}`, stored);
       if (record.lease) this.#precharged.add(stored);
       else this.#precharged.delete(stored);

@@ -3,6 +3,7 @@ import type { Counter } from "./algorithms/counter.ts";
 import { isBucket, restoreCounter, takeSnapshot } from "./algorithms/index.ts";
 import { Allowances } from "./allowances.ts";
 import type { Claim, CounterCache } from "./counter-cache.ts";
+import { RANKED_PARTITIONS, type Divided, type Ranked } from "./fullest-partitions.ts";
 import { isBudget, isMetered, storedLimit, type HeldAmount } from "./hold.ts";
 import {
   isCountCost,
@@ -231,6 +232,25 @@ export class LimitChecker {
     this.#slots.releaseOverdue(nowMs);
     const claims = this.#counters.claim(limitCosts.filter(isRateCost), nowMs);
     return this.#statuses(claims, limitCosts.filter(isCountCost), nowMs);
+  }
+
+  /** Finds the partitions of each limit that may be its fullest: those that have spent the most, and those that hold the most. */
+  fullest(limits: readonly Divided<Limit>[], nowMs: number): Ranked[] {
+    this.#slots.releaseOverdue(nowMs);
+    this.#counters.write();
+    const rates = limits.filter((it): it is Divided => "rate" in it.limit);
+    const spenders = this.#counters.fullest.read(rates, nowMs);
+    return limits.map((divided) => {
+      const prefix = `${limitKey(divided.limit)} `;
+      const holders = [...("rate" in divided.limit ? this.#held : this.#slots.taken)]
+        .filter(([id]) => id.startsWith(prefix))
+        .toSorted(([, a], [, b]) => b - a)
+        .slice(0, RANKED_PARTITIONS)
+        .map(([id]) => id.slice(prefix.length));
+      const { partitions = [], isPartial = false } =
+        spenders[rates.findIndex((it) => it === divided)] ?? {};
+      return { partitions: [...new Set([...partitions, ...holders])], isPartial };
+    });
   }
 
   /** Finds the counters and slots, in `pooled` the costs that have allowances, and in `lacks` the limits that lack room. */

@@ -14,6 +14,11 @@ export class Slots {
   readonly #deadlinesMs = new Map<SlotHold, number>();
   #earliestDeadlineMs = Infinity;
 
+  /** The slots in use, by `partitionKey`. */
+  get taken(): ReadonlyMap<string, number> {
+    return this.#taken;
+  }
+
   remaining(limitCost: LimitCost<CountLimit>): number {
     return Math.max(0, limitCost.limit.slots - (this.#taken.get(partitionKey(limitCost)) ?? 0));
   }

@@ -153,14 +153,7 @@ export function isUsersOwn(
   user: string | undefined,
 ): boolean {
   const perUser = candidates.filter((it) => it.isPerUser).map((it) => it.name);
-  // A custom limit may share its name with the plan's, so each name must be matched as often as it came.
-  const count = (names: readonly string[], name: string): number =>
-    names.filter((it) => it === name).length;
-  return (
-    user !== undefined &&
-    violated !== undefined &&
-    violated.every((name) => count(perUser, name) >= count(violated, name))
-  );
+  return user !== undefined && violated?.every((name) => perUser.includes(name)) === true;
 }
 
 /** Turns the answer of a limiter or of an upstream's gate into what the caller is told. */

@@ -30,6 +30,9 @@ export const tenantView = z.lazy(() =>
     debug_until: z.optional(time),
     plans: z.array(z.string()),
     limits: z.array(limitViewSchema),
+    dropped: z
+      .optional(z.array(z.string()))
+      .check(z.describe("The limits that are dropped, if any")),
     top_ups: z
       .record(z.string(), z.number())
       .check(z.describe("The sum of each balance's top-ups")),
@@ -72,6 +75,7 @@ async function showTenant(input: TenantInput): Promise<z.infer<typeof tenantView
     debug_until: toTime(overview.debugUntilMs),
     plans: [...input.gateway.policy.planNames],
     limits: (await withJobCounts(input, overview.limits)).map(viewLimit),
+    dropped: overview.dropped?.length ? overview.dropped : undefined,
     top_ups: Object.fromEntries(topUps.map((it) => [it.name, shown(it.amount, it.meter)])),
   };
 }

@@ -51,7 +51,7 @@ const question = z.lazy(() =>
     ),
 );
 
-const explanation = z.lazy(() =>
+export const explanation = z.lazy(() =>
   z.object({
     admitted: z.boolean(),
     route: z.optional(z.string()),

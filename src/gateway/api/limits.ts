@@ -20,6 +20,7 @@ import {
   type TenantInput,
 } from "./endpoint.ts";
 import { rejection } from "./fields.ts";
+import { fullestOf, fullestSchema, fullestSize } from "./fullest.ts";
 import { badFields } from "./input.ts";
 import { limitViewSchema, viewLimit, withJobCounts } from "./limit-view.ts";
 import { CURSOR_RULE, page, pageSize } from "./paging.ts";
@@ -36,7 +37,10 @@ export const listingSchema = z.lazy(() =>
     team: z.optional(z.string()),
     manager: z.boolean(),
     suspended: z.boolean(),
-    limits: z.array(limitViewSchema),
+    limits: z.array(z.extend(limitViewSchema.def.getter(), { fullest: z.optional(fullestSchema) })),
+    dropped: z
+      .optional(z.array(z.string()))
+      .check(z.describe("The limits that the operator has dropped, if any. For managers only")),
     next_cursor: z.optional(z.string()),
   }),
 );
@@ -60,18 +64,36 @@ function concerns({ when: { key, user, team } }: LimitState, principal: Principa
   return compileCondition({ key, user, team })({ ...principal, path: "", method: "" }, {});
 }
 
-export async function listLimits(input: TenantInput, targeted?: Targeted): Promise<Response> {
+export async function listLimits(
+  input: TenantInput,
+  targeted?: Targeted,
+  countsMax?: number,
+): Promise<Response> {
   const { principal } = input;
   const { tenant, user, team, isManager: manager } = principal;
-  const { plan, isSuspended: suspended, limits, targetedCount } = await input.admin.overview();
+  const {
+    plan,
+    isSuspended: suspended,
+    limits,
+    targetedCount,
+    dropped,
+  } = await input.admin.overview();
   const { items = [], next_cursor } = (manager && targetedCount && (await targeted?.read())) || {};
   const listed = [
     ...(targeted?.isLaterPage ? [] : limits.filter((it) => manager || concerns(it, principal))),
     ...items.filter(({ name }) => !limits.some((it) => it.source === "own" && it.name === name)),
   ];
-  const views = (await withJobCounts(input, listed)).map(viewLimit);
+  const states = await withJobCounts(input, listed);
+  const fullest = await fullestOf(input, states, countsMax);
+  const views = states.map((state) => ({ ...viewLimit(state), fullest: fullest.get(state) }));
   const caller = { tenant: tenantIdOf(tenant), plan, user, team, manager };
-  return json({ ...caller, suspended, limits: views, next_cursor });
+  return json({
+    ...caller,
+    suspended,
+    limits: views,
+    dropped: manager && dropped?.length ? dropped : undefined,
+    next_cursor,
+  });
 }
 
 /** Lists the limits that `caller` meets, as they stand for it and for the selector's tool or model. */
@@ -131,6 +153,7 @@ export const limitEndpoints = (): Endpoint[] => [
       "Each limit, with its source and what remains of it for this caller, or for the one named",
     query: z.object({
       ...selectorFields,
+      fullest: fullestSize,
       limit: pageSize,
       cursor: z.optional(z.string().check(z.regex(NAME, CURSOR_RULE))),
     }),
@@ -140,7 +163,7 @@ export const limitEndpoints = (): Endpoint[] => [
       const selector = readSelector({ inbound, query });
       if (selector instanceof Refusal) return selector;
       if (isEmpty(selector))
-        return listLimits(input, pageOfTargeted(input, query.limit, query.cursor));
+        return listLimits(input, pageOfTargeted(input, query.limit, query.cursor), query.fullest);
       const caller = await selectCaller(input, selector);
       return caller instanceof Refusal ? caller : listSelected(input, caller, selector);
     },

@@ -68,6 +68,8 @@ export interface JobsRpc {
   readChunk(id: string, part: "body" | "result", position: number): Uint8Array | undefined;
   /** Counts the unfinished jobs under each limit's partition. */
   countsOf(keys: readonly string[]): number[];
+  /** Lists the partitions of one limit that have the most unfinished jobs. */
+  fullestCounts(limitKey: string, countsMax: number): [partition: string, count: number][];
 
   // For the operator.
   setPaused(isPaused: boolean): void;

@@ -1,4 +1,5 @@
 import type { CounterStore } from "../../core/limits/counter-cache.ts";
+import type { PartitionRow } from "../../core/limits/fullest-partitions.ts";
 import { WHOLE } from "../../core/limits/limit.ts";
 import type { CounterRecord } from "../../core/limits/stored-counter.ts";
 import { setBounded } from "../../lib/util/bounded-map.ts";
@@ -51,6 +52,17 @@ export class CounterTable extends Table implements CounterStore {
   get(limit: string, partition: string): CounterRecord | undefined {
     const query = "SELECT record FROM accounts WHERE limit_key = ? AND partition_key = ?";
     return this.records<CounterRecord>(query, this.#counts.rowKey(limit), partition)[0];
+  }
+
+  list(limit: string, after: string, rowsMax: number): PartitionRow[] {
+    const rows = this.database.rows<{ partition_key: string; record: string }>(
+      `SELECT partition_key, record FROM accounts
+       WHERE limit_key = ? AND partition_key > ? ORDER BY partition_key LIMIT ?`,
+      this.#counts.rowKey(limit),
+      after,
+      rowsMax,
+    );
+    return rows.map((row) => [row.partition_key, JSON.parse(row.record) as CounterRecord]);
   }
 
   put(limit: string, partition: string, record: CounterRecord, fullAtMs: number): void {

@@ -18,12 +18,40 @@ export interface LimitState extends LimitStatus {
   readonly overflow?: string;
 }
 
+/** The value of each fact that a limit is divided by. `null` stands for requests without that fact. */
+export type CountFacts = Readonly<Record<string, string | null>>;
+
+/** One count of a divided limit. */
+export interface CountState extends LimitStatus {
+  readonly partition: string;
+  readonly facts: CountFacts;
+  /** The most that can remain. */
+  readonly size: number;
+  readonly keyName?: string;
+  /** Whether the caller who reads it may reset it. */
+  readonly mayReset: boolean;
+}
+
+export interface Fullest {
+  readonly counts: CountState[];
+  /** Whether some counts have yet to be looked at. */
+  readonly isPartial: boolean;
+}
+
+/** One of the two limits that can have a name: the tenant's own, or the one that its plan or the operator gave it. */
+export interface LimitName {
+  readonly name: string;
+  readonly isOwn: boolean;
+}
+
 export interface TenantOverview {
   readonly plan: string;
   readonly assignedPlan: string | undefined;
   readonly isSuspended: boolean;
   readonly debugUntilMs: number | undefined;
   readonly limits: LimitState[];
+  /** The names of the limits that the operator has dropped. */
+  readonly dropped?: string[];
   /** How many own limits are each for one key, user or team. `limits` has only the caller's. */
   readonly targetedCount?: number;
   /** All of the tenant's top-ups, also those for a plan that it has yet to call with. */

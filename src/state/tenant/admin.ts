@@ -1,6 +1,6 @@
 import { shown } from "../../core/cost/money.ts";
 import type { Call, Descriptor, NamedIds, Subject } from "../../core/limits/descriptor.ts";
-import { limitKey } from "../../core/limits/limit.ts";
+import { limitKey, type RateLimit } from "../../core/limits/limit.ts";
 import type { JsonRecord } from "../../lib/util/json.ts";
 import { tenantIdOf } from "../../lib/util/names.ts";
 import { CALLER_FACTS } from "../../policy/condition.ts";
@@ -12,14 +12,18 @@ import type { JobCount } from "../jobs/job.ts";
 import { AUDIT_LENGTH_MAX, OPERATOR, type AuditEntry, type Change } from "../storage/audit-log.ts";
 import type { Platform } from "../storage/platform.ts";
 import type {
+  CountFacts,
   Entered,
+  Fullest,
   KeyPatch,
   KeyRequest,
+  LimitName,
   LimitState,
   Preview,
   TenantOverview,
 } from "./admin-rpc.ts";
 import { keyChange, settingsChanges } from "./changes.ts";
+import { factsOf, readFullest, type CountSource, type JobTally } from "./fullest-counts.ts";
 import { jobCountsFor, ownLimitNameIn } from "./job-counts.ts";
 import { descendantsOf } from "./key-lineage.ts";
 import { KEYS_PER_TENANT_MAX, type KeyRecord } from "./key-table.ts";
@@ -29,8 +33,15 @@ import type { StreamState } from "./open-streams.ts";
 import { defineOwnLimit } from "./own-limits.ts";
 import { applyPatch, rejected, type Rejected, type TenantPatch } from "./patch.ts";
 import type { Receipt } from "./receipts.ts";
-import { chooseReset, isEmpty, type Resetter, type Selector } from "./selector.ts";
-import { customize, type Settings } from "./settings.ts";
+import {
+  checkCountReset,
+  chooseReset,
+  isEmpty,
+  NO_SUCH_RATE,
+  type Resetter,
+  type Selector,
+} from "./selector.ts";
+import { customize, definedName, isLive, namedApart, type Settings } from "./settings.ts";
 import type { TenantStores } from "./stores.ts";
 import type { PossiblePlans } from "./top-ups.ts";
 
@@ -118,6 +129,9 @@ export class TenantAdmin {
       isSuspended,
       debugUntilMs: debugUntilMs > this.#now() ? debugUntilMs : undefined,
       limits: this.#read(plan.limits),
+      dropped: settingsStore.settings.overrides
+        .filter((it) => !it.definition && isLive(it, this.#now()))
+        .map(({ name }) => name),
       targetedCount: settingsStore.targetedLimits.count,
       topUps,
     };
@@ -143,6 +157,21 @@ export class TenantAdmin {
   limitsOf(subject: Subject, call: Call): LimitState[] {
     const { limits } = this.#plan(subject);
     return readLimitStates(this.#stores.limitChecker, limits, subject, this.#now(), call);
+  }
+
+  /** Reads the fullest counts of each of some divided limits, or nothing for one that is gone. */
+  fullestCounts(
+    names: readonly (LimitName & { jobs?: readonly JobTally[] })[],
+    countsMax: number,
+  ): (Fullest | undefined)[] {
+    const asked = names.map(({ name, isOwn, jobs }) => {
+      const [limit] = this.#limitsNamed(name, isOwn);
+      return limit && { limit, jobs };
+    });
+    const known = asked.filter((it) => it !== undefined);
+    const { limitChecker } = this.#stores;
+    const found = readFullest(limitChecker, known, this.#countSource(), countsMax, this.#now());
+    return asked.map((it) => it && found[known.indexOf(it)]);
   }
 
   preview(descriptor: Descriptor): Preview {
@@ -286,27 +315,28 @@ export class TenantAdmin {
   }
 
   /** Forgets what a limit has spent in the one count that `selector` names, or in all if it is empty. */
-  resetCount(name: string, selector: Selector): Rejected | undefined {
-    const { limitChecker, holds } = this.#stores;
+  resetCount(name: string, selector: Selector, isOwn?: boolean): Rejected | undefined {
     // A key may have another plan than the one who asks.
     const whose = selector.key === undefined ? this.#caller.subject : this.subjectOf(selector);
     if ("kind" in whose) return whose;
-    const named = this.#limitsWith([name], whose).filter((limit) => limit.name === name);
-    const limit = chooseReset(named, selector, this.#resetter());
+    const limit = chooseReset(this.#limitsNamed(name, isOwn, whose), selector, this.#resetter());
     if ("kind" in limit) return limit;
-    const subject = { ...this.#caller.subject, ...selector };
-    const count = (): JsonRecord => {
-      const [state] = readLimitStates(limitChecker, [limit], subject, this.#now(), selector);
-      return { ...selector, remaining: shown(state?.remaining ?? 0, limit.meter) };
-    };
-    const before = count();
-    if (isEmpty(selector)) this.#stores.resetCounters(limitKey(limit));
-    else {
-      const partition = partitionOf(limit, subject, selector);
-      holds.noteReset(limitKey(limit), this.#now(), partition);
-      limitChecker.reset(limit, partition, this.#now());
-    }
-    this.audit({ action: "limit.reset", target: name, before, after: count() });
+    const partition = partitionOf(limit, { ...this.#caller.subject, ...selector }, selector);
+    this.#reset(limit, partition, selector, isEmpty(selector));
+    return undefined;
+  }
+
+  /** Forgets what one of the counts that `fullestCounts` gave has spent. `whose` is for the audit log. */
+  resetPartition(
+    { name, isOwn }: LimitName,
+    partition: string,
+    whose: CountFacts,
+  ): Rejected | undefined {
+    const [named] = this.#limitsNamed(name, isOwn);
+    const facts = named && factsOf(named, partition);
+    const limit = facts ? checkCountReset(named, facts, this.#resetter()) : NO_SUCH_RATE;
+    if ("kind" in limit) return limit;
+    this.#reset(limit, partition, whose, false);
     return undefined;
   }
 
@@ -340,9 +370,51 @@ export class TenantAdmin {
   #limitsWith(names: readonly string[], subject?: Subject): PlanLimit[] {
     const { limits } = this.#plan(subject);
     const others = names
-      .filter((name) => !limits.some((it) => it.source === "own" && it.name === name))
+      .filter((name) => !limits.some((it) => it.source === "own" && definedName(it) === name))
       .flatMap((name) => this.#stores.settingsStore.targetedLimits.get(name) ?? []);
-    return [...limits, ...others];
+    return [...limits, ...others.map((own) => namedApart(own, limits))];
+  }
+
+  #limitsNamed(name: string, isOwn: boolean | undefined, subject?: Subject): PlanLimit[] {
+    return this.#limitsWith([name], subject).filter(
+      (it) => definedName(it) === name && (isOwn === undefined || isOwn === (it.source === "own")),
+    );
+  }
+
+  #countSource(): CountSource {
+    return {
+      limitFor: (limit, { key }) => {
+        const whose = key ? this.subjectOf({ key }) : NO_SUCH_KEY;
+        const limits = "kind" in whose ? [] : this.#plan(whose).limits;
+        return limits.find((it) => limitKey(it) === limitKey(limit)) ?? limit;
+      },
+      describe: (limit, facts) => ({
+        keyName: facts.key ? this.#stores.keys.get(facts.key)?.name : undefined,
+        mayReset: "rate" in checkCountReset(limit, facts, this.#resetter()),
+      }),
+    };
+  }
+
+  /** Resets a partition, or the whole limit, and audits what that partition had left before and after. */
+  #reset(
+    limit: PlanLimit & RateLimit,
+    partition: string,
+    whose: JsonRecord,
+    isWhole: boolean,
+  ): void {
+    const { limitChecker, holds } = this.#stores;
+    const count = (): JsonRecord => {
+      const [status] = limitChecker.read([{ limit, partition, amount: 0 }], this.#now());
+      const remaining = shown(status?.remaining ?? 0, limit.meter);
+      return { ...(limit.source === "own" && { source: "own" }), ...whose, remaining };
+    };
+    const before = count();
+    if (isWhole) this.#stores.resetCounters(limitKey(limit));
+    else {
+      holds.noteReset(limitKey(limit), this.#now(), partition);
+      limitChecker.reset(limit, partition, this.#now());
+    }
+    this.audit({ action: "limit.reset", target: definedName(limit), before, after: count() });
   }
 
   #patch(patch: TenantPatch, receipt: Receipt | undefined): Rejected | undefined {
@@ -410,6 +482,7 @@ const UNAFFECTED_BY_LEASES: ReadonlySet<string> = new Set<keyof TenantAdmin>([
   "overview",
   "subjectOf",
   "limitsOf",
+  "fullestCounts",
   "preview",
   "findUnowned",
   "jobCounts",

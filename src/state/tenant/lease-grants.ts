@@ -110,7 +110,6 @@ export function rationOf(
   nowMs: number,
 ): Ration {
   const { name, meter, isPerUser } = cost.limit;
-  // Each limit is asked alone, as a tenant's own limit may have the name of one of the plan's.
   const [own] = limitChecker.wouldRefuse([cost], nowMs);
   const others = lease.costs.filter((it) => it !== cost);
   const renewal = renewalOf(pace, lease.granted - lease.used, own?.waitMs ?? 0);

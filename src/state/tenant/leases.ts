@@ -168,7 +168,7 @@ export class Leases {
   /** The partitions in which a refusal rests on leases that may soon give something back. */
   awaitedBy(refused: Refused, costs: readonly LimitCost[], nowMs: number): string[] {
     if (this.isEmpty || costs.some((it) => it.amount > capacityOf(it.limit))) return [];
-    const violated = costs.filter((it) => this.#violationOf(refused, it, costs, nowMs));
+    const violated = costs.filter((it) => violationOf(refused, it));
     if (violated.some((it) => this.#offers.isFlooded(partitionKey(it), nowMs))) return [];
     return violated.filter((it) => this.#isAwaited(it, nowMs)).map(partitionKey);
   }
@@ -177,7 +177,7 @@ export class Leases {
   noteRefusal(refused: Refused, costs: readonly LimitCost[], nowMs: number): Refused {
     let { violations, readings } = refused;
     for (const cost of costs) {
-      const violation = this.#violationOf(refused, cost, costs, nowMs);
+      const violation = violationOf(refused, cost);
       if (!violation || isMetered(cost.limit)) continue;
       const key = partitionKey(cost);
       this.#offers.noteRefusal(key, nowMs);
@@ -322,21 +322,6 @@ export class Leases {
       this.#limitChecker.giveBack(cost, cost.amount, lease.untilMs, nowMs);
   }
 
-  /** What a refusal says of one of its costs. An own limit may have the name of one of the plan's. */
-  #violationOf(
-    { violations }: Refused,
-    cost: LimitCost,
-    costs: readonly LimitCost[],
-    nowMs: number,
-  ): Violation | undefined {
-    const isNamesake = ({ name, meter }: Pick<Violation, "name" | "meter">): boolean =>
-      name === cost.limit.name && meter === cost.limit.meter;
-    const named = violations.filter(isNamesake);
-    if (!costs.some((it) => it !== cost && isNamesake(it.limit))) return named[0];
-    const [own] = this.#limitChecker.wouldRefuse([cost], nowMs);
-    return own && named.find(({ waitMs }) => waitMs === own.waitMs);
-  }
-
   #isAwaited(cost: LimitCost, nowMs: number): boolean {
     const key = partitionKey(cost);
     if (!this.#book.totalOf(key)?.amount) return false;
@@ -396,4 +381,9 @@ function unused(id: Lease["id"], costs: readonly LimitCost[], untilMs: number): 
 /** When a lease's hold ends, or once that has ended, when its pool lapses. */
 function endOf({ isOpen, untilMs }: Lease): number {
   return isOpen ? untilMs : untilMs + POOL_KEPT_MS;
+}
+
+/** What a refusal says of one of its costs. */
+function violationOf({ violations }: Refused, { limit }: LimitCost): Violation | undefined {
+  return violations.find(({ name }) => name === limit.name);
 }

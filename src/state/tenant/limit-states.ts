@@ -11,6 +11,7 @@ import type { Plan, PlanLimit } from "../../policy/plans.ts";
 import type { LimitState, Preview } from "./admin-rpc.ts";
 import { splitSubmission } from "./job-counts.ts";
 import { fitCosts } from "./metered-call.ts";
+import { definedName } from "./settings.ts";
 
 /** Reads one limit. With `siblings`, its other partitions, it reads the one with the least left. */
 function stateOf(
@@ -24,6 +25,7 @@ function stateOf(
   const rate = "rate" in limit ? limit.rate : undefined;
   return limitChecker.read([limitCost, ...siblings], nowMs).map((reading) => ({
     ...reading,
+    name: definedName(limit),
     source,
     when,
     definition,

@@ -3,6 +3,7 @@ import { CALLER_FACTS } from "../../policy/condition.ts";
 import { listChoices } from "../../policy/issue.ts";
 import { targetOf } from "../../policy/limit-target.ts";
 import type { PlanLimit } from "../../policy/plans.ts";
+import type { CountFacts } from "./admin-rpc.ts";
 import { rejected, type Rejected } from "./patch.ts";
 
 export const SELECTORS = [...CALLER_FACTS, "tool", "model"] as const;
@@ -12,7 +13,10 @@ export type Selector = Readonly<Partial<Record<(typeof SELECTORS)[number], strin
 
 type Resettable = PlanLimit & RateLimit;
 
-const NO_SUCH_RATE = rejected("not_found", "The tenant has no rate or balance of that name.");
+export const NO_SUCH_RATE = rejected(
+  "not_found",
+  "The tenant has no rate or balance of that name.",
+);
 
 export function isEmpty(selector: Selector): boolean {
   return SELECTORS.every((fact) => selector[fact] === undefined);
@@ -56,6 +60,17 @@ function beyondRights(limit: Resettable, selector: Selector, by: Resetter): Reje
   return facts.some((fact) => selector[fact] !== undefined && limit.per.includes(fact))
     ? undefined
     : rejected("forbidden", message);
+}
+
+/** Says whether a count may be reset. It may be one that no selector can name, such as a session's. */
+export function checkCountReset(
+  limit: PlanLimit,
+  facts: CountFacts,
+  by: Resetter,
+): Resettable | Rejected {
+  if (!("rate" in limit)) return NO_SUCH_RATE;
+  const selector = Object.fromEntries(SELECTORS.map((fact) => [fact, facts[fact] ?? undefined]));
+  return beyondRights(limit, selector, by) ?? limit;
 }
 
 /** Finds the limit to reset. Of two with one name, the operator means the plan's and a manager the tenant's own, unless only the other fits. */

@@ -5,6 +5,8 @@ import { limit as limitSchema } from "../../policy/schema/plans.ts";
 /** The most overrides by the operator, and the most `ownLimits`, that a tenant may have. */
 export const CUSTOM_LIMITS_MAX = 32;
 
+const OWN_PREFIX = "own/";
+
 export interface CustomLimit {
   readonly name: string;
   /** The limit as the policy would write it. `false` drops the plan's limit of that name. */
@@ -51,9 +53,21 @@ export function compileCustom(
 ): PlanLimit[] {
   if (!definition) return [];
   // A tenant-defined limit has counters of its own, so nothing done to it can touch the plan's.
-  const account = source === "own" ? `own/${name}` : undefined;
+  const account = source === "own" ? OWN_PREFIX + name : undefined;
   const limit = compileLimit(name, limitSchema.parse(definition));
   return [{ ...limit, source, account, definition, expiresAtMs }];
+}
+
+/** Renames an own limit to `own/NAME` if one of `others` has its name, so that whatever names a limit tells the two apart. */
+export function namedApart(own: PlanLimit, others: readonly PlanLimit[]): PlanLimit {
+  return others.some(({ name }) => name === own.name)
+    ? { ...own, name: OWN_PREFIX + own.name }
+    : own;
+}
+
+/** The name that a limit was defined under, by which the management API knows it. */
+export function definedName({ name }: PlanLimit): string {
+  return name.startsWith(OWN_PREFIX) ? name.slice(OWN_PREFIX.length) : name;
 }
 
 function toppedUp(limit: PlanLimit, topUps: Settings["topUps"]): PlanLimit {
@@ -79,7 +93,9 @@ export function customize(plan: Plan, settings: Settings, nowMs: number): Plan {
   ];
   const limits = [
     ...granted.map((limit) => toppedUp(limit, settings.topUps)),
-    ...settings.ownLimits.flatMap((it) => compileCustom(it, "own")),
+    ...settings.ownLimits
+      .flatMap((it) => compileCustom(it, "own"))
+      .map((it) => namedApart(it, granted)),
   ];
   const varies = limits.some(({ when }) => when.path) ? "path" : "caller";
   return { ...plan, limits, overflows: linkOverflows(limits), varies };

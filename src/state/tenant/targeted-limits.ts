@@ -4,7 +4,7 @@ import { shapeOf, summarizeShapes, type LeaseRule } from "../../policy/lease-sco
 import { targetOf, type LimitTarget } from "../../policy/limit-target.ts";
 import type { Plan, PlanLimit } from "../../policy/plans.ts";
 import { Table } from "../storage/database.ts";
-import { compileCustom, type CustomLimit } from "./settings.ts";
+import { compileCustom, namedApart, type CustomLimit } from "./settings.ts";
 
 /** `shape` is what a lease's scope must know of the limit. It is null if no leased request can meet that. */
 export const CREATE_TARGETED_LIMITS = `
@@ -57,7 +57,8 @@ export class TargetedLimits extends Table {
     const limits = [...plan.limits];
     for (const fact of CALLER_FACTS) {
       const name = subject[fact];
-      if (name !== undefined) limits.push(...this.of({ fact, name }));
+      if (name === undefined) continue;
+      for (const own of this.of({ fact, name })) limits.push(namedApart(own, plan.limits));
     }
     // It is the same for all of the tenant's callers, as a Worker remembers it by the tenant.
     const varies = this.#tallies.path > 0 ? "path" : (plan.varies ?? "caller");

@@ -28,10 +28,22 @@ export const limitCost = (limit, amount = 1, partition = WHOLE) => ({ limit, amo
 class MemoryStore {
   rows = new Map();
   writes = 0;
+  listed = 0;
 
   get(limit, partition) {
     const row = this.rows.get(`${limit} ${partition}`);
     return row && JSON.parse(row.json);
+  }
+
+  list(limit, after, rowsMax) {
+    const rows = [...this.rows]
+      .filter(([, row]) => row.limit === limit)
+      .map(([key, row]) => [key.slice(limit.length + 1), row.json])
+      .filter(([partition]) => partition > after)
+      .toSorted(([a], [b]) => (a < b ? -1 : 1))
+      .slice(0, rowsMax);
+    this.listed += rows.length;
+    return rows.map(([partition, json]) => [partition, JSON.parse(json)]);
   }
 
   put(limit, partition, record, fullAtMs) {

@@ -23,6 +23,18 @@ export class CountTable extends Table {
     return this.database.rows<{ key: string }>(query, kind).map(({ key }) => key);
   }
 
+  /** The partitions of one limit that have the most jobs. A key is the limit's, a space and the partition. */
+  fullest(limitKey: string, rowsMax: number): [partition: string, count: number][] {
+    const rows = this.database.rows<{ key: string; count: number }>(
+      `SELECT key, count FROM counts WHERE kind = 'limit' AND key > ? AND key < ?
+       ORDER BY count DESC LIMIT ?`,
+      `${limitKey} `,
+      `${limitKey}!`,
+      rowsMax,
+    );
+    return rows.map(({ key, count }) => [key.slice(limitKey.length + 1), count]);
+  }
+
   unfinished(): [upstream: string, status: string, count: number][] {
     const query = "SELECT * FROM counts WHERE kind IN ('pending', 'running')";
     const rows = this.database.rows<{ kind: string; key: string; count: number }>(query);
