@@ -81,7 +81,7 @@ describe("the fullest counts", () => {
     const running = new Promise((arrive) => bob.willReply(arrive));
     await bob.send("/work", { method: "POST" });
     const response = await running;
-    expect(left(await fullest(manager.api, "slots"))).toContainEqual(["ann", 1]);
+    expect(left(await fullest(manager.api, "slots"))).toEqual([["bob", 1]]);
     expect(await fullest(manager.api, "budget")).toMatchObject([{ remaining: 3, held: 2 }]);
     expect(left(await fullest(manager.api, "backlog"))).toEqual([["bob", 3]]);
     response.end();
@@ -131,11 +131,12 @@ test.each([{}, { when: { user: "boss" } }])(
     await send(manager, 1);
     const { body, headers } = await manager.send("/");
     expect(body["violated-policies"]).toEqual(["own/all"]);
-    expect(headers.get("ratelimit")).toMatch(/"all";r=98;.*"own\/all";r=0;/);
+    expect(headers.ratelimit).toMatch(/"all";r=98;.*"own\/all";r=0;/);
     const refusals = async () => (await manager.api.get("/usage")).totals.refusals;
     await expect.poll(refusals, { timeout: 10_000 }).toEqual({ "own/all": 1 });
 
-    const { limits } = await operator.post("/limits/all/reset?source=own");
+    await operator.post("/limits/all/reset?source=own");
+    const { limits } = await operator.get("/limits");
     const named = limits.filter(({ name }) => name === "all");
     expect(named).toMatchObject([
       { source: "plan", remaining: 98 },
