@@ -6,6 +6,7 @@ import { ADD_WEBHOOK_WAITS, CREATE_WEBHOOK_EVENTS } from "../src/state/jobs/webh
 import { AlertOutbox } from "../src/state/monitor/alert-outbox.ts";
 import { CREATE_DIRECTORY, Directory } from "../src/state/monitor/directory.ts";
 import { CREATE_PARKED_ALERTS } from "../src/state/monitor/parked-alerts.ts";
+import type { ShedCount } from "../src/state/monitor/recent-sheds.ts";
 import { CREATE_METRICS, loadRegistry, saveRegistry } from "../src/state/monitor/registry-table.ts";
 import type { Registry } from "../src/state/monitor/registry.ts";
 import type { Report, Snapshot } from "../src/state/monitor/report.ts";
@@ -58,6 +59,14 @@ export abstract class Monitor extends DurableObject<Env> implements MonitorRpc {
 
   readMetrics(): Snapshot {
     return this.#load().read(Date.now());
+  }
+
+  readSheds(): ShedCount[] {
+    return this.#load().sheds.read(Date.now());
+  }
+
+  addTenant(tenant: string, plan: string): void {
+    this.#tenants.addIfAbsent(tenant, plan, Date.now());
   }
 
   noteTenant(note: TenantNote): void {

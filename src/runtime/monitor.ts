@@ -1,6 +1,7 @@
 import { describeError } from "../lib/http/refusal.ts";
 import { log } from "../lib/util/log.ts";
 import { sleep } from "../lib/util/sleep.ts";
+import type { ShedCount } from "../state/monitor/recent-sheds.ts";
 import type { Snapshot } from "../state/monitor/report.ts";
 import type {
   DirectoryQuery,
@@ -61,6 +62,11 @@ export async function noteTenant(env: Env, note: TenantNote): Promise<void> {
   await notify(env, (monitor) => monitor.noteTenant(note));
 }
 
+/** Lists a tenant that may have sent no request yet. Never rejects. */
+export async function addTenant(env: Env, tenant: string, plan: string): Promise<void> {
+  await notify(env, (monitor) => monitor.addTenant(tenant, plan));
+}
+
 /** Takes a deleted tenant off the list and out of the metrics. Never rejects. */
 export async function removeTenant(env: Env, tenant: string): Promise<void> {
   await flush(env);
@@ -77,6 +83,12 @@ export async function listTenants(env: Env, query: TenantQuery): Promise<ListedT
 export async function listDirectory(env: Env, query: DirectoryQuery): Promise<string[]> {
   await flush(env);
   return inTime(monitorObject(env).listDirectory(query));
+}
+
+/** Reads what the upstreams have shed lately, with all that this isolate has counted. */
+export async function readSheds(env: Env): Promise<ShedCount[]> {
+  await flush(env);
+  return inTime(monitorObject(env).readSheds());
 }
 
 /** Reads the metrics, with all that this isolate has counted. */

@@ -76,6 +76,29 @@ test("the operator's changes show at once, and a deleted tenant leaves the list"
   expect(await find(tenant.id)).toEqual([]);
 });
 
+test("a tenant that has only a key or a limit is listed, and one that was only read is not", async () => {
+  const [keyed, limited, own, looked] = await Promise.all([1, 2, 3, 4].map(() => rig.tenant()));
+  await keyed.operator.post("/keys", {});
+  await limited.operator.put("/limits/slow", { requests: "1/s" });
+  await own.key();
+  await looked.operator.get("/keys");
+  await looked.operator.send("DELETE", "/keys/none");
+  for (const { id } of [keyed, limited])
+    expect(await find(id)).toMatchObject([{ id, plan: "test", suspended: false }]);
+  await eventually(() => find(own.id)).toHaveLength(1);
+  expect(await find(looked.id)).toEqual([]);
+
+  await keyed.steer({ suspended: true });
+  await keyed.operator.post("/keys", {});
+  expect(await find(keyed.id)).toMatchObject([{ suspended: true }]);
+});
+
+test("`id` finds only the tenant with exactly that id", async () => {
+  for (const id of ["noisy", "noisy-too"]) await (await rig.tenant({ id })).steer({});
+  expect((await read({ id: "noisy" })).tenants).toMatchObject([{ id: "noisy" }]);
+  for (const id of ["Noisy", "nois", ""]) expect((await read({ id })).tenants).toEqual([]);
+});
+
 test("anonymous callers are not listed", async () => {
   expect(await rig.sender("anonymous").status("/")).toBe(200);
   const { id, manager } = await rig.tenant();

@@ -52,8 +52,28 @@ describe("the list", () => {
           { class: "live", length: 1, max: 2, slots_in_use: 1, oldest_wait_ms: expect.any(Number) },
         ],
         breaker: "closed",
+        rates: [
+          expect.objectContaining({ meter: "tokens", limit: 200_000, used: 0, remaining: 200_000 }),
+          expect.objectContaining({ meter: "spend", limit: 50, used: 0, remaining: 50 }),
+        ],
+        provider_quota_used: 0,
         quota_used: 0,
         scale: { verdict: "up", reason: "queue_long", detail: expect.any(String) },
+      });
+    },
+  );
+
+  poolTest(
+    "shows a rate that is used up, even after a restart, and every call that was shed",
+    { capacity: { requests: "5/h" } },
+    async (pool, caller) => {
+      for (let sent = 0; sent < 12; sent++) await pool.send(caller);
+      const { sheds } = (await operator().send("/_sluice/admin/sheds")).body;
+      expect(sheds).toContainEqual({ upstream: pool.name, code: "overloaded", count: 7 });
+      await rig.gateway.abortUpstream(pool.name);
+      expect(await read(pool)).toMatchObject({
+        rates: [{ meter: "requests", limit: 5, used: 5, held: 0, remaining: 0 }],
+        quota_used: 1,
       });
     },
   );

@@ -72,6 +72,7 @@ const ROUTES = {
   "DELETE /admin/tenants/{tenant}": { for: "operator", makes: key, status: 204 },
   "GET /admin/limits": { for: "operator" },
   "GET /admin/limits/audit": { for: "operator" },
+  "GET /admin/sheds": { for: "operator" },
   "POST /admin/limits/{name}/reset": { for: "operator", needs: () => "everyone" },
   "GET /admin/upstreams": { for: "operator" },
   "GET /admin/upstreams/{name}/audit": { for: "operator", needs: () => "pool" },

@@ -35,7 +35,7 @@ function startGate(policy = POLICY) {
   });
   const bindings = {
     ...Object.fromEntries(Object.keys(hints).map((binding) => [binding, noting(binding)])),
-    MONITOR: { getByName: () => ({ merge() {}, noteTenant() {} }) },
+    MONITOR: { getByName: () => ({ merge() {}, noteTenant() {}, addTenant() {} }) },
     POLICY: policy,
     KEY_SECRET: SECRET,
     ADMIN_TOKEN,

@@ -97,8 +97,12 @@ export class QuotaPressure {
 
   /** The fullest of all quotas, from 0 to 1. */
   quotaUsed(nowMs: number): number {
-    const quotas = [this.#capacity, ...this.#models.values()];
-    return Math.max(...quotas.map((quota) => quota.fullest(nowMs).used));
+    return Math.max(this.#capacity.fullest(nowMs).used, this.providerUsed(nowMs));
+  }
+
+  /** The fullest of the quotas that the provider has reported, from 0 to 1. */
+  providerUsed(nowMs: number): number {
+    return Math.max(0, ...[...this.#models.values()].map((quota) => quota.fullest(nowMs).used));
   }
 
   refillFactor(tenant: string, nowMs: number, model?: string): number {

@@ -59,9 +59,13 @@ export class Rates {
    */
   resize(capacity: Capacity, nowMs: number): void {
     this.#capacity = capacity;
-    const limitCosts = capacity.rates.map((limit) => ({ limit, partition: WHOLE, amount: 0 }));
-    const { readings } = this.#limitChecker.decide(limitCosts, { lifetimeMs: 0 }, nowMs);
+    const { readings } = this.#limitChecker.decide(this.#noCosts, { lifetimeMs: 0 }, nowMs);
     this.#noteUsage(readings, nowMs);
+  }
+
+  read(nowMs: number): LimitStatus[] {
+    this.#holds.expire(nowMs);
+    return this.#limitChecker.read(this.#noCosts, nowMs);
   }
 
   /** The names of the rates that could not hold the request even when untouched. */
@@ -142,6 +146,10 @@ export class Rates {
       if (amount > 0) this.#limitChecker.chargeUnwritten([{ ...paid, amount }], nowMs, () => {});
     }
     this.#limitChecker.writeCounters();
+  }
+
+  get #noCosts(): LimitCost[] {
+    return this.#capacity.rates.map((limit) => ({ limit, partition: WHOLE, amount: 0 }));
   }
 
   /** What a call that has ended is charged in the end. */

@@ -1,5 +1,6 @@
 import { isOnlyHeld } from "../cost/fit.ts";
 import type { LimitChecker, Refused } from "../limits/limit-checker.ts";
+import type { LimitStatus } from "../limits/limit.ts";
 import { Breaker, type BreakerChange, type BreakerState } from "./breaker.ts";
 import type { BudgetHoldStore } from "./budget-holds.ts";
 import { PROBE_RETRY_MS, type CircuitPhase } from "./circuit.ts";
@@ -65,6 +66,12 @@ export interface SchedulerStatus {
   readonly classes: readonly ClassStatus[];
   readonly breaker: CircuitPhase;
   readonly quotaUsed: number;
+}
+
+/** The upstream's quotas: its own rates as they stand now, and what its provider has reported. */
+export interface Quotas {
+  readonly rates: readonly LimitStatus[];
+  readonly providerUsed: number;
 }
 
 /**
@@ -206,6 +213,10 @@ export class Scheduler {
       breaker: this.#breaker.phase,
       quotaUsed: this.#quota.quotaUsed(nowMs),
     };
+  }
+
+  quotas(nowMs: number): Quotas {
+    return { rates: this.#rates.read(nowMs), providerUsed: this.#quota.providerUsed(nowMs) };
   }
 
   #waiterOf(request: SlotRequest, nowMs: number, onVerdict: Waiter["onVerdict"]): Waiter {

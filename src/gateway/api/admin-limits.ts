@@ -15,7 +15,7 @@ import { limitViewSchema, viewLimit } from "./limit-view.ts";
 const PATH = "/admin/limits";
 const NO_SUCH_LIMIT = new Refusal("not_found", "[limits] has no rate or balance of that name.");
 
-const listingSchema = z.lazy(() =>
+export const listingSchema = z.lazy(() =>
   z.object({
     limits: z.array(
       z.extend(z.omit(limitViewSchema.def.getter(), { source: true, per: true }), {
@@ -38,11 +38,13 @@ export async function enterGlobal(request: ApiRequest): Promise<TenantAdminStub 
   return office;
 }
 
-export function sizeOfLimit({ burst, limit }: LimitState): number {
+type Fill = Pick<LimitState, "limit" | "burst" | "remaining" | "held" | "debt">;
+
+export function sizeOfLimit({ burst, limit }: Fill): number {
   return burst ?? limit;
 }
 
-export function usedOfLimit(state: LimitState): number {
+export function usedOfLimit(state: Fill): number {
   const { remaining, held = 0, debt = 0 } = state;
   return Math.max(0, sizeOfLimit(state) - remaining - held) + debt;
 }

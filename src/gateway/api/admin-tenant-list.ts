@@ -21,6 +21,12 @@ export const tenantView = z.lazy(() =>
   }),
 );
 
+const idText = z.lazy(() =>
+  z
+    .string()
+    .check(z.maxLength(NAME_CHARS_MAX, `is too long; use up to ${NAME_CHARS_MAX} characters`)),
+);
+
 function viewTenant(tenant: ListedTenant): z.infer<typeof tenantView> {
   const { id, plan, suspended, lastSeenAtMs, recent } = tenant;
   return {
@@ -39,14 +45,8 @@ export const tenantListEndpoints = (): Endpoint[] => [
     summary: "List and search tenants, with their recent traffic",
     access: "operator",
     query: z.object({
-      q: z._default(
-        z
-          .string()
-          .check(
-            z.maxLength(NAME_CHARS_MAX, `is too long; use up to ${NAME_CHARS_MAX} characters`),
-          ),
-        "",
-      ),
+      q: z._default(idText, ""),
+      id: z.optional(idText),
       sort: z._default(z.enum(TENANT_ORDERS), "id"),
       limit: pageSize,
       cursor: opaqueCursor,
@@ -54,9 +54,18 @@ export const tenantListEndpoints = (): Endpoint[] => [
     replies: {
       200: z.strictObject({ tenants: z.array(tenantView), next_cursor: z.optional(z.string()) }),
     },
-    async handle({ gateway: { env }, query: { q: search, sort: order, limit, cursor } }) {
+    async handle({
+      gateway: { env },
+      query: { q: search, id: onlyId, sort: order, limit, cursor },
+    }) {
       const after = cursor && { rank: cursor[0], id: cursor[1] };
-      const listed = await listTenants(env, { search, order, after, rowsMax: limit + 1 });
+      const listed = await listTenants(env, {
+        search,
+        id: onlyId,
+        order,
+        after,
+        rowsMax: limit + 1,
+      });
       const { items, next_cursor } = page(listed, limit, ({ rank, id }) => cursorAt([rank, id]));
       return json({ tenants: items.map(viewTenant), next_cursor });
     },

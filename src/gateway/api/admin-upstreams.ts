@@ -1,4 +1,6 @@
 import * as z from "zod/mini";
+import { shown } from "../../core/cost/money.ts";
+import type { LimitStatus } from "../../core/limits/limit.ts";
 import { SCALE_VERDICTS, UNMANAGED } from "../../core/scheduler/scale.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { valueAt } from "../../lib/util/json.ts";
@@ -6,15 +8,32 @@ import { formatPath } from "../../policy/issue.ts";
 import type { Route } from "../../policy/policy.ts";
 import { capacity as capacitySchema } from "../../policy/schema/upstreams.ts";
 import type { Upstream } from "../../policy/upstreams.ts";
+import { readSheds } from "../../runtime/monitor.ts";
 import { inTime, upstreamObject } from "../../runtime/objects.ts";
+import { RECENT_MINUTES } from "../../state/monitor/sightings.ts";
 import { checkChange, type OverridesChange } from "../../state/upstream/overrides.ts";
 import type { UpstreamState } from "../../state/upstream/rpc.ts";
+import { usedOfLimit } from "./admin-limits.ts";
 import { auditPage, auditPageSchema, auditQuery } from "./audit.ts";
 import { gatewayEndpoint, json, type Endpoint, type Input } from "./endpoint.ts";
 import { badFields } from "./input.ts";
+import { limitViewSchema } from "./limit-view.ts";
 
 const PATH = "/admin/upstreams";
 const NO_SUCH_UPSTREAM = new Refusal("not_found", "The policy has no upstream of that name.");
+
+const rateView = z.lazy(() =>
+  z.extend(
+    z.pick(limitViewSchema.def.getter(), {
+      meter: true,
+      limit: true,
+      remaining: true,
+      held: true,
+      reset_ms: true,
+    }),
+    { used: z.number() },
+  ),
+);
 
 export const upstreamView = z.lazy(() =>
   z.object({
@@ -45,6 +64,8 @@ export const upstreamView = z.lazy(() =>
       }),
     ),
     breaker: z.optional(z.enum(["closed", "open", "probing"])),
+    rates: z.optional(z.array(rateView)),
+    provider_quota_used: z.optional(z.number()),
     quota_used: z.optional(z.number()),
     scale: z.optional(
       z.object({ verdict: z.enum(SCALE_VERDICTS), reason: z.string(), detail: z.string() }),
@@ -60,8 +81,12 @@ const memberView = z.lazy(() =>
     state: z.enum(["ready", "full", "paused", "broken"]),
   }),
 );
-const poolView = z.lazy(() =>
+export const poolView = z.lazy(() =>
   z.object({ route: z.string(), model: z.optional(z.string()), members: z.array(memberView) }),
+);
+
+export const shedView = z.lazy(() =>
+  z.object({ upstream: z.string(), code: z.string(), count: z.int() }),
 );
 
 const patchSchema = z.lazy(() => {
@@ -80,12 +105,27 @@ const patchSchema = z.lazy(() => {
   });
 });
 
+function viewRate(status: LimitStatus): z.infer<typeof rateView> {
+  const { meter, limit, remaining, held = 0, fullMs } = status;
+  return {
+    meter,
+    limit: shown(limit, meter),
+    used: shown(usedOfLimit(status), meter),
+    held: shown(held, meter),
+    remaining: shown(remaining, meter),
+    reset_ms: fullMs,
+  };
+}
+
 function viewUpstream(
   { name, capacity }: Upstream,
   state: UpstreamState | undefined,
 ): z.infer<typeof upstreamView> {
   if (!state)
     return { name, managed: false, paused: false, overridden: false, queues: [], scale: UNMANAGED };
+  const rates = state.quotas?.rates.map(viewRate);
+  // The scheduler forgets how full a rate was soon after the last call, though it may stay full for days.
+  const shares = (rates ?? []).map(({ used, limit }) => (used < limit ? used / limit : 1));
   return {
     name,
     managed: true,
@@ -101,7 +141,9 @@ function viewUpstream(
       oldest_wait_ms: queue.oldestWaitMs,
     })),
     breaker: state.breaker,
-    quota_used: state.quotaUsed,
+    rates,
+    provider_quota_used: state.quotas?.providerUsed,
+    quota_used: Math.max(state.quotaUsed, ...shares),
     scale: state.scale,
   };
 }
@@ -158,6 +200,15 @@ export const adminUpstreamEndpoints = (): Endpoint[] => [
       const upstreams = await Promise.all(views);
       return json({ upstreams, pools: policy.routes.flatMap((it) => viewPool(it, upstreams)) });
     },
+  }),
+  // It is apart from the upstreams' list, so that an autoscaler which reads that never waits for the Monitor.
+  gatewayEndpoint({
+    method: "GET",
+    path: "/admin/sheds",
+    access: "operator",
+    summary: `The attempts that each upstream shed in the last ${RECENT_MINUTES} minutes, by code`,
+    replies: { 200: z.object({ sheds: z.array(shedView) }) },
+    handle: async ({ gateway: { env } }) => json({ sheds: await readSheds(env) }),
   }),
   gatewayEndpoint({
     method: "PATCH",

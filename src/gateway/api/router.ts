@@ -4,6 +4,7 @@ import type { Head } from "../../lib/http/head.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import type { Policy } from "../../policy/policy.ts";
 import type { CorsConfig } from "../../policy/schema.ts";
+import { addTenant } from "../../runtime/monitor.ts";
 import { limiterUnavailable } from "../admission/on-error.ts";
 import { answerPreflight, preflightMethod } from "../request/cors.ts";
 import { refuse, replyTo, respondWhole } from "../request/reply.ts";
@@ -73,8 +74,15 @@ async function serve(
   if (access instanceof Refusal) return access;
   if (input instanceof Refusal) return input;
   const answer = await target.handle({ ...request, ...input, ...access, params });
-  if (target.method !== "GET" && target.access !== "caller")
-    request.gateway.refusals.forget(access.principal.tenant);
+  if (target.method === "GET" || target.access === "caller") return answer;
+  const { tenant, plan } = access.principal;
+  request.gateway.refusals.forget(tenant);
+  if (target.access === "manager" && !(answer instanceof Refusal)) {
+    const listing = addTenant(request.gateway.env, tenant, plan);
+    // The operator may look at the list next. A tenant has no reason to wait for the Monitor.
+    if (isRole) await listing;
+    else request.scope.waitUntil(listing);
+  }
   return answer;
 }
 

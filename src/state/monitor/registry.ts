@@ -6,6 +6,7 @@ import { DAY_MS } from "../../lib/util/units.ts";
 import { OTHER } from "../usage/counts.ts";
 import { Counters, tenantLabel, trafficSamples, type SavedCounters } from "./counters.ts";
 import { NO_WEIGHTS, weigh, withoutTenant, type Weights } from "./heavy-tenants.ts";
+import { RecentSheds, type ShedCount, type ShedMinute } from "./recent-sheds.ts";
 import type { BacklogReport, BudgetReport, GaugeReport, Report, Snapshot } from "./report.ts";
 import { Sightings, type Sighting } from "./sightings.ts";
 import type { TenantTraffic } from "./traffic.ts";
@@ -30,6 +31,7 @@ export interface SavedRegistry {
   readonly budgets: readonly Heard<BudgetReport>[];
   readonly backlogs: Entries<Heard<BacklogReport>>;
   readonly sightings?: readonly Sighting[];
+  readonly sheds?: readonly ShedMinute[];
 }
 
 const isValid = ({ atMs, validForMs }: Heard<GaugeReport>, nowMs: number): boolean =>
@@ -38,6 +40,7 @@ const isValid = ({ atMs, validForMs }: Heard<GaugeReport>, nowMs: number): boole
 /** The sum of all reports. All of it is saved, as the Monitor may be evicted between two of them. */
 export class Registry {
   readonly sightings: Sightings;
+  readonly sheds: RecentSheds;
   readonly #counters: Counters;
   readonly #isolates: Map<string, Isolate>;
   readonly #upstreamsMs: Map<string, number>;
@@ -47,6 +50,7 @@ export class Registry {
 
   constructor(saved?: SavedRegistry) {
     this.sightings = new Sightings(saved?.sightings);
+    this.sheds = new RecentSheds(saved?.sheds);
     this.#counters = new Counters(saved?.counters);
     this.#isolates = new Map(saved?.isolates);
     this.#upstreamsMs = new Map(saved?.upstreamsMs);
@@ -62,11 +66,16 @@ export class Registry {
     this.#expire(nowMs);
     setBounded(this.#isolates, isolate, { sequence, gauges, atMs: nowMs }, ISOLATES_MAX);
     this.#counters.add([...counts, ...this.#labelTenants(report.tenants, nowMs)], nowMs);
-    for (const [series] of [...counts, ...gauges]) {
+    const sheds: ShedCount[] = [];
+    for (const [series, [count = 0]] of [...counts, ...gauges]) {
       const { name, values } = readSeries(series);
+      const [upstream = "", , code = ""] = values;
       if (name === UPSTREAMS.arrivals.name || name === UPSTREAMS.active.name)
-        this.#upstreamsMs.set(values[0] ?? "", nowMs);
+        this.#upstreamsMs.set(upstream, nowMs);
+      if (name === UPSTREAMS.shed.name && code !== "client_left")
+        sheds.push({ upstream, code, count });
     }
+    this.sheds.add(sheds, nowMs);
     for (const tenant of report.tenants) this.sightings.add(tenant, nowMs);
     this.#postBudgets(report.budgets, nowMs);
     for (const backlog of report.backlogs) {
@@ -115,6 +124,7 @@ export class Registry {
       budgets: this.#budgets,
       backlogs: [...this.#backlogs],
       sightings: this.sightings.save(),
+      sheds: this.sheds.save(),
     };
   }
 

@@ -1,5 +1,6 @@
 import type { Remote } from "../../lib/util/remote.ts";
 import type { EnrolmentRpc } from "../usage/rpc.ts";
+import type { ShedCount } from "./recent-sheds.ts";
 import type { Report, Snapshot } from "./report.ts";
 import type { Traffic } from "./traffic.ts";
 
@@ -21,6 +22,8 @@ export interface TenantPosition {
 export interface TenantQuery {
   /** Text that a tenant's id must contain. */
   readonly search: string;
+  /** The whole id of the only tenant to list. */
+  readonly id?: string;
   readonly order: (typeof TENANT_ORDERS)[number];
   readonly after?: TenantPosition;
   readonly rowsMax: number;
@@ -45,7 +48,10 @@ export interface MonitorRpc extends EnrolmentRpc {
   /** Adds isolates' reports to the totals, and resolves when they are stored. */
   merge(reports: readonly Report[]): Promise<void>;
   readMetrics(): Snapshot;
+  readSheds(): ShedCount[];
   noteTenant(note: TenantNote): void;
+  /** Lists a tenant, unless it is listed already. */
+  addTenant(tenant: string, plan: string): void;
   removeTenant(tenant: string): void;
   listTenants(query: TenantQuery): ListedTenant[];
   listDirectory(query: DirectoryQuery): string[];

@@ -46,18 +46,24 @@ export class TenantList extends Table {
     this.#trim(nowMs);
   }
 
+  addIfAbsent(tenant: string, plan: string, nowMs: number): void {
+    const id = tenantIdOf(tenant);
+    if (this.database.value("SELECT 1 FROM tenants WHERE id = ?", id) === undefined)
+      this.note({ tenant, plan, suspended: false }, nowMs);
+  }
+
   remove(tenant: string): void {
     this.database.erase("DELETE FROM tenants WHERE id = ?", tenantIdOf(tenant));
     this.#directory.remove(tenant, false);
   }
 
-  list({ search, order, after, rowsMax }: TenantQuery, nowMs: number): ListedTenant[] {
+  list({ search, id: onlyId, order, after, rowsMax }: TenantQuery, nowMs: number): ListedTenant[] {
     const rows = this.database.rows<Row>(
       `SELECT * FROM (
          SELECT *, CASE WHEN ?1 AND seen_ms >= ?2 * ${MINUTE_MS} THEN (
            SELECT total(value ->> 'requests') FROM json_each(minutes) WHERE value ->> 'minute' >= ?2
          ) ELSE 0 END AS rank
-         FROM tenants WHERE instr(lower(id), lower(?3)) > 0
+         FROM tenants WHERE instr(lower(id), lower(?3)) > 0 AND (?7 IS NULL OR id = ?7)
        ) WHERE ?4 IS NULL OR rank < ?4 OR (rank = ?4 AND id > ?5)
        ORDER BY rank DESC, id LIMIT ?6`,
       Number(order === "traffic"),
@@ -66,6 +72,7 @@ export class TenantList extends Table {
       after?.rank,
       after?.id,
       rowsMax,
+      onlyId,
     );
     return rows.map(({ id, plan, suspended, seen_ms: seenMs, minutes, rank }) => ({
       id,

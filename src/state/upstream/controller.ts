@@ -119,6 +119,7 @@ export class UpstreamController {
         { ...status, signals: scheduler.signals.recent(nowMs) },
         inPolicy.classes,
       ),
+      quotas: scheduler.quotas(nowMs),
       capacity: writeCapacity(inPolicy, capacity),
       isOverridden: Object.keys(capacity).length > 0,
     };

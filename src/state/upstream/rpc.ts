@@ -1,6 +1,6 @@
 import type { KeepTerms } from "../../core/limits/hold.ts";
 import type { Scale } from "../../core/scheduler/scale.ts";
-import type { SchedulerStatus } from "../../core/scheduler/scheduler.ts";
+import type { Quotas, SchedulerStatus } from "../../core/scheduler/scheduler.ts";
 import type {
   Capacity,
   Closing,
@@ -38,6 +38,8 @@ export interface UpstreamState extends SchedulerStatus {
   readonly capacity: WrittenCapacity;
   readonly isOverridden: boolean;
   readonly scale: Scale;
+  /** An object of 0.1.0 gives none. */
+  readonly quotas?: Quotas;
 }
 
 /**

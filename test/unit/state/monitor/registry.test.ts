@@ -41,9 +41,21 @@ function openRegistry() {
     tell: (contents) => registry.merge(next(contents), nowMs),
     pass: (ms) => (nowMs += ms),
     snapshot,
+    sheds: () => (snapshot(), registry.sheds.read(nowMs)),
     read: (metric) => figuresOf(snapshot().samples, metric),
   };
 }
+
+test("sheds are summed over classes and 15 minutes, without the callers that left", () => {
+  const { tell, pass, sheds } = openRegistry();
+  const shed = (name, code, count) => sample(UPSTREAMS.shed, ["llm", name, code], count);
+  tell({ counts: [shed("live", "overloaded", 2), shed("batch", "overloaded", 3)] });
+  pass(14 * MINUTE_MS);
+  tell({ counts: [shed("live", "overloaded", 10), shed("live", "client_left", 1)] });
+  expect(sheds()).toEqual([{ upstream: "llm", code: "overloaded", count: 15 }]);
+  pass(MINUTE_MS);
+  expect(sheds()).toEqual([{ upstream: "llm", code: "overloaded", count: 10 }]);
+});
 
 describe("counters", () => {
   const counts = (route, count = 1) => ({ counts: [sample(ADMISSION.unlimited, [route], count)] });
