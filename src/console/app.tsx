@@ -4,6 +4,7 @@ import { ClientContext } from "./api/client.ts";
 import type { Session } from "./api/session.ts";
 import { useFocusRescue } from "./hooks/use-focus-rescue.ts";
 import { useRoute } from "./hooks/use-route.ts";
+import { KnownTenant } from "./operator/known-tenant.tsx";
 import { OperatorPage } from "./operator/operator-page.tsx";
 import { SignIn } from "./sign-in.tsx";
 import { TenantPage } from "./tenant/tenant-page.tsx";
@@ -14,7 +15,9 @@ function Page({ isOperator }: { isOperator: boolean }): JSX.Element {
   const [first, tenant, tab] = useRoute();
   if (!isOperator) return <TenantPage tab={first} />;
   return first === "tenants" && tenant ? (
-    <TenantPage key={tenant} opened={tenant} tab={tab} />
+    <KnownTenant key={tenant} id={tenant}>
+      <TenantPage opened={tenant} tab={tab} />
+    </KnownTenant>
   ) : (
     <OperatorPage />
   );

@@ -1,9 +1,10 @@
 // The management API's answers, as its schemas declare them. Only types are imported, so the bundle holds no Zod.
 import type * as z from "zod/mini";
 import type { Meter } from "../../core/limits/limit.ts";
+import type { listingSchema as globalListingSchema } from "../../gateway/api/admin-limits.ts";
 import type { tenantView as listedTenantView } from "../../gateway/api/admin-tenant-list.ts";
 import type { tenantView } from "../../gateway/api/admin-tenants.ts";
-import type { upstreamView } from "../../gateway/api/admin-upstreams.ts";
+import type { poolView, shedView, upstreamView } from "../../gateway/api/admin-upstreams.ts";
 import type { auditPageSchema } from "../../gateway/api/audit.ts";
 import type { keyView } from "../../gateway/api/keys.ts";
 import type { listingSchema } from "../../gateway/api/limits.ts";
@@ -21,8 +22,12 @@ export type Key = z.infer<typeof keyView>;
 export type Stream = z.infer<typeof streamView>;
 export type AuditEntry = z.infer<typeof auditPageSchema>["entries"][number];
 export type TenantSummary = z.infer<typeof listedTenantView>;
+export type TenantListing = { tenants: TenantSummary[] };
 export type TenantSettings = z.infer<typeof tenantView>;
 export type Upstream = z.infer<typeof upstreamView>;
+export type Pool = z.infer<typeof poolView>;
+export type Shed = z.infer<typeof shedView>;
+export type GlobalLimit = z.infer<typeof globalListingSchema>["limits"][number];
 export type Queue = Upstream["queues"][number];
 
 export const METERS: Meter[] = [

@@ -5,23 +5,24 @@ import { member, withQuery } from "../api/paths.ts";
 import { Field } from "../ui/field.tsx";
 import { Form, type Fields } from "../ui/form.tsx";
 
-/** Opens a tenant with a location, since the first look at it decides where its objects live. */
-export function NewTenant(): JSX.Element {
+/** Lists a tenant, with a location, since the first call about it decides where its objects live. */
+export function NewTenant({ id: suggested }: { id?: string }): JSX.Element {
   const client = useClient();
   async function open(fields: Fields): Promise<string> {
     const id = fields.text("id");
-    await client.read(withQuery(member("/admin/tenants", id), { location: fields.text("region") }));
+    const path = withQuery(member("/admin/tenants", id), { location: fields.text("region") });
+    await client.write("PATCH", path, {});
     location.hash = member("#/tenants", id);
     return `Tenant ${id} is set up.`;
   }
   return (
     <Form verb="Set up" onSubmit={open}>
       <Field label="Id">
-        <input name="id" required />
+        <input name="id" defaultValue={suggested} autocapitalize="off" required />
       </Field>
       <Field
         label="Where its callers are"
-        hint="Its counts are kept there for good. A tenant that was opened or has called before stays where it is."
+        hint="Its counts are kept there for good. A tenant that was set up or has called before stays where it is."
       >
         <select name="region">
           <option value="">As the policy says, or else near me</option>

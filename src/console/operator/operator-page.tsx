@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { GlobalLimits } from "./global-limits.tsx";
 import { Tenants } from "./tenants.tsx";
 import { Upstreams } from "./upstreams.tsx";
 
@@ -9,6 +10,7 @@ export function OperatorPage(): JSX.Element {
         <h1>Gateway</h1>
       </div>
       <Upstreams />
+      <GlobalLimits />
       <Tenants />
     </>
   );

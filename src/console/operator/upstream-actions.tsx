@@ -3,14 +3,33 @@ import { useClient } from "../api/client.ts";
 import { member } from "../api/paths.ts";
 import type { Upstream } from "../api/types.ts";
 import { ConfirmButton } from "../ui/confirm-button.tsx";
+import { DialogButton } from "../ui/dialog-button.tsx";
+import { CapacityForm } from "./capacity-form.tsx";
+import { AuditButton } from "./audit-button.tsx";
 
 export function UpstreamActions({ upstream }: { upstream: Upstream }): JSX.Element {
   const client = useClient();
-  const { name, paused, breaker = "closed" } = upstream;
+  const { name, paused, overridden, breaker = "closed" } = upstream;
+  const path = member("/admin/upstreams", name);
   const change = (body: object, outcome: string): Promise<string> =>
-    client.write("PATCH", member("/admin/upstreams", name), body).then(() => outcome);
+    client.write("PATCH", path, body).then(() => outcome);
   return (
     <div class="actions">
+      <AuditButton path={path} subject={`upstream ${name}`} look="quiet" />
+      <DialogButton label="Capacity" title={`Capacity of ${name}`} look="quiet">
+        <CapacityForm path={path} upstream={upstream} />
+      </DialogButton>
+      {overridden && (
+        <ConfirmButton
+          verb="Restore"
+          subject={`the policy's capacity of ${name}`}
+          consequence="All that you have set of its capacity goes, and the policy's holds again."
+          isDestructive={false}
+          onConfirm={() =>
+            change({ capacity: null }, `Upstream ${name} has the policy's capacity.`)
+          }
+        />
+      )}
       {breaker !== "closed" && (
         <ConfirmButton
           verb="Reset breaker"

@@ -73,6 +73,8 @@ export interface TenantEndpoint<
 > extends Contract<Query, Body> {
   /** `owner` is any caller, and also an anonymous tenant where it can have jobs. */
   readonly access: "owner" | "caller" | "manager" | "operator";
+  /** Whether its success puts the tenant in the list of tenants, as it may come before any traffic. */
+  readonly listsTenant?: boolean;
   handle(input: TenantInput<z.output<Query>, z.output<Body>>): Promise<Answer>;
 }
 

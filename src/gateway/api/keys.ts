@@ -61,6 +61,7 @@ export const keyEndpoints = (): Endpoint[] => [
     method: "POST",
     path: "/v1/keys",
     access: "manager",
+    listsTenant: true,
     summary: "Make a key, which is shown this once",
     body: z.strictObject({
       name: z.optional(label),

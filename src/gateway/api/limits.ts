@@ -172,6 +172,7 @@ export const limitEndpoints = (): Endpoint[] => [
     method: "PUT",
     path: "/v1/limits/{name}",
     access: "manager",
+    listsTenant: true,
     summary: "Add or replace one of the tenant's own limits, which apply beside its plan's",
     body: limitSchema,
     replies: { 200: listingSchema },

@@ -77,7 +77,7 @@ async function serve(
   if (target.method === "GET" || target.access === "caller") return answer;
   const { tenant, plan } = access.principal;
   request.gateway.refusals.forget(tenant);
-  if (target.access === "manager" && !(answer instanceof Refusal)) {
+  if (target.listsTenant && !(answer instanceof Refusal)) {
     const listing = addTenant(request.gateway.env, tenant, plan);
     // The operator may look at the list next. A tenant has no reason to wait for the Monitor.
     if (isRole) await listing;

@@ -1,0 +1,56 @@
+import type { JSX } from "preact";
+import { useClient } from "../api/client.ts";
+import type { Upstream } from "../api/types.ts";
+import { Field } from "../ui/field.tsx";
+import { Form, type Fields } from "../ui/form.tsx";
+
+const MEMBERS = [
+  ["requests", "Requests", "Such as 600/min"],
+  ["tokens", "Tokens", "Such as 200k/min"],
+  ["spend", "Spend", "Such as 50/day"],
+  ["concurrent", "Concurrent", "Calls at once"],
+] as const;
+
+export function CapacityForm({
+  path,
+  upstream,
+}: {
+  path: string;
+  upstream: Upstream;
+}): JSX.Element {
+  const client = useClient();
+  const { name, capacity = {} } = upstream;
+
+  // Only what was edited is sent. The rest would become overrides, and outlast the policy's next change.
+  async function save(fields: Fields): Promise<string> {
+    const changes = MEMBERS.flatMap(([member]) => {
+      const text = fields.text(member);
+      if (text === String(capacity[member] ?? "")) return [];
+      if (text === "") return [[member, null] as const];
+      return [[member, member === "concurrent" ? Number(text) : text] as const];
+    });
+    if (changes.length === 0) return `The capacity of ${name} is unchanged.`;
+    await client.write("PATCH", path, { capacity: Object.fromEntries<unknown>(changes) });
+    return `The capacity of ${name} is saved.`;
+  }
+  return (
+    <Form verb="Save capacity" onSubmit={save}>
+      <p>
+        What you change outlasts deploys. Empty a field to go back to the policy's value. To stop
+        traffic, pause the upstream.
+      </p>
+      <div class="pair">
+        {MEMBERS.map(([member, label, hint]) => (
+          <Field key={member} label={label} hint={hint}>
+            <input
+              name={member}
+              defaultValue={String(capacity[member] ?? "")}
+              autocapitalize="off"
+              {...(member === "concurrent" && { type: "number", min: 0 })}
+            />
+          </Field>
+        ))}
+      </div>
+    </Form>
+  );
+}
