@@ -11,6 +11,12 @@ const MEMBERS = [
   ["concurrent", "Concurrent", "Calls at once"],
 ] as const;
 
+/** What is not a whole number goes as it was typed, so that the gateway says what is wrong with it. */
+function valueOf(member: string, text: string): string | number | null {
+  if (text === "") return null;
+  return member === "concurrent" && /^\d+$/.test(text) ? Number(text) : text;
+}
+
 export function CapacityForm({
   path,
   upstream,
@@ -23,14 +29,11 @@ export function CapacityForm({
 
   // Only what was edited is sent. The rest would become overrides, and outlast the policy's next change.
   async function save(fields: Fields): Promise<string> {
-    const changes = MEMBERS.flatMap(([member]) => {
-      const text = fields.text(member);
-      if (text === String(capacity[member] ?? "")) return [];
-      if (text === "") return [[member, null] as const];
-      return [[member, member === "concurrent" ? Number(text) : text] as const];
-    });
+    const changes = MEMBERS.map(([member]) => member)
+      .filter((member) => fields.text(member) !== String(capacity[member] ?? ""))
+      .map((member) => [member, valueOf(member, fields.text(member))] as const);
     if (changes.length === 0) return `The capacity of ${name} is unchanged.`;
-    await client.write("PATCH", path, { capacity: Object.fromEntries<unknown>(changes) });
+    await client.write("PATCH", path, { capacity: Object.fromEntries(changes) });
     return `The capacity of ${name} is saved.`;
   }
   return (
@@ -46,7 +49,7 @@ export function CapacityForm({
               name={member}
               defaultValue={String(capacity[member] ?? "")}
               autocapitalize="off"
-              {...(member === "concurrent" && { type: "number", min: 0 })}
+              inputMode={member === "concurrent" ? "numeric" : "text"}
             />
           </Field>
         ))}

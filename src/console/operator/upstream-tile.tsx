@@ -55,11 +55,13 @@ function describeShare(count: number, max: number | undefined): string {
   return max === undefined ? formatNumber(count) : `${formatNumber(count)} of ${formatNumber(max)}`;
 }
 
-function Slots({ in_use: used, limit }: NonNullable<Upstream["slots"]>): JSX.Element {
+function Slots({ in_use: used, limit, ceiling }: NonNullable<Upstream["slots"]>): JSX.Element {
+  const isLowered = limit !== undefined && limit < (ceiling ?? Infinity);
   return (
     <LabelledBar
       label="Slots"
       figure={`${describeShare(used, limit)} in use`}
+      note={isLowered ? "lowered while the upstream struggles or recovers" : undefined}
       value={used}
       max={limit ?? 0}
     />
