@@ -155,7 +155,8 @@ function memberStateOf(view: UpstreamView | undefined): z.infer<typeof memberVie
   if (paused) return "paused";
   if (breaker !== "closed") return "broken";
   const hasNoSlot = slots?.limit !== undefined && slots.in_use >= slots.limit;
-  return hasNoSlot || used >= 1 || queues.some(({ length }) => length > 0) ? "full" : "ready";
+  const hasNoQuota = used >= 1 || view?.rates?.some(({ remaining }) => remaining <= 0);
+  return hasNoSlot || hasNoQuota || queues.some(({ length }) => length > 0) ? "full" : "ready";
 }
 
 function viewPool(route: Route, views: readonly UpstreamView[]): z.infer<typeof poolView> | [] {
