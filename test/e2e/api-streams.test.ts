@@ -1,8 +1,9 @@
 import { once } from "node:events";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { endingOf, useApi } from "../support/api.ts";
-import { flood, NDJSON, parseNdjson, sse } from "../support/events.ts";
-import { epochMs, MIB } from "../support/jobs.ts";
+import { flood, NDJSON, parseNdjson, sse, SSE } from "../support/events.ts";
+import { epochMs, jobRoute, MIB } from "../support/jobs.ts";
+import { startStream } from "../support/provider.ts";
 import { eventually } from "../support/wire.ts";
 
 const BUFFER_BYTES = 64 * 1024;
@@ -10,7 +11,11 @@ const stream = { interval: "10min", step: 100, buffer: "64KiB" };
 
 const rig = useApi(() => ({
   plans: { test: { limits: { viewers: { streams: 5 } } }, unlimited: {} },
-  routes: [{ name: "events", path: "/*", upstream: "mock", stream }],
+  routes: [
+    jobRoute("work"),
+    jobRoute("once", { job_attempts: 1 }),
+    { name: "events", path: "/*", upstream: "mock", stream },
+  ],
 }));
 
 const listed = async ({ manager }) => (await manager.api.get("/streams")).streams;
@@ -92,4 +97,43 @@ test.for([
   expect(await tenant.manager.api.outcome("DELETE", `/streams/${id}`)).toBe("404 not_found");
   other.response.write(sse("log", 1));
   await eventually(other.client.text).toContain(sse("log", 1));
+});
+
+describe("a job's stream", () => {
+  async function startJob(path) {
+    const tenant = await rig.tenant();
+    const holder = await tenant.key({ user: "ann" });
+    holder.willReply((response) => startStream(response, { "content-type": SSE }));
+    const id = await holder.submit(path);
+    await eventually(() => listed(tenant)).toHaveLength(1);
+    return { tenant, holder, id, ...(await holder.call()) };
+  }
+
+  test("names its job, which is canceled when the stream is closed", async () => {
+    const { tenant, holder, id } = await startJob("/work/");
+    const [row] = await listed(tenant);
+    await tenant.manager.api.delete(`/streams/${row.id}`);
+    expect(await holder.ended(id)).toMatchObject({
+      status: "canceled",
+      attempts: 1,
+      last_error: { code: "closed", message: expect.stringContaining("a manager") },
+    });
+    expect(row.job_id).toBe(id);
+  });
+
+  test("outlives the key that submitted the job", async () => {
+    const { tenant, holder, id, response } = await startJob("/work/");
+    await tenant.manager.api.delete(`/keys/${holder.made.id}`);
+    response.end(sse("log", 1));
+    expect(await tenant.manager.ended(id)).toMatchObject({ status: "completed", attempts: 1 });
+  });
+
+  test("that a suspension cuts off leaves the job waiting, even on its last attempt", async () => {
+    const { tenant, holder, id } = await startJob("/once/");
+    await tenant.steer({ suspended: true });
+    const { status, last_error } = await holder.until(id, { last_error: { code: "suspended" } });
+    expect([status, last_error.message]).toEqual(["pending", expect.stringContaining("suspended")]);
+    await tenant.steer({ suspended: false });
+    expect(await holder.ended(id)).toMatchObject({ status: "completed" });
+  });
 });

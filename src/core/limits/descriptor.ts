@@ -101,6 +101,8 @@ export interface Descriptor extends Subject, RequestMatch {
   readonly paidCalls?: readonly Call[];
   /** Whether the request is to be stored as a job, and run later. */
   readonly isSubmission?: boolean;
+  /** Whether it is an attempt at a job, whose id is then `requestId`. */
+  readonly isJob?: boolean;
   /** Whether other limits may yet refuse the request, so that its `requests` charge must stay refundable. */
   readonly isRefundable?: boolean;
   /** Whether the request would replace an earlier one of its caller's in the upstream's queue. */

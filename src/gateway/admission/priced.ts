@@ -106,6 +106,7 @@ export function descriptorOf(
     ...(description.isSocket && { isSocket: true }),
     ...(quoted.demand && { demand: quoted.demand }),
     ...(isSubmission && { isSubmission }),
+    ...(mode === "job-run" && { isJob: true }),
     ...(caller?.keyHash !== undefined && { keyTeam: caller.team ?? "" }),
     ...(mode === "forward-auth" && { takesNoSlots: true }),
     // A job takes its hold each time that it runs.

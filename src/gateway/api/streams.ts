@@ -12,6 +12,7 @@ export const streamView = z.lazy(() =>
     route: z.string(),
     user: z.optional(z.string()),
     key: z.optional(z.string()),
+    job_id: z.optional(z.string()),
     opened_at: time,
     age_ms: z.int(),
     events_in: z.optional(z.int()),
@@ -29,6 +30,7 @@ function viewStream(state: StreamState): z.infer<typeof streamView> {
     route,
     user,
     key,
+    job_id: state.isJob ? id : undefined,
     opened_at: toTime(state.openedAtMs),
     age_ms: state.ageMs,
     events_in: state.eventsIn,
@@ -58,7 +60,7 @@ export const streamEndpoints = (): Endpoint[] => [
     method: "DELETE",
     path: "/v1/streams/{id}",
     access: "manager",
-    summary: "End a stream, with an error that says so",
+    summary: "End a stream, with an error that says so. A job whose answer it is gets canceled",
     replies: { 204: [] },
     async handle({ params: { id = "" }, admin }) {
       const rejected = await admin.closeStream(id);

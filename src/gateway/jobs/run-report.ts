@@ -1,6 +1,7 @@
 import type { LimitStatus } from "../../core/limits/limit.ts";
 import { readRetryAfterMs } from "../../core/scheduler/classify-response.ts";
 import type { Outcome } from "../../core/scheduler/types.ts";
+import { STREAM_FAILURES } from "../../core/streams/failure.ts";
 import type { Refusal } from "../../lib/http/refusal.ts";
 import { JOB_BODY_BYTES_MAX, type JobResult } from "../../state/jobs/job.ts";
 import type { RunReport } from "../../state/jobs/lifecycle.ts";
@@ -38,9 +39,14 @@ export const CALL_DIFFERS: RunReport = {
   error: { code: "deploy_pending", message: "The job's route, upstream or plan is different." },
 };
 
+/** What an answer that ended early means for a job. `code` says who or what ended it. */
 export function brokenOff(code: string): RunReport {
   if (code === "event_too_large") return RESULT_TOO_LARGE;
-  return { kind: "retry", error: { code, message: "The upstream's answer broke off." } };
+  const causes: Partial<Record<string, string>> = STREAM_FAILURES;
+  const error = { code, message: causes[code] ?? "The upstream's answer broke off." };
+  if (code === "closed") return { kind: "canceled", error };
+  // The job waits for its tenant to be resumed, and has not failed.
+  return { kind: code === "suspended" ? "lost" : "retry", error };
 }
 
 /** What the gateway's own refusal means for a job. */

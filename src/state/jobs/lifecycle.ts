@@ -28,11 +28,11 @@ export type RunReport =
     }
   /** Admission said never, under the policy of that version. */
   | { readonly kind: "rejected"; readonly error: JobError; readonly policyVersion?: string }
-  /** The runner died or never began. Without an `error`, a restart cut it off. */
+  /** The runner died, never began or was suspended. Without an `error`, a restart cut it off. */
   | { readonly kind: "lost"; readonly error?: JobError }
   | {
       /** The upstream was called. */
-      readonly kind: "completed" | "failed" | "retry" | "dead";
+      readonly kind: "completed" | "failed" | "retry" | "dead" | "canceled";
       readonly error?: JobError;
       readonly result?: JobResult;
       readonly retryAfterMs?: number;

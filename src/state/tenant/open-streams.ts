@@ -14,6 +14,8 @@ export interface StreamIdentity {
   readonly route: string;
   readonly user: string | undefined;
   readonly key: string | undefined;
+  /** Whether it is the upstream's answer to a job, whose id is then `id`. */
+  readonly isJob?: boolean;
   readonly openedAtMs: number;
 }
 
@@ -41,8 +43,8 @@ export class OpenStreams {
   list(limit: number, afterSequence: number, nowMs: number): Promise<StreamState[]> {
     const wanted = [...this.#sequences].filter(([, sequence]) => sequence > afterSequence);
     const states = wanted.slice(0, limit).map(async ([stream, sequence]) => {
-      const { id, kind, route, user, key, openedAtMs } = stream;
-      const identity = { id, kind, route, user, key, openedAtMs };
+      const { id, kind, route, user, key, isJob, openedAtMs } = stream;
+      const identity = { id, kind, route, user, key, isJob, openedAtMs };
       return { ...identity, sequence, ageMs: nowMs - openedAtMs, ...(await stream.figures()) };
     });
     return Promise.all(states);
@@ -58,7 +60,9 @@ export class OpenStreams {
     reason: CloseReason,
     isMeant: (stream: StreamIdentity) => boolean = () => true,
   ): StreamIdentity[] {
-    const meant = [...this.#sequences.keys()].filter(isMeant);
+    // A job was accepted while its key was good, and runs on.
+    const isSpared = ({ isJob }: StreamIdentity): boolean => reason === "revoked" && isJob === true;
+    const meant = [...this.#sequences.keys()].filter((it) => isMeant(it) && !isSpared(it));
     for (const stream of meant) {
       this.#sequences.delete(stream);
       stream.close(reason);

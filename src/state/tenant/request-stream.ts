@@ -137,8 +137,8 @@ export class RequestStream {
     stream: Pick<OpenStream, "kind" | "figures" | "noteLimits"> & { readonly openedAtMs?: number },
     close: OpenStream["close"],
   ): CloseReason | undefined {
-    const { requestId: id, route, user, key } = this.#descriptor;
-    const identity = { id, route, user, key, openedAtMs: this.#host.platform.now() };
+    const { requestId: id, route, user, key, isJob } = this.#descriptor;
+    const identity = { id, route, user, key, isJob, openedAtMs: this.#host.platform.now() };
     this.#listed = { ...identity, ...stream, close: (reason) => close((this.#closedFor = reason)) };
     this.#cleanUps.push(this.#host.stores.streams.add(this.#listed));
     this.#closeIfDenied();
