@@ -56,6 +56,14 @@ export class Client {
     }
   }
 
+  /** Deletes what is at `path`, and says whether it was still there. */
+  remove(path: string): Promise<boolean> {
+    return this.write("DELETE", path).then(
+      () => true,
+      (error: ApiError) => error.status !== 404 && Promise.reject(error),
+    );
+  }
+
   async send(
     method: string,
     path: string,

@@ -3,6 +3,7 @@ import { useState } from "preact/hooks";
 import { useClient } from "../api/client.ts";
 import { Field } from "../ui/field.tsx";
 import { Form, type Fields } from "../ui/form.tsx";
+import { createKey } from "./create.ts";
 import { ShownOnce } from "./shown-once.tsx";
 
 interface Props {
@@ -14,13 +15,14 @@ export function NewKey({ path }: Props): JSX.Element {
   const [secret, setSecret] = useState<string>();
 
   async function create(fields: Fields): Promise<void> {
-    const response = await client.write("POST", path, {
+    const wanted = {
       name: fields.text("name"),
       user: fields.text("user") || undefined,
+      team: fields.text("team") || undefined,
       manage: fields.text("manage") !== "",
       expires_in: fields.text("lifetime") || undefined,
-    });
-    setSecret(((await response.json()) as { key: string }).key);
+    };
+    setSecret(await createKey(client, path, wanted));
   }
 
   if (secret) return <ShownOnce secret={secret} />;
@@ -33,15 +35,18 @@ export function NewKey({ path }: Props): JSX.Element {
         <Field label="User" hint="Optional. Limits per user count it.">
           <input name="user" autocomplete="off" />
         </Field>
-        <Field label="Expires">
-          <select name="lifetime">
-            <option value="">As late as it may</option>
-            <option value="1day">In a day</option>
-            <option value="30day">In 30 days</option>
-            <option value="90day">In 90 days</option>
-          </select>
+        <Field label="Team" hint="Optional. Its team's budget counts it.">
+          <input name="team" autocomplete="off" />
         </Field>
       </div>
+      <Field label="Expires">
+        <select name="lifetime">
+          <option value="">As late as it may</option>
+          <option value="1day">In a day</option>
+          <option value="30day">In 30 days</option>
+          <option value="90day">In 90 days</option>
+        </select>
+      </Field>
       <label class="tick">
         <input name="manage" type="checkbox" /> May manage limits, keys and streams
       </label>

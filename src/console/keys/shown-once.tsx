@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { useDialog } from "../ui/dialog.tsx";
+import { useDialog, useHeldOpen } from "../ui/dialog.tsx";
 import { Field } from "../ui/field.tsx";
 import { Notice } from "../ui/notice.tsx";
 
@@ -10,6 +10,7 @@ interface Props {
 
 export function ShownOnce({ secret }: Props): JSX.Element {
   const dialog = useDialog();
+  useHeldOpen(true);
   const box = useRef<HTMLTextAreaElement>(null);
   const [isCopied, setCopied] = useState(false);
 

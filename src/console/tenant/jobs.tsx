@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { useClient } from "../api/client.ts";
+import { useClient, type Client } from "../api/client.ts";
 import { member, withQuery } from "../api/paths.ts";
 import type { Job } from "../api/types.ts";
 import { NOTHING } from "../format.ts";
@@ -27,7 +27,7 @@ const FILTERS = {
   ...Object.fromEntries(Object.keys(TONES).map((status) => [status, status])),
 };
 
-const shortId = ({ id }: Job): string => id.slice(0, 8);
+export const shortId = ({ id }: { id: string }): string => id.slice(0, 8);
 
 function detailOf({ status, progress, last_error }: Job): string {
   if (status === "running" && progress) {
@@ -35,6 +35,13 @@ function detailOf({ status, progress, last_error }: Job): string {
     return percent === undefined ? stage : `${Math.round(percent)}% ${stage}`;
   }
   return (status !== "completed" && last_error?.message) || NOTHING;
+}
+
+/** The gateway answers with the job as it now is, which may have ended by itself. */
+async function cancel(client: Client, path: string): Promise<string> {
+  const job = (await (await client.write("DELETE", path)).json()) as Job;
+  if (job.status === "canceled") return `Job ${shortId(job)} is canceled.`;
+  throw new Error(`Nothing was canceled: job ${shortId(job)} had already ended as ${job.status}.`);
 }
 
 function JobAction({ job, path }: { job: Job; path: string }): JSX.Element | null {
@@ -59,7 +66,7 @@ function JobAction({ job, path }: { job: Job; path: string }): JSX.Element | nul
       verb="Cancel"
       subject={subject}
       consequence="A running call is aborted. What the upstream has done stays done."
-      onConfirm={() => client.write("DELETE", path).then(() => `Job ${shortId(job)} is canceled.`)}
+      onConfirm={() => cancel(client, path)}
     />
   );
 }
@@ -74,7 +81,7 @@ export function Jobs({ base, summary }: Scope): JSX.Element {
     { title: "User", cell: ({ user }) => user || NOTHING },
     { title: "Submitted", cell: (job) => <Time iso={job.created_at} /> },
     { title: "Attempts", kind: "number", cell: ({ attempts }) => attempts },
-    { title: "Detail", cell: detailOf },
+    { title: "Detail", kind: "wide", cell: detailOf },
     {
       title: "Actions",
       kind: "actions",

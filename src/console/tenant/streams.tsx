@@ -9,18 +9,44 @@ import { Card } from "../ui/card.tsx";
 import { ConfirmButton } from "../ui/confirm-button.tsx";
 import { PagedTable } from "../ui/paged-table.tsx";
 import type { Column } from "../ui/table.tsx";
+import { shortId } from "./jobs.tsx";
 import type { Scope } from "./scope.ts";
 
 function bufferUse({ buffered_bytes: used = 0, buffer_bytes: size }: Stream): string {
   return size ? `${formatBytes(used)} of ${formatBytes(size)}` : NOTHING;
 }
 
-export function Streams({ base }: Scope): JSX.Element {
+function CloseStream({ stream, path }: { stream: Stream; path: string }): JSX.Element {
   const client = useClient();
+  const subject = `stream on ${stream.route}`;
+  const job = stream.job_id && `job ${shortId(stream)}`;
+  async function close(): Promise<string> {
+    if (!(await client.remove(path))) throw new Error(`The ${subject} had already ended.`);
+    return `The ${subject} is closed${job ? `, which cancels ${job}` : ""}.`;
+  }
+  return (
+    <ConfirmButton
+      verb="Close"
+      subject={subject}
+      consequence={
+        job
+          ? `This is the answer to ${job}. Closing it cancels the job, which does not run again.`
+          : "The stream ends with an error. Its client may connect again."
+      }
+      onConfirm={close}
+    />
+  );
+}
+
+export function Streams({ base }: Scope): JSX.Element {
   const path = `${base}/streams`;
   const columns: Column<Stream>[] = [
     { title: "Route", cell: ({ route }) => <span class="name">{route}</span> },
-    { title: "Kind", cell: ({ kind }) => <Badge>{kind}</Badge> },
+    {
+      title: "Kind",
+      cell: ({ kind, job_id }) =>
+        job_id ? <Badge tone="accent">job {shortId({ id: job_id })}</Badge> : <Badge>{kind}</Badge>,
+    },
     { title: "User", cell: ({ user }) => user || NOTHING },
     { title: "Age", kind: "number", cell: (it) => formatDuration(it.age_ms) },
     { title: "Events in", kind: "number", cell: (it) => formatNumber(it.events_in ?? 0) },
@@ -29,16 +55,7 @@ export function Streams({ base }: Scope): JSX.Element {
     {
       title: "Actions",
       kind: "actions",
-      cell: ({ id, route }) => (
-        <ConfirmButton
-          verb="Close"
-          subject={`stream on ${route}`}
-          consequence="The stream ends with an error. Its client may connect again."
-          onConfirm={() =>
-            client.write("DELETE", member(path, id)).then(() => `The stream on ${route} is closed.`)
-          }
-        />
-      ),
+      cell: (stream) => <CloseStream stream={stream} path={member(path, stream.id)} />,
     },
   ];
   return (

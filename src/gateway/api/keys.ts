@@ -27,6 +27,7 @@ export const keyView = z.lazy(() =>
   z.object({
     id: z.string(),
     name: z.optional(z.string()),
+    reference: z.optional(z.string()),
     user: z.optional(z.string()),
     team: z.optional(z.string()),
     manage: z.boolean(),
@@ -34,11 +35,12 @@ export const keyView = z.lazy(() =>
     created_at: time,
     created_by: z.string(),
     expires_at: z.optional(time),
+    expired: z.optional(z.literal(true)),
   }),
 );
 
 function viewKey(key: KeyRecord): z.infer<typeof keyView> {
-  const { id, plan, user, team, manage, name } = key;
+  const { id, plan, user, team, manage, name, reference, expiresAtMs = Infinity } = key;
   return {
     id,
     plan,
@@ -46,9 +48,11 @@ function viewKey(key: KeyRecord): z.infer<typeof keyView> {
     team,
     manage,
     name,
+    reference,
     created_at: toTime(key.createdAtMs),
     created_by: key.createdBy,
     expires_at: toTime(key.expiresAtMs),
+    expired: expiresAtMs <= Date.now() || undefined,
   };
 }
 
@@ -65,6 +69,7 @@ export const keyEndpoints = (): Endpoint[] => [
     summary: "Make a key, which is shown this once",
     body: z.strictObject({
       name: z.optional(label),
+      reference: z.optional(label),
       user: z.optional(label),
       team: z.optional(label),
       manage: z._default(z.boolean(), false),
@@ -81,7 +86,12 @@ export const keyEndpoints = (): Endpoint[] => [
       const key = await gateway.identifier.keys.issue({ ...claims, tenant });
       if (key === undefined) return NO_SECRET;
       const added = await admin.addKey(
-        { ...claims, name: body.name, expiresAtMs: expiryMs(body, nowMs) },
+        {
+          ...claims,
+          name: body.name,
+          reference: body.reference,
+          expiresAtMs: expiryMs(body, nowMs),
+        },
         await digest(key),
       );
       return "kind" in added ? rejection(added) : json({ ...viewKey(added), key }, { status: 201 });

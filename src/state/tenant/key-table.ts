@@ -16,6 +16,8 @@ export interface KeyRecord {
   /** The key's id. Ids sort by age. */
   readonly id: string;
   readonly name?: string;
+  /** Its maker's own text, by which to find it if the answer with its id is lost. */
+  readonly reference?: string;
   readonly user?: string;
   readonly team?: string;
   readonly manage: boolean;
