@@ -31,7 +31,93 @@ async function ownNames({ manager }) {
   return limits.filter(({ source }) => source === "own").map(({ name }) => name);
 }
 
+describe("a conditional change", () => {
+  const withHeaders = ({ manager }, headers) => rig.api({ ...manager.headers, ...headers }, "/v1");
+  const FREE = { "if-none-match": "*" };
+
+  test("lets one of many take a free name, and tells the others what is there", async () => {
+    const tenant = await rig.tenant();
+    const add = (streams) => withHeaders(tenant, FREE).send("PUT", "/limits/cap", { streams });
+    const answers = await Promise.all([1, 2, 3, 4].map(add));
+    const { version, definition } = await tenant.manager.limit("cap");
+    expect(answers.filter(({ status }) => status === 200)).toHaveLength(1);
+    const refused = answers.filter(({ status }) => status === 412);
+    expect(refused.map(({ body }) => body.current)).toEqual(Array(3).fill({ version, definition }));
+    expect((await add(definition.streams)).status).toBe(200);
+  });
+
+  test.each([{}, { team: "a" }])("replaces or deletes only the version read: %j", async (when) => {
+    const tenant = await capped({ spend: "5/month", when });
+    const asOfNow = async () => {
+      const { version } = await tenant.manager.limit("cap");
+      return withHeaders(tenant, { "if-match": `"${version}"` });
+    };
+    const stale = await asOfNow();
+    await stale.put("/limits/cap", { spend: "6/month", when });
+    const late = ["PUT", "/limits/cap", { spend: "7/month", when }];
+    expect(await stale.outcome(...late)).toBe("412 precondition_failed");
+    expect(await stale.outcome("DELETE", "/limits/cap")).toBe("412 precondition_failed");
+    expect((await tenant.manager.limit("cap")).limit).toBe(6);
+    const fresh = await asOfNow();
+    await fresh.delete("/limits/cap");
+    expect(await fresh.outcome(...late)).toBe("412 precondition_failed");
+    expect(await ownNames(tenant)).toEqual([]);
+  });
+
+  test.each([
+    [{ "if-match": '"a", "b"' }, "If-Match"],
+    [{ "if-match": '""' }, "If-Match"],
+    [{ "if-none-match": '"a"' }, "If-None-Match"],
+    [{ ...FREE, "if-match": "*" }, "If-None-Match"],
+  ])("refuses %j", async (headers, place) => {
+    const api = withHeaders(await rig.tenant(), headers);
+    expectBadRequest(await api.send("PUT", "/limits/cap", { streams: 1 }), place);
+  });
+
+  test("of the operator's applies whole or not at all, and sees the plan's and dropped limits", async () => {
+    const tenant = await rig.tenant();
+    await tenant.steer({ plan: "small" });
+    const { version, plan_definition } = await tenant.manager.limit("rate");
+    expect(plan_definition).toEqual({ requests: "5/h" });
+    const override = (rate, expected, more) =>
+      tenant.operator.send("PATCH", "", {
+        limits: { rate },
+        if_match: { rate: expected },
+        ...more,
+      });
+
+    const taken = await override({ requests: "1/h" }, null, { suspended: true });
+    expect(taken.body.current).toEqual({ version, definition: plan_definition });
+    expect((await tenant.operator.get("")).suspended).toBe(false);
+    expect((await override(false, version)).status).toBe(200);
+    expect((await override(false, version)).status).toBe(200);
+    expect((await override({ requests: "9/h" }, null)).status).toBe(412);
+    const { current } = (await override({ requests: "9/h" }, version)).body;
+    expect(current.definition).toBe(false);
+    expect((await override({ requests: "9/h" }, current.version)).status).toBe(200);
+    expect((await tenant.manager.limit("rate")).limit).toBe(9);
+  });
+});
+
 describe("the listing", () => {
+  test("finds the limits for single callers, for a manager alone", async () => {
+    const tenant = await capped({ streams: 1 }, "small");
+    const whens = { a: { team: "Research" }, b: { user: "boss" }, search: { team: "100%" } };
+    for (const [name, when] of Object.entries(whens))
+      await tenant.manager.api.put(`/limits/${name}`, { streams: 1, when });
+    const found = async (query) =>
+      (await tenant.manager.api.get(`/limits?${query}`)).limits.map(({ name }) => name);
+    expect(await found("for=any")).toEqual(["a", "b", "search"]);
+    expect(await found("for=any&cursor=a&limit=1")).toEqual(["b"]);
+    expect(await found("for=team")).toEqual(["a", "search"]);
+    expect(await found("q=SEARCH")).toEqual(["a", "search"]);
+    expect(await found("q=%25")).toEqual(["search"]);
+    expect(await found("for=user&q=search")).toEqual([]);
+    const ann = await tenant.user("ann");
+    expect(await ann.api.outcome("GET", "/limits?for=any")).toBe("403 forbidden");
+    expectBadRequest(await tenant.manager.api.send("GET", "/limits?for=any&user=ann"), "for");
+  });
+
   test("gives each limit's source, what remains for this caller, and when it resets", async () => {
     const definition = { requests: "2/h", per: "user", when: { route: "rest" } };
     const tenant = await capped(definition, "small");

@@ -57,6 +57,7 @@ const patchSchema = z.lazy(() =>
       ),
       {},
     ),
+    if_match: z._default(z.record(field.name, z.nullable(field.text)), {}),
     top_up: z._default(z.record(field.name, z.number()), {}),
     suspended: z.optional(z.boolean()),
     debug: z.optional(z.boolean()),
@@ -108,7 +109,8 @@ function readPatch(
     },
   );
   const topUps = Object.entries(body.top_up).map(([name, amount]) => ({ name, amount }));
-  return { patch: { plan, limits, topUps, suspended, debug }, issues };
+  const expected = Object.entries(body.if_match).map(([name, version]) => ({ name, version }));
+  return { patch: { plan, limits, expected, topUps, suspended, debug }, issues };
 }
 
 function refuseBeyondBilling({ principal, written }: PatchInput): Refusal | undefined {
@@ -129,8 +131,10 @@ async function change(input: PatchInput): Promise<Refusal | "repeated" | undefin
     // A repeat may name a plan or a time that was right when it first came.
     outcome = receipt && (await admin.recall(receipt));
     if (!outcome) return badFields(issues);
+  } else if (receipt) {
+    outcome = await admin.patchOnce(patch, receipt);
   } else {
-    outcome = await (receipt ? admin.patchOnce(patch, receipt) : admin.patch(patch));
+    outcome = await (patch.expected?.length ? admin.patchIfCurrent(patch) : admin.patch(patch));
   }
   return typeof outcome === "object" ? rejection(outcome) : outcome;
 }

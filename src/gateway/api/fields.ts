@@ -36,6 +36,6 @@ export function expiryIssues(given: Expiry, path: Path, earliestMs: number): Iss
     : [{ path: at, message: "is in the past; give a later time" }];
 }
 
-export function rejection({ code, message }: Rejected): Refusal {
-  return new Refusal(code, message);
+export function rejection({ code, message, current }: Rejected): Refusal {
+  return new Refusal(code, message, { current });
 }

@@ -39,6 +39,12 @@ export const limitViewSchema = z.lazy(() =>
     refill_factor: z.optional(z.number()),
     expires_at: z.optional(time),
     definition: z.optional(z.record(z.string(), z.unknown())),
+    plan_definition: z
+      .optional(z.record(z.string(), z.unknown()))
+      .check(
+        z.describe("The plan's limit as the policy would write it, if it has no `definition`"),
+      ),
+    version: z.optional(z.string()).check(z.describe("What a conditional change expects")),
   }),
 );
 
@@ -68,6 +74,8 @@ export function viewLimit(state: LimitState): z.infer<typeof limitViewSchema> {
     refill_factor: state.refillFactor,
     expires_at: toTime(state.expiresAtMs),
     definition,
+    plan_definition: state.planDefinition,
+    version: state.version,
   };
 }
 

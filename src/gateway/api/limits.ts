@@ -3,7 +3,7 @@ import { Refusal } from "../../lib/http/refusal.ts";
 import type { JsonRecord } from "../../lib/util/json.ts";
 import { tenantIdOf } from "../../lib/util/names.ts";
 import { compilePattern } from "../../lib/util/pattern.ts";
-import { compileCondition } from "../../policy/condition.ts";
+import { CALLER_FACTS, compileCondition } from "../../policy/condition.ts";
 import { NAME, NAME_RULE } from "../../policy/fields.ts";
 import { listChoices, type Issue, type Path } from "../../policy/issue.ts";
 import type { Policy } from "../../policy/policy.ts";
@@ -11,6 +11,7 @@ import type { LimitConfig } from "../../policy/schema.ts";
 import { limit as limitSchema } from "../../policy/schema/plans.ts";
 import type { LimitState } from "../../state/tenant/admin-rpc.ts";
 import { isEmpty, SELECTORS, type Selector } from "../../state/tenant/selector.ts";
+import type { TargetFilter } from "../../state/tenant/targeted-limits.ts";
 import {
   json,
   noContent,
@@ -24,10 +25,17 @@ import { fullestOf, fullestSchema, fullestSize } from "./fullest.ts";
 import { badFields } from "./input.ts";
 import { limitViewSchema, viewLimit, withJobCounts } from "./limit-view.ts";
 import { CURSOR_RULE, page, pageSize } from "./paging.ts";
+import { PRECONDITION_HEADERS, readExpected } from "./precondition.ts";
 import { readSelector, selectCaller, selectorFields } from "./selector.ts";
 
 /** Every request is matched against every pattern, in the tenant's object. */
 export const DEFINITION_CHARS_MAX = 2048;
+
+const SEARCH_FORBIDDEN = new Refusal("forbidden", "Only a manager may use for and q.");
+const SEARCH_WITH_SELECTOR = new Refusal(
+  "bad_request",
+  "for and q list the limits of many callers, and cannot go with the name of one; remove it",
+);
 
 export const listingSchema = z.lazy(() =>
   z.object({
@@ -50,12 +58,21 @@ interface Targeted {
   readonly read: () => Promise<{ items: LimitState[]; next_cursor?: string }>;
   /** Whether an earlier page had the caller's limits. */
   readonly isLaterPage?: boolean;
+  /** Whether they were searched for, so that no other limit is listed. */
+  readonly isSearch?: boolean;
 }
 
-function pageOfTargeted({ admin }: TenantInput, size: number, cursor?: string): Targeted {
+function pageOfTargeted(
+  { admin }: TenantInput,
+  size: number,
+  cursor?: string,
+  filter?: TargetFilter,
+): Targeted {
   return {
-    read: async () => page(await admin.listTargetedLimits(size + 1, cursor), size, (it) => it.name),
+    read: async () =>
+      page(await admin.listTargetedLimits(size + 1, cursor, filter), size, (it) => it.name),
     isLaterPage: cursor !== undefined,
+    isSearch: filter !== undefined,
   };
 }
 
@@ -83,7 +100,7 @@ export async function listLimits(
     ...(targeted?.isLaterPage ? [] : limits.filter((it) => manager || concerns(it, principal))),
     ...items.filter(({ name }) => !limits.some((it) => it.source === "own" && it.name === name)),
   ];
-  const states = await withJobCounts(input, listed);
+  const states = await withJobCounts(input, targeted?.isSearch ? items : listed);
   const fullest = await fullestOf(input, states, countsMax);
   const views = states.map((state) => ({ ...viewLimit(state), fullest: fullest.get(state) }));
   const caller = { tenant: tenantIdOf(tenant), plan, user, team, manager };
@@ -144,6 +161,21 @@ export function customLimitIssues(
   );
 }
 
+/** Sets or deletes the own limit that the path names, under the request's precondition if it has one. */
+async function defineLimit(
+  { params: { name = "" }, inbound, admin }: TenantInput,
+  definition?: JsonRecord,
+): Promise<Refusal | undefined> {
+  const expected = readExpected(inbound.headers);
+  if (expected instanceof Refusal) return expected;
+  const rejected = await (expected !== undefined
+    ? admin.defineOwnLimitIfCurrent(name, definition, expected)
+    : definition
+      ? admin.putOwnLimit(name, definition)
+      : admin.deleteOwnLimit(name));
+  return rejected && rejection(rejected);
+}
+
 export const limitEndpoints = (): Endpoint[] => [
   tenantEndpoint({
     method: "GET",
@@ -154,6 +186,12 @@ export const limitEndpoints = (): Endpoint[] => [
     query: z.object({
       ...selectorFields,
       fullest: fullestSize,
+      for: z
+        .optional(z.enum([...CALLER_FACTS, "any"]))
+        .check(z.describe("Lists only the own limits that are each for one such caller")),
+      q: z
+        .optional(z.string())
+        .check(z.describe("Lists only those of them with this in their name or their caller's")),
       limit: pageSize,
       cursor: z.optional(z.string().check(z.regex(NAME, CURSOR_RULE))),
     }),
@@ -162,8 +200,15 @@ export const limitEndpoints = (): Endpoint[] => [
       const { inbound, query } = input;
       const selector = readSelector({ inbound, query });
       if (selector instanceof Refusal) return selector;
+      const { limit, cursor, for: fact, q: search } = query;
+      const filter =
+        (fact ?? search) === undefined
+          ? undefined
+          : { fact: fact === "any" ? undefined : fact, search };
+      if (filter && !input.principal.isManager) return SEARCH_FORBIDDEN;
       if (isEmpty(selector))
-        return listLimits(input, pageOfTargeted(input, query.limit, query.cursor), query.fullest);
+        return listLimits(input, pageOfTargeted(input, limit, cursor, filter), query.fullest);
+      if (filter) return SEARCH_WITH_SELECTOR;
       const caller = await selectCaller(input, selector);
       return caller instanceof Refusal ? caller : listSelected(input, caller, selector);
     },
@@ -174,6 +219,7 @@ export const limitEndpoints = (): Endpoint[] => [
     access: "manager",
     listsTenant: true,
     summary: "Add or replace one of the tenant's own limits, which apply beside its plan's",
+    headers: PRECONDITION_HEADERS,
     body: limitSchema,
     replies: { 200: listingSchema },
     async handle(input) {
@@ -187,8 +233,8 @@ export const limitEndpoints = (): Endpoint[] => [
           message: "is for the operator's limits only; remove it",
         });
       if (issues.length > 0) return badFields(issues);
-      const rejected = await admin.putOwnLimit(name, written as JsonRecord);
-      if (rejected) return rejection(rejected);
+      const refusal = await defineLimit(input, written as JsonRecord);
+      if (refusal) return refusal;
       return listLimits(input, {
         read: async () => ({ items: await admin.readTargetedLimit(name) }),
       });
@@ -199,10 +245,8 @@ export const limitEndpoints = (): Endpoint[] => [
     path: "/v1/limits/{name}",
     access: "manager",
     summary: "Remove one of the tenant's own limits",
+    headers: PRECONDITION_HEADERS,
     replies: { 204: [] },
-    async handle({ params: { name = "" }, admin }) {
-      const rejected = await admin.deleteOwnLimit(name);
-      return rejected ? rejection(rejected) : noContent();
-    },
+    handle: async (input) => (await defineLimit(input)) ?? noContent(),
   }),
 ];

@@ -32,6 +32,7 @@ function problemSchema(): z.ZodMiniType {
     request_id: z.string(),
     retry_after_ms: z.optional(z.int()),
     "violated-policies": z.optional(z.array(z.string())),
+    current: z.optional(z.object({ version: z.string(), definition: z.unknown() })),
   });
 }
 

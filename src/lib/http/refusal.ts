@@ -15,6 +15,7 @@ export const REFUSAL_STATUSES = {
   body_timeout: 408,
   conflict: 409,
   job_conflict: 409,
+  precondition_failed: 412,
   body_too_large: 413,
   unsupported_encoding: 415,
   idempotency_mismatch: 422,
@@ -53,6 +54,8 @@ export interface RefusalDetails {
   readonly violated?: readonly string[];
   /** If the first of those is a budget: what the request needs of it, what is free, and what other calls hold. */
   readonly budget?: { readonly needed: number; readonly free: number; readonly held: number };
+  /** For a conditional change that failed: what is there now. */
+  readonly current?: object;
   readonly headers?: Readonly<Record<string, string>>;
   /** The underlying error, for the log only: it may describe the operator's systems. */
   readonly cause?: string;
@@ -88,6 +91,7 @@ export class Refusal {
       code: this.code,
       "violated-policies": this.details.violated,
       ...this.details.budget,
+      current: this.details.current,
       retry_after_ms: this.details.retryAfterMs,
       request_id: requestId,
     };

@@ -13,6 +13,9 @@ export interface LimitState extends LimitStatus {
   readonly per: readonly string[];
   readonly when: Readonly<Record<string, readonly string[] | undefined>>;
   readonly definition?: JsonRecord;
+  /** The limit as the policy would write it, if it has no `definition`. */
+  readonly planDefinition?: JsonRecord;
+  readonly version?: string;
   readonly expiresAtMs?: number;
   readonly topUp?: number;
   readonly overflow?: string;

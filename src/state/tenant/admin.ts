@@ -29,6 +29,7 @@ import { descendantsOf } from "./key-lineage.ts";
 import { KEYS_PER_TENANT_MAX, type KeyRecord } from "./key-table.ts";
 import type { Leases } from "./leases.ts";
 import { preview, readLimitStates } from "./limit-states.ts";
+import { checkPatchVersions, type Expected } from "./limit-versions.ts";
 import type { StreamState } from "./open-streams.ts";
 import { defineOwnLimit } from "./own-limits.ts";
 import { applyPatch, rejected, type Rejected, type TenantPatch } from "./patch.ts";
@@ -43,6 +44,7 @@ import {
 } from "./selector.ts";
 import { customize, definedName, isLive, namedApart, type Settings } from "./settings.ts";
 import type { TenantStores } from "./stores.ts";
+import type { TargetFilter } from "./targeted-limits.ts";
 import type { PossiblePlans } from "./top-ups.ts";
 
 const NO_KEY: Partial<KeyRecord> = {};
@@ -196,9 +198,22 @@ export class TenantAdmin {
     return this.#defineLimit(name, undefined);
   }
 
+  /**
+   * Sets or deletes an own limit if it has the expected version. Like `patchIfCurrent`, this is a
+   * method of its own so that an object which knows no versions fails the call, and replaces nothing.
+   */
+  defineOwnLimitIfCurrent(
+    name: string,
+    definition: JsonRecord | undefined,
+    expected: Expected,
+  ): Rejected | undefined {
+    return this.#defineLimit(name, definition, expected);
+  }
+
   /** Lists the own limits that are each for one key, user or team, by name. */
-  listTargetedLimits(limit: number, afterName: string | undefined): LimitState[] {
-    return this.#readForTargets(this.#stores.settingsStore.targetedLimits.list(limit, afterName));
+  listTargetedLimits(limit: number, afterName?: string, filter?: TargetFilter): LimitState[] {
+    const { targetedLimits } = this.#stores.settingsStore;
+    return this.#readForTargets(targetedLimits.list(limit, afterName, filter));
   }
 
   readTargetedLimit(name: string): LimitState[] {
@@ -295,6 +310,10 @@ export class TenantAdmin {
     return this.#patch(patch, undefined);
   }
 
+  patchIfCurrent(patch: TenantPatch): Rejected | undefined {
+    return this.#patch(patch, undefined);
+  }
+
   /**
    * Makes a change unless it was made before under the same key. This is a method of its own so
    * that an object which keeps no receipts fails the call, and does not make the change twice.
@@ -358,8 +377,12 @@ export class TenantAdmin {
     this.#stores.streams.close("revoked", ({ key }) => removed.has(key));
   }
 
-  #defineLimit(name: string, definition: JsonRecord | undefined): Rejected | undefined {
-    const changes = defineOwnLimit(this.#stores, name, definition);
+  #defineLimit(
+    name: string,
+    definition: JsonRecord | undefined,
+    expected?: Expected,
+  ): Rejected | undefined {
+    const changes = defineOwnLimit(this.#stores, name, definition, expected);
     if ("kind" in changes) return changes;
     this.#stores.streams.noteLimits();
     for (const change of changes) this.audit(change);
@@ -420,9 +443,14 @@ export class TenantAdmin {
   #patch(patch: TenantPatch, receipt: Receipt | undefined): Rejected | undefined {
     const { settingsStore, receipts, streams } = this.#stores;
     const nowMs = this.#now();
-    const after = applyPatch(settingsStore.settings, patch, (it) => this.#plansUnder(it), nowMs);
+    // Left in, an override that has expired would be audited as one that this caller cleared.
+    const overrides = settingsStore.settings.overrides.filter((it) => isLive(it, nowMs));
+    const before = { ...settingsStore.settings, overrides };
+    const after =
+      checkPatchVersions(patch, overrides, this.#plan().limits) ??
+      applyPatch(before, patch, (it) => this.#plansUnder(it), nowMs);
     if ("kind" in after) return after;
-    this.#save(after, receipt?.key);
+    this.#save(before, after, receipt?.key);
     if (receipt) receipts.add(receipt, nowMs);
     if (after.isSuspended) streams.close("suspended");
     return undefined;
@@ -443,8 +471,8 @@ export class TenantAdmin {
     };
   }
 
-  #save(after: Settings, idempotencyKey?: string): void {
-    const changes = settingsChanges(this.#stores.settingsStore.settings, after);
+  #save(before: Settings, after: Settings, idempotencyKey?: string): void {
+    const changes = settingsChanges(before, after);
     this.#stores.settingsStore.save(after);
     this.#stores.streams.noteLimits();
     // Storage without an audit entry is swept away, and the key's receipt would go with it.

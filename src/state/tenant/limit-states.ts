@@ -8,8 +8,10 @@ import type { LimitChecker } from "../../core/limits/limit-checker.ts";
 import { partitionKey, type LimitCost, type RateLimit } from "../../core/limits/limit.ts";
 import { limitCostsOf, partitionOf } from "../../policy/limit-costs.ts";
 import type { Plan, PlanLimit } from "../../policy/plans.ts";
+import { writeLimit } from "../../policy/write-limit.ts";
 import type { LimitState, Preview } from "./admin-rpc.ts";
 import { splitSubmission } from "./job-counts.ts";
+import { versionOf } from "./limit-versions.ts";
 import { fitCosts } from "./metered-call.ts";
 import { definedName } from "./settings.ts";
 
@@ -29,6 +31,8 @@ function stateOf(
     source,
     when,
     definition,
+    planDefinition: definition ? undefined : writeLimit(limit),
+    version: versionOf(limit),
     expiresAtMs,
     topUp,
     overflow,

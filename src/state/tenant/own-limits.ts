@@ -3,6 +3,7 @@ import type { JsonRecord } from "../../lib/util/json.ts";
 import { targetOf } from "../../policy/limit-target.ts";
 import type { PlanLimit } from "../../policy/plans.ts";
 import type { Change } from "../storage/audit-log.ts";
+import { checkVersion, type Expected } from "./limit-versions.ts";
 import { rejected, type Rejected } from "./patch.ts";
 import type { SettingsStore } from "./settings-store.ts";
 import { compileCustom, CUSTOM_LIMITS_MAX, withItem } from "./settings.ts";
@@ -46,6 +47,7 @@ export function defineOwnLimit(
   stores: TenantStores,
   name: string,
   definition: JsonRecord | undefined,
+  expected?: Expected,
 ): Change[] | Rejected {
   const { settingsStore } = stores;
   const { settings, targetedLimits } = settingsStore;
@@ -54,6 +56,8 @@ export function defineOwnLimit(
   const [next] = written ? compileCustom(written, "own") : [];
   if (!old && !next) return rejected("not_found", "The tenant has no own limit of that name.");
   if (JSON.stringify(old?.definition) === JSON.stringify(definition)) return [];
+  const conflict = checkVersion(name, old, expected);
+  if (conflict) return conflict;
   const lack = next && lackOfRoom(settingsStore, next, old);
   if (lack) return rejected("conflict", lack);
 

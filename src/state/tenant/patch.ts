@@ -14,6 +14,8 @@ export const DEBUG_MS = 15 * 60_000;
 export interface TenantPatch {
   readonly plan?: string | null;
   readonly limits: readonly { readonly name: string; readonly override: CustomLimit | null }[];
+  /** The version that each of these limits must have, or `null` for a name that must be free. */
+  readonly expected?: readonly { readonly name: string; readonly version: string | null }[];
   readonly topUps: readonly TopUp[];
   readonly suspended?: boolean;
   readonly debug?: boolean;
@@ -22,8 +24,16 @@ export interface TenantPatch {
 /** Why a change was not made. */
 export interface Rejected {
   readonly kind: "rejected";
-  readonly code: "bad_request" | "forbidden" | "not_found" | "conflict" | "idempotency_mismatch";
+  readonly code:
+    | "bad_request"
+    | "forbidden"
+    | "not_found"
+    | "conflict"
+    | "precondition_failed"
+    | "idempotency_mismatch";
   readonly message: string;
+  /** The limit that a conditional change found, if it found one. */
+  readonly current?: { readonly version: string; readonly definition: CustomLimit["definition"] };
 }
 
 export function rejected(code: Rejected["code"], message: string): Rejected {

@@ -26,6 +26,12 @@ const TALLIES_KEY = "targeted_limits";
 type Tallies = Readonly<Record<CallerFact | "path", number>>;
 const NO_TALLIES: Tallies = { key: 0, user: 0, team: 0, path: 0 };
 
+export interface TargetFilter {
+  readonly fact?: CallerFact;
+  /** A part of the limit's name or of its target's, in either case of ASCII. */
+  readonly search?: string;
+}
+
 const compile = (limit: CustomLimit): PlanLimit[] => compileCustom(limit, "own");
 
 /**
@@ -81,10 +87,13 @@ export class TargetedLimits extends Table {
     return this.records<CustomLimit>(query, name).flatMap(compile)[0];
   }
 
-  list(rowsMax: number, afterName = ""): PlanLimit[] {
+  list(rowsMax: number, afterName = "", { fact, search = "" }: TargetFilter = {}): PlanLimit[] {
     if (this.count === 0) return [];
-    const query = "SELECT record FROM targeted_limits WHERE name > ? ORDER BY name LIMIT ?";
-    return this.records<CustomLimit>(query, afterName, rowsMax).flatMap(compile);
+    const query = `SELECT record FROM targeted_limits WHERE name > ? AND fact = coalesce(?, fact)
+      AND instr(lower(name || char(10) || target), lower(?)) ORDER BY name LIMIT ?`;
+    return this.records<CustomLimit>(query, afterName, fact ?? null, search, rowsMax).flatMap(
+      compile,
+    );
   }
 
   add(limit: PlanLimit, target: LimitTarget): void {
