@@ -11,16 +11,23 @@ type Occurrence = "changed" | "rejected";
 export class ApiError extends Error {
   /** 0 if no answer came. */
   readonly status: number;
+  /** The answer's problem details. */
+  readonly problem: Record<string, unknown>;
 
-  constructor(status: number, message: string) {
+  constructor(status: number, message: string, problem = {}) {
     super(message);
     this.status = status;
+    this.problem = problem;
   }
 }
 
 async function errorOf(response: Response): Promise<ApiError> {
-  const { detail } = (await response.json().catch(() => ({}))) as { detail?: string };
-  return new ApiError(response.status, detail ?? `The gateway answered ${response.status}.`);
+  const problem = (await response.json().catch(() => ({}))) as { detail?: string };
+  return new ApiError(
+    response.status,
+    problem.detail ?? `The gateway answered ${response.status}.`,
+    problem,
+  );
 }
 
 /** The management API, as one credential sees them. */

@@ -12,7 +12,9 @@ export function describeDefinition(definition: LimitDefinition): string {
     burst && `burst ${burst}`,
     wait && `wait ${wait}`,
     divisions.length > 0 && `per ${divisions.join(" and ")}`,
-    ...Object.entries(when).map(([fact, patterns]) => `${fact} ${[patterns].flat().join(" or ")}`),
+    ...Object.entries(when).map(
+      ([fact, patterns]) => patterns && `${fact} ${[patterns].flat().join(" or ")}`,
+    ),
     mode === "shadow" && mode,
     overflow && `then from ${overflow}`,
   ]

@@ -1,117 +1,75 @@
-import type { JSX } from "preact";
+import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
-import { METERS, type LimitDefinition, type Meter } from "../api/types.ts";
-import { Field } from "../ui/field.tsx";
-import { Form } from "../ui/form.tsx";
-import { CONDITIONS, isCount, meterOf, readDefinition } from "./definition.ts";
+import { useClient } from "../api/client.ts";
+import type { Limit, LimitDefinition } from "../api/types.ts";
+import { Form, type Fields } from "../ui/form.tsx";
+import { describeDefinition } from "./describe-definition.ts";
+import { definitionFrom, draftOf, isUnchanged } from "./draft.ts";
+import { ExpiryField, readExpiry } from "./expiry.tsx";
+import { LimitFields } from "./limit-fields.tsx";
+import { Conflict, saveLimit, type Author } from "./save.ts";
 
-const DIMENSIONS = ["user", "team", "key", "session", "ip", "tool", "model"];
-const ALGORITHMS = ["token-bucket", "leaky-bucket", "sliding-window", "fixed-window"];
+const EXPLANATIONS: Record<Author, string> = {
+  own: "An own limit applies on top of the plan's, so it can only tighten.",
+  operator: "It replaces the plan's limit of this name, up or down. Only you can remove it.",
+};
+
+/** Where a limit goes: its name, and any condition beyond those of the form's own fields. */
+export type Place = Pick<LimitDefinition, "when"> & { name: string };
 
 interface Props {
-  /** Set for a limit that exists, whose name then stays. */
-  name?: string;
-  initial?: LimitDefinition;
-  explanation: string;
-  onSave: (name: string, definition: LimitDefinition) => Promise<string>;
+  base: string;
+  author: Author;
+  initial: LimitDefinition;
+  /** The limit that saving replaces. Without one, the name must be free. */
+  replaces?: Limit;
+  placeOf: (fields: Fields) => Place;
+  /** Notes, and the controls that `placeOf` reads. */
+  children?: ComponentChildren;
 }
 
 export function LimitForm(props: Props): JSX.Element {
-  const { name, explanation, onSave } = props;
-  // Polling goes on behind the form, and must not move what is being edited.
-  const [initial] = useState(props.initial ?? {});
-  const [meter, setMeter] = useState(meterOf(initial));
-  const isRate = !isCount(meter);
+  const { base, author, initial, replaces, placeOf, children } = props;
+  const client = useClient();
+  const [draft, setDraft] = useState(draftOf(initial));
+  const [conflict, setConflict] = useState<Conflict>();
+
+  async function save(fields: Fields): Promise<string> {
+    const { name, when } = placeOf(fields);
+    const expiresAt = readExpiry(fields, replaces?.expires_at);
+    const isInsisting = conflict?.limitName === name && fields.text("insist") !== "";
+    // Even a faithful copy would be a change: it would stay as it is when the plan changes.
+    if (!isInsisting && isUnchanged(draft, initial) && expiresAt === replaces?.expires_at)
+      return "Nothing was changed.";
+    const definition = definitionFrom(draft, initial);
+    if (when) definition.when = { ...definition.when, ...when };
+    const { version } = (isInsisting ? conflict : replaces) ?? {};
+    try {
+      await saveLimit(client, base, { author, name, definition, version, expiresAt });
+    } catch (error) {
+      if (error instanceof Conflict) setConflict(error);
+      throw error;
+    }
+    return `Limit ${name} is now ${describeDefinition(definition)}.`;
+  }
+
   return (
-    <Form
-      verb="Save limit"
-      onSubmit={(fields) => onSave(name ?? fields.text("name"), readDefinition(fields, initial))}
-    >
-      <p class="muted">{explanation}</p>
-      {name === undefined && (
-        <Field label="Name">
-          <input name="name" autocomplete="off" required />
-        </Field>
+    <Form verb="Save limit" onSubmit={save}>
+      <p class="muted">{EXPLANATIONS[author]}</p>
+      {children}
+      <LimitFields
+        draft={draft}
+        initial={initial}
+        onChange={(change) => setDraft((last) => ({ ...last, ...change }))}
+      />
+      {author === "operator" && <ExpiryField initial={replaces?.expires_at} />}
+      {conflict && (
+        // The key unticks it for each limit that its user has yet to see.
+        <label key={`${conflict.limitName} ${conflict.version}`} class="tick">
+          <input name="insist" type="checkbox" />
+          {conflict.version ? "Replace" : "Bring back"} {conflict.limitName} with this
+        </label>
       )}
-      <div class="pair">
-        <Field label="Meter">
-          <select
-            name="meter"
-            value={meter}
-            onChange={(event) => setMeter(event.currentTarget.value as Meter)}
-          >
-            {METERS.map((option) => (
-              <option key={option}>{option}</option>
-            ))}
-          </select>
-        </Field>
-        <Field label="Amount" hint={isRate ? "Such as 30/min, 2k/day or 5/total." : "At one time."}>
-          <input
-            name="amount"
-            defaultValue={String(initial[meterOf(initial)] ?? "")}
-            pattern={isRate ? ".+" : "\\d+"}
-            autocomplete="off"
-            required
-          />
-        </Field>
-      </div>
-      {isRate && (
-        <div class="pair">
-          <Field label="Algorithm">
-            <select name="algorithm">
-              <option value="">default</option>
-              {ALGORITHMS.map((option) => (
-                <option key={option} selected={option === initial.algorithm}>
-                  {option}
-                </option>
-              ))}
-            </select>
-          </Field>
-          <Field label="Burst" hint="Optional, for a token bucket.">
-            <input
-              name="burst"
-              type="number"
-              step="any"
-              defaultValue={String(initial.burst ?? "")}
-            />
-          </Field>
-        </div>
-      )}
-      <fieldset>
-        <legend>Count separately for each</legend>
-        {DIMENSIONS.map((dimension) => (
-          <label key={dimension} class="tick">
-            <input
-              name="per"
-              type="checkbox"
-              value={dimension}
-              defaultChecked={[initial.per].flat().includes(dimension)}
-            />
-            {dimension}
-          </label>
-        ))}
-      </fieldset>
-      <div class="pair">
-        {CONDITIONS.map((fact) => (
-          <Field key={fact} label={`Only for ${fact}`}>
-            <input
-              name={fact}
-              placeholder="any"
-              autocomplete="off"
-              defaultValue={[initial.when?.[fact] ?? []].flat().join(", ")}
-            />
-          </Field>
-        ))}
-      </div>
-      <label class="tick">
-        <input
-          name="mode"
-          type="checkbox"
-          value="shadow"
-          defaultChecked={initial.mode === "shadow"}
-        />
-        Shadow: count, but never refuse
-      </label>
     </Form>
   );
 }

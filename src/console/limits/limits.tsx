@@ -1,32 +1,17 @@
 import type { JSX } from "preact";
 import { useClient } from "../api/client.ts";
+import { member } from "../api/paths.ts";
 import type { Scope } from "../tenant/scope.ts";
 import { Card } from "../ui/card.tsx";
-import { DialogButton } from "../ui/dialog-button.tsx";
+import { ConfirmButton } from "../ui/confirm-button.tsx";
+import { AddLimit } from "./add-limit.tsx";
+import { isCount } from "./definition.ts";
 import { Gauge } from "./gauge.tsx";
 import { LimitActions } from "./limit-actions.tsx";
-import { LimitForm } from "./limit-form.tsx";
-import { EXPLANATIONS, saveLimit } from "./save.ts";
-
-function AddLimit({ base, isOperator }: Scope): JSX.Element {
-  const author = isOperator ? "operator" : "own";
-  const client = useClient();
-  return (
-    <DialogButton label="Add limit" title="Add limit">
-      <LimitForm
-        explanation={EXPLANATIONS[author]}
-        onSave={(name, definition) =>
-          saveLimit(client, base, { author, name, definition }).then(
-            () => `Limit ${name} is added.`,
-          )
-        }
-      />
-    </DialogButton>
-  );
-}
 
 export function Limits(scope: Scope): JSX.Element {
   const { limits, manager, suspended } = scope.summary;
+  const client = useClient();
   const mayEdit = scope.isOperator || (manager && !suspended);
   return (
     <Card
@@ -38,7 +23,21 @@ export function Limits(scope: Scope): JSX.Element {
       <ul class="gauges">
         {limits.map((limit) => (
           <Gauge key={`${limit.source === "own"} ${limit.name}`} limit={limit}>
-            {mayEdit && <LimitActions limit={limit} scope={scope} />}
+            <div class="actions">
+              {mayEdit && <LimitActions limit={limit} scope={scope} />}
+              {scope.isOperator && !isCount(limit.meter) && (
+                <ConfirmButton
+                  verb="Reset"
+                  subject={`limit ${limit.name}`}
+                  consequence="What it has spent is forgotten, so it is full again."
+                  onConfirm={() =>
+                    client
+                      .write("POST", `${member(`${scope.base}/limits`, limit.name)}/reset`)
+                      .then(() => `Limit ${limit.name} is full again.`)
+                  }
+                />
+              )}
+            </div>
           </Gauge>
         ))}
       </ul>

@@ -49,7 +49,10 @@ export function checkPatchVersions(
     const override = overrides.find((it) => it.name === name);
     const wanted = changes.find((it) => it.name === name)?.override;
     // A repeat after a lost answer finds its own change, and replaces nothing.
-    if (override && wanted && versionOf(override) === versionOf(wanted)) continue;
+    const isMade = wanted
+      ? override && versionOf(override) === versionOf(wanted)
+      : wanted === null && !override;
+    if (isMade) continue;
     const standing = override ?? limits.find((it) => it.name === name && it.source !== "own");
     const conflict = checkVersion(name, standing, version);
     if (conflict) return conflict;
