@@ -1,67 +1,18 @@
-// What happens to a gateway before its state is recorded. It leaves something in every table of every object.
+// What happens to a gateway before its state is recorded. It leaves something in every table.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { JWT } from "../support/gateway.ts";
-import { OPERATOR, user } from "./stage.ts";
+import { WebSocket, WebSocketServer } from "ws";
+import { OPERATOR, user, withKey } from "./stage.ts";
 
 /** Far from the end of any window, and so long ago that only the set clock keeps the state alive. */
 export const START_MS = Date.parse("2025-03-10T12:00:00Z");
 
 const MINUTE_MS = 60_000;
 const PATIENCE_MS = MINUTE_MS;
-const url = "${UPSTREAM_URL}";
-const paced = { route: "paced" };
-
-// The periods are long, so that nothing refills while a test reads.
-export const POLICY = {
-  auth: { default_plan: "free", jwt: JWT },
-  plans: {
-    free: {
-      limits: {
-        bucket: { requests: "40/month", algorithm: "token-bucket" },
-        sliding: { requests: "50/10day", algorithm: "sliding-window", per: "user" },
-        leaky: { requests: "10/month", algorithm: "leaky-bucket", when: paced },
-        daily: { tokens: "10k/day" },
-        credit: { spend: "5/total" },
-        backlog: { jobs: 10 },
-      },
-    },
-    pro: { extends: "free" },
-  },
-  upstreams: {
-    api: { url, capacity: { concurrent: 10 } },
-    scarce: { url, capacity: { requests: "1/day" } },
-    paused: { url, capacity: {} },
-    broken: { url, breaker: { failures: 1, cooldown: "1day" } },
-    reports: { url },
-  },
-  routes: [
-    { name: "api", path: "/api", upstream: "api", reserve: { tokens: 500, spend: 1 } },
-    { name: "paced", path: "/paced", upstream: "api" },
-    ...["scarce", "paused", "broken"].map((name) => ({ name, path: `/${name}`, upstream: name })),
-    {
-      name: "reports",
-      path: "/reports/*",
-      upstream: "reports",
-      jobs: "always",
-      job_order: "user",
-      job_attempts: 2,
-      job_backoff: "1ms",
-      notify: `${url}/notices`,
-    },
-  ],
-};
-
-export const ALERTS = { webhook: `${url}/alerts` };
-
-/** An upstream on a bad day: it takes no notice or alert, and a job's path says how that job fares. */
-export function answerBadly(request, response) {
-  const answer = (status, headers) => response.writeHead(status, headers).end("Привіт, it's done");
-  if (request.url === "/reports/running") return;
-  if (request.url === "/reports/pending") return answer(503, { "retry-after": "3600" });
-  if (["/reports/dead", "/broken", "/notices", "/alerts"].includes(request.url)) return answer(500);
-  answer(200, { "content-type": "text/plain", "sluice-usage": "tokens=100, spend=0.25" });
-}
+/** The requests that fill a tenant's open page of usage. */
+const PAGE_REQUESTS = 500;
+const PROMPT = { model: "big", input: "Hello", max_output_tokens: 100 };
 
 async function until(what, holds) {
   const deadlineMs = Date.now() + PATIENCE_MS;
@@ -69,6 +20,11 @@ async function until(what, holds) {
     assert(Date.now() < deadlineMs, `Waited in vain for ${what}`);
     await sleep(200);
   }
+}
+
+async function call(stage, status, ...request) {
+  const response = await stage.send(...request);
+  assert.equal(response.status, status, `${request[0]} ${request[1]}: ${await response.text()}`);
 }
 
 async function steer(stage) {
@@ -95,16 +51,12 @@ async function makeKeysAndLimits(stage) {
 
 async function sendTraffic(stage, keys) {
   const ann = await user("acme", "ann");
-  async function call(method, path, caller, status) {
-    const response = await stage.send(method, path, caller);
-    assert.equal(response.status, status, `${method} ${path}: ${await response.text()}`);
-  }
-  await call("GET", "/api", { authorization: `Bearer ${keys.live}` }, 200);
-  await call("PUT", "/api", ann, 200);
-  await call("PUT", "/api", ann, 429);
-  await call("GET", "/paced", ann, 200);
-  await call("GET", "/scarce", ann, 200);
-  await call("GET", "/broken", ann, 500);
+  await call(stage, 200, "GET", "/api", withKey(keys.live));
+  await call(stage, 200, "PUT", "/api", ann);
+  await call(stage, 429, "PUT", "/api", ann);
+  await call(stage, 200, "GET", "/paced", ann);
+  await call(stage, 200, "GET", "/scarce", ann);
+  await call(stage, 500, "GET", "/broken", ann);
 }
 
 async function submitJobs(stage, upstream) {
@@ -128,15 +80,92 @@ async function submitJobs(stage, upstream) {
   return jobs;
 }
 
-/** Returns the keys and the ids of the jobs that it made. */
+/** Gives globex credit, a team's key, a key made by that one, and limits for single callers. */
+async function setUpCustomer(stage) {
+  const payment = { ...OPERATOR, "idempotency-key": "payment-1" };
+  await stage.text("PATCH", "/_sluice/admin/tenants/globex", payment, { top_up: { wallet: 10 } });
+  const manager = await user("globex", "gil", { scope: "sluice:manage" });
+  const manage = (method, path, body, caller = manager) =>
+    stage.json(method, `/_sluice/v1/${path}`, caller, body);
+  const parent = await manage("POST", "keys", { user: "lab", team: "наука", manage: true });
+  const child = await manage("POST", "keys", { user: "bot" }, withKey(parent.key));
+  await manage("PUT", "limits/science", { spend: "8/month", when: { team: "наука" } });
+  await manage("PUT", "limits/bot", { requests: "9/month", when: { key: child.id } });
+  await manage("PUT", "limits/intern", { requests: "1/month", when: { user: "intern" } });
+  return { parentId: parent.id, childKey: child.key };
+}
+
+/** Returns the response's id. The second call runs through the allowance, and into the credit. */
+async function callModelTwice(stage, key) {
+  const ask = () => stage.json("POST", "/v1/responses", withKey(key), PROMPT);
+  await ask();
+  return (await ask()).id;
+}
+
+async function talkOnSocket(stage, upstream) {
+  new WebSocketServer({ server: upstream.server }).on("connection", (peer) =>
+    peer.on("message", (message) => peer.send(message)),
+  );
+  const socket = new WebSocket(`${stage.url}/plain`, { headers: await user("globex", "gil") });
+  await once(socket, "open");
+  for (const message of ["one", "two", "three"]) {
+    socket.send(message);
+    await once(socket, "message");
+  }
+  socket.close();
+  await once(socket, "close");
+}
+
+async function fillUsagePage(stage) {
+  const intern = await user("globex", "intern");
+  await call(stage, 200, "GET", "/plain", intern);
+  for (let sent = 0; sent < PAGE_REQUESTS; sent++) await call(stage, 429, "GET", "/plain", intern);
+}
+
+async function holdForService(stage, ttl) {
+  const work = { tenant: "globex", user: "batch", team: "ops", route: "api", ttl };
+  return (await stage.json("POST", "/_sluice/service/acquire", OPERATOR, work)).id;
+}
+
+/** Returns the keys, jobs and holds that it made. */
 export async function liveThrough(stage, upstream) {
   await steer(stage);
   const keys = await makeKeysAndLimits(stage);
   await sendTraffic(stage, keys);
-  // A reading sends the usage that is held. A later minute then folds it into a minute, an hour and a day.
+
+  const customer = await setUpCustomer(stage);
+  const responseId = await callModelTwice(stage, customer.childKey);
+  await talkOnSocket(stage, upstream);
+  await fillUsagePage(stage);
+  const expiredHold = await holdForService(stage, "30s");
+
+  // A reading sends the usage that is held, and sums the charges. A later minute then folds a full page.
   await stage.read("/admin/tenants/acme/usage");
+  await stage.read("/admin/tenants/globex/usage");
   await stage.skip(MINUTE_MS);
-  return { keys, jobs: await submitJobs(stage, upstream) };
+  const liveHold = await holdForService(stage, "1h");
+  const jobs = await submitJobs(stage, upstream);
+  return { keys, jobs, customer: { ...customer, responseId, expiredHold, liveHold } };
+}
+
+/**
+ * Dumps the objects that a deploy would catch at work: those of a model's call that is still
+ * running, and that of a tenant whose requests are being admitted from a lease.
+ */
+export async function catchAtWork(stage, upstream) {
+  // It ends only when the stage stops.
+  stage.send("POST", "/stuck/responses", await user("cut-off", "cy"), PROMPT).catch(() => {});
+  await until("the call", () => upstream.seen.some(({ url }) => url === "/responses"));
+
+  const caller = await user("leased", "lee");
+  for (let admitted = 50; admitted <= 2000; admitted += 50) {
+    await Promise.all(Array.from({ length: 50 }, () => call(stage, 200, "GET", "/plain", caller)));
+    const { nowMs, objects } = await stage.dump();
+    const caught = objects.filter(({ name }) => ["cut-off", "stuck", "leased"].includes(name));
+    const isLeasing = caught.some(({ keys }) => "leases" in keys);
+    if (isLeasing && admitted >= 200) return { nowMs, objects: caught, leasedRequests: admitted };
+  }
+  assert.fail("The busy tenant got no lease");
 }
 
 const SPAN = "from=2025-03-10T12:00:00Z&to=2025-03-10T13:00:00Z";
@@ -153,6 +182,19 @@ export const READINGS = [
   `/admin/tenants/acme/usage?${SPAN}&interval=day&group_by=key`,
   "/admin/tenants/banned",
   "/admin/tenants/busy/jobs",
+  "/admin/tenants/globex",
+  "/admin/tenants/globex/keys",
+  "/admin/tenants/globex/audit",
+  "/admin/tenants/globex/charges",
+  "/admin/tenants/globex/limits?user=intern",
+  "/admin/tenants/globex/limits?team=наука",
+  "/admin/tenants/globex/limits?team=ops",
+  ...["minute", "hour", "day", "month"].map(
+    (interval) =>
+      `/admin/tenants/globex/usage?${SPAN}&interval=${interval}&group_by=team,user,model`,
+  ),
+  `/admin/usage?${SPAN}&interval=month`,
+  "/admin/limits",
   "/admin/upstreams",
   "/admin/upstreams/api/audit",
   "/admin/upstreams/paused/audit",

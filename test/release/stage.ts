@@ -10,7 +10,8 @@ const SECRETS = {
   KEY_SECRET: "the secret of the keys in the stored-state fixtures",
   WEBHOOK_SECRET: "the secret of the notices in the stored-state fixtures",
 };
-export const OPERATOR = { authorization: `Bearer ${SECRETS.ADMIN_TOKEN}` };
+export const withKey = (key) => ({ authorization: `Bearer ${key}` });
+export const OPERATOR = withKey(SECRETS.ADMIN_TOKEN);
 
 /** Members of an answer that count down, or that tell of memory and not of storage. */
 const FLEETING = new Set(["refill_ms", "reset_ms", "poll_after_ms", "scale", "quota_used"]);
@@ -43,6 +44,7 @@ export async function startStage({ policy, nowMs, objects }, upstream, app = WOR
     throw error;
   });
   return {
+    url: gateway.url,
     send,
     text,
     json,

@@ -4,7 +4,7 @@ import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { captures } from "../support/pages.ts";
 import { startUpstream } from "../support/upstream.ts";
-import { FIXTURES, OPERATOR, startStage, user } from "./stage.ts";
+import { FIXTURES, OPERATOR, startStage, user, withKey } from "./stage.ts";
 
 const HOUR_MS = 3_600_000;
 const PATIENCE = { timeout: 45_000, interval: 100 };
@@ -26,6 +26,12 @@ function useStage(state) {
     });
     Object.assign(rig, await startStage(state, rig.upstream));
   });
+  rig.limitOf = async (tenant, name) =>
+    (await rig.read(`/admin/tenants/${tenant}`)).limits.find((limit) => limit.name === name);
+  rig.chargesOf = async (tenant, query = "") =>
+    (await rig.read(`/admin/tenants/${tenant}/charges${query}`)).charges;
+  rig.settle = (hold, usage) =>
+    rig.json("POST", `/_sluice/service/holds/${hold}/settle`, OPERATOR, usage);
   afterAll(async () => {
     rig.upstream.stop();
     await rig.stop?.();
@@ -35,7 +41,8 @@ function useStage(state) {
 
 describe.each(readdirSync(FIXTURES))("the state that release %s stored", (release) => {
   const state = readFixture(release);
-  const { keys, jobs } = state;
+  // The state of 0.1.0 has no `customer`, as that release stored no charges, holds or leases.
+  const { keys, jobs, customer } = state;
   const requestOf = (job) => ({ job, in: "Київ" });
 
   test("has every kind of object", () => {
@@ -80,7 +87,7 @@ describe.each(readdirSync(FIXTURES))("the state that release %s stored", (releas
     });
 
     test("a key is admitted, and spends from the topped-up balance", async () => {
-      const caller = { authorization: `Bearer ${keys.live}` };
+      const caller = withKey(keys.live);
       await stage.text("GET", "/api", caller);
       const credit = async () =>
         (await limitsOf(caller)).limits.find(({ name }) => name === "credit").remaining;
@@ -88,7 +95,7 @@ describe.each(readdirSync(FIXTURES))("the state that release %s stored", (releas
     });
 
     test("a revoked key is refused", async () => {
-      const response = await stage.send("GET", "/api", { authorization: `Bearer ${keys.revoked}` });
+      const response = await stage.send("GET", "/api", withKey(keys.revoked));
       expect(response.status).toBe(401);
     });
 
@@ -108,6 +115,52 @@ describe.each(readdirSync(FIXTURES))("the state that release %s stored", (releas
       const job = await stage.json("POST", "/reports/completed", headers, requestOf("completed"));
       expect(job.id).toBe(jobs.completed);
     });
+
+    if (customer) {
+      test("a payment that is sent again adds nothing", async () => {
+        const headers = { ...OPERATOR, "idempotency-key": "payment-1" };
+        const payment = { top_up: { wallet: 10 } };
+        const tenant = await stage.json("PATCH", "/_sluice/admin/tenants/globex", headers, payment);
+        expect(tenant.top_ups).toEqual({ wallet: 10 });
+      });
+
+      test("one user's used-up limit still refuses that user alone", async () => {
+        const statusOf = async (name) =>
+          (await stage.send("GET", "/plain", await user("globex", name))).status;
+        expect([await statusOf("intern"), await statusOf("gil")]).toEqual([429, 200]);
+      });
+
+      test("a service's hold keeps its slot, and can be renewed and settled once", async () => {
+        expect(await stage.limitOf("globex", "slots")).toMatchObject({ remaining: 4 });
+        await stage.text("POST", `/_sluice/service/holds/${customer.liveHold}/renew`, OPERATOR, {});
+        expect(await stage.settle(customer.liveHold, { spend: 0.5 })).toEqual({ counted: true });
+        expect(await stage.settle(customer.liveHold, { spend: 0.5 })).toEqual({ counted: false });
+        expect(await stage.limitOf("globex", "slots")).toMatchObject({ remaining: 5 });
+      });
+
+      test("a late settlement corrects an expired hold's charge", async () => {
+        await stage.settle(customer.expiredHold, { spend: 0.125 });
+        const charges = await stage.chargesOf("globex", "?team=ops");
+        expect(charges.map(({ spend }) => spend)).toEqual([0.125, 0.5]);
+        // Two calls of the model, and these two. The allowance paid 1.
+        expect(await stage.limitOf("globex", "wallet")).toMatchObject({ remaining: 8.975 });
+      });
+
+      test("a response at the provider is still its own tenant's alone", async () => {
+        const followUp = { model: "big", input: "Go on", max_output_tokens: 16 };
+        const body = { ...followUp, previous_response_id: customer.responseId };
+        const statusOf = async (caller) =>
+          (await stage.send("POST", "/v1/responses", caller, body)).status;
+        expect(await statusOf(withKey(customer.childKey))).toBe(200);
+        expect(await statusOf(await user("acme", "ann"))).toBe(400);
+      });
+
+      test("a key is revoked with the key that made it", async () => {
+        const parent = `/_sluice/admin/tenants/globex/keys/${customer.parentId}`;
+        await stage.text("DELETE", `${parent}?descendants=revoke`, OPERATOR);
+        expect((await stage.send("GET", "/plain", withKey(customer.childKey))).status).toBe(401);
+      });
+    }
   });
 
   describe("two hours later, with its alarms", () => {
@@ -150,6 +203,25 @@ describe.each(readdirSync(FIXTURES))("the state that release %s stored", (releas
         expect.objectContaining({ id: jobs.dead, status: "dead" }),
       );
     });
+
+    if (customer) {
+      test("the holds that nobody settled are charged, and freed", async () => {
+        expect(await stage.chargesOf("cut-off")).toMatchObject([{ user: "cy", model: "big" }]);
+        expect(await stage.limitOf("cut-off", "allowance")).toMatchObject({ held: 0 });
+        expect(await stage.chargesOf("globex", "?team=ops")).toMatchObject([
+          { spend: 1 },
+          { spend: 1 },
+        ]);
+        expect(await stage.limitOf("globex", "slots")).toMatchObject({ remaining: 5 });
+      });
+
+      test("what leases admitted is charged, and the rest is free", async () => {
+        const { limit, remaining, held } = await stage.limitOf("leased", "volume");
+        expect(held).toBe(0);
+        expect(remaining).toBeLessThanOrEqual(limit - state.leasedRequests);
+        expect(remaining).toBeGreaterThan(limit / 2);
+      });
+    }
 
     test("the dead job can be retried, with the request that it kept", async () => {
       expect(callsTo("/reports/dead")).toEqual([]);
