@@ -33,6 +33,8 @@ export interface UsageEntry extends Ending, Readonly<Partial<Record<Dimension, s
   readonly route: string;
   /** Whether the tenant's ledger has its tokens and spend. */
   readonly isInLedger?: boolean;
+  /** Whether it left a hold that a later settlement charges, so that it cost something all the same. */
+  readonly isChargedLater?: boolean;
 }
 
 async function deliver(
@@ -91,7 +93,8 @@ export class UsageMeter {
     const nowMs = Date.now();
     reporter.addTraffic(tenant, plan, { requests, refused, tokens, spend }, nowMs);
     if (isAnonymous(tenant)) return;
-    const key = JSON.stringify([tokens + spend > 0, ...namesOf(entry)]);
+    const isMetered = tokens + spend > 0 || entry.isChargedLater === true;
+    const key = JSON.stringify([isMetered, ...namesOf(entry)]);
     const item = entry.isInLedger ? { ...counts, tokens: 0, spend: 0 } : counts;
     setBounded(this.#lastCountedMs, tenant, nowMs, RECENT_TENANTS_MAX);
     if (permit)

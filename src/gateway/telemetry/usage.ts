@@ -24,6 +24,7 @@ export function countUsage({ tenants, usage: meter }: Telemetry, scope: Observed
     refusedBy: isRefused ? (refusal.details.violated?.[0] ?? refusal.code) : undefined,
     isSuccess: (attempts > 0 || isFromCache) && scope.outcome === "ok" && status < 400,
     isInLedger: usage?.isInLedger,
+    isChargedLater: usage?.isInLedger && usage.basis === undefined,
     tokens: usage?.charged.tokens,
     spend: usage?.charged.spend,
   };
