@@ -6,6 +6,7 @@ const compact = new Intl.NumberFormat(LOCALE, { notation: "compact", maximumSign
 const percent = new Intl.NumberFormat(LOCALE, { style: "percent", maximumFractionDigits: 1 });
 const cents = new Intl.NumberFormat(LOCALE, { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const fractions = new Intl.NumberFormat(LOCALE, { maximumSignificantDigits: 3 });
+const nanos = new Intl.NumberFormat(LOCALE, { minimumFractionDigits: 2, maximumFractionDigits: 9 });
 
 export const NOTHING = "–";
 
@@ -13,9 +14,19 @@ export function formatNumber(count: number): string {
   return (count < 100_000 ? plain : compact).format(count);
 }
 
-/** Without a symbol: the policy's prices name no currency. */
+/** With every digit, where `formatNumber` would round. */
+export function formatCount(count: number): string {
+  return plain.format(count);
+}
+
+/** Rounded, but never to 0. It has no symbol, as the policy's prices name no currency. */
 export function formatMoney(amount: number): string {
-  return (amount > 0 && amount < 0.1 ? fractions : cents).format(amount);
+  return (amount !== 0 && Math.abs(amount) < 0.1 ? fractions : cents).format(amount);
+}
+
+/** Down to the billionth in which the gateway counts, so that a column adds up to its total. */
+export function formatExactMoney(amount: number): string {
+  return nanos.format(amount);
 }
 
 export function formatAmount(meter: Meter, amount: number): string {

@@ -10,6 +10,7 @@ import type { keyView } from "../../gateway/api/keys.ts";
 import type { listingSchema } from "../../gateway/api/limits.ts";
 import type { streamView } from "../../gateway/api/streams.ts";
 import type { usageView } from "../../gateway/api/usage.ts";
+import type { chargeView } from "../../state/usage/view.ts";
 
 export type { Meter };
 export type { JobView as Job } from "../../state/jobs/view.ts";
@@ -18,6 +19,7 @@ export type Limit = LimitSummary["limits"][number];
 export type Usage = z.infer<typeof usageView>;
 export type UsageRow = Usage["rows"][number];
 export type Counts = Usage["totals"];
+export type Charge = z.infer<typeof chargeView>;
 export type Key = z.infer<typeof keyView>;
 export type Stream = z.infer<typeof streamView>;
 export type AuditEntry = z.infer<typeof auditPageSchema>["entries"][number];

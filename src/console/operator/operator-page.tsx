@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { ExportButton } from "../usage/export.tsx";
 import { GlobalLimits } from "./global-limits.tsx";
 import { Tenants } from "./tenants.tsx";
 import { Upstreams } from "./upstreams.tsx";
@@ -8,6 +9,9 @@ export function OperatorPage(): JSX.Element {
     <>
       <div class="heading">
         <h1>Gateway</h1>
+        <div class="controls">
+          <ExportButton path="/admin/usage" />
+        </div>
       </div>
       <Upstreams />
       <GlobalLimits />

@@ -8,6 +8,7 @@ import { Badge } from "../ui/badge.tsx";
 import { Loaded } from "../ui/loaded.tsx";
 import { Notice } from "../ui/notice.tsx";
 import { Breakdown } from "../usage/breakdown.tsx";
+import { Charges } from "../usage/charges.tsx";
 import { Audit } from "./audit.tsx";
 import { Jobs } from "./jobs.tsx";
 import { Overview } from "./overview.tsx";
@@ -24,6 +25,7 @@ const OVERVIEW: Tab = { title: "Overview", View: Overview, isForAll: true };
 const TABS: Tab[] = [
   OVERVIEW,
   { title: "Usage", View: Breakdown },
+  { title: "Charges", View: Charges },
   { title: "Streams", View: Streams },
   { title: "Jobs", View: Jobs, isForAll: true },
   { title: "Keys", View: Keys },

@@ -1,88 +1,85 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { withQuery } from "../api/paths.ts";
-import type { UsageRow } from "../api/types.ts";
-import { formatMoney, formatNumber, NOTHING } from "../format.ts";
-import { usePoll } from "../hooks/use-poll.ts";
+import type { Counts, UsageRow } from "../api/types.ts";
+import { formatCount, formatMoney, NOTHING } from "../format.ts";
 import type { Scope } from "../tenant/scope.ts";
 import { Card } from "../ui/card.tsx";
-import { Loaded } from "../ui/loaded.tsx";
-import { Notice } from "../ui/notice.tsx";
+import { PagedTable } from "../ui/paged-table.tsx";
 import { Picker } from "../ui/picker.tsx";
-import { Table, type Column } from "../ui/table.tsx";
-import { loadUsage, RANGE_NAMES, type Range } from "./ranges.ts";
+import type { Column } from "../ui/table.tsx";
+import { ExportButton } from "./export.tsx";
+import { GROUPINGS } from "./groupings.ts";
+import { months, namesOf, type Period } from "./periods.ts";
+import { RANGE_NAMES } from "./ranges.ts";
+import { Spend } from "./spend.tsx";
 
 const POLL_MS = 15_000;
-const GROUPINGS = {
-  route: "By route",
-  model: "By model",
-  tool: "By tool",
-  user: "By user",
-  team: "By team",
-  key: "By key",
+/** Each is the span that the API gives an interval by default. */
+const RECENT: Record<string, Period> = {
+  hour: { name: RANGE_NAMES.hour, query: { interval: "minute" } },
+  day: { name: RANGE_NAMES.day, query: { interval: "hour" } },
+  month: { name: RANGE_NAMES.month, query: { interval: "day" } },
 };
-const SUMMED = ["requests", "refused", "successes", "tokens", "spend"] as const;
 
-type Group = Record<(typeof SUMMED)[number], number> & { name: string };
+type Group = Counts & Pick<UsageRow, "group" | "key_name">;
+
+function showName({ group, key_name }: Group): JSX.Element | string {
+  if (group === undefined) return "None";
+  return (
+    <>
+      <span class="name">{key_name ?? group}</span> {key_name && <code class="muted">{group}</code>}
+    </>
+  );
+}
+
+function countColumn(
+  title: string,
+  sort: "requests" | "refused" | "successes" | "tokens",
+): Column<Group> {
+  return { title, sort, kind: "number", cell: (group) => formatCount(group[sort]) };
+}
 
 const COLUMNS: Column<Group>[] = [
-  { title: "Name", cell: ({ name }) => (name ? <span class="name">{name}</span> : "None") },
-  { title: "Requests", kind: "number", cell: (it) => formatNumber(it.requests) },
-  { title: "Refused", kind: "number", cell: (it) => formatNumber(it.refused) },
-  { title: "Successes", kind: "number", cell: (it) => formatNumber(it.successes) },
-  { title: "Tokens", kind: "number", cell: (it) => formatNumber(it.tokens) },
-  { title: "Spend", kind: "number", cell: (it) => formatMoney(it.spend) },
+  { title: "Name", sort: "name", cell: showName },
+  countColumn("Requests", "requests"),
+  countColumn("Refused", "refused"),
+  countColumn("Successes", "successes"),
+  countColumn("Tokens", "tokens"),
+  { title: "Spend", sort: "spend", kind: "number", cell: ({ spend }) => <Spend amount={spend} /> },
   {
     title: "Cost per success",
+    sort: "cost_per_success",
     kind: "number",
     cell: ({ spend, successes }) => (spend && successes ? formatMoney(spend / successes) : NOTHING),
   },
 ];
 
-/** Sums each group over time, the busiest first. */
-function groupsOf(rows: UsageRow[]): Group[] {
-  const groups = new Map<string, Group>();
-  for (const { group: name = "", ...row } of rows) {
-    const sums = groups.get(name);
-    if (sums) for (const count of SUMMED) sums[count] += row[count];
-    else groups.set(name, { ...row, name });
-  }
-  return [...groups.values()].sort((one, other) => other.requests - one.requests);
-}
-
-export function Breakdown({ base }: Scope): JSX.Element {
-  const [range, setRange] = useState<Range>("day");
+export function Breakdown({ base, summary }: Scope): JSX.Element {
+  const [period, setPeriod] = useState("day");
   const [grouping, setGrouping] = useState<keyof typeof GROUPINGS>("route");
-  const path = withQuery(`${base}/usage`, { group_by: grouping });
-  const polled = usePoll(`${path}#${range}`, POLL_MS, (client) => loadUsage(client, path, range));
+  const periods = { ...RECENT, ...months() };
+  const path = `${base}/usage`;
   return (
     <Card
       title="Usage"
-      note="Busiest first."
+      note="Months are in UTC. Beyond 50 names, requests that cost nothing count as “other”."
       controls={
         <>
           <Picker label="Grouping" value={grouping} options={GROUPINGS} onPick={setGrouping} />
-          <Picker label="Period" value={range} options={RANGE_NAMES} onPick={setRange} />
+          <Picker label="Period" value={period} options={namesOf(periods)} onPick={setPeriod} />
+          <ExportButton path={path} tenant={summary.tenant} />
         </>
       }
     >
-      <Loaded from={polled}>
-        {({ rows, next_cursor }) => (
-          <>
-            {next_cursor && (
-              <Notice tone="warn">
-                This period has too many rows. These sums cover its start.
-              </Notice>
-            )}
-            <Table
-              rows={groupsOf(rows)}
-              keyOf={({ name }) => name}
-              columns={COLUMNS}
-              empty="No requests in this period."
-            />
-          </>
-        )}
-      </Loaded>
+      <PagedTable
+        path={withQuery(path, { ...periods[period]?.query, group_by: grouping })}
+        list="rows"
+        everyMs={POLL_MS}
+        columns={COLUMNS}
+        firstOrder={{ sort: "spend", order: "desc" }}
+        empty="No requests in this period."
+      />
     </Card>
   );
 }

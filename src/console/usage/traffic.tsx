@@ -1,11 +1,13 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
+import { withQuery } from "../api/paths.ts";
+import type { Usage } from "../api/types.ts";
 import { CALM_MS, usePoll } from "../hooks/use-poll.ts";
 import { Card } from "../ui/card.tsx";
 import { Loaded } from "../ui/loaded.tsx";
 import { Picker } from "../ui/picker.tsx";
 import { Chart } from "./chart.tsx";
-import { loadUsage, RANGE_NAMES, type Range } from "./ranges.ts";
+import { queryOf, RANGE_NAMES, type Range } from "./ranges.ts";
 import { Refusals } from "./refusals.tsx";
 import { Totals } from "./totals.tsx";
 
@@ -18,7 +20,9 @@ interface Props {
 export function Traffic({ base, children }: Props): JSX.Element {
   const [range, setRange] = useState<Range>("quarter");
   const path = `${base}/usage`;
-  const polled = usePoll(`${path}#${range}`, CALM_MS, (client) => loadUsage(client, path, range));
+  const polled = usePoll(`${path}#${range}`, CALM_MS, (client) =>
+    client.read<Usage>(withQuery(path, queryOf(range))),
+  );
   return (
     <div class="split">
       <Card
