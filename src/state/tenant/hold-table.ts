@@ -12,6 +12,13 @@ export const CREATE_HOLDS = `
     PRIMARY KEY (is_expired, id)
   ) WITHOUT ROWID`;
 
+/** What one expiry has charged one partition. Its time decides which window a refund goes to. */
+export interface ExpiryCharge {
+  readonly partitionKey: string;
+  readonly amount: number;
+  readonly atMs: number;
+}
+
 /** Room in some limits, which outlives a request and a restart. */
 export interface Hold {
   readonly id: string;
@@ -24,9 +31,9 @@ export interface Hold {
   /** The slots that it has taken over from its request. */
   readonly slots?: readonly LimitCost<CountLimit>[];
   /** What an expiry has charged already. */
-  readonly charged?: Pick<Charge, "tokens" | "spend"> & { readonly atMs: number };
-  /** How much of that a limit's reset has given back, by `partitionKey`. */
-  readonly forgiven?: Readonly<Record<string, number>>;
+  readonly charged?: Pick<Charge, "tokens" | "spend">;
+  /** What the limits can still give back of that, the latest first. */
+  readonly refundable?: readonly ExpiryCharge[];
 }
 
 /** The hold of work that is not metered, and so keeps only slots. */

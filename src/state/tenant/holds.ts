@@ -11,10 +11,10 @@ import { withAllowances } from "../../core/limits/overflow.ts";
 import type { SlotHold } from "../../core/limits/slots.ts";
 import { DAY_MS } from "../../lib/util/units.ts";
 import type { ChargeLedger } from "../usage/ledger.ts";
-import type { Hold, HoldTable, SlotsHold } from "./hold-table.ts";
+import type { ExpiryCharge, Hold, HoldTable, SlotsHold } from "./hold-table.ts";
 
 /** How long after its expiry a hold can still be renewed or settled. */
-export const EXPIRED_HOLD_KEPT_MS = DAY_MS;
+const EXPIRED_HOLD_KEPT_MS = DAY_MS;
 const FORGET_INTERVAL_MS = 3_600_000;
 /** How often settlements write the counters. In between, each writes one row, however many limits it has. */
 const COUNTER_WRITE_INTERVAL_MS = 1000;
@@ -127,7 +127,9 @@ export class Holds {
     }
     const charge = withCost(hold.ifExpired, cost ?? REFUNDED);
     if (cost || hold.charged) this.#ledger.record(charge, nowMs);
-    const costs = this.#charge(hold, this.#changes(hold, charge, nowMs), nowMs);
+    const changes = this.#changes(hold, charge, nowMs);
+    this.#refund(hold, changes, nowMs);
+    const costs = this.#charge(hold, changes, nowMs);
     const isDue = Math.abs(nowMs - this.#countersWrittenAtMs) >= COUNTER_WRITE_INTERVAL_MS;
     if (isDue || hold.charged) this.#writeCounters(nowMs);
     else if (costs.length > 0) this.#table.put({ id, costs, settledAtMs: nowMs });
@@ -160,15 +162,15 @@ export class Holds {
   noteReset(key: string, nowMs: number, partition?: string): void {
     this.expire(nowMs);
     for (const hold of [...this.#live.values(), ...this.#table.listExpired()]) {
-      if (!("amounts" in hold)) continue;
+      if (!("amounts" in hold) || !hold.refundable) continue;
       const reset = hold.amounts
         .flatMap(withAllowances)
-        .filter((it) => limitKey(it.limit) === key && (partition ?? it.partition) === it.partition);
-      if (!hold.charged || reset.length === 0) continue;
-      const forgiven = { ...hold.forgiven };
-      for (const held of reset) forgiven[partitionKey(held)] = paidBy(hold, held);
-      if (this.#live.has(hold.id)) this.#put({ ...hold, forgiven });
-      else this.#table.putExpired({ ...hold, forgiven });
+        .filter((it) => limitKey(it.limit) === key && (partition ?? it.partition) === it.partition)
+        .map(partitionKey);
+      if (reset.length === 0) continue;
+      const refundable = hold.refundable.filter((it) => !reset.includes(it.partitionKey));
+      if (this.#live.has(hold.id)) this.#put({ ...hold, refundable });
+      else this.#table.putExpired({ ...hold, refundable });
     }
   }
 
@@ -191,7 +193,12 @@ export class Holds {
     const { ifExpired, expiresAtMs: atMs } = hold;
     this.#ledger.record({ ...ifExpired, isProvisional: true }, atMs);
     const changes = this.#changes(hold, ifExpired, atMs);
-    this.#charge(hold, changes, atMs);
+    const earlier = this.#refund(hold, changes, atMs);
+    const latest = this.#charge(hold, changes, atMs).map((cost) => ({
+      partitionKey: partitionKey(cost),
+      amount: cost.amount,
+      atMs,
+    }));
     // What has been charged takes its room already, should the hold be renewed after all.
     const amounts = hold.amounts.map((it) => ({
       ...(it.allowances ? withPaid(it, changes) : it),
@@ -202,7 +209,8 @@ export class Holds {
       ...hold,
       amounts,
       slots: undefined,
-      charged: { tokens, spend, atMs },
+      charged: { tokens, spend },
+      refundable: [...latest, ...earlier],
     });
   }
 
@@ -215,28 +223,34 @@ export class Holds {
         continue;
       }
       const total = partOf(charge[held.limit.meter] ?? 0, held);
-      for (const [node, part] of this.#limitChecker.allowances.splitCost(
-        held,
-        total,
-        nowMs,
-        changes,
-      ))
-        changes.set(node, part - (node.paid ?? 0));
+      const parts = this.#limitChecker.allowances.splitCost(held, total, nowMs, changes);
+      for (const [node, part] of parts) changes.set(node, part - (node.paid ?? 0));
     }
     return changes;
   }
 
-  /** Makes the changes, and deletes the hold's row once the counters are written. */
-  #charge(hold: Hold, byLimit: Changes, nowMs: number): HeldAmount[] {
-    const changes = [...byLimit].map(([held, amount]) => ({
-      limit: held.limit,
-      partition: held.partition,
-      amount: Math.max(amount, -refundable(hold, held)),
-    }));
-    const costs = changes.filter(({ amount }) => amount > 0);
-    for (const change of changes.filter(({ amount }) => amount < 0))
-      this.#limitChecker.giveBack(change, -change.amount, hold.charged?.atMs ?? nowMs, nowMs);
-    this.#limitChecker.chargeUnwritten(costs, nowMs, () => this.#table.delete(hold.id));
+  /** Makes the negative changes, from the latest expiry's charge backwards. Returns what stays refundable. */
+  #refund({ refundable = [] }: Hold, changes: Changes, nowMs: number): ExpiryCharge[] {
+    const charges = refundable.map((it) => ({ ...it }));
+    for (const [held, change] of changes) {
+      let due = -change;
+      for (const charge of charges) {
+        if (due <= 0 || charge.partitionKey !== partitionKey(held)) continue;
+        const amount = Math.min(due, charge.amount);
+        this.#limitChecker.giveBack(held, amount, charge.atMs, nowMs);
+        charge.amount -= amount;
+        due -= amount;
+      }
+    }
+    return charges.filter(({ amount }) => amount > 0);
+  }
+
+  /** Makes the positive changes, and deletes the hold's row once the counters are written. */
+  #charge({ id }: Hold, changes: Changes, nowMs: number): HeldAmount[] {
+    const costs = [...changes]
+      .filter(([, amount]) => amount > 0)
+      .map(([{ limit, partition }, amount]) => ({ limit, partition, amount }));
+    this.#limitChecker.chargeUnwritten(costs, nowMs, () => this.#table.delete(id));
     return costs;
   }
 
@@ -279,14 +293,4 @@ export class Holds {
 function owed({ charged }: Hold, charge: Charge, held: HeldAmount): number {
   const { meter } = held.limit;
   return partOf(charge[meter] ?? 0, held) - partOf(charged?.[meter] ?? 0, held);
-}
-
-/** What expiries have charged one limit. */
-function paidBy({ charged }: Hold, held: HeldAmount): number {
-  return held.paid ?? partOf(charged?.[held.limit.meter] ?? 0, held);
-}
-
-/** The most that one limit can get back: what expiries have charged it since its last reset. */
-function refundable(hold: Hold, held: HeldAmount): number {
-  return Math.max(0, paidBy(hold, held) - (hold.forgiven?.[partitionKey(held)] ?? 0));
 }

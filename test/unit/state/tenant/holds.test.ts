@@ -178,6 +178,24 @@ describe("a hold", () => {
     expect([books.status().remaining, books.billed()]).toEqual([970, 30]);
   });
 
+  test.each([
+    ["fixed-window", 500],
+    ["sliding-window", 500],
+    ["balance", 505],
+  ])("that expires twice gets back only what a %s still counts", (algorithm, spent) => {
+    const books = new Books(tokens(1000, algorithm === "balance" ? 0 : MINUTE_MS, algorithm));
+    books.open("a", 600);
+    books.renew("a", 300);
+    books.nowMs += 2 * MINUTE_MS;
+    books.status();
+    books.renew("a", 320);
+    books.nowMs += HOLD_MS;
+    books.spend("b", 500);
+    books.restart();
+    books.settle("a", 5);
+    expect([books.status().remaining, books.billed()]).toEqual([1000 - spent, 505]);
+  });
+
   test("is forgotten a day after it has expired", () => {
     const books = new Books(BALANCE);
     books.open("a", 600);
