@@ -196,10 +196,7 @@ export class Admission {
 
   /** Gives the upstream's place up, at what the attempt on it has cost. */
   endAttempt(): void {
-    const ticket = this.#ticket;
-    this.#ticket = FREE_TICKET;
-    this.#ticketClosed =
-      ticket.close(this.#isAttempting ? this.#recordAttempt() : UNSENT) ?? this.#ticketClosed;
+    this.#closeTicket(this.#costMeter.read().charged);
   }
 
   /** Gives one kind of slot back early: the tenant's, and with `concurrent` the upstream's too. */
@@ -286,10 +283,16 @@ export class Admission {
     this.#offered = undefined;
   }
 
-  #recordAttempt(): Closing {
+  #closeTicket(cost: AttemptRecord["cost"]): void {
+    const ticket = this.#ticket;
+    this.#ticket = FREE_TICKET;
+    this.#ticketClosed =
+      ticket.close(this.#isAttempting ? this.#recordAttempt(cost) : UNSENT) ?? this.#ticketClosed;
+  }
+
+  #recordAttempt(cost: AttemptRecord["cost"]): Closing {
     this.#isAttempting = false;
     const { target, quote } = this.priced;
-    const { charged: cost } = this.#costMeter.read();
     const attempt = { upstream: target.upstream.name, model: quote.calls[0]?.model, cost };
     this.#ended.push(attempt);
     this.#metrics.complete(attempt);
@@ -347,11 +350,12 @@ export class Admission {
   #settle(isAwaited: boolean, keepsCharge = false): Settlement {
     if (this.#settlement) return this.#settlement;
     this.#declineOffer();
-    this.endAttempt();
+    const reading = this.#costMeter.read();
+    this.#closeTicket(reading.charged);
     this.#metrics.close(this.attempts);
     const record = {
       attempts: this.#ended,
-      ...this.#costMeter.read(),
+      ...reading,
       ...(this.grant.hold?.isInLedger && { isInLedger: true }),
     };
     this.scope.note({ usage: withEarlierCharge(record, this.scope.notes.usage) });
