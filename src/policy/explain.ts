@@ -9,15 +9,21 @@ const KINDS: Readonly<Record<string, string>> = {
   number: "a number",
   boolean: "true or false",
   array: "a list",
-  object: "a table",
-  record: "a table",
 };
 
+/** What each syntax calls a set of keys and values. */
+const OBJECT_NAMES = { toml: "a table", json: "an object" };
+type Syntax = keyof typeof OBJECT_NAMES;
+
 /** The message for an issue whose schema has none of its own. */
-function defaultMessage(issue: z.core.$ZodRawIssue): ReturnType<z.core.$ZodErrorMap> {
+function defaultMessage(
+  issue: z.core.$ZodRawIssue,
+  syntax: Syntax,
+): ReturnType<z.core.$ZodErrorMap> {
   switch (issue.code) {
     case "invalid_type": {
-      const kind = KINDS[issue.expected] ?? issue.expected;
+      const isObject = issue.expected === "object" || issue.expected === "record";
+      const kind = isObject ? OBJECT_NAMES[syntax] : (KINDS[issue.expected] ?? issue.expected);
       return issue.input === undefined ? `is missing; set it to ${kind}` : `must be ${kind}`;
     }
     case "invalid_value":
@@ -72,8 +78,12 @@ function toIssues(issue: ZodIssue, parent: Path): Issue[] {
 export function parseExplained<Schema extends z.ZodMiniType>(
   schema: Schema,
   input: unknown,
+  syntax: Syntax = "toml",
 ): { value?: z.output<Schema>; issues: Issue[] } {
-  const result = schema.safeParse(input, { error: defaultMessage, reportInput: true });
+  const result = schema.safeParse(input, {
+    error: (issue) => defaultMessage(issue, syntax),
+    reportInput: true,
+  });
   if (result.success) return { value: result.data, issues: [] };
   return { issues: result.error.issues.flatMap((issue) => toIssues(issue, [])) };
 }

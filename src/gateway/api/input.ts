@@ -31,7 +31,7 @@ function parse<Schema extends z.ZodMiniType>(
   given: unknown,
   more: Issue[] = [],
 ): { value: z.output<Schema> } | Refusal {
-  const { value, issues } = parseExplained(schema, given);
+  const { value, issues } = parseExplained(schema, given, "json");
   return value === undefined || more.length > 0 ? badFields([...more, ...issues]) : { value };
 }
 
