@@ -6,6 +6,7 @@ import type { tenantView as listedTenantView } from "../../gateway/api/admin-ten
 import type { tenantView } from "../../gateway/api/admin-tenants.ts";
 import type { poolView, shedView, upstreamView } from "../../gateway/api/admin-upstreams.ts";
 import type { auditPageSchema } from "../../gateway/api/audit.ts";
+import type { explanation } from "../../gateway/api/explain.ts";
 import type { keyView } from "../../gateway/api/keys.ts";
 import type { listingSchema } from "../../gateway/api/limits.ts";
 import type { streamView } from "../../gateway/api/streams.ts";
@@ -16,6 +17,7 @@ export type { Meter };
 export type { JobView as Job } from "../../state/jobs/view.ts";
 export type LimitSummary = z.infer<typeof listingSchema>;
 export type Limit = LimitSummary["limits"][number];
+export type Explanation = z.infer<typeof explanation>;
 export type Usage = z.infer<typeof usageView>;
 export type UsageRow = Usage["rows"][number];
 export type Counts = Usage["totals"];

@@ -3,12 +3,14 @@ import type { Limit } from "../api/types.ts";
 import { formatMoney, formatShare } from "../format.ts";
 import { Card } from "../ui/card.tsx";
 import { LabelledBar } from "../ui/labelled-bar.tsx";
+import { atFullest, describeShownCount } from "./counts.ts";
 import { capacityOf, describeHeldAndDebt, describeRefill } from "./describe.ts";
 
 function Budget({ limit }: { limit: Limit }): JSX.Element {
   const budget = capacityOf(limit);
   const spent = Math.max(0, budget - limit.remaining - limit.held + limit.debt);
   const notes = [
+    describeShownCount(limit),
     `${formatShare(spent, budget)} spent`,
     describeHeldAndDebt(limit),
     describeRefill(limit),
@@ -31,7 +33,7 @@ export function Budgets({ limits }: { limits: Limit[] }): JSX.Element {
       {budgets.length === 0 && <p class="empty">No limit caps the spend.</p>}
       <ul class="stack">
         {budgets.map((limit) => (
-          <Budget key={`${limit.source} ${limit.name}`} limit={limit} />
+          <Budget key={`${limit.source} ${limit.name}`} limit={atFullest(limit)} />
         ))}
       </ul>
     </Card>

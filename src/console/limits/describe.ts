@@ -7,6 +7,11 @@ export function capacityOf({ burst, limit }: Limit): number {
   return burst ?? limit;
 }
 
+/** Such as `limit rate`, or `own limit rate`, as a tenant's own may have the name of one of the plan's. */
+export function subjectOf({ name, source }: Pick<Limit, "name" | "source">): string {
+  return `${source === "own" ? "own " : ""}limit ${name}`;
+}
+
 /** Such as `60 requests/min, per user, tool search`. */
 export function describeRule(limit: Limit): string {
   const { meter, per, when } = limit;
@@ -21,7 +26,11 @@ export function describeRule(limit: Limit): string {
 }
 
 /** Such as `0.40 held · 0.02 in debt`, or nothing. */
-export function describeHeldAndDebt({ meter, held, debt }: Limit): string {
+export function describeHeldAndDebt({
+  meter,
+  held,
+  debt,
+}: Pick<Limit, "meter" | "held" | "debt">): string {
   return [
     ...(held > 0 ? [`${formatAmount(meter, held)} held`] : []),
     ...(debt > 0 ? [`${formatAmount(meter, debt)} in debt`] : []),

@@ -4,6 +4,7 @@ import { formatAmount } from "../format.ts";
 import { Badge } from "../ui/badge.tsx";
 import { shareOf, toneOfUse } from "../ui/bar.tsx";
 import { Time } from "../ui/time.tsx";
+import { atFullest, describeShownCount } from "./counts.ts";
 import { capacityOf, describeHeldAndDebt, describeRefill, describeRule } from "./describe.ts";
 
 /** A browser measures a circle a little short, which leaves a gap in a full ring. */
@@ -11,16 +12,20 @@ const SEAMLESS = 1.01;
 
 interface Props {
   limit: Limit;
+  /** The list of its fullest counts. */
+  counts?: ComponentChildren;
   children: ComponentChildren;
 }
 
-export function Gauge({ limit, children }: Props): JSX.Element {
+export function Gauge({ limit: listed, counts, children }: Props): JSX.Element {
+  const limit = atFullest(listed);
   const { name, meter, source, remaining, expires_at } = limit;
   const capacity = capacityOf(limit);
   const share = shareOf(remaining, capacity);
   const left = formatAmount(meter, remaining);
   const whole = `of ${formatAmount(meter, capacity)}`;
   const heldAndDebt = describeHeldAndDebt(limit);
+  const shownCount = describeShownCount(limit);
   return (
     <li class="gauge">
       <div
@@ -30,7 +35,7 @@ export function Gauge({ limit, children }: Props): JSX.Element {
         aria-valuemin={0}
         aria-valuemax={capacity}
         aria-valuenow={remaining}
-        aria-valuetext={`${left} ${whole} left`}
+        aria-valuetext={`${left} ${whole} left${shownCount && `, ${shownCount}`}`}
       >
         <svg viewBox="0 0 40 40">
           <circle cx="20" cy="20" r="17.5" />
@@ -54,9 +59,11 @@ export function Gauge({ limit, children }: Props): JSX.Element {
         <p>
           <strong>{left}</strong> <span class="muted">{whole}</span>
         </p>
+        {shownCount && <p class="muted">{shownCount}</p>}
         {heldAndDebt && <p class="muted">{heldAndDebt}</p>}
         <small>{describeRule(limit)}</small>
       </div>
+      {counts}
       <footer>
         <small>
           {describeRefill(limit)}

@@ -1,44 +1,57 @@
 import type { JSX } from "preact";
-import { useClient } from "../api/client.ts";
-import { member } from "../api/paths.ts";
+import type { Limit } from "../api/types.ts";
+import { Explain } from "../explain/explain.tsx";
 import type { Scope } from "../tenant/scope.ts";
 import { Card } from "../ui/card.tsx";
-import { ConfirmButton } from "../ui/confirm-button.tsx";
 import { AddLimit } from "./add-limit.tsx";
 import { isCount } from "./definition.ts";
+import { DroppedLimit } from "./dropped-limit.tsx";
+import { FullestCounts } from "./fullest-counts.tsx";
 import { Gauge } from "./gauge.tsx";
 import { LimitActions } from "./limit-actions.tsx";
+import { ResetButton } from "./reset-button.tsx";
+import { TopUp } from "./top-up.tsx";
+
+/** The operator tops up a balance and resets any rate. A manager resets the tenant's own. */
+function Actions({ limit, scope }: { limit: Limit; scope: Scope }): JSX.Element {
+  const { base, isOperator } = scope;
+  const isOwn = limit.source === "own";
+  return (
+    <div class="actions">
+      {isOperator && !isOwn && limit.algorithm === "balance" && <TopUp limit={limit} base={base} />}
+      <LimitActions limit={limit} scope={scope} />
+      {(isOperator || isOwn) && !isCount(limit.meter) && <ResetButton limit={limit} base={base} />}
+    </div>
+  );
+}
 
 export function Limits(scope: Scope): JSX.Element {
-  const { limits, manager, suspended } = scope.summary;
-  const client = useClient();
+  const { limits, dropped = [], manager, suspended } = scope.summary;
   const mayEdit = scope.isOperator || (manager && !suspended);
   return (
     <Card
       title="Limits"
-      note={scope.isOperator ? "What is left right now." : "What is left for you right now."}
-      controls={mayEdit && <AddLimit {...scope} />}
+      note={manager ? "What is left right now." : "What is left for you right now."}
+      controls={
+        <>
+          <Explain {...scope} />
+          {mayEdit && <AddLimit {...scope} />}
+        </>
+      }
     >
       {limits.length === 0 && <p class="empty">No limit applies to this tenant.</p>}
       <ul class="gauges">
         {limits.map((limit) => (
-          <Gauge key={`${limit.source === "own"} ${limit.name}`} limit={limit}>
-            <div class="actions">
-              {mayEdit && <LimitActions limit={limit} scope={scope} />}
-              {scope.isOperator && !isCount(limit.meter) && (
-                <ConfirmButton
-                  verb="Reset"
-                  subject={`limit ${limit.name}`}
-                  consequence="What it has spent is forgotten, so it is full again."
-                  onConfirm={() =>
-                    client
-                      .write("POST", `${member(`${scope.base}/limits`, limit.name)}/reset`)
-                      .then(() => `Limit ${limit.name} is full again.`)
-                  }
-                />
-              )}
-            </div>
+          <Gauge
+            key={`${limit.source === "own"} ${limit.name}`}
+            limit={limit}
+            counts={<FullestCounts limit={limit} base={mayEdit ? scope.base : undefined} />}
+          >
+            {mayEdit && <Actions limit={limit} scope={scope} />}
           </Gauge>
+        ))}
+        {dropped.map((name) => (
+          <DroppedLimit key={name} name={name} scope={scope} />
         ))}
       </ul>
     </Card>

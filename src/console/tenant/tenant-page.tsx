@@ -3,6 +3,7 @@ import { member } from "../api/paths.ts";
 import type { LimitSummary } from "../api/types.ts";
 import { LIVE_MS, usePoll } from "../hooks/use-poll.ts";
 import { Keys } from "../keys/keys.tsx";
+import { COUNTS_SHOWN } from "../limits/counts.ts";
 import { TenantControls } from "../operator/tenant-controls.tsx";
 import { Badge } from "../ui/badge.tsx";
 import { Loaded } from "../ui/loaded.tsx";
@@ -42,7 +43,7 @@ export function TenantPage({ opened, tab }: Props): JSX.Element {
   const isOperator = opened !== undefined;
   const base = isOperator ? member("/admin/tenants", opened) : "/v1";
   const address = isOperator ? member("#/tenants", opened) : "#";
-  const polled = usePoll<LimitSummary>(`${base}/limits`, LIVE_MS);
+  const polled = usePoll<LimitSummary>(`${base}/limits?fullest=${COUNTS_SHOWN}`, LIVE_MS);
 
   function show(summary: LimitSummary): JSX.Element {
     const scope = { base, isOperator, summary };

@@ -11,7 +11,7 @@ export function Refusals({ counts }: { counts: Counts }): JSX.Element {
       {causes.map(([cause, count]) => (
         <LabelledBar
           key={cause}
-          label={cause}
+          label={cause.replace(/^own\/(.*)/, "$1 (own)")}
           figure={formatNumber(count)}
           value={count}
           max={counts.refused}
