@@ -169,6 +169,16 @@ describe.skipIf(!executablePath)("the operator's screens", { timeout: 120_000 },
     await submit(page, "Save capacity");
     expect((await eu()).capacity).toEqual({ requests: "7/min", concurrent: 9 });
 
+    await loseAnswer(page, "PATCH");
+    await tile(page, "eu").toContain("of 9 in use");
+    await press(page, "Capacity of eu");
+    await page.getByLabel("Concurrent").fill("1");
+    await press(page, "Save capacity");
+    await alert(page.getByRole("dialog")).toContain("does not answer");
+    await page.getByLabel("Concurrent").fill("9");
+    await submit(page, "Save capacity");
+    expect((await eu()).capacity.concurrent).toBe(9);
+
     await press(page, "Audit log of upstream eu");
     await shown(() => page.getByRole("dialog").innerText()).toContain(
       "concurrent capacity from 3 to 9",

@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
-import { useClient } from "../api/client.ts";
+import { useRef } from "preact/hooks";
+import { useClient, type ApiError } from "../api/client.ts";
 import type { Upstream } from "../api/types.ts";
 import { Field } from "../ui/field.tsx";
 import { Form, type Fields } from "../ui/form.tsx";
@@ -26,14 +27,23 @@ export function CapacityForm({
 }): JSX.Element {
   const client = useClient();
   const { name, capacity = {} } = upstream;
+  /** The fields of saves whose answers were lost, which may no longer be what the form opened with. */
+  const inDoubt = useRef(new Set<string>()).current;
 
   // Only what was edited is sent. The rest would become overrides, and outlast the policy's next change.
   async function save(fields: Fields): Promise<string> {
     const changes = MEMBERS.map(([member]) => member)
-      .filter((member) => fields.text(member) !== String(capacity[member] ?? ""))
+      .filter(
+        (member) => inDoubt.has(member) || fields.text(member) !== String(capacity[member] ?? ""),
+      )
       .map((member) => [member, valueOf(member, fields.text(member))] as const);
     if (changes.length === 0) return `The capacity of ${name} is unchanged.`;
-    await client.write("PATCH", path, { capacity: Object.fromEntries(changes) });
+    await client
+      .write("PATCH", path, { capacity: Object.fromEntries(changes) })
+      .catch((failure: ApiError) => {
+        if (failure.status !== 400) for (const [member] of changes) inDoubt.add(member);
+        throw failure;
+      });
     return `The capacity of ${name} is saved.`;
   }
   return (

@@ -91,7 +91,7 @@ function describeSheds(sheds: Shed[] | undefined): string {
 }
 
 function describeCapacity({ capacity = {}, overridden }: Upstream): string {
-  const amounts = Object.entries(capacity).map(([meter, amount]) => `${meter} ${amount}`);
+  const amounts = Object.entries(capacity).map(([meter, amount]) => `${meter}\u00a0${amount}`);
   return [...amounts, ...(overridden ? ["overridden"] : [])].join(" · ");
 }
 
