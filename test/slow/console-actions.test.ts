@@ -24,7 +24,7 @@ const LONG_NAME = "long".repeat(15);
 
 const rig = useRig(
   (url) => ({
-    plans: { test: { limits: { rate: { requests: "20/min" }, monthly: { spend: "5/month" } } } },
+    plans: { test: { limits: { rate: { requests: "200/min" }, monthly: { spend: "5/month" } } } },
     upstreams: { scarce: { url, capacity: { concurrent: 1 } } },
     routes: [
       { name: "scarce", path: "/scarce", upstream: "scarce" },

@@ -109,7 +109,10 @@ function findLayoutFaults(minimumPx) {
     .map((target) => ({ target, box: target.getBoundingClientRect() }))
     .filter(({ box }) => Math.round(Math.min(box.width, box.height)) < minimumPx)
     .map(({ target, box }) => `${box.width} by ${box.height} px: ${target.outerHTML}`);
-  const wide = [document.documentElement, ...document.querySelectorAll("dialog, .card, td, li")]
+  const wide = [
+    document.documentElement,
+    ...document.querySelectorAll("dialog, .card, td, li, button"),
+  ]
     .filter(({ scrollWidth, clientWidth }) => clientWidth > 0 && scrollWidth > clientWidth + 1)
     .map((element) => `Overflows sideways: ${element.outerHTML.slice(0, 200)}`);
   return [...small, ...wide];
