@@ -5,6 +5,7 @@ import { LIVE_MS, usePoll } from "../hooks/use-poll.ts";
 import { Keys } from "../keys/keys.tsx";
 import { COUNTS_SHOWN } from "../limits/counts.ts";
 import { TenantControls } from "../operator/tenant-controls.tsx";
+import { Teams } from "../teams/teams.tsx";
 import { Badge } from "../ui/badge.tsx";
 import { Loaded } from "../ui/loaded.tsx";
 import { Notice } from "../ui/notice.tsx";
@@ -25,6 +26,7 @@ interface Tab {
 const OVERVIEW: Tab = { title: "Overview", View: Overview, isForAll: true };
 const TABS: Tab[] = [
   OVERVIEW,
+  { title: "Teams", View: Teams },
   { title: "Usage", View: Breakdown },
   { title: "Charges", View: Charges },
   { title: "Streams", View: Streams },

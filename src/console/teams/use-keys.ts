@@ -1,0 +1,22 @@
+import { withQuery } from "../api/paths.ts";
+import type { Key } from "../api/types.ts";
+import { usePoll, type Polled } from "../hooks/use-poll.ts";
+
+const KEYS_EVERY_MS = 60_000;
+
+/** All of a tenant's keys, from every page. */
+export function useKeys(base: string): Polled<Key[]> {
+  const path = `${base}/keys?limit=200`;
+  return usePoll(path, KEYS_EVERY_MS, async (client) => {
+    const keys: Key[] = [];
+    let cursor: string | undefined;
+    do {
+      const page = await client.read<{ keys: Key[]; next_cursor?: string }>(
+        withQuery(path, { cursor }),
+      );
+      keys.push(...page.keys);
+      cursor = page.next_cursor;
+    } while (cursor);
+    return keys;
+  });
+}
