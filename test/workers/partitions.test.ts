@@ -80,6 +80,24 @@ test("a table of 10,000 that has no stored count is counted once, and takes newc
   expect((await tenant.cost(call("c"))).written).toBe(1);
 });
 
+test("the fullest of 10,000 counts cost one pass over them, and then no row at all", async () => {
+  const tenant = await crowded(10_000, { count: 10_000 });
+  pass(MINUTE_MS / 2);
+  await tenant.acquire("zed");
+  await tenant.restart();
+  const found = [];
+  const read = async (object, facts) => {
+    const { office } = object.enterAsOperator(facts.tenant);
+    const [{ counts, isPartial }] = await office.fullestCounts([{ name: "rate", isOwn: false }], 5);
+    found.push([counts[0].facts, counts.length, isPartial]);
+  };
+  const first = await tenant.cost(read);
+  expect(first.read).toBeLessThan(10_100);
+  expect(first.written).toBe(0);
+  expect(await tenant.cost(read)).toEqual({ read: 0, written: 0 });
+  expect(found).toEqual(Array.from({ length: 2 }, () => [{ user: "zed" }, 5, false]));
+});
+
 test("a small table stores no count, so a newcomer writes one row", async () => {
   const tenant = await crowded(COUNTED_ROWS_MAX - 1);
   expect((await tenant.cost(call("a"))).written).toBe(1);
