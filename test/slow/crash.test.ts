@@ -19,6 +19,10 @@ function policy(changing = { requests: "100/day" }) {
       ...Object.fromEntries(
         ALGORITHMS.map((algorithm) => [algorithm, rate({ requests: "100/day", algorithm })]),
       ),
+      // A shadow limit must see every request, so this plan gets no leases, which can cost more.
+      unleased: {
+        limits: { rate: { requests: "100/day" }, trial: { requests: "500/day", mode: "shadow" } },
+      },
       refilling: rate({ requests: "1/4s", burst: 100 }),
       sparse: rate({ requests: "1/10min", per: "user" }),
       changing: rate(changing),
@@ -56,19 +60,30 @@ it.for(ALGORITHMS)(
   },
 );
 
-it("never passes the limit when killed in the middle of a burst", async () => {
-  const caller = await callerOn(gateway, "token-bucket");
+/** The statuses of 100 calls, after a crash in the middle of a burst of 80. */
+async function afterCrashInBurst(caller) {
   const burst = Promise.allSettled(Array.from({ length: 80 }, () => caller.status("/")));
   await expect.poll(() => reached(caller), { interval: 1, timeout: 20_000 }).toBeGreaterThan(10);
   await gateway.crashAndRestart();
   await burst;
+  return tally(await caller.atOnce(100, "/"));
+}
 
-  expect(tally(await caller.atOnce(100, "/"))[200]).toBeGreaterThan(0);
+it("never passes the limit when killed in the middle of a burst", async () => {
+  const caller = await callerOn(gateway, "unleased");
+  expect((await afterCrashInBurst(caller))[200]).toBeGreaterThan(0);
   expect(reached(caller)).toBeLessThanOrEqual(100);
 });
 
-it("loses at most a tenth of the limit to a crash, and gains nothing", async () => {
+it("nor when the burst has taken a lease, which may cost the rest of the limit", async () => {
   const caller = await callerOn(gateway, "token-bucket");
+  const { 200: admitted = 0, 429: refused = 0 } = await afterCrashInBurst(caller);
+  expect(admitted + refused).toBe(100);
+  expect(reached(caller)).toBeLessThanOrEqual(100);
+});
+
+it("loses at most a tenth of the limit to a crash without leases, and gains nothing", async () => {
+  const caller = await callerOn(gateway, "unleased");
   await caller.atOnce(50, "/");
   await gateway.crashAndRestart();
   await caller.atOnce(60, "/");
