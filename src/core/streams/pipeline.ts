@@ -27,6 +27,8 @@ export interface Findings {
 export interface LargeEventReader {
   /** Reads the event's next piece, and returns what to send in its place. */
   read(piece: Uint8Array): Uint8Array;
+  /** How much of the event it keeps in memory. */
+  keptBytes(): number;
   /** Whether the event is whole if the stream closes now, without the event's ending. */
   isWhole(): boolean;
 }
@@ -118,7 +120,8 @@ export class Pipeline {
 
   /** The size of the unfinished event and the held ones. */
   get bufferedBytes(): number {
-    return this.#framer.pendingBytes + this.#throttle.conflator.heldBytes;
+    const keptBytes = this.#large?.reader.keptBytes() ?? 0;
+    return this.#framer.pendingBytes + keptBytes + this.#throttle.conflator.heldBytes;
   }
 
   get nextDueMs(): number | undefined {

@@ -151,6 +151,7 @@ export class AnswerInspector implements Inspector {
         scanner.push(piece);
         return isFirst ? redactErrorStart(piece) : piece;
       },
+      keptBytes: () => scanner.keptBytes,
       isWhole: () => scanner.objects > 0 && !scanner.unfinished(),
     };
   }

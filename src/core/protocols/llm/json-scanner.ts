@@ -111,6 +111,13 @@ export class JsonScanner {
     this.#collect(chunk.subarray(from));
   }
 
+  /** The size of what has been kept of the object under way. */
+  get keptBytes(): number {
+    if (this.#levels.length === 0) return 0;
+    const { usage, ids } = this.#room;
+    return USAGE_BYTES_MAX - Math.max(0, usage) + ID_BYTES_MAX - Math.max(0, ids);
+  }
+
   /** What has been kept of the object under way, if one is. */
   unfinished(): JsonRecord | undefined {
     this.#keepCapture();

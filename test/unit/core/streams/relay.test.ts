@@ -70,6 +70,16 @@ describe("an event that is too large to keep", () => {
     expect(evidence).toMatchObject({ usage, isUsageFinal: true });
   });
 
+  test("counts what is kept of it against the memory budget", async () => {
+    const signed = { candidates: [{ continuationToken: LONG }] };
+    const text = data(signed) + APIS.gemini.closing({ usage });
+    const { failure, measures } = await relayed(APIS.gemini, text);
+    expect([failure, measures.bufferedBytes]).toEqual([undefined, 0]);
+    expect(measures.bufferPeakBytes).toBeGreaterThan(LONG.length);
+    const short = await relayed(APIS.gemini, text, { budgetBytes: 64 * KIB });
+    expect(short.failure).toBe("overloaded");
+  });
+
   test("gives the ids and the billed uses of an item", async () => {
     const item = { id: "ig_1", type: "image_generation_call", result: LONG };
     const text = data({ type: "response.output_item.done", item });
