@@ -40,7 +40,7 @@ export const tenantView = z.lazy(() =>
 );
 
 const NOT_AN_OVERRIDE =
-  'must be a table such as { requests = "30/s" }, false to drop the limit, or null to clear';
+  'must be an object such as {"requests": "30/s"}, false to drop the limit, or null to clear';
 
 const patchSchema = z.lazy(() =>
   z.strictObject({
