@@ -99,6 +99,8 @@ export interface Descriptor extends Subject, RequestMatch {
    * charged.
    */
   readonly paidCalls?: readonly Call[];
+  /** Set where the request gives up its earlier slots and hold for this admission, in the same step. */
+  readonly replaces?: { readonly holdId: string | undefined };
   /** Whether the request is to be stored as a job, and run later. */
   readonly isSubmission?: boolean;
   /** Whether it is an attempt at a job, whose id is then `requestId`. */

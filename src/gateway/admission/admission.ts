@@ -109,6 +109,10 @@ export class Admission {
     return this.#costMeter;
   }
 
+  get holdId(): string | undefined {
+    return this.#request.descriptor.hold?.id;
+  }
+
   /** How many attempts the request has begun, at this target and at earlier ones. */
   get attempts(): number {
     return this.#ended.length + Number(this.#isAttempting);
@@ -129,14 +133,7 @@ export class Admission {
     if (this.#settlement) this.#declineOffer();
   }
 
-  /** Frees the tenant's slots and hold for an admission at another member. Its `requests` stay refundable. */
-  async makeWay(): Promise<void> {
-    const { grant } = this;
-    const slots = [grant.release("streams"), grant.release("concurrent")];
-    await Promise.allSettled([...slots, grant.hold?.settle(undefined)]);
-  }
-
-  /** Settles unsent, but keeps the `requests` charge for the admission that it made way for. */
+  /** Settles unsent, but keeps the `requests` charge for the admission that has replaced it. */
   handOver(): void {
     this.#settle(false, true);
   }
@@ -231,7 +228,7 @@ export class Admission {
     const { scope, grant } = this;
     const { target, quote } = this.priced;
     const ticket = this.#ticket;
-    const id = this.#request.descriptor.hold?.id ?? crypto.randomUUID();
+    const id = this.holdId ?? crypto.randomUUID();
     await ticket.keep?.({ id, ttlMs });
     const tenants = (await grant.keep?.({ id, ttlMs })) ?? [];
     if (this.#settlement) return undefined;

@@ -17,16 +17,17 @@ import { loadPricesFor } from "./select-price.ts";
 export interface InPool {
   /** The name under which the tenant's object keeps the pool's sheds, in place of the member's own. */
   readonly lane: string;
-  /** The admission at another member, which has paid the `requests`. */
+  /** The admission at another member, which has paid the `requests`. This one takes over its slots and hold. */
   readonly payer?: Admission;
 }
 
 function describeInPool(descriptor: Descriptor, priced: Priced, inPool: InPool): Descriptor {
   const { lane, calls, paidCalls = [] } = descriptor;
+  const { payer } = inPool;
   return {
     ...descriptor,
     ...(lane !== undefined && { lane: `${inPool.lane}/${priced.trafficClass?.name ?? ""}` }),
-    ...(inPool.payer && { paidCalls: [...paidCalls, ...calls] }),
+    ...(payer && { paidCalls: [...paidCalls, ...calls], replaces: { holdId: payer.holdId } }),
   };
 }
 

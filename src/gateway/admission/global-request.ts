@@ -44,6 +44,7 @@ export function compileGlobalRequest(plans: PlanCatalog): GlobalRequestOf {
       method: asked.method,
       calls: asked.calls.map(callOf),
       paidCalls: asked.paidCalls?.map(callOf),
+      replaces: asked.replaces,
       cost: asked.cost,
       demand: isHeld && asked.demand ? withCap(asked.demand, outputCap) : undefined,
       hold: isHeld ? asked.hold : undefined,

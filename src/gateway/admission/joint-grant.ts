@@ -2,6 +2,11 @@ import type { KeepTerms } from "../../core/limits/hold.ts";
 import type { CountMeter } from "../../core/limits/limit.ts";
 import { NO_FEEDBACK, type Grant } from "./limiter.ts";
 
+/** Waits for whichever of the two objects had to be told. */
+function both<Told>(own?: Promise<Told>, global?: Promise<Told>): Promise<Told | void> | undefined {
+  return own && global ? Promise.allSettled([own, global]).then(() => {}) : (own ?? global);
+}
+
 function jointHold(own: Grant["hold"], global: Grant["hold"]): Grant["hold"] {
   if (!global) return own;
   return {
@@ -58,8 +63,11 @@ export class JointGrant implements Grant {
   }
 
   release(meter: CountMeter): Promise<unknown> | undefined {
-    const [own, global] = [this.#own.release(meter), this.#global.release(meter)];
-    return own && global ? Promise.allSettled([own, global]) : (own ?? global);
+    return both(this.#own.release(meter), this.#global.release(meter));
+  }
+
+  releaseLeasedSlot(): Promise<unknown> | undefined {
+    return both(this.#own.releaseLeasedSlot?.(), this.#global.releaseLeasedSlot?.());
   }
 
   settle(...settlement: Parameters<Grant["settle"]>): Promise<void> | undefined {
@@ -72,6 +80,6 @@ export class JointGrant implements Grant {
       isAwaited,
       ending && { cost: ending.cost },
     );
-    return own && global ? Promise.allSettled([own, global]).then(() => {}) : (own ?? global);
+    return both(own, global);
   }
 }

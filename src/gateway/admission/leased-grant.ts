@@ -4,7 +4,7 @@ import type { CountMeter, LimitStatus } from "../../core/limits/limit.ts";
 import { isOverloaded } from "../../runtime/objects.ts";
 import type { Scope } from "../request/scope.ts";
 import type { LeaseCalls } from "./lease-calls.ts";
-import type { Grant, LimitRequest } from "./limiter.ts";
+import { NO_FEEDBACK, type Grant, type LimitRequest } from "./limiter.ts";
 import { refuseOnError } from "./on-error.ts";
 
 const ADOPT_RETRY_MS = 500;
@@ -50,6 +50,10 @@ export class LeasedGrant implements Grant {
     const released = this.#adopted?.release(meter);
     if (meter === "concurrent") this.#giveUp();
     return released;
+  }
+
+  releaseLeasedSlot(): Promise<unknown> | undefined {
+    return this.release("concurrent");
   }
 
   settle(...settlement: Parameters<Grant["settle"]>): Promise<void> | undefined {
@@ -98,7 +102,7 @@ export class LeasedGrant implements Grant {
       this.#leavePool();
       if (answer.kind === "refused") {
         if (!this.#isReleased) scope.interrupt("limiter_unavailable");
-      } else if (this.#isReleased) void answer.settle({}, { refillFactor: 1 }, false);
+      } else if (this.#isReleased) void answer.settle({}, NO_FEEDBACK, false);
       else this.#adopted = answer;
     } catch (error) {
       if (this.#isReleased) this.#leavePool();

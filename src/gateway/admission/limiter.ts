@@ -63,8 +63,8 @@ export interface Grant {
     readonly isInLedger: boolean;
     /** Extends it. `soFar` is what the call costs if the hold then expires. */
     renew(soFar: ChargedCost): void;
-    /** Ends it ahead of the grant, whose slots stay taken. Without a cost it is free. It never rejects. */
-    settle(cost: ChargedCost | undefined): Promise<void>;
+    /** Ends it ahead of the grant, whose slots stay taken. It never rejects. */
+    settle(cost: ChargedCost): Promise<void>;
   };
   /**
    * Moves its slots, tokens and spend to stored holds, and names the tenants' objects that now have
@@ -73,6 +73,8 @@ export interface Grant {
   keep?(terms: KeepTerms): Promise<readonly string[]>;
   /** Gives one kind of slot back early. Resolves when the objects know, if any must. */
   release(meter: CountMeter): Promise<unknown> | undefined;
+  /** Gives back a slot that came from a lease, which an object cannot free for a request that `replaces` it. */
+  releaseLeasedSlot?(): Promise<unknown> | undefined;
   /**
    * Ends the grant at what was used. Without anything to correct, it is only given up, unless
    * `isAwaited` asks for a promise that resolves once the tenant's object knows. `ending` settles the hold.

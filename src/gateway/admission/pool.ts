@@ -135,7 +135,7 @@ async function place(
       return payer;
     }
 
-    if (left === candidates) await payer.makeWay();
+    if (left === candidates) await payer.grant.releaseLeasedSlot?.();
     const terms = { lane: UNCACHED_LANE, payer };
     const moved = await admit(gateway, operation, priced.target, scope, earlier, terms);
     if (moved.kind === "admitted") {

@@ -50,7 +50,7 @@ import {
 } from "./rpc.ts";
 import { SocketMessages, type MessageHost } from "./socket-messages.ts";
 import type { TenantStores } from "./stores.ts";
-import { UnansweredCalls } from "./unanswered-calls.ts";
+import { RequestSlots } from "./request-slots.ts";
 
 type Grant = Granted<TenantPermit>;
 type Answer = Acquired<TenantPermit> & DecisionMetadata;
@@ -84,7 +84,7 @@ function toBeConfirmed(answer: Answer): Answer {
 export class TenantLimiter implements PermitIssuer, MessageHost {
   readonly stores: TenantStores;
   readonly platform: Platform;
-  readonly unanswered = new UnansweredCalls();
+  readonly requestSlots = new RequestSlots();
   readonly waitingSockets = new Set<SocketMessages>();
   readonly #apiLimit = new ManagementApiLimit();
   readonly #managersReserve = new ManagementApiLimit(MANAGERS_RESERVE_PER_SECOND);
@@ -310,6 +310,7 @@ export class TenantLimiter implements PermitIssuer, MessageHost {
       if (shed) return shed;
     }
 
+    this.#freeReplaced(descriptor);
     const plan = settingsStore.planOf(plans, descriptor, nowMs);
     const { limitCosts, outputCap } = fitCosts(
       this.stores.limitChecker,
@@ -338,6 +339,12 @@ export class TenantLimiter implements PermitIssuer, MessageHost {
     return submission || budgets || isExempt || outputCap !== undefined
       ? { ...decision, isExempt, outputCap, jobCounts: submission?.jobCounts, budgets }
       : decision;
+  }
+
+  #freeReplaced({ replaces, requestId }: Descriptor): void {
+    if (!replaces) return;
+    this.requestSlots.release(requestId);
+    if (replaces.holdId !== undefined) this.settleHold({ id: replaces.holdId });
   }
 
   #decide(

@@ -25,7 +25,7 @@ import type {
 } from "./rpc.ts";
 import type { SocketMessages } from "./socket-messages.ts";
 import type { TenantStores } from "./stores.ts";
-import type { UnansweredCalls } from "./unanswered-calls.ts";
+import type { RequestSlots } from "./request-slots.ts";
 
 /** How long the permit of a parked call waits to be confirmed. */
 export const CONFIRM_MS_MAX = 2000;
@@ -43,7 +43,7 @@ export interface Permitted {
 /** What a permit needs of the limiter that issued it. */
 export interface PermitIssuer extends StreamHost {
   readonly stores: TenantStores;
-  readonly unanswered: UnansweredCalls;
+  readonly requestSlots: RequestSlots;
   settleHold(settlement: HoldSettlement): void;
   /** Applies what a request learnt from its upstream to the tenant's next requests. */
   noteFeedback(permitted: Permitted, feedback: UpstreamFeedback): void;
@@ -69,7 +69,7 @@ export class TenantPermit implements PermitRpc {
     this.#permitted = permitted;
     this.#issuer = issuer;
     const { descriptor, slots } = permitted;
-    if (slots && isSingleRpc(descriptor)) issuer.unanswered.add(descriptor.requestId, slots);
+    if (slots) issuer.requestSlots.add(descriptor.requestId, slots);
   }
 
   confirm(): boolean {
@@ -96,7 +96,8 @@ export class TenantPermit implements PermitRpc {
 
   relay(body: ReadableStream<Uint8Array>, spec: RelaySpec): ReadableStream<Uint8Array> {
     const { descriptor } = this.#permitted;
-    const onAnswer = (): void => this.#issuer.unanswered.releaseSlots(descriptor.requestId);
+    // An MCP client sends its next message once it has an answer, before that answer's stream has closed.
+    const onAnswer = (): void => this.#issuer.requestSlots.release(descriptor.requestId);
     return this.#openStream().relay(body, spec, isSingleRpc(descriptor) ? onAnswer : undefined);
   }
 
@@ -154,7 +155,7 @@ export class TenantPermit implements PermitRpc {
 
   [Symbol.dispose](): void {
     const { descriptor, slots } = this.#permitted;
-    if (slots) this.#issuer.unanswered.remove(descriptor.requestId, slots);
+    if (slots) this.#issuer.requestSlots.remove(descriptor.requestId, slots);
     this.#stream?.dispose();
     this.#permitted.messages?.dispose();
     this.#close({});

@@ -48,3 +48,20 @@ test("a shadow budget does not flag a cap that is above what it has left", () =>
   call(say("hi"), 60_000);
   expect(call({ ...say("hi"), max_tokens: 64_000 }, 10).shadowed).toEqual([]);
 });
+
+test("an admission that replaces another takes over its slot and its hold in one step", () => {
+  const policy = pricedPolicy(`slots = { concurrent = 1 }
+    credit = { tokens = "1500/total" }`);
+  const { limiter, charges } = openTenant();
+  const calls = [{ reserve: { tokens: 1000, spend: 0 } }];
+  function ask(requestId, holdId, replaces?) {
+    const hold = { id: holdId, upstream: "api", ifExpired: { tokens: 10, basis: "estimated" } };
+    const request = { ...SUBJECT, method: "POST", calls, cost: 1, lifetimeMs: 1e9 };
+    return limiter.acquire(policy, { ...request, requestId, hold, replaces });
+  }
+  const first = ask("a", "first");
+  expect(ask("a", "second", { holdId: "first" }).kind).toBe("admitted");
+  first.permit.settle({}, undefined, { id: "first" });
+  const refusers = ask("b", "newcomer").violations.map(({ name }) => name);
+  expect([refusers.toSorted(), charges.size]).toEqual([["credit", "slots"], 0]);
+});

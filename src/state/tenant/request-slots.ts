@@ -1,11 +1,10 @@
 import type { SlotHold } from "../../core/limits/slots.ts";
 
 /**
- * The slots of MCP calls, by request id. A client sends its next message as soon as it has an
- * answer, before that answer's stream has closed, so the answer itself must free them.
- * A call whose stream was not announced has two holds: that of its admission, and its stream's.
+ * Each request's slots, by its id, for what must free them without their permit: an MCP call's answer,
+ * and an admission that replaces another. A request has a second permit if its stream was not announced.
  */
-export class UnansweredCalls {
+export class RequestSlots {
   readonly #holds = new Map<string, Set<SlotHold>>();
 
   add(requestId: string, hold: SlotHold): void {
@@ -17,7 +16,7 @@ export class UnansweredCalls {
     if (holds?.delete(hold) && holds.size === 0) this.#holds.delete(requestId);
   }
 
-  releaseSlots(requestId: string): void {
+  release(requestId: string): void {
     for (const hold of this.#holds.get(requestId) ?? []) hold.release();
   }
 }
