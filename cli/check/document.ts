@@ -1,6 +1,6 @@
-import { parse as parseToml, TomlError } from "smol-toml";
 import { ParseError } from "toml-eslint-parser";
 import { formatIssue, type Issue } from "../../src/policy/issue.ts";
+import { readToml } from "../../src/policy/toml.ts";
 import { fail } from "../command.ts";
 import { readPolicyText } from "../project/local-policy.ts";
 import { wantsColour } from "../tail/options.ts";
@@ -26,36 +26,17 @@ export function formatFinding(place: string, severity: Severity, message: string
   return `${place}: ${label}: ${escapeInvisible(message)}`;
 }
 
-/** Characters that come with pasted text or an old editor, and look like TOML's own. */
-const LOOKALIKES: [pattern: RegExp, advice: string][] = [
-  [/^\r(?!\n)/, "a line ends in CR alone; save the file with LF or CRLF"],
-  [/^(?! )\p{Zs}/u, "this is a special space, such as a no-break one; type a plain space"],
-  [/^\p{Cf}/u, "there is an invisible character here; delete it"],
-  [/^[‘’“”„]/, 'this is a curly quote; type a straight "'],
-];
-
-/** Says what is wrong without quoting the line, which may hold a secret. */
-export function describeSyntaxError(text: string, { message, line, column }: TomlError): string {
-  const rest = text
-    .split("\n")
-    .slice(line - 1)
-    .join("\n")
-    .slice(column - 1);
-  const [complaint = ""] = message.split("\n");
-  const advice = LOOKALIKES.find(([pattern]) => pattern.test(rest))?.[1];
-  return advice === undefined ? complaint : `Invalid TOML document: ${advice}`;
-}
-
 export function readDocument(file: string): PolicyDocument {
   const text = readPolicyText(file);
+  const read = readToml(text);
+  if (!("written" in read))
+    return fail(formatFinding(`${file}:${read.line}:${read.column}`, "error", read.message));
   try {
-    return { name: file, written: parseToml(text), positionOf: indexPositions(text) };
+    return { name: file, ...read, positionOf: indexPositions(text) };
   } catch (error) {
     // The Worker's parser has accepted the text, so only the positions are lost.
-    if (error instanceof ParseError) return { name: file, written: parseToml(text) };
-    if (!(error instanceof TomlError)) throw error;
-    const complaint = describeSyntaxError(text, error);
-    return fail(formatFinding(`${file}:${error.line}:${error.column}`, "error", complaint));
+    if (error instanceof ParseError) return { name: file, ...read };
+    throw error;
   }
 }
 

@@ -62,7 +62,7 @@ export function runCheck(args: string[]): number {
       ...findWarnings(checked),
       ...findLocalWarnings(written, bindings),
     ]),
-    ...findSetupIssues(worker).map((issue) =>
+    ...findSetupIssues(worker, written).map((issue) =>
       formatFinding(`${worker.configFile}`, "warning", issue),
     ),
   ];

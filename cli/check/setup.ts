@@ -1,25 +1,41 @@
-import { OBJECTS, SIGNAL_FLAG, type Worker } from "../project/worker.ts";
+import type { PolicyInput } from "../../src/policy/schema.ts";
+import { COMPATIBILITY_DATE, FEATURES, isOn, type Feature } from "../project/compatibility.ts";
+import { OBJECTS, type Worker } from "../project/worker.ts";
 import { listAll } from "../words.ts";
 
-/** What wrangler's configuration lacks for the gate to work, each with its remedy. */
-export function findSetupIssues({
-  configFile,
-  env,
-  missingObjects,
-  seesDisconnects,
-}: Worker): string[] {
-  if (configFile === undefined) return [];
-  const table =
-    env === undefined ? "durable_objects.bindings" : `env.${env}.durable_objects.bindings`;
+function* checkObjects({ env, missingObjects, keyValueObjects }: Worker): Generator<string> {
+  const table = `${env === undefined ? "" : `env.${env}.`}durable_objects.bindings`;
   const missing = Object.entries(OBJECTS)
     .filter(([name]) => missingObjects.includes(name))
     .map(([name, className]) => `${name} (class ${className})`);
+  if (missing.length > 0)
+    yield `${table}: lacks ${listAll(missing)}; add each, with its class in a migration`;
+  if (keyValueObjects.length > 0)
+    yield `migrations: has ${listAll(keyValueObjects)} in new_classes, where a class gets no SQLite; use new_sqlite_classes`;
+}
+
+function* checkFeature({ compatibility }: Worker, feature: Feature): Generator<string> {
+  const { enable, disable, defaultSince, loss } = feature;
+  if (isOn(feature, compatibility)) return;
+  yield compatibility.flags.includes(disable)
+    ? `compatibility_flags: remove "${disable}", or ${loss}`
+    : `compatibility_flags: add "${enable}" or raise compatibility_date to ${defaultSince}, or else ${loss}`;
+}
+
+/** `routes` may be anything, as a faulty policy's setup is checked too. */
+function takesJobs({ routes }: PolicyInput): boolean {
+  return Array.isArray(routes) && routes.some((route) => Boolean(route?.jobs));
+}
+
+/** What wrangler's configuration lacks for the gate to run a policy, each with its remedy. */
+export function findSetupIssues(worker: Worker, written: PolicyInput): string[] {
+  if (worker.configFile === undefined) return [];
+  const { signal, cacheOption, loopback } = FEATURES;
+  const needed = [signal, cacheOption, ...(takesJobs(written) ? [loopback] : [])];
   return [
-    ...(missing.length > 0
-      ? [`${table}: lacks ${listAll(missing)}; add each, with its class in a migration`]
-      : []),
-    ...(seesDisconnects
-      ? []
-      : [`compatibility_flags: add "${SIGNAL_FLAG}", or a caller who leaves keeps a slot`]),
+    ...checkObjects(worker),
+    ...(worker.compatibility.date === undefined
+      ? [`compatibility_date: is missing; set it to ${COMPATIBILITY_DATE} or later`]
+      : needed.flatMap((feature) => [...checkFeature(worker, feature)])),
   ];
 }

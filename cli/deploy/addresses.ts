@@ -48,6 +48,12 @@ export function findLocalAddresses(written: object, known: Bindings): Issue[] {
   return findAddresses(written, known, isLocal, message);
 }
 
+export function findIpAddresses(written: object, known: Bindings): Issue[] {
+  const message =
+    "is an IP address, which a deployed Worker cannot call; give the server a name in DNS";
+  return findAddresses(written, known, (host) => isIP(host) > 0 && !isLocal(host), message);
+}
+
 export function findExampleAddresses(written: object, known: Bindings): Issue[] {
   const message = "is an address kept for examples; use your own";
   return findAddresses(written, known, (host) => EXAMPLE_NAME.test(host), message);

@@ -1,5 +1,6 @@
 import { parseArgs } from "node:util";
 import { flag, misuse, readOptions, word } from "../command.ts";
+import type { Compatibility } from "../project/compatibility.ts";
 import type { Variables } from "../project/dev-secrets.ts";
 import { POLICY_FILE } from "../project/local-policy.ts";
 
@@ -22,6 +23,10 @@ const WRANGLER_OPTIONS = {
   cwd: { type: "string" },
   var: { type: "string" },
   "secrets-file": { type: "string" },
+  "compatibility-date": { type: "string" },
+  "compatibility-flags": { type: "string" },
+  "compatibility-flag": { type: "string" },
+  latest: { type: "boolean" },
   "dry-run": { type: "boolean" },
 } as const;
 
@@ -33,6 +38,8 @@ export interface DeployOptions {
   readonly configFile: string | undefined;
   readonly secretsFile: string | undefined;
   readonly vars: Variables;
+  /** Each replaces the configuration's. */
+  readonly compatibility: Partial<Compatibility>;
   /** Wrangler's options that say which Worker is meant. */
   readonly whichWorker: string[];
   /** All that follows `wrangler deploy`. */
@@ -58,6 +65,13 @@ function readWranglerOptions(args: string[]): Map<string, string[]> {
 function splitVariable(pair: string): [string, string] {
   const [name = "", ...value] = pair.split(":");
   return [name, value.join(":")];
+}
+
+function readCompatibility(theirs: Map<string, string[]>): Partial<Compatibility> {
+  const today = new Date().toISOString().slice(0, 10);
+  const date = theirs.has("latest") ? today : theirs.get("compatibility-date")?.[0];
+  const flags = theirs.get("compatibility-flags") ?? theirs.get("compatibility-flag");
+  return { ...(date && { date }), ...(flags && { flags }) };
 }
 
 export function readDeployOptions(args: string[]): DeployOptions {
@@ -88,6 +102,7 @@ export function readDeployOptions(args: string[]): DeployOptions {
     configFile,
     secretsFile: theirs.get("secrets-file")?.[0],
     vars: Object.fromEntries(theirs.get("var")?.map(splitVariable) ?? []),
+    compatibility: readCompatibility(theirs),
     whichWorker: [
       ...option("env", own.env),
       ...option("config", configFile),

@@ -13,7 +13,7 @@ import { readDevSecrets, type Variables } from "../project/dev-secrets.ts";
 import { hostOf, POLICY_FILE, readPolicyVariable } from "../project/local-policy.ts";
 import { chooseEnv, findConfig, readWorker, type Worker } from "../project/worker.ts";
 import { countOf, indent, shellWord } from "../words.ts";
-import { findExampleAddresses, findLocalAddresses } from "./addresses.ts";
+import { findExampleAddresses, findIpAddresses, findLocalAddresses } from "./addresses.ts";
 import { readDeployOptions, type DeployOptions } from "./options.ts";
 import {
   findCertainIssues,
@@ -49,7 +49,7 @@ function readDeployment(options: DeployOptions): Deployment {
     options.configFile ??
     findConfig(".") ??
     fail(
-      "There is no wrangler.toml. Run this in the project's folder, or write one with `sluicegate init`.",
+      "There is no wrangler.toml or wrangler.jsonc. Run this in the project's folder, or write one with `sluicegate init`.",
     );
   const worker = readWorker(configFile, ".", chooseEnv(options.env));
   const uploaded = options.secretsFile === undefined ? {} : readSecretsFile(options.secretsFile);
@@ -75,6 +75,7 @@ function findErrors(deployment: Deployment): string[] {
   const { options, configFile, worker, document, written, known, uploaded } = deployment;
   const errorsIn = (place: string, messages: string[]): string[] =>
     messages.map((message) => formatFinding(place, "error", message));
+  const compatibility = { ...worker.compatibility, ...options.compatibility };
   const development = [undefined, worker.env].flatMap((env) =>
     Object.values(readDevSecrets(worker.folder, env)),
   );
@@ -82,10 +83,11 @@ function findErrors(deployment: Deployment): string[] {
     ...placeIssues(document, "error", [
       ...findCertainIssues(deployment),
       ...findLocalAddresses(written, known),
+      ...findIpAddresses(written, known),
       ...findWrittenSecrets(written),
     ]),
     ...errorsIn(configFile, [
-      ...findSetupIssues(worker),
+      ...findSetupIssues({ ...worker, compatibility }, written),
       ...findSecretsInVariables(written, worker.vars),
     ]),
     ...errorsIn("--var", findSecretsInVariables(written, options.vars)),

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import * as z from "zod";
 import { fail } from "../command.ts";
-import { findInstalled, INSTALL_WRANGLER, runsOnNode } from "../project/packages.ts";
+import { findInstalled, installWranglerCommand, runsOnNode } from "../project/packages.ts";
 
 const NO_SUCH_WORKER = /Worker ".*" (?:\(env: .*\) )?not found/;
 const secretList = z.array(z.object({ name: z.string() }));
@@ -12,12 +12,11 @@ const secretList = z.array(z.object({ name: z.string() }));
 export function findWrangler(folder: string): string {
   const wrangler = findInstalled("wrangler", folder);
   const script = wrangler?.bin.wrangler;
-  if (!wrangler || !script) return fail(`This project has no wrangler. Run: ${INSTALL_WRANGLER}`);
+  const install = installWranglerCommand(process.versions.node);
+  if (!wrangler || !script) return fail(`This project has no wrangler. Run: ${install}`);
   if (!runsOnNode(wrangler, process.versions.node)) {
     const needs = `wrangler ${wrangler.version} needs Node ${wrangler.engines.node}`;
-    fail(
-      `${needs}, and this is ${process.versions.node}. Update Node, or run: ${INSTALL_WRANGLER}`,
-    );
+    fail(`${needs}, and this is ${process.versions.node}. Update Node, or run: ${install}`);
   }
   return join(wrangler.folder, script);
 }

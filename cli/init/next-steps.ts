@@ -1,10 +1,11 @@
 import {
   findInstalled,
-  INSTALL_WRANGLER,
+  installWranglerCommand,
   isAtLeast,
+  OLDEST_WRANGLER,
   readManifest,
   runsOnNode,
-  WRANGLER_VERSION,
+  wranglerRangeFor,
   type Manifest,
 } from "../project/packages.ts";
 import { indent, shellWord } from "../words.ts";
@@ -31,14 +32,14 @@ function installCommands({ dir, source }: Setting, manifest?: Manifest): string[
   ];
   const wrangler = findInstalled("wrangler", dir);
   const isWranglerFit =
-    listed.wrangler === WRANGLER_VERSION ||
+    listed.wrangler === wranglerRangeFor(process.versions.node) ||
     ("wrangler" in listed &&
       wrangler !== undefined &&
-      isAtLeast(wrangler.version, WRANGLER_VERSION) &&
+      isAtLeast(wrangler.version, OLDEST_WRANGLER) &&
       runsOnNode(wrangler, process.versions.node));
   const commands = [
     ...(unlisted.length > 0 ? [`npm install ${unlisted.map(shellWord).join(" ")}`] : []),
-    ...(isWranglerFit ? [] : [INSTALL_WRANGLER]),
+    ...(isWranglerFit ? [] : [installWranglerCommand(process.versions.node)]),
   ];
   return commands.length > 0 ? commands : ["npm install"];
 }

@@ -1,4 +1,5 @@
 import type { Route } from "../../src/policy/policy.ts";
+import { providerAt } from "../check/prices.ts";
 
 export type ProtocolName = Route["protocol"];
 
@@ -20,6 +21,7 @@ export interface Starter {
   };
 }
 
+const CLIENTS_PART = /\/v1(beta)?(\/(chat\/completions|responses|messages))?$/;
 const JSON_TYPE = "Content-Type: application/json";
 const messages = [{ role: "user", content: "Hello" }];
 
@@ -76,6 +78,16 @@ export interface Target extends Starter {
   readonly url: string;
 }
 
+/** The protocol of a known LLM provider's API, and `http` for any other address. */
+export function protocolAt(upstream: string): ProtocolName {
+  const { hostname, pathname } = new URL(upstream);
+  const provider = providerAt(upstream);
+  if (provider === "anthropic" || provider === "openai") return provider;
+  // The other providers' domains serve more than models, such as files or their customers' apps.
+  if (provider === "google") return hostname.startsWith("generativelanguage.") ? "gemini" : "http";
+  return provider && /\/v1\/?$/.test(pathname) ? "openai" : "http";
+}
+
 /**
  * An upstream's path goes before the request's. So where the address already ends in what clients
  * will ask for, such as an MCP endpoint or `/v1`, that part is left to them.
@@ -87,6 +99,6 @@ export function aimAt(upstream: string, protocol: ProtocolName): Target {
   if (protocol === "mcp" && path !== "") {
     return { ...starter, protocol, url: origin, call: { ...starter.call, path: pathname } };
   }
-  const base = starter.provider ? path.replace(/\/v1(beta)?$/, "") : path;
+  const base = starter.provider ? path.replace(CLIENTS_PART, "") : path;
   return { ...starter, protocol, url: origin + base };
 }

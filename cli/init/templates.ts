@@ -1,14 +1,20 @@
+import { posix } from "node:path";
+import { COMPATIBILITY_DATE, FEATURES } from "../project/compatibility.ts";
 import { GENERATED_SECRETS, PLACEHOLDER, randomSecret } from "../project/dev-secrets.ts";
-import { WRANGLER_VERSION } from "../project/packages.ts";
-import { OBJECTS, SIGNAL_FLAG } from "../project/worker.ts";
+import { POLICY_FILE } from "../project/local-policy.ts";
+import { wranglerRangeFor } from "../project/packages.ts";
+import { OBJECTS } from "../project/worker.ts";
 import type { Target } from "./starters.ts";
 
 export const ENTRY_FILE = "src/index.ts";
 export const HONO_RANGE = "^4.13.28";
+export const POLICY_RULE = { type: "Text", globs: [`**/${POLICY_FILE}`], fallthrough: true };
 export const SCRIPTS = {
+  start: "wrangler dev",
   dev: "wrangler dev",
   check: "sluicegate check",
   token: "sluicegate token",
+  tail: "sluicegate tail",
   deploy: "sluicegate deploy",
 };
 
@@ -22,10 +28,34 @@ export const GITIGNORE = `node_modules/
 .env*
 `;
 
-export const ENTRY = `import { Hono } from "hono";
+export const TOML_TYPES = `// Wrangler bundles a TOML file as its text.
+declare module "*.toml" {
+  const text: string;
+  export default text;
+}
+`;
+
+export const TSCONFIG = `{
+  "compilerOptions": {
+    "target": "es2024",
+    "lib": ["es2024", "esnext.disposable"],
+    "module": "preserve",
+    // The runtime's types are in worker-configuration.d.ts, once \`npx wrangler types\` has written it.
+    "types": [],
+    "strict": true,
+    "skipLibCheck": true,
+    "noEmit": true
+  }
+}
+`;
+
+/** `file` is where the entry will be, relative to the policy's folder. */
+export function entryTemplate(file: string): string {
+  const policyPath = posix.relative(posix.dirname(file), POLICY_FILE);
+  return `import { Hono } from "hono";
 import { createSluicegate, proxy } from "sluicegate";
 import consolePage from "sluicegate/console";
-import policy from "../policy.toml";
+import policy from "${policyPath.startsWith("..") ? "" : "./"}${policyPath}";
 
 const sluicegate = createSluicegate(policy, { frontDoor: true, consolePage });
 
@@ -33,6 +63,7 @@ export const { ${CLASSES.join(", ")} } = sluicegate;
 
 export default new Hono().use(sluicegate.gate).all("*", proxy);
 `;
+}
 
 /** A name that suits a Worker and a package alike. */
 export function projectName(folderName: string): string {
@@ -54,16 +85,16 @@ export function wranglerTemplate(name: string): string {
   return `name = "${name}"
 main = "${ENTRY_FILE}"
 send_metrics = false
-compatibility_date = "2026-04-26"
+compatibility_date = "${COMPATIBILITY_DATE}"
 # Lets the gate see a caller leave, so that it can free the slot and close the upstream.
-compatibility_flags = ["${SIGNAL_FLAG}"]
+compatibility_flags = ["${FEATURES.signal.enable}"]
 
 # Halves the bundle. The source maps keep stack traces readable.
 minify = true
 keep_names = false
 upload_source_maps = true
 
-rules = [{ type = "Text", globs = ["**/policy.toml"], fallthrough = true }]
+rules = [{ type = "Text", globs = ${JSON.stringify(POLICY_RULE.globs)}, fallthrough = true }]
 
 # Workers Logs keeps the log lines. The gate samples them itself, and writes one per request.
 [observability]
@@ -89,7 +120,7 @@ export function manifestTemplate(name: string, source: string): string {
     type: "module",
     scripts: SCRIPTS,
     dependencies: { hono: HONO_RANGE, sluicegate: source },
-    devDependencies: { wrangler: WRANGLER_VERSION },
+    devDependencies: { wrangler: wranglerRangeFor(process.versions.node) },
   };
   return `${JSON.stringify(manifest, undefined, 2)}\n`;
 }

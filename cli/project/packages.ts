@@ -1,9 +1,11 @@
 import { dirname, join } from "node:path";
 import * as z from "zod";
+import { shellWord } from "../words.ts";
 import { findUp, readText } from "./files.ts";
 
 /** The last wrangler that starts on Node 20. It runs on every later Node too. */
-export const WRANGLER_VERSION = "4.86.0";
+export const OLDEST_WRANGLER = "4.86.0";
+const CURRENT_WRANGLER = { range: "^4.173.1", engines: { node: ">=22.19.0" } };
 
 const table = z.record(z.string(), z.string()).catch({});
 const manifestSchema = z.object({
@@ -43,4 +45,14 @@ export function runsOnNode({ engines }: Pick<Manifest, "engines">, node: string)
   return isAtLeast(node, /\d[\d.]*/.exec(engines.node ?? "")?.[0] ?? "0");
 }
 
-export const INSTALL_WRANGLER = `npm install --save-dev --save-exact wrangler@${WRANGLER_VERSION}`;
+/** The newest versions of wrangler that start on a version of Node. */
+export function wranglerRangeFor(node: string): string {
+  return runsOnNode(CURRENT_WRANGLER, node) ? CURRENT_WRANGLER.range : OLDEST_WRANGLER;
+}
+
+export function installWranglerCommand(node: string): string {
+  const range = wranglerRangeFor(node);
+  // Without it, npm would save a range that reaches versions which this Node cannot run.
+  const exact = range === OLDEST_WRANGLER ? " --save-exact" : "";
+  return `npm install --save-dev${exact} ${shellWord(`wrangler@${range}`)}`;
+}

@@ -6,6 +6,7 @@ import { parseExplained } from "../../src/policy/explain.ts";
 import { formatIssue, listChoices } from "../../src/policy/issue.ts";
 import type { Bindings } from "../../src/policy/load.ts";
 import { fail } from "../command.ts";
+import type { Compatibility } from "./compatibility.ts";
 import { readDevSecrets } from "./dev-secrets.ts";
 import { findUp, readText } from "./files.ts";
 
@@ -19,18 +20,30 @@ export const OBJECTS = {
   RUNNER: "RunnerObject",
   MONITOR: "MonitorObject",
 };
-export const SIGNAL_FLAG = "enable_request_signal";
 
+const names = z.array(z.string()).default([]);
+const binding = z.object({ name: z.string(), class_name: z.string().optional() });
+const migration = z.object({ tag: z.string(), new_classes: names, new_sqlite_classes: names });
+const rule = z.object({ type: z.string(), globs: names, fallthrough: z.boolean().optional() });
 const environmentSchema = z.object({
+  main: z.string().optional(),
+  compatibility_date: z.string().optional(),
   compatibility_flags: z.array(z.string()).optional(),
   vars: z.record(z.string(), z.unknown()).default({}),
   services: z.array(z.object({ binding: z.string() })).default([]),
-  secrets: z.object({ required: z.array(z.string()).default([]) }).optional(),
-  durable_objects: z.object({ bindings: z.array(z.object({ name: z.string() })) }).optional(),
+  secrets: z.object({ required: names }).optional(),
+  durable_objects: z.object({ bindings: z.array(binding).default([]) }).optional(),
+  migrations: z.array(migration).optional(),
+  exports: z.record(z.string(), z.object({ type: z.string() })).optional(),
+  rules: z.array(rule).optional(),
 });
 const configSchema = environmentSchema.extend({
+  pages_build_output_dir: z.string().optional(),
   env: z.record(z.string(), environmentSchema).default({}),
 });
+
+export type Environment = z.output<typeof environmentSchema>;
+export type Config = z.output<typeof configSchema>;
 
 /** What wrangler's configuration says of the Worker, in one environment. */
 export interface Worker {
@@ -45,7 +58,9 @@ export interface Worker {
   /** If set, wrangler loads no other development secrets. */
   readonly declaredSecrets: readonly string[] | undefined;
   readonly missingObjects: readonly string[];
-  readonly seesDisconnects: boolean;
+  /** The gate's classes that a migration makes without SQLite. */
+  readonly keyValueObjects: readonly string[];
+  readonly compatibility: Compatibility;
 }
 
 export function findConfig(folder: string): string | undefined {
@@ -54,9 +69,13 @@ export function findConfig(folder: string): string | undefined {
 }
 
 /** The configuration, or what is wrong with it. */
-export function readConfig(file: string): z.output<typeof configSchema> | string {
+export function readConfig(file: string): Config | string {
   const text = readText(file);
-  if (text === undefined) return `There is no ${file}. Check the path.`;
+  return text === undefined ? `There is no ${file}. Check the path.` : parseConfig(file, text);
+}
+
+/** As `readConfig`, for a text that is or would be in `file`. */
+export function parseConfig(file: string, text: string): Config | string {
   try {
     const errors: ParseError[] = [];
     const written: unknown = file.endsWith(".toml")
@@ -89,7 +108,7 @@ export function readWorker(configFile: string | undefined, folder: string, env?:
     const choices = known.length > 0 ? `Use ${listChoices(known)}, or add` : "Add";
     fail(`There is no environment "${env}". ${choices} it to ${configFile ?? "wrangler.toml"}.`);
   }
-  // An environment inherits the flags, but no variables and no bindings.
+  // An environment inherits no variables and no bindings.
   const own = (env === undefined ? undefined : top.env[env]) ?? top;
   const objects = own.durable_objects?.bindings.map(({ name }) => name) ?? [];
   return {
@@ -100,9 +119,13 @@ export function readWorker(configFile: string | undefined, folder: string, env?:
     services: Object.fromEntries(own.services.map(({ binding }) => [binding, { fetch }])),
     declaredSecrets: own.secrets?.required,
     missingObjects: Object.keys(OBJECTS).filter((name) => !objects.includes(name)),
-    seesDisconnects: (own.compatibility_flags ?? top.compatibility_flags ?? []).includes(
-      SIGNAL_FLAG,
-    ),
+    keyValueObjects: (own.migrations ?? top.migrations ?? [])
+      .flatMap(({ new_classes }) => new_classes)
+      .filter((name) => Object.values(OBJECTS).includes(name)),
+    compatibility: {
+      date: own.compatibility_date ?? top.compatibility_date,
+      flags: own.compatibility_flags ?? top.compatibility_flags ?? [],
+    },
   };
 }
 

@@ -1,4 +1,3 @@
-import { parse as parseToml, TomlError } from "smol-toml";
 import { parseExplained } from "./explain.ts";
 import { withHostDefaults, type Host } from "./host.ts";
 import { formatIssue, formatPath, type Issue } from "./issue.ts";
@@ -6,6 +5,7 @@ import { compilePolicy, type Policy } from "./policy.ts";
 import { checkReferences } from "./references.ts";
 import { policySchema, type PolicyConfig, type PolicyInput } from "./schema.ts";
 import { substituteSecrets, type Bindings } from "./secrets.ts";
+import { readToml } from "./toml.ts";
 
 export type { Bindings };
 
@@ -34,22 +34,17 @@ function check(input: unknown, env: Bindings, host?: Host): Parsed {
     : { errors: issues.map(formatIssue) };
 }
 
-/** What is wrong with a policy, by path. Throws for text that is not TOML. */
-export function findIssues(source: string | object, env: Bindings, host?: Host): Issue[] {
-  return examine(typeof source === "string" ? parseToml(source) : source, env, host).issues;
+/** What is wrong with a policy, by path. */
+export function findIssues(written: object, env: Bindings, host?: Host): Issue[] {
+  return examine(written, env, host).issues;
 }
 
 /** Checks and compiles a policy, given as TOML text or as an object. Reports every error at once. */
 export function parsePolicy(source: string | object, env: Bindings, host?: Host): Parsed {
   if (typeof source !== "string") return check(source, env, host);
-  try {
-    return check(parseToml(source), env, host);
-  } catch (error) {
-    if (!(error instanceof TomlError)) throw error;
-    // The rest of the message quotes the line, which may hold a secret.
-    const [complaint] = error.message.split("\n");
-    return { errors: [`line ${error.line}, column ${error.column}: ${complaint}`] };
-  }
+  const read = readToml(source);
+  if ("written" in read) return check(read.written, env, host);
+  return { errors: [`line ${read.line}, column ${read.column}: ${read.message}`] };
 }
 
 function parseVariable(variable: unknown, env: Bindings, host?: Host): Parsed {

@@ -1,5 +1,6 @@
 import { isRecord } from "../lib/util/json.ts";
 import { compilePattern } from "../lib/util/pattern.ts";
+import { NAME } from "./fields.ts";
 import { listChoices, type Issue, type Path } from "./issue.ts";
 
 /* A view of the policy that no input can fail, so that its checks report beside the schema's. */
@@ -97,6 +98,8 @@ export function* dangling(
   known: string[],
 ): Generator<Issue> {
   if (pattern === undefined || known.some(compilePattern(pattern))) return;
-  const fix = known.length > 0 ? `use ${listChoices(known)}, or define it` : "define it";
+  // What is no name is reported where it stands, and would mend nothing here.
+  const choices = known.filter((it) => NAME.test(it));
+  const fix = choices.length > 0 ? `use ${listChoices(choices)}, or define it` : "define it";
   yield { path, message: `${JSON.stringify(pattern)} names no ${kind}; ${fix}` };
 }

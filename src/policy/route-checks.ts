@@ -61,7 +61,7 @@ export function* checkRoutes(
     for (const plan of route.when.plan ?? []) {
       yield* dangling(at("when", "plan"), plan, "plan", Object.keys(plans));
     }
-    if (route.name !== undefined && earlier.some((other) => other.name === route.name)) {
+    if (route.name && earlier.some((other) => other.name === route.name)) {
       const message = `"${route.name}" is taken by an earlier route; rename one`;
       yield { path: at("name"), message };
     }
@@ -82,7 +82,8 @@ export function* checkRoutes(
     const path = `${canonicalPath(route.path ?? "")}/`;
     const winner = earlier.find((other) => shadows(other, route));
     if (winner) {
-      const message = `is unreachable, because route "${winner.name}" matches first; move it up`;
+      const label = winner.name ? `route "${winner.name}"` : `routes[${routes.indexOf(winner)}]`;
+      const message = `is unreachable, because ${label} matches first; move it up`;
       yield { path: at("path"), message };
     } else if (path.startsWith("/_sluice/")) {
       const message = "is unreachable, as /_sluice is the gateway's; change it";

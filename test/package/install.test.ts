@@ -33,6 +33,10 @@ async function setUp(name, source) {
   await run(folder, `npm init --yes && npm install --save-exact '${await source}' ${TYPE_TOOLS}`);
   const printed = await run(folder, `npx --no sluicegate init --upstream ${upstream.url}`);
   for (const [line] of printed.matchAll(/npm (?:install|pkg set).*/g)) await run(folder, line);
+  await writeFile(
+    join(folder, "tsconfig.init.json"),
+    '{ "extends": "./tsconfig.json", "exclude": ["host"] }',
+  );
   cpSync("test/package/host", join(folder, "host"), { recursive: true });
   return folder;
 }
@@ -100,6 +104,10 @@ describe.for(Object.keys(projects))("installed from a %s", (source) => {
       upstream.seen.length - before,
     );
     expect(await (await fetch(`${url}/_sluice/console`)).text()).toContain("<title>Sluicegate");
+  });
+
+  test("what init writes passes tsc", async () => {
+    expect(await run(folder, "npx --no -- tsc -p tsconfig.init.json")).toBe("");
   });
 
   test("the middleware and acquire give 200 and then 429, and the client waits that out", async () => {

@@ -17,6 +17,7 @@ import { build } from "esbuild";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { unstable_getMiniflareWorkerOptions } from "wrangler";
 import { readDevSecrets } from "../../cli/project/dev-secrets.ts";
+import { installWranglerCommand } from "../../cli/project/packages.ts";
 import { CLI_BUILD } from "../../tools/scripts/lib/cli-build.ts";
 import { launchWorkerd } from "../../tools/workerd/launch.ts";
 import { captures } from "../support/pages.ts";
@@ -270,7 +271,9 @@ describe("init", PATIENCE, () => {
       "-c",
       "git init -q && git ls-files -o --exclude-standard",
     ]);
-    expect(files).toBe(".gitignore\npackage.json\npolicy.toml\nsrc/index.ts\nwrangler.toml\n");
+    expect(files).toBe(
+      ".gitignore\npackage.json\npolicy.toml\nsrc/index.ts\nsrc/toml.d.ts\ntsconfig.json\nwrangler.toml\n",
+    );
   });
 
   test.each([
@@ -294,7 +297,6 @@ describe("init", PATIENCE, () => {
       ".gitignore": "node_modules",
       ".dev.vars": "OTHER=1",
       "src/index.ts": "export default {};",
-      "wrangler.jsonc": '{ "name": "mine", } // wins over wrangler.toml',
     };
     write(join(root, "kept"), files);
     const { folder, stdout, stderr } = await newProject("kept");
@@ -308,12 +310,12 @@ describe("init", PATIENCE, () => {
     ]);
     expect(stdout).toContain(`
   npm install 'hono@^4.13.28'
-  npm install --save-dev --save-exact wrangler@4.86.0
-  npm pkg set scripts.check="sluicegate check" scripts.token="sluicegate token" scripts.deploy="sluicegate deploy"
+  ${installWranglerCommand(process.versions.node)}
+  npm pkg set scripts.start="wrangler dev" scripts.check="sluicegate check" scripts.token="sluicegate token" scripts.tail="sluicegate tail" scripts.deploy="sluicegate deploy"
   npm run -s check
   npx wrangler dev`);
     expect(stderr).toMatch(
-      /git would commit your secrets.*lacks JWT_SECRET.*does not run the gate.*wrangler.jsonc/s,
+      /git would commit your secrets.*lacks JWT_SECRET.*does not run the gate/s,
     );
 
     await run(root, "sh", ["-c", captures(stderr, /^ {2}(printf .*)/gm).join("\n")]);
@@ -325,6 +327,38 @@ describe("init", PATIENCE, () => {
       OTHER: "1",
       JWT_SECRET: expect.stringMatching(/^\w{64}$/),
     });
+  });
+
+  test("sets up a wrangler.jsonc, which check and deploy then read", async () => {
+    write(join(root, "jsonc"), {
+      "wrangler.jsonc": `{
+  "name": "mine", // as in the dashboard
+  "main": "app/worker/main.ts",
+  "compatibility_date": "2026-12-01",
+  "vars": { "API_URL": "${PUBLIC_URL}" }
+}`,
+    });
+    const { folder, stdout, stderr } = await newProject("jsonc");
+    expect(stderr).toBe("");
+    expect(stdout).toContain("Edited jsonc/wrangler.jsonc");
+    expect(read(folder, "wrangler.jsonc")).toContain('"mine", // as in the dashboard');
+    for (const name of ["wrangler.toml", "src"]) expect(existsSync(join(folder, name))).toBe(false);
+
+    edit(folder, "policy.toml", (text) => text.replace("http://localhost:3000", "${API_URL}"));
+    expect(await sluicegate(folder, "check", "--strict")).toMatchObject({ code: 0, stderr: "" });
+    expect(await sluicegate(folder, "deploy", "--dry-run")).toMatchObject({ code: 0, stderr: "" });
+
+    // Wrangler would prefer that file to a wrangler.toml in a folder below it.
+    const inner = await newProject("jsonc/inner");
+    expect(inner.stderr).toBe("");
+    expect(JSON.parse(read(inner.folder, "wrangler.jsonc")).name).toBe("inner");
+  });
+
+  test("gives a known provider's address its protocol and prices", async () => {
+    const { folder } = await newProject("known", "--upstream", "https://api.anthropic.com");
+    expect(read(folder, "policy.toml")).toMatch(
+      /^provider = "anthropic".*^protocol = "anthropic"/ms,
+    );
   });
 
   test("goes on past files that it cannot make sense of", async () => {
@@ -382,6 +416,7 @@ url = "https://a.test"`;
 
   test.each([
     ['[auth]\nsecret = "hush', /^odd.toml:2:\d+: error: [^\n]*\n$/],
+    ["# to do\n", /^odd.toml:1:1: error: The policy is empty/],
     [Buffer.from("\ufeff[auth]", "utf16le"), /^odd.toml is not UTF-8/],
   ])("says why %j is not TOML", async (text, complaint) => {
     write(root, { "odd.toml": text });
@@ -456,6 +491,16 @@ describe("deploy", PATIENCE, () => {
     await expectRefusal(folder, [], /^wrangler.toml: error: JWT_SECRET: is a development secret/);
     edit(folder, "policy.toml", (text) => text.replace("${JWT_SECRET}", "dev"));
     await expectRefusal(folder, [], /error: auth.jwt.secret: is a development secret/);
+  });
+
+  test("refuses what cannot work once deployed", async () => {
+    const { folder } = await newProject("doomed", "--upstream", "http://203.0.113.7");
+    edit(folder, "policy.toml", (text) => `${text}jobs = "always"\n`);
+    await expectRefusal(
+      folder,
+      ["--dry-run", "--", "--compatibility-date", "2025-11-16"],
+      /is an IP address.*no job can run.*because of 2 errors/s,
+    );
   });
 
   test("refuses to deploy other than what it checked, or what was meant", async () => {

@@ -1,5 +1,9 @@
 import { describe, expect, test } from "vitest";
-import { findExampleAddresses, findLocalAddresses } from "../../../cli/deploy/addresses.ts";
+import {
+  findExampleAddresses,
+  findIpAddresses,
+  findLocalAddresses,
+} from "../../../cli/deploy/addresses.ts";
 import {
   findCertainIssues,
   findReusedSecrets,
@@ -45,6 +49,16 @@ describe("addresses", () => {
   ])("%s is not", (url) =>
     expect(findLocalAddresses({ upstreams: { demo: { url } } }, {})).toEqual([]),
   );
+
+  test.each([
+    ["http://203.0.113.7:8080", 1],
+    ["https://[2001:db8::1]/v1", 1],
+    ["http://3405803783", 1],
+    ["http://127.0.0.1", 0],
+    ["https://203.0.113.7.acme.dev", 0],
+  ])("%s is refused as a public IP address %i times", (API_URL, count) => {
+    expect(findIpAddresses(POLICY, { API_URL })).toHaveLength(count);
+  });
 
   test("count wherever the Worker fetches, and nowhere else", () => {
     const local = "http://localhost";

@@ -1,17 +1,23 @@
 import { execFileSync, spawnSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parse } from "smol-toml";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { unstable_getVarsForDev } from "wrangler";
 import { isIgnored } from "../../../cli/init/ignored.ts";
-import { aimAt } from "../../../cli/init/starters.ts";
-import { HONO_RANGE, projectName, wranglerTemplate } from "../../../cli/init/templates.ts";
+import { aimAt, protocolAt } from "../../../cli/init/starters.ts";
+import { HONO_RANGE, projectName, SCRIPTS, wranglerTemplate } from "../../../cli/init/templates.ts";
 import { readDevSecrets } from "../../../cli/project/dev-secrets.ts";
-import { findInstalled, runsOnNode, WRANGLER_VERSION } from "../../../cli/project/packages.ts";
+import {
+  findInstalled,
+  installWranglerCommand,
+  OLDEST_WRANGLER,
+  runsOnNode,
+} from "../../../cli/project/packages.ts";
 import { readConfig } from "../../../cli/project/worker.ts";
 import { shellWord } from "../../../cli/words.ts";
+import { captures } from "../../support/pages.ts";
 
 function folderWith(files) {
   const folder = mkdtempSync(join(tmpdir(), "sluicegate-project-"));
@@ -106,7 +112,7 @@ describe("a new project", () => {
 
   test("asks for the versions that are tested here, and a wrangler that runs on the oldest Node", () => {
     const wrangler = findInstalled("wrangler", ".");
-    expect(WRANGLER_VERSION).toBe(wrangler.version);
+    expect(OLDEST_WRANGLER).toBe(wrangler.version);
     expect(HONO_RANGE).toBe(`^${findInstalled("hono", ".").version}`);
     expect(runsOnNode(wrangler, "20.19.0")).toBe(true);
   });
@@ -121,6 +127,34 @@ describe("a new project", () => {
   });
 
   test.each([
+    ["20.19.0", "--save-exact wrangler@4.86.0"],
+    ["22.18.0", "--save-exact wrangler@4.86.0"],
+    ["22.19.0", "'wrangler@^4.173.1'"],
+    ["26.0.0", "'wrangler@^4.173.1'"],
+  ])("on Node %s installs %s", (node, words) => {
+    expect(installWranglerCommand(node)).toBe(`npm install --save-dev ${words}`);
+  });
+
+  test.each([
+    ["https://api.openai.com", "openai"],
+    ["https://api.anthropic.com/v1", "anthropic"],
+    ["https://generativelanguage.googleapis.com", "gemini"],
+    ["https://api.groq.com/openai/v1", "openai"],
+    ["https://www.googleapis.com/books/v1", "http"],
+    ["https://a.test/v1", "http"],
+  ])("takes %s to speak %s", (url, protocol) => expect(protocolAt(url)).toBe(protocol));
+
+  test("has each npm script that the manual's users are told to run", () => {
+    const pages = readdirSync("docs", { recursive: true }).filter((page) =>
+      /^(?!internals).*\.md$/.test(page),
+    );
+    const text = pages.map((page) => readFileSync(join("docs", page), "utf8")).join("\n");
+    const named = new Set(captures(text, /npm (?:run (?:-s )?|(?=start))([\w:]+)/g));
+    // The console's page says that the demo is the repository's.
+    expect([...named].filter((name) => !(name in SCRIPTS))).toEqual(["demo"]);
+  });
+
+  test.each([
     ["My Café_2", "my-cafe-2"],
     ["шлюз", "gateway"],
     ["sluicegate", "gateway"],
@@ -132,6 +166,7 @@ describe("a new project", () => {
     ["mcp", "https://a.test/", "https://a.test", "/mcp"],
     ["mcp", "https://a.test/tools/mcp", "https://a.test", "/tools/mcp"],
     ["openai", "https://a.test/api/v1", "https://a.test/api", "/v1/chat/completions"],
+    ["anthropic", "https://a.test/v1/messages", "https://a.test", "/v1/messages"],
   ])("for %s at %s doubles no part of the path", (protocol, upstream, url, path) => {
     expect(aimAt(upstream, protocol)).toMatchObject({ url, call: { path } });
   });
