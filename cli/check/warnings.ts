@@ -13,6 +13,7 @@ import { isInTheClear, textsIn } from "./secret-uses.ts";
 
 /** RFC 7518 asks for an HS256 key of 256 bits. */
 const JWT_SECRET_LENGTH_MIN = 32;
+const UNSEEN_END = /^(?! )[\p{Zs}\p{Cf}]|(?! )[\p{Zs}\p{Cf}]$/u;
 const ANY_GET = { method: "GET", path: "/" };
 const UNMETERED = {
   tokens: "has an LLM protocol or reserve",
@@ -287,9 +288,27 @@ function* checkSecrets({ written, policy }: Checked): Generator<Issue> {
   }
 }
 
+/** Between quotes, TOML takes what a paste or another encoding leaves behind. */
+function* checkTexts({ written }: Checked): Generator<Issue> {
+  for (const { path, text } of textsIn(written)) {
+    if (text.includes("\ufffd"))
+      yield { path, message: "has a character that is not UTF-8; save the file as UTF-8" };
+    else if (UNSEEN_END.test(text))
+      yield {
+        path,
+        message: "starts or ends with a special space or an invisible character; delete it",
+      };
+  }
+}
+
 /** What is valid, and yet probably not meant. */
 export function findWarnings(checked: Checked): Issue[] {
-  return [checkRoutes, checkPlans, checkUpstreams, checkLocations, checkSecrets].flatMap(
-    (check) => [...check(checked)],
-  );
+  return [
+    checkRoutes,
+    checkPlans,
+    checkUpstreams,
+    checkLocations,
+    checkSecrets,
+    checkTexts,
+  ].flatMap((check) => [...check(checked)]);
 }

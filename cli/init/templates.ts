@@ -28,8 +28,9 @@ export const GITIGNORE = `node_modules/
 .env*
 `;
 
-export const TOML_TYPES = `// Wrangler bundles a TOML file as its text.
-declare module "*.toml" {
+/** `wrangler types` declares a pattern too, so this is one that it never uses. */
+export const TOML_TYPES = `// Wrangler bundles the policy as its text.
+declare module "*${POLICY_FILE}" {
   const text: string;
   export default text;
 }

@@ -13,7 +13,8 @@ export function hostOf(isMiddleware: boolean): Host | undefined {
 }
 
 export function readPolicyText(file: string): string {
-  const advice = "Run this in the project's folder, or write one with `sluicegate init`.";
+  const advice = `Run this in the project's folder, or write one with \`sluicegate init\`.
+For a policy that is written in TypeScript, use \`npx wrangler dev\` and \`npx wrangler deploy\`.`;
   return readText(file) ?? fail(`There is no ${file}. ${advice}`);
 }
 

@@ -14,6 +14,7 @@ const STRINGS_AND_COMMENTS = /"(?:\\.|[^"\\])*"|'[^']*'|#.*/g;
 const LOOKALIKES: [pattern: RegExp, advice: string][] = [
   [/(?<=^\s*)(?:```|~~~)/, "this is a Markdown code fence; delete the line"],
   [/(?! )\p{Zs}/u, "this is a special space, such as a no-break one; type a plain space"],
+  [/\ufffd/, "this character is not UTF-8; save the file as UTF-8"],
   [/\p{Cf}/u, "there is an invisible character here; delete it"],
   [/[\u2018-\u201e]/, 'this is a curly quote; type a straight "'],
 ];

@@ -68,6 +68,11 @@ describe("warnings", () => {
     [/gives every model one price/, upstream({ prices: { "*": { input: 1, output: 1 } } })],
     [/^routes\[0\].public: lets callers without credentials through/, route({ public: true })],
     [/^auth.anonymous: has no effect/, { auth: { ...BASE.auth, anonymous: "free" } }],
+    [/^routes\[0\].path: .*not UTF-8/, route({ path: "/caf\ufffd" })],
+    [
+      /^auth.jwt.audience: starts or ends with a special space/,
+      { auth: { ...BASE.auth, jwt: { ...BASE.auth.jwt, audience: "a\u00a0" } } },
+    ],
     [/^routes: there are none/, { routes: [], upstreams: {} }],
     [
       /^upstreams.spare: is unused/,

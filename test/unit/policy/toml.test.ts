@@ -12,6 +12,7 @@ test.each([
   ["a = { b = true\u00a0}", /^line 1, column 15: .*special space/],
   ["[a]\n\u00a0\u00a0b = 1", /^line 2, column 1: .*special space/],
   ["a = 1\n\u200bb = 2", /^line 2, column 1: .*invisible character/],
+  ["a =\ufffd1", /^line 1, column 4: .*not UTF-8/],
   ["a = “x”", /^line 1, column 5: .*curly quote/],
   ['a = "x”', /^line 1, column 7: .*curly quote/],
   ["```toml\na = 1\n```\n", /^line 1, column 1: .*code fence/],
