@@ -126,6 +126,14 @@ describe.skipIf(!executablePath)("Overview in Chromium", { timeout: 120_000 }, (
     await offer("10.000000001");
     await outcome(page).toContain("10.000000001 is added");
     expect((await tenant.operator.get("")).top_ups).toEqual({ credit: 17.500000002 });
+
+    await press(page, "Top up balance credit");
+    await loseAnswer(page, "PATCH");
+    await offer("1");
+    await alert(dialog).toContain("added only once");
+    await offer("2");
+    await alert(dialog).toContain("whose answer was lost was added");
+    expect((await tenant.operator.get("")).top_ups).toEqual({ credit: 18.500000002 });
   });
 
   test("explains a request as a user or a key, and for a model", async () => {

@@ -45,7 +45,9 @@ function topUp(name: string, before = 0, after = 0): string {
 }
 
 function reset(name: string, { remaining, source, ...whose }: Count, after: Count): string {
-  const facts = Object.entries(whose).map(([fact, value]) => `${fact} ${String(value)}`);
+  const facts = Object.entries(whose).map(([fact, value]) =>
+    value === null ? `calls with no ${fact}` : `${fact} ${value as string}`,
+  );
   const limit = `${source === "own" ? "own " : ""}limit ${name}`;
   // Without a name, the figures are those of one count among all that were reset.
   return facts.length > 0

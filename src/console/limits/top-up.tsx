@@ -10,7 +10,7 @@ const DECIMAL = /^-?\d+(\.\d{1,9})?$/;
 const KEY_MISMATCH = 422;
 const exact = new Intl.NumberFormat("en", { maximumFractionDigits: 9 });
 
-/** The idempotency key of each balance's top-up that has had no answer. It outlives the dialog. */
+/** The idempotency key of each balance's top-up until that is known to be added. It outlives the dialog. */
 const unanswered = new Map<string, string>();
 
 function readAmount(text: string): number {
@@ -27,8 +27,8 @@ export function TopUp({ limit, base }: { limit: Limit; base: string }): JSX.Elem
   function explainFailure(error: ApiError): never {
     if (error.status === 0 || error.status >= 500)
       throw new Error(`${error.message} Send the same amount again: it is added only once.`);
-    unanswered.delete(balance);
     if (error.status !== KEY_MISMATCH) throw error;
+    unanswered.delete(balance);
     throw new Error(
       "The top-up whose answer was lost was added. Send this one again to add it too.",
     );

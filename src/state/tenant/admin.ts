@@ -1,10 +1,7 @@
-import { shown } from "../../core/cost/money.ts";
 import type { Call, Descriptor, NamedIds, Subject } from "../../core/limits/descriptor.ts";
-import { limitKey, type RateLimit } from "../../core/limits/limit.ts";
 import type { JsonRecord } from "../../lib/util/json.ts";
 import { tenantIdOf } from "../../lib/util/names.ts";
 import { CALLER_FACTS } from "../../policy/condition.ts";
-import { partitionOf } from "../../policy/limit-costs.ts";
 import type { PlanCatalog } from "../../policy/plan-catalog.ts";
 import { targetOf } from "../../policy/limit-target.ts";
 import type { Plan, PlanLimit } from "../../policy/plans.ts";
@@ -23,7 +20,7 @@ import type {
   TenantOverview,
 } from "./admin-rpc.ts";
 import { keyChange, settingsChanges } from "./changes.ts";
-import { factsOf, readFullest, type CountSource, type JobTally } from "./fullest-counts.ts";
+import { CountAdmin, type AskedLimit } from "./count-admin.ts";
 import { jobCountsFor, ownLimitNameIn } from "./job-counts.ts";
 import { descendantsOf } from "./key-lineage.ts";
 import { KEYS_PER_TENANT_MAX, type KeyRecord } from "./key-table.ts";
@@ -34,14 +31,7 @@ import type { StreamState } from "./open-streams.ts";
 import { defineOwnLimit } from "./own-limits.ts";
 import { applyPatch, rejected, type Rejected, type TenantPatch } from "./patch.ts";
 import type { Receipt } from "./receipts.ts";
-import {
-  checkCountReset,
-  chooseReset,
-  isEmpty,
-  NO_SUCH_RATE,
-  type Resetter,
-  type Selector,
-} from "./selector.ts";
+import type { Selector } from "./selector.ts";
 import { customize, definedName, isLive, namedApart, type Settings } from "./settings.ts";
 import type { TenantStores } from "./stores.ts";
 import type { TargetFilter } from "./targeted-limits.ts";
@@ -161,19 +151,8 @@ export class TenantAdmin {
     return readLimitStates(this.#stores.limitChecker, limits, subject, this.#now(), call);
   }
 
-  /** Reads the fullest counts of each of some divided limits, or nothing for one that is gone. */
-  fullestCounts(
-    names: readonly (LimitName & { jobs?: readonly JobTally[] })[],
-    countsMax: number,
-  ): (Fullest | undefined)[] {
-    const asked = names.map(({ name, isOwn, jobs }) => {
-      const [limit] = this.#limitsNamed(name, isOwn);
-      return limit && { limit, jobs };
-    });
-    const known = asked.filter((it) => it !== undefined);
-    const { limitChecker } = this.#stores;
-    const found = readFullest(limitChecker, known, this.#countSource(), countsMax, this.#now());
-    return asked.map((it) => it && found[known.indexOf(it)]);
+  fullestCounts(limits: readonly AskedLimit[], countsMax: number): (Fullest | undefined)[] {
+    return this.#counts().fullest(limits, countsMax);
   }
 
   preview(descriptor: Descriptor): Preview {
@@ -333,30 +312,12 @@ export class TenantAdmin {
     return this.resetCount(name, {});
   }
 
-  /** Forgets what a limit has spent in the one count that `selector` names, or in all if it is empty. */
   resetCount(name: string, selector: Selector, isOwn?: boolean): Rejected | undefined {
-    // A key may have another plan than the one who asks.
-    const whose = selector.key === undefined ? this.#caller.subject : this.subjectOf(selector);
-    if ("kind" in whose) return whose;
-    const limit = chooseReset(this.#limitsNamed(name, isOwn, whose), selector, this.#resetter());
-    if ("kind" in limit) return limit;
-    const partition = partitionOf(limit, { ...this.#caller.subject, ...selector }, selector);
-    this.#reset(limit, partition, selector, isEmpty(selector));
-    return undefined;
+    return this.#counts().resetSelected(name, selector, isOwn);
   }
 
-  /** Forgets what one of the counts that `fullestCounts` gave has spent. `whose` is for the audit log. */
-  resetPartition(
-    { name, isOwn }: LimitName,
-    partition: string,
-    whose: CountFacts,
-  ): Rejected | undefined {
-    const [named] = this.#limitsNamed(name, isOwn);
-    const facts = named && factsOf(named, partition);
-    const limit = facts ? checkCountReset(named, facts, this.#resetter()) : NO_SUCH_RATE;
-    if ("kind" in limit) return limit;
-    this.#reset(limit, partition, whose, false);
-    return undefined;
+  resetPartition(limit: LimitName, partition: string, whose: CountFacts): Rejected | undefined {
+    return this.#counts().resetPartition(limit, partition, whose);
   }
 
   erase(): Promise<void> {
@@ -398,46 +359,13 @@ export class TenantAdmin {
     return [...limits, ...others.map((own) => namedApart(own, limits))];
   }
 
-  #limitsNamed(name: string, isOwn: boolean | undefined, subject?: Subject): PlanLimit[] {
-    return this.#limitsWith([name], subject).filter(
-      (it) => definedName(it) === name && (isOwn === undefined || isOwn === (it.source === "own")),
-    );
-  }
-
-  #countSource(): CountSource {
-    return {
-      limitFor: (limit, { key }) => {
-        const whose = key ? this.subjectOf({ key }) : NO_SUCH_KEY;
-        const limits = "kind" in whose ? [] : this.#plan(whose).limits;
-        return limits.find((it) => limitKey(it) === limitKey(limit)) ?? limit;
-      },
-      describe: (limit, facts) => ({
-        keyName: facts.key ? this.#stores.keys.get(facts.key)?.name : undefined,
-        mayReset: "rate" in checkCountReset(limit, facts, this.#resetter()),
-      }),
-    };
-  }
-
-  /** Resets a partition, or the whole limit, and audits what that partition had left before and after. */
-  #reset(
-    limit: PlanLimit & RateLimit,
-    partition: string,
-    whose: JsonRecord,
-    isWhole: boolean,
-  ): void {
-    const { limitChecker, holds } = this.#stores;
-    const count = (): JsonRecord => {
-      const [status] = limitChecker.read([{ limit, partition, amount: 0 }], this.#now());
-      const remaining = shown(status?.remaining ?? 0, limit.meter);
-      return { ...(limit.source === "own" && { source: "own" }), ...whose, remaining };
-    };
-    const before = count();
-    if (isWhole) this.#stores.resetCounters(limitKey(limit));
-    else {
-      holds.noteReset(limitKey(limit), this.#now(), partition);
-      limitChecker.reset(limit, partition, this.#now());
-    }
-    this.audit({ action: "limit.reset", target: definedName(limit), before, after: count() });
+  #counts(): CountAdmin {
+    return new CountAdmin(this.#stores, this.#now, {
+      ...this.#caller,
+      subjectOf: (selector) => this.subjectOf(selector),
+      limitsWith: (names, subject) => this.#limitsWith(names, subject),
+      audit: (change) => this.audit(change),
+    });
   }
 
   #patch(patch: TenantPatch, receipt: Receipt | undefined): Rejected | undefined {
@@ -492,12 +420,6 @@ export class TenantAdmin {
       const subject = { tenant, plan, basePlan, ...(target && { [target.fact]: target.name }) };
       return readLimitStates(this.#stores.limitChecker, [limit], subject, this.#now());
     });
-  }
-
-  #resetter(): Resetter {
-    const { actor, subject } = this.#caller;
-    if (actor === OPERATOR) return "operator";
-    return subject.key !== undefined && subject.team !== undefined ? "team-manager" : "manager";
   }
 
   #plan(subject: Subject = this.#caller.subject): Plan {
