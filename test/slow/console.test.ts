@@ -92,7 +92,9 @@ describe.skipIf(!executablePath)("in Chromium", { timeout: 120_000 }, () => {
     await gauge(page, "rate (own)").toBe("0");
     await card(page, "Traffic").toMatch(/Admitted\s+6\s+Refused\s+1\s/);
     await card(page, "Refusals").toMatch(/rate\S*\s+1$/);
-    await page.getByRole("img", { name: "Admitted against refused" }).locator("canvas").waitFor();
+    const chart = page.getByRole("img", { name: "Admitted against refused" });
+    await chart.locator('rect.bad[height="100%"]').first().hover({ force: true });
+    await card(page, "Traffic").toMatch(/\d\d:\d\d: [1-6] admitted, [01] refused/);
 
     await confirm(page, "Remove", "limit rate");
     expect((await caller.send("/")).status).toBe(200);
@@ -259,7 +261,7 @@ describe.skipIf(!executablePath)("in Chromium", { timeout: 120_000 }, () => {
   test("a dialog closes on Escape and gives the focus back, and a phone needs no sideways scroll", async () => {
     const { caller, page } = await asManager({ viewport: { width: 360, height: 720 } });
     await caller.send("/");
-    await page.locator("canvas").waitFor();
+    await page.locator(".chart").waitFor();
     expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
 
     await page.getByRole("button", { name: "Add limit" }).press("Enter");

@@ -9,7 +9,7 @@ import { CLI_BUILD } from "./lib/cli-build.ts";
 import { PRICE_LIBRARY } from "./lib/price-list.ts";
 
 /** The libraries that the console's page and the command contain, whose licences must go with them. */
-const CONSOLE_LIBRARIES = ["preact", "uplot"];
+const CONSOLE_LIBRARIES = ["preact"];
 const CLI_LIBRARIES = [
   "dotenv",
   "dotenv-expand",

@@ -49,9 +49,11 @@ export function Dialog({ title, onClosed, children }: Props): JSX.Element {
     if (holds.current > 0) event.preventDefault();
   }
   // A browser closes a dialog at the second Escape, whatever its page says.
-  function dismiss(): void {
+  function dismiss(event: Event): void {
+    event.preventDefault();
+    if (!ref.current) return;
     if (holds.current === 0) onClosed();
-    else if (!ref.current?.open) ref.current?.showModal();
+    else if (!ref.current.open) ref.current.showModal();
   }
   useLayoutEffect(() => {
     ref.current?.showModal();
@@ -67,7 +69,7 @@ export function Dialog({ title, onClosed, children }: Props): JSX.Element {
     <dialog
       ref={ref}
       aria-labelledby={titleId}
-      onCancel={preventIfHeld}
+      onCancel={dismiss}
       onClose={dismiss}
       onClickCapture={ignoreRepeat}
       onKeyDownCapture={ignoreRepeat}
