@@ -31,6 +31,16 @@ test("a limit's life is recorded newest first, with before and after, through SI
   for (const { time } of entries) expect(epochMs(time)).toBeGreaterThanOrEqual(startMs);
 });
 
+test("an override that has expired is not recorded as cleared by the next change", async () => {
+  const tenant = await rig.tenant();
+  await tenant.steer({ limits: { brief: { streams: 1, expires_in: "500ms" } } });
+  await expect.poll(() => tenant.manager.limit("brief"), PATIENCE).toBeUndefined();
+  await tenant.steer({ plan: "pro" });
+  const actions = (await entriesOf(tenant)).map(({ action }) => action);
+  expect(actions).toContain("tenant.plan");
+  expect(actions).not.toContain("override.delete");
+});
+
 test("every kind of change is recorded, and no reading or refused change", async () => {
   const tenant = await rig.tenant();
   const { api } = tenant.manager;

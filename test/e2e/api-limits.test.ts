@@ -93,8 +93,9 @@ describe("a conditional change", () => {
     expect((await override(false, version)).status).toBe(200);
     expect((await override({ requests: "9/h" }, null)).status).toBe(412);
     const { current } = (await override({ requests: "9/h" }, version)).body;
-    expect(current.definition).toBe(false);
+    expect(current).toEqual({ version: "dropped", definition: false });
     expect((await override({ requests: "9/h" }, current.version)).status).toBe(200);
+    expect((await override(null, "dropped")).status).toBe(412);
     expect((await tenant.manager.limit("rate")).limit).toBe(9);
   });
 });
@@ -113,6 +114,9 @@ describe("the listing", () => {
     expect(await found("q=SEARCH")).toEqual(["a", "search"]);
     expect(await found("q=%25")).toEqual(["search"]);
     expect(await found("for=user&q=search")).toEqual([]);
+    const { id } = (await tenant.key({ name: "Nightly build" })).made;
+    await tenant.manager.api.put("/limits/c", { streams: 1, when: { key: id } });
+    expect(await found("q=nightly+b")).toEqual(["c"]);
     const ann = await tenant.user("ann");
     expect(await ann.api.outcome("GET", "/limits?for=any")).toBe("403 forbidden");
     expectBadRequest(await tenant.manager.api.send("GET", "/limits?for=any&user=ann"), "for");

@@ -123,24 +123,27 @@ describe.skipIf(!executablePath)("the forms for limits", { timeout: 120_000 }, (
   test.each([
     ["manager", "cap"],
     ["operator", "monthly"],
-  ])("the %s's new limit replaces the cap on spend named %s only when told to", async (role, name) => {
-    const { tenant, page, dialog } = await open(role);
-    await tenant.manager.api.put("/limits/cap", { spend: "50/month" });
-    await press(page, "Add limit");
-    await dialog.getByLabel("Name").fill(name);
-    await dialog.getByLabel("Amount").fill("9/s");
-    await press(dialog, "Save limit");
-    await alert(dialog).toContain(`The name ${name} is in use. It is 50 spend/month`);
-    await inspect(page, `name in use for ${role}`);
-    await Promise.all([
-      page.waitForResponse((response) => response.status() === 412),
-      press(dialog, "Save limit"),
-    ]);
-    expect((await tenant.manager.limit(name)).meter).toBe("spend");
-    await dialog.getByLabel(`Replace ${name} with this`).check();
-    await submit(page, "Save limit");
-    expect((await tenant.manager.limit(name)).meter).toBe("requests");
-  });
+  ])(
+    "the %s's new limit replaces the cap on spend named %s only when told to",
+    async (role, name) => {
+      const { tenant, page, dialog } = await open(role);
+      await tenant.manager.api.put("/limits/cap", { spend: "50/month" });
+      await press(page, "Add limit");
+      await dialog.getByLabel("Name").fill(name);
+      await dialog.getByLabel("Amount").fill("9/s");
+      await press(dialog, "Save limit");
+      await alert(dialog).toContain(`The name ${name} is in use. It is 50 spend/month`);
+      await inspect(page, `name in use for ${role}`);
+      await Promise.all([
+        page.waitForResponse((response) => response.status() === 412),
+        press(dialog, "Save limit"),
+      ]);
+      expect((await tenant.manager.limit(name)).meter).toBe("spend");
+      await dialog.getByLabel(`Replace ${name} with this`).check();
+      await submit(page, "Save limit");
+      expect((await tenant.manager.limit(name)).meter).toBe("requests");
+    },
+  );
 
   test.each([
     ["manager", (tenant, cap) => tenant.manager.api.put("/limits/cap", cap)],
@@ -201,6 +204,9 @@ describe.skipIf(!executablePath)("the forms for limits", { timeout: 120_000 }, (
     await refresh(page);
     await card(page, "Budgets").toMatch(/key nightly build[^]*0 of 1[^]*R&D, Київ[^]*0 of 2/);
     await inspect(page, "teams");
+    await page.getByRole("button", { name: /^Reset .*nightly/ }).click();
+    await submit(page, "Reset");
+    expect(await admitted(key, 4)).toBe(1);
 
     for (const first of ["u18", "u38", "u58"]) {
       await press(page, "Next");

@@ -3,13 +3,17 @@ import { useClient } from "../api/client.ts";
 import type { Scope } from "../tenant/scope.ts";
 import { Badge } from "../ui/badge.tsx";
 import { ConfirmButton } from "../ui/confirm-button.tsx";
+import { saveLimit } from "./save.ts";
 
 export function DroppedLimit({ name, scope }: { name: string; scope: Scope }): JSX.Element {
   const client = useClient();
   const restore = (): Promise<string> =>
-    client
-      .write("PATCH", scope.base, { limits: { [name]: null } })
-      .then(() => `Limit ${name} is restored.`);
+    saveLimit(client, scope.base, {
+      author: "operator",
+      name,
+      definition: null,
+      version: "dropped",
+    }).then(() => `Limit ${name} is restored.`);
   return (
     <li class="gauge dropped">
       <div>

@@ -54,6 +54,9 @@ export function Limits(scope: Scope): JSX.Element {
           <DroppedLimit key={name} name={name} scope={scope} />
         ))}
       </ul>
+      {scope.summary.next_cursor && (
+        <p class="muted">Teams has more budgets than are shown here.</p>
+      )}
     </Card>
   );
 }

@@ -3,10 +3,12 @@ import { useState } from "preact/hooks";
 import { withQuery } from "../api/paths.ts";
 import type { Key, Limit } from "../api/types.ts";
 import { formatAmount } from "../format.ts";
-import { writtenOf } from "../limits/definition.ts";
+import { atFullest, describeShownCount } from "../limits/counts.ts";
+import { isCount, writtenOf } from "../limits/definition.ts";
 import { describeDefinition } from "../limits/describe-definition.ts";
 import { capacityOf, describeHeldAndDebt } from "../limits/describe.ts";
 import { LimitActions } from "../limits/limit-actions.tsx";
+import { ResetButton } from "../limits/reset-button.tsx";
 import type { Scope } from "../tenant/scope.ts";
 import { Card } from "../ui/card.tsx";
 import { DialogButton } from "../ui/dialog-button.tsx";
@@ -29,11 +31,14 @@ function describeLimit(limit: Limit): string {
   return `${limit.name}: ${describeDefinition({ ...written, when })}`;
 }
 
-function describeLeft(limit: Limit): string {
+function describeLeft(listed: Limit): string {
+  const limit = atFullest(listed);
   const [left, whole] = [limit.remaining, capacityOf(limit)].map((amount) =>
     formatAmount(limit.meter, amount),
   );
-  return [`${left} of ${whole}`, describeHeldAndDebt(limit)].filter(Boolean).join(" · ");
+  return [`${left} of ${whole}`, describeShownCount(limit), describeHeldAndDebt(limit)]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 /** The own limits that are each for one team, user or key. */
@@ -49,7 +54,13 @@ export function Teams(scope: Scope): JSX.Element {
     {
       title: "Actions",
       kind: "actions",
-      cell: (limit) => mayEdit && <LimitActions limit={limit} scope={scope} />,
+      cell: (limit) =>
+        mayEdit && (
+          <>
+            <LimitActions limit={limit} scope={scope} />
+            {!isCount(limit.meter) && <ResetButton limit={limit} base={base} />}
+          </>
+        ),
     },
   ];
   return (
@@ -73,7 +84,7 @@ export function Teams(scope: Scope): JSX.Element {
       }
     >
       <PagedTable
-        path={withQuery(`${base}/limits`, { for: "any", q: search })}
+        path={withQuery(`${base}/limits`, { for: "any", fullest: "1", q: search })}
         list="limits"
         columns={columns}
         empty={search ? "No budget matches." : "No team, user or key has a budget of its own yet."}

@@ -23,6 +23,9 @@ interface Tab {
   isForAll?: boolean;
 }
 
+/** How many of the limits for single teams, users and keys Overview shows. Teams has them all. */
+const BUDGETS_SHOWN = 8;
+
 const OVERVIEW: Tab = { title: "Overview", View: Overview, isForAll: true };
 const TABS: Tab[] = [
   OVERVIEW,
@@ -45,7 +48,10 @@ export function TenantPage({ opened, tab }: Props): JSX.Element {
   const isOperator = opened !== undefined;
   const base = isOperator ? member("/admin/tenants", opened) : "/v1";
   const address = isOperator ? member("#/tenants", opened) : "#";
-  const polled = usePoll<LimitSummary>(`${base}/limits?fullest=${COUNTS_SHOWN}`, LIVE_MS);
+  const polled = usePoll<LimitSummary>(
+    `${base}/limits?fullest=${COUNTS_SHOWN}&limit=${BUDGETS_SHOWN}`,
+    LIVE_MS,
+  );
 
   function show(summary: LimitSummary): JSX.Element {
     const scope = { base, isOperator, summary };

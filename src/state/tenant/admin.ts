@@ -191,8 +191,16 @@ export class TenantAdmin {
 
   /** Lists the own limits that are each for one key, user or team, by name. */
   listTargetedLimits(limit: number, afterName?: string, filter?: TargetFilter): LimitState[] {
-    const { targetedLimits } = this.#stores.settingsStore;
-    return this.#readForTargets(targetedLimits.list(limit, afterName, filter));
+    const { settingsStore, keys } = this.#stores;
+    const search = filter?.search?.toLowerCase();
+    const keyIds = search
+      ? keys
+          .list(KEYS_PER_TENANT_MAX)
+          .filter(({ name }) => name?.toLowerCase().includes(search))
+          .map(({ id }) => id)
+      : [];
+    const limits = settingsStore.targetedLimits.list(limit, afterName, { ...filter, keyIds });
+    return this.#readForTargets(limits);
   }
 
   readTargetedLimit(name: string): LimitState[] {

@@ -17,6 +17,7 @@ function definitionOf(standing: Standing): JsonRecord | false {
 
 /** Changes with what a limit says and when it expires, and when an override takes the plan's place. */
 export function versionOf(standing: Standing): string {
+  if (standing.definition === false) return "dropped";
   const isPlans = standing.definition === undefined;
   const text = JSON.stringify([isPlans, definitionOf(standing), standing.expiresAtMs]);
   return hash32(text).toString(16).padStart(8, "0");

@@ -30,6 +30,8 @@ export interface TargetFilter {
   readonly fact?: CallerFact;
   /** A part of the limit's name or of its target's, in either case of ASCII. */
   readonly search?: string;
+  /** Keys that match by their names, which their limits do not hold. */
+  readonly keyIds?: readonly string[];
 }
 
 const compile = (limit: CustomLimit): PlanLimit[] => compileCustom(limit, "own");
@@ -87,11 +89,18 @@ export class TargetedLimits extends Table {
     return this.records<CustomLimit>(query, name).flatMap(compile)[0];
   }
 
-  list(rowsMax: number, afterName = "", { fact, search = "" }: TargetFilter = {}): PlanLimit[] {
+  list(
+    rowsMax: number,
+    afterName = "",
+    { fact, search = "", keyIds = [] }: TargetFilter = {},
+  ): PlanLimit[] {
     if (this.count === 0) return [];
     const query = `SELECT record FROM targeted_limits WHERE name > ? AND fact = coalesce(?, fact)
-      AND instr(lower(name || char(10) || target), lower(?)) ORDER BY name LIMIT ?`;
-    return this.records<CustomLimit>(query, afterName, fact ?? null, search, rowsMax).flatMap(
+      AND (instr(lower(name || char(10) || target), lower(?))
+        OR fact = 'key' AND target IN (SELECT value FROM json_each(?)))
+      ORDER BY name LIMIT ?`;
+    const ids = JSON.stringify(keyIds);
+    return this.records<CustomLimit>(query, afterName, fact ?? null, search, ids, rowsMax).flatMap(
       compile,
     );
   }
