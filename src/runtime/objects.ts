@@ -28,7 +28,7 @@ export async function onceMore<Result>(call: () => Promise<Result>): Promise<Res
   }
 }
 
-export const ANSWER_MS_MAX = 4000;
+const ANSWER_MS_MAX = 4000;
 
 /** Gives up on a call after `ANSWER_MS_MAX`. Use it only for one that reads or reports. */
 export async function inTime<Result>(call: Promise<Result>): Promise<Result> {

@@ -13,7 +13,7 @@ const PARTITIONS_MAX = 1024;
 /** How long after a refusal a limit counts as short. */
 const SHORT_MS = 1000;
 /** The traffic from which a limit that has refused is rationed. Below it, the object decides each request. */
-export const RATION_FROM_PER_SECOND = 200;
+const RATION_FROM_PER_SECOND = 200;
 /** The traffic that would swamp an object, and the least refill at which that is reason enough to ration. */
 const SWAMPING = { perSecond: 2000, refillPerSecond: 100 };
 /** A limit is fast from this refill, and if it is a window, up to this period. */

@@ -3,7 +3,7 @@ import type { Holdup, MessageDecision } from "../limits/message-decision.ts";
 import { sizeOf, type SocketLimits, type SocketMessage } from "./socket-sender.ts";
 
 /** The longest wait for a limit: a minute, and the sixtieth by which a sliding window may be late. */
-export const MESSAGE_WAIT_MS_MAX = 61_000;
+const MESSAGE_WAIT_MS_MAX = 61_000;
 /** How often a message that waits is decided again, as its limit may have been raised. */
 const RETRY_MS_MAX = 10_000;
 /** What a waiting message counts as beyond its content, so that empty ones fill the buffer too. */

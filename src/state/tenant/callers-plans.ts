@@ -3,7 +3,7 @@ import { policyOf, type Parsed } from "../../policy/load.ts";
 import { compilePlanCatalog, type PlanCatalog } from "../../policy/plan-catalog.ts";
 import type { PlansRef } from "./rpc.ts";
 
-export const PLAN_VERSIONS_MAX = 4;
+const PLAN_VERSIONS_MAX = 4;
 
 /** The plans that Workers have sent, by version. All objects of an isolate share them. */
 const received = new Map<string, PlanCatalog>();

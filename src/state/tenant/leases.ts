@@ -37,7 +37,7 @@ const HOLD_MS_MAX = HOLD_MS + COVER_AHEAD_MS;
 const ADOPTION_KEPT_MS = 2 * POOL_KEPT_MS;
 
 /** The answer while a limit is short or a change is waiting, and where no lease is to be expected. */
-export const NOT_NOW: LeaseDeclined = { kind: "declined", retryInMs: LEASE_RENEW_MS };
+const NOT_NOW: LeaseDeclined = { kind: "declined", retryInMs: LEASE_RENEW_MS };
 export const NOT_LEASED: LeaseDeclined = { kind: "declined", retryInMs: 2000 };
 
 export interface Clock {

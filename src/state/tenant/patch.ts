@@ -8,7 +8,7 @@ import {
 } from "./settings.ts";
 import { withoutTopUps, withTopUp, type PossiblePlans, type TopUp } from "./top-ups.ts";
 
-export const DEBUG_MS = 15 * 60_000;
+const DEBUG_MS = 15 * 60_000;
 
 /** The operator's change to one tenant. What is absent stays, and `null` clears. */
 export interface TenantPatch {

@@ -2,7 +2,7 @@ import { editItems, setMember } from "../../../lib/http/json-edit.ts";
 import { asName, isRecord, type JsonRecord } from "../../../lib/util/json.ts";
 
 /** How often a tool that the provider runs may be used under a budget, unless the caller says. */
-export const TOOL_USES_DEFAULT = 10;
+const TOOL_USES_DEFAULT = 10;
 /** The uses that are held for a tool whose limit is null, for as long as that is left as it is. */
 const TOOL_USES_UNLIMITED = 100;
 /** The most times that Anthropic calls the model for one request. It then pauses the turn. */
