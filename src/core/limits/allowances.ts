@@ -1,5 +1,5 @@
 import type { Room } from "../cost/fit.ts";
-import { restoreCounter, takeSnapshot } from "./algorithms/index.ts";
+import { withSpent } from "./algorithms/index.ts";
 import type { Claim, CounterCache } from "./counter-cache.ts";
 import { isBudget, storedLimit, type HeldAmount, type MeteredLimit } from "./hold.ts";
 import { partitionKey, type LimitCost, type RateLimit } from "./limit.ts";
@@ -62,9 +62,8 @@ export class Allowances {
   lacks(costs: readonly Cost[], nowMs: number): ReturnType<typeof pooledLack>[] {
     const taken = new Map<string, number>();
     const standingOf = (cost: Cost): Standing => {
-      const standing = this.#standingOf(cost, nowMs);
-      const earlier = taken.get(partitionKey(cost));
-      return earlier ? withSpent(standing, earlier) : standing;
+      const { counter, held } = this.#standingOf(cost, nowMs);
+      return { counter: withSpent(counter, taken.get(partitionKey(cost)) ?? 0), held };
     };
     return costs.map((cost, index) => {
       const lack = pooledLack(cost, standingOf);
@@ -184,10 +183,4 @@ export class Allowances {
     const { stored, id } = this.#claim(cost, nowMs);
     return { counter: stored.peekAt(cost.limit.rate, nowMs), held: this.#held.get(id) };
   }
-}
-
-function withSpent({ counter, held }: Standing, amount: number): Standing {
-  const copy = restoreCounter(takeSnapshot(counter));
-  copy.charge(amount);
-  return { counter: copy, held };
 }

@@ -1,6 +1,5 @@
-import { HELD_RETRY_MS, isOnlyHeld, type Room, type Shortfall } from "../cost/fit.ts";
-import type { Counter } from "./algorithms/counter.ts";
-import { isBucket, restoreCounter, takeSnapshot } from "./algorithms/index.ts";
+import type { Room } from "../cost/fit.ts";
+import { isBucket, withSpent } from "./algorithms/index.ts";
 import { Allowances } from "./allowances.ts";
 import type { Claim, CounterCache } from "./counter-cache.ts";
 import { RANKED_PARTITIONS, type Divided, type Ranked } from "./fullest-partitions.ts";
@@ -19,6 +18,7 @@ import {
   type Violation,
 } from "./limit.ts";
 import { markCovered, withAllowances } from "./overflow.ts";
+import { rateLack, readRate, type Lack } from "./rate-status.ts";
 import type { OpenCharge } from "./settlement.ts";
 import { Slots, type SlotHold } from "./slots.ts";
 
@@ -36,12 +36,6 @@ export interface HoldOptions {
   readonly refundable?: readonly RateMeter[];
   /** Whether tokens and spend are held, until `release`, and not charged. */
   readonly holds?: boolean;
-}
-
-/** Why a limit has no room. */
-interface Lack {
-  readonly waitMs: number;
-  readonly shortfall?: Shortfall;
 }
 
 interface Overflowed {
@@ -306,7 +300,7 @@ export class LimitChecker {
       const { limit, partition, stored, amount } = claim;
       const counter = stored.counterAt(limit.rate, nowMs);
       if (!limit.shadow && limit.rate.algorithm === "leaky-bucket")
-        delayMs = Math.max(delayMs, withHeld(counter, this.#heldOf(claim)).delayMs());
+        delayMs = Math.max(delayMs, withSpent(counter, this.#heldOf(claim)).delayMs());
       if (options.holds && isMetered(limit)) {
         held.push({ limit: storedLimit(limit), partition, amount });
         this.#addHeld(claim.id, amount);
@@ -372,57 +366,4 @@ function overflowOf(claims: readonly Claim[]): Overflowed | undefined {
   if (!claims.some(({ isShared }) => isShared)) return undefined;
   const names = claims.filter(({ isShared }) => isShared).map(({ limit }) => limit.name);
   return { overflowed: [...new Set(names)] };
-}
-
-/** A counter as it would stand if what is held had been spent. It is for reading only. */
-function withHeld(counter: Counter, held: number): Counter {
-  if (held === 0) return counter;
-  const copy = restoreCounter(takeSnapshot(counter));
-  copy.slowdown = counter.slowdown;
-  copy.charge(held);
-  return copy;
-}
-
-function rateLack({ limit, stored, amount }: Claim, held: number, nowMs: number): Lack | undefined {
-  if (amount === 0) return undefined;
-  const { rate } = limit;
-  const counter = stored.peekAt(rate, nowMs);
-  const waitWith = (taken: number): number => {
-    if (amount > rate.capacity) return Infinity;
-    const waitMs = withHeld(counter, taken).waitMs(amount);
-    // After the clock has stepped back, refill resumes only when it has caught up.
-    return waitMs === 0 ? 0 : waitMs + counter.atMs - nowMs;
-  };
-  if (!isBudget(limit)) {
-    // A pace holds the likely case, so its wait takes that as spent.
-    const waitMs = waitWith(held);
-    return waitMs === 0 ? undefined : { waitMs };
-  }
-  const shortfall = { needed: amount, free: rate.capacity - counter.spent() - held, held };
-  if (amount <= shortfall.free) return undefined;
-  return { waitMs: isOnlyHeld(shortfall) ? HELD_RETRY_MS : waitWith(0), shortfall };
-}
-
-function readRate({ limit, stored }: Claim, held: number, nowMs: number): LimitStatus {
-  const { name, meter, shadow, rate } = limit;
-  const spent = stored.peekAt(rate, nowMs);
-  const counter = withHeld(spent, held);
-  const remaining = counter.remaining();
-  // Written out, as spreading one object into a larger one is several times slower.
-  const status: LimitStatus =
-    rate.algorithm === "balance"
-      ? { name, meter, shadow, limit: rate.amount, remaining }
-      : {
-          name,
-          meter,
-          shadow,
-          limit: rate.amount,
-          remaining,
-          periodMs: rate.period.ms,
-          refillMs: remaining < rate.capacity ? counter.waitMs(remaining + 1) : 0,
-          refillFactor: counter.slowdown && counter.slowdown.permille / 1000,
-          fullMs: rate.amount === 0 ? 0 : counter.fullAtMs() - counter.atMs,
-        };
-  const debt = remaining === 0 && isMetered(limit) ? spent.debt() : 0;
-  return held > 0 || debt > 0 ? Object.assign(status, { held, debt }) : status;
 }

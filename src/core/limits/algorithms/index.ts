@@ -33,6 +33,15 @@ export function restoreCounter({ rate, atMs, state }: CounterSnapshot): Counter 
   return counter;
 }
 
+/** A counter as it would stand after `amount` more. It is for reading only. */
+export function withSpent(counter: Counter, amount: number): Counter {
+  if (amount === 0) return counter;
+  const copy = restoreCounter(takeSnapshot(counter));
+  copy.slowdown = counter.slowdown;
+  copy.charge(amount);
+  return copy;
+}
+
 /** Whether spend comes back in the same way under both, so that one counter serves them. */
 export function countsAlike(a: Rate, b: Rate): boolean {
   return (
