@@ -36,7 +36,7 @@ function amountOf(
 type Overflows = NonNullable<Plan["overflows"]>;
 
 /** What a call asks of a limit that takes part in an overflow. A target is met only through an allowance. */
-function pooledCostOf(
+function combinedCostOf(
   limit: PlanLimit,
   overflows: Overflows,
   descriptor: Descriptor,
@@ -48,13 +48,13 @@ function pooledCostOf(
   const sources = [...overflows].filter(([, target]) => target === limit);
   if (sources.length === 0) return cost;
   const allowances = sources
-    .flatMap(([source]) => pooledCostOf(source, overflows, descriptor, call) ?? [])
+    .flatMap(([source]) => combinedCostOf(source, overflows, descriptor, call) ?? [])
     .map((it) => ({ ...it, amount: 0 }));
   return allowances.length > 0 ? { ...cost, allowances } : undefined;
 }
 
 /** The costs that end in `limit`: those of the calls for which it overflows no further. */
-function pooledCostsOf(
+function combinedCostsOf(
   limit: PlanLimit,
   overflows: Overflows,
   descriptor: Descriptor,
@@ -63,8 +63,8 @@ function pooledCostsOf(
   const costsOf = (calls: readonly Call[]): Map<string, LimitCost<PlanLimit>> => {
     const costs = new Map<string, LimitCost<PlanLimit>>();
     for (const call of calls) {
-      if (target && pooledCostOf(target, overflows, descriptor, call)) continue;
-      const cost = pooledCostOf(limit, overflows, descriptor, call);
+      if (target && combinedCostOf(target, overflows, descriptor, call)) continue;
+      const cost = combinedCostOf(limit, overflows, descriptor, call);
       if (!cost) continue;
       const key = withAllowances(cost).map(partitionKey).join();
       costs.set(key, { ...cost, amount: cost.amount + (costs.get(key)?.amount ?? 0) });
@@ -80,7 +80,7 @@ export function limitCostsOf(plan: Plan, descriptor: Descriptor): LimitCost<Plan
   const limitCosts: LimitCost<PlanLimit>[] = [];
   for (const limit of plan.limits) {
     if (plan.overflows?.has(limit)) {
-      limitCosts.push(...pooledCostsOf(limit, plan.overflows, descriptor));
+      limitCosts.push(...combinedCostsOf(limit, plan.overflows, descriptor));
       continue;
     }
     const first = limitCosts.length;

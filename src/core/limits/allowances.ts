@@ -5,10 +5,10 @@ import { isBudget, storedLimit, type HeldAmount, type MeteredLimit } from "./hol
 import { partitionKey, type LimitCost, type RateLimit } from "./limit.ts";
 import {
   freeOf,
-  pooledFigures,
-  pooledLack,
-  pooledRoom,
-  pooledSize,
+  combinedFigures,
+  combinedLack,
+  combinedRoom,
+  combinedSize,
   split,
   unspentOf,
   withAllowances,
@@ -51,22 +51,22 @@ export class Allowances {
   }
 
   room(cost: LimitCost<MeteredLimit>, nowMs: number): Room {
-    const figures = pooledFigures(cost, (it) => this.#standingOf(it, nowMs));
+    const figures = combinedFigures(cost, (it) => this.#standingOf(it, nowMs));
     const { limit } = cost;
     const isInDebt = this.#standingOf(cost, nowMs).counter.debt() > 0;
-    const size = pooledSize(cost);
+    const size = combinedSize(cost);
     return { meter: limit.meter, isBudget: isBudget(limit), size, isInDebt, ...figures };
   }
 
   /** Why each cost does not fit, if it does not. The costs of one batch may draw on the same limit. */
-  lacks(costs: readonly Cost[], nowMs: number): ReturnType<typeof pooledLack>[] {
+  lacks(costs: readonly Cost[], nowMs: number): ReturnType<typeof combinedLack>[] {
     const taken = new Map<string, number>();
     const standingOf = (cost: Cost): Standing => {
       const { counter, held } = this.#standingOf(cost, nowMs);
       return { counter: withSpent(counter, taken.get(partitionKey(cost)) ?? 0), held };
     };
     return costs.map((cost, index) => {
-      const lack = pooledLack(cost, standingOf);
+      const lack = combinedLack(cost, standingOf);
       if (lack || index === costs.length - 1) return lack;
       for (const [node, part] of split(cost, cost.amount, (it) => freeOf(standingOf(it))))
         taken.set(partitionKey(node), (taken.get(partitionKey(node)) ?? 0) + part);
@@ -160,7 +160,7 @@ export class Allowances {
     nowMs: number,
     pendingIn: (it: Node) => number = () => 0,
   ): [node: Node, part: number][] {
-    const isRefund = total <= pooledRoom(cost, paidBy);
+    const isRefund = total <= combinedRoom(cost, paidBy);
     const roomOf = (it: Node): number =>
       paidBy(it) +
       (isRefund ? 0 : Math.max(0, unspentOf(this.#standingOf(it, nowMs)) - pendingIn(it)));

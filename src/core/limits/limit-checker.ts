@@ -83,20 +83,20 @@ export class LimitChecker {
     options: HoldOptions,
     nowMs: number,
   ): Admitted | Refused {
-    const { claims, pooled, counts, lacks } = this.#assess(limitCosts, nowMs);
+    const { claims, combined, counts, lacks } = this.#assess(limitCosts, nowMs);
     // Even a refusal adopts a changed rate, or its wait would not be true.
     for (const { limit, stored } of claims) stored.counterAt(limit.rate, nowMs);
     const [longest, ...others] = violationsOf([...lacks].filter(([limit]) => !limit.shadow));
     if (longest) {
-      const met = this.#withPooled(claims, pooled, nowMs);
-      const readings = markCovered(this.#statuses(met, counts, nowMs), pooled);
+      const met = this.#withCombined(claims, combined, nowMs);
+      const readings = markCovered(this.#statuses(met, counts, nowMs), combined);
       return { kind: "refused", readings, violations: [longest, ...others], ...overflowOf(met) };
     }
 
     // A shadow limit is not charged for what it would refuse, so it stands where it would if enforced.
     const fits = ({ limit }: { limit: Limit }): boolean => !lacks.has(limit);
     const { delayMs, openCharges, held } = this.#charge(claims.filter(fits), options, nowMs);
-    for (const cost of pooled.filter(fits)) {
+    for (const cost of combined.filter(fits)) {
       const { limit } = cost;
       if (options.holds && isMetered(limit)) {
         const amount = this.allowances.toHeld(cost as HeldAmount, nowMs);
@@ -108,13 +108,13 @@ export class LimitChecker {
         this.allowances.charge(cost, nowMs);
       }
     }
-    const met = this.#withPooled(claims, pooled, nowMs);
+    const met = this.#withCombined(claims, combined, nowMs);
     const taken = counts.filter(fits);
     const deadlineMs = nowMs + delayMs + options.lifetimeMs;
     return {
       kind: "admitted",
       holding: taken.length > 0 ? this.#slots.take(taken, deadlineMs) : undefined,
-      readings: markCovered(this.#statuses(met, counts, nowMs), pooled),
+      readings: markCovered(this.#statuses(met, counts, nowMs), combined),
       shadowed: [...lacks.keys()].map(({ name }) => name),
       delayMs,
       openCharges,
@@ -247,20 +247,20 @@ export class LimitChecker {
     });
   }
 
-  /** Finds the counters and slots, in `pooled` the costs that have allowances, and in `lacks` the limits that lack room. */
+  /** Finds the counters and slots, in `combined` the costs that have allowances, and in `lacks` the limits that lack room. */
   #assess(
     limitCosts: readonly LimitCost[],
     nowMs: number,
   ): {
     claims: Claim[];
-    pooled: LimitCost<RateLimit>[];
+    combined: LimitCost<RateLimit>[];
     counts: LimitCost<CountLimit>[];
     lacks: Map<Limit, Lack>;
   } {
     this.#slots.releaseOverdue(nowMs);
     const rateCosts = limitCosts.filter(isRateCost);
-    const pooled = rateCosts.filter((it) => it.allowances);
-    const single = pooled.length === 0 ? rateCosts : rateCosts.filter((it) => !it.allowances);
+    const combined = rateCosts.filter((it) => it.allowances);
+    const single = combined.length === 0 ? rateCosts : rateCosts.filter((it) => !it.allowances);
     const claims = this.#counters.claim(single, nowMs);
     const counts = limitCosts.filter(isCountCost);
     const lacks = new Map<Limit, Lack>();
@@ -269,18 +269,22 @@ export class LimitChecker {
     };
     for (const claim of claims) note(claim.limit, rateLack(claim, this.#heldOf(claim), nowMs));
     for (const limitCost of counts) note(limitCost.limit, this.#slotLack(limitCost));
-    const pooledLacks = pooled.length === 0 ? [] : this.allowances.lacks(pooled, nowMs);
-    for (const [index, cost] of pooled.entries()) {
-      const lack = pooledLacks[index];
+    const combinedLacks = combined.length === 0 ? [] : this.allowances.lacks(combined, nowMs);
+    for (const [index, cost] of combined.entries()) {
+      const lack = combinedLacks[index];
       // Where no refill can help, only the target can: by a top-up.
       const named = lack?.waitMs === Infinity ? [cost] : withAllowances(cost);
       for (const { limit } of named) note(limit, lack);
     }
-    return { claims, pooled, counts, lacks };
+    return { claims, combined, counts, lacks };
   }
 
-  #withPooled(claims: Claim[], pooled: readonly LimitCost<RateLimit>[], nowMs: number): Claim[] {
-    return pooled.length === 0 ? claims : [...claims, ...this.allowances.claims(pooled, nowMs)];
+  #withCombined(
+    claims: Claim[],
+    combined: readonly LimitCost<RateLimit>[],
+    nowMs: number,
+  ): Claim[] {
+    return combined.length === 0 ? claims : [...claims, ...this.allowances.claims(combined, nowMs)];
   }
 
   #slotLack(limitCost: LimitCost<CountLimit>): Lack | undefined {

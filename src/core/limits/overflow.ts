@@ -25,11 +25,11 @@ export function withAllowances<Node extends LimitCost>(cost: Node): Node[] {
 
 function roomBefore<Node extends LimitCost>(cost: Node, roomOf: (it: Node) => number): number {
   const allowances = cost.allowances as readonly Node[] | undefined;
-  return allowances ? Math.min(...allowances.map((it) => pooledRoom(it, roomOf))) : 0;
+  return allowances ? Math.min(...allowances.map((it) => combinedRoom(it, roomOf))) : 0;
 }
 
 /** What a limit and its allowances can cover together. One's debt takes nothing from the others. */
-export function pooledRoom<Node extends LimitCost>(
+export function combinedRoom<Node extends LimitCost>(
   cost: Node,
   roomOf: (it: Node) => number,
 ): number {
@@ -37,8 +37,8 @@ export function pooledRoom<Node extends LimitCost>(
 }
 
 /** The most that a limit and its allowances could ever admit at once. */
-export function pooledSize(cost: LimitCost): number {
-  return pooledRoom(cost, ({ limit }) => capacityOf(limit));
+export function combinedSize(cost: LimitCost): number {
+  return combinedRoom(cost, ({ limit }) => capacityOf(limit));
 }
 
 /** Divides `amount` among a cost and its allowances. What none has room for falls to the cost's own limit. */
@@ -78,12 +78,12 @@ export function freeOf({ counter, held }: Standing): number {
 }
 
 /** What a limit and its allowances have free together, and how much more they would have without holds. */
-export function pooledFigures(
+export function combinedFigures(
   cost: Cost,
   standingOf: (it: Cost) => Standing,
 ): Omit<Shortfall, "needed"> {
-  const free = pooledRoom(cost, (it) => freeOf(standingOf(it)));
-  return { free, held: pooledRoom(cost, (it) => unspentOf(standingOf(it))) - free };
+  const free = combinedRoom(cost, (it) => freeOf(standingOf(it)));
+  return { free, held: combinedRoom(cost, (it) => unspentOf(standingOf(it))) - free };
 }
 
 /** A wait after which `needed` fits: for the limit's own refill or its allowances', whichever is sooner. */
@@ -99,11 +99,11 @@ function refillWaitMs(cost: Cost, needed: number, standingOf: (it: Cost) => Stan
 }
 
 /** Why a limit and its allowances cannot cover a cost together. Returns nothing if they can. */
-export function pooledLack(
+export function combinedLack(
   cost: Cost,
   standingOf: (it: Cost) => Standing,
 ): { waitMs: number; shortfall?: Shortfall } | undefined {
-  const shortfall = { needed: cost.amount, ...pooledFigures(cost, standingOf) };
+  const shortfall = { needed: cost.amount, ...combinedFigures(cost, standingOf) };
   if (cost.amount <= shortfall.free) return undefined;
   const waitMs = isOnlyHeld(shortfall)
     ? HELD_RETRY_MS

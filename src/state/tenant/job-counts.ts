@@ -5,7 +5,7 @@ import {
   type Limit,
   type LimitCost,
 } from "../../core/limits/limit.ts";
-import { pooledSize } from "../../core/limits/overflow.ts";
+import { combinedSize } from "../../core/limits/overflow.ts";
 import type { JobCount } from "../jobs/job.ts";
 
 function jobCount(limit: Limit, key: string): JobCount {
@@ -22,7 +22,7 @@ export function splitSubmission(limitCosts: readonly LimitCost[]): {
   jobCounts: JobCount[];
 } {
   const neverFits = (cost: LimitCost): boolean =>
-    !cost.limit.shadow && cost.amount > pooledSize(cost);
+    !cost.limit.shadow && cost.amount > combinedSize(cost);
   return {
     now: limitCosts.filter(
       (limitCost) => limitCost.limit.meter === "requests" || neverFits(limitCost),
