@@ -26,8 +26,8 @@ export function deliverStored(
 ): Promise<Response> {
   const nowMs = Date.now();
   const headers = new Headers(stored.headers);
-  const ttl = Math.floor((stored.freshUntilMs - nowMs) / 1000);
-  headers.set("cache-status", cacheStatus(headers, `${parameters}; ttl=${ttl}`));
+  const ttlSeconds = Math.floor((stored.freshUntilMs - nowMs) / 1000);
+  headers.set("cache-status", cacheStatus(headers, `${parameters}; ttl=${ttlSeconds}`));
   headers.set("age", String(Math.max(0, Math.floor((nowMs - stored.bornAtMs) / 1000))));
   const status =
     stored.status < 300 && isNotModified(inbound.headers, headers) ? 304 : stored.status;

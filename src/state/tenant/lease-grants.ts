@@ -16,10 +16,9 @@ import {
 import type { Lease, LeaseBook } from "./lease-book.ts";
 
 /** The fewest uses that are worth a lease's two calls. */
-const BLOCK_MIN = 3;
+const LEASED_USES_MIN = 3;
 
-/** A limit that is rationed. */
-export interface Short {
+export interface RationedLimit {
   readonly cost: LimitCost;
   readonly pace: Pace;
 }
@@ -29,7 +28,7 @@ export interface Increase {
   readonly uses: number;
   readonly slots: number;
   /** The rationed limits that it meets, the one that gave least first. */
-  readonly short: readonly Short[];
+  readonly rationed: readonly RationedLimit[];
 }
 
 export interface Books {
@@ -79,34 +78,34 @@ export function increaseOf(
 ): Increase | undefined {
   let uses = Math.max(0, ask.wanted - lease.granted);
   let slots = Math.max(0, ask.slots - lease.slots);
-  const short: (Short & { more: number })[] = [];
+  const rationed: (RationedLimit & { more: number })[] = [];
   for (const cost of lease.costs) {
     const offer = offerOf(books, cost, lease, ask, nowMs);
     if (!offer) return undefined;
     const { more, pace } = offer;
     if (isCountCost(cost)) slots = Math.min(slots, more);
-    else if (pace) short.push({ cost, pace, more });
+    else if (pace) rationed.push({ cost, pace, more });
     else uses = Math.min(uses, more);
   }
   if (!lease.costs.some(isCountCost)) slots = 0;
   else if (lease.pool + slots === 0) return undefined;
 
   const rest = lease.granted - lease.used;
-  const [shortest] = short.sort((a, b) => a.more - b.more);
-  if (!shortest)
-    return rest + uses >= Math.min(BLOCK_MIN, Math.max(1, ask.wanted - lease.used))
-      ? { uses, slots, short }
+  const [tightest] = rationed.sort((a, b) => a.more - b.more);
+  if (!tightest)
+    return rest + uses >= Math.min(LEASED_USES_MIN, Math.max(1, ask.wanted - lease.used))
+      ? { uses, slots, rationed }
       : undefined;
   // The last of a limit that is not rationed goes only to requests that ask the object.
-  if (rest + uses === 0 && shortest.more > 0) return undefined;
-  return { uses: Math.min(uses, shortest.more), slots, short };
+  if (rest + uses === 0 && tightest.more > 0) return undefined;
+  return { uses: Math.min(uses, tightest.more), slots, rationed };
 }
 
 /** The terms of a ration that has been entered in the book, with the refusal for what it does not cover. */
 export function rationOf(
   limitChecker: LimitChecker,
   lease: Lease,
-  { cost, pace }: Short,
+  { cost, pace }: RationedLimit,
   nowMs: number,
 ): Ration {
   const { name, meter, isPerUser } = cost.limit;

@@ -30,9 +30,9 @@ export const LEASES_MAX = 2048;
 /** With `PARTITION_CHARS_MAX`, it keeps the cover well within the size of a row. */
 const PARTITIONS_MAX = 512;
 const PARTITION_CHARS_MAX = 512;
-const HOLD_MS = LEASE_TERM_MS + LEASE_MARGIN_MS;
+const LEASE_HOLD_MS = LEASE_TERM_MS + LEASE_MARGIN_MS;
 /** The longest that a hold can have left: that of a cover which was written just before a restart. */
-const HOLD_MS_MAX = HOLD_MS + COVER_AHEAD_MS;
+const LEASE_HOLD_MS_MAX = LEASE_HOLD_MS + COVER_AHEAD_MS;
 /** How long a repeated `adopt` is known as one. A request gives up sooner, and a lease can last for days. */
 const ADOPTION_KEPT_MS = 2 * POOL_KEPT_MS;
 
@@ -85,7 +85,9 @@ export class Leases {
     this.#book = new LeaseBook(limitChecker);
     this.#cover = new LeaseCover(storage, limitChecker);
     this.#books = { limitChecker, book: this.#book, offers: this.#offers };
-    this.parked = new ParkedCalls(clock.now, HOLD_MS_MAX + LEASE_MARGIN_MS, () => this.#watch());
+    this.parked = new ParkedCalls(clock.now, LEASE_HOLD_MS_MAX + LEASE_MARGIN_MS, () =>
+      this.#watch(),
+    );
     const cover = this.#cover.read();
     // Isolates may still be admitting on what the last instance granted.
     if (cover)
@@ -197,7 +199,7 @@ export class Leases {
       const free = this.#limitChecker.leasable(cost, nowMs) ?? 0;
       const shortfall = { needed: cost.amount, free, held };
       if (cost.amount <= free + held)
-        replace({ ...violation, isBalance: undefined, waitMs: HOLD_MS, shortfall });
+        replace({ ...violation, isBalance: undefined, waitMs: LEASE_HOLD_MS, shortfall });
     }
     return { ...refused, violations, readings };
   }
@@ -219,11 +221,11 @@ export class Leases {
   expire(nowMs: number): void {
     if (this.isEmpty) return;
     // A clock that has stepped back must not make a hold last until it has caught up.
-    const hasSteppedBack = this.#nextEndMs > nowMs + HOLD_MS_MAX + POOL_KEPT_MS;
+    const hasSteppedBack = this.#nextEndMs > nowMs + LEASE_HOLD_MS_MAX + POOL_KEPT_MS;
     if (nowMs < this.#nextEndMs && !hasSteppedBack) return;
     this.#nextEndMs = Infinity;
     for (const known of this.#book.list().sort((a, b) => a.untilMs - b.untilMs)) {
-      let lease = { ...known, untilMs: Math.min(known.untilMs, nowMs + HOLD_MS_MAX) };
+      let lease = { ...known, untilMs: Math.min(known.untilMs, nowMs + LEASE_HOLD_MS_MAX) };
       if (lease.isOpen && lease.untilMs <= nowMs) lease = this.#chargeWhole(lease);
       if (endOf(lease) <= nowMs) this.#book.delete(lease.id);
       else if (lease.isOpen !== known.isOpen || lease.untilMs !== known.untilMs) this.#put(lease);
@@ -241,7 +243,7 @@ export class Leases {
   #grant(asked: Lease, ask: LeaseAsk, termMs: number, nowMs: number): LeaseGrant | undefined {
     const increase = increaseOf(this.#books, asked, ask, nowMs);
     if (!increase) return undefined;
-    const rationed = increase.short.map(({ cost }) => partitionKey(cost));
+    const rationed = increase.rationed.map(({ cost }) => partitionKey(cost));
     const keys = asked.costs.map(partitionKey);
     if (keys.some((key) => this.parked.awaits(key) && !rationed.includes(key))) return undefined;
 
@@ -256,15 +258,15 @@ export class Leases {
     this.#store(keys, lease.untilMs, nowMs);
     this.#watch();
     for (const key of rationed) this.#offers.noteRation(key, nowMs);
-    const [short] = increase.short;
-    if (short) this.parked.retry();
+    const [tightest] = increase.rationed;
+    if (tightest) this.parked.retry();
     return {
       kind: "leased",
       granted: lease.granted,
       slots: lease.costs.some(isCountCost) ? lease.slots : undefined,
       forMs: termMs,
       readings: this.#limitChecker.read(lease.costs, nowMs),
-      ration: short && rationOf(this.#limitChecker, lease, short, nowMs),
+      ration: tightest && rationOf(this.#limitChecker, lease, tightest, nowMs),
     };
   }
 
@@ -283,7 +285,7 @@ export class Leases {
     if (this.#cover.covers(holdings, untilMs)) return;
     if (!this.#cover.isStored) this.#onStored();
     const inheritedUntilMs = this.#book.get(INHERITED)?.untilMs ?? -Infinity;
-    this.#cover.writeAhead(this.#book.totals(), nowMs + HOLD_MS, inheritedUntilMs, nowMs);
+    this.#cover.writeAhead(this.#book.totals(), nowMs + LEASE_HOLD_MS, inheritedUntilMs, nowMs);
   }
 
   /** Turns what a lease has used since its last report from a hold into a charge. */
