@@ -211,13 +211,9 @@ export class Admission {
   }
 
   /** Takes a running stream's slots again, after its tenant's object has restarted. */
-  async resumeStream(): Promise<Grant | NotGranted> {
+  resumeStream(): Promise<Grant | NotGranted> {
     const descriptor = { ...this.#request.descriptor, isResumed: true };
-    const request = { ...this.#request, kind: "stream", descriptor, admitsOnError: false } as const;
-    const answer = await this.gateway.limiter.acquire(request, this.scope);
-    if (answer.kind === "stale-plan" || answer.kind === "unowned")
-      throw new Error("A stream goes by neither the plan nor ids");
-    return answer;
+    return this.#askAgain({ kind: "stream", descriptor, admitsOnError: false });
   }
 
   /**
@@ -321,10 +317,16 @@ export class Admission {
     return undefined;
   }
 
-  async #acquire(kind: "stream" | "recheck"): Promise<Grant | NotAdmitted> {
-    const answer = await this.gateway.limiter.acquire({ ...this.#request, kind }, this.scope);
+  /** Asks the limits again, for something that goes by neither the plan nor ids. */
+  async #askAgain(changes: Partial<LimitRequest>): Promise<Grant | NotGranted> {
+    const answer = await this.gateway.limiter.acquire({ ...this.#request, ...changes }, this.scope);
     if (answer.kind === "stale-plan" || answer.kind === "unowned")
-      throw new Error(`A ${kind} goes by neither the plan nor ids`);
+      throw new Error(`A ${changes.kind} was answered with ${answer.kind}`);
+    return answer;
+  }
+
+  async #acquire(kind: "stream" | "recheck"): Promise<Grant | NotAdmitted> {
+    const answer = await this.#askAgain({ kind });
     const { name } = this.priced.target.upstream;
     return answer.kind === "granted" ? answer : notAdmitted(answer, this.#request.descriptor, name);
   }
@@ -332,8 +334,7 @@ export class Admission {
   /** Ends a long request whose caller is no longer welcome. The tenant's object ends a stream by itself. */
   #endIfDenied(): void {
     if (this.#isRelayed) return;
-    const request = { ...this.#request, kind: "recheck", admitsOnError: false } as const;
-    const checked = this.gateway.limiter.acquire(request, this.scope).then((answer) => {
+    const checked = this.#askAgain({ kind: "recheck", admitsOnError: false }).then((answer) => {
       if (answer.kind === "denied") this.scope.interrupt(closeReasonOf(answer));
     });
     this.scope.waitUntil(checked);

@@ -10,9 +10,14 @@ import { TENANTS_MAX } from "../../runtime/tenant-cache.ts";
 import type { Scope } from "../request/scope.ts";
 import { compileGlobalRequest } from "./global-request.ts";
 import { JointGrant } from "./joint-grant.ts";
-import { refund, type Grant, type Limiter, type LimitRequest, type Overloaded } from "./limiter.ts";
-
-type Answer = Awaited<ReturnType<Limiter["acquire"]>>;
+import {
+  refund,
+  type Grant,
+  type LimitAnswer,
+  type Limiter,
+  type LimitRequest,
+  type Overloaded,
+} from "./limiter.ts";
 
 /** How long a caller that its own limits have admitted may be refused without asking them again. */
 const VOUCHED_MS = 1000;
@@ -20,7 +25,11 @@ const VOUCHED_MS = 1000;
 const callerOf = ({ tenant, plan, keyHash }: Descriptor): string => `${tenant} ${plan} ${keyHash}`;
 
 /** Waits for the second answer. The first grant is refunded unless that is a grant too, also if the client leaves. */
-async function orRefund(first: Grant, second: Promise<Answer>, scope: Scope): Promise<Answer> {
+async function orRefund(
+  first: Grant,
+  second: Promise<LimitAnswer>,
+  scope: Scope,
+): Promise<LimitAnswer> {
   let isPending = true;
   scope.defer(() => void (isPending && refund(first)));
   const answer = await second;
@@ -52,7 +61,7 @@ export function withGlobalLimits(own: Limiter, global: Limiter, plans: PlanCatal
     request: LimitRequest,
     shared: LimitRequest,
     scope: Scope,
-  ): Promise<Answer> {
+  ): Promise<LimitAnswer> {
     const first = await global.acquire(shared, scope);
     if (first.kind !== "granted") return first.kind === "refused" ? overloaded(first) : first;
     const second = await orRefund(first, own.acquire(request, scope), scope);
@@ -63,7 +72,7 @@ export function withGlobalLimits(own: Limiter, global: Limiter, plans: PlanCatal
     request: LimitRequest,
     asked: LimitRequest,
     scope: Scope,
-  ): Promise<Answer> {
+  ): Promise<LimitAnswer> {
     const descriptor = { ...request.descriptor, isRefundable: true };
     const first = await own.acquire({ ...request, descriptor }, scope);
     if (first.kind !== "granted" || first.isExempt) return first;
@@ -95,7 +104,7 @@ function overloaded({ violations, refusesAgain }: Refused & Repeatable): Overloa
 
 /** Wraps the limiter of `[limits]` so that its refusals are counted, the repeated ones too. */
 export function withRefusalCount(inner: Limiter): Limiter {
-  function counted(answer: Answer): Answer {
+  function counted(answer: LimitAnswer): LimitAnswer {
     if (answer.kind !== "refused") return answer;
     const { violations, refusesAgain } = answer;
     const count = (): void => metrics.add(ADMISSION.globalRefusals, [violations[0].name]);

@@ -14,14 +14,12 @@ import type { Scope } from "../request/scope.ts";
 import type { LeaseCalls } from "./lease-calls.ts";
 import { ScopeNamers, type ScopeNamer } from "./lease-scopes.ts";
 import { LeasedGrant } from "./leased-grant.ts";
-import type { Limiter, LimitRequest } from "./limiter.ts";
+import type { LimitAnswer, Limiter, LimitRequest } from "./limiter.ts";
 
 /** The scopes whose traffic an isolate measures. One with a lease is the newest again at each renewal. */
 export const LEASE_SCOPES_MAX = 4096;
 /** A name has the value of each limit's `per`, which callers choose. */
 const SCOPE_NAME_CHARS_MAX = 1024;
-
-type Answer = Awaited<ReturnType<Limiter["acquire"]>>;
 
 /** A scope that the object has lately decided a request of. */
 interface Tracked {
@@ -42,7 +40,7 @@ function noteDecision(scope: Scope, by: "lease" | "ration"): void {
   metrics.add(ADMISSION.edgeDecisions, [by]);
 }
 
-function rationed(refused: Refused, { holder, namer }: Tracked, tenant: string): Answer {
+function rationed(refused: Refused, { holder, namer }: Tracked, tenant: string): LimitAnswer {
   return {
     ...refused,
     varies: namer.varies,
@@ -99,7 +97,7 @@ export function withLeases(inner: Limiter, calls: LeaseCalls, plans: PlanCatalog
     if (lease) scope.waitUntil(renew(tracked, lease, ask, descriptor, scope));
   }
 
-  function decide(tracked: Tracked, request: LimitRequest, scope: Scope): Answer | undefined {
+  function decide(tracked: Tracked, request: LimitRequest, scope: Scope): LimitAnswer | undefined {
     const nowMs = Date.now();
     const lease = tracked.holder.admit(nowMs);
     const refused = lease ? undefined : tracked.holder.refusal(nowMs);

@@ -130,9 +130,11 @@ export type NotGranted =
   | Overloaded
   | Unavailable;
 
+export type LimitAnswer = Grant | NotGranted | StalePlan | Unowned;
+
 /** A tenant's limits. Leases, the refusal cache and `on_error` each wrap the limiter that calls the tenant's object. */
 export interface Limiter {
-  acquire(request: LimitRequest, scope: Scope): Promise<Grant | NotGranted | StalePlan | Unowned>;
+  acquire(request: LimitRequest, scope: Scope): Promise<LimitAnswer>;
   /** What `acquire` would answer a call now, if the Worker can tell without an object. It takes nothing. */
   foresee?(request: LimitRequest): "granted" | "refused" | undefined;
   /** Whether the operator has assigned another plan. Asked before a refusal that rests on the plan alone. */
