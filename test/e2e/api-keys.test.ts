@@ -58,6 +58,15 @@ describe("a new key", () => {
     expect(await tenant.manager.api.get("/keys")).toEqual({ keys: [record] });
   });
 
+  test("is listed with its reference, and as expired once it is", async () => {
+    const { manager, key } = await rig.tenant();
+    const { made } = await key({ reference: "order-7", expires_in: "1h" });
+    expect(made).not.toHaveProperty("expired");
+    await manager.api.patch(`/keys/${made.id}`, { expires_at: "2001-01-01T00:00:00Z" });
+    const { keys } = await manager.api.get("/keys");
+    expect(keys).toMatchObject([{ reference: "order-7", expired: true }]);
+  });
+
   test.for(["authorization", "x-api-key", "api-key", "x-goog-api-key"])(
     "in %s speaks for its tenant and user, and never reaches the upstream",
     async (header) => {

@@ -37,6 +37,8 @@ export function useConsole(rig) {
       expect(addresses.filter((url) => !url.startsWith(`${rig.gateway.url}/_sluice/`))).toEqual([]);
       expect(addresses.filter((url) => decodeURIComponent(url).includes(credential))).toEqual([]);
     });
+    // Interception that began just before a request might miss it.
+    await page.route("/nothing", (route) => route.fallback());
     await page.goto(`${rig.gateway.url}/_sluice/console`);
     await page.locator("input:focus").fill(credential);
     await page.keyboard.press("Enter");

@@ -1,6 +1,6 @@
 import { ApiError, type Client } from "../api/client.ts";
-import { member, withQuery } from "../api/paths.ts";
-import type { Key } from "../api/types.ts";
+import { member } from "../api/paths.ts";
+import { readAllKeys } from "./all-keys.ts";
 
 /** The pauses between looks for a key whose request may still be on its way, or whose gateway is down. */
 const SEARCH_PAUSES_MS = [2000, 5000, 15_000, 30_000, 60_000, 120_000, 300_000];
@@ -14,16 +14,9 @@ async function revokeByReference(
   path: string,
   reference: string,
 ): Promise<boolean> {
-  let cursor: string | undefined;
-  do {
-    const page = await client.read<{ keys: Key[]; next_cursor?: string }>(
-      withQuery(path, { limit: "200", cursor }),
-    );
-    const key = page.keys.find((it) => it.reference === reference);
-    if (key) return client.remove(member(path, key.id)).then(() => true);
-    cursor = page.next_cursor;
-  } while (cursor);
-  return false;
+  const key = (await readAllKeys(client, path)).find((it) => it.reference === reference);
+  if (key) await client.remove(member(path, key.id));
+  return key !== undefined;
 }
 
 async function keepTrying(attempt: () => Promise<boolean>): Promise<void> {

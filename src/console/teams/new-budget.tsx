@@ -6,7 +6,7 @@ import { Field } from "../ui/field.tsx";
 import type { Fields } from "../ui/form.tsx";
 import { Picker } from "../ui/picker.tsx";
 import { budgetName } from "./budget-name.ts";
-import { useKeys } from "./use-keys.ts";
+import { useKeys } from "../keys/all-keys.ts";
 
 const FACTS: Record<CallerFact, string> = { team: "Team", user: "User", key: "Key" };
 

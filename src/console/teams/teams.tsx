@@ -15,7 +15,7 @@ import { DialogButton } from "../ui/dialog-button.tsx";
 import { PagedTable } from "../ui/paged-table.tsx";
 import type { Column } from "../ui/table.tsx";
 import { NewBudget } from "./new-budget.tsx";
-import { useKeys } from "./use-keys.ts";
+import { useKeys } from "../keys/all-keys.ts";
 
 function describeCaller({ when }: Limit, keys: Key[] = []): string {
   const nameOf = (id: string): string => keys.find((key) => key.id === id)?.name || id;
