@@ -1,5 +1,11 @@
 import type { PolicyInput } from "../../src/policy/schema.ts";
-import { COMPATIBILITY_DATE, FEATURES, isOn, type Feature } from "../project/compatibility.ts";
+import {
+  COMPATIBILITY_DATE,
+  COMPATIBILITY_DATE_MIN,
+  FEATURES,
+  isOn,
+  type Feature,
+} from "../project/compatibility.ts";
 import { OBJECTS, type Worker } from "../project/worker.ts";
 import { listAll } from "../words.ts";
 
@@ -30,12 +36,15 @@ function takesJobs({ routes }: PolicyInput): boolean {
 /** What wrangler's configuration lacks for the gate to run a policy, each with its remedy. */
 export function findSetupIssues(worker: Worker, written: PolicyInput): string[] {
   if (worker.configFile === undefined) return [];
+  const { date } = worker.compatibility;
   const { signal, cacheOption, loopback } = FEATURES;
   const needed = [signal, cacheOption, ...(takesJobs(written) ? [loopback] : [])];
   return [
     ...checkObjects(worker),
-    ...(worker.compatibility.date === undefined
-      ? [`compatibility_date: is missing; set it to ${COMPATIBILITY_DATE} or later`]
+    ...(date === undefined || date < COMPATIBILITY_DATE_MIN
+      ? [
+          `compatibility_date: is ${date === undefined ? "missing" : "too old for the gate"}; set it to ${COMPATIBILITY_DATE} or later`,
+        ]
       : needed.flatMap((feature) => [...checkFeature(worker, feature)])),
   ];
 }

@@ -1,6 +1,9 @@
 /** The date at which the gateway is tested, and which the oldest supported wrangler knows. */
 export const COMPATIBILITY_DATE = "2026-04-26";
 
+/** The Worker calls its objects by RPC, which came with this date. */
+export const COMPATIBILITY_DATE_MIN = "2024-04-03";
+
 export interface Compatibility {
   readonly date: string | undefined;
   readonly flags: readonly string[];

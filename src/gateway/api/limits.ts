@@ -156,7 +156,7 @@ export function customLimitIssues(
       .filter((pattern) => !known[kind].some(compilePattern(pattern)))
       .map((pattern) => ({
         path: [...path, "when", kind],
-        message: `${JSON.stringify(pattern)} names no ${kind}; use ${listChoices(known[kind])}`,
+        message: `${JSON.stringify(pattern)} names no ${kind}; ${known[kind].length > 0 ? `use ${listChoices(known[kind])}` : "leave it out"}`,
       })),
   );
 }

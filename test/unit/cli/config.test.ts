@@ -136,6 +136,8 @@ describe("the setup", () => {
     ["2025-11-16", [SIGNAL, "enable_ctx_exports"], WITH_JOBS, []],
     ["2025-11-16", [SIGNAL], { routes: [{ jobs: false }, null] }, []],
     ["2024-11-10", [SIGNAL], {}, [/to 2024-11-11/]],
+    ["2024-04-03", [SIGNAL, "cache_option_enabled"], {}, []],
+    ["2024-04-02", [SIGNAL, "cache_option_enabled"], {}, [/too old/]],
     [undefined, [SIGNAL], {}, [/^compatibility_date: is missing/]],
   ])("at %s with %j, for %j", (compatibility_date, compatibility_flags, policy, complaints) => {
     const bindings = Object.keys(OBJECTS).map((name) => ({ name }));
