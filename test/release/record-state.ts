@@ -59,7 +59,7 @@ try {
   for (const path of READINGS) answers[path] = await stage.read(path);
   const ownLimits = await stage.json("GET", "/_sluice/v1/limits", await user("acme", "ann"));
   const { nowMs, objects: atWork, leasedRequests } = await catchAtWork(stage, upstream);
-  const dumps = [...atRest, ...atWork];
+  const dumps = [...atRest, ...atWork.map((object) => ({ ...object, isAtWork: true }))];
   assert.deepEqual(emptyTables(dumps), ALWAYS_EMPTY, "history.ts must leave a row in each table");
 
   mkdirSync(folder, { recursive: true });

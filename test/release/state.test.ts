@@ -52,7 +52,10 @@ describe.each(readdirSync(FIXTURES))("the state that release %s stored", (releas
   });
 
   describe("at the moment of its recording, with no alarm set", () => {
-    const objects = state.objects.map((object) => ({ ...object, alarmAtMs: undefined }));
+    // The objects that were caught at work were dumped after the answers were read.
+    const objects = state.objects
+      .filter(({ isAtWork }) => !isAtWork)
+      .map((object) => ({ ...object, alarmAtMs: undefined }));
     const stage = useStage({ ...state, objects });
     const limitsOf = (caller) => stage.json("GET", "/_sluice/v1/limits", caller);
 
@@ -208,6 +211,8 @@ describe.each(readdirSync(FIXTURES))("the state that release %s stored", (releas
       test("the holds that nobody settled are charged, and freed", async () => {
         expect(await stage.chargesOf("cut-off")).toMatchObject([{ user: "cy", model: "big" }]);
         expect(await stage.limitOf("cut-off", "allowance")).toMatchObject({ held: 0 });
+        const { upstreams } = await stage.read("/admin/upstreams");
+        expect(upstreams.find(({ name }) => name === "stuck").rates).toMatchObject([{ held: 0 }]);
         expect(await stage.chargesOf("globex", "?team=ops")).toMatchObject([
           { spend: 1 },
           { spend: 1 },

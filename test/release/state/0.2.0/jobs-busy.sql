@@ -11,7 +11,7 @@ CREATE TABLE jobs (
     check_at_ms INTEGER NOT NULL,
     record TEXT NOT NULL
   );
-INSERT INTO jobs VALUES (1, '51f7f39e-6cbf-4d36-8e48-454b0076e117', 'ann', 'reports', 'Lhql29a8ksFWkFrXFSjEfpQj', 'YjZtMYdluIKt-Vibj1YLlgLz', NULL, 'running', 0, 1741608091658, '{"id":"51f7f39e-6cbf-4d36-8e48-454b0076e117","tenant":"busy","plan":"free","user":"ann","owner":"ann","route":"reports","lane":"reports","queue":"Lhql29a8ksFWkFrXFSjEfpQj","isOrdered":true,"attemptsMax":2,"backoffMs":1,"lifetimeMs":86400000,"idempotencyKey":"YjZtMYdluIKt-Vibj1YLlgLz","fingerprint":"8BGPQQm0i1COsLikJVg-0tse","sequence":1,"countKeys":["jobs:backlog "],"requestBytes":356,"bodyBytes":33,"origin":{"policyVersion":"a5n4m6","objectVersion":"a5n4m6","atMs":1741608061645,"callDigest":"_edRnZQSQscKIB9xDxZHBbE0","hasOtherReceiver":false},"failures":0,"losses":0,"dueAtMs":1741608061645,"deadlineAtMs":1741694461645,"checkAtMs":1741608091658,"status":"running","revision":2,"isClaimed":true,"run":1,"attempts":0,"createdAtMs":1741608061645,"claimByMs":1741608151645,"trustedPolicies":["a5n4m6"],"startedAtMs":1741608061654}');
+INSERT INTO jobs VALUES (1, 'a38610bb-e2e8-4d08-b4ee-08dbb7aca203', 'ann', 'reports', 'Lhql29a8ksFWkFrXFSjEfpQj', 'YjZtMYdluIKt-Vibj1YLlgLz', NULL, 'running', 0, 1741608091327, '{"id":"a38610bb-e2e8-4d08-b4ee-08dbb7aca203","tenant":"busy","plan":"free","user":"ann","owner":"ann","route":"reports","lane":"reports","queue":"Lhql29a8ksFWkFrXFSjEfpQj","isOrdered":true,"attemptsMax":2,"backoffMs":1,"lifetimeMs":86400000,"idempotencyKey":"YjZtMYdluIKt-Vibj1YLlgLz","fingerprint":"8BGPQQm0i1COsLikJVg-0tse","sequence":1,"countKeys":["jobs:backlog "],"requestBytes":356,"bodyBytes":33,"origin":{"policyVersion":"yvbl8e","objectVersion":"yvbl8e","atMs":1741608061312,"callDigest":"HPUpDrqXvqj_MHlrW1SJiXwB","hasOtherReceiver":false},"failures":0,"losses":0,"dueAtMs":1741608061312,"deadlineAtMs":1741694461312,"checkAtMs":1741608091327,"status":"running","revision":2,"isClaimed":true,"run":1,"attempts":0,"createdAtMs":1741608061312,"claimByMs":1741608151312,"trustedPolicies":["yvbl8e"],"startedAtMs":1741608061319}');
 CREATE INDEX jobs_by_owner ON jobs (owner);
 CREATE INDEX jobs_by_status ON jobs (status);
 CREATE INDEX jobs_by_check ON jobs (check_at_ms);
@@ -25,7 +25,7 @@ CREATE TABLE chunks (
     bytes BLOB NOT NULL,
     PRIMARY KEY (job, part, position)
   );
-INSERT INTO chunks VALUES (1, 'head', 0, CAST('{"method":"POST","url":"http://127.0.0.1:39941/reports/running","headers":[["accept","*/*"],["accept-encoding","identity"],["accept-language","*"],["cf-connecting-ip","127.0.0.1"],["content-type","text/plain;charset=UTF-8"],["idempotency-key","running"],["sec-fetch-mode","cors"],["user-agent","node"],["x-job","running"]]}' AS BLOB));
+INSERT INTO chunks VALUES (1, 'head', 0, CAST('{"method":"POST","url":"http://127.0.0.1:45149/reports/running","headers":[["accept","*/*"],["accept-encoding","identity"],["accept-language","*"],["cf-connecting-ip","127.0.0.1"],["content-type","text/plain;charset=UTF-8"],["idempotency-key","running"],["sec-fetch-mode","cors"],["user-agent","node"],["x-job","running"]]}' AS BLOB));
 INSERT INTO chunks VALUES (1, 'body', 0, CAST('{"job":"running","in":"Київ"}' AS BLOB));
 CREATE TABLE counts (
     kind TEXT NOT NULL,
@@ -45,7 +45,7 @@ CREATE TABLE queues (
     not_before_ms INTEGER NOT NULL,
     due_at_ms INTEGER
   ) WITHOUT ROWID;
-INSERT INTO queues VALUES ('Lhql29a8ksFWkFrXFSjEfpQj', 'reports', 0, 1, 1741608061645, NULL);
+INSERT INTO queues VALUES ('Lhql29a8ksFWkFrXFSjEfpQj', 'reports', 0, 1, 1741608061312, NULL);
 CREATE INDEX queues_by_turn ON queues (lane, due_at_ms) WHERE due_at_ms IS NOT NULL;
 CREATE TABLE notices (
     id TEXT PRIMARY KEY,

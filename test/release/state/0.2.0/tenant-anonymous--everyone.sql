@@ -5,8 +5,8 @@ CREATE TABLE accounts (
     full_at_ms INTEGER,
     PRIMARY KEY (limit_key, partition_key)
   ) WITHOUT ROWID;
-INSERT INTO accounts VALUES ('requests:everyone', '', '{"rate":{"algorithm":"fixed-window","amount":1000000,"period":{"ms":2592000000,"months":1},"capacity":1000000,"delayMsMax":0},"atMs":1741608062158,"state":16}', 1743465600000);
-INSERT INTO accounts VALUES ('spend:outlay', '', '{"rate":{"algorithm":"fixed-window","amount":100000000000,"period":{"ms":2592000000,"months":1},"capacity":100000000000,"delayMsMax":0},"atMs":1741608031587,"state":2900000000}', 1743465600000);
+INSERT INTO accounts VALUES ('requests:everyone', '', '{"rate":{"algorithm":"fixed-window","amount":1000000,"period":{"ms":2592000000,"months":1},"capacity":1000000,"delayMsMax":0},"atMs":1741608062013,"state":16}', 1743465600000);
+INSERT INTO accounts VALUES ('spend:outlay', '', '{"rate":{"algorithm":"fixed-window","amount":100000000000,"period":{"ms":2592000000,"months":1},"capacity":100000000000,"delayMsMax":0},"atMs":1741608031253,"state":2900000000}', 1743465600000);
 CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), record TEXT NOT NULL);
 CREATE TABLE keys (
     id TEXT PRIMARY KEY,
@@ -36,8 +36,8 @@ CREATE TABLE holds (
     record TEXT NOT NULL,
     PRIMARY KEY (is_expired, id)
   ) WITHOUT ROWID;
-INSERT INTO holds VALUES (0, '86593051-d9d8-4270-93a0-40de3c5ca338', '{"id":"86593051-d9d8-4270-93a0-40de3c5ca338","amounts":[{"limit":{"name":"outlay","meter":"spend","shadow":false,"rate":{"algorithm":"fixed-window","amount":100000000000,"period":{"ms":2592000000,"months":1},"capacity":100000000000,"delayMsMax":0}},"partition":"","amount":1000000000}],"ifExpired":{"id":"86593051-d9d8-4270-93a0-40de3c5ca338","tenant":"anonymous:\teveryone","requestId":"c52f6f2b-7f48-44ee-a430-2ca92fba989a","route":"api","upstream":"api","tokens":500,"spend":1000000000,"basis":"estimated"},"expiresAtMs":1741611661629,"ttlMs":3600000,"slots":[]}');
-INSERT INTO holds VALUES (1, 'cfd4e6f5-f17b-4d7d-8f0c-3258cb576095', '{"id":"cfd4e6f5-f17b-4d7d-8f0c-3258cb576095","amounts":[{"limit":{"name":"outlay","meter":"spend","shadow":false,"rate":{"algorithm":"fixed-window","amount":100000000000,"period":{"ms":2592000000,"months":1},"capacity":100000000000,"delayMsMax":0}},"partition":"","amount":0}],"ifExpired":{"id":"cfd4e6f5-f17b-4d7d-8f0c-3258cb576095","tenant":"anonymous:\teveryone","requestId":"6f337f3f-cfc5-4ca7-ad7f-87fb2869291c","route":"api","upstream":"api","tokens":500,"spend":1000000000,"basis":"estimated"},"expiresAtMs":1741608031587,"ttlMs":30000,"charged":{"tokens":500,"spend":1000000000,"atMs":1741608031587}}');
+INSERT INTO holds VALUES (0, 'e51dcb03-ff77-4508-b17d-07ed5ad71228', '{"id":"e51dcb03-ff77-4508-b17d-07ed5ad71228","amounts":[{"limit":{"name":"outlay","meter":"spend","shadow":false,"rate":{"algorithm":"fixed-window","amount":100000000000,"period":{"ms":2592000000,"months":1},"capacity":100000000000,"delayMsMax":0}},"partition":"","amount":1000000000}],"ifExpired":{"id":"e51dcb03-ff77-4508-b17d-07ed5ad71228","tenant":"anonymous:\teveryone","requestId":"b7e88fb1-b279-49db-8f7b-d8ea574fe682","route":"api","upstream":"api","tokens":500,"spend":1000000000,"basis":"estimated"},"expiresAtMs":1741611661299,"ttlMs":3600000,"slots":[]}');
+INSERT INTO holds VALUES (1, '04df6e3a-d7e6-49e3-bfbc-5a0ae2e83e7a', '{"id":"04df6e3a-d7e6-49e3-bfbc-5a0ae2e83e7a","amounts":[{"limit":{"name":"outlay","meter":"spend","shadow":false,"rate":{"algorithm":"fixed-window","amount":100000000000,"period":{"ms":2592000000,"months":1},"capacity":100000000000,"delayMsMax":0}},"partition":"","amount":0}],"ifExpired":{"id":"04df6e3a-d7e6-49e3-bfbc-5a0ae2e83e7a","tenant":"anonymous:\teveryone","requestId":"41474b60-5534-43dd-b262-a90a829f8b4b","route":"api","upstream":"api","tokens":500,"spend":1000000000,"basis":"estimated"},"expiresAtMs":1741608031253,"ttlMs":30000,"charged":{"tokens":500,"spend":1000000000},"refundable":[{"partitionKey":"spend:outlay ","amount":1000000000,"atMs":1741608031253}]}');
 CREATE TABLE usage_pages (
     page INTEGER PRIMARY KEY,
     first_ms INTEGER NOT NULL,

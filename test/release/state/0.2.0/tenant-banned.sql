@@ -14,7 +14,7 @@ CREATE TABLE keys (
     record TEXT NOT NULL
   ) WITHOUT ROWID;
 CREATE TABLE audit (id INTEGER PRIMARY KEY, by_operator INTEGER NOT NULL, record TEXT NOT NULL);
-INSERT INTO audit VALUES (1, 1, '{"action":"tenant.suspended","before":false,"after":true,"id":1,"atMs":1741608000243,"actor":"operator"}');
+INSERT INTO audit VALUES (1, 1, '{"action":"tenant.suspended","before":false,"after":true,"id":1,"atMs":1741608000134,"actor":"operator"}');
 CREATE TABLE charges (
     position INTEGER PRIMARY KEY,
     hold_id TEXT,

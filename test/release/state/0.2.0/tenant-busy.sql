@@ -5,8 +5,8 @@ CREATE TABLE accounts (
     full_at_ms INTEGER,
     PRIMARY KEY (limit_key, partition_key)
   ) WITHOUT ROWID;
-INSERT INTO accounts VALUES ('requests:bucket', '', '{"rate":{"algorithm":"token-bucket","amount":40,"period":{"ms":2592000000,"months":1},"capacity":40,"delayMsMax":0},"atMs":1741608061637,"state":"2592000000"}', 1741672861637);
-INSERT INTO accounts VALUES ('requests:sliding', '["ann"]', '{"rate":{"algorithm":"sliding-window","amount":50,"period":{"ms":864000000},"capacity":50,"delayMsMax":0},"atMs":1741608061637,"state":[[1741608061637,1741608061637,1]]}', 1742472061637);
+INSERT INTO accounts VALUES ('requests:bucket', '', '{"rate":{"algorithm":"token-bucket","amount":40,"period":{"ms":2592000000,"months":1},"capacity":40,"delayMsMax":0},"atMs":1741608061307,"state":"2592000000"}', 1741672861307);
+INSERT INTO accounts VALUES ('requests:sliding', '["ann"]', '{"rate":{"algorithm":"sliding-window","amount":50,"period":{"ms":864000000},"capacity":50,"delayMsMax":0},"atMs":1741608061307,"state":[[1741608061307,1741608061307,1]]}', 1742472061307);
 CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), record TEXT NOT NULL);
 CREATE TABLE keys (
     id TEXT PRIMARY KEY,
@@ -44,7 +44,7 @@ CREATE TABLE usage_pages (
     totals TEXT NOT NULL,
     breakdowns TEXT NOT NULL
   );
-INSERT INTO usage_pages VALUES (0, 1741608060000, 1741608060000, '["b1e156b2-132f-4a26-bd3c-d55ae70ee986"]', '[[1741608060000,{"requests":1,"refused":0,"refusals":[],"successes":0,"tokens":0,"spend":0}]]', '[{"all":[["[\"reports\",\"\",\"\",\"ann\",\"\",\"\"]",{"requests":1,"refused":0,"refusals":[],"successes":0,"tokens":0,"spend":0}]]}]');
+INSERT INTO usage_pages VALUES (0, 1741608060000, 1741608060000, '["5c1d4c14-5429-4567-9341-d2f4f0e56662"]', '[[1741608060000,{"requests":1,"refused":0,"refusals":[],"successes":0,"tokens":0,"spend":0}]]', '[{"all":[["[\"reports\",\"\",\"\",\"ann\",\"\",\"\"]",{"requests":1,"refused":0,"refusals":[],"successes":0,"tokens":0,"spend":0}]]}]');
 CREATE TABLE targeted_limits (
     name TEXT PRIMARY KEY,
     fact TEXT NOT NULL,

@@ -5,7 +5,7 @@ CREATE TABLE accounts (
     full_at_ms INTEGER,
     PRIMARY KEY (limit_key, partition_key)
   ) WITHOUT ROWID;
-INSERT INTO accounts VALUES ('requests:volume', '', '{"lease":{"amount":63,"untilMs":1741608079212},"rate":{"algorithm":"fixed-window","amount":100000,"period":{"ms":2592000000,"months":1},"capacity":100000,"delayMsMax":0},"atMs":1741608078212,"state":133}', 1743465600000);
+INSERT INTO accounts VALUES ('requests:volume', '', '{"lease":{"amount":53,"untilMs":1741608078869},"rate":{"algorithm":"fixed-window","amount":100000,"period":{"ms":2592000000,"months":1},"capacity":100000,"delayMsMax":0},"atMs":1741608077869,"state":133}', 1743465600000);
 CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), record TEXT NOT NULL);
 INSERT INTO settings VALUES (1, '{"overrides":[],"ownLimits":[],"topUps":[],"seenPlan":"bulk"}');
 CREATE TABLE keys (
@@ -44,7 +44,7 @@ CREATE TABLE usage_pages (
     totals TEXT NOT NULL,
     breakdowns TEXT NOT NULL
   );
-INSERT INTO usage_pages VALUES (0, 1741608060000, 1741608060000, '["f3ea23d5-5abf-4ccc-8db5-738365259186"]', '[[1741608060000,{"requests":1,"refused":0,"refusals":[],"successes":1,"tokens":0,"spend":0}]]', '[{"all":[["[\"plain\",\"\",\"\",\"lee\",\"\",\"\"]",{"requests":1,"refused":0,"refusals":[],"successes":1,"tokens":0,"spend":0}]]}]');
+INSERT INTO usage_pages VALUES (0, 1741608060000, 1741608060000, '["ab5d1cb7-d864-46af-b955-4f349830e613"]', '[[1741608060000,{"requests":1,"refused":0,"refusals":[],"successes":1,"tokens":0,"spend":0}]]', '[{"all":[["[\"plain\",\"\",\"\",\"lee\",\"\",\"\"]",{"requests":1,"refused":0,"refusals":[],"successes":1,"tokens":0,"spend":0}]]}]');
 CREATE TABLE targeted_limits (
     name TEXT PRIMARY KEY,
     fact TEXT NOT NULL,

@@ -1,2 +1,2 @@
 CREATE TABLE run (tenant TEXT NOT NULL, id TEXT NOT NULL, run INTEGER NOT NULL);
-INSERT INTO run VALUES ('busy', '51f7f39e-6cbf-4d36-8e48-454b0076e117', 1);
+INSERT INTO run VALUES ('busy', 'a38610bb-e2e8-4d08-b4ee-08dbb7aca203', 1);
