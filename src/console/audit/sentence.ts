@@ -98,8 +98,8 @@ const PREDICATES: Record<AuditAction, Predicate> = {
       ],
       " ",
     ),
-  "key.revoke": (id, key: KeyState | undefined, after: KeyState = {}) => {
-    const { live_descendants: live = [], revoked_descendants: revoked = [] } = after;
+  "key.revoke": (id, key: KeyState | undefined, after?: KeyState) => {
+    const { live_descendants: live = [], revoked_descendants: revoked = [] } = after ?? {};
     return list(
       [
         `revoked the ${keyName(id, key)}`,

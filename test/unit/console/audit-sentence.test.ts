@@ -11,6 +11,7 @@ test.each([
   ["limit.delete", { requests: "5/s", burst: 2 }, undefined, "removed the own limit x. It was 5 requests/s, burst 2"],
   ["limit.reset", { remaining: 0 }, { remaining: 5 }, "reset the limit x"],
   ["limit.reset", { user: "ann", source: "own", remaining: 0 }, { remaining: 5 }, "reset the own limit x for user ann, from 0 left to 5"],
+  ["limit.reset", { team: null, remaining: 1 }, { remaining: 5 }, "reset the limit x for calls with no team, from 1 left to 5"],
   ["override.set", undefined, { streams: 9, expires_at: END }, "overrode the limit x with 9 streams, until 2030-01-31 12:00 UTC"],
   ["override.set", undefined, false, "dropped the limit x"],
   ["override.delete", false, undefined, "restored the limit x"],

@@ -47,7 +47,7 @@ const meters = fc.oneof(
 );
 const isValid = (written) => limitSchema.safeParse(written).success;
 /** Takes each drawn option that goes with those before it, so that rare pairs are not thrown away. */
-const limits = fc
+const limits: fc.Arbitrary<Record<string, object>> = fc
   .tuple(meters, some(OPTIONS))
   .map(([meter, options]) =>
     Object.entries(options).reduce(
