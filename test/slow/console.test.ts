@@ -91,7 +91,7 @@ describe.skipIf(!executablePath)("in Chromium", { timeout: 120_000 }, () => {
     expect((await caller.send("/")).status).toBe(429);
     await gauge(page, "rate (own)").toBe("0");
     await card(page, "Traffic").toMatch(/Admitted\s+6\s+Refused\s+1\s/);
-    await card(page, "Refusals").toMatch(/rate\S*\s+1$/);
+    await card(page, "Refusals").toMatch(/rate \(own\)\s+1$/);
     const chart = page.getByRole("img", { name: "Admitted against refused" });
     await chart.locator('rect.bad[height="100%"]').first().hover({ force: true });
     await card(page, "Traffic").toMatch(/\d\d:\d\d: [1-6] admitted, [01] refused/);
@@ -159,7 +159,10 @@ describe.skipIf(!executablePath)("in Chromium", { timeout: 120_000 }, () => {
       "Overview",
       "Jobs",
     ]);
-    expect(await page.getByRole("button").allInnerTexts()).toEqual(["Sign out"]);
+    expect(await page.getByRole("button").allInnerTexts()).toEqual([
+      "Sign out",
+      "Explain a request",
+    ]);
   });
 
   test("the operator's first call about a new tenant names its location", async () => {
