@@ -7,7 +7,7 @@ import { streamBudget } from "../src/core/streams/budget.ts";
 import type { PolicyLoader } from "../src/policy/load.ts";
 import type { PlanCatalog } from "../src/policy/plan-catalog.ts";
 import type { Env } from "../src/runtime/env.ts";
-import { openAdmin, operatorOf } from "../src/state/tenant/admin.ts";
+import { openAdmin, operatorOf } from "../src/state/tenant/open-admin.ts";
 import { callersPlans } from "../src/state/tenant/callers-plans.ts";
 import { keyNamer } from "../src/state/tenant/key-names.ts";
 import { TenantLimiter } from "../src/state/tenant/limiter.ts";

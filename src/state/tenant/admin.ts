@@ -6,11 +6,9 @@ import type { PlanCatalog } from "../../policy/plan-catalog.ts";
 import { targetOf } from "../../policy/limit-target.ts";
 import type { Plan, PlanLimit } from "../../policy/plans.ts";
 import type { JobCount } from "../jobs/job.ts";
-import { AUDIT_LENGTH_MAX, OPERATOR, type AuditEntry, type Change } from "../storage/audit-log.ts";
-import type { Platform } from "../storage/platform.ts";
+import { AUDIT_LENGTH_MAX, type AuditEntry, type Change } from "../storage/audit-log.ts";
 import type {
   CountFacts,
-  Entered,
   Fullest,
   KeyPatch,
   KeyRequest,
@@ -24,7 +22,6 @@ import { CountAdmin, type AskedLimit } from "./count-admin.ts";
 import { jobCountsFor, ownLimitNameIn } from "./job-counts.ts";
 import { descendantsOf } from "./key-lineage.ts";
 import { KEYS_PER_TENANT_MAX, type KeyRecord } from "./key-table.ts";
-import type { Leases } from "./leases.ts";
 import { preview, readLimitStates } from "./limit-states.ts";
 import { checkPatchVersions, type Expected } from "./limit-versions.ts";
 import type { StreamState } from "./open-streams.ts";
@@ -59,40 +56,6 @@ export interface AdminCaller {
   readonly subject: Subject;
   /** The caller's name in the audit log. */
   readonly actor: string;
-}
-
-/** Opens a tenant's management rules for one caller, whose rights the Worker has checked. */
-export function openAdmin(
-  stores: TenantStores,
-  { now, expose }: Platform,
-  caller: AdminCaller,
-): Entered<TenantAdmin> {
-  const { basePlan, key, team } = caller.subject;
-  const keyTeam = key === undefined ? undefined : stores.keys.teamOf(key);
-  const subject = { ...caller.subject, team: keyTeam === undefined ? team : keyTeam || undefined };
-  const assignedPlan = stores.settingsStore.assignedPlan(caller.plans);
-  const admin = expose(
-    betweenLeases(new TenantAdmin(stores, now, { ...caller, subject }), stores.leases),
-  );
-  return {
-    kind: "entered",
-    plan: assignedPlan ?? basePlan,
-    basePlan,
-    assignedPlan,
-    keyTeam,
-    office: admin,
-  };
-}
-
-/** The operator as a caller. It has no token to name a plan, so it goes by the tenant's last one. */
-export function operatorOf(
-  stores: TenantStores,
-  plans: PlanCatalog,
-  tenant: string,
-  actor: string = OPERATOR,
-): AdminCaller {
-  const plan = plans.planNameFor(tenantIdOf(tenant), stores.settingsStore.settings.seenPlan);
-  return { plans, subject: { tenant, plan, basePlan: plan }, actor };
 }
 
 /**
@@ -433,50 +396,4 @@ export class TenantAdmin {
   #plan(subject: Subject = this.#caller.subject): Plan {
     return this.#stores.settingsStore.planOf(this.#caller.plans, subject, this.#now());
   }
-}
-
-/** The methods that change nothing that a lease relies on. Any other, also a new one, waits for leases. */
-const UNAFFECTED_BY_LEASES: ReadonlySet<string> = new Set<keyof TenantAdmin>([
-  "overview",
-  "subjectOf",
-  "limitsOf",
-  "fullestCounts",
-  "preview",
-  "findUnowned",
-  "jobCounts",
-  "addKey",
-  "listKeys",
-  "listTargetedLimits",
-  "readTargetedLimit",
-  "listStreams",
-  "closeStream",
-  "listAudit",
-  "audit",
-  "recall",
-]);
-
-/** Has the methods of a `TenantAdmin`, and runs each change when no lease is out. */
-class AdminBetweenLeases {
-  readonly #admin: TenantAdmin;
-  readonly #leases: Leases;
-
-  constructor(admin: TenantAdmin, leases: Leases) {
-    this.#admin = admin;
-    this.#leases = leases;
-  }
-
-  static {
-    const names = Object.getOwnPropertyNames(TenantAdmin.prototype);
-    for (const name of names.filter((it) => it !== "constructor"))
-      Reflect.set(this.prototype, name, function (this: AdminBetweenLeases, ...args: unknown[]) {
-        const method = Reflect.get(this.#admin, name) as (...args: unknown[]) => unknown;
-        const call = (): unknown => method.apply(this.#admin, args);
-        return UNAFFECTED_BY_LEASES.has(name) ? call() : this.#leases.whenReturned(call);
-      });
-  }
-}
-
-/** The result is for RPC, where an answer that comes later looks the same. */
-function betweenLeases(admin: TenantAdmin, leases: Leases): TenantAdmin {
-  return new AdminBetweenLeases(admin, leases) as unknown as TenantAdmin;
 }

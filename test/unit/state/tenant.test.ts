@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from "vitest";
 import { AuditLog } from "../../../src/state/storage/audit-log.ts";
-import { openAdmin, operatorOf } from "../../../src/state/tenant/admin.ts";
+import { openAdmin, operatorOf } from "../../../src/state/tenant/open-admin.ts";
 import { Leases } from "../../../src/state/tenant/leases.ts";
 import { TenantLimiter } from "../../../src/state/tenant/limiter.ts";
 import { OpenStreams } from "../../../src/state/tenant/open-streams.ts";

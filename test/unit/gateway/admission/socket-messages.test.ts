@@ -8,7 +8,7 @@ import { Scope } from "../../../../src/gateway/request/scope.ts";
 import { ByteBudget } from "../../../../src/lib/util/byte-budget.ts";
 import { sleep } from "../../../../src/lib/util/sleep.ts";
 import { AuditLog } from "../../../../src/state/storage/audit-log.ts";
-import { openAdmin, operatorOf } from "../../../../src/state/tenant/admin.ts";
+import { openAdmin, operatorOf } from "../../../../src/state/tenant/open-admin.ts";
 import { Leases } from "../../../../src/state/tenant/leases.ts";
 import { TenantLimiter } from "../../../../src/state/tenant/limiter.ts";
 import { OpenStreams } from "../../../../src/state/tenant/open-streams.ts";

@@ -6,7 +6,7 @@ import {
   NO_CUSTOM_RULES,
 } from "../../../../src/policy/lease-scope.ts";
 import { AuditLog } from "../../../../src/state/storage/audit-log.ts";
-import { openAdmin, operatorOf } from "../../../../src/state/tenant/admin.ts";
+import { openAdmin, operatorOf } from "../../../../src/state/tenant/open-admin.ts";
 import { Leases, LEASES_MAX } from "../../../../src/state/tenant/leases.ts";
 import { TenantLimiter } from "../../../../src/state/tenant/limiter.ts";
 import { OpenStreams } from "../../../../src/state/tenant/open-streams.ts";
