@@ -24,8 +24,8 @@ export interface BudgetUse {
   readonly endsInMs: number;
 }
 
-/** Whether a limit is a budget. A tenant-defined one is not, or a tenant could raise alerts at will. */
-function isBudget(limitCost: LimitCost): limitCost is LimitCost<RateLimit> {
+/** Whether a limit is a budget that alerts watch. A tenant-defined one is not, or a tenant could raise alerts at will. */
+function raisesAlerts(limitCost: LimitCost): limitCost is LimitCost<RateLimit> {
   if (!isRateCost(limitCost) || limitCost.partition !== WHOLE) return false;
   const { rate, account } = limitCost.limit;
   // A leaky bucket sets a pace, and has nothing to use up.
@@ -45,10 +45,10 @@ export function readBudgetUses(
   violations: readonly Violation[],
   nowMs: number,
 ): BudgetUse[] | undefined {
-  if (!limitCosts.some((it) => it.allowances ?? isBudget(it))) return undefined;
+  if (!limitCosts.some((it) => it.allowances ?? raisesAlerts(it))) return undefined;
   return limitCosts
     .flatMap(withAllowances)
-    .filter(isBudget)
+    .filter(raisesAlerts)
     .flatMap((limitCost) => {
       const { name, meter, rate, shadow } = limitCost.limit;
       // A shadow limit is not charged for what does not fit, so it may never be full, and never refuses.

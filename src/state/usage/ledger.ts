@@ -60,7 +60,7 @@ function parse({ position, request_id: requestId, user, record }: Row): StoredCh
   return { ...(JSON.parse(record) as Charge), position, atMs, requestId, user: user ?? undefined };
 }
 
-function bytesOf(rows: readonly { bytes: number }[]): number {
+function totalBytes(rows: readonly { bytes: number }[]): number {
   return rows.reduce((sum, { bytes }) => sum + bytes, 0);
 }
 
@@ -219,7 +219,7 @@ export class ChargeLedger extends Table {
     if (rows.length + tail.pending.length === 0) return;
     this.#sums.add([...rows.map((row) => addendOf(parse(row))), ...tail.pending]);
     const foldedTo = rows.at(-1)?.position ?? tail.foldedTo;
-    let foldedBytes = tail.foldedBytes + bytesOf(rows);
+    let foldedBytes = tail.foldedBytes + totalBytes(rows);
     if (foldedBytes > CHARGES_BYTES_MAX)
       foldedBytes -= this.#deleteOldest(tail.foldedTo + 1, 2 * rows.length);
     this.database.put(TAIL_KEY, { ...tail, foldedTo, foldedBytes, pending: [] });
@@ -231,6 +231,6 @@ export class ChargeLedger extends Table {
     const query = `DELETE FROM charges WHERE position IN
       (SELECT position FROM charges WHERE position < ? ORDER BY position LIMIT ?)
       RETURNING ${ROW_BYTES} AS bytes`;
-    return bytesOf(this.database.rows(query, before, count));
+    return totalBytes(this.database.rows(query, before, count));
   }
 }
