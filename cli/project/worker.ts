@@ -78,14 +78,15 @@ export function readConfig(file: string): Config | string {
 export function parseConfig(file: string, text: string): Config | string {
   try {
     const errors: ParseError[] = [];
-    const written: unknown = file.endsWith(".toml")
+    const isToml = file.endsWith(".toml");
+    const written: unknown = isToml
       ? parseToml(text)
       : parseJsonc(text, errors, { allowTrailingComma: true });
     if (errors[0]) {
       const line = text.slice(0, errors[0].offset).split("\n").length;
       return `${file} is not valid JSON. Repair it at line ${line}.`;
     }
-    const { value, issues } = parseExplained(configSchema, written);
+    const { value, issues } = parseExplained(configSchema, written, isToml ? "toml" : "json");
     return value ?? issues.map((issue) => `${file}: ${formatIssue(issue)}`).join("\n");
   } catch (error) {
     if (!(error instanceof TomlError)) throw error;
