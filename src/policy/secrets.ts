@@ -26,7 +26,7 @@ export function substituteSecrets(input: unknown, secrets: Bindings): Substitute
     const filled = text.replace(REFERENCE, (reference, name: string) => {
       const secret = secrets[name];
       if (typeof secret === "string" && secret !== "") return secret;
-      const fix = `run "wrangler secret put ${name}", or add it to .dev.vars for local use`;
+      const fix = `run "wrangler secret put ${name}", or for local use add it to .dev.vars and restart`;
       issues.push({ path, message: `the secret ${name} is not set; ${fix}` });
       return reference;
     });

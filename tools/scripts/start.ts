@@ -1,6 +1,7 @@
 // `npm start`: the gateway on wrangler's local server, in front of the demo upstream.
 import { watchFile } from "node:fs";
 import * as z from "zod";
+import { SECRETS_FILE } from "../../cli/project/dev-secrets.ts";
 import {
   describeErrors,
   loadLocalPolicy,
@@ -17,7 +18,7 @@ import { ensureDevSecrets } from "./lib/secrets.ts";
 import { signToken } from "./lib/tokens.ts";
 
 const PORT_DEFAULT = 8787;
-const POLICY_POLL_MS = 250;
+const FILE_POLL_MS = 250;
 
 async function choosePort(wanted: number | undefined): Promise<number> {
   if (await isPortFree(wanted ?? PORT_DEFAULT)) return wanted ?? PORT_DEFAULT;
@@ -44,7 +45,10 @@ const policy = requirePolicy(loadLocalPolicy());
 const upstreamUrl = await serveDemoUpstreamFor(policy);
 const url = await startDevServer(await choosePort(options.port));
 // Some editors save by removing the file for a moment.
-watchFile(POLICY_FILE, { interval: POLICY_POLL_MS }, (now) => now.isFile() && checkSavedPolicy());
+watchFile(POLICY_FILE, { interval: FILE_POLL_MS }, (now) => now.isFile() && checkSavedPolicy());
+watchFile(SECRETS_FILE, { interval: FILE_POLL_MS }, () =>
+  console.log(`${SECRETS_FILE} has changed. Restart the gateway, as it reads secrets only once.`),
+);
 
 console.log(`\nSluicegate is running at ${url}`);
 if (upstreamUrl && policy.auth.jwt?.secret) {
