@@ -1,6 +1,6 @@
 import { MONEY_MAX, NANOS_PER_UNIT } from "../core/cost/money.ts";
 import type { Period } from "../core/limits/algorithms/counter.ts";
-import { DAY_MS, KIB, MIB } from "../lib/util/units.ts";
+import { DAY_MS, HOUR_MS, KIB, MIB, MINUTE_MS, SECOND_MS } from "../lib/util/units.ts";
 
 /**
  * A quantity that cannot be read. Its message says what is wrong with a quantity and how to write
@@ -8,9 +8,6 @@ import { DAY_MS, KIB, MIB } from "../lib/util/units.ts";
  */
 export class UnitError extends Error {}
 
-const SECOND_MS = 1000;
-const MINUTE_MS = 60 * SECOND_MS;
-const HOUR_MS = 60 * MINUTE_MS;
 const MONTH_MS = 30 * DAY_MS;
 const PERIOD_MS_MAX = 120 * MONTH_MS;
 

@@ -1,4 +1,5 @@
 import { setBounded } from "../../lib/util/bounded-map.ts";
+import { SECOND_MS } from "../../lib/util/units.ts";
 import type { Rate } from "./algorithms/counter.ts";
 import {
   LEASE_BLOCK_MS,
@@ -8,7 +9,6 @@ import {
   type Ration,
 } from "./lease.ts";
 
-const SECOND_MS = 1000;
 const PARTITIONS_MAX = 1024;
 /** How long after a refusal a limit counts as short. */
 const SHORT_MS = 1000;

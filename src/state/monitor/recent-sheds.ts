@@ -1,4 +1,5 @@
-import { firstRecentMinute, MINUTE_MS } from "./sightings.ts";
+import { MINUTE_MS } from "../../lib/util/units.ts";
+import { firstRecentMinute } from "./sightings.ts";
 
 /** How many attempts got no place at an upstream, for one reason. */
 export interface ShedCount {

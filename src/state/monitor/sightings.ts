@@ -1,8 +1,7 @@
-import { KIB } from "../../lib/util/units.ts";
+import { KIB, MINUTE_MS } from "../../lib/util/units.ts";
 import { addTraffic, type TenantTraffic, type Traffic } from "./traffic.ts";
 
 export const RECENT_MINUTES = 15;
-export const MINUTE_MS = 60_000;
 /** The room for sightings in the row that every report rewrites: about 2,000 tenants with a minute each. */
 const SIGHTINGS_CHARS_MAX = 320 * KIB;
 /** About what a sighting takes up as JSON, beside its tenant's name, and also each of its minutes. */

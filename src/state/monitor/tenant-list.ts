@@ -1,14 +1,9 @@
 import { tenantIdOf } from "../../lib/util/names.ts";
+import { MINUTE_MS } from "../../lib/util/units.ts";
 import { Table } from "../storage/database.ts";
 import { Directory } from "./directory.ts";
 import type { ListedTenant, TenantNote, TenantQuery } from "./rpc.ts";
-import {
-  firstRecentMinute,
-  MINUTE_MS,
-  recentMinutes,
-  type Minute,
-  type Sighting,
-} from "./sightings.ts";
+import { firstRecentMinute, recentMinutes, type Minute, type Sighting } from "./sightings.ts";
 import { addTraffic, NO_TRAFFIC } from "./traffic.ts";
 
 export const LISTED_TENANTS_MAX = 10_000;

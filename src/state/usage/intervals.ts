@@ -1,4 +1,4 @@
-import { DAY_MS } from "../../lib/util/units.ts";
+import { DAY_MS, HOUR_MS, MINUTE_MS } from "../../lib/util/units.ts";
 
 /** The intervals of a fixed length. */
 export const INTERVAL_NAMES = ["minute", "hour", "day"] as const;
@@ -14,8 +14,8 @@ interface Retention {
 }
 
 export const INTERVALS: Readonly<Record<IntervalName, Retention & { lengthMs: number }>> = {
-  minute: { lengthMs: 60_000, periodsKept: 24 * 60, periodsShown: 60 },
-  hour: { lengthMs: 3_600_000, periodsKept: 35 * 24, periodsShown: 24 },
+  minute: { lengthMs: MINUTE_MS, periodsKept: 24 * 60, periodsShown: 60 },
+  hour: { lengthMs: HOUR_MS, periodsKept: 35 * 24, periodsShown: 24 },
   day: { lengthMs: DAY_MS, periodsKept: 400, periodsShown: 30 },
 };
 /** The months of which every day is still kept. */
