@@ -9,6 +9,7 @@ import {
   type Ration,
 } from "./lease.ts";
 
+/** The most partitions whose pressure is remembered. */
 const PARTITIONS_MAX = 1024;
 /** How long after a refusal a limit counts as short. */
 const SHORT_MS = 1000;
@@ -16,17 +17,41 @@ const SHORT_MS = 1000;
 const RATION_FROM_PER_SECOND = 200;
 /** The traffic that would swamp an object, and the least refill at which that is reason enough to ration. */
 const SWAMPING = { perSecond: 2000, refillPerSecond: 100 };
+/** From this multiple of the refill, traffic is well above its limit. */
+const WELL_ABOVE_FACTOR = 1.25;
 /** A limit is fast from this refill, and if it is a window, up to this period. */
 const FAST = { refillPerSecond: 10, windowMs: 60_000 };
 /** The longest pause between a ration's renewals, which leaves time to answer within the term. */
 const RATION_RENEW_MS_MAX = 350;
 /** The usual pause. */
 const RATION_RENEW_MS = 100;
+/** The shortest pause. */
+const RATION_RENEW_MS_MIN = 20;
+/** The shortest pause that heavy traffic alone brings about. */
+const BUSY_RENEW_MS_MIN = 25;
+/** How often all empty rations together call the object. */
+const IDLE_CALLS_PER_SECOND = 400;
+/** What a call from an isolate to the object is assumed to take. */
 const ROUND_TRIP_MS = 50;
 /** The requests, admitted or refused, that are worth one renewal. */
 const USES_PER_RENEWAL = 20;
 /** How much of what a window has left its rations take, while the traffic fits. */
 const SHARE_OF_LEFT = { fixed: 0.4, sliding: 0.7 };
+/** However little a bucket has free, its rations are shares of what it refills in this many pauses. */
+const REFILL_PAUSES = 1.5;
+/** A turn is the time for which a window serves one lease. A period has at most this many. */
+const TURNS_PER_PERIOD_MAX = { fixed: 25, sliding: 50 };
+/** How much longer a turn gets with each lease that is served. */
+const TURN_MS_PER_LEASE = 1.3;
+/** The turns of traffic in a window's ration: the least while the traffic fits, and in a flood of a fixed window. */
+const RATION_TURNS = { fittingMin: 0.4, fixedFlood: 3 };
+/** While the traffic fits, a ration is renewed early only once it is down to one of this many parts. */
+const EARLY_RENEWAL_PARTS = 3;
+/**
+ * How steeply a flooded sliding window's terms follow the share of the traffic that it serves. As that
+ * share falls, the spare uses for a renewal's trip shrink, and the wait of an empty ration grows.
+ */
+const FLOOD_EXPONENTS = { spare: 3, idle: 1.5 };
 
 /** One partition of a limit, as an ask finds it. Amounts are in uses of the lease that asks. */
 export interface Supply {
@@ -101,8 +126,9 @@ function block({ free, held, perSecond }: Supply, want: Want): Offer {
 /** The uses that a lease's traffic makes in some time. */
 const usesIn = (ms: number, { perSecond }: Want): number => (perSecond * ms) / SECOND_MS;
 
-/** How long an empty ration waits. It grows with the leases, so that those make 400 calls a second. */
-const idleMsOf = ({ leases }: Supply): number => Math.min(leases * 2.5, RATION_RENEW_MS_MAX);
+/** How long an empty ration waits. It grows with the leases, so that their calls together do not. */
+const idleMsOf = ({ leases }: Supply): number =>
+  Math.min(leases * (SECOND_MS / IDLE_CALLS_PER_SECOND), RATION_RENEW_MS_MAX);
 
 function bucketTerms(supply: Supply, rate: Rate, want: Want): Terms {
   const { free, perSecond, cost } = supply;
@@ -110,9 +136,17 @@ function bucketTerms(supply: Supply, rate: Rate, want: Want): Terms {
   // What is held does not refill, so a small bucket must go round sooner.
   const halfBucketMs = ((rate.capacity / cost / refill) * SECOND_MS) / 2;
   // The sooner a use is charged the sooner it refills, so heavy traffic reports more often.
-  const worthMs = clamp((USES_PER_RENEWAL * SECOND_MS) / want.perSecond, 25, RATION_RENEW_MS);
-  const renewMs = clamp(halfBucketMs, Math.max(20, idleMs / 2), Math.max(worthMs, idleMs));
-  const supplied = Math.max(free, (1.5 * refill * renewMs) / SECOND_MS);
+  const worthMs = clamp(
+    (USES_PER_RENEWAL * SECOND_MS) / want.perSecond,
+    BUSY_RENEW_MS_MIN,
+    RATION_RENEW_MS,
+  );
+  const renewMs = clamp(
+    halfBucketMs,
+    Math.max(RATION_RENEW_MS_MIN, idleMs / 2),
+    Math.max(worthMs, idleMs),
+  );
+  const supplied = Math.max(free, (REFILL_PAUSES * refill * renewMs) / SECOND_MS);
   const wanted = usesIn(2 * renewMs + ROUND_TRIP_MS, want);
   const share = Math.min(wanted, (supplied * want.perSecond) / perSecond);
   return { share, renewMs, idleMs: Math.max(renewMs, idleMs) };
@@ -121,30 +155,37 @@ function bucketTerms(supply: Supply, rate: Rate, want: Want): Terms {
 /** A window loses the time from a grant to its report. So few leases are served, in full and briefly. */
 function windowTerms(supply: Supply, rate: Rate, want: Want): Terms {
   const { free, held, leases, perSecond } = supply;
-  const isFixed = rate.algorithm === "fixed-window";
+  const kind = rate.algorithm === "fixed-window" ? "fixed" : "sliding";
   const servedShare = Math.min(1, refillPerSecond(supply) / perSecond);
-  const leastMs = Math.max(20, rate.period.ms / (isFixed ? 25 : 50));
-  const turnMs = Math.min(Math.max(leases * servedShare * 1.3, leastMs), LEASE_RENEW_MS);
+  const leastMs = Math.max(RATION_RENEW_MS_MIN, rate.period.ms / TURNS_PER_PERIOD_MAX[kind]);
+  const turnMs = Math.min(
+    Math.max(leases * servedShare * TURN_MS_PER_LEASE, leastMs),
+    LEASE_RENEW_MS,
+  );
   const renewMs = Math.min(2 * turnMs, LEASE_RENEW_MS);
   const trafficShare = want.perSecond / perSecond;
   if (servedShare === 1) {
     // Only holds can leave traffic that fits without room, so they shrink with what is left. What
     // they have not used at the end of a fixed window is lost, so there they take less.
-    const fair = SHARE_OF_LEFT[isFixed ? "fixed" : "sliding"] * (free + held) * trafficShare;
-    const share = clamp(fair, usesIn(0.4 * turnMs, want), usesIn(renewMs + ROUND_TRIP_MS, want));
-    const renewAtRest = Math.floor(Math.min(usesIn(ROUND_TRIP_MS, want), share / 3));
+    const fair = SHARE_OF_LEFT[kind] * (free + held) * trafficShare;
+    const least = usesIn(RATION_TURNS.fittingMin * turnMs, want);
+    const share = clamp(fair, least, usesIn(renewMs + ROUND_TRIP_MS, want));
+    const renewAtRest = Math.floor(
+      Math.min(usesIn(ROUND_TRIP_MS, want), share / EARLY_RENEWAL_PARTS),
+    );
     return { share, renewMs, idleMs: turnMs, renewAtRest, fits: true };
   }
-  if (isFixed) {
+  if (kind === "fixed") {
     // The flood uses the window up long before its end, so rations can be generous.
-    const share = usesIn(3 * turnMs + ROUND_TRIP_MS, want);
+    const share = usesIn(RATION_TURNS.fixedFlood * turnMs + ROUND_TRIP_MS, want);
     return { share, renewMs: turnMs, idleMs: Math.max(turnMs, idleMsOf(supply)) };
   }
   // Room comes back in the lumps in which it was used, and is lost for as long as it lies free. So
   // spare room covers the renewal's trip, and the more leases it takes to use a lump, the sooner they ask.
   const tripUses = usesIn(ROUND_TRIP_MS / 2, want);
-  const renewAtRest = Math.round(clamp(free * trafficShare, tripUses * servedShare ** 3, tripUses));
-  const idleMs = Math.max(turnMs, idleMsOf(supply) * (1 - servedShare) ** 1.5);
+  const spareMin = tripUses * servedShare ** FLOOD_EXPONENTS.spare;
+  const renewAtRest = Math.round(clamp(free * trafficShare, spareMin, tripUses));
+  const idleMs = Math.max(turnMs, idleMsOf(supply) * (1 - servedShare) ** FLOOD_EXPONENTS.idle);
   return {
     share: Math.max(1, Math.round(usesIn(turnMs, want))) + renewAtRest,
     renewMs,
@@ -223,7 +264,7 @@ export class LeaseOffers {
     const needsRations = traffic > refill || rate.algorithm !== "token-bucket";
     const isShort = hasRefused || (this.isRationed(key, nowMs) && needsRations);
     // Traffic that is well above the limit will soon be refused anyway, so half as much is enough.
-    const swampingPerSecond = SWAMPING.perSecond / (traffic > 1.25 * refill ? 2 : 1);
+    const swampingPerSecond = SWAMPING.perSecond / (traffic > WELL_ABOVE_FACTOR * refill ? 2 : 1);
     const wouldSwamp =
       traffic >= swampingPerSecond &&
       refill >= SWAMPING.refillPerSecond &&
