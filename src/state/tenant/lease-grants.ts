@@ -1,9 +1,5 @@
-import {
-  renewalOf,
-  type LeaseOffers,
-  type Offer,
-  type Pace,
-} from "../../core/limits/lease-offers.ts";
+import type { LeaseOffers } from "../../core/limits/lease-offers.ts";
+import { renewalOf, type Offer, type Pace } from "../../core/limits/lease-shares.ts";
 import type { LeaseAsk, Ration } from "../../core/limits/lease.ts";
 import type { LimitChecker } from "../../core/limits/limit-checker.ts";
 import {
