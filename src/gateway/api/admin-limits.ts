@@ -5,12 +5,11 @@ import { sample, type Sample } from "../../core/metrics/metric.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { EVERYONE } from "../../lib/util/names.ts";
 import { askTenant, inTime } from "../../runtime/objects.ts";
-import type { LimitState } from "../../state/tenant/admin-rpc.ts";
 import type { TenantAdminStub } from "../../state/tenant/rpc.ts";
 import { auditPage, auditPageSchema, auditQuery } from "./audit.ts";
 import { gatewayEndpoint, json, type ApiRequest, type Endpoint } from "./endpoint.ts";
 import { badFields } from "./input.ts";
-import { limitViewSchema, viewLimit } from "./limit-view.ts";
+import { limitViewSchema, sizeOfLimit, usedOfLimit, viewLimit } from "./limit-view.ts";
 
 const PATH = "/admin/limits";
 const NO_SUCH_LIMIT = new Refusal("not_found", "[limits] has no rate or balance of that name.");
@@ -36,17 +35,6 @@ export async function enterGlobal(request: ApiRequest): Promise<TenantAdminStub 
   );
   request.scope.defer(() => office[Symbol.dispose]());
   return office;
-}
-
-type Fill = Pick<LimitState, "limit" | "burst" | "remaining" | "held" | "debt">;
-
-export function sizeOfLimit({ burst, limit }: Fill): number {
-  return burst ?? limit;
-}
-
-export function usedOfLimit(state: Fill): number {
-  const { remaining, held = 0, debt = 0 } = state;
-  return Math.max(0, sizeOfLimit(state) - remaining - held) + debt;
 }
 
 /** The gauges of `[limits]`. If their object fails there are none, as that must not hide other metrics. */

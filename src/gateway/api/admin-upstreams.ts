@@ -13,11 +13,10 @@ import { inTime, upstreamObject } from "../../runtime/objects.ts";
 import { RECENT_MINUTES } from "../../state/monitor/sightings.ts";
 import { checkChange, type OverridesChange } from "../../state/upstream/overrides.ts";
 import type { UpstreamState } from "../../state/upstream/rpc.ts";
-import { usedOfLimit } from "./admin-limits.ts";
 import { auditPage, auditPageSchema, auditQuery } from "./audit.ts";
 import { gatewayEndpoint, json, type Endpoint, type Input } from "./endpoint.ts";
 import { badFields } from "./input.ts";
-import { limitViewSchema } from "./limit-view.ts";
+import { limitViewSchema, usedOfLimit } from "./limit-view.ts";
 
 const PATH = "/admin/upstreams";
 const NO_SUCH_UPSTREAM = new Refusal("not_found", "The policy has no upstream of that name.");

@@ -92,3 +92,16 @@ export async function withJobCounts<State extends LimitState>(
     return count === undefined ? state : { ...state, remaining: Math.max(0, state.limit - count) };
   });
 }
+
+type Fill = Pick<LimitState, "limit" | "burst" | "remaining" | "held" | "debt">;
+
+/** The most that can remain. */
+export function sizeOfLimit({ burst, limit }: Fill): number {
+  return burst ?? limit;
+}
+
+/** What is spent, with any debt, and without what calls in flight hold. */
+export function usedOfLimit(state: Fill): number {
+  const { remaining, held = 0, debt = 0 } = state;
+  return Math.max(0, sizeOfLimit(state) - remaining - held) + debt;
+}
