@@ -5,14 +5,11 @@ import { fromNanos, shown } from "../../core/cost/money.ts";
 import { Refusal } from "../../lib/http/refusal.ts";
 import { MIB } from "../../lib/util/units.ts";
 import * as field from "../../policy/fields.ts";
-import { declineIfFull } from "../../state/jobs/intake.ts";
 import type { Route } from "../../policy/policy.ts";
+import { declineIfFull } from "../../state/jobs/intake.ts";
 import type { Preview } from "../../state/tenant/admin-rpc.ts";
-import { SUSPENDED } from "../../state/tenant/rpc.ts";
 import type { Selector } from "../../state/tenant/selector.ts";
 import { admit } from "../admission/admit.ts";
-import { withGlobalLimits } from "../admission/global-limits.ts";
-import { FREE_GRANT, type Limiter } from "../admission/limiter.ts";
 import { admitAtFirst, membersFor } from "../admission/pool.ts";
 import { price, sizeOf } from "../admission/priced.ts";
 import { writtenCap } from "../admission/quote.ts";
@@ -21,10 +18,10 @@ import { checkSubmission, declinedRefusal } from "../jobs/submit.ts";
 import { inboundOf, type Inbound } from "../request/inbound.ts";
 import type { Operation } from "../routing/operation.ts";
 import { candidatesFor, chooseRoute, matchOf, refuseDotSegments } from "../routing/routing.ts";
-import { enterGlobal } from "./admin-limits.ts";
 import { isApiPath, json, tenantEndpoint, type Endpoint, type TenantInput } from "./endpoint.ts";
 import { badFields } from "./input.ts";
-import { limitViewSchema, viewLimit, withJobCounts } from "./limit-view.ts";
+import { limitViewSchema, viewLimit } from "./limit-view.ts";
+import { previewLimiter, withGlobalPreview } from "./preview-limiter.ts";
 import { readSelector, selectCaller, selectorFields } from "./selector.ts";
 
 const METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
@@ -88,7 +85,7 @@ export const explanation = z.lazy(() =>
   }),
 );
 
-type Finding = Partial<Omit<z.infer<typeof explanation>, "admitted" | "refusal">> & {
+type Assessment = Partial<Omit<z.infer<typeof explanation>, "admitted" | "refusal">> & {
   refusal?: Refusal;
 };
 
@@ -116,52 +113,12 @@ function imagine({
 const finite = (amount: number | undefined): number | undefined =>
   Number.isFinite(amount) ? amount : undefined;
 
-/** A limiter that charges nothing. It asks the tenant's object what would happen, and adds the limits to `seen`. */
-function previewLimiter(input: TenantInput, route: Route, seen: Preview["limits"]): Limiter {
-  const { admin } = input;
-  return {
-    isPlanStale: () => Promise.resolve(false),
-    async acquire({ descriptor }) {
-      const { namedIds } = descriptor;
-      seen.length = 0;
-      // A request goes on to whichever fallback made its ids. A pool asks for each member in turn.
-      const fixed = route.targets.filter(({ pool }) => !pool).map(({ upstream }) => upstream.name);
-      const upstreams = [...(namedIds?.upstreams ?? []), ...fixed];
-      const place = namedIds && (await admin.findUnowned({ ...namedIds, upstreams }));
-      if (place !== undefined) return { kind: "unowned", place };
-      const [preview, overview] = await Promise.all([admin.preview(descriptor), admin.overview()]);
-      for (const it of await withJobCounts(input, preview.limits))
-        seen.push({ ...it, refuses: it.refuses || (it.meter === "jobs" && it.remaining === 0) });
-      const [longest, ...others] = preview.violations;
-      if (overview.isSuspended) return SUSPENDED;
-      if (!longest) return { ...FREE_GRANT, ownsIds: true, outputCap: preview.outputCap };
-      return { kind: "refused", readings: [], violations: [longest, ...others] };
-    },
-  };
-}
-
-/** The same under `[limits]`, which are added to `seen`. */
-function withGlobalPreview(own: Limiter, input: TenantInput, seen: Preview["limits"]): Limiter {
-  const { globalPlans } = input.gateway.policy;
-  const global: Limiter = {
-    ...own,
-    async acquire({ descriptor }) {
-      const preview = await (await enterGlobal(input))?.preview(descriptor);
-      seen.push(...(preview?.limits ?? []));
-      const [longest, ...others] = preview?.violations ?? [];
-      if (!longest) return { ...FREE_GRANT, outputCap: preview?.outputCap };
-      return { kind: "refused", readings: [], violations: [longest, ...others] };
-    },
-  };
-  return globalPlans ? withGlobalLimits(own, global, globalPlans) : own;
-}
-
 /** Puts an operation through `admit`, with nothing charged or sent. */
 async function assess(
   input: TenantInput,
   operation: Operation,
   imagined: Inbound,
-): Promise<Finding> {
+): Promise<Assessment> {
   const { route } = operation;
   const { pool } = route.targets[0];
   const members = pool && membersFor(pool, operation);
@@ -232,12 +189,12 @@ function withSelectedCall(
   return { ...operation, description: { ...description, calls } };
 }
 
-/** A refusal in place of a finding is about the question itself. */
+/** A refusal in place of an assessment is about the question itself. */
 async function explain(
   input: TenantInput,
   request: Request,
   selector: Selector,
-): Promise<Finding | Refusal> {
+): Promise<Assessment | Refusal> {
   const scope = input.scope.child();
   const imagined = inboundOf(request, scope);
   const match = matchOf(imagined);
@@ -278,12 +235,12 @@ export const explainEndpoints = (): Endpoint[] => [
       const asked = { ...input, principal };
       const found = await explain(asked, imagine(asked), selector);
       if (found instanceof Refusal) return found;
-      const { refusal, ...finding } = found;
+      const { refusal, ...assessment } = found;
       const { status, code, message, details } = refusal ?? {};
       return json({
         admitted: !refusal,
         limits: [],
-        ...finding,
+        ...assessment,
         refusal: refusal && {
           status,
           code,
