@@ -13,13 +13,12 @@ import {
   type Span,
 } from "./intervals.ts";
 import { linesOf, periodOf, sumPeriods, type Breakdown, type Period } from "./period.ts";
-import type { UsageBatch } from "./rpc.ts";
+import { BATCH_IDS_KEPT, type UsageBatch } from "./rpc.ts";
 
 /** The size at which a page takes no further period. */
 const PAGE_CHARS = 128 * KIB;
 /** The requests at which the open page takes no further minute, so that a busy tenant's stays small. */
 export const OPEN_REQUESTS_MAX = 500;
-const BATCH_IDS_KEPT = 96;
 
 /** A stored period that had traffic. A month has one for each such day. */
 export interface StoredPeriod {

@@ -5,7 +5,7 @@ import { Table, type Database } from "../storage/database.ts";
 import { ChargeSums, SWEEP_ROWS_MAX, type Addend } from "./charge-sums.ts";
 import { namesOf, type UsageLine } from "./groups.ts";
 import { periodStartMs } from "./intervals.ts";
-import type { ChargeQuery, ChargeReading, StoredCharge } from "./rpc.ts";
+import { BATCH_IDS_KEPT, type ChargeQuery, type ChargeReading, type StoredCharge } from "./rpc.ts";
 
 /**
  * `position` is the time in microseconds, raised where that keeps it growing. Only a provisional
@@ -32,8 +32,8 @@ export const FOLD_CHARGES_MAX = 1000;
 /** The most charges that one call looks through, so that a search does not hold up the tenant's traffic. */
 export const SEARCH_ROWS_MAX = 100_000;
 const POSITIONS_PER_MS = 1000;
+/** The size at which the counts that wait in the tail are added to the sums. */
 const PENDING_CHARS_MAX = 128 * KIB;
-const BATCH_IDS_KEPT = 96;
 const TAIL_KEY = "ledger_tail";
 
 /** How far the sums have come, and what else they do not hold yet. */

@@ -3,6 +3,9 @@ import type { Sum } from "./counts.ts";
 import type { Dimension, UsageLine, UsagePosition } from "./groups.ts";
 import type { ReportInterval, Span } from "./intervals.ts";
 
+/** How many of the latest batches the history and the ledger each know again by their ids. */
+export const BATCH_IDS_KEPT = 96;
+
 export interface UsageBatch {
   /** The batch's id, by which one that is sent twice counts once. */
   readonly id: string;
