@@ -13,7 +13,8 @@ import { isInTheClear, textsIn } from "./secret-uses.ts";
 
 /** RFC 7518 asks for an HS256 key of 256 bits. */
 const JWT_SECRET_LENGTH_MIN = 32;
-const UNSEEN_END = /^(?! )[\p{Zs}\p{Cf}]|(?! )[\p{Zs}\p{Cf}]$/u;
+/** A special space or an invisible character, at either end of a text. */
+const INVISIBLE_AT_EDGE = /^(?! )[\p{Zs}\p{Cf}]|(?! )[\p{Zs}\p{Cf}]$/u;
 const ANY_GET = { method: "GET", path: "/" };
 const UNMETERED = {
   tokens: "has an LLM protocol or reserve",
@@ -293,7 +294,7 @@ function* checkTexts({ written }: Checked): Generator<Issue> {
   for (const { path, text } of textsIn(written)) {
     if (text.includes("\ufffd"))
       yield { path, message: "has a character that is not UTF-8; save the file as UTF-8" };
-    else if (UNSEEN_END.test(text))
+    else if (INVISIBLE_AT_EDGE.test(text))
       yield {
         path,
         message: "starts or ends with a special space or an invisible character; delete it",

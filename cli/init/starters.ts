@@ -21,7 +21,8 @@ export interface Starter {
   };
 }
 
-const CLIENTS_PART = /\/v1(beta)?(\/(chat\/completions|responses|messages))?$/;
+/** The end of an address that an SDK adds by itself. */
+const SDK_PATH_SUFFIX = /\/v1(beta)?(\/(chat\/completions|responses|messages))?$/;
 const JSON_TYPE = "Content-Type: application/json";
 const messages = [{ role: "user", content: "Hello" }];
 
@@ -99,6 +100,6 @@ export function aimAt(upstream: string, protocol: ProtocolName): Target {
   if (protocol === "mcp" && path !== "") {
     return { ...starter, protocol, url: origin, call: { ...starter.call, path: pathname } };
   }
-  const base = starter.provider ? path.replace(CLIENTS_PART, "") : path;
+  const base = starter.provider ? path.replace(SDK_PATH_SUFFIX, "") : path;
   return { ...starter, protocol, url: origin + base };
 }

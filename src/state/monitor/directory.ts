@@ -29,10 +29,10 @@ export class Directory extends Table {
     );
   }
 
-  /** Takes a tenant out. A charged one goes only at its own object's word, as it may have been charged anew. */
-  remove(tenant: string, isOwnWord: boolean): void {
+  /** Takes a tenant out. A charged one goes only if its own object asks, as it may have been charged anew. */
+  remove(tenant: string, isByOwnObject: boolean): void {
     const query = "DELETE FROM directory WHERE id = ? AND is_charged <= ?";
-    this.database.erase(query, tenantIdOf(tenant), Number(isOwnWord));
+    this.database.erase(query, tenantIdOf(tenant), Number(isByOwnObject));
   }
 
   /** Lists ids in order. A report's time is only near that of its usage, so a day more is taken. */

@@ -17,6 +17,7 @@ import type { Reports } from "./usage-reports.ts";
 
 type Tally = Partial<Record<Part | Fee, number>>;
 type Use = Fee | "images";
+const USES: readonly Use[] = [...FEES, "images"];
 
 /** The most uses of a tool that one answer can report. A larger figure is an error. */
 export const TOOL_USES_MAX = 10_000;
@@ -140,7 +141,7 @@ function groundedSearches({ groundingMetadata: grounding }: JsonRecord): number 
   return Array.isArray(queries) ? new Set(queries.filter(Boolean)).size : 0;
 }
 
-/** Follows one response for all but its four kinds of token that its price depends on. */
+/** Follows one response for what its price depends on, besides the four kinds of token. */
 export class DetailTracker {
   readonly #onBadFigure: () => void;
   /** The highest figures reported for the answer itself, and for the work that is billed on top. */
@@ -170,8 +171,7 @@ export class DetailTracker {
     for (const use of recordsIn(answer.output).map(useIn)) if (use) listed[use]++;
     for (const candidate of recordsIn(answer.candidates))
       listed.webSearch += groundedSearches(candidate);
-    for (const use of [...FEES, "images"] as const)
-      this.#listed[use] = Math.max(this.#listed[use], listed[use]);
+    for (const use of USES) this.#listed[use] = Math.max(this.#listed[use], listed[use]);
   }
 
   noteImageTool(tokens: Tokens, report: unknown): void {
@@ -183,7 +183,7 @@ export class DetailTracker {
   read(): UsageDetails {
     const counts = withoutCached(combineCounts(this.#answer, this.#extras, sum));
     const uses: Partial<Record<Use, number>> = {};
-    for (const use of [...FEES, "images"] as const) {
+    for (const use of USES) {
       const seen = Math.min(Math.max(this.#streamed[use], this.#listed[use]), TOOL_USES_MAX);
       if (seen > 0 && (use === "images" || !counts[use])) uses[use] = seen;
     }

@@ -22,13 +22,14 @@ const SEARCHING_MODEL = /search|sonar|compound|:online/i;
 export function textTokensMax({ text, value, abridged }: JsonBody<JsonRecord>): number {
   const tools = [value.tools ?? value.functions ?? []].flat();
   // The caller's own tools share one preamble. Each of the provider's has a description besides.
-  const builtIn = tools.filter((tool) => isRecord(tool) && Object.keys(tool).every(isLabel));
+  const builtIn = tools.filter((tool) => isRecord(tool) && Object.keys(tool).every(definesNothing));
   const templates = tools.length > 0 ? 1 + builtIn.length : 0;
   const bytes = abridged?.originalLength ?? toBytes(text).length;
   return bytes + templates * TOOL_TEMPLATE_TOKENS;
 }
 
-function isLabel(key: string): boolean {
+/** Whether a tool's key is none of those in which a caller defines a tool of its own. */
+function definesNothing(key: string): boolean {
   return !/^(?:function|custom$|parameters$|input_schema$|description$)/.test(key);
 }
 

@@ -8,14 +8,14 @@ const THINKING_TOKENS_MIN = 1024;
 /** The least cap that the Responses API accepts. */
 const OUTPUT_CAP_MIN = 16;
 
-const GOOGLES = ["thinkingConfig", "thinking_config"].flatMap((config) =>
+const GOOGLE_PATHS = ["thinkingConfig", "thinking_config"].flatMap((config) =>
   ["thinkingBudget", "thinking_budget"].map((budget) => `${config}.${budget}`),
 );
 /** Where Anthropic, OpenRouter, Alibaba, vLLM and Google look for a thinking budget. */
 const PATHS: readonly MemberPath[] = [
   ...words("thinking.budget_tokens reasoning.max_tokens thinking_budget thinking_token_budget"),
   ...words("generationConfig generation_config google extra_body.google").flatMap((parent) =>
-    GOOGLES.map((path) => `${parent}.${path}`),
+    GOOGLE_PATHS.map((path) => `${parent}.${path}`),
   ),
 ].map((path) => path.split("."));
 

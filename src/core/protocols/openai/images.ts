@@ -27,6 +27,8 @@ const QUALITIES = new Map<unknown, { readonly patches: number; readonly tokensMi
 const FINEST = { patches: 192, tokensMin: 0 };
 /** With `size` left to it, a model draws about 1536 by 1024 pixels, in any shape. */
 const AUTO_SIDE = 1254;
+/** A patch takes half a token, and one more for each 4 million pixels of the image. */
+const PATCH_PIXELS = { base: 2e6, perToken: 4e6 };
 const SIZE = /^\s*([1-9]\d{0,4})\s*x\s*([1-9]\d{0,4})\s*$/i;
 
 const PARTIAL_IMAGE_TOKENS = 100;
@@ -48,7 +50,8 @@ export function imageTokensMax(body: JsonRecord): number {
   const size = typeof body.size === "string" ? SIZE.exec(body.size) : null;
   const [width = AUTO_SIDE, height = AUTO_SIDE] = size?.slice(1).map(Number) ?? [];
   const across = Math.ceil((patches * Math.min(width, height)) / Math.max(width, height));
-  const drawn = Math.ceil((patches * across * (2e6 + width * height)) / 4e6);
+  const pixels = PATCH_PIXELS.base + width * height;
+  const drawn = Math.ceil((patches * across * pixels) / PATCH_PIXELS.perToken);
   const previews = body.partial_images ? PARTIAL_IMAGES_MAX * PARTIAL_IMAGE_TOKENS : 0;
   return Math.max(drawn, tokensMin) * framesOf(body) + previews + TEXT_TOKENS;
 }
