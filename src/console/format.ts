@@ -37,6 +37,11 @@ export function formatShare(part: number, whole: number): string {
   return percent.format(whole > 0 ? part / whole : 0);
 }
 
+/** Rounded down, so that only the whole is 100. In floating point, 0.57 * 100 is a hair under 57. */
+export function wholePercent(share: number): number {
+  return Math.floor(share * 100 + 1e-12);
+}
+
 export function formatBytes(bytes: number): string {
   return bytes < 1024 ? `${bytes} B` : `${formatNumber(bytes / 1024)} KiB`;
 }

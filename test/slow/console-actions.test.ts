@@ -128,6 +128,8 @@ describe.skipIf(!executablePath)("in Chromium", { timeout: 120_000 }, () => {
     await page.mouse.down({ clickCount: 2 });
     await page.mouse.up({ clickCount: 2 });
     await inspect(page, "secret");
+    const hiddenPx = (box) => box.scrollHeight - box.clientHeight;
+    expect(await page.getByLabel("Your key").evaluate(hiddenPx)).toBe(0);
     expect(await page.getByLabel("Your key").isVisible()).toBe(true);
     expect(await keyNames(credential)).toEqual(["ci"]);
     await submit(page, "Done");
@@ -188,6 +190,7 @@ describe.skipIf(!executablePath)("in Chromium", { timeout: 120_000 }, () => {
     const row = (name) => shown(() => page.getByRole("row", { name }).innerText());
     await row(/^old/).toContain("expired");
     await row(/^ci/).toMatch(/search\s+user/);
+    await row(/^child/).toContain(`Key ${leaked.id}`);
     await inspect(page, "keys");
 
     await press(page, "Move key ci");

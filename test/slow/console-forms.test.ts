@@ -58,16 +58,17 @@ describe.skipIf(!executablePath)("the forms for limits", { timeout: 120_000 }, (
   }
 
   test.each([
-    ["manager", "Tighten"],
-    ["operator", "Override"],
-  ])("the %s's %s from 240/min to 5/min admits five calls", async (role, verb) => {
+    ["manager", "Tighten", "own limit"],
+    ["operator", "Override", "limit"],
+  ])("the %s's %s from 240/min to 5/min admits five calls", async (role, verb, saved) => {
     const { tenant, page, dialog } = await open(role);
     await press(page, `${verb} limit rate`);
     expect(await dialog.getByLabel("Burst").inputValue()).toBe("100");
+    expect(await page.locator("input:focus").inputValue()).toBe("240/min");
     await dialog.getByLabel("Amount").fill("5/min");
     await shown(() => dialog.getByLabel("Burst").inputValue()).toBe("");
     await submit(page, "Save limit");
-    await outcome(page).toBe("Limit rate is now 5 requests/min.");
+    await outcome(page).toBe(`The ${saved} rate is now 5 requests/min.`);
     // One more refills every 12 s.
     expect(await admitted(tenant.manager, 30)).toBeOneOf([5, 6]);
   });
@@ -152,7 +153,8 @@ describe.skipIf(!executablePath)("the forms for limits", { timeout: 120_000 }, (
     const { tenant, page, dialog } = await open(role);
     await setCap(tenant, { streams: 1 });
     await refresh(page);
-    await press(page, "Edit limit cap");
+    const subject = role === "manager" ? "own limit cap" : "limit cap";
+    await press(page, `Edit ${subject}`);
     await dialog.getByLabel("Amount").fill("9");
     for (const streams of [2, 3]) {
       await setCap(tenant, { streams });
@@ -168,7 +170,7 @@ describe.skipIf(!executablePath)("the forms for limits", { timeout: 120_000 }, (
     await submit(page, "Save limit");
     await card(page, "Limits").toContain("9 streams");
 
-    await press(page, "Remove limit cap");
+    await press(page, `Remove ${subject}`);
     await setCap(tenant, { streams: 4 });
     await press(dialog, "Remove");
     await alert(dialog).toContain("It is 4 streams.");
@@ -202,7 +204,9 @@ describe.skipIf(!executablePath)("the forms for limits", { timeout: 120_000 }, (
     expect(await admitted(key, 4)).toBe(1);
     expect(await admitted(await tenant.user("bob"), 4)).toBe(4);
     await refresh(page);
-    await card(page, "Budgets").toMatch(/key nightly build[^]*0 of 1[^]*R&D, Київ[^]*0 of 2/);
+    await card(page, "Budgets").toMatch(
+      /key nightly build[^]*0 of 1[^]*R&D, Київ[^]*0 of 2\s+never refills/,
+    );
     await inspect(page, "teams");
     await page.getByRole("button", { name: /^Reset .*nightly/ }).click();
     await submit(page, "Reset");
@@ -213,11 +217,11 @@ describe.skipIf(!executablePath)("the forms for limits", { timeout: 120_000 }, (
       await card(page, "Budgets").toContain(`user ${first}`);
     }
     await page.getByRole("searchbox").fill("U57");
-    await press(page, "Edit limit z-u57");
+    await press(page, "Edit own limit z-u57");
     await dialog.getByLabel("Amount").fill("7.5/month");
     await submit(page, "Save limit");
     await card(page, "Budgets").toContain("7.50 of 7.50");
-    await confirm(page, "Remove", "limit z-u57");
+    await confirm(page, "Remove", "own limit z-u57");
     await card(page, "Budgets").toContain("No budget matches.");
   });
 });

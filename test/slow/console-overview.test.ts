@@ -92,6 +92,15 @@ describe.skipIf(!executablePath)("Overview in Chromium", { timeout: 120_000 }, (
     await gauge(page, "rate (plan)").toBe("8 of 10 left");
     await confirm(page, "Restore", "limit credit");
     await gauge(page, "credit (plan)").toBe("3.00 of 3.00 left");
+
+    await tenant.steer({ limits: { rate: { requests: "50/day" } } });
+    await refresh(page);
+    await confirm(page, "Remove", "own limit rate");
+    await outcome(page).toBe("The own limit rate is removed.");
+    expect(await tenant.manager.limit("rate")).toMatchObject({ source: "operator", limit: 50 });
+    await press(page, `Assign plan to ${tenant.id}`);
+    await submit(page, "Assign");
+    await outcome(page).toBe(`Tenant ${tenant.id} is assigned the plan whole.`);
   });
 
   test("shows what is held and owed, and tops up exactly once after a lost answer", async () => {

@@ -96,7 +96,7 @@ describe.skipIf(!executablePath)("in Chromium", { timeout: 120_000 }, () => {
     await chart.locator('rect.bad[height="100%"]').first().hover({ force: true });
     await card(page, "Traffic").toMatch(/\d\d:\d\d: [1-6] admitted, [01] refused/);
 
-    await confirm(page, "Remove", "limit rate");
+    await confirm(page, "Remove", "own limit rate");
     expect((await caller.send("/")).status).toBe(200);
     await openTab(page, "Usage");
     await card(page, "Usage").toMatch(/any\s+8\s+1\s+7\s/);

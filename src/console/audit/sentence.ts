@@ -1,10 +1,11 @@
 import { decimalText } from "../../lib/util/decimal.ts";
 import type { AuditAction } from "../../state/storage/audit-log.ts";
-import type { AuditEntry, LimitDefinition } from "../api/types.ts";
+import type { AuditEntry, Limit, LimitDefinition } from "../api/types.ts";
 import { describeDefinition } from "../limits/describe-definition.ts";
+import { subjectOf } from "../limits/describe.ts";
 
 type Override = (LimitDefinition & { expires_at?: string }) | false;
-type Count = { remaining?: number; source?: string } & Record<string, unknown>;
+type Count = { remaining?: number; source?: Limit["source"] } & Record<string, unknown>;
 
 interface KeyState {
   name?: string;
@@ -44,11 +45,15 @@ function topUp(name: string, before = 0, after = 0): string {
   return `${change} the balance ${name}. Its top-ups come to ${decimalText(after)}`;
 }
 
-function reset(name: string, { remaining, source, ...whose }: Count, after: Count): string {
+function reset(
+  name: string,
+  { remaining, source = "plan", ...whose }: Count,
+  after: Count,
+): string {
   const facts = Object.entries(whose).map(([fact, value]) =>
     value === null ? `calls with no ${fact}` : `${fact} ${value as string}`,
   );
-  const limit = `${source === "own" ? "own " : ""}limit ${name}`;
+  const limit = subjectOf({ name, source });
   // Without a name, the figures are those of one count among all that were reset.
   return facts.length > 0
     ? `reset the ${limit} for ${list(facts, " and ")}, from ${remaining} left to ${after.remaining}`
@@ -132,11 +137,14 @@ const ACTORS = new Map([
   ["token", "A manager"],
 ]);
 
+export function describeActor(actor: string): string {
+  return ACTORS.get(actor) ?? actor.replace(/^key:/, "Key ").replace(/^user:/, "User ");
+}
+
 /** Such as `User ann removed the own limit search. It was 5 requests/min.` */
 export function sentenceOf(entry: Omit<AuditEntry, "id" | "time">): string {
   const { actor, action, target = "", before, after } = entry;
-  const who = ACTORS.get(actor) ?? actor.replace(/^key:/, "Key ").replace(/^user:/, "User ");
   // A page that stays open through a deploy can meet an action that it does not know.
   const predicate = PREDICATES[action as AuditAction] as Predicate | undefined;
-  return `${who} ${predicate?.(target, before as never, after as never) ?? `did ${action}`}.`;
+  return `${describeActor(actor)} ${predicate?.(target, before as never, after as never) ?? `did ${action}`}.`;
 }

@@ -1,9 +1,9 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { useClient, type Client } from "../api/client.ts";
-import { withQuery } from "../api/paths.ts";
-import type { Explanation, Key } from "../api/types.ts";
-import { CALM_MS, usePoll } from "../hooks/use-poll.ts";
+import { useClient } from "../api/client.ts";
+import type { Explanation } from "../api/types.ts";
+import { useKeys } from "../keys/all-keys.ts";
+import { KeyOptions } from "../keys/key-options.tsx";
 import type { Scope } from "../tenant/scope.ts";
 import { DialogButton } from "../ui/dialog-button.tsx";
 import { Field } from "../ui/field.tsx";
@@ -12,16 +12,8 @@ import { Verdict } from "./verdict.tsx";
 
 const METHODS = ["POST", "GET", "PUT", "PATCH", "DELETE"];
 
-async function loadKeys(client: Client, path: string, cursor?: string): Promise<Key[]> {
-  const { keys, next_cursor } = await client.read<{ keys: Key[]; next_cursor?: string }>(
-    withQuery(path, { limit: "200", cursor }),
-  );
-  return next_cursor ? [...keys, ...(await loadKeys(client, path, next_cursor))] : keys;
-}
-
 function CallerFields({ base }: Scope): JSX.Element {
-  const path = `${base}/keys`;
-  const { data: keys = [] } = usePoll(path, 12 * CALM_MS, (client) => loadKeys(client, path));
+  const { data: keys = [], error } = useKeys(base);
   return (
     <>
       <Field label="User">
@@ -30,14 +22,10 @@ function CallerFields({ base }: Scope): JSX.Element {
       <Field label="Team">
         <input name="team" autocapitalize="off" />
       </Field>
-      <Field label="Key">
+      <Field label="Key" hint={error}>
         <select name="key">
           <option value="">None</option>
-          {keys.map(({ id, name }) => (
-            <option key={id} value={id}>
-              {name ? `${name} (${id})` : id}
-            </option>
-          ))}
+          <KeyOptions keys={keys} />
         </select>
       </Field>
     </>

@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { member } from "../api/paths.ts";
 import type { Key } from "../api/types.ts";
+import { describeActor } from "../audit/sentence.ts";
 import { NOTHING } from "../format.ts";
 import type { Scope } from "../tenant/scope.ts";
 import { Badge } from "../ui/badge.tsx";
@@ -21,13 +22,13 @@ export function Keys({ base }: Scope): JSX.Element {
   const path = `${base}/keys`;
   const columns: Column<Key>[] = [
     { title: "Name", cell: ({ name }) => <span class="name">{name || NOTHING}</span> },
-    { title: "Id", kind: "wide", cell: ({ id }) => <code>{id}</code> },
-    { title: "User", cell: ({ user }) => user || NOTHING },
+    { title: "Id", kind: "wide", cell: ({ id }) => <code class="key-id">{id}</code> },
+    { title: "User", kind: "wide", cell: ({ user }) => user || NOTHING },
     { title: "Team", cell: ({ team }) => team || NOTHING },
     { title: "Access", cell: showAccess },
     { title: "Created", cell: (key) => <Time iso={key.created_at} /> },
     { title: "Expiry", cell: (key) => (key.expires_at ? <Time iso={key.expires_at} /> : "never") },
-    { title: "Made by", kind: "wide", cell: ({ created_by }) => <code>{created_by}</code> },
+    { title: "Made by", kind: "wide", cell: ({ created_by }) => describeActor(created_by) },
     {
       title: "Actions",
       kind: "actions",

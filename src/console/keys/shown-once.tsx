@@ -31,7 +31,7 @@ export function ShownOnce({ secret }: Props): JSX.Element {
         Copy it now. The gateway keeps only a hash, and cannot show it again.
       </Notice>
       <Field label="Your key">
-        <textarea ref={box} rows={3} value={secret} readOnly />
+        <textarea ref={box} rows={5} value={secret} readOnly />
       </Field>
       <footer>
         <button onClick={() => void copy().catch(select)}>{isCopied ? "Copied" : "Copy"}</button>

@@ -37,10 +37,14 @@ export function describeHeldAndDebt({
   ].join(" · ");
 }
 
+export function describeRefillWait(ms: number): string {
+  return `refilled in ${formatDuration(Math.max(1000, ms))}`;
+}
+
 /** When what was spent comes back, if anything was. */
 export function describeRefill(limit: Limit): string {
   if (limit.algorithm === "balance") return "never refills";
   if (!limit.reset_ms) return "";
-  const wait = `refilled in ${formatDuration(Math.max(1000, limit.reset_ms))}`;
+  const wait = describeRefillWait(limit.reset_ms);
   return limit.refill_factor === undefined ? wait : `${wait}, slowed`;
 }

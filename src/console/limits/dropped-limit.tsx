@@ -13,7 +13,7 @@ export function DroppedLimit({ name, scope }: { name: string; scope: Scope }): J
       name,
       definition: null,
       version: "dropped",
-    }).then(() => `Limit ${name} is restored.`);
+    }).then(() => `The limit ${name} is restored.`);
   return (
     <li class="gauge dropped">
       <div>

@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from "preact";
 import type { Limit } from "../api/types.ts";
-import { formatAmount } from "../format.ts";
+import { formatAmount, wholePercent } from "../format.ts";
 import { Badge } from "../ui/badge.tsx";
 import { shareOf, toneOfUse } from "../ui/bar.tsx";
 import { Time } from "../ui/time.tsx";
@@ -48,7 +48,7 @@ export function Gauge({ limit: listed, counts, children }: Props): JSX.Element {
           />
         </svg>
         <span>
-          {Math.floor(share * 100)}%<small>left</small>
+          {wholePercent(share)}%<small>left</small>
         </span>
       </div>
       <div>

@@ -6,6 +6,7 @@ import type { Scope } from "../tenant/scope.ts";
 import { ConfirmButton } from "../ui/confirm-button.tsx";
 import { DialogButton } from "../ui/dialog-button.tsx";
 import { ownCopyOf, writtenOf } from "./definition.ts";
+import { subjectOf } from "./describe.ts";
 import { LimitForm } from "./limit-form.tsx";
 import { saveLimit } from "./save.ts";
 
@@ -20,13 +21,14 @@ export function LimitActions({ limit, scope }: { limit: Limit; scope: Scope }): 
   const isEditable = !isCopy && limit.definition !== undefined;
   const hasOwn = summary.limits.some((it) => it.name === name && it.source === "own");
   const verb = isCopy ? "Tighten" : isEditable ? "Edit" : "Override";
+  const subject = subjectOf(limit);
   const save = (definition: null | false, outcome: string): Promise<string> =>
     saveLimit(client, base, { author, name, definition, version }).then(() => outcome);
 
   return (
     <>
       {!(isCopy && hasOwn) && (
-        <DialogButton label={verb} title={`${verb} limit ${name}`} look="quiet">
+        <DialogButton label={verb} title={`${verb} ${subject}`} look="quiet">
           <LimitForm
             base={base}
             author={author}
@@ -43,17 +45,17 @@ export function LimitActions({ limit, scope }: { limit: Limit; scope: Scope }): 
       {isEditable && (
         <ConfirmButton
           verb="Remove"
-          subject={`limit ${name}`}
+          subject={subject}
           consequence="From the next request, the plan's limits apply without it."
-          onConfirm={() => save(null, `Limit ${name} is removed.`)}
+          onConfirm={() => save(null, `The ${subject} is removed.`)}
         />
       )}
       {verb === "Override" && (
         <ConfirmButton
           verb="Drop"
-          subject={`limit ${name}`}
+          subject={subject}
           consequence="It no longer limits this tenant, until you restore it."
-          onConfirm={() => save(false, `Limit ${name} is dropped.`)}
+          onConfirm={() => save(false, `The ${subject} is dropped.`)}
         />
       )}
     </>

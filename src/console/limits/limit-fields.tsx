@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { METERS, type LimitDefinition, type Meter } from "../api/types.ts";
 import { Field } from "../ui/field.tsx";
-import { isCount } from "./definition.ts";
+import { isCount, meterOf } from "./definition.ts";
 import { burstOf, optionsOf, type Draft } from "./draft.ts";
 
 const DIMENSIONS = ["user", "team", "key", "session", "ip", "tool", "model"];
@@ -39,7 +39,12 @@ export function LimitFields({ draft, initial, onChange }: Props): JSX.Element {
           </select>
         </Field>
         <Field label="Amount" hint={isRate ? "Such as 30/min, 2k/day or 5/total." : "At one time."}>
-          <input {...bind("amount")} pattern={isRate ? ".+" : "\\d+"} required />
+          <input
+            {...bind("amount")}
+            pattern={isRate ? ".+" : "\\d+"}
+            autofocus={Boolean(initial[meterOf(initial)])}
+            required
+          />
         </Field>
       </div>
       {options.algorithm && (

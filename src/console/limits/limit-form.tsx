@@ -4,6 +4,7 @@ import { useClient } from "../api/client.ts";
 import type { Limit, LimitDefinition } from "../api/types.ts";
 import { Form, type Fields } from "../ui/form.tsx";
 import { describeDefinition } from "./describe-definition.ts";
+import { subjectOf } from "./describe.ts";
 import { definitionFrom, draftOf, isUnchanged } from "./draft.ts";
 import { ExpiryField, readExpiry } from "./expiry.tsx";
 import { LimitFields } from "./limit-fields.tsx";
@@ -11,7 +12,8 @@ import { Conflict, saveLimit, type Author } from "./save.ts";
 
 const EXPLANATIONS: Record<Author, string> = {
   own: "An own limit applies on top of the plan's, so it can only tighten.",
-  operator: "It replaces the plan's limit of this name, up or down. Only you can remove it.",
+  operator:
+    "It applies to this tenant alone, in place of any limit of this name in the plan. Only you can change it.",
 };
 
 /** Where a limit goes: its name, and any condition beyond those of the form's own fields. */
@@ -50,7 +52,7 @@ export function LimitForm(props: Props): JSX.Element {
       if (error instanceof Conflict) setConflict(error);
       throw error;
     }
-    return `Limit ${name} is now ${describeDefinition(definition)}.`;
+    return `The ${subjectOf({ name, source: author })} is now ${describeDefinition(definition)}.`;
   }
 
   return (

@@ -23,7 +23,7 @@ function Reset({ name }: { name: string }): JSX.Element {
         onConfirm={() =>
           client
             .write("POST", `${member(PATH, name)}/reset`, {})
-            .then(() => `Limit ${name} is reset.`)
+            .then(() => `The limit ${name} is reset.`)
         }
       />
     </div>

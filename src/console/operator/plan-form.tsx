@@ -8,15 +8,17 @@ import { Loaded } from "../ui/loaded.tsx";
 
 interface Props {
   path: string;
+  tenant: string;
 }
 
-export function PlanForm({ path }: Props): JSX.Element {
+export function PlanForm({ path, tenant }: Props): JSX.Element {
   const client = useClient();
   const polled = usePoll<TenantSettings>(path, CALM_MS);
-  const assign = (fields: Fields): Promise<string> =>
-    client
-      .write("PATCH", path, { plan: fields.text("plan") || null })
-      .then(() => "The assignment is saved.");
+  async function assign(fields: Fields): Promise<string> {
+    const plan = fields.text("plan");
+    await client.write("PATCH", path, { plan: plan || null });
+    return `Tenant ${tenant} is assigned ${plan ? `the plan ${plan}` : "no plan"}.`;
+  }
   return (
     <Loaded from={polled}>
       {({ plans, assigned_plan }) => (

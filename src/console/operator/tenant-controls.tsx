@@ -10,7 +10,7 @@ export function TenantControls({ base, summary: { tenant, suspended } }: Scope):
   return (
     <div class="controls">
       <DialogButton label="Assign plan" title={`Assign plan to ${tenant}`}>
-        <PlanForm path={base} />
+        <PlanForm path={base} tenant={tenant} />
       </DialogButton>
       <ConfirmButton
         verb={suspended ? "Resume" : "Suspend"}

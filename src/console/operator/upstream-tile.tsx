@@ -2,6 +2,7 @@ import type { JSX } from "preact";
 import { PRESSURE_FROM } from "../../core/scheduler/quota.ts";
 import type { Queue, Shed, Upstream } from "../api/types.ts";
 import { formatAmount, formatDuration, formatNumber, formatShare } from "../format.ts";
+import { describeHeldAndDebt, describeRefillWait } from "../limits/describe.ts";
 import { Badge, type Tone } from "../ui/badge.tsx";
 import { LabelledBar } from "../ui/labelled-bar.tsx";
 import { UpstreamActions } from "./upstream-actions.tsx";
@@ -37,8 +38,8 @@ function conditionsOf(upstream: Upstream, hasShed: boolean): [Tone, string][] {
 function RateBar({ rate }: { rate: Rate }): JSX.Element {
   const { meter, limit, used, held, reset_ms: resetMs } = rate;
   const notes = [
-    held > 0 && `${formatAmount(meter, held)} held`,
-    resetMs && `refilled in ${formatDuration(Math.max(1000, resetMs))}`,
+    describeHeldAndDebt({ meter, held, debt: 0 }),
+    resetMs && describeRefillWait(resetMs),
   ];
   return (
     <LabelledBar

@@ -1,12 +1,13 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { CallerFact } from "../../policy/condition.ts";
+import { useKeys } from "../keys/all-keys.ts";
+import { KeyOptions } from "../keys/key-options.tsx";
 import { LimitForm, type Place } from "../limits/limit-form.tsx";
 import { Field } from "../ui/field.tsx";
 import type { Fields } from "../ui/form.tsx";
 import { Picker } from "../ui/picker.tsx";
 import { budgetName } from "./budget-name.ts";
-import { useKeys } from "../keys/all-keys.ts";
 
 const FACTS: Record<CallerFact, string> = { team: "Team", user: "User", key: "Key" };
 
@@ -32,11 +33,7 @@ export function NewBudget({ base }: { base: string }): JSX.Element {
           <Field label="Which key" hint={error}>
             <select name="caller" required>
               <option value="" />
-              {keys.map(({ id, name }) => (
-                <option key={id} value={id}>
-                  {name} ({id})
-                </option>
-              ))}
+              <KeyOptions keys={keys} />
             </select>
           </Field>
         ) : (

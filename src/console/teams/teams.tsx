@@ -3,19 +3,20 @@ import { useState } from "preact/hooks";
 import { withQuery } from "../api/paths.ts";
 import type { Key, Limit } from "../api/types.ts";
 import { formatAmount } from "../format.ts";
+import { useKeys } from "../keys/all-keys.ts";
 import { atFullest, describeShownCount } from "../limits/counts.ts";
 import { isCount, writtenOf } from "../limits/definition.ts";
 import { describeDefinition } from "../limits/describe-definition.ts";
-import { capacityOf, describeHeldAndDebt } from "../limits/describe.ts";
+import { capacityOf, describeHeldAndDebt, describeRefill } from "../limits/describe.ts";
 import { LimitActions } from "../limits/limit-actions.tsx";
 import { ResetButton } from "../limits/reset-button.tsx";
 import type { Scope } from "../tenant/scope.ts";
+import { Bar } from "../ui/bar.tsx";
 import { Card } from "../ui/card.tsx";
 import { DialogButton } from "../ui/dialog-button.tsx";
 import { PagedTable } from "../ui/paged-table.tsx";
 import type { Column } from "../ui/table.tsx";
 import { NewBudget } from "./new-budget.tsx";
-import { useKeys } from "../keys/all-keys.ts";
 
 function describeCaller({ when }: Limit, keys: Key[] = []): string {
   const nameOf = (id: string): string => keys.find((key) => key.id === id)?.name || id;
@@ -31,14 +32,18 @@ function describeLimit(limit: Limit): string {
   return `${limit.name}: ${describeDefinition({ ...written, when })}`;
 }
 
-function describeLeft(listed: Limit): string {
+function showLeft(listed: Limit): JSX.Element {
   const limit = atFullest(listed);
-  const [left, whole] = [limit.remaining, capacityOf(limit)].map((amount) =>
-    formatAmount(limit.meter, amount),
+  const { meter, remaining } = limit;
+  const whole = capacityOf(limit);
+  const notes = [describeShownCount(limit), describeHeldAndDebt(limit), describeRefill(limit)];
+  return (
+    <>
+      {formatAmount(meter, remaining)} of {formatAmount(meter, whole)}
+      <Bar value={whole - remaining} max={whole} />
+      <small>{notes.filter(Boolean).join(" · ")}</small>
+    </>
   );
-  return [`${left} of ${whole}`, describeShownCount(limit), describeHeldAndDebt(limit)]
-    .filter(Boolean)
-    .join(" · ");
 }
 
 /** The own limits that are each for one team, user or key. */
@@ -50,7 +55,7 @@ export function Teams(scope: Scope): JSX.Element {
   const columns: Column<Limit>[] = [
     { title: "For", cell: (limit) => <strong>{describeCaller(limit, keys)}</strong> },
     { title: "Limit", kind: "wide", cell: describeLimit },
-    { title: "Left", kind: "wide", cell: describeLeft },
+    { title: "Left", kind: "wide", cell: showLeft },
     {
       title: "Actions",
       kind: "actions",
