@@ -69,7 +69,7 @@ export const SABOTAGES = {
   budgets: {
     promise: "budgets",
     effect: "A budget does not count what calls in flight hold",
-    file: "src/core/limits/limit-checker.ts",
+    file: "src/core/limits/rate-status.ts",
     snippet: "free: rate.capacity - counter.spent() - held, held }",
     replacement: "free: rate.capacity - counter.spent(), held }",
   },

@@ -53,7 +53,7 @@ function inRotation<Item>(items: readonly Item[], serial: number): Item {
   return item;
 }
 
-/** A map stands in for the table. It holds one limit, and is never full enough to be swept. */
+/** A map stands in for the table. It holds one limit, and is never swept or listed. */
 function openLimitChecker(): LimitChecker {
   const rows = new Map<string, CounterRecord>();
   return new LimitChecker(
@@ -61,6 +61,7 @@ function openLimitChecker(): LimitChecker {
       get: (_limit, partition) => rows.get(partition),
       put: (_limit, partition, record) => void rows.set(partition, record),
       count: () => rows.size,
+      list: () => [],
       deleteFull() {},
       deleteLimit() {},
     }),
