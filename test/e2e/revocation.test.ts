@@ -4,7 +4,14 @@ import { answer } from "../support/pools.ts";
 import { eventually } from "../support/wire.ts";
 
 const rig = useApi((url) => ({
-  plans: { paced: { limits: { pace: { requests: "1/2s", algorithm: "leaky-bucket" } } } },
+  plans: {
+    paced: {
+      limits: {
+        pace: { requests: "1/2s", algorithm: "leaky-bucket" },
+        quota: { requests: "10/total" },
+      },
+    },
+  },
   upstreams: {
     queued: { url, capacity: { concurrent: 1 }, classes: { live: {} } },
     retried: { url, retries: 1 },
@@ -55,6 +62,7 @@ describe.each(ENDINGS)("once $cause, a request is not sent", ({ refusal, end }) 
     await eventually(room).toBeLessThan(roomBefore);
     await end(tenant, holder);
     expect([await delayed, holder.calls().length]).toEqual([refusal, 1]);
+    await eventually(async () => (await tenant.manager.limit("quota")).remaining).toBe(9);
   });
 
   test("again, as a retry", async () => {

@@ -34,6 +34,8 @@ export interface HoldOptions {
   readonly lifetimeMs: number;
   /** Meters whose charge stays open until it is settled. */
   readonly refundable?: readonly RateMeter[];
+  /** Takes the place of `refundable` for a request that a leaky bucket holds back. */
+  readonly refundableIfDelayed?: readonly RateMeter[];
   /** Whether tokens and spend are held, until `release`, and not charged. */
   readonly holds?: boolean;
 }
@@ -95,14 +97,17 @@ export class LimitChecker {
 
     // A shadow limit is not charged for what it would refuse, so it stands where it would if enforced.
     const fits = ({ limit }: { limit: Limit }): boolean => !lacks.has(limit);
-    const { delayMs, openCharges, held } = this.#charge(claims.filter(fits), options, nowMs);
+    const fitting = claims.filter(fits);
+    const delayMs = this.#delayMs(fitting, nowMs);
+    const refundable = (delayMs > 0 && options.refundableIfDelayed) || options.refundable;
+    const { openCharges, held } = this.#charge(fitting, { holds: options.holds, refundable });
     for (const cost of combined.filter(fits)) {
       const { limit } = cost;
       if (options.holds && isMetered(limit)) {
         const amount = this.allowances.toHeld(cost as HeldAmount, nowMs);
         this.allowances.hold(amount, nowMs);
         held.push(amount);
-      } else if (options.refundable?.includes(limit.meter)) {
+      } else if (refundable?.includes(limit.meter)) {
         openCharges.push(this.allowances.chargeRefundable(cost, nowMs));
       } else {
         this.allowances.charge(cost, nowMs);
@@ -294,17 +299,12 @@ export class LimitChecker {
 
   #charge(
     claims: readonly Claim[],
-    options: HoldOptions,
-    nowMs: number,
-  ): Pick<Admitted, "delayMs" | "openCharges" | "held"> {
-    let delayMs = 0;
+    options: Pick<HoldOptions, "holds" | "refundable">,
+  ): Pick<Admitted, "openCharges" | "held"> {
     const openCharges: OpenCharge[] = [];
     const held: HeldAmount[] = [];
     for (const claim of claims) {
       const { limit, partition, stored, amount } = claim;
-      const counter = stored.counterAt(limit.rate, nowMs);
-      if (!limit.shadow && limit.rate.algorithm === "leaky-bucket")
-        delayMs = Math.max(delayMs, withSpent(counter, this.#heldOf(claim)).delayMs());
       if (options.holds && isMetered(limit)) {
         held.push({ limit: storedLimit(limit), partition, amount });
         this.#addHeld(claim.id, amount);
@@ -314,7 +314,19 @@ export class LimitChecker {
         stored.charge(amount);
       }
     }
-    return { delayMs, openCharges, held };
+    return { openCharges, held };
+  }
+
+  /** How long the leaky buckets among `claims` hold a request back. */
+  #delayMs(claims: readonly Claim[], nowMs: number): number {
+    let delayMs = 0;
+    for (const claim of claims) {
+      const { limit, stored } = claim;
+      if (limit.shadow || limit.rate.algorithm !== "leaky-bucket") continue;
+      const counter = withSpent(stored.counterAt(limit.rate, nowMs), this.#heldOf(claim));
+      delayMs = Math.max(delayMs, counter.delayMs());
+    }
+    return delayMs;
   }
 
   #heldOf({ id }: Claim): number {

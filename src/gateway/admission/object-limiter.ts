@@ -87,7 +87,7 @@ export function grantOf(
     settle(used, feedback, isAwaited, ending) {
       const id = holdId ?? keptId;
       const hold = id === undefined ? undefined : { ...ending, id };
-      const isRefunded = used.requests !== undefined && mayBeRefunded(descriptor);
+      const isRefunded = used.requests !== undefined && (delayMs > 0 || mayBeRefunded(descriptor));
       const isCalled =
         hold || isAwaited || isRefunded || used.tokens !== undefined || feedback.refillFactor < 1;
       // A permit does not outlive a restart of its object, but the hold does.

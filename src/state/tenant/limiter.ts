@@ -356,7 +356,9 @@ export class TenantLimiter implements PermitIssuer, MessageHost {
   ): Grant | Refused {
     const { tenant, lifetimeMs, hold } = descriptor;
     const refundable = mayBeRefunded(descriptor) ? RATE_METERS : RESERVED_METERS;
-    const options = { lifetimeMs, refundable, holds: hold !== undefined };
+    // A request that must wait may lose its key or its client before it is sent.
+    const refundableIfDelayed = RATE_METERS;
+    const options = { lifetimeMs, refundable, refundableIfDelayed, holds: hold !== undefined };
     const decision = this.stores.limitChecker.decide(limitCosts, options, nowMs);
     for (const limit of decision.overflowed ?? []) this.#logOverflow(tenant, limit, nowMs);
     if (decision.kind === "refused") return decision;

@@ -45,7 +45,10 @@ export function checkRefusals(record: RunRecord, findings: Findings): void {
         { startMs: before.startMs, endMs: after.endMs },
         objectOf(tenant),
       );
-      const refused = calls.filter(isRefused).length;
+      const refused = calls.filter(isRefused);
+      const causes = new Set(
+        refused.map(({ route, status, code }) => `${route} ${code ?? status}`),
+      );
       for (const meter of METERS) {
         const most =
           sumOf(chargeable, (call) => mostCharge(record, call, meter)) +
@@ -66,7 +69,7 @@ export function checkRefusals(record: RunRecord, findings: Findings): void {
           charged,
           most,
           () =>
-            `${tenant.name} was charged ${charged} ${meter}, not ${most} at most, from ${timeOf(before.startMs)} to ${timeOf(after.endMs)}, with ${refused} of ${calls.length} calls refused`,
+            `${tenant.name} was charged ${charged} ${meter}, not ${most} at most, from ${timeOf(before.startMs)} to ${timeOf(after.endMs)}, with ${refused.length} of ${calls.length} calls refused (${[...causes].join(", ")})`,
         );
       }
     }
