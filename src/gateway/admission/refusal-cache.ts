@@ -28,21 +28,21 @@ export function withRefusalCache(inner: Limiter, cache: RefusalCache, plans: Pla
     return [JSON.stringify([subject, route, path, method, calls, paidCalls, isSubmission]), []];
   }
 
+  function cachedFor(descriptor: Descriptor, nowMs: number): ReturnType<RefusalCache["get"]> {
+    const { tenant } = descriptor;
+    return cache.knows(tenant) ? cache.get(tenant, ...likeness(descriptor), nowMs) : undefined;
+  }
+
   return {
     ...inner,
-    foresee(request) {
-      const { descriptor } = request;
-      const { tenant } = descriptor;
-      const isCached =
-        cache.knows(tenant) && cache.get(tenant, ...likeness(descriptor), Date.now());
-      return isCached ? "refused" : inner.foresee?.(request);
-    },
+    foresee: (request) =>
+      cachedFor(request.descriptor, Date.now()) ? "refused" : inner.foresee?.(request),
     async acquire(request, scope) {
       if (request.kind !== "call") return inner.acquire(request, scope);
       const { descriptor } = request;
       const { tenant } = descriptor;
       const sentAtMs = Date.now();
-      const cached = cache.knows(tenant) && cache.get(tenant, ...likeness(descriptor), sentAtMs);
+      const cached = cachedFor(descriptor, sentAtMs);
       if (cached) {
         scope.note({ isKeyConfirmed: true });
         return { ...cached, varies: variances.get(tenant) };
